@@ -1,0 +1,1 @@
+//! Manifests in, Lance datasets on disk, and training batches out.

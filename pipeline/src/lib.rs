@@ -1,0 +1,1 @@
+//! Incremental, resumable builds of a dataset, and its upkeep.

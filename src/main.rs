@@ -1,0 +1,3 @@
+//! The `wavefeed` command.
+
+fn main() {}

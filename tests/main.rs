@@ -1,0 +1,1 @@
+//! Drives the real command and library.

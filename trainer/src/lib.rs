@@ -1,0 +1,1 @@
+//! Trains the built-in networks from a feed.

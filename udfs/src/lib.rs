@@ -1,0 +1,1 @@
+//! Audio values, the SQL functions over them, and compiled row-wise programs.
