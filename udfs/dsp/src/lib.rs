@@ -1,5 +1,20 @@
 //! Audio kernels over plain slices: decoding, resampling, features and augmentation.
 
+mod cache;
+mod channels;
+mod error;
+mod features;
+mod level;
+mod output;
+mod resample;
 mod waveform;
 
+pub use channels::{channel, mono};
+pub use error::KernelError;
+pub use features::{
+    Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,
+    features,
+};
+pub use level::{Level, loudness, normalize, preemphasis, sounding_range};
+pub use resample::{resample, resample_by};
 pub use waveform::{Signal, Waveform, seconds_to_samples};

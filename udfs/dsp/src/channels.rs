@@ -1,0 +1,104 @@
+//! Taking channels apart and mixing them down.
+
+use std::ops::Range;
+
+use crate::error::within;
+use crate::{KernelError, Signal, Waveform, output};
+
+/// The mean of all channels.
+pub fn mono(signal: Signal<'_>) -> Waveform {
+    let samples = match signal.channels {
+        2 => {
+            let (pairs, _) = signal.samples.as_chunks();
+            output::collect(pairs.iter().map(|[left, right]| (left + right) * 0.5))
+        }
+        channels => {
+            let frames = signal.samples.chunks_exact(channels);
+            output::collect(frames.map(|frame| frame.iter().sum::<f32>() / channels as f32))
+        }
+    };
+    Waveform { samples, channels: 1, rate: signal.rate }
+}
+
+/// One channel, counted from 0.
+pub fn channel(signal: Signal<'_>, index: usize) -> Result<Waveform, KernelError> {
+    within("index", index, 0..=signal.channels - 1)?;
+    let frames = signal.samples.chunks_exact(signal.channels);
+    let samples = output::collect(frames.map(|frame| frame[index]));
+    Ok(Waveform { samples, channels: 1, rate: signal.rate })
+}
+
+/// Fills `into` with one channel from sample `start` on, and with zeros outside the signal.
+/// Returns the part of `into` that lies inside.
+pub(crate) fn read_channel(
+    signal: Signal<'_>,
+    channel: usize,
+    start: i64,
+    into: &mut [f32],
+) -> Range<usize> {
+    let place = |sample: i64| (sample - start).clamp(0, into.len() as i64) as usize;
+    let inside = place(0)..place(signal.frames() as i64);
+    into[..inside.start].fill(0.0);
+    into[inside.end..].fill(0.0);
+
+    let into = &mut into[inside.clone()];
+    let first = start.clamp(0, signal.frames() as i64) as usize;
+    let from = &signal.samples[first * signal.channels..][..into.len() * signal.channels];
+    match (signal.channels, channel) {
+        (1, _) => into.copy_from_slice(from),
+        // Strides that the compiler knows are vectorised.
+        (2, 0) => into.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[left, _])| *to = left),
+        (2, _) => into.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[_, right])| *to = right),
+        (channels, _) => {
+            into.iter_mut().zip(from.chunks_exact(channels)).for_each(|(to, at)| *to = at[channel]);
+        }
+    }
+    inside
+}
+
+/// Writes `from` as one channel of the interleaved `into`, as far as the shorter reaches.
+pub(crate) fn write_channel(from: &[f32], channel: usize, channels: usize, into: &mut [f32]) {
+    if channels == 1 {
+        let len = from.len().min(into.len());
+        into[..len].copy_from_slice(&from[..len]);
+    } else {
+        into.chunks_exact_mut(channels).zip(from).for_each(|(to, &value)| to[channel] = value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLES: [f32; 6] = [1.0, 2.0, 3.0, 4.0, 5.0, 9.0];
+
+    fn signal(channels: usize) -> Signal<'static> {
+        Signal { samples: &SAMPLES, channels, rate: 8000 }
+    }
+
+    #[test]
+    fn mono_is_the_mean_of_the_channels() {
+        assert_eq!(mono(signal(1)).samples, SAMPLES);
+        assert_eq!(mono(signal(2)).samples, [1.5, 3.5, 7.0]);
+        assert_eq!(mono(signal(3)).samples, [2.0, 6.0]);
+    }
+
+    #[test]
+    fn channels_count_from_zero() {
+        assert_eq!(channel(signal(3), 2).unwrap().samples, [3.0, 9.0]);
+        let error = channel(signal(2), 2).unwrap_err();
+        assert_eq!(error.to_string(), "index must be from 0 to 1, not 2");
+    }
+
+    #[test]
+    fn reading_outside_the_signal_gives_zeros() {
+        let mut into = [7.0; 5];
+        assert_eq!(read_channel(signal(2), 1, -1, &mut into), 1..4);
+        assert_eq!(into, [0.0, 2.0, 4.0, 9.0, 0.0]);
+        for start in [-100, 3, 100] {
+            into.fill(7.0);
+            assert!(read_channel(signal(2), 0, start, &mut into).is_empty());
+            assert_eq!(into, [0.0; 5]);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Why a kernel refuses its input.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+/// Why a kernel refuses its input.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum KernelError {
+    /// An argument lies outside the range that has a meaning.
+    #[error("{name} must be {range}, not {value}")]
+    OutOfRange {
+        /// The argument, as SQL names it.
+        name: &'static str,
+        /// What it may be, in words.
+        range: String,
+        /// What it is.
+        value: String,
+    },
+    /// The audio has a sample rate that the kernel has no definition for.
+    #[error("{what} does not take audio at {rate} Hz; add resample(x, {wanted})")]
+    WrongRate {
+        /// The preset or measure.
+        what: String,
+        /// The rate of the audio.
+        rate: u32,
+        /// A rate that works.
+        wanted: u32,
+    },
+    /// The result would be larger than any value may be.
+    #[error(
+        "the result would take {:.1} GiB, and a value may take 4; cut the audio with windows or segment",
+        *bytes as f64 / f64::from(1 << 30)
+    )]
+    TooLarge {
+        /// The size of the result.
+        bytes: u64,
+    },
+}
+
+impl KernelError {
+    pub(crate) fn out_of_range(
+        name: &'static str,
+        range: impl Display,
+        value: impl Display,
+    ) -> Self {
+        Self::OutOfRange { name, range: range.to_string(), value: value.to_string() }
+    }
+}
+
+/// Passes on an argument that lies in `range`, which NaN never does.
+pub(crate) fn within<T: PartialOrd + Display>(
+    name: &'static str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<T, KernelError> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    let range = format!("from {} to {}", range.start(), range.end());
+    Err(KernelError::out_of_range(name, range, value))
+}

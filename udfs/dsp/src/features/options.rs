@@ -1,0 +1,201 @@
+//! From the arguments that a caller gave to checked settings with nothing left open.
+
+use super::grid::Framing;
+use super::mel::MelBank;
+use super::preset::{Conventions, Sizes, Top};
+use super::{FrameGrid, Preset, Window};
+use crate::KernelError;
+use crate::error::within;
+
+const MAX_N_FFT: usize = 65_536;
+const MAX_HOP: usize = 1 << 20;
+const MAX_MELS: usize = 1024;
+
+/// How far the computation goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FeatureKind {
+    /// The power or magnitude of each bin, or of each mel band if `n_mels` is given.
+    Spectrogram,
+    /// The logarithm of each mel band.
+    LogMel,
+    /// The DCT of the log-mel bands.
+    Mfcc,
+}
+
+/// The arguments of a feature. What is left out comes from the preset, or else from torchaudio.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct FeatureOptions {
+    /// The library to follow.
+    pub preset: Option<Preset>,
+    /// The length of the FFT.
+    pub n_fft: Option<usize>,
+    /// The samples in a frame, at most `n_fft`.
+    pub window_length: Option<usize>,
+    /// Samples from one frame to the next.
+    pub hop: Option<usize>,
+    /// The taper of a frame.
+    pub window: Option<Window>,
+    /// Whether the clip is padded so that frames are centred on their times.
+    pub center: Option<bool>,
+    /// The exponent of the magnitude.
+    pub power: Option<f64>,
+    /// How many of a spectrogram's lowest bins to keep.
+    pub bins: Option<usize>,
+    /// The number of mel filters.
+    pub n_mels: Option<usize>,
+    /// Where the lowest mel filter starts, in Hz.
+    pub fmin: Option<f64>,
+    /// Where the highest mel filter ends, in Hz.
+    pub fmax: Option<f64>,
+    /// How many cepstral coefficients to keep.
+    pub n_mfcc: Option<usize>,
+}
+
+/// All that decides a feature's values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Settings {
+    pub(super) kind: FeatureKind,
+    /// The defaults here are superseded by the fields below.
+    pub(super) conventions: Conventions,
+    pub(super) frames: FrameSettings,
+    pub(super) window: Window,
+    pub(super) power: f32,
+    pub(super) mel: Option<MelBank>,
+    /// The bins of the result.
+    pub(super) bins: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct FrameSettings {
+    pub(super) framing: Framing,
+    pub(super) n_fft: usize,
+    pub(super) window_length: usize,
+    pub(super) hop: usize,
+}
+
+impl FrameSettings {
+    pub(super) fn grid(&self, samples: usize) -> FrameGrid {
+        self.framing.grid(samples, self.n_fft, self.window_length, self.hop)
+    }
+}
+
+impl FeatureOptions {
+    /// The same request with every default written out that does not depend on the sample rate.
+    pub fn with_defaults(self, kind: FeatureKind) -> Self {
+        let given = self;
+        let usual = Conventions::of(given.preset, kind);
+        let (n_fft, window_length, hop) = match usual.sizes {
+            Sizes::Samples { n_fft, hop } => (Some(n_fft), given.n_fft.or(Some(n_fft)), Some(hop)),
+            Sizes::Milliseconds => {
+                (given.window_length.and_then(usize::checked_next_power_of_two), None, None)
+            }
+            Sizes::MillisecondsIn { n_fft } => (Some(n_fft), None, None),
+        };
+        let n_fft = given.n_fft.or(n_fft);
+        let n_mels = given.n_mels.or((kind != FeatureKind::Spectrogram).then_some(usual.n_mels));
+        let fmax = match usual.fmax {
+            Top::Hz(hz) => Some(hz),
+            Top::BelowNyquist(_) => None,
+        };
+        let all_bins = n_mels.or(n_fft.map(|n_fft| n_fft / 2 + 1));
+        Self {
+            preset: given.preset,
+            n_fft,
+            window_length: given.window_length.or(window_length),
+            hop: given.hop.or(hop),
+            window: given.window.or(Some(usual.window)),
+            center: given.center.or(Some(usual.center)),
+            power: given.power.or(Some(usual.power)),
+            bins: given.bins.or(all_bins.filter(|_| kind == FeatureKind::Spectrogram)),
+            n_mels,
+            fmin: given.fmin.or(n_mels.and(Some(usual.fmin))),
+            fmax: given.fmax.or(n_mels.and(fmax)),
+            n_mfcc: given
+                .n_mfcc
+                .or(n_mels.filter(|_| kind == FeatureKind::Mfcc).map(|n| n.min(usual.n_mfcc))),
+        }
+    }
+
+    /// Where [`FeatureKind::LogMel`] puts its frames in a clip of `samples` in each channel.
+    pub fn grid(&self, rate: u32, samples: usize) -> Result<FrameGrid, KernelError> {
+        let usual = Conventions::of(self.preset, FeatureKind::LogMel);
+        Ok(self.with_defaults(FeatureKind::LogMel).frame_settings(&usual, rate)?.grid(samples))
+    }
+
+    pub(super) fn resolve(&self, kind: FeatureKind, rate: u32) -> Result<Settings, KernelError> {
+        let conventions = Conventions::of(self.preset, kind);
+        let options = self.with_defaults(kind);
+        let frames = options.frame_settings(&conventions, rate)?;
+        let mel = options.mel_bank(&conventions, rate, frames.n_fft)?;
+        let all = mel.map_or(frames.n_fft / 2 + 1, |mel| mel.n_mels);
+        let bins = match kind {
+            FeatureKind::Spectrogram => within("bins", options.bins.unwrap_or(all), 1..=all)?,
+            FeatureKind::LogMel => all,
+            FeatureKind::Mfcc => within("n_mfcc", options.n_mfcc.unwrap_or(all), 1..=all)?,
+        };
+        let window = options.window.unwrap_or(conventions.window);
+        let power = within("power", options.power.unwrap_or(conventions.power), 0.1..=3.0)? as f32;
+        Ok(Settings { kind, conventions, frames, window, power, mel, bins })
+    }
+
+    fn frame_settings(&self, usual: &Conventions, rate: u32) -> Result<FrameSettings, KernelError> {
+        if let Some(wanted) = usual.rate.filter(|&wanted| wanted != rate) {
+            return Err(self.wrong_rate(rate, wanted));
+        }
+        let rounding = if matches!(usual.sizes, Sizes::MillisecondsIn { .. }) { 500 } else { 0 };
+        let milliseconds = |ms: usize| (rate as usize * ms + rounding) / 1000;
+        let window_length = self.window_length.unwrap_or(milliseconds(25));
+        let hop = self.hop.unwrap_or(milliseconds(10));
+        let n_fft = self.n_fft.or(window_length.checked_next_power_of_two()).unwrap_or(usize::MAX);
+        within("n_fft", n_fft, 2..=MAX_N_FFT)?;
+        if window_length > n_fft && self.window_length.is_none() {
+            let what = format!("{} with n_fft {n_fft}", self.preset_in_words());
+            let wanted = if n_fft < 400 { (n_fft * 40) as u32 } else { 16_000 };
+            return Err(KernelError::WrongRate { what, rate, wanted });
+        }
+        if !(1..=n_fft).contains(&window_length) {
+            let range = format!("from 1 to n_fft, which is {n_fft}");
+            return Err(KernelError::out_of_range("window_length", range, window_length));
+        }
+        within("hop", hop, 1..=MAX_HOP)?;
+        let center = self.center.unwrap_or(usual.center);
+        let framing = if center { usual.centered } else { usual.uncentered };
+        Ok(FrameSettings { framing, n_fft, window_length, hop })
+    }
+
+    fn mel_bank(
+        &self,
+        usual: &Conventions,
+        rate: u32,
+        n_fft: usize,
+    ) -> Result<Option<MelBank>, KernelError> {
+        let Some(n_mels) = self.n_mels else {
+            return match [("fmin", self.fmin), ("fmax", self.fmax)] {
+                [(name, Some(hz)), _] | [_, (name, Some(hz))] => {
+                    Err(KernelError::out_of_range(name, "left out unless n_mels is given", hz))
+                }
+                _ => Ok(None),
+            };
+        };
+        within("n_mels", n_mels, 1..=MAX_MELS)?;
+        let nyquist = f64::from(rate) / 2.0;
+        let fmax = self.fmax.unwrap_or(match usual.fmax {
+            Top::Hz(hz) => hz,
+            Top::BelowNyquist(hz) => nyquist - hz,
+        });
+        if !(1.0..=nyquist).contains(&fmax) {
+            let range = format!("from 1 to half the sample rate, which is {nyquist}");
+            return Err(KernelError::out_of_range("fmax", range, fmax));
+        }
+        let fmin = within("fmin", self.fmin.unwrap_or(usual.fmin), 0.0..=fmax - 1.0)?;
+        Ok(Some(MelBank { shape: usual.mel_shape, n_mels, fmin, fmax, rate, n_fft }))
+    }
+
+    fn wrong_rate(&self, rate: u32, wanted: u32) -> KernelError {
+        KernelError::WrongRate { what: self.preset_in_words(), rate, wanted }
+    }
+
+    fn preset_in_words(&self) -> String {
+        format!("preset '{}'", self.preset.map_or("", Preset::name))
+    }
+}

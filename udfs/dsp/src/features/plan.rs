@@ -1,0 +1,144 @@
+//! A feature's tables, and the passes that use them.
+
+use super::cmvn::{Spread, standardize_over_time};
+use super::grid::Reader;
+use super::logarithm::{self, Unit};
+use super::options::Settings;
+use super::preset::{Emphasis, PREEMPHASIS};
+use super::projection::{self, LANES, Projection, Row};
+use super::spectrum::{self, Spectrum};
+use super::{FeatureKind, FeatureScale, Features, mel};
+use crate::channels::write_channel;
+use crate::{KernelError, Signal, output};
+
+pub(super) struct Plan {
+    settings: Settings,
+    spectrum: Spectrum,
+    filters: Option<Projection>,
+    dct: Option<Projection>,
+}
+
+impl Plan {
+    pub(super) fn new(&settings: &Settings) -> Self {
+        let Settings { kind, conventions, frames, bins, .. } = settings;
+        let mut filters = settings.mel.map(|bank| bank.filters());
+        let mut dct = None;
+        match (kind, &mut filters) {
+            (FeatureKind::Spectrogram, Some(filters)) => filters.truncate(bins),
+            (FeatureKind::Mfcc, Some(filters)) => {
+                let mut rows = mel::dct(bins, filters.len(), conventions.lifter);
+                if conventions.energy_first {
+                    // The energy is one more band, which the first row passes through.
+                    rows[0] = Row { first: filters.len(), weights: vec![1.0] };
+                    filters.push(Row { first: 0, weights: vec![1.0; frames.n_fft / 2 + 1] });
+                }
+                dct = Some(Projection::new(&rows));
+            }
+            _ => {}
+        }
+        let filters = filters.as_deref().map(Projection::new);
+        Self { settings, spectrum: Spectrum::new(&settings), filters, dct }
+    }
+
+    pub(super) fn run(&self, signal: Signal<'_>) -> Result<Features, KernelError> {
+        let Settings { kind, conventions, frames, bins, .. } = self.settings;
+        let channels = signal.channels;
+        let mut values = self.bands(signal)?;
+        let mut silence = 0.0;
+        if kind != FeatureKind::Spectrogram {
+            silence = conventions.logarithm.of(0.0);
+            if let Some(range) = conventions.dynamic_range {
+                silence = silence.max(cut_off(&mut values, range));
+            }
+            if conventions.standardize {
+                standardize_over_time(&mut values, bins * channels, Spread::Nemo);
+                silence = 0.0;
+            }
+            if let Some(dct) = &self.dct {
+                (values, silence) = (cepstra(dct, &values, self.band_count(), channels), 0.0);
+            }
+        }
+        Ok(Features { values, bins, channels, hop: frames.hop, scale: self.scale(), silence })
+    }
+
+    fn scale(&self) -> FeatureScale {
+        let Settings { kind, conventions, power, .. } = self.settings;
+        let unit = (!conventions.standardize).then_some(conventions.logarithm.unit);
+        match (kind, unit, power) {
+            (FeatureKind::Spectrogram, _, 1.0) => FeatureScale::Magnitude,
+            (FeatureKind::Spectrogram, _, 2.0) => FeatureScale::Power,
+            (FeatureKind::LogMel, Some(Unit::Natural), 1.0) => FeatureScale::LogMagnitude,
+            (FeatureKind::LogMel, Some(Unit::Natural), 2.0) => FeatureScale::LogPower,
+            (FeatureKind::LogMel, Some(Unit::Decibels), 2.0) => FeatureScale::Decibels,
+            _ => FeatureScale::Other,
+        }
+    }
+
+    fn band_count(&self) -> usize {
+        self.filters.as_ref().map_or(self.settings.bins, |filters| filters.outputs)
+    }
+
+    /// The bins of each frame, or its mel bands, or their logarithms.
+    fn bands(&self, signal: Signal<'_>) -> Result<Vec<f32>, KernelError> {
+        let Settings { kind, conventions, frames, bins, .. } = self.settings;
+        let (grid, channels) = (frames.grid(signal.frames()), signal.channels);
+        let mut values = output::for_shape(&[grid.frames, self.band_count(), channels])?;
+        let width = self.band_count() * channels;
+
+        let preemphasis = (conventions.emphasis == Emphasis::Clip).then_some(PREEMPHASIS);
+        let mut reader = Reader::new(signal, frames.framing.edge(), preemphasis);
+        let mut work = self.spectrum.workspace();
+        let mut filtering = self.filters.as_ref().map(|filters| (filters, filters.block()));
+        let mut powers = vec![0.0; self.filters.as_ref().map_or(bins, |filters| filters.inputs)];
+
+        for first in (0..grid.frames).step_by(LANES) {
+            let count = LANES.min(grid.frames - first);
+            values.resize((first + count) * width, 0.0);
+            let into = &mut values[first * width..];
+            for channel in 0..channels {
+                let span = (count - 1) * grid.hop + grid.window_length;
+                let samples = reader.read(channel, grid.start(first), span);
+                for (lane, frame) in into.chunks_exact_mut(width).enumerate() {
+                    let samples = &samples[lane * grid.hop..];
+                    spectrum::analyze(&self.spectrum, samples, &mut work, &mut powers);
+                    match &mut filtering {
+                        Some((_, block)) => block.put(lane, powers.iter()),
+                        None => write_channel(&powers, channel, channels, frame),
+                    }
+                }
+                if let Some((filters, block)) = &mut filtering {
+                    let bands = filters.apply(block);
+                    if kind != FeatureKind::Spectrogram {
+                        logarithm::apply(conventions.logarithm, bands.as_flattened_mut());
+                    }
+                    projection::take(bands, channel, channels, into);
+                }
+            }
+        }
+        Ok(values)
+    }
+}
+
+/// Raises all values to at least `range` below the largest, and returns that level.
+fn cut_off(values: &mut [f32], range: f32) -> f32 {
+    let lowest = values.iter().copied().fold(f32::MIN, f32::max) - range;
+    values.iter_mut().for_each(|value| *value = value.max(lowest));
+    lowest
+}
+
+/// A pass of its own, since a cut-off needs all of the clip's bands first.
+fn cepstra(dct: &Projection, log_mel: &[f32], bands: usize, channels: usize) -> Vec<f32> {
+    let mut values = output::with_room(log_mel.len() / bands * dct.outputs);
+    let mut block = dct.block();
+    for frames in log_mel.chunks(LANES * bands * channels) {
+        let done = values.len();
+        values.resize(done + frames.len() / bands * dct.outputs, 0.0);
+        for channel in 0..channels {
+            for (lane, frame) in frames.chunks_exact(bands * channels).enumerate() {
+                block.put(lane, frame.chunks_exact(channels).map(|band| &band[channel]));
+            }
+            projection::take(dct.apply(&mut block), channel, channels, &mut values[done..]);
+        }
+    }
+    values
+}

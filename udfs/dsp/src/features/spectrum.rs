@@ -1,0 +1,148 @@
+//! From the samples of one frame to the magnitudes of its bins.
+//!
+//! A frame of even length is read as half as many complex numbers. Sorting out their transform is
+//! done here, not by `realfft`, so that it is vectorised, stops at the last bin that is wanted,
+//! and yields powers without storing the complex bins first.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use multiversion::multiversion;
+use num_complex::Complex32;
+use rustfft::{Fft, FftPlanner};
+
+use super::options::Settings;
+use super::preset::{Emphasis, Gain, PREEMPHASIS};
+
+pub(super) struct Spectrum {
+    fft: Arc<dyn Fft<f32>>,
+    /// Whether the frame is packed in pairs. One of odd length is transformed whole.
+    packed: bool,
+    /// The window, times every constant factor.
+    weights: Vec<f32>,
+    emphasize: bool,
+    /// The cosine and sine of each bin's frequency.
+    cos: Vec<f32>,
+    sin: Vec<f32>,
+    power: f32,
+    power_offset: f32,
+}
+
+pub(super) struct Workspace {
+    frame: Vec<Complex32>,
+    /// The transform, and its first bin again.
+    bins: Vec<Complex32>,
+    scratch: Vec<Complex32>,
+}
+
+impl Spectrum {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let Settings { conventions, frames, window, power, .. } = *settings;
+        let n_fft = frames.n_fft;
+        let packed = n_fft.is_multiple_of(2);
+        let gain = match conventions.gain {
+            Gain::One => 1.0,
+            Gain::SixteenBits => 32_768.0,
+            Gain::Periodogram => (n_fft as f64).sqrt().recip(),
+        };
+        // Unpacking doubles the bins.
+        let gain = if packed { gain / 2.0 } else { gain };
+        let weights = window.weights(frames.window_length, conventions.symmetric_window);
+        let angles = (0..=n_fft / 2).map(|bin| TAU * bin as f64 / n_fft as f64);
+        let (cos, sin) = angles.map(|angle| (angle.cos() as f32, angle.sin() as f32)).unzip();
+        Self {
+            fft: FftPlanner::new().plan_fft_forward(if packed { n_fft / 2 } else { n_fft }),
+            packed,
+            weights: weights.map(|weight| (weight * gain) as f32).collect(),
+            emphasize: conventions.emphasis == Emphasis::Frame,
+            cos,
+            sin,
+            power,
+            power_offset: conventions.power_offset,
+        }
+    }
+
+    pub(super) fn workspace(&self) -> Workspace {
+        Workspace {
+            frame: vec![Complex32::ZERO; self.fft.len()],
+            bins: vec![Complex32::ZERO; self.fft.len() + 1],
+            scratch: vec![Complex32::ZERO; self.fft.get_outofplace_scratch_len()],
+        }
+    }
+}
+
+/// Fills `into` with the lowest bins of the frame that `samples` begin with.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn analyze(plan: &Spectrum, samples: &[f32], work: &mut Workspace, into: &mut [f32]) {
+    let Workspace { frame, bins, scratch } = work;
+    let len = frame.len();
+
+    let (windowed, zeros) = floats(frame).split_at_mut(plan.weights.len());
+    let samples = &samples[..windowed.len()];
+    if plan.emphasize {
+        emphasize_and_weigh(samples, &plan.weights, windowed);
+    } else {
+        for ((to, sample), weight) in windowed.iter_mut().zip(samples).zip(&plan.weights) {
+            *to = sample * weight;
+        }
+    }
+    zeros.fill(0.0);
+    if !plan.packed {
+        for i in (0..len).rev() {
+            frame[i] = Complex32::from(floats(frame)[i]);
+        }
+    }
+
+    plan.fft.process_outofplace_with_scratch(frame, &mut bins[..len], scratch);
+    if plan.packed {
+        bins[len] = bins[0];
+        unpack_powers(bins, &plan.cos, &plan.sin, into);
+    } else {
+        into.iter_mut().zip(&*bins).for_each(|(to, bin)| *to = bin.norm_sqr());
+    }
+
+    if plan.power == 1.0 {
+        into.iter_mut().for_each(|x| *x = (*x + plan.power_offset).sqrt());
+    } else if plan.power != 2.0 || plan.power_offset != 0.0 {
+        into.iter_mut().for_each(|x| *x = (*x + plan.power_offset).powf(plan.power / 2.0));
+    }
+}
+
+#[inline(always)]
+fn floats(numbers: &mut [Complex32]) -> &mut [f32] {
+    bytemuck::cast_slice_mut(numbers)
+}
+
+/// Kaldi's steps: take away the mean, pre-emphasise with the first sample repeated, then weigh.
+#[inline(always)]
+fn emphasize_and_weigh(samples: &[f32], weights: &[f32], into: &mut [f32]) {
+    let (rows, rest) = samples.as_chunks::<16>();
+    let mut sums = [0.0; 16];
+    for row in rows {
+        sums.iter_mut().zip(row).for_each(|(sum, sample)| *sum += sample);
+    }
+    let mean = sums.iter().chain(rest).sum::<f32>() / samples.len() as f32;
+
+    let emphasized = |sample: f32, previous: f32| (sample - mean) - PREEMPHASIS * (previous - mean);
+    into[0] = emphasized(samples[0], samples[0]) * weights[0];
+    let pairs = samples[1..].iter().zip(samples);
+    for ((to, (&sample, &previous)), weight) in into[1..].iter_mut().zip(pairs).zip(&weights[1..]) {
+        *to = emphasized(sample, previous) * weight;
+    }
+}
+
+/// Bin `k` of the real frame is `even + exp(-i w k) * odd`, where the transforms of its even and
+/// odd samples are the symmetric and antisymmetric parts of `packed`.
+#[inline(always)]
+fn unpack_powers(packed: &[Complex32], cos: &[f32], sin: &[f32], into: &mut [f32]) {
+    let len = into.len();
+    let (low, high) = (&packed[..len], &packed[packed.len() - len..]);
+    let (cos, sin) = (&cos[..len], &sin[..len]);
+    for k in 0..len {
+        let (a, b) = (low[k], high[len - 1 - k]);
+        let (odd_re, odd_im) = (a.im + b.im, b.re - a.re);
+        let re = (a.re + b.re) + (cos[k] * odd_re + sin[k] * odd_im);
+        let im = (a.im - b.im) + (cos[k] * odd_im - sin[k] * odd_re);
+        into[k] = re * re + im * im;
+    }
+}

@@ -1,0 +1,165 @@
+//! The low-pass filter, applied by overlap-save. Transforming back at another length changes the rate.
+
+use std::sync::Arc;
+
+use num_complex::Complex32;
+use rustfft::{Fft, FftPlanner};
+
+use super::windowed_sinc;
+use crate::Signal;
+use crate::cache::Recent;
+use crate::channels::read_channel;
+
+/// The middle of the transition, as a share of the lower Nyquist frequency. The filter is flat up
+/// to 0.92 and stops from 1.
+const CUTOFF: f64 = 0.96;
+/// Half the filter's length, in samples of the lower rate.
+const REACH: f64 = 98.0;
+/// The Kaiser window for 120 dB.
+const BETA: f64 = 12.26;
+/// The least length of a block at the lower rate. Neighbours overlap by twice the reach.
+const BLOCK: usize = 1024;
+
+thread_local! {
+    /// Kept apart from the filters, since random ratios share a few lengths.
+    static TRANSFORMS: Recent<(usize, usize), Transforms> = const { Recent::new() };
+}
+
+/// What a [`Bandlimiter`] does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Design {
+    /// The output has `up` samples for every `down` of the input.
+    pub(super) up: usize,
+    down: usize,
+    /// The input's rate over the lower of the two rates that the caller converts between.
+    narrowing: f64,
+}
+
+impl Design {
+    /// The whole change of rate.
+    pub(super) fn ratio(up: usize, down: usize) -> Self {
+        Self { up, down, narrowing: (down as f64 / up as f64).max(1.0) }
+    }
+
+    /// The filter for reading at every `step`-th sample, with the output at least twice oversampled.
+    pub(super) fn oversampling(step: f64) -> Self {
+        Self { up: if step < 2.0 { 2 } else { 1 }, down: 1, narrowing: step.max(1.0) }
+    }
+}
+
+#[derive(Clone)]
+struct Transforms {
+    forward: Arc<dyn Fft<f32>>,
+    inverse: Arc<dyn Fft<f32>>,
+}
+
+/// A filter ready to run. Its lengths count periods: `down` samples in, `up` samples out.
+pub(super) struct Bandlimiter {
+    design: Design,
+    transforms: Transforms,
+    /// The periods at each end of a block that wrapping around spoils.
+    margin: usize,
+    /// The periods between the margins.
+    kept: usize,
+    /// The gain of each bin below the lower Nyquist frequency. The filter is even, so it is real.
+    response: Vec<f32>,
+}
+
+pub(super) struct Workspace {
+    samples: Vec<f32>,
+    input: Vec<Complex32>,
+    output: Vec<Complex32>,
+    scratch: Vec<Complex32>,
+}
+
+impl Bandlimiter {
+    pub(super) fn new(&design: &Design) -> Self {
+        let Design { up, down, narrowing } = design;
+        let reach = REACH * narrowing;
+        let margin = (reach / down as f64).ceil() as usize;
+        let periods = ((BLOCK as f64 * narrowing / down as f64).round() as usize).max(8 * margin);
+        // The nearest power of two.
+        let periods = (periods * 3 / 4).next_power_of_two();
+        let (len_in, len_out) = (periods * down, periods * up);
+        let transforms = TRANSFORMS.with(|transforms| {
+            Transforms::clone(&transforms.get_or_make((len_in, len_out), |_| {
+                let mut planner = FftPlanner::new();
+                let forward = planner.plan_fft_forward(len_in);
+                Transforms { forward, inverse: planner.plan_fft_inverse(len_out) }
+            }))
+        });
+
+        let mut taps = vec![Complex32::ZERO; len_in];
+        for time in 0..=reach as usize {
+            let tap = windowed_sinc(time as f64, CUTOFF / narrowing, reach, BETA) / len_in as f64;
+            taps[time].re = tap as f32;
+            taps[(len_in - time) % len_in].re = tap as f32;
+        }
+        transforms.forward.process(&mut taps);
+        let bins = (len_in as f64 / narrowing / 2.0) as usize;
+        let response = taps[..bins].iter().map(|bin| bin.re).collect();
+        Self { design, transforms, margin, kept: periods - 2 * margin, response }
+    }
+
+    /// How many samples [`Self::render`] gives.
+    pub(super) fn chunk(&self) -> usize {
+        2 * self.kept * self.design.up
+    }
+
+    pub(super) fn workspace(&self) -> Workspace {
+        let Transforms { forward, inverse } = &self.transforms;
+        let scratch = forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len());
+        Workspace {
+            samples: vec![0.0; 2 * forward.len().max(inverse.len())],
+            input: vec![Complex32::ZERO; forward.len()],
+            output: vec![Complex32::ZERO; inverse.len()],
+            scratch: vec![Complex32::ZERO; scratch],
+        }
+    }
+
+    /// One channel of the output from sample `first`, which must be a multiple of `up`.
+    ///
+    /// A real filter keeps real and imaginary parts apart, so each carries a block of its own.
+    pub(super) fn render<'w>(
+        &self,
+        signal: Signal<'_>,
+        channel: usize,
+        first: i64,
+        work: &'w mut Workspace,
+    ) -> &'w [f32] {
+        let Design { up, down, .. } = self.design;
+        let Workspace { samples, input, output, scratch } = work;
+
+        let start = (first / up as i64 - self.margin as i64) * down as i64;
+        let advance = self.kept * down;
+        read_channel(signal, channel, start, &mut samples[..advance + input.len()]);
+        for (pair, (&early, &late)) in input.iter_mut().zip(samples.iter().zip(&samples[advance..]))
+        {
+            *pair = Complex32::new(early, late);
+        }
+
+        self.transforms.forward.process_with_scratch(input, scratch);
+        self.keep_passband(input, output);
+        self.transforms.inverse.process_with_scratch(output, scratch);
+
+        let (early, late) = samples[..self.chunk()].split_at_mut(self.kept * up);
+        for ((early, late), pair) in early.iter_mut().zip(late).zip(&output[self.margin * up..]) {
+            (*early, *late) = (pair.re, pair.im);
+        }
+        &samples[..self.chunk()]
+    }
+
+    fn keep_passband(&self, input: &[Complex32], output: &mut [Complex32]) {
+        let bins = self.response.len();
+        let (positive, rest) = output.split_at_mut(bins);
+        let (stopped, negative) = rest.split_at_mut(rest.len() - (bins - 1));
+        for ((to, from), gain) in positive.iter_mut().zip(input).zip(&self.response) {
+            *to = from * gain;
+        }
+        stopped.fill(Complex32::ZERO);
+        let from = &input[input.len() - negative.len()..];
+        for ((to, from), gain) in negative.iter_mut().zip(from).zip(self.response.iter().rev()) {
+            *to = from * gain;
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Changing the sample rate.
+//!
+//! Every ratio goes through one low-pass filter, applied by FFT. A simple ratio changes its rate
+//! in the same step. Any other is oversampled there, so that a short interpolator can finish.
+
+mod bandlimit;
+mod interpolate;
+#[cfg(test)]
+mod tests;
+
+use self::bandlimit::{Bandlimiter, Design};
+use crate::cache::Recent;
+use crate::channels::write_channel;
+use crate::error::within;
+use crate::{KernelError, Signal, Waveform, output};
+
+/// The most that one call raises or lowers a rate by. The filter's length grows with it.
+const MAX_FACTOR: u32 = 1024;
+const MAX_RATE: u32 = 768_000;
+
+thread_local! {
+    static FILTERS: Recent<Design, Bandlimiter> = const { Recent::new() };
+}
+
+/// The same sound at another rate, with no delay. `n` samples become `ceil(n * rate / old rate)`.
+pub fn resample(signal: Signal<'_>, rate: u32) -> Result<Waveform, KernelError> {
+    if rate == signal.rate {
+        return Ok(signal.with_samples(output::collect(signal.samples.iter().copied())));
+    }
+    let highest = signal.rate.saturating_mul(MAX_FACTOR).min(MAX_RATE);
+    within("rate", rate, signal.rate.div_ceil(MAX_FACTOR).max(1)..=highest)?;
+
+    let common = gcd(rate, signal.rate);
+    let (up, down) = ((rate / common) as usize, (signal.rate / common) as usize);
+    let frames = (signal.frames() * up).div_ceil(down);
+    let samples = if suits_fft(up) && suits_fft(down) {
+        by_ratio(signal, Design::ratio(up, down), frames)?
+    } else {
+        by_interpolation(signal, down as f64 / up as f64, frames)?
+    };
+    Ok(Waveform { samples, channels: signal.channels, rate })
+}
+
+/// Reads the sound at every `step`-th sample, through the filter of [`resample`], and keeps its
+/// nominal rate: a step of 1.1 plays 10% faster and higher. `n` samples become `ceil(n / step)`.
+pub fn resample_by(signal: Signal<'_>, step: f64) -> Result<Waveform, KernelError> {
+    within("step", step, 1.0 / f64::from(MAX_FACTOR)..=f64::from(MAX_FACTOR))?;
+    if step == 1.0 {
+        return resample(signal, signal.rate);
+    }
+    // In binary, 9000 / 0.9 is a little over 10000.
+    let frames = (signal.frames() as f64 / step - 1e-6).ceil() as usize;
+    Ok(signal.with_samples(by_interpolation(signal, step, frames)?))
+}
+
+fn by_ratio(signal: Signal<'_>, design: Design, frames: usize) -> Result<Vec<f32>, KernelError> {
+    let filter = FILTERS.with(|filters| filters.get_or_make(design, Bandlimiter::new));
+    let mut work = filter.workspace();
+    in_chunks(signal, frames, filter.chunk(), |channel, first, into| {
+        let chunk = filter.render(signal, channel, first as i64, &mut work);
+        write_channel(chunk, channel, signal.channels, into);
+    })
+}
+
+fn by_interpolation(signal: Signal<'_>, step: f64, frames: usize) -> Result<Vec<f32>, KernelError> {
+    let design = Design::oversampling(step);
+    let filter = FILTERS.with(|filters| filters.get_or_make(design, Bandlimiter::new));
+    let mut work = filter.workspace();
+    let step = step * design.up as f64;
+    let chunk = ((filter.chunk() - interpolate::TAPS - 4) as f64 / step) as usize;
+    let mut planar = vec![0.0; chunk.min(frames)];
+    in_chunks(signal, frames, chunk, |channel, first, into| {
+        let position = first as f64 * step;
+        let start = (position as i64 - interpolate::TAPS as i64 / 2) & !1;
+        let oversampled = filter.render(signal, channel, start, &mut work);
+        let planar = &mut planar[..into.len() / signal.channels];
+        interpolate::read(oversampled, position - start as f64, step, planar);
+        write_channel(planar, channel, signal.channels, into);
+    })
+}
+
+/// Grows the output a chunk at a time, so that it is written while it is in the cache.
+/// `render` takes a channel, the chunk's first sample and the interleaved chunk.
+fn in_chunks(
+    signal: Signal<'_>,
+    frames: usize,
+    chunk: usize,
+    mut render: impl FnMut(usize, usize, &mut [f32]),
+) -> Result<Vec<f32>, KernelError> {
+    let mut samples = output::for_shape(&[frames, signal.channels])?;
+    for first in (0..frames).step_by(chunk) {
+        samples.resize(frames.min(first + chunk) * signal.channels, 0.0);
+        for channel in 0..signal.channels {
+            render(channel, first, &mut samples[first * signal.channels..]);
+        }
+    }
+    Ok(samples)
+}
+
+/// Whether multiples of `term` are lengths that an FFT handles fast and in little memory.
+fn suits_fft(term: usize) -> bool {
+    let mut rest = term;
+    for prime in [2, 3, 5, 7, 11] {
+        while rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+    }
+    rest == 1 && term <= 1024
+}
+
+fn gcd(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// A sinc with its first zero at `1 / cutoff`, under a Kaiser window that ends at `reach`.
+fn windowed_sinc(time: f64, cutoff: f64, reach: f64, beta: f64) -> f64 {
+    if time.abs() > reach {
+        return 0.0;
+    }
+    let angle = std::f64::consts::PI * cutoff * time;
+    let sinc = if angle == 0.0 { 1.0 } else { angle.sin() / angle };
+    cutoff * sinc * bessel_i0(beta * (1.0 - (time / reach).powi(2)).sqrt()) / bessel_i0(beta)
+}
+
+/// The modified Bessel function of order zero, for arguments up to 13.
+fn bessel_i0(x: f64) -> f64 {
+    (1..24).rev().fold(1.0, |sum, k| 1.0 + sum * (x * x / f64::from(4 * k * k)))
+}
