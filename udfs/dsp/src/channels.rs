@@ -41,19 +41,22 @@ pub(crate) fn read_channel(
     into[..inside.start].fill(0.0);
     into[inside.end..].fill(0.0);
 
-    let into = &mut into[inside.clone()];
-    let first = start.clamp(0, signal.frames() as i64) as usize;
-    let from = &signal.samples[first * signal.channels..][..into.len() * signal.channels];
-    match (signal.channels, channel) {
-        (1, _) => into.copy_from_slice(from),
+    let from = &signal.samples[start.clamp(0, signal.frames() as i64) as usize * signal.channels..];
+    copy_channel(from, channel, signal.channels, &mut into[inside.clone()]);
+    inside
+}
+
+/// Fills `into` with one channel of the interleaved `from`, which must be long enough.
+pub(crate) fn copy_channel(from: &[f32], channel: usize, channels: usize, into: &mut [f32]) {
+    match (channels, channel) {
+        (1, _) => into.copy_from_slice(&from[..into.len()]),
         // Strides that the compiler knows are vectorised.
         (2, 0) => into.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[left, _])| *to = left),
         (2, _) => into.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[_, right])| *to = right),
-        (channels, _) => {
-            into.iter_mut().zip(from.chunks_exact(channels)).for_each(|(to, at)| *to = at[channel]);
+        _ => {
+            into.iter_mut().zip(from.chunks_exact(channels)).for_each(|(to, at)| *to = at[channel])
         }
     }
-    inside
 }
 
 /// Writes `from` as one channel of the interleaved `into`, as far as the shorter reaches.

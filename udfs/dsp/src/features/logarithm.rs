@@ -30,21 +30,23 @@ impl Logarithm {
         Self { offset: 0.0, floor, unit }
     }
 
+    /// The unit is settled here, outside any loop, which it would keep from being vectorised.
     #[inline(always)]
-    pub(super) fn of(self, x: f32) -> f32 {
+    pub(super) fn function(self) -> impl Fn(f32) -> f32 {
         let (gain, bias) = match self.unit {
             Unit::Natural => (1.0, 0.0),
             Unit::Decibels => (10.0 * LOG10_E, 0.0),
             Unit::Whisper => (LOG10_E / 4.0, 1.0),
         };
-        gain * ln((x + self.offset).max(self.floor)) + bias
+        move |x| gain * ln((x + self.offset).max(self.floor)) + bias
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn apply(logarithm: Logarithm, values: &mut [f32]) {
+    let function = logarithm.function();
     for value in values {
-        *value = logarithm.of(*value);
+        *value = function(*value);
     }
 }
 

@@ -5,10 +5,10 @@ use super::grid::Reader;
 use super::logarithm::{self, Unit};
 use super::options::Settings;
 use super::preset::{Emphasis, PREEMPHASIS};
-use super::projection::{self, LANES, Projection, Row};
+use super::projection::{LANES, Projection, Row};
 use super::spectrum::{self, Spectrum};
 use super::{FeatureKind, FeatureScale, Features, mel};
-use crate::channels::write_channel;
+use crate::channels::{copy_channel, write_channel};
 use crate::{KernelError, Signal, output};
 
 pub(super) struct Plan {
@@ -46,7 +46,7 @@ impl Plan {
         let mut values = self.bands(signal)?;
         let mut silence = 0.0;
         if kind != FeatureKind::Spectrogram {
-            silence = conventions.logarithm.of(0.0);
+            silence = conventions.logarithm.function()(0.0);
             if let Some(range) = conventions.dynamic_range {
                 silence = silence.max(cut_off(&mut values, range));
             }
@@ -88,8 +88,8 @@ impl Plan {
         let preemphasis = (conventions.emphasis == Emphasis::Clip).then_some(PREEMPHASIS);
         let mut reader = Reader::new(signal, frames.framing.edge(), preemphasis);
         let mut work = self.spectrum.workspace();
-        let mut filtering = self.filters.as_ref().map(|filters| (filters, filters.block()));
-        let mut powers = vec![0.0; self.filters.as_ref().map_or(bins, |filters| filters.inputs)];
+        let mut block = self.filters.as_ref().map(Projection::block);
+        let mut powers = vec![0.0; bins];
 
         for first in (0..grid.frames).step_by(LANES) {
             let count = LANES.min(grid.frames - first);
@@ -98,21 +98,26 @@ impl Plan {
             for channel in 0..channels {
                 let span = (count - 1) * grid.hop + grid.window_length;
                 let samples = reader.read(channel, grid.start(first), span);
-                for (lane, frame) in into.chunks_exact_mut(width).enumerate() {
-                    let samples = &samples[lane * grid.hop..];
-                    spectrum::analyze(&self.spectrum, samples, &mut work, &mut powers);
-                    match &mut filtering {
-                        Some((_, block)) => block.put(lane, powers.iter()),
-                        None => write_channel(&powers, channel, channels, frame),
+                let mut analyze = |lane: usize, powers: &mut [f32]| {
+                    spectrum::analyze(
+                        &self.spectrum,
+                        &samples[lane * grid.hop..],
+                        &mut work,
+                        powers,
+                    );
+                };
+                if let Some(block) = &mut block {
+                    (0..count).for_each(|lane| analyze(lane, block.input(lane)));
+                    block.project(channel, channels, into);
+                } else {
+                    for (lane, frame) in into.chunks_exact_mut(width).enumerate() {
+                        analyze(lane, &mut powers);
+                        write_channel(&powers, channel, channels, frame);
                     }
                 }
-                if let Some((filters, block)) = &mut filtering {
-                    let bands = filters.apply(block);
-                    if kind != FeatureKind::Spectrogram {
-                        logarithm::apply(conventions.logarithm, bands.as_flattened_mut());
-                    }
-                    projection::take(bands, channel, channels, into);
-                }
+            }
+            if kind != FeatureKind::Spectrogram {
+                logarithm::apply(conventions.logarithm, into);
             }
         }
         Ok(values)
@@ -135,9 +140,9 @@ fn cepstra(dct: &Projection, log_mel: &[f32], bands: usize, channels: usize) -> 
         values.resize(done + frames.len() / bands * dct.outputs, 0.0);
         for channel in 0..channels {
             for (lane, frame) in frames.chunks_exact(bands * channels).enumerate() {
-                block.put(lane, frame.chunks_exact(channels).map(|band| &band[channel]));
+                copy_channel(frame, channel, channels, block.input(lane));
             }
-            projection::take(dct.apply(&mut block), channel, channels, &mut values[done..]);
+            block.project(channel, channels, &mut values[done..]);
         }
     }
     values

@@ -1,6 +1,9 @@
 //! A banded matrix applied to a block of frames, with a frame in each vector lane.
 
 use multiversion::multiversion;
+use wide::f32x4;
+
+use crate::channels::write_channel;
 
 /// The frames in a block.
 pub(super) const LANES: usize = 16;
@@ -8,7 +11,9 @@ pub(super) const LANES: usize = 16;
 const GROUP: usize = 4;
 
 /// One bin of every frame in a block.
-pub(super) type Lanes = [f32; LANES];
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Lanes([f32; LANES]);
 
 /// A row of a matrix: zeros, then weights from column `first` on, then zeros.
 pub(super) struct Row {
@@ -35,7 +40,7 @@ struct Group {
 pub(super) struct Projection {
     groups: Vec<Group>,
     /// The inputs that are read: later ones have no weight.
-    pub(super) inputs: usize,
+    inputs: usize,
     pub(super) outputs: usize,
 }
 
@@ -54,48 +59,93 @@ impl Projection {
         }
     }
 
-    pub(super) fn block(&self) -> Block {
+    pub(super) fn block(&self) -> Block<'_> {
         Block {
-            input: vec![[0.0; LANES]; self.inputs],
-            output: vec![[[0.0; LANES]; GROUP]; self.groups.len()],
+            projection: self,
+            input: Turntable::new(self.inputs),
+            output: Turntable::new(self.outputs),
         }
-    }
-
-    /// Projects the frames that were put into `block`.
-    pub(super) fn apply<'b>(&self, block: &'b mut Block) -> &'b mut [Lanes] {
-        multiply(&self.groups, &block.input, &mut block.output);
-        &mut block.output.as_flattened_mut()[..self.outputs]
     }
 }
 
 /// The frames on their way through a [`Projection`].
-pub(super) struct Block {
-    input: Vec<Lanes>,
-    output: Vec<[Lanes; GROUP]>,
+pub(super) struct Block<'a> {
+    projection: &'a Projection,
+    input: Turntable,
+    output: Turntable,
 }
 
-impl Block {
-    /// Puts a frame into its lane.
-    pub(super) fn put<'a>(&mut self, lane: usize, frame: impl Iterator<Item = &'a f32>) {
-        self.input.iter_mut().zip(frame).for_each(|(lanes, &value)| lanes[lane] = value);
+impl Block<'_> {
+    /// The place for a frame.
+    pub(super) fn input(&mut self, lane: usize) -> &mut [f32] {
+        &mut self.input.frame(lane)[..self.projection.inputs]
+    }
+
+    /// Projects the frames and writes as many as fit as one channel of `[frames, outputs, channels]`.
+    pub(super) fn project(&mut self, channel: usize, channels: usize, into: &mut [f32]) {
+        let Projection { groups, outputs, .. } = self.projection;
+        self.input.frames_to_lanes();
+        multiply(groups, self.input.lanes.as_flattened(), &mut self.output.lanes);
+        self.output.lanes_to_frames();
+        for (lane, frame) in into.chunks_exact_mut(outputs * channels).enumerate() {
+            write_channel(self.output.frame(lane), channel, channels, frame);
+        }
     }
 }
 
-/// Takes frames out of their lanes and writes them as one channel of `[frames, bins, channels]`.
-pub(super) fn take(bins: &[Lanes], channel: usize, channels: usize, into: &mut [f32]) {
-    for (lane, frame) in into.chunks_exact_mut(bins.len() * channels).enumerate() {
-        let values = frame.chunks_exact_mut(channels).zip(bins);
-        values.for_each(|(to, lanes)| to[channel] = lanes[lane]);
+/// A block both frame by frame and bin by bin, turned from one to the other in tiles of 4 by 4.
+struct Turntable {
+    frames: Vec<f32x4>,
+    lanes: Vec<[Lanes; GROUP]>,
+}
+
+impl Turntable {
+    fn new(bins: usize) -> Self {
+        let groups = bins.div_ceil(GROUP);
+        Self { frames: vec![f32x4::ZERO; LANES * groups], lanes: vec![Default::default(); groups] }
+    }
+
+    fn frame(&mut self, lane: usize) -> &mut [f32] {
+        let groups = self.lanes.len();
+        bytemuck::cast_slice_mut(&mut self.frames[lane * groups..][..groups])
+    }
+
+    fn frames_to_lanes(&mut self) {
+        self.each_tile(|frames, bins| {
+            let turned = f32x4::transpose(frames.map(|frame| *frame));
+            bins.into_iter().zip(turned).for_each(|(bin, turned)| *bin = turned.to_array());
+        });
+    }
+
+    fn lanes_to_frames(&mut self) {
+        self.each_tile(|frames, bins| {
+            let turned = f32x4::transpose(bins.map(|bin| f32x4::new(*bin)));
+            frames.into_iter().zip(turned).for_each(|(frame, turned)| *frame = turned);
+        });
+    }
+
+    fn each_tile(&mut self, visit: impl Fn([&mut f32x4; 4], [&mut [f32; 4]; 4])) {
+        let groups = self.lanes.len();
+        for (quarter, frames) in self.frames.chunks_exact_mut(4 * groups).enumerate() {
+            let (early, late) = frames.split_at_mut(2 * groups);
+            let ((a, b), (c, d)) = (early.split_at_mut(groups), late.split_at_mut(groups));
+            for ((((a, b), c), d), bins) in a.iter_mut().zip(b).zip(c).zip(d).zip(&mut self.lanes) {
+                visit(
+                    [a, b, c, d],
+                    bins.each_mut().map(|bin| &mut bin.0.as_chunks_mut().0[quarter]),
+                );
+            }
+        }
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
 fn multiply(groups: &[Group], input: &[Lanes], output: &mut [[Lanes; GROUP]]) {
     for (group, output) in groups.iter().zip(output) {
-        let mut sums = [[0.0; LANES]; GROUP];
+        let mut sums = [Lanes::default(); GROUP];
         for (weights, lanes) in group.columns.iter().zip(&input[group.first..]) {
             for (sum, weight) in sums.iter_mut().zip(weights) {
-                for (sum, value) in sum.iter_mut().zip(lanes) {
+                for (sum, value) in sum.0.iter_mut().zip(&lanes.0) {
                     *sum += weight * value;
                 }
             }
