@@ -2,6 +2,7 @@
 
 mod cache;
 mod channels;
+mod decode;
 mod error;
 mod features;
 mod level;
@@ -10,6 +11,7 @@ mod resample;
 mod waveform;
 
 pub use channels::{channel, mono};
+pub use decode::{AudioReader, DecodeError};
 pub use error::KernelError;
 pub use features::{
     Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,

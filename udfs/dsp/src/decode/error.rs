@@ -1,0 +1,95 @@
+//! Why a recording cannot be read.
+
+use std::io;
+
+use symphonia::core::errors::Error as SymphoniaError;
+
+pub(super) type Result<T, E = DecodeError> = std::result::Result<T, E>;
+
+/// Why a recording cannot be read. Messages give the remedy and leave the path to the caller.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeError {
+    /// The source failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The file has no bytes.
+    #[error("the file is empty; copy or download it again")]
+    Empty,
+    /// The file holds something else, described here.
+    #[error("the file is not audio but {0}")]
+    NotAudio(&'static str),
+    /// The file holds audio of a kind that is not read, named here.
+    #[error("{0} is not supported; convert the file to FLAC or WAV, for example with ffmpeg")]
+    Unsupported(String),
+    /// The file ends early.
+    #[error("the file is truncated: {0}; copy or download it again")]
+    Truncated(String),
+    /// The file contradicts itself or fails a checksum.
+    #[error("the file is damaged: {0}; copy or download it again, or re-encode it with ffmpeg")]
+    Damaged(String),
+    /// The file has too few audio streams.
+    #[error("there is no audio stream {wanted}: the file has {count}, and the first is stream 0")]
+    NoSuchStream {
+        /// The stream asked for.
+        wanted: usize,
+        /// How many there are.
+        count: usize,
+    },
+    /// The rate or the channel count is zero or past its limit.
+    #[error(
+        "the {what} is {value}, outside the limits of 1 to {limit}; \
+         replace the file if it is damaged, or else convert it"
+    )]
+    OutOfRange {
+        /// Which of the two.
+        what: &'static str,
+        /// What the header says.
+        value: u64,
+        /// The most that is read.
+        limit: u64,
+    },
+    /// One read would pass the limit on decoded size.
+    #[error(
+        "{seconds} s of this recording would decode to over the limit of 4 GiB; \
+         read it in shorter segments"
+    )]
+    TooLong {
+        /// The length asked for.
+        seconds: u64,
+    },
+}
+
+pub(super) fn unsupported(what: impl Into<String>) -> DecodeError {
+    DecodeError::Unsupported(what.into())
+}
+
+pub(super) fn truncated(how: impl Into<String>) -> DecodeError {
+    DecodeError::Truncated(how.into())
+}
+
+pub(super) fn damaged(how: impl Into<String>) -> DecodeError {
+    DecodeError::Damaged(how.into())
+}
+
+/// Not a `From`, which would make symphonia's version part of the public interface.
+pub(super) fn from_symphonia(error: SymphoniaError) -> DecodeError {
+    match error {
+        SymphoniaError::IoError(error) => match error.downcast::<SourceFailed>() {
+            Ok(SourceFailed(error)) => DecodeError::Io(error),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                truncated("it ends in the middle of its stream")
+            }
+            Err(error) => damaged(error.to_string()),
+        },
+        SymphoniaError::Unsupported(what) => unsupported(format!("a feature of the file ({what})")),
+        SymphoniaError::ResetRequired => unsupported("a chain of several Ogg files in one"),
+        SymphoniaError::DecodeError(how) => damaged(how),
+        other => damaged(other.to_string()),
+    }
+}
+
+/// Marks a real I/O error on its way through symphonia, which reports bad bits as I/O errors too.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(super) struct SourceFailed(pub(super) io::Error);

@@ -1,0 +1,119 @@
+//! FLAC, whose frames are found by [`frames`] and decoded by symphonia.
+
+mod frames;
+
+use std::ops::Range;
+
+use symphonia::core::codecs::audio::well_known::CODEC_ID_FLAC;
+use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder};
+use symphonia::core::packet::PacketRef;
+use symphonia::core::units::{Duration, Timestamp};
+use symphonia::default::codecs::FlacDecoder;
+
+use super::error::{Result, damaged, from_symphonia, truncated};
+use super::headers::is_placeholder;
+use super::source::{Endian::Big, Source};
+use super::{Spec, Track, planes};
+pub(super) use frames::Header as FrameHeader;
+use frames::{Frame, Frames};
+
+const MAX_STATED_LENGTH: u64 = (1 << 36) - 1;
+
+pub(super) struct Flac {
+    frames: Frames,
+    decoder: FlacDecoder,
+    /// The frame that the decoder holds.
+    decoded: Option<Frame>,
+    /// The position of the first frame, which a stream cut from a longer one does not renumber.
+    origin: u64,
+    length: u64,
+    spec: Spec,
+}
+
+impl Flac {
+    pub(super) fn open(mut source: Source) -> Result<Self> {
+        let info = source.array::<34>(8)?;
+        let packed = Big.uint(&info[10..18]);
+        let spec = Spec::new(packed >> 44, (packed >> 41 & 7) + 1)?;
+        let sample_bytes = ((packed >> 36 & 31) + 1).div_ceil(8);
+        let frame_bytes = sample_bytes * spec.channels as u64;
+        let stated_length = packed & MAX_STATED_LENGTH;
+
+        let mut params = AudioCodecParameters::new();
+        params.for_codec(CODEC_ID_FLAC).with_extra_data(info.into());
+        let decoder = FlacDecoder::try_new(&params, &Default::default()).map_err(from_symphonia)?;
+
+        let audio_start = metadata_end(&mut source)?;
+        // Twice the size of raw samples is more than any encoder takes.
+        let max_bytes =
+            (2 * Big.uint(&info[2..4]) * frame_bytes + 1024).max(Big.uint(&info[7..10]));
+        let mut frames = Frames::new(source.slice(audio_start..u64::MAX), max_bytes as usize)?;
+        let held = frames.extent()?;
+
+        let is_unknown = stated_length == MAX_STATED_LENGTH
+            || is_placeholder(stated_length)
+            || is_placeholder(stated_length * frame_bytes);
+        if held.end < stated_length && !is_unknown {
+            let held = held.end;
+            return Err(truncated(format!("it holds {held} of its {stated_length} samples")));
+        }
+        let length = held.end.saturating_sub(held.start);
+        Ok(Self { frames, decoder, decoded: None, origin: held.start, length, spec })
+    }
+
+    /// Makes the decoder hold the frame that contains `position`.
+    fn decode(&mut self, position: u64) -> Result<Frame> {
+        let before = self.decoded.take().filter(|frame| frame.span.start <= position);
+        if let Some(frame) = before.clone().filter(|frame| frame.span.contains(&position)) {
+            return Ok(frame);
+        }
+        let Some(frame) = self.frames.containing(position, before)? else {
+            let seconds = (position - self.origin) as f64 / f64::from(self.spec.rate);
+            return Err(damaged(format!("the frame at {seconds:.2} s fails its checksum")));
+        };
+        let bytes = self.frames.bytes(&frame)?;
+        let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, bytes);
+        self.decoder.decode_ref(&packet).map_err(from_symphonia)?;
+        Ok(frame)
+    }
+}
+
+impl Track for Flac {
+    fn spec(&self) -> Spec {
+        self.spec
+    }
+
+    fn is_compressed(&self) -> bool {
+        true
+    }
+
+    fn frames(&mut self) -> Result<u64> {
+        Ok(self.length)
+    }
+
+    fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
+        let (mut position, end) = (span.start + self.origin, span.end + self.origin);
+        while position < end {
+            let frame = self.decode(position)?;
+            let wanted = position..frame.span.end.min(end);
+            position = wanted.end;
+            planes::append(&self.decoder.last_decoded(), frame.span.start, wanted, out)?;
+            self.decoded = Some(frame);
+        }
+        Ok(())
+    }
+}
+
+fn metadata_end(source: &mut Source) -> Result<u64> {
+    let mut offset = 4;
+    loop {
+        let [kind, len @ ..] = source.array::<4>(offset)?;
+        offset += 4 + Big.uint(&len);
+        if offset > source.len() {
+            return Err(truncated("it ends inside a header"));
+        }
+        if kind & 0x80 != 0 {
+            return Ok(offset);
+        }
+    }
+}

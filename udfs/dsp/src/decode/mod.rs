@@ -1,0 +1,153 @@
+//! Reads any span of an audio file as interleaved `f32`.
+//!
+//! [`sniff`] tells the format from the first bytes and picks one of three ways to read it:
+//!
+//! - Samples of a fixed size ([`pcm`], [`adpcm`]) are found by arithmetic on what [`headers`] says.
+//! - [`flac`] numbers its frames, so they are found by bisection.
+//! - All other codecs are a run of [`packets`], which are counted without being decoded.
+//!
+//! Each gives the same bits for a frame whatever was read before.
+
+mod adpcm;
+mod error;
+mod flac;
+mod headers;
+mod packets;
+mod pcm;
+mod planes;
+mod sniff;
+mod source;
+mod window;
+
+use std::io::{Read, Seek};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use error::DecodeError;
+use error::Result;
+use source::Source;
+use window::Window;
+
+const MAX_CHANNELS: u64 = 1024;
+const MAX_RATE: u64 = 768_000;
+/// The most that one read returns.
+const MAX_READ_BYTES: u64 = (4 << 30) - 1024;
+/// Room left after the samples, so that a caller can append a trailer without moving them.
+const SPARE_SAMPLES: usize = 32;
+/// Up-front room for each byte of the file. Sound that packs tighter grows as it is decoded.
+const RESERVED_SAMPLES_PER_BYTE: u64 = 128;
+
+/// An open recording, from which spans can be read in any order.
+///
+/// A span equals the same slice of a full read, bit for bit. Reading spans in order of their start
+/// decodes each packet once, even where they overlap.
+pub struct AudioReader {
+    track: Box<dyn Track>,
+    spec: Spec,
+    file_bytes: u64,
+    window: Window,
+}
+
+impl AudioReader {
+    /// Opens a recording, whose format is told by its content.
+    ///
+    /// `stream` picks one of the container's audio streams, counted from 0; `None` is its default.
+    pub fn open(
+        source: impl Read + Seek + Send + Sync + 'static,
+        stream: Option<usize>,
+    ) -> Result<Self, DecodeError> {
+        let source = Source::new(source)?;
+        let file_bytes = source.len();
+        let track = without_panics(|| sniff::open(source, stream))?;
+        Ok(Self { spec: track.spec(), track, file_bytes, window: Window::default() })
+    }
+
+    /// Samples a second in each channel.
+    pub fn rate(&self) -> u32 {
+        self.spec.rate
+    }
+
+    /// At least one.
+    pub fn channels(&self) -> usize {
+        self.spec.channels
+    }
+
+    /// Samples in each channel, less the encoder's delay and padding: the length of a full read.
+    pub fn frames(&mut self) -> Result<u64, DecodeError> {
+        without_panics(|| self.track.frames())
+    }
+
+    /// Reads `frames` frames from frame `start`, or all the rest, with their channels interleaved.
+    ///
+    /// The result is short or empty only where the recording ends. It has spare capacity for 32
+    /// more samples.
+    pub fn read(&mut self, start: u64, frames: Option<u64>) -> Result<Vec<f32>, DecodeError> {
+        let length = self.frames()?;
+        let end = frames.map_or(length, |frames| start.saturating_add(frames).min(length));
+        let span = start.min(end)..end;
+        let samples = self.checked_samples(&span)?;
+        let reserved = samples.min(self.file_bytes.saturating_mul(RESERVED_SAMPLES_PER_BYTE));
+        let mut out = Vec::with_capacity(reserved as usize + SPARE_SAMPLES);
+
+        let is_part = !span.is_empty() && span != (0..length);
+        without_panics(|| {
+            if is_part && self.track.is_compressed() && samples <= Window::MAX_SAMPLES {
+                out.extend_from_slice(self.window.read(&mut *self.track, span)?);
+                Ok(())
+            } else {
+                self.track.append(span, &mut out)
+            }
+        })?;
+        out.reserve_exact(SPARE_SAMPLES);
+        Ok(out)
+    }
+
+    fn checked_samples(&self, span: &Range<u64>) -> Result<u64> {
+        let frames = span.end - span.start;
+        let samples = frames.saturating_mul(self.spec.channels as u64);
+        if samples > MAX_READ_BYTES / size_of::<f32>() as u64 {
+            return Err(DecodeError::TooLong { seconds: frames / u64::from(self.spec.rate) });
+        }
+        Ok(samples)
+    }
+}
+
+/// One audio stream of a file. It stays usable after an error or a panic.
+trait Track: Send {
+    fn spec(&self) -> Spec;
+
+    /// Whether decoding costs more than keeping a copy.
+    fn is_compressed(&self) -> bool;
+
+    /// The length, checked against the bytes present. Cheap after the first call.
+    fn frames(&mut self) -> Result<u64>;
+
+    /// Appends exactly the frames of `span`, which lies within the length.
+    fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()>;
+}
+
+/// A rate and a number of channels that are within the limits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Spec {
+    rate: u32,
+    channels: usize,
+}
+
+impl Spec {
+    fn new(rate: u64, channels: u64) -> Result<Self> {
+        for (what, value, limit) in
+            [("sample rate", rate, MAX_RATE), ("channel count", channels, MAX_CHANNELS)]
+        {
+            if !(1..=limit).contains(&value) {
+                return Err(DecodeError::OutOfRange { what, value, limit });
+            }
+        }
+        Ok(Self { rate: rate as u32, channels: channels as usize })
+    }
+}
+
+/// A codec that panics on a bad file must cost one row, not the whole build.
+fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(error::damaged("the decoder crashed on it")))
+}

@@ -1,0 +1,139 @@
+//! The packets of the containers that symphonia takes apart.
+
+use std::ops::Range;
+
+use symphonia::core::codecs::audio::AudioCodecParameters;
+use symphonia::core::codecs::audio::well_known::CODEC_ID_VORBIS;
+use symphonia::core::formats::{FormatReader, Track, TrackFlags};
+use symphonia::core::packet::Packet as OwnedPacket;
+use symphonia::default::formats::{AdtsReader, CafReader, IsoMp4Reader, MkvReader, OggReader};
+
+use super::codec::Codec;
+use super::{Packet, Packets, matroska, mp4, ogg};
+use crate::decode::error::{DecodeError, Result, from_symphonia, unsupported};
+use crate::decode::source::Source;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::decode) enum Container {
+    Adts,
+    Caf,
+    Matroska,
+    Mp4,
+    Ogg,
+}
+
+impl Container {
+    fn reader(self, source: &Source) -> Result<Box<dyn FormatReader>> {
+        fn boxed(reader: impl FormatReader + 'static) -> Box<dyn FormatReader> {
+            Box::new(reader)
+        }
+        let (stream, options) = (source.stream(), Default::default());
+        let reader = match self {
+            Self::Adts => AdtsReader::try_new(stream, options).map(boxed),
+            Self::Caf => CafReader::try_new(stream, options).map(boxed),
+            Self::Matroska => MkvReader::try_new(stream, options).map(boxed),
+            Self::Mp4 => IsoMp4Reader::try_new(stream, options).map(boxed),
+            Self::Ogg => OggReader::try_new(stream, options).map(boxed),
+        };
+        reader.map_err(from_symphonia)
+    }
+}
+
+pub(super) struct Demuxer {
+    source: Source,
+    container: Container,
+    reader: Box<dyn FormatReader>,
+    track: Track,
+    is_ogg_vorbis: bool,
+    is_at_start: bool,
+    /// The timestamp of the first frame that is decoded.
+    first_timestamp: Option<i64>,
+    packet: Option<OwnedPacket>,
+}
+
+impl Demuxer {
+    pub(super) fn open(
+        mut source: Source,
+        container: Container,
+        stream: Option<usize>,
+    ) -> Result<(Self, Codec)> {
+        // symphonia takes a cut file for a malformed one, or for a shorter one.
+        match container {
+            Container::Mp4 => mp4::ensure_whole(&mut source)?,
+            Container::Matroska => matroska::ensure_whole(&mut source)?,
+            _ => {}
+        }
+        let reader = container.reader(&source)?;
+        let mut tracks = reader.tracks().to_vec();
+        if container == Container::Ogg {
+            let serials = ogg::serials(&mut source)?;
+            tracks.sort_by_key(|track| serials.iter().position(|&serial| serial == track.id));
+        }
+        let (track, params) = choose(&tracks, stream)?;
+        let demuxer = Self {
+            source,
+            container,
+            reader,
+            track: track.clone(),
+            is_ogg_vorbis: container == Container::Ogg && params.codec == CODEC_ID_VORBIS,
+            is_at_start: true,
+            first_timestamp: None,
+            packet: None,
+        };
+        Ok((demuxer, Codec::new(params.clone())?))
+    }
+}
+
+fn choose(tracks: &[Track], stream: Option<usize>) -> Result<(&Track, &AudioCodecParameters)> {
+    let audio: Vec<_> = tracks
+        .iter()
+        .filter_map(|track| Some((track, track.codec_params.as_ref()?.audio()?)))
+        .collect();
+    if audio.is_empty() {
+        return Err(unsupported("a container with no audio stream of a known codec"));
+    }
+    let default = || audio.iter().position(|(track, _)| track.flags.contains(TrackFlags::DEFAULT));
+    let wanted = stream.or_else(default).unwrap_or(0);
+    audio.get(wanted).copied().ok_or(DecodeError::NoSuchStream { wanted, count: audio.len() })
+}
+
+impl Packets for Demuxer {
+    fn rewind(&mut self) -> Result<()> {
+        if !self.is_at_start {
+            self.reader = self.container.reader(&self.source)?;
+            self.is_at_start = true;
+        }
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<Option<Packet<'_>>> {
+        self.is_at_start = false;
+        while let Some(packet) = self.reader.next_packet().map_err(from_symphonia)? {
+            if packet.track_id != self.track.id || packet.data.is_empty() {
+                continue;
+            }
+            self.first_timestamp.get_or_insert(packet.pts.saturating_add(packet.trim_start).get());
+            // The length of a Vorbis packet depends on the stream's set-up, which Ogg's reader parses.
+            let frames = self.is_ogg_vorbis.then(|| packet.dur.get() + packet.trim_end.get());
+            return Ok(Some(Packet { data: &self.packet.insert(packet).data, frames }));
+        }
+        Ok(None)
+    }
+
+    fn audible(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>> {
+        let (source, track) = (&mut self.source, &self.track);
+        match self.container {
+            Container::Adts => Ok(0..decoded),
+            Container::Caf => {
+                let delay = u64::from(track.delay.unwrap_or(0));
+                let stated = track.num_frames.filter(|&frames| frames > 0);
+                Ok(delay..stated.map_or(decoded, |frames| frames.saturating_add(delay)))
+            }
+            Container::Matroska => matroska::audible(source, track.id, decoded, codec),
+            Container::Mp4 => mp4::audible(source, track, decoded, codec),
+            Container::Ogg => {
+                ogg::audible(track, self.first_timestamp.unwrap_or(0), decoded, codec)
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Codecs that come as a run of packets: MPEG audio, AAC, ALAC, Vorbis and Opus.
+//!
+//! Timestamps are rounded, estimated or absent, so none is used to place a packet. Its position is
+//! the sum of the lengths before it, which are known without decoding. The first use counts every
+//! packet, which gives the length and shows a cut file; a seek counts up to its target.
+
+mod codec;
+mod demuxer;
+mod lead_in;
+mod matroska;
+mod mp4;
+mod mpeg;
+mod ogg;
+
+use std::ops::Range;
+
+use super::error::{DecodeError, Result, damaged};
+use super::source::Source;
+use super::{Spec, Track};
+use codec::Codec;
+pub(super) use demuxer::Container;
+use demuxer::Demuxer;
+use lead_in::LeadIn;
+use mpeg::Mpeg;
+
+/// Opens one of the audio streams of a container.
+pub(super) fn open(
+    source: Source,
+    container: Container,
+    stream: Option<usize>,
+) -> Result<Box<dyn Track>> {
+    let (packets, codec) = Demuxer::open(source, container, stream)?;
+    Ok(Box::new(PacketTrack { packets, codec, audible: None, cursor: None }))
+}
+
+/// Opens a run of MPEG audio frames, if `source` is one.
+pub(super) fn open_mpeg(source: Source) -> Result<Option<Box<dyn Track>>> {
+    let Some((packets, codec)) = Mpeg::open(source)? else { return Ok(None) };
+    Ok(Some(Box::new(PacketTrack { packets, codec, audible: None, cursor: None })))
+}
+
+/// The packets of one stream, in order.
+trait Packets: Send {
+    fn rewind(&mut self) -> Result<()>;
+
+    fn next(&mut self) -> Result<Option<Packet<'_>>>;
+
+    /// Which of the `decoded` frames are neither delay nor padding. Called after the last packet.
+    fn audible(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>>;
+}
+
+struct Packet<'a> {
+    data: &'a [u8],
+    /// The length, where the container knows it better than [`Codec::frames_in`].
+    frames: Option<u64>,
+}
+
+struct PacketTrack<P> {
+    packets: P,
+    codec: Codec,
+    audible: Option<Range<u64>>,
+    /// `None` before the first read and after a failed one.
+    cursor: Option<Cursor>,
+}
+
+/// How far the packets have been read.
+struct Cursor {
+    /// The frames that the codec holds. The next packet starts at the end.
+    held: Range<u64>,
+    lead_in: LeadIn,
+}
+
+impl<P: Packets> PacketTrack<P> {
+    fn rewind(&mut self) -> Result<Cursor> {
+        self.packets.rewind()?;
+        Ok(Cursor { held: 0..0, lead_in: LeadIn::new(self.codec.memory()) })
+    }
+
+    fn audible(&mut self) -> Result<Range<u64>> {
+        if let Some(audible) = &self.audible {
+            return Ok(audible.clone());
+        }
+        let mut cursor = self.rewind()?;
+        let mut decoded = 0;
+        while let Some(packet) = self.packets.next()? {
+            decoded += match packet.frames.or_else(|| self.codec.frames_in(packet.data)) {
+                Some(frames) => frames,
+                None => cursor.lead_in.decode(&mut self.codec, packet.data)?,
+            };
+        }
+        let audible = self.packets.audible(decoded, &self.codec)?;
+        let end = audible.end.min(decoded);
+        Ok(self.audible.insert(audible.start.min(end)..end).clone())
+    }
+
+    /// Takes the next packet, and decodes it unless it ends before `target`.
+    fn advance(&mut self, cursor: &mut Cursor, target: u64) -> Result<()> {
+        let start = cursor.held.end;
+        let packet = self.packets.next()?.ok_or_else(|| damaged("it changed while being read"))?;
+        let expected = packet.frames.or_else(|| self.codec.frames_in(packet.data));
+        if let Some(end) = expected.map(|frames| start + frames).filter(|&end| end <= target) {
+            cursor.lead_in.skip(packet.data);
+            cursor.held = end..end;
+            return Ok(());
+        }
+        let seconds = start as f64 / f64::from(self.codec.spec().rate);
+        let frames = match cursor.lead_in.decode(&mut self.codec, packet.data) {
+            Ok(frames) if expected.is_none_or(|expected| expected == frames) => frames,
+            Ok(_) => {
+                return Err(damaged(format!("the packet at {seconds:.2} s has a wrong length")));
+            }
+            Err(DecodeError::Damaged(how) | DecodeError::Truncated(how)) => {
+                return Err(damaged(format!(
+                    "the packet at {seconds:.2} s does not decode ({how})"
+                )));
+            }
+            Err(other) => return Err(other),
+        };
+        cursor.held = start..start + frames;
+        Ok(())
+    }
+}
+
+impl<P: Packets> Track for PacketTrack<P> {
+    fn spec(&self) -> Spec {
+        self.codec.spec()
+    }
+
+    fn is_compressed(&self) -> bool {
+        true
+    }
+
+    fn frames(&mut self) -> Result<u64> {
+        self.audible().map(|audible| audible.end - audible.start)
+    }
+
+    fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
+        let delay = self.audible()?.start;
+        let (mut position, end) = (span.start + delay, span.end + delay);
+        let mut cursor = match self.cursor.take() {
+            Some(cursor) if cursor.held.start <= position => cursor,
+            _ => self.rewind()?,
+        };
+        while position < end {
+            if cursor.held.contains(&position) {
+                let wanted = position..cursor.held.end.min(end);
+                position = wanted.end;
+                self.codec.append(cursor.held.start, wanted, out)?;
+            } else {
+                self.advance(&mut cursor, position)?;
+            }
+        }
+        self.cursor = Some(cursor);
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! What symphonia leaves undone for MP4: trimming, and noticing a cut file.
+
+use std::ops::Range;
+
+use memchr::memmem;
+use symphonia::core::formats::Track;
+
+use super::codec::Codec;
+use crate::decode::error::{Result, damaged, truncated, unsupported};
+use crate::decode::source::{Endian::Big, Source};
+
+/// The longest packet of a lossy codec, in frames.
+const MAX_PADDING: u64 = 5760;
+
+pub(super) fn ensure_whole(source: &mut Source) -> Result<()> {
+    let mut boxes = Boxes(0..source.len());
+    let mut has_index = false;
+    while let Some((name, body)) = boxes.next(source)? {
+        has_index |= &name == b"moov";
+        if body.end > source.len() && matches!(&name, b"moov" | b"moof" | b"mdat") {
+            let (held, stated) = (source.len(), body.end);
+            return Err(truncated(format!("it holds {held} of at least {stated} bytes")));
+        }
+    }
+    if has_index { Ok(()) } else { Err(truncated("its index (the `moov` box) is missing")) }
+}
+
+/// Applies Apple's `iTunSMPB` tag or else the track's edit list.
+pub(super) fn audible(
+    source: &mut Source,
+    track: &Track,
+    decoded: u64,
+    codec: &Codec,
+) -> Result<Range<u64>> {
+    let clock = track.time_base.map_or(1, |base| base.denom.get().into());
+    let frames = |ticks| codec.frames_from(ticks, clock);
+    let movie = find(source, 0..source.len(), &[b"moov"])?.unwrap_or_default();
+    if let Some(ticks) = itunes_span(source, movie.clone())? {
+        return Ok(frames(ticks.start)..frames(ticks.end));
+    }
+
+    // Muxers shorten the last packet's duration by its padding. Fragments are not counted in it.
+    let is_fragmented = find(source, movie.clone(), &[b"mvex"])?.is_some();
+    let stated = track.duration.filter(|_| !is_fragmented).map(|ticks| frames(ticks.get()));
+    let end = stated.filter(|&end| end.saturating_add(MAX_PADDING) > decoded).unwrap_or(decoded);
+    let Some(edit) = edit_of(source, movie.clone(), track.id)? else {
+        return Ok(codec.delay().unwrap_or(0)..end);
+    };
+
+    // An edit's length is in the movie's clock, often milliseconds, so it only counts where it
+    // differs by more than its rounding.
+    let movie_header =
+        find(source, movie, &[b"mvhd"])?.ok_or_else(|| damaged("it has no `mvhd` box"))?;
+    let movie_clock = field_after_times(source, movie_header.start)?;
+    let start = frames(edit.start);
+    let edit_end = |ticks| start + codec.frames_from(ticks, movie_clock);
+    let is_shorter = edit.len > 0 && edit_end(edit.len.saturating_add(1)) < end;
+    Ok(start..if is_shorter { edit_end(edit.len) } else { end })
+}
+
+/// The part of a track that is played.
+struct Edit {
+    /// In the track's clock.
+    start: u64,
+    /// In the movie's clock; zero if unknown.
+    len: u64,
+}
+
+fn edit_of(source: &mut Source, movie: Range<u64>, track_id: u32) -> Result<Option<Edit>> {
+    let mut boxes = Boxes(movie);
+    while let Some((name, body)) = boxes.next(source)? {
+        if &name == b"trak"
+            && let Some(header) = find(source, body.clone(), &[b"tkhd"])?
+            && field_after_times(source, header.start)? == u64::from(track_id)
+            && let Some(list) = find(source, body, &[b"edts", b"elst"])?
+        {
+            return only_edit(source, list);
+        }
+    }
+    Ok(None)
+}
+
+fn only_edit(source: &mut Source, list: Range<u64>) -> Result<Option<Edit>> {
+    let width = if source.array(list.start)? == [1] { 8 } else { 4 };
+    let count = source.uint::<4>(list.start + 4, Big)? as usize;
+    let mut edit = None;
+    for offset in (list.start + 8..list.end).step_by(2 * width + 4).take(count) {
+        let Some((len, start)) = source.up_to(offset, 2 * width)?.split_at_checked(width) else {
+            break;
+        };
+        // A negative start is a pause that keeps the track in step with a picture.
+        if start.first().is_some_and(|&sign| sign < 0x80)
+            && edit.replace(Edit { start: Big.uint(start), len: Big.uint(len) }).is_some()
+        {
+            return Err(unsupported("an MP4 edit list that joins several pieces"));
+        }
+    }
+    Ok(edit)
+}
+
+/// The tag's value is hexadecimal words: a zero, the delay, the padding and the length.
+fn itunes_span(source: &mut Source, movie: Range<u64>) -> Result<Option<Range<u64>>> {
+    let Some(meta) = find(source, movie, &[b"udta", b"meta"])? else { return Ok(None) };
+    let mut tags = Boxes(find(source, meta.start + 4..meta.end, &[b"ilst"])?.unwrap_or_default());
+    while let Some((name, body)) = tags.next(source)? {
+        if &name == b"----"
+            && memmem::find(
+                source.up_to(body.start, (body.end - body.start).min(64) as usize)?,
+                b"iTunSMPB",
+            )
+            .is_some()
+            && let Some(data) = find(source, body, &[b"data"])?
+        {
+            let text = String::from_utf8_lossy(source.up_to(data.start + 8, 48)?);
+            let word = |n| u64::from_str_radix(text.split_ascii_whitespace().nth(n)?, 16).ok();
+            let span = word(1).zip(word(3).filter(|&len| len > 0));
+            return Ok(span.map(|(delay, len)| delay..delay.saturating_add(len)));
+        }
+    }
+    Ok(None)
+}
+
+/// The 32 bits after a header's two dates, which version 1 widens: a track's id, or a clock rate.
+fn field_after_times(source: &mut Source, header: u64) -> Result<u64> {
+    let offset = if source.array(header)? == [1] { 20 } else { 12 };
+    source.uint::<4>(header + offset, Big)
+}
+
+/// The body of the first box at `path` under `within`.
+fn find(source: &mut Source, within: Range<u64>, path: &[&[u8; 4]]) -> Result<Option<Range<u64>>> {
+    let Some((&wanted, rest)) = path.split_first() else { return Ok(Some(within)) };
+    let mut boxes = Boxes(within);
+    while let Some((name, body)) = boxes.next(source)? {
+        if &name == wanted {
+            return find(source, body, rest);
+        }
+    }
+    Ok(None)
+}
+
+/// The boxes in a range of bytes.
+struct Boxes(Range<u64>);
+
+impl Boxes {
+    fn next(&mut self, source: &mut Source) -> Result<Option<([u8; 4], Range<u64>)>> {
+        let Range { start, end } = self.0;
+        if end.min(source.len()).saturating_sub(start) < 8 {
+            return Ok(None);
+        }
+        let (header, size) = match source.uint::<4>(start, Big)? {
+            0 => (8, end - start),
+            1 => (16, source.uint::<8>(start + 8, Big)?),
+            size => (8, size),
+        };
+        self.0.start = start.saturating_add(size.max(header));
+        Ok(Some((source.array(start + 4)?, start + header..self.0.start)))
+    }
+}

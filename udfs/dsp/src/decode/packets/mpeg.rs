@@ -1,0 +1,253 @@
+//! The frames of an MP3 file, and of the rarer layers I and II.
+//!
+//! symphonia's reader passes over damage in silence, which shifts all that follows in time, and
+//! takes the pictures in trailing tags for frames.
+
+use std::ops::Range;
+
+use symphonia::core::audio::layouts::{CHANNEL_LAYOUT_MONO, CHANNEL_LAYOUT_STEREO};
+use symphonia::core::codecs::audio::AudioCodecParameters;
+use symphonia::core::codecs::audio::well_known::{CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3};
+
+use super::codec::Codec;
+use super::{Packet, Packets};
+use crate::decode::error::{Result, damaged, truncated, unsupported};
+use crate::decode::headers::{id3v2_len, starts_with_tag};
+use crate::decode::source::{Endian::Big, Source};
+
+/// How far into a file the first frame is looked for.
+const MAX_LEADING_JUNK: u64 = 128 << 10;
+/// So many frames in a row are no accident.
+const CONVINCING_FRAMES: usize = 4;
+/// The delay of every layer III decoder, which encoders leave out of the delay that they state.
+const DECODER_DELAY: u64 = 529;
+
+pub(super) struct Mpeg {
+    source: Source,
+    kind: Kind,
+    tag: LengthTag,
+    first_frame: u64,
+    offset: u64,
+}
+
+impl Mpeg {
+    pub(super) fn open(mut source: Source) -> Result<Option<(Self, Codec)>> {
+        let Some((mut first_frame, header)) = find_frames(&mut source, 0..MAX_LEADING_JUNK)? else {
+            return Ok(None);
+        };
+        // Quiet raw samples look like layer I or II, so those must open the file.
+        if header.kind.layer != 3
+            && source.up_to(0, first_frame as usize)?.iter().any(|&byte| byte != 0)
+        {
+            return Ok(None);
+        }
+        let tag = LengthTag::parse(source.up_to(first_frame, header.bytes)?, header.kind);
+        let mut kind = header.kind;
+        if tag.is_some() {
+            first_frame += header.bytes as u64;
+            // A tool that adds the tag's frame may not match the channels of the rest.
+            kind = Header::parse(source.up_to(first_frame, 4)?).map_or(kind, |next| next.kind);
+        }
+        let mut params = AudioCodecParameters::new();
+        params
+            .for_codec([CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3][kind.layer - 1])
+            .with_sample_rate(kind.rate)
+            .with_channels(if kind.is_mono { CHANNEL_LAYOUT_MONO } else { CHANNEL_LAYOUT_STEREO });
+        let tag = tag.unwrap_or_default();
+        Ok(Some((
+            Self { source, kind, tag, first_frame, offset: first_frame },
+            Codec::new(params)?,
+        )))
+    }
+
+    /// Moves past tags to the next frame, if there is one.
+    fn next_header(&mut self) -> Result<Option<Header>> {
+        loop {
+            let head = self.source.up_to(self.offset, 16)?;
+            let header = Header::parse(head);
+            if head.is_empty() || header.is_some_and(|header| header.kind == self.kind) {
+                return Ok(header);
+            }
+            if let Some(tag_len) = id3v2_len(head) {
+                self.offset += tag_len;
+                continue;
+            }
+            // Tags between frames come from files that were joined end to end.
+            let is_tag = starts_with_tag(head);
+            match find_frames(&mut self.source, self.offset..u64::MAX)? {
+                None => return Ok(None),
+                Some((_, header)) if header.kind != self.kind => {
+                    return Err(unsupported("MPEG audio that changes its rate or channels"));
+                }
+                Some((offset, _)) if is_tag => self.offset = offset,
+                Some((offset, _)) => {
+                    let lost = offset - self.offset;
+                    return Err(damaged(format!("{lost} bytes among its frames are not audio")));
+                }
+            }
+        }
+    }
+}
+
+impl Packets for Mpeg {
+    fn rewind(&mut self) -> Result<()> {
+        self.offset = self.first_frame;
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<Option<Packet<'_>>> {
+        let Some(header) = self.next_header()? else { return Ok(None) };
+        let data = self.source.up_to(self.offset, header.bytes)?;
+        if data.len() < header.bytes {
+            return Err(truncated("it ends in the middle of a frame"));
+        }
+        self.offset += header.bytes as u64;
+        Ok(Some(Packet { data, frames: Some(header.frames) }))
+    }
+
+    fn audible(&mut self, decoded: u64, _: &Codec) -> Result<Range<u64>> {
+        let LengthTag { packets, delay, padding, counts_itself } = self.tag;
+        let stated = packets.saturating_sub(counts_itself.into()) * self.kind.frames();
+        if decoded < stated {
+            return Err(truncated(format!("it holds {decoded} of its {stated} samples")));
+        }
+        // More frames than stated were appended, and the padding is no longer at the end.
+        Ok(delay..decoded.saturating_sub(if decoded == stated { padding } else { 0 }))
+    }
+}
+
+/// The first run of frames that starts within `offsets`.
+fn find_frames(source: &mut Source, offsets: Range<u64>) -> Result<Option<(u64, Header)>> {
+    // No frame is over 4 KiB, and a run that is buffered whole is never read twice.
+    const RUN_BYTES: usize = CONVINCING_FRAMES << 12;
+    for offset in offsets.start..offsets.end.min(source.len()) {
+        let bytes = source.at_least(offset, RUN_BYTES)?;
+        if let Some(header) = Header::parse(bytes)
+            && opens_run(bytes, header, offset == 0)
+        {
+            return Ok(Some((offset, header)));
+        }
+    }
+    Ok(None)
+}
+
+/// A run may be short if it is all that the file holds.
+fn opens_run(mut bytes: &[u8], first: Header, opens_file: bool) -> bool {
+    for count in 0..CONVINCING_FRAMES {
+        match Header::parse(bytes) {
+            Some(header)
+                if (header.kind.layer, header.kind.rate) == (first.kind.layer, first.kind.rate) =>
+            {
+                bytes = bytes.get(header.bytes..).unwrap_or_default();
+            }
+            _ => {
+                let is_plausible = first.kind.layer == 3 || count > 1;
+                return opens_file && is_plausible && (bytes.len() < 4 || starts_with_tag(bytes));
+            }
+        }
+    }
+    true
+}
+
+/// What the frames of one stream have in common.
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
+    layer: usize,
+    rate: u32,
+    is_mono: bool,
+}
+
+impl Kind {
+    fn is_mpeg1(self) -> bool {
+        self.rate >= 32_000
+    }
+
+    fn frames(self) -> u64 {
+        match self.layer {
+            1 => 384,
+            3 if !self.is_mpeg1() => 576,
+            _ => 1152,
+        }
+    }
+}
+
+/// The four bytes that open a frame.
+#[derive(Clone, Copy)]
+pub(super) struct Header {
+    kind: Kind,
+    bytes: usize,
+    pub(super) frames: u64,
+}
+
+impl Header {
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        let &[0xff, format @ 0xe0..=0xff, rates, mode, ..] = bytes else { return None };
+        let rate_divisor = [Some(4), None, Some(2), Some(1)][usize::from(format >> 3 & 3)]?;
+        let kind = Kind {
+            layer: Some(4 - usize::from(format >> 1 & 3)).filter(|&layer| layer < 4)?,
+            rate: [44_100, 48_000, 32_000].get(usize::from(rates >> 2 & 3))? / rate_divisor,
+            is_mono: mode >> 6 == 3,
+        };
+        let kilobits: &[u64; 14] = match (kind.is_mpeg1(), kind.layer) {
+            (true, 1) => &[32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 352, 384, 416, 448],
+            (true, 2) => &[32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384],
+            (true, _) => &[32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320],
+            (false, 1) => &[32, 48, 56, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256],
+            (false, _) => &[8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160],
+        };
+        let bytes_per_second = kilobits.get(usize::from(rates >> 4).checked_sub(1)?)? * 125;
+        let slot_bytes = if kind.layer == 1 { 4 } else { 1 };
+        let slots = kind.frames() * bytes_per_second / (u64::from(kind.rate) * slot_bytes);
+        let bytes = (slots + u64::from(rates >> 1 & 1)) * slot_bytes;
+        Some(Self { kind, bytes: bytes as usize, frames: kind.frames() })
+    }
+}
+
+/// What a Xing, Info or VBRI tag says. It takes the place of the first frame's sound.
+#[derive(Clone, Copy, Default)]
+struct LengthTag {
+    /// Zero if not stated.
+    packets: u64,
+    /// Whether `packets` may include the tag's own frame.
+    counts_itself: bool,
+    delay: u64,
+    padding: u64,
+}
+
+impl LengthTag {
+    fn parse(frame: &[u8], kind: Kind) -> Option<Self> {
+        let field = |offset: usize, len: usize| frame.get(offset..offset + len);
+        if field(36, 4) == Some(b"VBRI") {
+            return Some(Self {
+                packets: Big.uint(field(50, 4)?),
+                counts_itself: true,
+                ..Self::default()
+            });
+        }
+        let start = match (kind.is_mpeg1(), kind.is_mono) {
+            (true, false) => 36,
+            (false, true) => 13,
+            _ => 21,
+        };
+        if !matches!(field(start, 4)?, b"Xing" | b"Info") {
+            return None;
+        }
+        // Flags tell which follow of a frame count, a byte count, a seek table and a quality.
+        let flags = Big.uint(field(start + 4, 4)?);
+        let size_of_field = |index: usize| (flags >> index & 1) as usize * [4, 4, 100, 4][index];
+        let packets = Big.uint(field(start + 8, size_of_field(0))?);
+        // LAME's extension opens with the encoder's name.
+        let extension = field(start + 8 + (0..4).map(size_of_field).sum::<usize>(), 24);
+        let Some(extension) = extension.filter(|extension| extension[0].is_ascii_alphabetic())
+        else {
+            return Some(Self { packets, counts_itself: true, ..Self::default() });
+        };
+        let trim = Big.uint(&extension[21..]);
+        Some(Self {
+            packets,
+            counts_itself: false,
+            delay: (trim >> 12) + DECODER_DELAY,
+            padding: (trim & 0xfff).saturating_sub(DECODER_DELAY),
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! What symphonia leaves undone for Ogg: the order of streams, trimming, and noticing lost pages.
+
+use std::ops::Range;
+
+use symphonia::core::formats::Track;
+
+use super::codec::{Codec, OPUS_CLOCK};
+use crate::decode::error::{Result, damaged, truncated};
+use crate::decode::source::{Endian, Source};
+
+const PAGE_HEADER_BYTES: usize = 27;
+const OPENS_STREAM: u8 = 2;
+
+/// The serial numbers of the streams, in the order of the file.
+pub(super) fn serials(source: &mut Source) -> Result<Vec<u32>> {
+    let (mut serials, mut offset) = (Vec::new(), 0);
+    while let Some(&header) =
+        source.at_least(offset, PAGE_HEADER_BYTES)?.first_chunk::<PAGE_HEADER_BYTES>()
+        && header.starts_with(b"OggS")
+        && header[5] & OPENS_STREAM != 0
+    {
+        serials.push(Endian::Little.uint(&header[14..18]) as u32);
+        offset += PAGE_HEADER_BYTES as u64;
+        let segments = source.up_to(offset, header[26].into())?;
+        offset += segments.iter().map(|&len| 1 + u64::from(len)).sum::<u64>();
+    }
+    Ok(serials)
+}
+
+/// `first` is the position of the first decoded frame: negative for a delay, and positive for a
+/// stream that was joined late. The last page gives the position of the end.
+pub(super) fn audible(
+    track: &Track,
+    first: i64,
+    decoded: u64,
+    codec: &Codec,
+) -> Result<Range<u64>> {
+    let end = track.num_frames.ok_or_else(|| truncated("its last page is missing"))?;
+    let rate = u64::from(codec.spec().rate);
+    let (delay, end) = match codec.delay() {
+        Some(delay) => {
+            let ticks = end.saturating_sub(first.max(0).unsigned_abs());
+            let frames =
+                ticks.saturating_sub(track.delay.unwrap_or(0).into()) / (OPUS_CLOCK / rate);
+            (delay, delay.saturating_add(frames))
+        }
+        None => (first.min(0).unsigned_abs(), end.saturating_sub_signed(first)),
+    };
+    // Positions copied from another container are off by a millisecond or so.
+    let missing = end.saturating_sub(decoded);
+    if missing > rate / 100 {
+        let seconds = missing as f64 / rate as f64;
+        return Err(damaged(format!(
+            "{seconds:.2} s of its audio are missing or fail their checksum"
+        )));
+    }
+    Ok(delay..end)
+}

@@ -1,0 +1,41 @@
+//! Keeps the latest span, so that overlapping reads decode each packet once.
+
+use std::ops::Range;
+
+use super::Track;
+use super::error::Result;
+
+/// Decoded frames from `first` on.
+#[derive(Default)]
+pub(super) struct Window {
+    first: u64,
+    samples: Vec<f32>,
+}
+
+impl Window {
+    /// The largest span worth keeping. The window holds at most twice this.
+    pub(super) const MAX_SAMPLES: u64 = 8 << 20;
+
+    /// The frames of `span`, of which only those not yet held are decoded.
+    pub(super) fn read(&mut self, track: &mut dyn Track, span: Range<u64>) -> Result<&[f32]> {
+        let channels = track.spec().channels;
+        let samples_in = |frames: Range<u64>| (frames.end - frames.start) as usize * channels;
+        // Taken, so that a failed read leaves the window empty.
+        let mut samples = std::mem::take(&mut self.samples);
+        let mut held_end = self.first + (samples.len() / channels) as u64;
+
+        if !(self.first..held_end).contains(&span.start) {
+            samples.clear();
+            (self.first, held_end) = (span.start, span.start);
+        } else if samples_in(self.first..span.start) > samples.len() / 2 {
+            // Waiting until half is spent moves each sample once on average.
+            samples.drain(..samples_in(self.first..span.start));
+            self.first = span.start;
+        }
+        if held_end < span.end {
+            track.append(held_end..span.end, &mut samples)?;
+        }
+        self.samples = samples;
+        Ok(&self.samples[samples_in(self.first..span.start)..][..samples_in(span)])
+    }
+}
