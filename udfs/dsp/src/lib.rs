@@ -7,6 +7,7 @@ mod error;
 mod features;
 mod level;
 mod output;
+mod quantize;
 mod resample;
 mod waveform;
 
@@ -18,5 +19,6 @@ pub use features::{
     features,
 };
 pub use level::{Level, loudness, normalize, preemphasis, sounding_range};
+pub use quantize::{Steps, finite_range};
 pub use resample::{resample, resample_by};
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -52,7 +52,7 @@ pub(super) fn apply(logarithm: Logarithm, values: &mut [f32]) {
 
 /// The natural logarithm of a positive, normal number. Unlike the system's, it vectorises.
 #[inline(always)]
-fn ln(x: f32) -> f32 {
+pub(crate) fn ln(x: f32) -> f32 {
     // x = m * 2^e with m within a factor of sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)).
     let exponent = (x.to_bits() as i32 - FRAC_1_SQRT_2.to_bits() as i32) >> 23;
     let mantissa = f32::from_bits((x.to_bits() as i32 - (exponent << 23)) as u32);

@@ -1,0 +1,106 @@
+//! What the functions of one session share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use arrow::array::ArrayRef;
+use datafusion::logical_expr::ScalarUDF;
+
+use crate::audio::Recordings;
+use crate::function::Udf;
+use crate::functions::{Choices, written_name};
+use crate::{AudioRef, FUNCTIONS, Format, Packs};
+
+/// Open files, caches and clocks for the functions of one session.
+#[derive(Debug)]
+pub struct Context {
+    pub(crate) recordings: Recordings,
+    pub(crate) choices: Choices,
+    packs: Packs,
+    nanoseconds: HashMap<&'static str, AtomicU64>,
+}
+
+impl Context {
+    /// A context that knows of no dataset and no source yet.
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            recordings: Recordings::default(),
+            choices: Choices::default(),
+            packs: Packs::default(),
+            nanoseconds: FUNCTIONS.iter().map(|f| (f.name, AtomicU64::new(0))).collect(),
+        })
+    }
+
+    /// Every function, ready to register with DataFusion.
+    pub fn udfs(self: &Arc<Self>) -> impl Iterator<Item = ScalarUDF> {
+        FUNCTIONS.iter().map(|function| Udf::new(function, Arc::clone(self)).into())
+    }
+
+    /// The stored payloads that functions can read.
+    pub fn packs(&self) -> &Packs {
+        &self.packs
+    }
+
+    /// Resolves relative paths given as text against this folder too.
+    pub fn add_base(&self, folder: PathBuf) {
+        self.recordings.add_base(folder);
+    }
+
+    /// Gives `pick(table, column)` the values to choose among.
+    pub fn set_choices(&self, table: &str, column: &str, values: ArrayRef) {
+        self.choices.set(table, column, values);
+    }
+
+    /// The format that a reference would decode to, from its header; none if that cannot be read.
+    pub fn format_of(&self, audio: &AudioRef<'_>) -> Option<Format> {
+        self.recordings.format(audio)
+    }
+
+    /// Recordings whose header was asked for and could not be read, as they print, with the reason.
+    /// The functions that asked gave null, so a caller must report these lest rows vanish unseen.
+    pub fn unreadable(&self) -> HashMap<String, String> {
+        self.recordings.unreadable()
+    }
+
+    /// Seconds of sound decoded so far.
+    pub fn decoded_seconds(&self) -> f64 {
+        self.recordings.decoded_seconds()
+    }
+
+    /// Time spent in each function that has run, summed over threads, the costliest first.
+    pub fn time_in_functions(&self) -> Vec<(&'static str, Duration)> {
+        let mut spent = HashMap::<_, Duration>::new();
+        for (name, clock) in &self.nanoseconds {
+            *spent.entry(written_name(name)).or_default() +=
+                Duration::from_nanos(clock.load(Relaxed));
+        }
+        let mut times: Vec<_> = spent.into_iter().filter(|(_, time)| !time.is_zero()).collect();
+        times.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
+        times
+    }
+
+    /// Forgets the time spent so far.
+    pub fn reset_clocks(&self) {
+        self.nanoseconds.values().for_each(|clock| clock.store(0, Relaxed));
+    }
+
+    /// Closes every file. They open again when they are next needed.
+    pub fn close_files(&self) {
+        self.packs.close_all();
+        self.recordings.close_all();
+    }
+
+    pub(crate) fn charge(&self, function: &str, time: Duration) {
+        if let Some(clock) = self.nanoseconds.get(function) {
+            clock.fetch_add(time.as_nanos() as u64, Relaxed);
+        }
+    }
+}
+
+/// Locks a cache. A panic elsewhere cannot leave one half changed, so poison is ignored.
+pub(crate) fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
+    cache.lock().unwrap_or_else(PoisonError::into_inner)
+}

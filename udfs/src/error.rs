@@ -1,0 +1,89 @@
+//! What can go wrong in a function or a program.
+
+use std::io;
+use std::path::PathBuf;
+
+use datafusion::error::DataFusionError;
+use wavefeed_dsp::{DecodeError, KernelError};
+
+/// The result of planning or running functions.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failed call or expression.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// One of our functions refused its arguments or could not read its input.
+    #[error("{function}: {fault}")]
+    Call {
+        /// The function's name in SQL.
+        function: &'static str,
+        /// Why it failed.
+        fault: Fault,
+    },
+    /// DataFusion refused the expression around the calls.
+    #[error("{}", .0.find_root().strip_backtrace())]
+    Sql(DataFusionError),
+}
+
+/// Why one value could not be read or computed.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// An argument that the function cannot take. The text says what it can.
+    #[error("{0}")]
+    Invalid(String),
+    /// A kernel refused its input.
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
+    /// An audio file that is not there.
+    #[error(
+        "{0} does not exist; correct the path, or give the folder it is relative to with --root"
+    )]
+    Missing(String),
+    /// An audio file that is there and cannot be decoded.
+    #[error("{audio}: {cause}")]
+    Undecodable {
+        /// The file, and the member if it is an archive.
+        audio: String,
+        /// What the decoder found.
+        cause: DecodeError,
+    },
+    /// A stored payload that is gone or changed.
+    #[error("cannot read {}: {cause}; run `wavefeed verify`, then `wavefeed build`, on its dataset", path.display())]
+    Pack {
+        /// The pack that should hold it.
+        path: PathBuf,
+        /// What the read found.
+        cause: io::Error,
+    },
+}
+
+impl Fault {
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Self::Invalid(message.to_string())
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Sql(error) => error,
+            call => Self::External(Box::new(call)),
+        }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    /// Recovers our own error from the layers that DataFusion wraps it in.
+    fn from(error: DataFusionError) -> Self {
+        match error {
+            DataFusionError::External(cause) => match cause.downcast::<Self>() {
+                Ok(ours) => *ours,
+                Err(other) => Self::Sql(DataFusionError::External(other)),
+            },
+            DataFusionError::Context(_, cause) | DataFusionError::Diagnostic(_, cause) => {
+                Self::from(*cause)
+            }
+            other => Self::Sql(other),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What a SQL function is made of: reference text, a table of parameters, and a kernel for one row.
+
+mod args;
+mod call;
+mod param;
+mod site;
+mod udf;
+mod value;
+
+use arrow::datatypes::DataType;
+
+pub(crate) use args::{Arg, Args};
+pub(crate) use call::{Call, Loaded};
+pub use param::Param;
+pub use site::Site;
+pub(crate) use udf::Udf;
+pub(crate) use value::Value;
+
+use crate::{Context, Fault};
+
+/// Where a function stands in the reference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    /// Finds and decodes sound.
+    Read,
+    /// Changes channels, rate, length or level.
+    Shape,
+    /// Turns sound into features.
+    Features,
+    /// Varies sound or features.
+    Augment,
+    /// Draws numbers.
+    Chance,
+    /// Divides rows into sets.
+    Split,
+    /// Says something about a value.
+    Measure,
+    /// Chooses how a value is stored.
+    Store,
+    /// Called only by the planner, and left out of the reference.
+    Internal,
+}
+
+/// The type of a function's result.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Returns {
+    Tensor,
+    Audio,
+    Number,
+    Integer,
+    Boolean,
+    /// The kernel gives [`Value::Array`]; the type follows from the literal arguments.
+    Array(fn(&Args<'_>, &Context) -> Result<DataType, Fault>),
+}
+
+/// How much of its input a function needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reads {
+    /// Plain values, formats and the headers of files: cheap enough for a filter or a join.
+    Headers,
+    /// Samples or features.
+    Payloads,
+}
+
+/// Whether a function uses [`Call::rng`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Draws {
+    Never,
+    Always,
+    /// Decided while planning, from the literal arguments.
+    When(fn(&Args<'_>) -> bool),
+}
+
+/// The value of a parameter that was left out, where that follows from the other arguments.
+pub(crate) type Implied = fn(name: &str, &Args<'_>) -> Option<Arg<'static>>;
+
+/// One SQL function.
+#[derive(Debug)]
+pub struct Function {
+    /// Its name in SQL.
+    pub name: &'static str,
+    /// Where it stands in the reference.
+    pub group: Group,
+    /// What it does, in Markdown. The first sentence stands alone as a summary.
+    pub doc: &'static str,
+    /// An expression that uses it, which runs over any source.
+    pub example: &'static str,
+    pub(crate) params: &'static [Param],
+    pub(crate) returns: Returns,
+    pub(crate) reads: Reads,
+    pub(crate) draws: Draws,
+    pub(crate) implied: Option<Implied>,
+    /// Part of every cell's key: raise it with any change to the results, however small.
+    pub(crate) version: u32,
+    pub(crate) run: for<'a> fn(&Call<'a>) -> Result<Value<'a>, Fault>,
+}
+
+/// The parameters that follow a drawing function's own.
+const DRAW_PARAMS: &[Param] = &[
+    Param::text("draw", "Calls that give the same name share their draw.").optional(),
+    Param::key("row"),
+];
+
+impl Function {
+    /// What most functions have in common: from payloads to a tensor, without chance.
+    pub(crate) const TRANSFORM: Self = Self {
+        name: "",
+        group: Group::Internal,
+        doc: "",
+        example: "",
+        params: &[],
+        returns: Returns::Tensor,
+        reads: Reads::Payloads,
+        draws: Draws::Never,
+        implied: None,
+        version: 1,
+        run: |_| Ok(Value::Null),
+    };
+
+    /// Every parameter in order, those that only the planner fills included.
+    pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
+        let draws = if matches!(self.draws, Draws::Never) { &[] } else { DRAW_PARAMS };
+        self.params.iter().chain(draws)
+    }
+
+    /// How a call is written, such as `resample(x, rate)`.
+    pub fn signature(&self) -> String {
+        let names: Vec<_> =
+            self.params().filter(|param| !param.hidden).map(|param| param.name).collect();
+        format!("{}({})", self.name, names.join(", "))
+    }
+
+    /// Whether it needs samples or features, not just their format.
+    pub fn reads_payloads(&self) -> bool {
+        self.reads == Reads::Payloads
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.params().position(|param| param.name == name)
+    }
+
+    fn fail(&self, fault: Fault) -> crate::Error {
+        crate::Error::Call { function: crate::functions::written_name(self.name), fault }
+    }
+}

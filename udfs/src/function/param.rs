@@ -1,0 +1,203 @@
+//! A function's parameter: its name, what it takes, and its default.
+
+use arrow::datatypes::DataType;
+
+use super::Arg;
+use crate::{AudioRef, Fault, TENSOR};
+
+/// What a parameter takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Tensor,
+    /// A reference, or a path as text.
+    Audio,
+    /// A tensor, a reference or a path.
+    Sound,
+    Number {
+        min: f64,
+        max: f64,
+    },
+    Integer {
+        min: f64,
+        max: f64,
+    },
+    Boolean,
+    Text,
+    /// Any plain value, as text.
+    Label,
+    Word(&'static [&'static str]),
+    /// One of the words, or a number from 0.
+    WordOrNumber(&'static [&'static str]),
+    /// A row's key for chance.
+    Key,
+}
+
+/// One parameter of a [`Function`](super::Function).
+#[derive(Clone, Copy, Debug)]
+pub struct Param {
+    /// Its name in `name => value`.
+    pub name: &'static str,
+    /// What it means, in a sentence.
+    pub doc: &'static str,
+    /// Whether a call must give it. A null in a required parameter makes the result null.
+    pub required: bool,
+    /// Whether only the planner gives it.
+    pub hidden: bool,
+    pub(super) kind: Kind,
+    pub(super) default: Arg<'static>,
+}
+
+impl Param {
+    const fn new(name: &'static str, kind: Kind, doc: &'static str) -> Self {
+        Self { name, doc, required: true, hidden: false, kind, default: Arg::Null }
+    }
+
+    pub(crate) const fn tensor(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Tensor, doc)
+    }
+
+    pub(crate) const fn audio(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Audio, doc)
+    }
+
+    pub(crate) const fn sound(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Sound, doc)
+    }
+
+    /// A number from `min` to `max`, both included.
+    pub(crate) const fn number(name: &'static str, min: f64, max: f64, doc: &'static str) -> Self {
+        Self::new(name, Kind::Number { min, max }, doc)
+    }
+
+    /// A whole number from `min` to `max`, both included.
+    pub(crate) const fn integer(name: &'static str, min: i64, max: i64, doc: &'static str) -> Self {
+        Self::new(name, Kind::Integer { min: min as f64, max: max as f64 }, doc)
+    }
+
+    pub(crate) const fn boolean(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Boolean, doc)
+    }
+
+    pub(crate) const fn text(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Text, doc)
+    }
+
+    pub(crate) const fn label(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Label, doc)
+    }
+
+    pub(crate) const fn word(
+        name: &'static str,
+        words: &'static [&'static str],
+        doc: &'static str,
+    ) -> Self {
+        Self::new(name, Kind::Word(words), doc)
+    }
+
+    pub(crate) const fn word_or_number(
+        name: &'static str,
+        words: &'static [&'static str],
+        doc: &'static str,
+    ) -> Self {
+        Self::new(name, Kind::WordOrNumber(words), doc)
+    }
+
+    pub(crate) const fn key(name: &'static str) -> Self {
+        Self::new(name, Kind::Key, "").hide()
+    }
+
+    /// May be left out, and then has no value unless the function implies one.
+    pub(crate) const fn optional(self) -> Self {
+        Self { required: false, ..self }
+    }
+
+    /// May be left out, and then has this value unless the function implies another.
+    pub(crate) const fn or(self, default: Arg<'static>) -> Self {
+        Self { default, ..self.optional() }
+    }
+
+    pub(crate) const fn hide(self) -> Self {
+        Self { hidden: true, ..self.optional() }
+    }
+
+    /// What it takes, in words.
+    pub fn takes(&self) -> String {
+        let list = |words: &[&str]| {
+            words.iter().map(|word| format!("'{word}'")).collect::<Vec<_>>().join(", ")
+        };
+        match self.kind {
+            Kind::Tensor => "a waveform or features".into(),
+            Kind::Audio => "an audio reference or a path".into(),
+            Kind::Sound => "a waveform, features, an audio reference or a path".into(),
+            Kind::Number { min: f64::MIN, max: f64::MAX } => "a number".into(),
+            Kind::Number { min, max } => format!("a number from {min} to {max}"),
+            Kind::Integer { min, max } => format!("a whole number from {min} to {max}"),
+            Kind::Boolean => "true or false".into(),
+            Kind::Text => "text".into(),
+            Kind::Label | Kind::Key => "text or a number".into(),
+            Kind::Word(words) => format!("one of {}", list(words)),
+            Kind::WordOrNumber(words) => format!("one of {}, or a number from 0", list(words)),
+        }
+    }
+
+    /// Its fixed default as SQL, if it has one.
+    pub fn default(&self) -> Option<String> {
+        (self.default != Arg::Null).then(|| self.default.to_string())
+    }
+
+    /// Whether a path given here as text means a file.
+    pub(super) fn takes_paths(&self) -> bool {
+        matches!(self.kind, Kind::Audio | Kind::Sound)
+    }
+
+    /// The type that an argument of type `given` is cast to.
+    pub(super) fn coerce(&self, given: &DataType) -> Result<DataType, Fault> {
+        let text = matches!(given, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
+        let (tensor, audio) = (*given == TENSOR, AudioRef::is_type(given));
+        match self.kind {
+            _ if given.is_null() => Ok(DataType::Null),
+            Kind::Tensor | Kind::Sound if tensor => Ok(TENSOR),
+            Kind::Audio | Kind::Sound if audio => Ok(given.clone()),
+            Kind::Audio | Kind::Sound | Kind::Text | Kind::Word(_) | Kind::WordOrNumber(_)
+                if text =>
+            {
+                Ok(DataType::Utf8)
+            }
+            Kind::Number { .. } | Kind::Integer { .. } | Kind::WordOrNumber(_)
+                if given.is_numeric() =>
+            {
+                Ok(DataType::Float64)
+            }
+            Kind::Boolean if *given == DataType::Boolean => Ok(DataType::Boolean),
+            Kind::Label if !tensor && !given.is_nested() => Ok(DataType::Utf8),
+            Kind::Key if *given == DataType::UInt64 => Ok(DataType::UInt64),
+            Kind::Tensor if audio || text => {
+                Err(self.refuse("a reference or path; call decode_audio on it first"))
+            }
+            _ if tensor => Err(self.refuse("a waveform or features")),
+            _ if audio => Err(self.refuse("an audio reference")),
+            _ if text => Err(self.refuse("text")),
+            _ => Err(self.refuse(given)),
+        }
+    }
+
+    /// Refuses a value outside the parameter's range.
+    pub(super) fn check(&self, arg: &Arg<'_>) -> Result<(), Fault> {
+        let fits = match (self.kind, *arg) {
+            (Kind::Number { min, max }, Arg::Number(value)) => (min..=max).contains(&value),
+            (Kind::Integer { min, max }, Arg::Number(value)) => {
+                (min..=max).contains(&value) && value.fract() == 0.0
+            }
+            (Kind::Word(words) | Kind::WordOrNumber(words), Arg::Text(word)) => {
+                words.contains(&word)
+            }
+            (Kind::WordOrNumber(_), Arg::Number(value)) => (0.0..=f64::MAX).contains(&value),
+            _ => true,
+        };
+        if fits { Ok(()) } else { Err(self.refuse(arg)) }
+    }
+
+    fn refuse(&self, given: impl std::fmt::Display) -> Fault {
+        Fault::invalid(format!("`{}` must be {}, not {given}", self.name, self.takes()))
+    }
+}

@@ -1,0 +1,83 @@
+//! A call of one of our functions as it stands in a plan.
+
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::ScalarFunction;
+
+use super::{Arg, Args, Draws, Function, Param, Udf};
+
+/// A call in a logical plan, with its arguments by name.
+#[derive(Clone, Copy, Debug)]
+pub struct Site<'a> {
+    /// The function called.
+    pub function: &'static Function,
+    call: &'a ScalarFunction,
+}
+
+impl<'a> Site<'a> {
+    /// The call that an expression is, if it is of one of our functions.
+    pub fn of(expr: &'a Expr) -> Option<Self> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        let udf = call.func.inner().downcast_ref::<Udf>()?;
+        Some(Self { function: udf.function, call })
+    }
+
+    /// The expression given for a parameter.
+    pub fn arg(&self, name: &str) -> Option<&'a Expr> {
+        self.call.args.get(self.function.position(name)?)
+    }
+
+    /// The text that a parameter has, if it is a literal or left to its default.
+    pub fn text(&self, name: &str) -> Option<&'a str> {
+        self.literals().optional(name)
+    }
+
+    /// The same call with some arguments replaced.
+    pub fn with(&self, changes: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
+        let mut call = self.call.clone();
+        for (name, value) in changes {
+            if let Some(arg) =
+                self.function.position(name).and_then(|index| call.args.get_mut(index))
+            {
+                *arg = value;
+            }
+        }
+        Expr::ScalarFunction(call)
+    }
+
+    /// Whether the call itself draws, whatever its arguments do.
+    pub fn draws(&self) -> bool {
+        match self.function.draws {
+            Draws::Never => false,
+            Draws::Always => true,
+            Draws::When(draws) => draws(&self.literals()),
+        }
+    }
+
+    /// The parameters that take a path as text to mean a file, with their arguments.
+    pub fn path_args(&self) -> impl Iterator<Item = (&'static str, &'a Expr)> {
+        self.args().filter(|(param, _)| param.takes_paths()).map(|(param, arg)| (param.name, arg))
+    }
+
+    /// The arguments that say something: not those left out, nor those that repeat a default.
+    pub(crate) fn telling_args(&self) -> impl Iterator<Item = (&'static Param, &'a Expr)> {
+        let literals = self.literals();
+        let varies = |(param, arg): (&Param, &Arg<'_>)| {
+            !param.required && !param.hidden && matches!(arg, Arg::Varying)
+        };
+        let defaults_known = self.function.implied.is_none()
+            || !self.function.params().zip(&literals.values).any(varies);
+        self.args().filter(move |(param, _)| match literals.given(param.name) {
+            Arg::Null => false,
+            given => !defaults_known || given != literals.default(param.name),
+        })
+    }
+
+    fn args(&self) -> impl Iterator<Item = (&'static Param, &'a Expr)> + use<'a> {
+        self.function.params().zip(&self.call.args)
+    }
+
+    fn literals(&self) -> Args<'a> {
+        let literal = |arg: &'a Expr| arg.as_literal().map_or(Arg::Varying, Arg::from_scalar);
+        Args { function: self.function, values: self.call.args.iter().map(literal).collect() }
+    }
+}

@@ -1,0 +1,100 @@
+//! What a kernel gives back, and the array that a batch of those becomes.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, UInt64Array, new_empty_array,
+    new_null_array,
+};
+use arrow::buffer::Buffer;
+use arrow::compute::concat;
+use arrow::datatypes::DataType;
+use wavefeed_dsp::Waveform;
+
+use crate::value::seal;
+use crate::{AudioRef, AudioRefBuilder, Fault, Format, Location, Packs, Tensor, TensorBuilder};
+
+/// The result of one row's call.
+#[derive(Debug)]
+pub(crate) enum Value<'a> {
+    Null,
+    Number(f64),
+    Integer(i64),
+    Boolean(bool),
+    Key(u64),
+    Audio(AudioRef<'a>),
+    /// A tensor in memory.
+    Sealed(Buffer),
+    /// A tensor that is still in its pack.
+    Stored(Format, Location),
+    /// An array of one element.
+    Array(ArrayRef),
+}
+
+impl Value<'_> {
+    /// A waveform.
+    pub(crate) fn waveform(sound: Waveform) -> Result<Self, Fault> {
+        let format = Format::waveform(sound.signal().frames(), sound.channels, sound.rate);
+        Self::tensor(format, sound.samples)
+    }
+
+    /// Exact values in the shape of `format`.
+    pub(crate) fn tensor(format: Format, values: Vec<f32>) -> Result<Self, Fault> {
+        seal(&format.exact(), values).map(Self::Sealed)
+    }
+
+    /// A tensor or a slice as it is. One that is stored is not read.
+    pub(crate) fn unchanged(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
+        match tensor.location() {
+            Some(location) => Ok(Self::Stored(*tensor.format(), *location)),
+            None => Self::tensor(*tensor.format(), tensor.owned_values(packs)?),
+        }
+    }
+}
+
+/// Gathers a batch of results.
+pub(super) fn into_array(values: Vec<Value<'_>>, data_type: &DataType) -> Result<ArrayRef, Fault> {
+    macro_rules! gather {
+        ($array:ty, $variant:path) => {{
+            let each =
+                values.iter().map(|value| if let $variant(x) = value { Some(*x) } else { None });
+            Arc::new(each.collect::<$array>())
+        }};
+    }
+    if values.is_empty() {
+        return Ok(new_empty_array(data_type));
+    }
+    if values.iter().any(|value| matches!(value, Value::Array(_))) {
+        let null = new_null_array(data_type, 1);
+        let parts: Vec<&dyn Array> = values
+            .iter()
+            .map(|value| if let Value::Array(one) = value { one } else { &null }.as_ref())
+            .collect();
+        return concat(&parts).map_err(Fault::invalid);
+    }
+    Ok(match data_type {
+        DataType::Float64 => gather!(Float64Array, Value::Number),
+        DataType::Int64 => gather!(Int64Array, Value::Integer),
+        DataType::UInt64 => gather!(UInt64Array, Value::Key),
+        DataType::Boolean => gather!(BooleanArray, Value::Boolean),
+        DataType::BinaryView => {
+            let mut tensors = TensorBuilder::with_capacity(values.len());
+            for value in values {
+                match value {
+                    Value::Sealed(tensor) => tensors.push_sealed(tensor)?,
+                    Value::Stored(format, location) => tensors.push_stored(&format, &location),
+                    _ => tensors.push_null(),
+                }
+            }
+            tensors.finish()
+        }
+        DataType::Struct(_) => {
+            let mut references = AudioRefBuilder::default();
+            for value in &values {
+                references.push(if let Value::Audio(audio) = value { Some(audio) } else { None });
+            }
+            references.finish()
+        }
+        other => new_null_array(other, values.len()),
+    })
+}

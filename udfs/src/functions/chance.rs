@@ -1,0 +1,16 @@
+use rand::Rng;
+
+use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
+
+pub(super) static CHANCE: Function = Function {
+    name: "chance",
+    group: Group::Chance,
+    doc: "True with probability `p`. In `CASE WHEN chance(p)`, the branch not taken is not computed.",
+    example: "CASE WHEN chance(0.5) THEN 'heads' ELSE 'tails' END",
+    params: &[Param::number("p", 0.0, 1.0, "The probability.")],
+    returns: Returns::Boolean,
+    reads: Reads::Headers,
+    draws: Draws::Always,
+    run: |call| Ok(Value::Boolean(call.rng()?.random::<f64>() < call.get("p"))),
+    ..Function::TRANSFORM
+};

@@ -1,0 +1,132 @@
+use rand::Rng;
+
+use crate::function::{Arg, Args, Call, Draws, Function, Group, Param, Reads, Returns, Value};
+use crate::value::filled;
+use crate::{Fault, Format};
+
+pub(super) static CROP: Function = Function {
+    name: "crop",
+    group: Group::Shape,
+    doc: "A part of fixed length, by default from a random start. Of a stored value only that part \
+          is read. The crops of a row share one start time, on the coarsest hop among them and inside \
+          the shortest, so features and waveforms line up; another `draw` name gives an independent view.",
+    example: "crop(decode_audio(audio), seconds => 0.25)",
+    params: &[
+        Param::tensor("x", "What to cut."),
+        Param::LENGTH,
+        Param::word_or_number(
+            "at",
+            &["random", "start", "center", "end"],
+            "Where to start. A number is in the unit of the length: samples or frames, or seconds with `seconds =>`.",
+        )
+        .or(Arg::Text("random")),
+        Param::word(
+            "short",
+            &["pad", "repeat", "error"],
+            "What to do with too short a value: add silence, start over from its beginning, or fail.",
+        )
+        .or(Arg::Text("pad")),
+        Param::SECONDS,
+        Param::number("room", f64::MIN, f64::MAX, "The least `__crop_room` among aligned crops.").hide(),
+        Param::number("grid", 0.0, f64::MAX, "The greatest `__hop_seconds` among them.").hide(),
+    ],
+    draws: Draws::When(is_random),
+    run,
+    ..Function::TRANSFORM
+};
+
+/// The latest start, in seconds, at which a crop still fits.
+pub(super) static CROP_ROOM: Function = Function {
+    name: "__crop_room",
+    params: &[Param::tensor("x", ""), Param::LENGTH, Param::SECONDS],
+    returns: Returns::Number,
+    reads: Reads::Headers,
+    run: |call| {
+        let format = *call.tensor("x")?.format();
+        Ok(Value::Number(room(&format, call.length(&format)?)))
+    },
+    ..Function::TRANSFORM
+};
+
+pub(super) static HOP_SECONDS: Function = Function {
+    name: "__hop_seconds",
+    params: &[Param::tensor("x", "")],
+    returns: Returns::Number,
+    reads: Reads::Headers,
+    run: |call| Ok(Value::Number(call.tensor("x")?.format().seconds_of(1))),
+    ..Function::TRANSFORM
+};
+
+fn is_random(args: &Args<'_>) -> bool {
+    args.optional("at") == Some("random")
+}
+
+fn room(format: &Format, length: usize) -> f64 {
+    format.seconds_of(format.frames.saturating_sub(length))
+}
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let x = call.tensor("x")?;
+    let format = *x.format();
+    let length = call.length(&format)?;
+    let cropped = Format { frames: length, ..format.exact() };
+    cropped.check_size()?;
+
+    let start = start(call, &format, length)?;
+    let part = x.slice(start..format.frames.min(start + length));
+    if part.format().frames == length {
+        return Value::unchanged(part, call.context.packs());
+    }
+    let mut values = filled(cropped.values(), format.silence);
+    match call.get("short") {
+        "pad" => part.read_into(
+            call.context.packs(),
+            &mut values[..part.format().values()],
+            &mut Vec::new(),
+        )?,
+        "repeat" => {
+            let whole = call.load(x)?.values;
+            let looped = whole.iter().cycle().skip(start * format.frame_values());
+            values.iter_mut().zip(looped).for_each(|(value, source)| *value = *source);
+        }
+        _ => {
+            let (left, unit) =
+                (part.format().frames, if format.is_waveform() { "samples" } else { "frames" });
+            return Err(Fault::invalid(format!(
+                "{left} {unit} are too few for a crop of {length}; filter such rows out, or use short => 'pad' or 'repeat'"
+            )));
+        }
+    }
+    Value::tensor(cropped, values)
+}
+
+/// The first frame of the crop, which exists.
+fn start(call: &Call<'_>, format: &Format, length: usize) -> Result<usize, Fault> {
+    if let Some(at) = call.optional::<f64>("at") {
+        let start = match call.is_given("seconds") {
+            true => format.frames_in(at),
+            false if at.fract() == 0.0 => at as usize,
+            false => {
+                return Err(Fault::invalid(format!(
+                    "`at` is {at}, but with `length` it counts samples or frames"
+                )));
+            }
+        };
+        return (start < format.frames).then_some(start).ok_or_else(|| {
+            Fault::invalid(format!(
+                "`at` is {at}, past the end of {format}; it has the unit of the length"
+            ))
+        });
+    }
+    let grid = call.optional("grid").unwrap_or(format.seconds_of(1));
+    let room = call.optional("room").unwrap_or(room(format, length));
+    // The slack keeps a whole number of hops from rounding down to one fewer.
+    let last = (room / grid + 1e-4) as usize;
+    let step = match call.get("at") {
+        "start" => 0,
+        "center" => last / 2,
+        "end" => last,
+        _ => call.rng()?.random_range(0..=last),
+    };
+    Ok(format.frames_in(step as f64 * grid).min(format.frames.saturating_sub(length)))
+}

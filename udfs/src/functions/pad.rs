@@ -1,0 +1,37 @@
+use crate::function::{Call, Function, Group, Param, Value};
+use crate::value::filled;
+use crate::{Fault, Format};
+
+pub(super) static PAD: Function = Function {
+    name: "pad",
+    group: Group::Shape,
+    doc: "Lengthens a value at its end. A longer one passes through; `crop` gives an exact length.",
+    example: "pad(decode_audio(audio), seconds => 2)",
+    params: &[
+        Param::tensor("x", "What to lengthen."),
+        Param::LENGTH,
+        Param::number(
+            "value",
+            -1e30,
+            1e30,
+            "What to add; if left out, silence, which for log-mel is not 0.",
+        )
+        .optional(),
+        Param::SECONDS,
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let (x, packs) = (call.tensor("x")?, call.context.packs());
+    let format = x.format();
+    let padded = Format { frames: call.length(format)?, ..format.exact() };
+    if padded.frames <= format.frames {
+        return Value::unchanged(x, packs);
+    }
+    padded.check_size()?;
+    let mut values = filled(padded.values(), call.optional("value").unwrap_or(format.silence));
+    x.read_into(packs, &mut values[..format.values()], &mut Vec::new())?;
+    Value::tensor(padded, values)
+}

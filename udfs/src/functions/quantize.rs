@@ -1,0 +1,72 @@
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use wavefeed_dsp::{Steps, finite_range};
+
+use crate::function::{Call, Function, Group, Loaded, Param, Value};
+use crate::value::{filled, seal};
+use crate::{Encoding, Fault, Format, Scale};
+
+pub(super) static QUANTIZE: Function = Function {
+    name: "quantize",
+    group: Group::Store,
+    doc: "Stores a value in fewer bytes than exact `f32`. `f16` suits logarithmic features, and refuses \
+          a value above 65,504. `i16` keeps 16-bit sound exactly, and stretches to hold a peak above \
+          full scale. `u8` spans each value's own range; for a linear spectrum it does so in decibels, \
+          and what is over 100 dB below the peak becomes 0. Functions and feeds read all of them as \
+          `f32`; as the last call of a feed's column, `f16` and `i16` choose the batch's type.",
+    example: "quantize(decode_audio(audio), 'i16')",
+    params: &[
+        Param::tensor("x", "What to store."),
+        Param::word("type", &["f16", "i16", "u8", "f32"], "The encoding."),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let Loaded { format, values } = call.load(call.tensor("x")?)?;
+    let (least, greatest) = finite_range(&values)
+        .ok_or_else(|| Fault::invalid("a value is not finite; lower the gain before this call"))?;
+    let encoding = Encoding::from_name(call.get("type")).unwrap_or(Encoding::F32);
+    let on = |Steps { low, step }| Format { encoding, low, step, ..format };
+
+    let sealed = match encoding {
+        Encoding::F32 => seal(&format, values.into_owned()),
+        Encoding::F16 => {
+            let peak = greatest.max(-least);
+            if peak > f16::MAX.to_f32() {
+                return Err(Fault::invalid(format!(
+                    "{peak} is too large for f16, which ends at 65504; store a logarithm, or use 'u8' or 'f32'"
+                )));
+            }
+            let mut codes = filled(values.len(), 0u16);
+            bytemuck::cast_slice_mut::<_, f16>(&mut codes).convert_from_f32_slice(&values);
+            seal(&Format { encoding, ..format }, codes)
+        }
+        Encoding::I16 => {
+            let fit =
+                if format.is_waveform() { Steps::for_waveform_i16 } else { Steps::spanning_i16 };
+            let (steps, mut codes) = (fit(least, greatest), filled(values.len(), 0));
+            steps.round_i16(&values, &mut codes);
+            seal(&on(steps), codes)
+        }
+        Encoding::U8 if format.scale.is_linear_spectrum() => {
+            if least < 0.0 {
+                return Err(Fault::invalid(
+                    "this spectrum has negative values, which 'u8' cannot hold; use 'f16'",
+                ));
+            }
+            let db_per_decade = if format.scale == Scale::Power { 10.0 } else { 20.0 };
+            let (steps, mut codes) =
+                (Steps::for_spectrum_u8(least, greatest, db_per_decade), filled(values.len(), 0));
+            steps.round_log_u8(&values, &mut codes);
+            seal(&on(steps), codes)
+        }
+        Encoding::U8 => {
+            let (steps, mut codes) = (Steps::spanning_u8(least, greatest), filled(values.len(), 0));
+            steps.round_u8(&values, &mut codes);
+            seal(&on(steps), codes)
+        }
+    };
+    sealed.map(Value::Sealed)
+}

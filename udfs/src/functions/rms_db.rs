@@ -1,0 +1,16 @@
+use crate::function::{Function, Group, Param, Returns, Value};
+
+pub(super) static RMS_DB: Function = Function {
+    name: "rms_db",
+    group: Group::Measure,
+    doc: "The root mean square of a waveform, in decibels below full scale. Silence gives −200.",
+    example: "rms_db(decode_audio(audio))",
+    params: &[Param::tensor("x", "A waveform.")],
+    returns: Returns::Number,
+    run: |call| {
+        let samples = call.waveform("x")?.values;
+        let energy: f64 = samples.iter().map(|&sample| f64::from(sample).powi(2)).sum();
+        Ok(Value::Number(10.0 * (energy / samples.len() as f64).max(1e-20).log10()))
+    },
+    ..Function::TRANSFORM
+};

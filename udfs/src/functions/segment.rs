@@ -1,0 +1,34 @@
+use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
+use crate::{AudioRef, Fault};
+
+pub(super) static SEGMENT: Function = Function {
+    name: "segment",
+    group: Group::Read,
+    doc: "A reference to a part of a file or of another segment, which it never reaches beyond. \
+          Nothing is decoded until `decode_audio`, and then only that part.",
+    example: "decode_audio(segment(audio, 0.1, 0.25))",
+    params: &[
+        Param::audio("audio", "The sound."),
+        Param::number("start", f64::MIN, f64::MAX, "Seconds from the start of `audio`.")
+            .or(Arg::Number(0.0)),
+        Param::number("duration", f64::MIN, f64::MAX, "Seconds to take; the rest if left out.")
+            .optional(),
+    ],
+    returns: Returns::Audio,
+    reads: Reads::Headers,
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let part = |audio| Value::Audio(narrow(audio, call.get("start"), call.optional("duration")));
+    Ok(call.audio("audio")?.map_or(Value::Null, part))
+}
+
+/// Times that make no sense are left for the decoder, which rejects their row alone.
+pub(super) fn narrow(audio: AudioRef<'_>, start: f64, duration: Option<f64>) -> AudioRef<'_> {
+    let left = audio.duration.map(|whole| whole - start);
+    let duration = duration.into_iter().chain(left).reduce(f64::min);
+    let start = if start < 0.0 { start } else { audio.start.unwrap_or(0.0) + start };
+    AudioRef { start: Some(start), duration, ..audio }
+}

@@ -1,0 +1,32 @@
+use rand::Rng;
+
+use crate::Fault;
+use crate::function::{Call, Draws, Function, Group, Param, Reads, Returns, Value};
+
+pub(super) static UNIFORM: Function = Function {
+    name: "uniform",
+    group: Group::Chance,
+    doc: "A number drawn evenly from `lo` to `hi`.",
+    example: "uniform(0.9, 1.1)",
+    params: &[
+        Param::number("lo", f64::MIN, f64::MAX, "The least."),
+        Param::number("hi", f64::MIN, f64::MAX, "The greatest."),
+    ],
+    returns: Returns::Number,
+    reads: Reads::Headers,
+    draws: Draws::Always,
+    run: |call| {
+        let ((lo, hi), share) = (bounds(call)?, call.rng()?.random::<f64>());
+        Ok(Value::Number((lo * (1.0 - share) + hi * share).clamp(lo, hi)))
+    },
+    ..Function::TRANSFORM
+};
+
+pub(super) fn bounds(call: &Call<'_>) -> Result<(f64, f64), Fault> {
+    match (call.get("lo"), call.get("hi")) {
+        (lo, hi) if lo <= hi => Ok((lo, hi)),
+        (lo, hi) => {
+            Err(Fault::invalid(format!("`lo` is {lo}, above `hi`, which is {hi}; swap them")))
+        }
+    }
+}

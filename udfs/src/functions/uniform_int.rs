@@ -1,0 +1,25 @@
+use rand::Rng;
+
+use super::uniform::bounds;
+use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
+
+const LIMIT: i64 = 1_000_000_000_000_000;
+
+pub(super) static UNIFORM_INT: Function = Function {
+    name: "uniform_int",
+    group: Group::Chance,
+    doc: "A whole number drawn evenly from `lo` to `hi`, both included.",
+    example: "uniform_int(-90, -47)",
+    params: &[
+        Param::integer("lo", -LIMIT, LIMIT, "The least."),
+        Param::integer("hi", -LIMIT, LIMIT, "The greatest."),
+    ],
+    returns: Returns::Integer,
+    reads: Reads::Headers,
+    draws: Draws::Always,
+    run: |call| {
+        let (lo, hi) = bounds(call)?;
+        Ok(Value::Integer(call.rng()?.random_range(lo as i64..=hi as i64)))
+    },
+    ..Function::TRANSFORM
+};

@@ -1,0 +1,106 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, Int64Array, ListArray, StructArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+
+use super::segment::narrow;
+use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
+use crate::{AudioRef, AudioRefBuilder, Fault};
+
+pub(super) static WINDOWS: Function = Function {
+    name: "windows",
+    group: Group::Read,
+    doc: "Cuts sound into a list of `{index, start, duration, audio}`, to `unnest` into rows. \
+          `index` counts from 0 and `start` from the start of `audio`, so \
+          `segment(other, w.start, w.duration)` is the same window of a parallel recording. \
+          Only the header is read.",
+    example: "windows(audio, 0.2, hop => 0.1)",
+    params: &[
+        Param::audio("audio", "The sound."),
+        Param::number("seconds", 1e-3, 1e6, "The length of a window."),
+        Param::number(
+            "hop",
+            1e-3,
+            1e6,
+            "Seconds from one window to the next; `seconds` if left out.",
+        )
+        .optional(),
+        Param::number("offset", 0.0, 1e9, "Seconds before the first window.").or(Arg::Number(0.0)),
+        Param::word(
+            "tail",
+            &["drop", "keep", "shift"],
+            "What becomes of sound after the last full window: it is dropped, kept as a shorter \
+             window, or covered by a full window shifted back to end with the sound.",
+        )
+        .or(Arg::Text("drop")),
+    ],
+    returns: Returns::Array(|_, _| Ok(DataType::List(item()))),
+    reads: Reads::Headers,
+    run,
+    ..Function::TRANSFORM
+};
+
+const MAX_WINDOWS: f64 = 1e7;
+
+/// Far below one sample, and far above the error of adding seconds.
+const SLACK: f64 = 1e-7;
+
+fn fields() -> Fields {
+    let (index, time) = (DataType::Int64, DataType::Float64);
+    [
+        ("index", index),
+        ("start", time.clone()),
+        ("duration", time),
+        ("audio", AudioRef::data_type()),
+    ]
+    .into_iter()
+    .map(|(name, data_type)| Field::new(name, data_type, true))
+    .collect()
+}
+
+fn item() -> FieldRef {
+    Arc::new(Field::new_list_field(DataType::Struct(fields()), true))
+}
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let Some(audio) = call.audio("audio")? else { return Ok(Value::Null) };
+    let Some(total) = call.context.recordings.seconds(&audio) else { return Ok(Value::Null) };
+    let (length, offset): (f64, f64) = (call.get("seconds"), call.get("offset"));
+    let hop = call.optional("hop").unwrap_or(length);
+
+    let full = (((total - offset - length + SLACK) / hop).floor() + 1.0).max(0.0);
+    if full > MAX_WINDOWS {
+        return Err(Fault::invalid(format!(
+            "{audio} would make over {MAX_WINDOWS} windows; raise `hop`"
+        )));
+    }
+    let mut spans: Vec<_> =
+        (0..full as usize).map(|index| (offset + index as f64 * hop, length)).collect();
+    let covered = spans.last().map_or(offset, |(start, _)| start + length);
+    let next = offset + full * hop;
+    match call.get("tail") {
+        _ if covered.max(next) + SLACK >= total => {}
+        "keep" => spans.push((next, total - next)),
+        "shift" => spans.push((offset.max(total - length), length.min(total - offset))),
+        _ => {}
+    }
+
+    let mut references = AudioRefBuilder::default();
+    for &(start, duration) in &spans {
+        references.push(Some(&narrow(audio.clone(), start, Some(duration))));
+    }
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(Int64Array::from_iter_values(0..spans.len() as i64)),
+        Arc::new(Float64Array::from_iter_values(spans.iter().map(|span| span.0))),
+        Arc::new(Float64Array::from_iter_values(spans.iter().map(|span| span.1))),
+        references.finish(),
+    ];
+    let windows = Arc::new(StructArray::new(fields(), columns, None));
+    Ok(Value::Array(Arc::new(ListArray::new(
+        item(),
+        OffsetBuffer::from_lengths([spans.len()]),
+        windows,
+        None,
+    ))))
+}

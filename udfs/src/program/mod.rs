@@ -1,0 +1,135 @@
+//! Row-wise expressions, compiled once and evaluated for each batch.
+
+mod print;
+mod share;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
+
+use crate::{Context, Result};
+
+/// One column that a program gives.
+#[derive(Debug)]
+pub struct Output {
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    pub data_type: DataType,
+    /// The inputs that it depends on, in the order that `formula` numbers them.
+    pub inputs: Vec<usize>,
+    /// Its expression in a form that spelling does not change, with each function's version.
+    /// Equal formulas give equal values from equal inputs.
+    pub formula: String,
+    /// Whether it is just its one input.
+    pub is_input: bool,
+    expr: Arc<dyn PhysicalExpr>,
+    /// Which of the shared steps it needs.
+    needs: Vec<bool>,
+}
+
+/// A subexpression that several others use.
+#[derive(Debug)]
+struct Step {
+    expr: Arc<dyn PhysicalExpr>,
+    data_type: DataType,
+    /// The inputs and the steps up to this one.
+    schema: SchemaRef,
+}
+
+/// The part of a query that reads payloads. Each row's outputs follow from that row's inputs alone.
+#[derive(Debug)]
+pub struct Program {
+    inputs: SchemaRef,
+    steps: Vec<Step>,
+    outputs: Vec<Output>,
+    context: Arc<Context>,
+}
+
+impl Program {
+    /// Compiles named expressions over the columns of `inputs`.
+    pub fn compile(
+        inputs: SchemaRef,
+        outputs: Vec<(String, Expr)>,
+        state: &SessionState,
+        context: Arc<Context>,
+    ) -> Result<Self> {
+        let (names, whole): (Vec<_>, Vec<_>) = outputs.into_iter().unzip();
+        let shared = share::share(whole.clone())?;
+
+        let mut schema = Arc::clone(&inputs);
+        let compile = |expr: &Expr, schema: &SchemaRef| -> Result<_> {
+            let compiled = state
+                .create_physical_expr(expr.clone(), &DFSchema::try_from(Arc::clone(schema))?)?;
+            Ok((compiled.data_type(schema)?, compiled))
+        };
+        let mut steps = Vec::new();
+        for (name, step) in &shared.steps {
+            let (data_type, expr) = compile(step, &schema)?;
+            let field = Arc::new(Field::new(name, data_type.clone(), true));
+            schema = Arc::new(Schema::new(
+                schema.fields().iter().cloned().chain([field]).collect::<Vec<_>>(),
+            ));
+            steps.push(Step { expr, data_type, schema: Arc::clone(&schema) });
+        }
+
+        let mut outputs = Vec::new();
+        for ((name, whole), rest) in names.into_iter().zip(whole).zip(&shared.outputs) {
+            let (data_type, expr) = compile(rest, &schema)?;
+            let is_input = matches!(whole, Expr::Column(_));
+            let (formula, inputs) = print::formula(whole, &inputs)?;
+            outputs.push(Output {
+                name,
+                data_type,
+                inputs,
+                formula,
+                is_input,
+                expr,
+                needs: shared.needs(rest),
+            });
+        }
+        Ok(Self { inputs, steps, outputs, context })
+    }
+
+    /// The columns that it takes.
+    pub fn inputs(&self) -> &SchemaRef {
+        &self.inputs
+    }
+
+    /// The columns that it gives.
+    pub fn outputs(&self) -> &[Output] {
+        &self.outputs
+    }
+
+    /// What its functions share.
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// Computes the outputs at the positions `wanted`, and nothing that they do not need.
+    pub fn run(&self, inputs: &RecordBatch, wanted: &[usize]) -> Result<Vec<ArrayRef>> {
+        let rows = inputs.num_rows();
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let mut batch = inputs.clone();
+        for (index, step) in self.steps.iter().enumerate() {
+            let values = match wanted.iter().any(|&output| self.outputs[output].needs[index]) {
+                true => step.expr.evaluate(&batch)?.into_array(rows)?,
+                false => new_null_array(&step.data_type, rows),
+            };
+            let (_, mut columns, _) = batch.into_parts();
+            columns.push(values);
+            batch = RecordBatch::try_new_with_options(Arc::clone(&step.schema), columns, &options)
+                .map_err(DataFusionError::from)?;
+        }
+        wanted
+            .iter()
+            .map(|&output| Ok(self.outputs[output].expr.evaluate(&batch)?.into_array(rows)?))
+            .collect()
+    }
+}

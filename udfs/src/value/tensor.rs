@@ -1,0 +1,233 @@
+//! A view of one tensor in an Arrow array.
+//!
+//! The bytes are a body and then a trailer that holds the format. The body is the values, or for a
+//! stored tensor their place in a pack. The format comes last so that a kernel's output becomes an
+//! Arrow buffer without being moved.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use arrow::datatypes::DataType;
+use bytemuck::{Pod, Zeroable};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Encoding, Format, Scale};
+use crate::{Fault, PackId, Packs};
+
+/// The Arrow type of waveforms and features. No other column has it.
+pub const TENSOR: DataType = DataType::BinaryView;
+
+const IN_MEMORY: [u8; 4] = *b"wfm1";
+const STORED: [u8; 4] = *b"wfs1";
+
+/// Where a stored tensor's values lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Location {
+    /// The pack that holds them.
+    pub pack: PackId,
+    /// Their first byte in it.
+    pub offset: u64,
+    /// The hash of their bytes; all zero for a part of what was stored.
+    pub checksum: [u8; 16],
+}
+
+impl Location {
+    /// The checksum of these bytes.
+    pub fn checksum_of(bytes: &[u8]) -> [u8; 16] {
+        xxh3_128(bytes).to_be_bytes()
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Trailer {
+    frames: u32,
+    bins: u32,
+    rate: u32,
+    hop: u32,
+    silence: f32,
+    low: f32,
+    step: f32,
+    channels: u16,
+    scale: u8,
+    encoding: u8,
+    tag: [u8; 4],
+}
+
+impl Trailer {
+    pub(super) fn in_memory(format: &Format) -> Self {
+        Self::new(format, IN_MEMORY)
+    }
+
+    pub(super) fn stored(format: &Format) -> Self {
+        Self::new(format, STORED)
+    }
+
+    fn new(format: &Format, tag: [u8; 4]) -> Self {
+        let &Format { rate, hop, silence, low, step, .. } = format;
+        let (frames, bins) = (format.frames as u32, format.bins as u32);
+        let (scale, encoding) = (format.scale as u8, format.encoding as u8);
+        let channels = format.channels as u16;
+        Self { frames, bins, rate, hop, silence, low, step, channels, scale, encoding, tag }
+    }
+
+    fn format(&self) -> Option<Format> {
+        let &Self { rate, hop, silence, low, step, .. } = self;
+        let (frames, bins) = (self.frames as usize, self.bins as usize);
+        let channels = usize::from(self.channels);
+        let (scale, encoding) =
+            (Scale::from_code(self.scale)?, Encoding::from_code(self.encoding)?);
+        let bytes =
+            frames.checked_mul(bins)?.checked_mul(channels)?.checked_mul(encoding.width())?;
+        let sound = (1..=u32::MAX as usize).contains(&bytes) && rate > 0 && hop > 0;
+        sound.then_some(Format {
+            scale,
+            frames,
+            bins,
+            channels,
+            rate,
+            hop,
+            silence,
+            encoding,
+            low,
+            step,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Body<'a> {
+    InMemory(&'a [u8]),
+    Stored(Location),
+}
+
+/// A waveform or features. A stored one stays a reference until its values are needed.
+#[derive(Clone, Copy, Debug)]
+pub struct Tensor<'a> {
+    format: Format,
+    body: Body<'a>,
+}
+
+impl<'a> Tensor<'a> {
+    /// Reads one value of a [`TENSOR`] array.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
+        let parse = || {
+            let (body, trailer) = bytes.split_at(bytes.len().checked_sub(size_of::<Trailer>())?);
+            let trailer: Trailer = bytemuck::pod_read_unaligned(trailer);
+            let format = trailer.format()?;
+            let body = match trailer.tag {
+                IN_MEMORY if body.len() == format.bytes() => Body::InMemory(body),
+                STORED => Body::Stored(bytemuck::try_pod_read_unaligned(body).ok()?),
+                _ => return None,
+            };
+            Some(Self { format, body })
+        };
+        parse().ok_or_else(|| Fault::invalid("these bytes are neither a waveform nor features"))
+    }
+
+    /// The shape, time base and encoding.
+    pub fn format(&self) -> &Format {
+        &self.format
+    }
+
+    /// Where the values lie, unless they are in memory.
+    pub fn location(&self) -> Option<&Location> {
+        match &self.body {
+            Body::InMemory(_) => None,
+            Body::Stored(location) => Some(location),
+        }
+    }
+
+    /// The encoded values, read from their pack and checked against their checksum if stored.
+    pub fn bytes(&self, packs: &Packs) -> Result<Cow<'a, [u8]>, Fault> {
+        match self.body {
+            Body::InMemory(bytes) => Ok(Cow::Borrowed(bytes)),
+            Body::Stored(location) => {
+                let mut bytes = vec![0; self.format.bytes()];
+                packs.read(&location, &mut bytes)?;
+                let whole = location.checksum != [0; 16];
+                if whole && Location::checksum_of(&bytes) != location.checksum {
+                    return Err(packs.damaged(&location));
+                }
+                Ok(Cow::Owned(bytes))
+            }
+        }
+    }
+
+    /// Writes the values into `out`, which has room for exactly them. `scratch` saves an
+    /// allocation on the next call.
+    pub fn read_into(
+        &self,
+        packs: &Packs,
+        out: &mut [f32],
+        scratch: &mut Vec<u32>,
+    ) -> Result<(), Fault> {
+        let bytes = match self.body {
+            Body::InMemory(bytes) => bytes,
+            Body::Stored(location) if self.format.encoding == Encoding::F32 => {
+                return packs.read(&location, bytemuck::cast_slice_mut(out));
+            }
+            Body::Stored(location) => {
+                scratch.resize(self.format.bytes().div_ceil(size_of::<u32>()), 0);
+                let bytes = &mut bytemuck::cast_slice_mut(scratch)[..self.format.bytes()];
+                packs.read(&location, bytes)?;
+                bytes
+            }
+        };
+        let steps = self.format.steps();
+        match self.format.encoding {
+            Encoding::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
+            Encoding::F16 => aligned::<f16>(bytes).convert_to_f32_slice(out),
+            Encoding::I16 => steps.expand_i16(&aligned(bytes), out),
+            Encoding::U8 if self.format.scale.is_linear_spectrum() => {
+                steps.expand_log_u8(bytes, out)
+            }
+            Encoding::U8 => steps.expand_u8(bytes, out),
+        }
+        Ok(())
+    }
+
+    /// The values, borrowed where they are in memory and exact.
+    pub(crate) fn values(&self, packs: &Packs) -> Result<Cow<'a, [f32]>, Fault> {
+        if let (Body::InMemory(bytes), Encoding::F32) = (self.body, self.format.encoding) {
+            return Ok(aligned(bytes));
+        }
+        self.owned_values(packs).map(Cow::Owned)
+    }
+
+    /// A copy of the values that can become a tensor without being moved again.
+    pub(crate) fn owned_values(&self, packs: &Packs) -> Result<Vec<f32>, Fault> {
+        let mut values = super::filled(self.format.values(), 0.0);
+        self.read_into(packs, &mut values, &mut Vec::new())?;
+        Ok(values)
+    }
+
+    /// These frames, which must exist. Nothing is read or copied.
+    pub(crate) fn slice(&self, frames: Range<usize>) -> Self {
+        if frames.len() == self.format.frames {
+            return *self;
+        }
+        let frame_bytes = self.format.frame_values() * self.format.encoding.width();
+        let bytes = frames.start * frame_bytes..frames.end * frame_bytes;
+        let body = match self.body {
+            Body::InMemory(all) => Body::InMemory(&all[bytes]),
+            Body::Stored(Location { pack, offset, .. }) => Body::Stored(Location {
+                pack,
+                offset: offset + bytes.start as u64,
+                checksum: [0; 16],
+            }),
+        };
+        Self { format: Format { frames: frames.len(), ..self.format }, body }
+    }
+}
+
+/// Views bytes as values. DataFusion may have moved them to an odd address, which costs a copy.
+fn aligned<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
+    match bytemuck::try_cast_slice(bytes) {
+        Ok(values) => Cow::Borrowed(values),
+        Err(_) => Cow::Owned(bytemuck::pod_collect_to_vec(bytes)),
+    }
+}
