@@ -1,23 +1,35 @@
 //! The SQL functions, one a file with its reference text.
 
 mod chance;
+mod channel;
 mod channels;
 mod choice;
 mod clipped_fraction;
+mod cmvn;
 mod crop;
 mod decode_audio;
 mod frames;
 mod holdout;
+mod log_mel;
+mod loudness;
+mod mfcc;
+mod mono;
+mod normalize;
 mod pad;
 mod peak;
 mod pick;
 mod planner;
+mod preemphasis;
 mod quantize;
+mod resample;
 mod rms_db;
 mod sample_rate;
 mod seconds;
 mod segment;
+mod spectral;
+mod spectrogram;
 mod to_list;
+mod trim_silence;
 mod uniform;
 mod uniform_int;
 mod windows;
@@ -34,9 +46,19 @@ pub static FUNCTIONS: &[&Function] = &[
     &windows::WINDOWS,
     &pick::PICK,
     // Shape
+    &mono::MONO,
+    &channel::CHANNEL,
+    &resample::RESAMPLE,
     &crop::CROP,
     &pad::PAD,
+    &trim_silence::TRIM_SILENCE,
+    &preemphasis::PREEMPHASIS,
+    &normalize::NORMALIZE,
     // Features
+    &spectrogram::SPECTROGRAM,
+    &log_mel::LOG_MEL,
+    &mfcc::MFCC,
+    &cmvn::CMVN,
     // Augment
     // Chance
     &uniform::UNIFORM,
@@ -52,6 +74,7 @@ pub static FUNCTIONS: &[&Function] = &[
     &channels::CHANNELS,
     &peak::PEAK,
     &rms_db::RMS_DB,
+    &loudness::LOUDNESS,
     &clipped_fraction::CLIPPED_FRACTION,
     &to_list::TO_LIST,
     // Store

@@ -1,0 +1,16 @@
+use crate::function::{Function, Group, Param, Value};
+
+pub(super) static CHANNEL: Function = Function {
+    name: "channel",
+    group: Group::Shape,
+    doc: "One channel of a waveform.",
+    example: "channel(decode_audio(audio), 0)",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::integer("index", 0, u16::MAX as i64, "Which channel, counted from 0."),
+    ],
+    run: |call| {
+        Value::waveform(wavefeed_dsp::channel(call.waveform("x")?.signal(), call.get("index"))?)
+    },
+    ..Function::TRANSFORM
+};

@@ -1,0 +1,34 @@
+use wavefeed_dsp::Axis;
+
+use crate::function::{Arg, Call, Function, Group, Param, Value};
+use crate::{Fault, Format, Scale};
+
+pub(super) static CMVN: Function = Function {
+    name: "cmvn",
+    group: Group::Features,
+    doc: "Gives features mean 0 and variance 1. The variance is the population's, channels are kept \
+          apart, and what does not vary becomes 0. Padding of the result is 0.",
+    example: "cmvn(log_mel(decode_audio(audio)))",
+    params: &[
+        Param::tensor("x", "Features, or a waveform."),
+        Param::word_or_number(
+            "axis",
+            &["time", "bins"],
+            "`'time'` or 0 standardises each bin over the clip; `'bins'` or 1, each frame over its bins.",
+        )
+        .or(Arg::Text("time")),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let (axis, x) = match (call.optional("axis"), call.optional("axis")) {
+        (Some("time"), _) | (_, Some(0.0_f64)) => (Axis::Time, call.load(call.tensor("x")?)?),
+        (Some("bins"), _) | (_, Some(1.0)) => (Axis::Bins, call.features("x")?),
+        _ => return Err(Fault::invalid("`axis` must be 'time' or 0, or 'bins' or 1")),
+    };
+    let values = wavefeed_dsp::cmvn(&x.values, x.format.bins, x.format.channels, axis);
+    let scale = if x.format.is_waveform() { Scale::Waveform } else { Scale::Other };
+    Value::tensor(Format { scale, silence: 0.0, ..x.format }, values)
+}

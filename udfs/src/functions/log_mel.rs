@@ -1,0 +1,30 @@
+use wavefeed_dsp::FeatureKind::LogMel;
+
+use super::spectral::{
+    self, CENTER, FMAX, FMIN, HOP, N_FFT, N_MELS, POWER, PRESET, WINDOW, WINDOW_LENGTH,
+};
+use crate::function::{Function, Group, Param};
+
+pub(super) static LOG_MEL: Function = Function {
+    name: "log_mel",
+    group: Group::Features,
+    doc: "The logarithm of a waveform's mel bands, `[frames, n_mels]`. Without a preset it is \
+          `ln(x + 1e-6)` of torchaudio's `MelSpectrogram`: HTK's scale, and triangles with peaks of 1.",
+    example: "log_mel(resample(mono(decode_audio(audio)), 16000), preset => 'kaldi')",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        PRESET,
+        N_FFT,
+        WINDOW_LENGTH,
+        HOP,
+        WINDOW,
+        CENTER,
+        POWER,
+        N_MELS,
+        FMIN,
+        FMAX,
+    ],
+    implied: Some(|name, args| spectral::implied(LogMel, name, args)),
+    run: |call| spectral::run(LogMel, call),
+    ..Function::TRANSFORM
+};

@@ -1,0 +1,11 @@
+use crate::function::{Function, Group, Param, Value};
+
+pub(super) static MONO: Function = Function {
+    name: "mono",
+    group: Group::Shape,
+    doc: "The mean of a waveform's channels.",
+    example: "mono(decode_audio(audio))",
+    params: &[Param::tensor("x", "A waveform.")],
+    run: |call| Value::waveform(wavefeed_dsp::mono(call.waveform("x")?.signal())),
+    ..Function::TRANSFORM
+};

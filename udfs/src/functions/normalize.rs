@@ -1,0 +1,37 @@
+use wavefeed_dsp::Level;
+
+use crate::Fault;
+use crate::function::{Arg, Args, Call, Function, Group, Param, Value};
+
+pub(super) static NORMALIZE: Function = Function {
+    name: "normalize",
+    group: Group::Shape,
+    doc: "Scales a waveform to a peak, an RMS level or a loudness. All channels get one gain, nothing \
+          is clipped, and silence stays as it is.",
+    example: "normalize(decode_audio(audio), lufs => -23)",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::number("peak", 0.0, 32_768.0, "The largest magnitude; 1 if no level is given.")
+            .optional(),
+        Param::number("rms_db", -120.0, 20.0, "The level that `rms_db` should measure.").optional(),
+        Param::number("lufs", -70.0, 0.0, "The level that `loudness` should measure.").optional(),
+    ],
+    implied: Some(implied),
+    run,
+    ..Function::TRANSFORM
+};
+
+fn implied(name: &str, args: &Args<'_>) -> Option<Arg<'static>> {
+    let by_peak = name == "peak" && !args.is_given("rms_db") && !args.is_given("lufs");
+    by_peak.then_some(Arg::Number(1.0))
+}
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let level = match ["peak", "rms_db", "lufs"].map(|name| call.optional(name)) {
+        [Some(peak), None, None] => Level::Peak(peak),
+        [None, Some(db), None] => Level::RmsDb(db),
+        [None, None, Some(lufs)] => Level::Lufs(lufs),
+        _ => return Err(Fault::invalid("give only one of `peak`, `rms_db` and `lufs`")),
+    };
+    Value::waveform(wavefeed_dsp::normalize(call.waveform("x")?.signal(), level)?)
+}

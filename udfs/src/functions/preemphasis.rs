@@ -1,0 +1,19 @@
+use crate::function::{Arg, Function, Group, Param, Value};
+
+pub(super) static PREEMPHASIS: Function = Function {
+    name: "preemphasis",
+    group: Group::Shape,
+    doc: "Lifts high frequencies: `y[i] = x[i] - coefficient × x[i - 1]`. The first sample is kept. \
+          Presets that pre-emphasise do so themselves.",
+    example: "preemphasis(decode_audio(audio), 0.95)",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::number("coefficient", 0.0, 1.0, "How much of the sample before is taken away.")
+            .or(Arg::Number(0.97)),
+    ],
+    run: |call| {
+        let x = call.waveform("x")?;
+        Value::waveform(wavefeed_dsp::preemphasis(x.signal(), call.get("coefficient"))?)
+    },
+    ..Function::TRANSFORM
+};

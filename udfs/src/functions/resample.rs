@@ -1,0 +1,23 @@
+use crate::function::{Function, Group, Param, Value};
+
+pub(super) static RESAMPLE: Function = Function {
+    name: "resample",
+    group: Group::Shape,
+    doc: "The same sound at another sample rate. `n` samples become `ceil(n × rate / old rate)`, with \
+          no delay. The filter is flat up to 0.92 of the lower Nyquist frequency and stops everything \
+          above that frequency. A waveform that has the rate already is not changed.",
+    example: "resample(decode_audio(audio), 16000)",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::integer(
+            "rate",
+            1,
+            768_000,
+            "Samples a second, within a factor of 1024 of the old rate.",
+        ),
+    ],
+    run: |call| {
+        Value::waveform(wavefeed_dsp::resample(call.waveform("x")?.signal(), call.get("rate"))?)
+    },
+    ..Function::TRANSFORM
+};

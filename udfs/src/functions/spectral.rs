@@ -1,0 +1,113 @@
+//! What `spectrogram`, `log_mel` and `mfcc` share: their parameters, and the call of their kernel.
+
+use wavefeed_dsp::{FeatureKind, FeatureOptions, FeatureScale, Preset, Window};
+
+use crate::function::{Arg, Args, Call, Param, Value};
+use crate::{Fault, Format, Scale};
+
+pub(super) const PRESET: Param = Param::word(
+    "preset",
+    Preset::NAMES,
+    "The library whose features to reproduce. Other arguments override its defaults.",
+)
+.optional();
+pub(super) const N_FFT: Param =
+    Param::integer("n_fft", 2, 65_536, "The length of the FFT; 400 without a preset.").optional();
+pub(super) const WINDOW_LENGTH: Param = Param::integer(
+    "window_length",
+    1,
+    65_536,
+    "The samples in a frame, at most `n_fft`; `n_fft` without a preset.",
+)
+.optional();
+pub(super) const HOP: Param =
+    Param::integer("hop", 1, 1 << 20, "Samples from one frame to the next; 160 without a preset.")
+        .optional();
+pub(super) const WINDOW: Param = Param::word(
+    "window",
+    Window::NAMES,
+    "The taper of a frame; a periodic Hann window without a preset.",
+)
+.optional();
+pub(super) const CENTER: Param = Param::boolean(
+    "center",
+    "Whether the ends are padded so that frames are centred on their times; true, by reflection, without a preset.",
+)
+.optional();
+pub(super) const POWER: Param =
+    Param::number("power", 0.1, 3.0, "1 for magnitude, 2 for power; 2 without a preset.")
+        .optional();
+pub(super) const N_MELS: Param =
+    Param::integer("n_mels", 1, 1024, "The number of mel filters; 80 without a preset.").optional();
+pub(super) const FMIN: Param = Param::number(
+    "fmin",
+    0.0,
+    384e3,
+    "Where the lowest mel filter starts, in Hz; 0 without a preset.",
+)
+.optional();
+pub(super) const FMAX: Param = Param::number(
+    "fmax",
+    1.0,
+    384e3,
+    "Where the highest mel filter ends, in Hz; half the rate without a preset.",
+)
+.optional();
+
+/// The options that a call writes out, but for the one named.
+pub(super) fn options(args: &Args<'_>, without: Option<&str>) -> FeatureOptions {
+    let given = |name| (without != Some(name) && args.is_given(name)).then_some(name);
+    let size = |name| args.optional::<usize>(given(name)?);
+    let number = |name| args.optional::<f64>(given(name)?);
+    let word = |name| args.optional::<&str>(given(name)?);
+    FeatureOptions {
+        preset: word("preset").and_then(Preset::from_name),
+        n_fft: size("n_fft"),
+        window_length: size("window_length"),
+        hop: size("hop"),
+        window: word("window").and_then(Window::from_name),
+        center: given("center").and_then(|name| args.optional(name)),
+        power: number("power"),
+        bins: size("bins"),
+        n_mels: size("n_mels"),
+        fmin: number("fmin"),
+        fmax: number("fmax"),
+        n_mfcc: size("n_mfcc"),
+    }
+}
+
+/// What an argument would be if it were left out, where the sample rate has no say in that.
+pub(super) fn implied(kind: FeatureKind, name: &str, args: &Args<'_>) -> Option<Arg<'static>> {
+    let options = options(args, Some(name)).with_defaults(kind);
+    let size = |size: Option<usize>| size.map(|size| Arg::Number(size as f64));
+    match name {
+        "n_fft" => size(options.n_fft),
+        "window_length" => size(options.window_length),
+        "hop" => size(options.hop),
+        "window" => options.window.map(|window| Arg::Text(window.name())),
+        "center" => options.center.map(Arg::Boolean),
+        "power" => options.power.map(Arg::Number),
+        "bins" => size(options.bins),
+        "n_mels" => size(options.n_mels),
+        "fmin" => options.fmin.map(Arg::Number),
+        "fmax" => options.fmax.map(Arg::Number),
+        "n_mfcc" => size(options.n_mfcc),
+        _ => None,
+    }
+}
+
+pub(super) fn run<'a>(kind: FeatureKind, call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let x = call.waveform("x")?;
+    let features = wavefeed_dsp::features(x.signal(), kind, &options(call, None))?;
+    let scale = match features.scale {
+        FeatureScale::Magnitude => Scale::Magnitude,
+        FeatureScale::Power => Scale::Power,
+        FeatureScale::LogMagnitude => Scale::LogMagnitude,
+        FeatureScale::LogPower => Scale::LogPower,
+        FeatureScale::Decibels => Scale::Decibels,
+        FeatureScale::Other => Scale::Other,
+    };
+    let (frames, bins, hop) = (features.frames(), features.bins, features.hop as u32);
+    let format = Format { scale, frames, bins, hop, silence: features.silence, ..x.format };
+    Value::tensor(format, features.values)
+}
