@@ -98,7 +98,7 @@ pub fn preemphasis(signal: Signal<'_>, coefficient: f64) -> Result<Waveform, Ker
     Ok(signal.with_samples(samples))
 }
 
-fn mean_square(samples: &[f32]) -> f64 {
+pub(crate) fn mean_square(samples: &[f32]) -> f64 {
     let (rows, rest) = samples.as_chunks::<8>();
     let square = |&sample: &f32| f64::from(sample).powi(2);
     let mut sums = [0.0; 8];

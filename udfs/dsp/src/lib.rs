@@ -1,5 +1,6 @@
 //! Audio kernels over plain slices: decoding, resampling, features and augmentation.
 
+pub mod augment;
 mod cache;
 mod channels;
 mod decode;
@@ -9,6 +10,9 @@ mod level;
 mod output;
 mod quantize;
 mod resample;
+mod summary;
+mod transform;
+pub mod voice;
 mod waveform;
 
 pub use channels::{channel, mono};

@@ -1,0 +1,34 @@
+//! Scaling a sound.
+
+use crate::level::mean_square;
+use crate::{Signal, Waveform, output};
+
+/// Raises the level by `db`, without clipping.
+pub fn gain(signal: Signal<'_>, db: f64) -> Waveform {
+    let factor = amplitude(db) as f32;
+    signal.with_samples(output::collect(signal.samples.iter().map(|sample| sample * factor)))
+}
+
+/// Scales `changed` to the RMS of `original`, unless it is silent.
+pub(crate) fn match_level(changed: &mut [f32], original: &[f32]) {
+    let factor = (mean_square(original) / mean_square(changed)).sqrt() as f32;
+    if factor.is_finite() {
+        changed.iter_mut().for_each(|sample| *sample *= factor);
+    }
+}
+
+pub(super) fn amplitude(db: f64) -> f64 {
+    10f64.powf(db / 20.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::augment::testing::mono;
+
+    #[test]
+    fn twenty_decibels_are_a_factor_of_ten() {
+        assert_eq!(gain(mono(&[0.5, -0.25]), 20.0).samples, [5.0, -2.5]);
+        assert_eq!(gain(mono(&[0.5, -0.25]), -20.0).samples, [0.05, -0.025]);
+    }
+}

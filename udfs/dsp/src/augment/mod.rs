@@ -1,0 +1,25 @@
+//! Changes that make new training examples of old ones.
+//!
+//! Chance comes only from the generator passed in, so the same state gives the same result.
+
+mod add_noise;
+mod equalize;
+mod gain;
+pub(crate) mod grains;
+mod reverb;
+mod shift;
+mod spec_augment;
+#[cfg(test)]
+pub(crate) mod testing;
+mod time_stretch;
+mod white_noise;
+
+pub use add_noise::{Spectra, add_noise, add_noise_powers, noise_excerpt};
+pub use equalize::{Band, BandShape, equalize};
+pub use gain::gain;
+pub(crate) use gain::match_level;
+pub use reverb::reverb;
+pub use shift::shift;
+pub use spec_augment::{Masks, spec_augment};
+pub use time_stretch::time_stretch;
+pub use white_noise::white_noise;
