@@ -1,5 +1,6 @@
 //! The SQL functions, one a file with its reference text.
 
+mod add_noise;
 mod chance;
 mod channel;
 mod channels;
@@ -8,7 +9,10 @@ mod clipped_fraction;
 mod cmvn;
 mod crop;
 mod decode_audio;
+mod equalize;
+mod formant_shift;
 mod frames;
+mod gain;
 mod holdout;
 mod log_mel;
 mod loudness;
@@ -18,21 +22,30 @@ mod normalize;
 mod pad;
 mod peak;
 mod pick;
+mod pitch;
+mod pitch_shift;
 mod planner;
 mod preemphasis;
 mod quantize;
 mod resample;
+mod reverb;
 mod rms_db;
 mod sample_rate;
 mod seconds;
 mod segment;
+mod shift;
+mod spec_augment;
 mod spectral;
 mod spectrogram;
+mod speed;
+mod time_stretch;
 mod to_list;
 mod trim_silence;
 mod uniform;
 mod uniform_int;
+mod white_noise;
 mod windows;
+mod yingram;
 
 pub(crate) use pick::Choices;
 
@@ -58,8 +71,21 @@ pub static FUNCTIONS: &[&Function] = &[
     &spectrogram::SPECTROGRAM,
     &log_mel::LOG_MEL,
     &mfcc::MFCC,
+    &pitch::PITCH,
+    &yingram::YINGRAM,
     &cmvn::CMVN,
     // Augment
+    &gain::GAIN,
+    &shift::SHIFT,
+    &white_noise::WHITE_NOISE,
+    &add_noise::ADD_NOISE,
+    &reverb::REVERB,
+    &speed::SPEED,
+    &time_stretch::TIME_STRETCH,
+    &pitch_shift::PITCH_SHIFT,
+    &formant_shift::FORMANT_SHIFT,
+    &equalize::EQUALIZE,
+    &spec_augment::SPEC_AUGMENT,
     // Chance
     &uniform::UNIFORM,
     &uniform_int::UNIFORM_INT,

@@ -1,6 +1,6 @@
 //! What `spectrogram`, `log_mel` and `mfcc` share: their parameters, and the call of their kernel.
 
-use wavefeed_dsp::{FeatureKind, FeatureOptions, FeatureScale, Preset, Window};
+use wavefeed_dsp::{FeatureKind, FeatureOptions, FeatureScale, Features, Preset, Window};
 
 use crate::function::{Arg, Args, Call, Param, Value};
 use crate::{Fault, Format, Scale};
@@ -98,7 +98,11 @@ pub(super) fn implied(kind: FeatureKind, name: &str, args: &Args<'_>) -> Option<
 
 pub(super) fn run<'a>(kind: FeatureKind, call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.waveform("x")?;
-    let features = wavefeed_dsp::features(x.signal(), kind, &options(call, None))?;
+    value(wavefeed_dsp::features(x.signal(), kind, &options(call, None))?, x.format)
+}
+
+/// The features of a waveform that has the format `source`.
+pub(super) fn value<'a>(features: Features, source: Format) -> Result<Value<'a>, Fault> {
     let scale = match features.scale {
         FeatureScale::Magnitude => Scale::Magnitude,
         FeatureScale::Power => Scale::Power,
@@ -108,6 +112,6 @@ pub(super) fn run<'a>(kind: FeatureKind, call: &Call<'a>) -> Result<Value<'a>, F
         FeatureScale::Other => Scale::Other,
     };
     let (frames, bins, hop) = (features.frames(), features.bins, features.hop as u32);
-    let format = Format { scale, frames, bins, hop, silence: features.silence, ..x.format };
+    let format = Format { scale, frames, bins, hop, silence: features.silence, ..source };
     Value::tensor(format, features.values)
 }

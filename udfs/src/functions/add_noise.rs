@@ -1,0 +1,85 @@
+use wavefeed_dsp::FeatureScale;
+use wavefeed_dsp::augment::{Spectra, add_noise, add_noise_powers, noise_excerpt};
+
+use crate::function::{Arg, Call, Draws, Function, Group, Loaded, Param, Value};
+use crate::{Fault, Format, Scale};
+
+pub(super) static ADD_NOISE: Function = Function {
+    name: "add_noise",
+    group: Group::Augment,
+    doc: "Mixes in noise at a signal-to-noise ratio. Longer noise gives a random excerpt, and shorter \
+          noise is repeated from a random place. A waveform's noise is fitted to its rate and \
+          channels. Log-mel and other spectra take noise with the same features, and their powers \
+          add. A silent excerpt is drawn again; after eight, `x` is left as it is.",
+    example: "add_noise(decode_audio(audio), speed(decode_audio(audio), 0.5), uniform(5, 20))",
+    params: &[
+        Param::tensor("x", "A waveform, or spectra such as log-mel."),
+        Param::tensor("noise", "The same kind of value, often from `pick`."),
+        Param::number("snr_db", -120.0, 120.0, "The mean power of `x` over the noise's, in dB.")
+            .or(Arg::Number(10.0)),
+    ],
+    draws: Draws::Always,
+    run,
+    ..Function::TRANSFORM
+};
+
+/// Recordings of events, such as a dog's bark, are often digital silence for most of their length.
+const ATTEMPTS: usize = 8;
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let (x, noise) = (call.load(call.tensor("x")?)?, call.tensor("noise")?);
+    let scale = power_scale(&x.format, noise.format())?;
+    let (snr_db, mut rng) = (call.get("snr_db"), call.rng()?);
+    let available = noise.format().frames;
+    let needed = (x.format.frames * noise.format().rate as usize).div_ceil(x.format.rate as usize);
+    let attempts = if available > needed { ATTEMPTS } else { 1 };
+    for _ in 0..attempts {
+        let excerpt = call.load(noise.slice(noise_excerpt(needed, available, &mut rng)))?;
+        let mixed = match scale {
+            None => {
+                add_noise(x.signal(), excerpt.signal(), snr_db, &mut rng)?.map(|mix| mix.samples)
+            }
+            Some(scale) => {
+                add_noise_powers(spectra(&x), spectra(&excerpt), scale, snr_db, &mut rng)
+            }
+        };
+        if let Some(values) = mixed {
+            return Value::tensor(x.format, values);
+        }
+    }
+    Value::tensor(x.format, x.values.into_owned())
+}
+
+fn spectra<'a>(x: &'a Loaded<'_>) -> Spectra<'a> {
+    Spectra { values: &x.values, frame_len: x.format.frame_values(), silence: x.format.silence }
+}
+
+/// How features of the same kind stand for power; none for two waveforms.
+fn power_scale(x: &Format, noise: &Format) -> Result<Option<FeatureScale>, Fault> {
+    let scale = match x.scale {
+        Scale::Waveform if noise.is_waveform() => return Ok(None),
+        Scale::Waveform => {
+            return Err(Fault::invalid("`x` is a waveform, so `noise` must be one too"));
+        }
+        Scale::Magnitude => FeatureScale::Magnitude,
+        Scale::Power => FeatureScale::Power,
+        Scale::LogMagnitude => FeatureScale::LogMagnitude,
+        Scale::LogPower => FeatureScale::LogPower,
+        Scale::Decibels => FeatureScale::Decibels,
+        Scale::Other => {
+            return Err(Fault::invalid(
+                "these features are not powers that can be added; add the noise to the waveform",
+            ));
+        }
+    };
+    let kind =
+        |format: &Format| (format.scale, format.bins, format.channels, format.rate, format.hop);
+    if kind(x) != kind(noise) {
+        return Err(Fault::invalid(format!(
+            "`noise` ({noise}, {} Hz) must have the scale, bins, channels, rate and hop of `x` ({x}, \
+             {} Hz); compute both with the same calls, or add the noise to the waveform",
+            noise.rate, x.rate
+        )));
+    }
+    Ok(Some(scale))
+}

@@ -1,0 +1,21 @@
+use wavefeed_dsp::augment::gain;
+
+use crate::Fault;
+use crate::function::{Call, Function, Group, Param, Value};
+
+pub(super) static GAIN: Function = Function {
+    name: "gain",
+    group: Group::Augment,
+    doc: "Makes a waveform louder or softer. Nothing is clipped, so samples may pass 1.",
+    example: "gain(decode_audio(audio), uniform(-6, 6))",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::number("db", -120.0, 120.0, "The change of level in decibels."),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    Value::waveform(gain(call.waveform("x")?.signal(), call.get("db")))
+}

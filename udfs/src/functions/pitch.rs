@@ -1,0 +1,41 @@
+use wavefeed_dsp::Preset;
+use wavefeed_dsp::voice::{PitchRange, pitch};
+
+use super::spectral::{self, CENTER, HOP, N_FFT, WINDOW_LENGTH};
+use crate::Fault;
+use crate::function::{Arg, Call, Function, Group, Param, Value};
+
+pub(super) static PITCH: Function = Function {
+    name: "pitch",
+    group: Group::Features,
+    doc: "The pitch in hertz, `[frames, 1]`, and 0 where the sound is unvoiced. It follows Praat's \
+          autocorrelation method. The arguments that it shares with `log_mel` only place the frames: \
+          given the same ones, the two line up.",
+    example: "pitch(mono(decode_audio(audio)), hop => 256)",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::word("preset", Preset::NAMES, "The library whose frames to use.").optional(),
+        N_FFT,
+        WINDOW_LENGTH,
+        HOP,
+        CENTER,
+        Param::number(
+            "fmin",
+            20.0,
+            1e4,
+            "The lowest pitch to look for. Each estimate spans three periods of it.",
+        )
+        .or(Arg::Number(PitchRange::SPEECH.fmin)),
+        Param::number("fmax", 20.0, 1e4, "The highest pitch to look for.")
+            .or(Arg::Number(PitchRange::SPEECH.fmax)),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let x = call.waveform("x")?;
+    let grid = spectral::options(call, None).grid(x.format.rate, x.format.frames)?;
+    let range = PitchRange { fmin: call.get("fmin"), fmax: call.get("fmax") };
+    spectral::value(pitch(x.signal(), grid, range)?, x.format)
+}

@@ -1,0 +1,43 @@
+use wavefeed_dsp::voice::{VoiceChange, change_voice};
+
+use crate::Fault;
+use crate::function::{Arg, Call, Function, Group, Param, Value};
+
+pub(super) static PITCH_SHIFT: Function = Function {
+    name: "pitch_shift",
+    group: Group::Augment,
+    doc: "Raises or lowers a voice and keeps its formants, length and RMS level. It follows one voice \
+          between 75 and 600 Hz and leaves what is unvoiced alone. To transpose music by a ratio `r`, \
+          use `speed(time_stretch(x, 1 / r), r)`.",
+    example: "pitch_shift(decode_audio(audio), uniform(-4, 4), pitch_range => 1.2)",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::number("semitones", -24.0, 24.0, "How far the median pitch rises.")
+            .or(Arg::Number(0.0)),
+        Param::number(
+            "pitch_range",
+            0.0,
+            4.0,
+            "Multiplies the semitones between the pitch and its median.",
+        )
+        .or(Arg::Number(1.0)),
+        Param::number(
+            "formant_ratio",
+            0.5,
+            2.0,
+            "Does the work of `formant_shift` in the same pass.",
+        )
+        .or(Arg::Number(1.0)),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let change = VoiceChange {
+        semitones: call.get("semitones"),
+        pitch_range: call.get("pitch_range"),
+        formant_ratio: call.get("formant_ratio"),
+    };
+    Value::waveform(change_voice(call.waveform("x")?.signal(), change)?)
+}

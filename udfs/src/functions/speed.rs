@@ -1,0 +1,22 @@
+use wavefeed_dsp::resample_by;
+
+use crate::Fault;
+use crate::function::{Call, Function, Group, Param, Value};
+
+pub(super) static SPEED: Function = Function {
+    name: "speed",
+    group: Group::Augment,
+    doc: "Plays a waveform faster or slower like a tape, so that tempo, pitch and formants all move. \
+          The sample rate stays, and the length is divided by `factor`.",
+    example: "speed(decode_audio(audio), choice(0.9, 1.0, 1.1))",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::number("factor", 0.1, 10.0, "Above 1 is faster and higher."),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    Value::waveform(resample_by(call.waveform("x")?.signal(), call.get("factor"))?)
+}

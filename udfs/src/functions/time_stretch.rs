@@ -1,0 +1,21 @@
+use wavefeed_dsp::augment::time_stretch;
+
+use crate::Fault;
+use crate::function::{Call, Function, Group, Param, Value};
+
+pub(super) static TIME_STRETCH: Function = Function {
+    name: "time_stretch",
+    group: Group::Augment,
+    doc: "Changes a waveform's tempo and keeps its pitch. The length is divided by `rate`.",
+    example: "time_stretch(decode_audio(audio), uniform(0.8, 1.25))",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::number("rate", 0.1, 10.0, "Below 1 is slower and longer."),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    Value::waveform(time_stretch(call.waveform("x")?.signal(), call.get("rate"))?)
+}

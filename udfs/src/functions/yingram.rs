@@ -1,0 +1,44 @@
+use wavefeed_dsp::voice::{YingramOptions, yingram};
+
+use super::spectral;
+use crate::Fault;
+use crate::function::{Arg, Call, Function, Group, Param, Value};
+
+pub(super) static YINGRAM: Function = Function {
+    name: "yingram",
+    group: Group::Features,
+    doc: "NANSY's Yingram, `[frames, notes]`: YIN's normalised difference at the period of each MIDI \
+          note. It is near 0 where the sound repeats at that period, and 1 in silence. `n` samples give \
+          `ceil((n - window_length) / hop)` frames, and at least one. The defaults are NANSY's, for \
+          22,050 Hz; a higher rate needs a longer window or a higher lowest note.",
+    example: "yingram(resample(mono(decode_audio(audio)), 22050), lowest_note => 24, highest_note => 73)",
+    params: &[
+        Param::tensor("x", "A waveform."),
+        Param::integer(
+            "window_length",
+            2,
+            1 << 17,
+            "The samples in a frame: more than the lowest note's period.",
+        )
+        .or(Arg::Number(2048.0)),
+        Param::integer("hop", 1, 1 << 20, "Samples from one frame to the next.")
+            .or(Arg::Number(256.0)),
+        Param::integer("lowest_note", 0, 127, "The MIDI note of the first bin; 69 is 440 Hz.")
+            .or(Arg::Number(5.0)),
+        Param::integer("highest_note", 0, 127, "The MIDI note of the last bin.")
+            .or(Arg::Number(84.0)),
+    ],
+    run,
+    ..Function::TRANSFORM
+};
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let x = call.waveform("x")?;
+    let options = YingramOptions {
+        window_length: call.get("window_length"),
+        hop: call.get("hop"),
+        lowest_note: call.get("lowest_note"),
+        highest_note: call.get("highest_note"),
+    };
+    spectral::value(yingram(x.signal(), options)?, x.format)
+}
