@@ -55,6 +55,8 @@ impl Adpcm {
             return Err(damaged(format!("ADPCM blocks of {block_bytes} bytes hold no sound")));
         }
         let (blocks, rest) = (data.len() / block_bytes as u64, data.len() % block_bytes as u64);
+        // libsndfile, which most manifests were measured with, leaves out Microsoft's short block.
+        let rest = if flavour == Flavour::Microsoft { 0 } else { rest };
         let held = blocks * block_frames + flavour.frames_in(rest as usize, spec.channels) as u64;
         let trimmed = stated_frames.filter(|&n| n > 0 && n <= held && held - n < block_frames);
         let frames = trimmed.unwrap_or(held);

@@ -4,6 +4,8 @@ use std::io;
 
 use symphonia::core::errors::Error as SymphoniaError;
 
+const REMEDY: &str = "copy or download it again, or save what is left by converting it with ffmpeg";
+
 pub(super) type Result<T, E = DecodeError> = std::result::Result<T, E>;
 
 /// Why a recording cannot be read. Messages give the remedy and leave the path to the caller.
@@ -23,10 +25,10 @@ pub enum DecodeError {
     #[error("{0} is not supported; convert the file to FLAC or WAV, for example with ffmpeg")]
     Unsupported(String),
     /// The file ends early.
-    #[error("the file is truncated: {0}; copy or download it again")]
+    #[error("the file is truncated: {0}; {REMEDY}")]
     Truncated(String),
     /// The file contradicts itself or fails a checksum.
-    #[error("the file is damaged: {0}; copy or download it again, or re-encode it with ffmpeg")]
+    #[error("the file is damaged: {0}; {REMEDY}")]
     Damaged(String),
     /// The file has too few audio streams.
     #[error("there is no audio stream {wanted}: the file has {count}, and the first is stream 0")]
@@ -78,7 +80,7 @@ pub(super) fn from_symphonia(error: SymphoniaError) -> DecodeError {
         SymphoniaError::IoError(error) => match error.downcast::<SourceFailed>() {
             Ok(SourceFailed(error)) => DecodeError::Io(error),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                truncated("it ends in the middle of its stream")
+                truncated("it ends before its stream does")
             }
             Err(error) => damaged(error.to_string()),
         },

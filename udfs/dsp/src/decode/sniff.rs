@@ -1,7 +1,7 @@
 //! Tells a file's format from its first bytes.
 
 use super::Track;
-use super::error::{DecodeError, Result, unsupported};
+use super::error::{DecodeError, Result, truncated, unsupported};
 use super::flac::Flac;
 use super::headers::{aiff, au, caf, id3v2_len, sphere, wav};
 use super::packets::{self, Container};
@@ -36,7 +36,7 @@ pub(super) fn open(mut source: Source, stream: Option<usize>) -> Result<Box<dyn 
     // Taggers put ID3 in front of any format.
     while let Some(tag_len) = id3v2_len(source.up_to(0, HEAD_BYTES)?) {
         if tag_len >= source.len() {
-            return Err(DecodeError::Truncated("it ends before its audio begins".into()));
+            return Err(truncated("it ends before its audio begins"));
         }
         source = source.slice(tag_len..u64::MAX);
     }
@@ -46,6 +46,7 @@ pub(super) fn open(mut source: Source, stream: Option<usize>) -> Result<Box<dyn 
     let present = &head[..present.len()];
 
     let track = match (&head[..4], &head[4..8], &head[8..12]) {
+        (b"OggS", ..) if head[28..].starts_with(b"Speex") => return Err(unsupported("Speex")),
         (b"OggS", ..) => return packets::open(source, Container::Ogg, stream),
         (_, b"ftyp", _) => return packets::open(source, Container::Mp4, stream),
         (b"\x1a\x45\xdf\xa3", ..) => return packets::open(source, Container::Matroska, stream),
@@ -53,7 +54,7 @@ pub(super) fn open(mut source: Source, stream: Option<usize>) -> Result<Box<dyn 
         (b"riff", b"\x2e\x91\xcf\x11", _) => wav::open(source)?,
         (b"FORM", _, b"AIFF" | b"AIFC") => aiff::open(source)?,
         (b"caff", ..) => caf::open(source)?,
-        (b".snd" | b"dns.", ..) => au::open(source)?,
+        (b".snd" | b"dns." | b"\0ds.", ..) => au::open(source)?,
         (b"NIST", b"_1A\n" | b"_1A\r", _) => sphere::open(source)?,
         (b"fLaC", ..) => Box::new(Flac::open(source)?),
         ([0xff, 0xf0 | 0xf1 | 0xf8 | 0xf9, ..], ..) => {

@@ -56,7 +56,7 @@ impl Codec {
 
     /// The delay that the codec's own header states, in frames. Only Opus has one.
     pub(super) fn delay(&self) -> Option<u64> {
-        self.opus.as_ref().map(|head| self.frames_from(head.pre_skip, OPUS_CLOCK))
+        self.opus.as_ref().map(|head| head.pre_skip * u64::from(head.rate) / OPUS_CLOCK)
     }
 
     pub(super) fn memory(&self) -> Memory {
@@ -128,7 +128,7 @@ fn make_decoder(params: &AudioCodecParameters) -> Result<Box<dyn AudioDecoder>> 
             registry.make_audio_decoder(params, &options)
         }
         CODEC_ID_AC3 | CODEC_ID_EAC3 => return Err(unsupported("AC-3")),
-        _ => return Err(unsupported("the codec of this stream")),
+        _ => return Err(unsupported("the codec of this stream, in this container,")),
     };
     made.map_err(|error| match (error, params.codec) {
         (SymphoniaError::Unsupported(_), CODEC_ID_AAC) => {

@@ -3,20 +3,21 @@
 use std::ops::Range;
 
 use symphonia::core::codecs::audio::AudioCodecParameters;
-use symphonia::core::codecs::audio::well_known::CODEC_ID_VORBIS;
+use symphonia::core::codecs::audio::well_known::{
+    CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3, CODEC_ID_VORBIS,
+};
 use symphonia::core::formats::{FormatReader, Track, TrackFlags};
 use symphonia::core::packet::Packet as OwnedPacket;
-use symphonia::default::formats::{AdtsReader, CafReader, IsoMp4Reader, MkvReader, OggReader};
+use symphonia::default::formats::{AdtsReader, IsoMp4Reader, MkvReader, OggReader};
 
 use super::codec::Codec;
-use super::{Packet, Packets, matroska, mp4, ogg};
+use super::{Packet, Packets, matroska, mp4, mpeg, ogg};
 use crate::decode::error::{DecodeError, Result, from_symphonia, unsupported};
 use crate::decode::source::Source;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::decode) enum Container {
     Adts,
-    Caf,
     Matroska,
     Mp4,
     Ogg,
@@ -30,7 +31,6 @@ impl Container {
         let (stream, options) = (source.stream(), Default::default());
         let reader = match self {
             Self::Adts => AdtsReader::try_new(stream, options).map(boxed),
-            Self::Caf => CafReader::try_new(stream, options).map(boxed),
             Self::Matroska => MkvReader::try_new(stream, options).map(boxed),
             Self::Mp4 => IsoMp4Reader::try_new(stream, options).map(boxed),
             Self::Ogg => OggReader::try_new(stream, options).map(boxed),
@@ -70,7 +70,11 @@ impl Demuxer {
             tracks.sort_by_key(|track| serials.iter().position(|&serial| serial == track.id));
         }
         let (track, params) = choose(&tracks, stream)?;
-        let demuxer = Self {
+        if container == Container::Mp4 {
+            mp4::ensure_known_byte_order(params.codec)?;
+        }
+        let mut params = params.clone();
+        let mut demuxer = Self {
             source,
             container,
             reader,
@@ -80,7 +84,22 @@ impl Demuxer {
             first_timestamp: None,
             packet: None,
         };
-        Ok((demuxer, Codec::new(params.clone())?))
+        // Containers leave out or misstate what every MPEG frame says for itself.
+        if matches!(params.codec, CODEC_ID_MP1 | CODEC_ID_MP2 | CODEC_ID_MP3)
+            && let Some(header) =
+                demuxer.next()?.and_then(|packet| mpeg::Header::parse(packet.data))
+        {
+            params = header.params();
+        }
+        Ok((demuxer, Codec::new(params)?))
+    }
+
+    fn next_of_any_track(&mut self) -> Result<Option<OwnedPacket>> {
+        match self.reader.next_packet().map_err(from_symphonia) {
+            // This is how a live recording ends. `matroska::audible` tells it from a cut file.
+            Err(DecodeError::Truncated(_)) if self.container == Container::Matroska => Ok(None),
+            result => result,
+        }
     }
 }
 
@@ -108,7 +127,7 @@ impl Packets for Demuxer {
 
     fn next(&mut self) -> Result<Option<Packet<'_>>> {
         self.is_at_start = false;
-        while let Some(packet) = self.reader.next_packet().map_err(from_symphonia)? {
+        while let Some(packet) = self.next_of_any_track()? {
             if packet.track_id != self.track.id || packet.data.is_empty() {
                 continue;
             }
@@ -124,11 +143,6 @@ impl Packets for Demuxer {
         let (source, track) = (&mut self.source, &self.track);
         match self.container {
             Container::Adts => Ok(0..decoded),
-            Container::Caf => {
-                let delay = u64::from(track.delay.unwrap_or(0));
-                let stated = track.num_frames.filter(|&frames| frames > 0);
-                Ok(delay..stated.map_or(decoded, |frames| frames.saturating_add(delay)))
-            }
             Container::Matroska => matroska::audible(source, track.id, decoded, codec),
             Container::Mp4 => mp4::audible(source, track, decoded, codec),
             Container::Ogg => {

@@ -11,8 +11,11 @@ mod matroska;
 mod mp4;
 mod mpeg;
 mod ogg;
+mod table;
 
 use std::ops::Range;
+
+use symphonia::core::codecs::audio::AudioCodecParameters;
 
 use super::error::{DecodeError, Result, damaged};
 use super::source::Source;
@@ -22,6 +25,7 @@ pub(super) use demuxer::Container;
 use demuxer::Demuxer;
 use lead_in::LeadIn;
 use mpeg::Mpeg;
+use table::Table;
 
 /// Opens one of the audio streams of a container.
 pub(super) fn open(
@@ -30,17 +34,30 @@ pub(super) fn open(
     stream: Option<usize>,
 ) -> Result<Box<dyn Track>> {
     let (packets, codec) = Demuxer::open(source, container, stream)?;
-    Ok(Box::new(PacketTrack { packets, codec, audible: None, cursor: None }))
+    Ok(track(packets, codec))
 }
 
 /// Opens a run of MPEG audio frames, if `source` is one.
 pub(super) fn open_mpeg(source: Source) -> Result<Option<Box<dyn Track>>> {
-    let Some((packets, codec)) = Mpeg::open(source)? else { return Ok(None) };
-    Ok(Some(Box::new(PacketTrack { packets, codec, audible: None, cursor: None })))
+    Ok(Mpeg::open(source)?.map(|(packets, codec)| track(packets, codec)))
+}
+
+/// Opens the packets in `data`, whose sizes are in a CAF packet table.
+pub(super) fn open_table(
+    table: Source,
+    data: Source,
+    params: AudioCodecParameters,
+) -> Result<Box<dyn Track>> {
+    Ok(track(Table::new(table, data), Codec::new(params)?))
+}
+
+fn track(packets: impl Packets + 'static, codec: Codec) -> Box<dyn Track> {
+    Box::new(PacketTrack { packets, codec, audible: None, cursor: None })
 }
 
 /// The packets of one stream, in order.
 trait Packets: Send {
+    /// Goes to the first packet. Called before any other method.
     fn rewind(&mut self) -> Result<()>;
 
     fn next(&mut self) -> Result<Option<Packet<'_>>>;

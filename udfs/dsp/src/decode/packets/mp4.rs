@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use symphonia::core::codecs::audio::AudioCodecId;
+use symphonia::core::codecs::audio::well_known::*;
 use symphonia::core::formats::Track;
 
 use super::codec::Codec;
@@ -23,6 +25,16 @@ pub(super) fn ensure_whole(source: &mut Source) -> Result<()> {
         }
     }
     if has_index { Ok(()) } else { Err(truncated("its index (the `moov` box) is missing")) }
+}
+
+/// symphonia takes QuickTime's wide samples for little-endian, whatever the file says.
+pub(super) fn ensure_known_byte_order(codec: AudioCodecId) -> Result<()> {
+    match codec {
+        CODEC_ID_PCM_S24LE | CODEC_ID_PCM_S32LE | CODEC_ID_PCM_F32LE | CODEC_ID_PCM_F64LE => {
+            Err(unsupported("PCM of over 16 bits in QuickTime"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Applies Apple's `iTunSMPB` tag or else the track's edit list.

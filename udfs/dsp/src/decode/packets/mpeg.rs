@@ -32,7 +32,8 @@ pub(super) struct Mpeg {
 
 impl Mpeg {
     pub(super) fn open(mut source: Source) -> Result<Option<(Self, Codec)>> {
-        let Some((mut first_frame, header)) = find_frames(&mut source, 0..MAX_LEADING_JUNK)? else {
+        let Some((mut first_frame, mut header)) = find_frames(&mut source, 0..MAX_LEADING_JUNK)?
+        else {
             return Ok(None);
         };
         // Quiet raw samples look like layer I or II, so those must open the file.
@@ -42,22 +43,14 @@ impl Mpeg {
             return Ok(None);
         }
         let tag = LengthTag::parse(source.up_to(first_frame, header.bytes)?, header.kind);
-        let mut kind = header.kind;
         if tag.is_some() {
             first_frame += header.bytes as u64;
             // A tool that adds the tag's frame may not match the channels of the rest.
-            kind = Header::parse(source.up_to(first_frame, 4)?).map_or(kind, |next| next.kind);
+            header = Header::parse(source.up_to(first_frame, 4)?).unwrap_or(header);
         }
-        let mut params = AudioCodecParameters::new();
-        params
-            .for_codec([CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3][kind.layer - 1])
-            .with_sample_rate(kind.rate)
-            .with_channels(if kind.is_mono { CHANNEL_LAYOUT_MONO } else { CHANNEL_LAYOUT_STEREO });
-        let tag = tag.unwrap_or_default();
-        Ok(Some((
-            Self { source, kind, tag, first_frame, offset: first_frame },
-            Codec::new(params)?,
-        )))
+        let (kind, tag) = (header.kind, tag.unwrap_or_default());
+        let packets = Self { source, kind, tag, first_frame, offset: first_frame };
+        Ok(Some((packets, Codec::new(header.params())?)))
     }
 
     /// Moves past tags to the next frame, if there is one.
@@ -201,6 +194,16 @@ impl Header {
         let bytes = (slots + u64::from(rates >> 1 & 1)) * slot_bytes;
         Some(Self { kind, bytes: bytes as usize, frames: kind.frames() })
     }
+
+    pub(super) fn params(self) -> AudioCodecParameters {
+        let Kind { layer, rate, is_mono } = self.kind;
+        let mut params = AudioCodecParameters::new();
+        params
+            .for_codec([CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3][layer - 1])
+            .with_sample_rate(rate)
+            .with_channels(if is_mono { CHANNEL_LAYOUT_MONO } else { CHANNEL_LAYOUT_STEREO });
+        params
+    }
 }
 
 /// What a Xing, Info or VBRI tag says. It takes the place of the first frame's sound.
@@ -240,7 +243,7 @@ impl LengthTag {
         let extension = field(start + 8 + (0..4).map(size_of_field).sum::<usize>(), 24);
         let Some(extension) = extension.filter(|extension| extension[0].is_ascii_alphabetic())
         else {
-            return Some(Self { packets, counts_itself: true, ..Self::default() });
+            return Some(Self { packets, counts_itself: true, delay: DECODER_DELAY, padding: 0 });
         };
         let trim = Big.uint(&extension[21..]);
         Some(Self {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use symphonia::core::formats::Track;
 
 use super::codec::{Codec, OPUS_CLOCK};
-use crate::decode::error::{Result, damaged, truncated};
+use crate::decode::error::{Result, damaged};
 use crate::decode::source::{Endian, Source};
 
 const PAGE_HEADER_BYTES: usize = 27;
@@ -35,17 +35,15 @@ pub(super) fn audible(
     decoded: u64,
     codec: &Codec,
 ) -> Result<Range<u64>> {
-    let end = track.num_frames.ok_or_else(|| truncated("its last page is missing"))?;
+    let end = track.num_frames.ok_or_else(|| damaged("a page near its end fails its checksum"))?;
     let rate = u64::from(codec.spec().rate);
-    let (delay, end) = match codec.delay() {
-        Some(delay) => {
-            let ticks = end.saturating_sub(first.max(0).unsigned_abs());
-            let frames =
-                ticks.saturating_sub(track.delay.unwrap_or(0).into()) / (OPUS_CLOCK / rate);
-            (delay, delay.saturating_add(frames))
-        }
-        None => (first.min(0).unsigned_abs(), end.saturating_sub_signed(first)),
+    let (clock, pre_skip) = match codec.delay() {
+        Some(_) => (OPUS_CLOCK, track.delay.unwrap_or(0).into()),
+        None => (rate, 0),
     };
+    let (start, end) = (pre_skip + first.min(0).unsigned_abs(), end.saturating_sub_signed(first));
+    let delay = start / (clock / rate);
+    let end = delay + end.saturating_sub(start) / (clock / rate);
     // Positions copied from another container are off by a millisecond or so.
     let missing = end.saturating_sub(decoded);
     if missing > rate / 100 {
