@@ -10,6 +10,8 @@ use super::{Spec, Track};
 
 pub(super) const I16_SCALE: f32 = 1.0 / (1u32 << 15) as f32;
 pub(super) const I32_SCALE: f32 = 1.0 / (1u32 << 31) as f32;
+/// Converted at a time, so that the output stays in the first cache.
+const BLOCK_SAMPLES: usize = 2048;
 
 /// How one sample is stored. Samples with fewer bits than their bytes hold fill them from the top.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,6 +95,7 @@ impl Track for Pcm {
 }
 
 /// One NaN would spread through every feature of its clip, and then through a model's weights.
+#[multiversion(targets("x86_64+avx2"))]
 pub(super) fn ensure_finite(samples: &[f32]) -> Result<()> {
     // No early exit, so that the loop vectorises.
     if samples.iter().fold(true, |finite, sample| finite & sample.is_finite()) {
@@ -131,7 +134,20 @@ fn convert(encoding: Encoding, bytes: &[u8], out: &mut Vec<f32>) {
 
 #[inline(always)]
 fn map<const N: usize>(bytes: &[u8], out: &mut Vec<f32>, convert: impl Fn([u8; N]) -> f32) {
-    out.extend(bytes.as_chunks().0.iter().map(|&sample| convert(sample)));
+    for block in bytes.as_chunks().0.chunks(BLOCK_SAMPLES) {
+        for (out, &sample) in grow(out, block.len()).iter_mut().zip(block) {
+            *out = convert(sample);
+        }
+    }
+}
+
+/// Adds room at the end of `out`. Filling it beats `extend`, which is not inlined and so is compiled
+/// without the caller's vector instructions.
+#[inline(always)]
+pub(super) fn grow(out: &mut Vec<f32>, samples: usize) -> &mut [f32] {
+    let before = out.len();
+    out.resize(before + samples, 0.0);
+    &mut out[before..]
 }
 
 /// G.711 codes are tiny floats: a sign, three bits of exponent and four of mantissa.

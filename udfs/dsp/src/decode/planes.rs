@@ -7,7 +7,7 @@ use symphonia::core::audio::sample::Sample;
 use symphonia::core::audio::{Audio, AudioBuffer, GenericAudioBufferRef};
 
 use super::error::Result;
-use super::pcm::{I32_SCALE, ensure_finite};
+use super::pcm::{I32_SCALE, ensure_finite, grow};
 
 /// Appends the frames of `span` to `out`. `decoded` holds the recording from frame `first`.
 pub(super) fn append(
@@ -17,23 +17,20 @@ pub(super) fn append(
     out: &mut Vec<f32>,
 ) -> Result<()> {
     let frames = (span.start - first) as usize..(span.end - first) as usize;
-    let before = out.len();
+    let out = grow(out, frames.len() * decoded.num_planes());
     match decoded {
         GenericAudioBufferRef::S32(planes) => {
-            append_i32(planes, frames, out);
+            interleave_i32(planes, frames, out);
             return Ok(());
         }
         GenericAudioBufferRef::F32(planes) => interleave(planes, frames, out, |sample| sample),
-        other => {
-            out.resize(before + frames.len() * other.num_planes(), 0.0);
-            other.slice(frames).copy_to_slice_interleaved(&mut out[before..]);
-        }
+        other => other.slice(frames).copy_to_slice_interleaved(&mut *out),
     }
-    ensure_finite(&out[before..])
+    ensure_finite(out)
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn append_i32(planes: &AudioBuffer<i32>, frames: Range<usize>, out: &mut Vec<f32>) {
+fn interleave_i32(planes: &AudioBuffer<i32>, frames: Range<usize>, out: &mut [f32]) {
     interleave(planes, frames, out, |sample| sample as f32 * I32_SCALE);
 }
 
@@ -41,22 +38,26 @@ fn append_i32(planes: &AudioBuffer<i32>, frames: Range<usize>, out: &mut Vec<f32
 fn interleave<S: Sample>(
     planes: &AudioBuffer<S>,
     frames: Range<usize>,
-    out: &mut Vec<f32>,
+    out: &mut [f32],
     convert: impl Fn(S) -> f32,
 ) {
     let plane = |channel: usize| &planes[channel][frames.clone()];
+    // With the number of channels fixed, the first two loops vectorise.
     match planes.num_planes() {
-        1 => out.extend(plane(0).iter().map(|&sample| convert(sample))),
+        1 => {
+            for (out, &sample) in out.iter_mut().zip(plane(0)) {
+                *out = convert(sample);
+            }
+        }
         2 => {
             let pairs = plane(0).iter().zip(plane(1));
-            out.extend(pairs.flat_map(|(&left, &right)| [convert(left), convert(right)]));
+            for (out, (&left, &right)) in out.as_chunks_mut().0.iter_mut().zip(pairs) {
+                *out = [convert(left), convert(right)];
+            }
         }
         channels => {
-            let before = out.len();
-            out.resize(before + frames.len() * channels, 0.0);
             for channel in 0..channels {
-                let frames = out[before..].chunks_exact_mut(channels);
-                for (frame, &sample) in frames.zip(plane(channel)) {
+                for (frame, &sample) in out.chunks_exact_mut(channels).zip(plane(channel)) {
                     frame[channel] = convert(sample);
                 }
             }

@@ -12,7 +12,7 @@ use symphonia::default::formats::{AdtsReader, IsoMp4Reader, MkvReader, OggReader
 
 use super::codec::Codec;
 use super::{Packet, Packets, matroska, mp4, mpeg, ogg};
-use crate::decode::error::{DecodeError, Result, from_symphonia, unsupported};
+use crate::decode::error::{DecodeError, Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Source;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ pub(super) struct Demuxer {
     reader: Box<dyn FormatReader>,
     track: Track,
     is_ogg_vorbis: bool,
-    is_at_start: bool,
+    packets_read: u64,
     /// The timestamp of the first frame that is decoded.
     first_timestamp: Option<i64>,
     packet: Option<OwnedPacket>,
@@ -80,7 +80,7 @@ impl Demuxer {
             reader,
             track: track.clone(),
             is_ogg_vorbis: container == Container::Ogg && params.codec == CODEC_ID_VORBIS,
-            is_at_start: true,
+            packets_read: 0,
             first_timestamp: None,
             packet: None,
         };
@@ -95,6 +95,11 @@ impl Demuxer {
     }
 
     fn next_of_any_track(&mut self) -> Result<Option<OwnedPacket>> {
+        // A few bytes of an index can claim billions of empty packets.
+        self.packets_read += 1;
+        if self.packets_read > self.source.len() {
+            return Err(damaged("it lists more packets than it has bytes"));
+        }
         match self.reader.next_packet().map_err(from_symphonia) {
             // This is how a live recording ends. `matroska::audible` tells it from a cut file.
             Err(DecodeError::Truncated(_)) if self.container == Container::Matroska => Ok(None),
@@ -118,15 +123,14 @@ fn choose(tracks: &[Track], stream: Option<usize>) -> Result<(&Track, &AudioCode
 
 impl Packets for Demuxer {
     fn rewind(&mut self) -> Result<()> {
-        if !self.is_at_start {
+        if self.packets_read > 0 {
             self.reader = self.container.reader(&self.source)?;
-            self.is_at_start = true;
+            self.packets_read = 0;
         }
         Ok(())
     }
 
     fn next(&mut self) -> Result<Option<Packet<'_>>> {
-        self.is_at_start = false;
         while let Some(packet) = self.next_of_any_track()? {
             if packet.track_id != self.track.id || packet.data.is_empty() {
                 continue;
