@@ -107,9 +107,26 @@ fn a_stream_copied_from_a_later_start_drops_the_packets_before_it() {
 
 #[test]
 fn the_delay_and_padding_in_a_caf_packet_table_are_trimmed() {
-    let sound = Sound::new(12_000, 16_000, 1);
-    let file = sound.encode("-c:a alac -f caf");
-    let counts = [&9000u64.to_be_bytes()[..], &2112u32.to_be_bytes()].concat();
-    let trimmed = patched(&file, offset_of(&file, b"pakt") + 20, &counts);
-    assert_reads_as(&trimmed, &sound.floats()[2112..11_112], 0.0, "trimmed");
+    // ffmpeg cannot put AAC in CAF, so its packets are moved there from ADTS.
+    let adts = Sound::new(12_000, 16_000, 2).encode("-c:a aac -f adts");
+    let (mut packets, mut rest) = (Vec::new(), &adts[..]);
+    while let [_, _, _, a, b, c, ..] = *rest {
+        let len = u32::from_be_bytes([0, a, b, c]) as usize >> 5 & 0x1fff;
+        packets.push(&rest[7..len]);
+        rest = &rest[len..];
+    }
+    let sizes = packets
+        .iter()
+        .flat_map(|packet| [0x80 | (packet.len() >> 7) as u8, packet.len() as u8 & 0x7f]);
+    let counts = [0, packets.len() as u32, 0, 12_000, 1024, 288].map(u32::to_be_bytes).concat();
+    let layout = [0u32, 0, 1024, 2, 0].map(u32::to_be_bytes).concat();
+    let caf_chunk =
+        |name: &[u8], body: Vec<u8>| [name, &(body.len() as u64).to_be_bytes(), &body].concat();
+    let file = [
+        b"caff\0\x01\0\0".to_vec(),
+        caf_chunk(b"desc", [&16_000f64.to_be_bytes()[..], b"aac ", &layout].concat()),
+        caf_chunk(b"pakt", counts.into_iter().chain(sizes).collect()),
+        caf_chunk(b"data", [vec![0; 4], packets.concat()].concat()),
+    ];
+    assert_reads_as(&file.concat(), &decode(&adts)[2048..][..24_000], 0.0, "CAF");
 }
