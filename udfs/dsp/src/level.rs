@@ -88,6 +88,22 @@ pub fn sounding_range(signal: Signal<'_>, top_db: f64) -> Result<Range<usize>, K
     Ok(first * stretch..signal.frames().min(end * stretch))
 }
 
+/// The samples from the first whose magnitude is above that percentile of them all, up to but
+/// without the last such. With fewer than two, the whole signal.
+pub fn range_above(signal: Signal<'_>, percentile: f64) -> Result<Range<usize>, KernelError> {
+    let share = within("percentile", percentile, 0.0..=100.0)? / 100.0;
+    let mut magnitudes: Vec<f32> = signal.samples.iter().map(|sample| sample.abs()).collect();
+    let Some(top) = magnitudes.len().checked_sub(1) else { return Ok(0..0) };
+    let threshold =
+        *magnitudes.select_nth_unstable_by((share * top as f64) as usize, f32::total_cmp).1;
+    let is_loud = |frame: &[f32]| frame.iter().any(|sample| sample.abs() > threshold);
+    let frames = || signal.samples.chunks(signal.channels);
+    Ok(match (frames().position(is_loud), frames().rposition(is_loud)) {
+        (Some(first), Some(last)) if first < last => first..last,
+        _ => 0..signal.frames(),
+    })
+}
+
 /// `y[i] = x[i] - coefficient * x[i - 1]` in each channel, with the first sample kept.
 pub fn preemphasis(signal: Signal<'_>, coefficient: f64) -> Result<Waveform, KernelError> {
     let coefficient = within("coefficient", coefficient, 0.0..=1.0)? as f32;
@@ -160,8 +176,16 @@ mod tests {
                 assert!(got.len() == clip.len() && got.iter().all(|sample| sample.is_finite()));
             }
             assert_eq!(sounding_range(signal(&clip), 40.0).unwrap(), 0..clip.len());
+            assert_eq!(range_above(signal(&clip), 95.0).unwrap(), 0..clip.len());
         }
         assert_eq!(loudness(signal(&[0.0; 30_000])).unwrap(), -70.0);
+    }
+
+    #[test]
+    fn a_percentile_trims_to_the_samples_above_it() {
+        let samples = [0.1, -0.2, 0.7, 0.0, -0.9, 0.3, 0.8, 0.4, 0.05];
+        assert_eq!(range_above(signal(&samples), 50.0).unwrap(), 2..7);
+        assert_eq!(range_above(signal(&samples), 80.0).unwrap(), 4..6);
     }
 
     #[test]

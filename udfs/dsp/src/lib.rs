@@ -22,7 +22,7 @@ pub use features::{
     Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,
     features,
 };
-pub use level::{Level, loudness, normalize, preemphasis, sounding_range};
+pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
 pub use quantize::{Steps, finite_range};
 pub use resample::{resample, resample_by};
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -15,10 +15,21 @@ pub(super) static TRIM_SILENCE: Function = Function {
             "A stretch is quiet if it is more than this far below the loudest.",
         )
         .or(Arg::Number(40.0)),
+        Param::number(
+            "percentile",
+            0.0,
+            100.0,
+            "Deep Speaker's rule, in place of `top_db`: keeps from the first sample whose magnitude is \
+             above this percentile up to the last.",
+        )
+        .optional(),
     ],
     run: |call| {
-        let sounding =
-            wavefeed_dsp::sounding_range(call.waveform("x")?.signal(), call.get("top_db"))?;
+        let x = call.waveform("x")?;
+        let sounding = match call.optional("percentile") {
+            Some(percentile) => wavefeed_dsp::range_above(x.signal(), percentile)?,
+            None => wavefeed_dsp::sounding_range(x.signal(), call.get("top_db"))?,
+        };
         Value::unchanged(call.tensor("x")?.slice(sounding), call.context.packs())
     },
     ..Function::TRANSFORM
