@@ -27,6 +27,7 @@ mod pitch_shift;
 mod planner;
 mod preemphasis;
 mod quantize;
+mod require;
 mod resample;
 mod reverb;
 mod rms_db;
@@ -93,6 +94,7 @@ pub static FUNCTIONS: &[&Function] = &[
     &chance::CHANCE,
     // Split
     &holdout::HOLDOUT,
+    &require::REQUIRE,
     // Measure
     &seconds::SECONDS,
     &frames::FRAMES,
