@@ -1,7 +1,7 @@
 //! Lets a binary built with `tch` find libtorch, and CUDA through it, with no library path set.
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-env-changed=DEP_TCH_LIBTORCH_LIB");
     // torch-sys sets this, and is a dependency only under the `tch` feature.
     let Ok(libtorch) = std::env::var("DEP_TCH_LIBTORCH_LIB") else { return };
     println!("cargo::rustc-link-arg=-Wl,-rpath,{libtorch}");

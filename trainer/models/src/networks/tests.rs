@@ -102,13 +102,7 @@ fn fit(
         (0..steps).map(|step| learner.learn(&batch, step, rate(step)).into_scalar()).collect();
     let mut scores = Scores::default();
     learner.evaluate(&batch, &mut scores);
-    let outcome = Outcome {
-        first_loss: losses[0],
-        last_loss: losses[losses.len() - 1],
-        scores: scores.finish(),
-    };
-    println!("{} {} {:?}", outcome.first_loss, outcome.last_loss, outcome.scores);
-    outcome
+    Outcome { first_loss: losses[0], last_loss: losses[losses.len() - 1], scores: scores.finish() }
 }
 
 /// Noise with one loud bin for each class.
@@ -138,7 +132,7 @@ fn deep_speaker_learns_by_either_loss() {
 fn spleeter_learns_with_either_mask() {
     // The stems take turns in time, and the low one is the louder.
     let stem = |name: &str, row: usize, time: usize, bin: usize| {
-        let low = (time / 16 + row) % 2 == 0;
+        let low = (time / 16 + row).is_multiple_of(2);
         let level = (if low { 4.0 } else { 1.0 }) + 0.1 * noise(row, time, bin);
         if name == "mix" || (name == "low") == low { level } else { 0.0 }
     };
