@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use datafusion::logical_expr::ScalarUDF;
 
 use crate::audio::Recordings;
 use crate::function::Udf;
-use crate::functions::{Choices, written_name};
+use crate::functions::Choices;
 use crate::{AudioRef, FUNCTIONS, Format, Packs};
 
 /// Open files, caches and clocks for the functions of one session.
@@ -20,6 +20,7 @@ pub struct Context {
     pub(crate) recordings: Recordings,
     pub(crate) choices: Choices,
     packs: Packs,
+    spreads_rows: AtomicBool,
     nanoseconds: HashMap<&'static str, AtomicU64>,
 }
 
@@ -30,7 +31,8 @@ impl Context {
             recordings: Recordings::default(),
             choices: Choices::default(),
             packs: Packs::default(),
-            nanoseconds: FUNCTIONS.iter().map(|f| (f.name, AtomicU64::new(0))).collect(),
+            spreads_rows: AtomicBool::new(false),
+            nanoseconds: FUNCTIONS.iter().map(|f| (f.written_name(), AtomicU64::new(0))).collect(),
         })
     }
 
@@ -47,6 +49,11 @@ impl Context {
     /// Resolves relative paths given as text against this folder too.
     pub fn add_base(&self, folder: PathBuf) {
         self.recordings.add_base(folder);
+    }
+
+    /// Has each function spread a batch's rows over the cores, for a caller that does not.
+    pub fn spread_rows(&self) {
+        self.spreads_rows.store(true, Relaxed);
     }
 
     /// Gives `pick(table, column)` the values to choose among.
@@ -72,12 +79,11 @@ impl Context {
 
     /// Time spent in each function that has run, summed over threads, the costliest first.
     pub fn time_in_functions(&self) -> Vec<(&'static str, Duration)> {
-        let mut spent = HashMap::<_, Duration>::new();
-        for (name, clock) in &self.nanoseconds {
-            *spent.entry(written_name(name)).or_default() +=
-                Duration::from_nanos(clock.load(Relaxed));
-        }
-        let mut times: Vec<_> = spent.into_iter().filter(|(_, time)| !time.is_zero()).collect();
+        let spent = self
+            .nanoseconds
+            .iter()
+            .map(|(name, clock)| (*name, Duration::from_nanos(clock.load(Relaxed))));
+        let mut times: Vec<_> = spent.filter(|(_, time)| !time.is_zero()).collect();
         times.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
         times
     }
@@ -91,6 +97,10 @@ impl Context {
     pub fn close_files(&self) {
         self.packs.close_all();
         self.recordings.close_all();
+    }
+
+    pub(crate) fn spreads_rows(&self) -> bool {
+        self.spreads_rows.load(Relaxed)
     }
 
     pub(crate) fn charge(&self, function: &str, time: Duration) {

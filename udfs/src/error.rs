@@ -21,7 +21,7 @@ pub enum Error {
         fault: Fault,
     },
     /// DataFusion refused the expression around the calls.
-    #[error("{}", .0.find_root().strip_backtrace())]
+    #[error("{}", describe(.0))]
     Sql(DataFusionError),
 }
 
@@ -85,5 +85,16 @@ impl From<DataFusionError> for Error {
             }
             other => Self::Sql(other),
         }
+    }
+}
+
+/// DataFusion's message without the layers that name its own stages.
+fn describe(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::Plan(problem) if problem.starts_with("Invalid function") => {
+            format!("{} `wavefeed functions` lists those for audio", problem.replace('\n', " "))
+        }
+        DataFusionError::NotImplemented(what) => format!("this SQL is not supported: {what}"),
+        root => root.message().into_owned(),
     }
 }

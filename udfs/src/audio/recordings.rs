@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 use std::{fmt, mem};
 
-use wavefeed_dsp::{AudioReader, DecodeError, Waveform, resample, seconds_to_samples};
+use wavefeed_dsp::{AudioReader, DecodeError, Waveform, mono, resample, seconds_to_samples};
 
 use super::AudioRef;
 use super::embedded::Embedded;
@@ -114,6 +114,8 @@ impl Recordings {
         if let Some(channel) = chosen_channel(audio, channels)?.filter(|_| channels > 1) {
             let samples = sound.samples.iter().skip(channel).step_by(channels).copied().collect();
             sound = Waveform { samples, channels: 1, rate };
+        } else if audio.mono && channels > 1 {
+            sound = mono(sound.signal());
         }
         match audio.rate {
             Some(asked) if asked != rate => Ok(resample(sound.signal(), asked)?),
@@ -134,7 +136,7 @@ impl Recordings {
         let frames = frames.saturating_mul(rate.into()).div_ceil(whole.rate.into());
         Some(Format::waveform(
             frames as usize,
-            if audio.channel.is_some() { 1 } else { whole.channels },
+            if audio.channel.is_some() || audio.mono { 1 } else { whole.channels },
             rate,
         ))
     }

@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Float64Array, Float64Builder, NullBufferBuilder, PrimitiveArray,
-    StringArray, StringBuilder, StructArray, UInt32Array, UInt32Builder, UInt64Array,
-    UInt64Builder,
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBuilder, Float64Array, Float64Builder,
+    NullBufferBuilder, PrimitiveArray, StringArray, StringBuilder, StructArray, UInt32Array,
+    UInt32Builder, UInt64Array, UInt64Builder,
 };
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Fields};
@@ -24,6 +24,7 @@ static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
         ("channel", DataType::UInt32),
         ("stream", DataType::UInt32),
         ("rate", DataType::UInt32),
+        ("mono", DataType::Boolean),
     ]
     .into_iter()
     .map(|(name, data_type)| Field::new(name, data_type, true))
@@ -53,12 +54,22 @@ pub struct AudioRef<'a> {
     pub stream: Option<u32>,
     /// The rate that the manifest itself asks the sound to be converted to.
     pub rate: Option<u32>,
+    /// Whether the manifest itself asks for the channels to be mixed into one.
+    pub mono: bool,
 }
 
 impl<'a> AudioRef<'a> {
     /// The whole of a file.
     pub fn file(path: impl Into<Cow<'a, str>>) -> Self {
         Self { path: path.into(), ..Self::default() }
+    }
+
+    /// The recording and the part of it, for people.
+    pub fn describe(&self) -> String {
+        let start = self.start.map(|start| format!(" from {start} s"));
+        let duration = self.duration.map(|duration| format!(" for {duration} s"));
+        let channel = self.channel.map(|channel| format!(", channel {channel}"));
+        [Some(self.to_string()), start, duration, channel].into_iter().flatten().collect()
     }
 
     /// The Arrow type of a column of references.
@@ -99,6 +110,7 @@ pub struct AudioColumn<'a> {
     channel: &'a UInt32Array,
     stream: &'a UInt32Array,
     rate: &'a UInt32Array,
+    mono: &'a BooleanArray,
 }
 
 impl<'a> AudioColumn<'a> {
@@ -117,6 +129,7 @@ impl<'a> AudioColumn<'a> {
             channel: fields.column(7).as_primitive(),
             stream: fields.column(8).as_primitive(),
             rate: fields.column(9).as_primitive(),
+            mono: fields.column(10).as_boolean(),
         })
     }
 
@@ -143,6 +156,7 @@ impl<'a> AudioColumn<'a> {
             channel: number(self.channel, row),
             stream: number(self.stream, row),
             rate: number(self.rate, row),
+            mono: self.mono.is_valid(row) && self.mono.value(row),
         })
     }
 }
@@ -161,6 +175,7 @@ pub struct AudioRefBuilder {
     channel: UInt32Builder,
     stream: UInt32Builder,
     rate: UInt32Builder,
+    mono: BooleanBuilder,
 }
 
 impl AudioRefBuilder {
@@ -179,6 +194,7 @@ impl AudioRefBuilder {
         self.channel.append_option(audio.channel);
         self.stream.append_option(audio.stream);
         self.rate.append_option(audio.rate);
+        self.mono.append_value(audio.mono);
     }
 
     /// The column.
@@ -194,6 +210,7 @@ impl AudioRefBuilder {
             Arc::new(self.channel.finish()),
             Arc::new(self.stream.finish()),
             Arc::new(self.rate.finish()),
+            Arc::new(self.mono.finish()),
         ];
         let mut nulls = NullBufferBuilder::new(self.valid.len());
         nulls.append_slice(&self.valid);

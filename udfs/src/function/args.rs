@@ -3,7 +3,7 @@
 use std::fmt;
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{DataType, Float64Type, UInt64Type};
+use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::scalar::ScalarValue;
 
 use super::Function;
@@ -30,6 +30,7 @@ impl<'a> Arg<'a> {
         match array.data_type() {
             _ if array.is_null(row) => Self::Null,
             DataType::Float64 => Self::Number(array.as_primitive::<Float64Type>().value(row)),
+            DataType::Int64 => Self::Number(array.as_primitive::<Int64Type>().value(row) as f64),
             DataType::UInt64 => Self::Key(array.as_primitive::<UInt64Type>().value(row)),
             DataType::Boolean => Self::Boolean(array.as_boolean().value(row)),
             DataType::Utf8 => Self::Text(array.as_string::<i32>().value(row)),

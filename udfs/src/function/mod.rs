@@ -135,11 +135,22 @@ impl Function {
         self.reads == Reads::Payloads
     }
 
+    /// The function that the user wrote, which an internal one speaks for in errors and timings.
+    pub fn written_name(&self) -> &'static str {
+        match self.name {
+            "__crop_room" | "__hop_seconds" => "crop",
+            "__decode_once" => "pick",
+            "__audio_file" => "decode_audio",
+            "__axes" => "to_list",
+            other => other,
+        }
+    }
+
     fn position(&self, name: &str) -> Option<usize> {
         self.params().position(|param| param.name == name)
     }
 
     fn fail(&self, fault: Fault) -> crate::Error {
-        crate::Error::Call { function: crate::functions::written_name(self.name), fault }
+        crate::Error::Call { function: self.written_name(), fault }
     }
 }

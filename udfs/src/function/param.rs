@@ -157,6 +157,8 @@ impl Param {
         match self.kind {
             _ if given.is_null() => Ok(DataType::Null),
             Kind::Tensor | Kind::Sound if tensor => Ok(TENSOR),
+            // A cast would hide a literal from the function that reads it while planning.
+            Kind::Integer { .. } if *given == DataType::Int64 => Ok(DataType::Int64),
             Kind::Audio | Kind::Sound if audio => Ok(given.clone()),
             Kind::Audio | Kind::Sound | Kind::Text | Kind::Word(_) | Kind::WordOrNumber(_)
                 if text =>

@@ -26,6 +26,11 @@ impl<'a> Site<'a> {
         self.call.args.get(self.function.position(name)?)
     }
 
+    /// Whether a parameter is given something other than null.
+    pub fn has(&self, name: &str) -> bool {
+        self.literals().is_given(name)
+    }
+
     /// The text that a parameter has, if it is a literal or left to its default.
     pub fn text(&self, name: &str) -> Option<&'a str> {
         self.literals().optional(name)

@@ -58,14 +58,17 @@ impl Udf {
             (function.run)(call)
         };
 
-        // Callers spread payloads over the cores themselves; a query's headers come in one stream.
         let opens_files = || {
             function
                 .params()
                 .zip(columns)
                 .any(|(param, column)| param.takes_paths() && column.data_type() != TENSOR)
         };
-        if function.reads == Reads::Headers && rows > 64 && opens_files() {
+        let spreads = match function.reads {
+            Reads::Headers => rows > 64 && opens_files(),
+            Reads::Payloads => self.context.spreads_rows(),
+        };
+        if spreads {
             return (0..rows).into_par_iter().map_init(new_call, run_row).collect();
         }
         let mut call = new_call();
@@ -131,7 +134,7 @@ impl ScalarUDFImpl for Udf {
         let results = self
             .run(&batch.args, batch.number_rows)
             .and_then(|values| into_array(values, batch.return_field.data_type()));
-        self.context.charge(self.function.name, started.elapsed());
+        self.context.charge(self.function.written_name(), started.elapsed());
         Ok(ColumnarValue::Array(results.map_err(|fault| self.function.fail(fault))?))
     }
 }

@@ -120,14 +120,3 @@ pub static FUNCTIONS: &[&Function] = &[
 pub fn find_function(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().copied().find(|function| function.name == name)
 }
-
-/// The function that the user wrote, which an internal one speaks for in errors and timings.
-pub(crate) fn written_name(name: &'static str) -> &'static str {
-    match name {
-        "__crop_room" | "__hop_seconds" => "crop",
-        "__decode_once" => "pick",
-        "__audio_file" => "decode_audio",
-        "__axes" => "to_list",
-        other => other,
-    }
-}

@@ -141,6 +141,15 @@ impl<'a> Tensor<'a> {
         }
     }
 
+    /// A hash that is equal for equal tensors wherever they lie. Nothing is read.
+    pub fn content_hash(&self) -> u128 {
+        let checksum = match self.body {
+            Body::InMemory(bytes) => Location::checksum_of(bytes),
+            Body::Stored(location) => location.checksum,
+        };
+        xxh3_128(&[&checksum, bytemuck::bytes_of(&Trailer::stored(&self.format))].concat())
+    }
+
     /// The encoded values, read from their pack and checked against their checksum if stored.
     pub fn bytes(&self, packs: &Packs) -> Result<Cow<'a, [u8]>, Fault> {
         match self.body {
