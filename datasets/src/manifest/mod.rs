@@ -1,0 +1,166 @@
+//! Reads manifests, corpus folders and archives as one Arrow table.
+//!
+//! `detect` names a source's format and its reader in `readers` makes a `Table` of it, through the
+//! parsers in `syntax`. The steps in `table` then join those and add the columns that every
+//! manifest has.
+
+mod detect;
+mod error;
+mod format;
+mod paths;
+mod readers;
+mod source;
+mod syntax;
+mod table;
+
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
+
+pub use error::ManifestError;
+use error::Result;
+pub use format::{Format, UnknownFormat};
+pub use source::Source;
+use table::Table;
+
+/// How sources are read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReadOptions {
+    /// The folder that relative audio paths start from.
+    pub root: Option<PathBuf>,
+    /// The format of every source; told from each one's content if none.
+    pub format: Option<Format>,
+    /// Stands for the process's working directory, so that a later run resolves paths alike.
+    pub working_directory: Option<PathBuf>,
+}
+
+/// Where rows come from.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// A manifest, a corpus folder or an archive.
+    Path(Source),
+    /// A table in memory, read like a Parquet file with a path column.
+    Table {
+        /// What messages and the column `source` call it.
+        name: String,
+        /// Its rows.
+        rows: RecordBatch,
+    },
+    /// Another dataset's clips, whose tensors and references pass through untouched.
+    Clips {
+        /// What messages and the column `source` call it.
+        name: String,
+        /// The split of rows that name none.
+        split: Option<String>,
+        /// Its rows, with a column `id`.
+        rows: RecordBatch,
+    },
+}
+
+/// The rows of one or more sources.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    /// One row for each clip.
+    pub rows: RecordBatch,
+    /// For each source, the absolute folder that its relative paths start from.
+    pub bases: Vec<PathBuf>,
+    /// What the user should hear of, though it stops nothing.
+    pub warnings: Vec<String>,
+}
+
+/// Reads the table `manifest`: the rows of all sources in order, their columns matched by name.
+pub fn read(inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
+    Reading::new(options, Purpose::Manifest)?.read(inputs)
+}
+
+/// Reads a table to join or to pick from, which needs neither audio nor unique ids.
+///
+/// [`ReadOptions::format`] describes the manifest's sources, so it does not apply here.
+pub fn read_table(input: Input, options: &ReadOptions) -> Result<Manifest> {
+    let options = ReadOptions { format: None, ..options.clone() };
+    Reading::new(&options, Purpose::Join)?.read(vec![input])
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Purpose {
+    Manifest,
+    Join,
+}
+
+/// What the readers of one call share.
+struct Reading {
+    purpose: Purpose,
+    format: Option<Format>,
+    root: Option<PathBuf>,
+    working_directory: PathBuf,
+    /// Lhotse recordings that were given beside their supervisions.
+    recordings: Vec<PathBuf>,
+    warnings: Vec<String>,
+}
+
+impl Reading {
+    fn new(options: &ReadOptions, purpose: Purpose) -> Result<Self> {
+        let here = options.working_directory.clone().unwrap_or_else(|| ".".into());
+        let working_directory = std::path::absolute(&here).map_err(ManifestError::io(&here))?;
+        let root = options.root.as_ref().map(|root| paths::within(&working_directory, root));
+        if let Some(root) = root.as_ref().filter(|root| !root.is_dir()) {
+            let problem =
+                "this is not a folder; give --root the folder that audio paths start from";
+            return Err(ManifestError::invalid(root.display(), problem));
+        }
+        Ok(Self {
+            purpose,
+            format: options.format,
+            root,
+            working_directory,
+            recordings: Vec::new(),
+            warnings: Vec::new(),
+        })
+    }
+
+    fn read(mut self, mut inputs: Vec<Input>) -> Result<Manifest> {
+        self.recordings = readers::lhotse::take_recordings(&mut inputs, &self.working_directory);
+        let (mut tables, mut bases) = (Vec::new(), Vec::new());
+        for input in inputs {
+            let (name, split, mut parts) = self.read_input(input)?;
+            if self.purpose == Purpose::Manifest && parts.iter().all(|part| part.rows == 0) {
+                return Err(ManifestError::invalid(name, "it lists no clips"));
+            }
+            bases.extend(parts.first().map(|part| part.base.clone()));
+            for part in &mut parts {
+                if self.purpose == Purpose::Manifest || part.has_audio() {
+                    table::complete(part, &name, split.as_deref(), &mut self.warnings)?;
+                }
+            }
+            tables.append(&mut parts);
+        }
+        let rows = table::combine(tables, self.purpose, &mut self.warnings)?;
+        Ok(Manifest { rows, bases, warnings: self.warnings })
+    }
+
+    /// An input's name, the split it was given, and its tables.
+    fn read_input(&mut self, input: Input) -> Result<(String, Option<String>, Vec<Table>)> {
+        match input {
+            Input::Path(Source { path, split }) => {
+                let mut parts = Vec::new();
+                for shard in source::expand(paths::within(&self.working_directory, &path)) {
+                    parts.append(&mut readers::read(&shard, self)?);
+                }
+                Ok((path.display().to_string(), split, parts))
+            }
+            Input::Table { name, rows } => {
+                let table = readers::memory::from_memory(&name, &rows, self)?;
+                Ok((name, None, vec![table]))
+            }
+            Input::Clips { name, split, rows } => {
+                let table = readers::memory::from_clips(&name, &rows, self)?;
+                Ok((name, split, vec![table]))
+            }
+        }
+    }
+
+    fn warn(&mut self, place: impl std::fmt::Display, warning: impl std::fmt::Display) {
+        self.warnings.push(format!("{place}: {warning}"));
+    }
+}

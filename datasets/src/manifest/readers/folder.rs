@@ -1,0 +1,172 @@
+//! A folder of audio, and the corpora that only a walk through one reveals.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use arrow::array::{Array, StringArray, StringBuilder};
+use itertools::Itertools;
+use walkdir::WalkDir;
+
+use super::{audiofolder, librispeech, parquet, speech_commands, webdataset};
+use crate::manifest::error::{ManifestError, Result};
+use crate::manifest::paths::{folder_of, is_audio, parent_name};
+use crate::manifest::table::{Places, Table, append, references};
+use crate::manifest::{Format, Reading};
+
+/// The names that Hugging Face takes for splits.
+const SPLITS: &[&str] =
+    &["train", "training", "valid", "validation", "val", "dev", "test", "testing", "eval"];
+
+/// A folder's files, relative to it and sorted, so that no result depends on the file system.
+pub(super) struct Files {
+    pub(super) audio: Vec<String>,
+    pub(super) others: Vec<String>,
+}
+
+impl Files {
+    fn under(folder: &Path, reading: &mut Reading) -> Result<Self> {
+        let is_shown = |entry: &walkdir::DirEntry| {
+            let name = entry.file_name().as_encoded_bytes();
+            entry.depth() == 0 || !(name.starts_with(b".") || name == b"__MACOSX")
+        };
+        let mut files = Vec::new();
+        for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_shown) {
+            let path = match entry {
+                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+                Ok(_) => continue,
+                Err(error) => {
+                    let path = error.path().unwrap_or(folder).to_owned();
+                    match error.into_io_error() {
+                        // A broken link is a missing file, which a build rejects by name.
+                        Some(cause) if cause.kind() == ErrorKind::NotFound => path,
+                        Some(cause) => return Err(ManifestError::Io { path, cause }),
+                        // A link to a folder above it leads only to files that are listed anyway.
+                        None => continue,
+                    }
+                }
+            };
+            let relative = &path.as_os_str().as_encoded_bytes()[folder.as_os_str().len()..];
+            let name = String::from_utf8_lossy(relative).trim_start_matches('/').to_owned();
+            if path.to_str().is_none() && is_audio(&name) {
+                reading.warn(
+                    path.display(),
+                    "the name is not UTF-8, so the file cannot be read; rename it",
+                );
+            }
+            files.push(name);
+        }
+        files.sort_unstable();
+        let (audio, others) = files.into_iter().partition(|name| is_audio(name));
+        Ok(Self { audio, others })
+    }
+
+    /// The files other than audio whose names end so, in any case.
+    pub(super) fn ending_in(&self, end: &str) -> Vec<&str> {
+        self.others
+            .iter()
+            .map(String::as_str)
+            .filter(|name| name.to_lowercase().ends_with(end))
+            .collect()
+    }
+}
+
+/// Reads a folder as the format given, or as what its files suggest.
+pub(super) fn read(
+    folder: &Path,
+    format: Option<Format>,
+    reading: &mut Reading,
+) -> Result<Vec<Table>> {
+    let files = Files::under(folder, reading)?;
+    let metadata = audiofolder::metadata_files(folder, &files);
+    let (archives, shards) = (files.ending_in(".tar"), files.ending_in(".parquet"));
+    let format = format.unwrap_or(if !metadata.is_empty() && !files.audio.is_empty() {
+        Format::Audiofolder
+    } else if !files.ending_in(librispeech::TRANSCRIPTS).is_empty() {
+        Format::Librispeech
+    } else if files.audio.is_empty() && !archives.is_empty() {
+        Format::Webdataset
+    } else if files.audio.is_empty() && !shards.is_empty() {
+        Format::Parquet
+    } else {
+        Format::Folder
+    });
+    let mut each = |names: &[&str], read: fn(&Path, &mut Reading) -> Result<Table>| {
+        let shard = |name: &&str| {
+            read(&folder.join(name), reading).map(|table| Table { split: split_of(name), ..table })
+        };
+        names.iter().map(shard).collect::<Result<Vec<_>>>()
+    };
+    let mut tables = match format {
+        Format::Webdataset => each(&archives, webdataset::read)?,
+        Format::Parquet => each(&shards, parquet::read)?,
+        Format::Audiofolder if !metadata.is_empty() => {
+            audiofolder::read(folder, &metadata, &files, reading)?
+        }
+        Format::Librispeech => vec![librispeech::read(folder, &files, reading)?],
+        Format::SpeechCommands => vec![speech_commands::read(folder, &files, reading)?],
+        Format::Folder | Format::Audiofolder => {
+            if let Some(archive) = archives.first().filter(|_| !files.audio.is_empty()) {
+                reading.warn(folder.display(), format_args!("archives beside audio files, such as {archive}, are not read; name them as sources"));
+            }
+            vec![labelled(folder, &files.audio)?]
+        }
+        _ => {
+            return Err(ManifestError::in_file(
+                folder,
+                format_args!("a {format} source is a file, and this is a folder"),
+            ));
+        }
+    };
+    tables.retain(|table| table.rows > 0);
+    if tables.is_empty() {
+        let advice = match files.others.iter().take(3).join(", ") {
+            none if none.is_empty() => "is the disk mounted?".to_owned(),
+            some => format!("if one of its files ({some}, …) is a manifest, name that"),
+        };
+        return Err(ManifestError::in_file(
+            folder,
+            format_args!("the folder holds no audio files; {advice}"),
+        ));
+    }
+    Ok(tables)
+}
+
+/// A source that is one audio file.
+pub(super) fn read_one(path: &Path) -> Result<Table> {
+    of_files(folder_of(path), &[path.file_name().unwrap_or_default().to_string_lossy()])
+}
+
+/// A row for each file, whose name is taken as it is.
+pub(super) fn of_files(folder: &Path, files: &[impl AsRef<str>]) -> Result<Table> {
+    let prefix = folder.to_string_lossy();
+    let mut absolute = StringBuilder::new();
+    for file in files {
+        append(&mut absolute, &[prefix.trim_end_matches('/'), "/", file.as_ref()])?;
+    }
+    let paths = StringArray::from_iter_values(files);
+    let mut table = Table::new(folder.display(), folder, paths.len(), Places::Files(paths.clone()));
+    table.set("audio", references::to_files(absolute.finish()));
+    table.set_text("path", paths);
+    Ok(table)
+}
+
+/// Files with the splits and labels that their folders spell, as in `train/dog/1.wav`.
+fn labelled(folder: &Path, files: &[String]) -> Result<Table> {
+    let mut table = of_files(folder, files)?;
+    let splits =
+        || files.iter().map(|file| file.split('/').next().filter(|top| SPLITS.contains(top)));
+    if splits().all(|split| split.is_some()) {
+        table.set_text("split", splits().collect());
+    }
+    let labels =
+        || files.iter().map(|file| parent_name(file).filter(|name| !SPLITS.contains(name)));
+    if labels().all(|label| label.is_some()) && !labels().all_equal() {
+        table.set_text("label", labels().collect());
+    }
+    Ok(table)
+}
+
+/// The split in a name such as `data/train-00000-of-00004.parquet` or `test/metadata.csv`.
+pub(super) fn split_of(name: &str) -> Option<String> {
+    name.rsplit(['/', '-', '_', '.']).find(|word| SPLITS.contains(word)).map(str::to_owned)
+}

@@ -1,0 +1,51 @@
+//! For readers that work out each row's reference themselves.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use wavefeed_udfs::{AudioRef, AudioRefBuilder};
+
+use super::{Cells, Table, references, roles};
+use crate::manifest::error::{Problem, Result};
+use crate::manifest::{Reading, paths};
+
+/// Clips in the making, whose paths are still as the source wrote them.
+#[derive(Debug, Default)]
+pub(in crate::manifest) struct Listing {
+    cells: Cells,
+    audio: AudioRefBuilder,
+}
+
+impl Listing {
+    /// Starts a row, and gives its cells for the other fields.
+    pub(in crate::manifest) fn push(
+        &mut self,
+        line: usize,
+        id: &str,
+        audio: &AudioRef<'_>,
+    ) -> Result<&mut Cells, Problem> {
+        self.cells.start_row(line)?;
+        self.cells.set_text("id", id)?;
+        self.cells.set_text("path", &audio.path.replace('\\', "/"))?;
+        for (name, seconds) in [("start", audio.start), ("duration", audio.duration)] {
+            seconds.into_iter().try_for_each(|seconds| self.cells.set_seconds(name, seconds))?;
+        }
+        self.audio.push(Some(audio));
+        Ok(&mut self.cells)
+    }
+
+    /// The table of the file at `path`.
+    pub(in crate::manifest) fn finish(self, path: &Path, reading: &mut Reading) -> Result<Table> {
+        let mut table = self.cells.finish(path)?;
+        let Some(written) = table.get("path").map(|paths| paths.as_string().clone()) else {
+            return Ok(table);
+        };
+        let candidates = reading.candidates(&table.base);
+        reading.choose_base(&mut table, &written, candidates);
+        let absolute = Arc::new(paths::resolve(&table.base, &written)?);
+        table.set("audio", references::with(&self.audio.finish(), "path", absolute)?);
+        roles::times_to_seconds(&mut table)?;
+        Ok(table)
+    }
+}
