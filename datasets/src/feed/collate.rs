@@ -1,0 +1,173 @@
+//! Lays a batch's tensors side by side. Stored ones are read straight into their place.
+
+use std::time::{Duration, Instant};
+
+use bytemuck::Pod;
+use half::f16;
+use wavefeed_udfs::{Encoding, Fault, Format, Scale, Tensor};
+
+use super::error::{FeedError, Result};
+use super::layout::Visit;
+use super::maker::Maker;
+use super::{Padded, Values};
+
+const MAX_BATCH_BYTES: usize = 16 << 30;
+
+/// What tensors must share to be batched.
+pub(super) fn kind(format: &Format) -> (u32, u32, usize, usize, Scale) {
+    (format.rate, format.hop, format.bins, format.channels, format.scale)
+}
+
+pub(super) struct Collator<'a> {
+    maker: &'a Maker,
+    visits: &'a [Visit],
+    pad_value: Option<f32>,
+    pub(super) reading: Duration,
+}
+
+impl<'a> Collator<'a> {
+    pub(super) fn new(maker: &'a Maker, visits: &'a [Visit], pad_value: Option<f32>) -> Self {
+        Self { maker, visits, pad_value, reading: Duration::ZERO }
+    }
+
+    /// One tensor for each visit, or why they cannot share a batch.
+    pub(super) fn check<'t>(
+        &self,
+        column: &str,
+        tensors: impl Iterator<Item = Option<Tensor<'t>>>,
+    ) -> Result<Vec<Tensor<'t>>> {
+        let mut checked: Vec<Tensor<'t>> = Vec::with_capacity(self.visits.len());
+        for (visit, tensor) in self.visits.iter().zip(tensors) {
+            let blame = |cause: String| self.maker.blame(visit.row as usize, cause);
+            let tensor = tensor.ok_or_else(|| {
+                blame(format!("`{column}` is null; leave such rows out with WHERE"))
+            })?;
+            let format = tensor.format();
+            if matches!(asked_encoding(&tensor), Encoding::I16 | Encoding::U8) && !format.is_pcm() {
+                return Err(blame(format!(
+                    "`{column}` would lose its scale as {}; a feed gives f32, f16, or i16 for a waveform within full scale",
+                    format.encoding.name()
+                )));
+            }
+            if let Some(first) =
+                checked.first().map(Tensor::format).filter(|first| kind(first) != kind(format))
+            {
+                return Err(self.mixed(column, first, format, visit));
+            }
+            checked.push(tensor);
+        }
+        Ok(checked)
+    }
+
+    pub(super) fn pad<'t>(
+        &mut self,
+        column: &str,
+        tensors: impl Iterator<Item = Option<Tensor<'t>>>,
+    ) -> Result<Padded> {
+        let tensors = self.check(column, tensors)?;
+        let longest = tensors
+            .iter()
+            .map(Tensor::format)
+            .max_by_key(|format| format.frames)
+            .ok_or(FeedError::Empty)?;
+        if tensors.len() * longest.values() > MAX_BATCH_BYTES / size_of::<f32>() {
+            let why = format!(
+                "a batch of {} rows of {longest} passes 16 GiB; crop `{column}`, or use batch_seconds",
+                tensors.len()
+            );
+            return Err(FeedError::Options(why));
+        }
+        let packs = self.maker.selection.program.context().packs();
+        let all_are = |encoding| tensors.iter().all(|tensor| asked_encoding(tensor) == encoding);
+        let copy = |tensor: &Tensor<'_>, out: &mut [u8]| {
+            tensor.bytes(packs).map(|bytes| out.copy_from_slice(&bytes))
+        };
+        let width = longest.values();
+        let values = if all_are(Encoding::F16) {
+            Values::F16(self.fill(&tensors, width, f16::from_f32, |tensor, out| {
+                copy(tensor, bytemuck::cast_slice_mut(out))
+            })?)
+        } else if all_are(Encoding::I16) {
+            let code = |value: f32| (value * 32768.0) as i16;
+            Values::I16(self.fill(&tensors, width, code, |tensor, out| {
+                copy(tensor, bytemuck::cast_slice_mut(out))
+            })?)
+        } else {
+            let mut scratch = Vec::new();
+            Values::F32(self.fill(
+                &tensors,
+                width,
+                |value| value,
+                |tensor, out| tensor.read_into(packs, out, &mut scratch),
+            )?)
+        };
+        let shape = [tensors.len()].into_iter().chain(longest.shape()).collect();
+        Ok(Padded {
+            values,
+            shape,
+            lengths: tensors.iter().map(|tensor| tensor.format().frames as i64).collect(),
+        })
+    }
+
+    fn fill<T: Pod>(
+        &mut self,
+        tensors: &[Tensor<'_>],
+        width: usize,
+        encode: fn(f32) -> T,
+        mut read: impl FnMut(&Tensor<'_>, &mut [T]) -> Result<(), Fault>,
+    ) -> Result<Vec<T>> {
+        let mut values = bytemuck::zeroed_vec(tensors.len() * width);
+        for ((tensor, visit), row) in
+            tensors.iter().zip(self.visits).zip(values.chunks_exact_mut(width))
+        {
+            let (own, padding) = row.split_at_mut(tensor.format().values());
+            let started = Instant::now();
+            read(tensor, own).map_err(|fault| self.maker.blame(visit.row as usize, fault))?;
+            if tensor.location().is_some() {
+                self.reading += started.elapsed();
+            }
+            padding.fill(encode(self.pad_value.unwrap_or(tensor.format().silence)));
+        }
+        Ok(values)
+    }
+
+    fn mixed(&self, column: &str, first: &Format, second: &Format, visit: &Visit) -> FeedError {
+        let (describe, remedy): (fn(&Format) -> String, _) = if first.rate != second.rate {
+            (
+                |format| format!("a rate of {} Hz", format.rate),
+                "resample the sound to one rate, or select one with sample_rate()",
+            )
+        } else if first.channels != second.channels {
+            (
+                |format| format!("{} channels", format.channels),
+                "call mono on the sound, or select one count with channels()",
+            )
+        } else {
+            (
+                |format| {
+                    format!(
+                        "{} bins of {} at a hop of {}",
+                        format.bins,
+                        format.scale.name(),
+                        format.hop
+                    )
+                },
+                "compute every row's features alike",
+            )
+        };
+        let row = |visit: &Visit, format| {
+            format!("row {} has {}", self.maker.id(visit.row as usize), describe(format))
+        };
+        FeedError::Mixed {
+            column: column.to_owned(),
+            first: row(&self.visits[0], first),
+            second: row(visit, second),
+            remedy,
+        }
+    }
+}
+
+/// Only `quantize` leaves a tensor in memory that is not exact, so that is the query asking.
+fn asked_encoding(tensor: &Tensor<'_>) -> Encoding {
+    if tensor.location().is_some() { Encoding::F32 } else { tensor.format().encoding }
+}

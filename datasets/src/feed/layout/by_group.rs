@@ -1,0 +1,128 @@
+//! Batches of P groups × K rows, as for metric learning on speakers.
+
+use arrow::array::{Array, ArrayRef};
+use arrow::util::display::array_value_to_string;
+use indexmap::IndexMap;
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use crate::feed::FeedOptions;
+use crate::feed::error::{Result, refuse};
+use crate::feed::maker::Maker;
+use crate::store::RowHasher;
+
+#[derive(Debug)]
+pub(super) struct ByGroup {
+    members: Vec<Vec<u32>>,
+    per_group: usize,
+    groups_per_batch: usize,
+    batches: usize,
+}
+
+impl ByGroup {
+    pub(super) fn new(
+        maker: &Maker,
+        groups: &ArrayRef,
+        batch_size: usize,
+        options: &FeedOptions,
+    ) -> Result<Self> {
+        let per_group = options.per_group.unwrap_or(1);
+        if !batch_size.is_multiple_of(per_group) {
+            return refuse(format!(
+                "batch_size is {batch_size}, but must be a multiple of per_group, which is {per_group}"
+            ));
+        }
+        let (hasher, nulls) = (RowHasher::new(groups)?, groups.logical_nulls());
+        let mut members = IndexMap::<u128, Vec<u32>>::new();
+        for row in 0..groups.len() {
+            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                return Err(maker.blame(row, "its group is null; leave such rows out with WHERE"));
+            }
+            members.entry(hasher.hash(row)).or_default().push(row as u32);
+        }
+        let members: Vec<_> = members.into_values().collect();
+        if let Some(small) = members.iter().find(|rows| rows.len() < per_group) {
+            let (group, rows) = (array_value_to_string(groups, small[0] as usize)?, small.len());
+            return refuse(format!(
+                "the group {group} has {rows} rows, fewer than per_group={per_group}; lower that, or leave small groups out with \
+                 QUALIFY count(*) OVER (PARTITION BY {}) >= {per_group}",
+                options.group_by.as_deref().unwrap_or_default()
+            ));
+        }
+        let groups_per_batch = batch_size / per_group;
+        if members.len() < groups_per_batch {
+            return refuse(format!(
+                "a batch of {batch_size} with per_group={per_group} needs {groups_per_batch} groups, and there are {}; lower batch_size",
+                members.len()
+            ));
+        }
+        // Enough batches for every row to come, given that a group is in each at most once.
+        let turns = || members.iter().map(|rows| rows.len().div_ceil(per_group));
+        let covering =
+            turns().sum::<usize>().div_ceil(groups_per_batch).max(turns().max().unwrap_or(1));
+        let batches = options.epoch_size.map_or(covering, |rows| rows.div_ceil(batch_size));
+        Ok(Self { members, per_group, groups_per_batch, batches })
+    }
+
+    pub(super) fn batch_size(&self) -> usize {
+        self.per_group * self.groups_per_batch
+    }
+
+    /// The rows of every batch, one batch after another.
+    pub(super) fn deal(&self, rng: &mut impl Rng) -> Vec<u32> {
+        let mut decks: Vec<Vec<u32>> = vec![Vec::new(); self.members.len()];
+        let mut rows = Vec::with_capacity(self.batches * self.batch_size());
+        for group in self.seat(rng).into_iter().flatten() {
+            let (deck, hand) = (&mut decks[group], rows.len());
+            rows.extend(deck.drain(deck.len().saturating_sub(self.per_group)..));
+            let missing = self.per_group - (rows.len() - hand);
+            if missing > 0 {
+                // The rows already in this hand go to the bottom of the new deck.
+                deck.clone_from(&self.members[group]);
+                deck.shuffle(rng);
+                deck.sort_by_key(|row| !rows[hand..].contains(row));
+                rows.extend(deck.drain(deck.len() - missing..));
+            }
+        }
+        rows
+    }
+
+    /// The distinct groups of each batch.
+    fn seat(&self, rng: &mut impl Rng) -> Vec<Vec<usize>> {
+        let seats = self.batches * self.groups_per_batch;
+        let wanted = |group: usize| self.members[group].len().div_ceil(self.per_group);
+        let mut tickets: Vec<_> = (0..self.members.len())
+            .flat_map(|group| std::iter::repeat_n(group, wanted(group)))
+            .collect();
+        tickets.shuffle(rng);
+        let mut turns = vec![0; self.members.len()];
+        let mut taken = 0;
+        for &group in tickets.iter().cycle() {
+            if taken == seats {
+                break;
+            }
+            if turns[group] < self.batches {
+                turns[group] += 1;
+                taken += 1;
+            }
+        }
+
+        // Dealing a group's turns to consecutive batches keeps them apart; swaps then break the pattern.
+        let mut batches = vec![Vec::new(); self.batches];
+        let dealt =
+            turns.iter().enumerate().flat_map(|(group, &count)| std::iter::repeat_n(group, count));
+        for (seat, group) in dealt.enumerate() {
+            batches[seat % self.batches].push(group);
+        }
+        for seat in (0..seats).chain(0..seats) {
+            let (a, i) = (seat % self.batches, seat / self.batches);
+            let (b, j) =
+                (rng.random_range(0..self.batches), rng.random_range(0..self.groups_per_batch));
+            let (ours, theirs) = (batches[a][i], batches[b][j]);
+            if a == b || !(batches[a].contains(&theirs) || batches[b].contains(&ours)) {
+                (batches[a][i], batches[b][j]) = (theirs, ours);
+            }
+        }
+        batches
+    }
+}

@@ -1,0 +1,169 @@
+//! Lays an epoch out as one sequence of batches, from lengths, weights and groups alone.
+
+mod by_group;
+mod by_length;
+mod weights;
+
+use std::ops::Range;
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus as Rng;
+
+use self::by_group::ByGroup;
+use self::by_length::ByLength;
+use self::weights::Weights;
+use super::FeedOptions;
+use super::error::{Result, refuse};
+use super::maker::{Maker, mix};
+
+/// One appearance of a row in an epoch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Visit {
+    pub(super) row: u32,
+    /// How often the epoch has had this row before. Each appearance draws afresh.
+    pub(super) repeat: u32,
+}
+
+/// The batches of one epoch, for all ranks.
+#[derive(Debug)]
+pub(super) struct Layout {
+    visits: Vec<Visit>,
+    batches: Vec<Range<usize>>,
+    ends_short: bool,
+}
+
+impl Layout {
+    pub(super) fn len(&self) -> usize {
+        self.batches.len()
+    }
+
+    pub(super) fn full_batches(&self) -> usize {
+        self.len() - usize::from(self.ends_short)
+    }
+
+    pub(super) fn batch(&self, index: usize) -> &[Visit] {
+        &self.visits[self.batches[index].clone()]
+    }
+}
+
+#[derive(Debug)]
+enum Batching {
+    BySize(usize),
+    ByLength(ByLength),
+    ByGroup(ByGroup),
+}
+
+#[derive(Debug)]
+pub(super) struct Sampler {
+    rows: usize,
+    batching: Batching,
+    weights: Option<Weights>,
+    shuffle: bool,
+    seed: u64,
+}
+
+impl Sampler {
+    pub(super) fn new(maker: &Maker, options: &FeedOptions) -> Result<Self> {
+        check(options)?;
+        let batching = match (options.batch_size, options.batch_seconds, &maker.selection.groups) {
+            (Some(size), None, None) => Batching::BySize(size),
+            (Some(size), None, Some(groups)) => {
+                Batching::ByGroup(ByGroup::new(maker, groups, size, options)?)
+            }
+            (None, Some(budget), None) => {
+                Batching::ByLength(ByLength::new(maker, budget, options.max_batch_size)?)
+            }
+            (None, Some(_), Some(_)) => {
+                return refuse("group_by needs batch_size, not batch_seconds");
+            }
+            _ => return refuse("give either batch_size or batch_seconds"),
+        };
+        let resamples = options.group_by.is_none()
+            && (options.weight.is_some() || options.epoch_size.is_some());
+        let weights = resamples.then(|| Weights::new(maker, options.epoch_size)).transpose()?;
+        Ok(Self {
+            rows: maker.rows(),
+            batching,
+            weights,
+            shuffle: options.shuffle,
+            seed: options.seed,
+        })
+    }
+
+    pub(super) fn layout(&self, epoch: u64) -> Layout {
+        let rng =
+            &mut Rng::seed_from_u64(mix([self.seed, if self.shuffle { epoch } else { 0 }, 0]));
+        let even = |rows: &[u32], size: usize| -> Vec<_> {
+            (0..rows.len())
+                .step_by(size)
+                .map(|start| start..rows.len().min(start.saturating_add(size)))
+                .collect()
+        };
+        let mut rows = match &self.batching {
+            Batching::ByGroup(groups) => groups.deal(rng),
+            _ => self.draw_rows(rng),
+        };
+        let (batches, ends_short) = match &self.batching {
+            Batching::BySize(size) => (even(&rows, *size), !rows.len().is_multiple_of(*size)),
+            Batching::ByGroup(groups) => (even(&rows, groups.batch_size()), false),
+            Batching::ByLength(lengths) => {
+                (lengths.group(&mut rows, self.shuffle.then_some(rng)), false)
+            }
+        };
+        let mut counts = vec![0; self.rows];
+        let visit = |row: u32| {
+            let count = &mut counts[row as usize];
+            *count += 1;
+            Visit { row, repeat: *count - 1 }
+        };
+        Layout { visits: rows.into_iter().map(visit).collect(), batches, ends_short }
+    }
+
+    fn draw_rows(&self, rng: &mut Rng) -> Vec<u32> {
+        let mut rows = self
+            .weights
+            .as_ref()
+            .map_or_else(|| (0..self.rows as u32).collect(), |weights| weights.draw(rng));
+        if self.shuffle {
+            rows.shuffle(rng);
+        } else {
+            rows.sort_unstable();
+        }
+        rows
+    }
+}
+
+/// Refuses options that would otherwise be ignored.
+fn check(options: &FeedOptions) -> Result<()> {
+    let counts = [
+        ("batch_size", options.batch_size),
+        ("max_batch_size", options.max_batch_size),
+        ("epoch_size", options.epoch_size),
+        ("per_group", options.per_group),
+    ];
+    if let Some((name, _)) = counts
+        .iter()
+        .find(|(_, count)| count.is_some_and(|count| !(1..=1_000_000_000).contains(&count)))
+    {
+        return refuse(format!("{name} must be from 1 to 1,000,000,000"));
+    }
+    if options.batch_seconds.is_none()
+        && (options.length.is_some() || options.max_batch_size.is_some())
+    {
+        return refuse(
+            "length and max_batch_size refine batch_seconds; give that in place of batch_size",
+        );
+    }
+    if options.group_by.is_some() != options.per_group.is_some() {
+        return refuse("give group_by and per_group together");
+    }
+    if options.group_by.is_some() && options.weight.is_some() {
+        return refuse("weight and group_by cannot be combined");
+    }
+    Ok(())
+}
+
+fn shown(number: Option<f64>) -> String {
+    number.map_or("null".into(), |number| number.to_string())
+}

@@ -1,0 +1,220 @@
+//! Makes the batch of any rows of a selection.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
+};
+use arrow::compute::{concat, take_arrays};
+use arrow::datatypes::UInt64Type;
+use arrow::util::display::array_value_to_string;
+use rayon::prelude::*;
+use wavefeed_udfs::{AudioColumn, Format, Program, TENSOR, Tensor};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::collate::{self, Collator};
+use super::error::{FeedError, Result, refuse};
+use super::layout::Visit;
+use super::{Batch, Column, Stats};
+use crate::store::{Snapshot, tensors};
+
+/// Rows that go through the program together. It bounds what whole recordings take before a crop.
+const CHUNK: usize = 32;
+
+/// What a feed's query has selected, before any payload is read.
+#[derive(Debug)]
+pub struct Selection {
+    /// The version that the rows come from, which stays safe from `gc` while the feed lives.
+    pub snapshot: Snapshot,
+    /// Other datasets that the program reads, which stay safe too.
+    pub borrowed: Vec<Snapshot>,
+    /// The query, spelt the one way that a saved position can be compared with.
+    pub query: String,
+    /// What makes a batch's columns.
+    pub program: Program,
+    /// The program's inputs for every row.
+    pub inputs: RecordBatch,
+    /// The input that holds each row's key for chance, if the program draws.
+    pub row_keys: Option<usize>,
+    /// Each row's id, for messages.
+    pub ids: Option<ArrayRef>,
+    /// Each row's value of the option `length`, as `Float64`.
+    pub lengths: Option<ArrayRef>,
+    /// Each row's value of the option `weight`, as `Float64`.
+    pub weights: Option<ArrayRef>,
+    /// Each row's value of the option `group_by`.
+    pub groups: Option<ArrayRef>,
+}
+
+#[derive(Debug)]
+pub(super) struct Maker {
+    pub(super) selection: Selection,
+    /// Each row's key for chance, distinct even where the query repeats an id.
+    keys: Vec<u64>,
+    pad_value: Option<f32>,
+    reading: AtomicU64,
+    collating: AtomicU64,
+}
+
+impl Maker {
+    pub(super) fn new(selection: Selection, pad_value: Option<f32>) -> Result<Self> {
+        match selection.inputs.num_rows() {
+            0 => return Err(FeedError::Empty),
+            rows if rows > u32::MAX as usize => {
+                return refuse("a feed takes at most 4,294,967,295 rows");
+            }
+            _ => {}
+        }
+        let given = selection
+            .row_keys
+            .and_then(|input| selection.inputs.column(input).as_primitive_opt::<UInt64Type>());
+        let mut seen = HashMap::with_capacity(given.map_or(0, Array::len));
+        let distinct = |&key: &u64| {
+            mix([key, *seen.entry(key).and_modify(|count| *count += 1).or_insert(0), 0])
+        };
+        let keys = given.into_iter().flat_map(|keys| keys.values()).map(distinct).collect();
+        let maker = Self { selection, keys, pad_value, reading: 0.into(), collating: 0.into() };
+        maker.try_each_kind_of_row()?;
+        maker.selection.program.context().reset_clocks();
+        Ok(maker)
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.selection.inputs.num_rows()
+    }
+
+    pub(super) fn id(&self, row: usize) -> String {
+        let id = self.selection.ids.as_ref().and_then(|ids| array_value_to_string(ids, row).ok());
+        id.unwrap_or_else(|| format!("number {}", row + 1))
+    }
+
+    pub(super) fn blame(&self, row: usize, cause: impl ToString) -> FeedError {
+        FeedError::Row { id: self.id(row), cause: cause.to_string() }
+    }
+
+    pub(super) fn close_files(&self) {
+        self.selection.program.context().close_files();
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let functions = self.selection.program.context().time_in_functions();
+        Stats {
+            reading: Duration::from_nanos(self.reading.load(Relaxed)),
+            collating: Duration::from_nanos(self.collating.load(Relaxed)),
+            functions: functions.into_iter().map(|(name, time)| (name.to_owned(), time)).collect(),
+            ..Stats::default()
+        }
+    }
+
+    /// The format of each row, for each input that is a tensor or a reference.
+    pub(super) fn input_formats(
+        &self,
+    ) -> impl Iterator<Item = Box<dyn Fn(usize) -> Option<Format> + Sync + '_>> {
+        let context = self.selection.program.context();
+        self.selection.inputs.columns().iter().filter_map(move |input| {
+            let format: Box<dyn Fn(usize) -> Option<Format> + Sync> =
+                match (input.as_binary_view_opt(), AudioColumn::new(input)) {
+                    (Some(stored), _) => Box::new(|row| {
+                        Tensor::parse(stored.is_valid(row).then(|| stored.value(row))?)
+                            .ok()
+                            .map(|tensor| *tensor.format())
+                    }),
+                    (_, Some(references)) => {
+                        Box::new(move |row| context.format_of(&references.get(row)?))
+                    }
+                    _ => return None,
+                };
+            Some(format)
+        })
+    }
+
+    pub(super) fn make(&self, visits: &[Visit], epoch: u64) -> Result<Batch> {
+        let chunks = visits
+            .chunks(CHUNK)
+            .map(|chunk| self.compute(chunk, epoch))
+            .collect::<Result<Vec<_>>>()?;
+        let started = Instant::now();
+        let mut collator = Collator::new(self, visits, self.pad_value);
+        let mut columns = Vec::new();
+        for (position, output) in self.selection.program.outputs().iter().enumerate() {
+            let parts = chunks.iter().map(|chunk| &chunk[position]);
+            let column = match output.data_type == TENSOR {
+                true => Column::Padded(collator.pad(&output.name, parts.flat_map(tensors))?),
+                false => Column::Plain(concat(&parts.map(AsRef::as_ref).collect::<Vec<_>>())?),
+            };
+            columns.push((output.name.clone(), column));
+        }
+        self.reading.fetch_add(collator.reading.as_nanos() as u64, Relaxed);
+        self.collating.fetch_add(
+            started.elapsed().saturating_sub(collator.reading).as_nanos() as u64,
+            Relaxed,
+        );
+        Ok(Batch { rows: visits.len(), columns })
+    }
+
+    /// The program's outputs for these rows. When they fail together, they run singly to find which.
+    fn compute(&self, visits: &[Visit], epoch: u64) -> Result<Vec<ArrayRef>> {
+        let Selection { program, inputs, row_keys, .. } = &self.selection;
+        let rows = UInt32Array::from_iter_values(visits.iter().map(|visit| visit.row));
+        let mut columns = take_arrays(inputs.columns(), &rows, None)?;
+        if let Some(input) = *row_keys {
+            let key =
+                |visit: &Visit| mix([self.keys[visit.row as usize], visit.repeat.into(), epoch]);
+            columns[input] = Arc::new(UInt64Array::from_iter_values(visits.iter().map(key)));
+        }
+        let count = RecordBatchOptions::new().with_row_count(Some(visits.len()));
+        let batch = RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?;
+        program.run(&batch, &Vec::from_iter(0..program.outputs().len())).map_err(|cause| {
+            let singly = visits
+                .chunks(1)
+                .filter(|_| visits.len() > 1)
+                .find_map(|one| self.compute(one, epoch).err());
+            singly.unwrap_or_else(|| self.blame(visits[0].row as usize, cause))
+        })
+    }
+
+    /// Runs the program on one row of each rate and shape, and on the shortest, and checks that
+    /// the results could share a batch.
+    fn try_each_kind_of_row(&self) -> Result<()> {
+        let mut examples = vec![0];
+        for format_of in self.input_formats() {
+            let kind = |row| format_of(row).map(|format| (collate::kind(&format), format.frames));
+            let kinds: Vec<_> =
+                (0..self.rows()).into_par_iter().with_min_len(64).map(kind).collect();
+            let mut seen = HashSet::new();
+            let kind_at = |row: usize| kinds[row].map(|(kind, _)| kind);
+            examples.extend((0..self.rows()).filter(|&row| {
+                (row == 0 || kind_at(row) != kind_at(row - 1)) && seen.insert(kind_at(row))
+            }));
+            examples
+                .extend((0..self.rows()).min_by_key(|&row| kinds[row].map(|(_, frames)| frames)));
+        }
+        examples.sort_unstable();
+        examples.dedup();
+
+        let visits: Vec<_> =
+            examples.iter().map(|&row| Visit { row: row as u32, repeat: 0 }).collect();
+        let first = self.compute(&visits[..1], 0)?;
+        for &other in &visits {
+            let second =
+                if other == visits[0] { first.clone() } else { self.compute(&[other], 0)? };
+            let pair = [visits[0], other];
+            for ((output, first), second) in
+                self.selection.program.outputs().iter().zip(&first).zip(&second)
+            {
+                if output.data_type == TENSOR {
+                    Collator::new(self, &pair, None)
+                        .check(&output.name, tensors(first).chain(tensors(second)))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn mix(words: [u64; 3]) -> u64 {
+    xxh3_64(bytemuck::cast_slice(&words))
+}

@@ -1,0 +1,90 @@
+//! What a user can ask of a feed.
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Result, refuse};
+
+/// What becomes of the end of an epoch that does not fill a step on every rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tail {
+    /// Every row comes once, and some ranks may take a step more. The default on one rank.
+    Keep,
+    /// Batches from the start of the epoch even the ranks out. The default on several.
+    Repeat,
+    /// A last short batch is left out, and so are batches that not every rank can match.
+    Drop,
+}
+
+/// How a feed orders and groups rows. Give one of `batch_size` and `batch_seconds`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FeedOptions {
+    /// Rows in a batch.
+    pub batch_size: Option<usize>,
+    /// The most that a batch's rows times its longest row may come to. Similar lengths go together.
+    pub batch_seconds: Option<f64>,
+    /// SQL for a row's seconds under `batch_seconds`; by default its longest sound before any call.
+    pub length: Option<String>,
+    /// The most rows in a batch under `batch_seconds`.
+    pub max_batch_size: Option<usize>,
+    /// Whether each epoch has its own order. True by default.
+    pub shuffle: bool,
+    /// Seeds the order and every draw.
+    pub seed: u64,
+    /// What becomes of the end of an epoch.
+    pub tail: Option<Tail>,
+    /// This process among `world_size`; by default `RANK` from the environment, or 0.
+    pub rank: Option<usize>,
+    /// How many processes share each epoch; by default `WORLD_SIZE` from the environment, or 1.
+    pub world_size: Option<usize>,
+    /// SQL for how often a row comes, relative to the others.
+    pub weight: Option<String>,
+    /// Rows in an epoch, over all ranks; by default as many as the query selects.
+    pub epoch_size: Option<usize>,
+    /// SQL for a row's group. A batch then holds `per_group` rows of each of several groups.
+    pub group_by: Option<String>,
+    /// Rows of one group in a batch, side by side.
+    pub per_group: Option<usize>,
+    /// What short rows are padded with; by default their own silence.
+    pub pad_value: Option<f32>,
+    /// Threads that make batches; by default this rank's share of the cores, up to 16.
+    pub threads: Option<usize>,
+}
+
+impl Default for FeedOptions {
+    fn default() -> Self {
+        Self {
+            batch_size: None,
+            batch_seconds: None,
+            length: None,
+            max_batch_size: None,
+            shuffle: true,
+            seed: 0,
+            tail: None,
+            rank: None,
+            world_size: None,
+            weight: None,
+            epoch_size: None,
+            group_by: None,
+            per_group: None,
+            pad_value: None,
+            threads: None,
+        }
+    }
+}
+
+/// A number that torchrun sets.
+pub(super) fn from_torchrun(name: &str) -> Result<Option<usize>> {
+    match std::env::var(name).ok().map(|text| text.parse().map_err(|_| text)).transpose() {
+        Ok(number) => Ok(number),
+        Err(text) => {
+            refuse(format!("the environment has {name}={text}, which is no number; unset it"))
+        }
+    }
+}
+
+/// How many ranks share this machine's cores.
+pub(super) fn local_ranks() -> usize {
+    from_torchrun("LOCAL_WORLD_SIZE").ok().flatten().unwrap_or(1).max(1)
+}

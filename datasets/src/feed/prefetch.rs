@@ -1,0 +1,153 @@
+//! Makes a rank's batches ahead of use, in order, through the turn of an epoch.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Select, bounded};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::Batch;
+use super::error::{FeedError, Result};
+use super::layout::{Layout, Sampler};
+use super::maker::Maker;
+use super::share::{Cursor, Share};
+
+/// The most that batches made ahead may hold, unless two alone pass it.
+const BYTES_AHEAD: usize = 1 << 30;
+
+#[derive(Debug)]
+struct Pending {
+    cursor: Cursor,
+    layout: Arc<Layout>,
+    batch: Receiver<Result<Batch>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Prefetcher {
+    maker: Arc<Maker>,
+    sampler: Arc<Sampler>,
+    share: Share,
+    /// The first step that has not been started, and its epoch's layout.
+    cursor: Cursor,
+    layout: Arc<Layout>,
+    pending: VecDeque<Pending>,
+    largest_batch: usize,
+    stopped: Arc<AtomicBool>,
+    pool: Option<ThreadPool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Prefetcher {
+    pub(super) fn start(
+        maker: Arc<Maker>,
+        sampler: Arc<Sampler>,
+        share: Share,
+        thread_count: usize,
+        cursor: Cursor,
+        layout: Arc<Layout>,
+    ) -> Result<Self> {
+        let mut threads = Vec::new();
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(thread_count)
+            // A panic drops its batch's sender, which the consumer sees as an error.
+            .panic_handler(drop)
+            .spawn_handler(|worker| {
+                let builder =
+                    thread::Builder::new().name("wavefeed-feed".into()).stack_size(8 << 20);
+                threads.push(builder.spawn(|| worker.run())?);
+                Ok(())
+            })
+            .build()
+            .map_err(|error| FeedError::Threads(error.to_string()))?;
+        let (pending, stopped, pool) = (VecDeque::new(), Arc::default(), Some(pool));
+        let mut batches = Self {
+            maker,
+            sampler,
+            share,
+            cursor,
+            layout,
+            pending,
+            largest_batch: 0,
+            stopped,
+            pool,
+            threads,
+        };
+        batches.top_up();
+        Ok(batches)
+    }
+
+    /// Whether the next batch is ready within `timeout`.
+    pub(super) fn wait(&mut self, timeout: Duration) -> bool {
+        self.pending.front().is_none_or(|next| {
+            let mut select = Select::new();
+            select.recv(&next.batch);
+            select.ready_timeout(timeout).is_ok()
+        })
+    }
+
+    pub(super) fn next(&mut self) -> Result<Batch> {
+        let next = self.pending.pop_front().and_then(|next| next.batch.recv().ok());
+        let batch =
+            next.ok_or_else(|| FeedError::Threads("one stopped without its batch".into()))??;
+        self.largest_batch = self.largest_batch.max(batch.bytes());
+        self.top_up();
+        Ok(batch)
+    }
+
+    /// The layout of the next batch, if that batch is the one at `cursor`.
+    pub(super) fn layout_if_next(&self, cursor: Cursor) -> Option<Arc<Layout>> {
+        self.pending
+            .front()
+            .filter(|next| next.cursor == cursor)
+            .map(|next| Arc::clone(&next.layout))
+    }
+
+    fn top_up(&mut self) {
+        // Until a batch has shown its size, few are started.
+        let affordable = BYTES_AHEAD.checked_div(self.largest_batch).unwrap_or(0);
+        let depth = affordable.clamp(2, 2 * self.threads.len() + 2);
+        while self.pending.len() < depth && self.start_next() {}
+    }
+
+    fn start_next(&mut self) -> bool {
+        if self.share.batch(&self.layout, self.cursor.position).is_none() {
+            self.cursor = self.cursor.next_epoch();
+            self.layout = Arc::new(self.sampler.layout(self.cursor.epoch));
+        }
+        let (Some(index), Some(pool)) =
+            (self.share.batch(&self.layout, self.cursor.position), &self.pool)
+        else {
+            return false;
+        };
+        let (sender, batch) = bounded(1);
+        let (maker, layout, stopped) =
+            (self.maker.clone(), self.layout.clone(), self.stopped.clone());
+        let epoch = self.cursor.epoch;
+        pool.spawn(move || {
+            if !stopped.load(Relaxed) {
+                // Nobody listens once the loop has been left.
+                let _ = sender.send(maker.make(layout.batch(index), epoch));
+            }
+        });
+        self.pending.push_back(Pending {
+            cursor: self.cursor,
+            layout: Arc::clone(&self.layout),
+            batch,
+        });
+        self.cursor = self.share.advance(self.cursor);
+        true
+    }
+}
+
+impl Drop for Prefetcher {
+    fn drop(&mut self) {
+        self.stopped.store(true, Relaxed);
+        self.pool = None;
+        for thread in self.threads.drain(..) {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A feed's saved position, and its account of time.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use super::error::{FeedError, Result};
+use super::{FeedOptions, Selection};
+
+/// All that decides an epoch's batches. Rank, world size and tail do not.
+pub(super) type Settings = Map<String, Value>;
+
+/// A position in a feed, to save with a checkpoint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    /// The epoch, from 0.
+    pub epoch: u64,
+    /// Batches of that epoch that have been delivered, over all ranks.
+    pub position: usize,
+    #[serde(flatten)]
+    pub(super) settings: Settings,
+}
+
+pub(super) fn settings(selection: &Selection, options: &FeedOptions) -> Settings {
+    let settings = json!({
+        "version": selection.snapshot.version(),
+        "dataset": selection.snapshot.record().digest,
+        "query": selection.query,
+        "seed": options.seed,
+        "batch_size": options.batch_size,
+        "batch_seconds": options.batch_seconds,
+        "length": options.length,
+        "max_batch_size": options.max_batch_size,
+        "shuffle": options.shuffle,
+        "weight": options.weight,
+        "epoch_size": options.epoch_size,
+        "group_by": options.group_by,
+        "per_group": options.per_group,
+    });
+    settings.as_object().cloned().unwrap_or_default()
+}
+
+impl State {
+    pub(super) fn check(&self, current: &Settings) -> Result<()> {
+        let saved = |setting: &str| self.settings.get(setting).unwrap_or(&Value::Null);
+        let Some((setting, value)) =
+            current.iter().find(|(setting, value)| saved(setting) != *value)
+        else {
+            return Ok(());
+        };
+        let remedy = match setting.as_str() {
+            "version" | "dataset" => {
+                "open the same dataset at the saved version, or start a new epoch with set_epoch"
+            }
+            _ => "make the feed as it was, or start a new epoch with set_epoch",
+        };
+        Err(FeedError::State {
+            setting: setting.clone(),
+            saved: saved(setting).to_string(),
+            current: value.to_string(),
+            remedy,
+        })
+    }
+}
+
+/// Where a feed's time has gone. All but `waited` are summed over its threads, and include batches
+/// made ahead. Times serialise as seconds.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Stats {
+    /// Batches delivered.
+    pub batches: u64,
+    /// Rows in them.
+    pub rows: u64,
+    /// Time that the consumer waited for a batch.
+    #[serde(serialize_with = "seconds")]
+    pub waited: Duration,
+    /// Time spent reading stored values into batches. A function's own reads count as its time.
+    #[serde(serialize_with = "seconds")]
+    pub reading: Duration,
+    /// Time spent padding and copying.
+    #[serde(serialize_with = "seconds")]
+    pub collating: Duration,
+    /// Time in each SQL function, the costliest first.
+    #[serde(serialize_with = "seconds_by_name")]
+    pub functions: Vec<(String, Duration)>,
+}
+
+fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.as_secs_f64())
+}
+
+fn seconds_by_name<S: Serializer>(
+    times: &[(String, Duration)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(times.iter().map(|(name, time)| (name, time.as_secs_f64())))
+}

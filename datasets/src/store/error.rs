@@ -1,0 +1,68 @@
+//! What can go wrong with a dataset on disk.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use arrow::error::ArrowError;
+
+pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// A dataset could not be read or changed.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant and fields mean")]
+pub enum StoreError {
+    #[error("there is no dataset at {}; make one with `wavefeed build SOURCE DATASET --recipe NAME`", .0.display())]
+    NotFound(PathBuf),
+    #[error("{} is not a wavefeed dataset; give the folder that `wavefeed build` wrote", .0.display())]
+    NotADataset(PathBuf),
+    #[error("{} holds something other than a wavefeed dataset, and was left as it is; name a new or empty folder as the dataset, after the sources", .0.display())]
+    Occupied(PathBuf),
+    #[error("{} has no version yet; run its `wavefeed build` again to finish it", .0.display())]
+    Unfinished(PathBuf),
+    #[error("{} has no version or tag `{name}`; `wavefeed versions` lists those that it keeps", path.display())]
+    NoSuchVersion { path: PathBuf, name: String },
+    #[error("{} is in format {found}, and this wavefeed reads formats up to {}; upgrade wavefeed", path.display(), super::record::FORMAT)]
+    NewerFormat { path: PathBuf, found: String },
+    #[error("{} is damaged, or was changed by another program: {what}", path.display())]
+    Damaged { path: PathBuf, what: String },
+    #[error("the column `{name}` cannot be stored: {why}")]
+    Column { name: String, why: &'static str },
+    #[error("cannot use the tag `{tag}`: {why}")]
+    Tag { tag: String, why: String },
+    #[error("another process is changing {}", .0.display())]
+    Busy(PathBuf),
+    #[error("{}: {cause}{}", path.display(), advice(cause))]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{}: {cause}", path.display())]
+    Lance { path: PathBuf, cause: Box<lance::Error> },
+    #[error(transparent)]
+    Arrow(#[from] ArrowError),
+    #[error(transparent)]
+    Value(#[from] wavefeed_udfs::Fault),
+}
+
+fn advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "; free some space and run the command again, which keeps the finished work"
+        }
+        _ => "",
+    }
+}
+
+/// Names the place of a failure.
+pub(super) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| StoreError::Io { path: path.to_owned(), cause })
+    }
+}
+
+impl<T> At<T> for lance::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| StoreError::Lance { path: path.to_owned(), cause: Box::new(cause) })
+    }
+}

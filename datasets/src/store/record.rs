@@ -1,0 +1,111 @@
+//! What a version says about itself, in its schema's metadata.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Result, StoreError};
+use super::table::Table;
+use crate::manifest::ReadOptions;
+
+/// The stored format that this code writes. Raise it with any change that older code would misread.
+pub(super) const FORMAT: u32 = 1;
+
+const FORMAT_KEY: &str = "wavefeed.format";
+const RECORD_KEY: &str = "wavefeed.record";
+
+/// A source as a version remembers it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedSource {
+    /// The name of a `--table`, or the split that a source was given.
+    pub name: Option<String>,
+    /// Where it was; none for a table in memory.
+    pub path: Option<PathBuf>,
+    /// The same path from the dataset's folder, for when both have moved.
+    pub relative_path: Option<PathBuf>,
+}
+
+/// What a version was built from: enough to build it again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The recipe's name or path, if it has one.
+    pub recipe: Option<String>,
+    /// The recipe's query.
+    pub sql: String,
+    /// The seed of its draws.
+    pub seed: u64,
+    /// The sources of `manifest`.
+    pub sources: Vec<RecordedSource>,
+    /// The other tables.
+    pub tables: Vec<RecordedSource>,
+    /// How they were read.
+    pub options: ReadOptions,
+    /// The formula of each column that reads payloads.
+    pub formulas: BTreeMap<String, String>,
+    /// A hash of all the above that spelling does not change.
+    pub fingerprint: String,
+}
+
+/// A version's size, and how it differs from the one before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    /// Rows in `clips`.
+    pub rows: u64,
+    /// Rows in `rejects`.
+    pub rejected: u64,
+    /// Seconds of sound.
+    pub seconds: f64,
+    /// Bytes of payloads.
+    pub bytes: u64,
+    /// Rows whose id the version before did not have.
+    pub rows_added: u64,
+    /// Rows of the version before that are gone.
+    pub rows_removed: u64,
+    /// Seconds in the added rows.
+    pub seconds_added: f64,
+    /// Seconds in the removed rows.
+    pub seconds_removed: f64,
+}
+
+/// What a version says about itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// What committed it: `build`, `restore of N` or `gc`.
+    pub action: String,
+    /// What it was built from.
+    pub origin: Origin,
+    /// Its size.
+    pub summary: Summary,
+    /// A hash of everything in it. A commit that would repeat it is not made.
+    pub digest: String,
+    /// The name of its file of rejects, if it has any.
+    pub(super) rejects: Option<String>,
+}
+
+impl Record {
+    pub(super) fn of(table: &Table, path: &Path) -> Result<Self> {
+        let damaged = |what: String| StoreError::Damaged { path: path.to_owned(), what };
+        let entry = |key: &str| {
+            table
+                .metadata()
+                .get(key)
+                .ok_or_else(|| damaged(format!("version {} lacks {key}", table.version())))
+        };
+        let found = entry(FORMAT_KEY)?;
+        if !found.parse::<u32>().is_ok_and(|format| format <= FORMAT) {
+            return Err(StoreError::NewerFormat { path: path.to_owned(), found: found.clone() });
+        }
+        serde_json::from_str(entry(RECORD_KEY)?)
+            .map_err(|error| damaged(format!("{RECORD_KEY}: {error}")))
+    }
+
+    pub(super) fn to_metadata(&self) -> serde_json::Result<HashMap<String, String>> {
+        Ok(HashMap::from([
+            (FORMAT_KEY.into(), FORMAT.to_string()),
+            (RECORD_KEY.into(), serde_json::to_string(self)?),
+            // Lets blob columns point into packs that several versions share.
+            ("lance.blob.managed".into(), "true".into()),
+        ]))
+    }
+}

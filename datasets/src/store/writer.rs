@@ -1,0 +1,226 @@
+//! The right to change a dataset, which one process has at a time.
+
+use std::collections::HashSet;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{RecordBatch, RecordBatchIterator};
+use arrow::datatypes::Schema;
+use wavefeed_udfs::TENSOR;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::error::{At, Result, StoreError};
+use super::snapshot::ids;
+use super::table::Table;
+use super::{
+    Contents, MANIFESTS, Origin, Record, Snapshot, Store, Summary, columns, digest, files, rejects,
+    row_seconds, tensors, write_durably,
+};
+
+/// Rows that are translated for Lance at a time.
+const CHUNK: usize = 32_768;
+
+/// Holds a dataset's lock until it is dropped, or its process dies.
+#[derive(Debug)]
+pub struct Writer {
+    store: Store,
+    _lock: File,
+}
+
+/// A version that nobody is reading, and that nobody can begin to read while this lives.
+#[derive(Debug)]
+pub struct Retired {
+    /// Its number.
+    pub version: u64,
+    _lock: File,
+}
+
+impl Writer {
+    pub(super) fn new(store: Store, waiting: &mut dyn FnMut() -> bool) -> Result<Self> {
+        let path = store.own_path("writer.lock");
+        let lock = File::options().append(true).create(true).open(&path).at(&path)?;
+        while !try_lock(&lock).at(&path)? {
+            if !waiting() {
+                return Err(StoreError::Busy(store.root));
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        // A power cut between Lance's commit and our sync can leave the newest manifest empty.
+        for manifest in files::list(&store.root.join(MANIFESTS))? {
+            if manifest.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+                fs::remove_file(&manifest).at(&manifest)?;
+            }
+        }
+        Ok(Self { store, _lock: lock })
+    }
+
+    /// The dataset.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Makes these contents the newest version, unless they already are. Their packs must be safe
+    /// on the disk. `action` says in a word or two what made them.
+    pub fn commit(&self, contents: Contents, origin: Origin, action: &str) -> Result<Snapshot> {
+        let root = &self.store.root;
+        let (rejects_name, rejects_bytes) = rejects::encode(&contents.rejects).at(root)?;
+        let digest = digest_of(&contents, &[&rejects_name, &origin.fingerprint])?;
+        let before = match self.store.latest()? {
+            Some(latest) if latest.record().digest == digest => return Ok(latest),
+            other => other,
+        };
+
+        let rejects = (!contents.rejects.is_empty()).then_some(rejects_name);
+        if let Some(name) = &rejects {
+            write_durably(&self.store.own_path(rejects::FOLDER).join(name), &rejects_bytes)?;
+        }
+        let summary = summarise(&contents, before.as_ref())?;
+        let record = Record { action: action.to_owned(), origin, summary, digest, rejects };
+        let metadata = record.to_metadata().map_err(io::Error::from).at(root)?;
+
+        let Contents { rows, keys, .. } = contents;
+        let starts = (0..rows.num_rows()).step_by(CHUNK);
+        let chunk = move |start: usize, most: usize| {
+            let length = most.min(rows.num_rows() - start);
+            let keys: Vec<_> = keys
+                .iter()
+                .map(|(column, keys)| (column.clone(), keys.slice(start, length)))
+                .collect();
+            columns::to_stored(&rows.slice(start, length), &keys)
+        };
+        let schema = Arc::new(Schema::new_with_metadata(chunk(0, 0)?.0, metadata));
+        let batches = {
+            let schema = Arc::clone(&schema);
+            starts
+                .map(move |start| RecordBatch::try_new(Arc::clone(&schema), chunk(start, CHUNK)?.1))
+        };
+        Snapshot::new(
+            &self.store,
+            Table::overwrite(root, Box::new(RecordBatchIterator::new(batches, schema)))?,
+        )
+    }
+
+    /// Names a version. A tag is never moved: remove it first.
+    pub fn tag(&self, version: &Snapshot, tag: &str) -> Result<()> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
+        let why = match version.table.tags()?.get(tag) {
+            Some(&tagged) if tagged == version.version() => return Ok(()),
+            Some(tagged) => format!("it names version {tagged}; remove it first with --delete"),
+            None if tag.parse::<u64>().is_ok() => {
+                "it would read as a version's number; add a letter".into()
+            }
+            None if tag.is_empty() || !tag.chars().all(plain) => {
+                "use letters, digits, dots, hyphens and underscores".into()
+            }
+            None => return version.table.tag(tag),
+        };
+        Err(StoreError::Tag { tag: tag.to_owned(), why })
+    }
+
+    /// Removes a tag. Its version stays until `gc`.
+    pub fn untag(&self, tag: &str) -> Result<()> {
+        let table = self.store.table()?;
+        match table.tags()?.contains_key(tag) {
+            true => table.untag(tag),
+            false => Err(StoreError::NoSuchVersion {
+                path: self.store.root.clone(),
+                name: tag.to_owned(),
+            }),
+        }
+    }
+
+    /// Bars readers from a version; none if one has it open.
+    pub fn retire(&self, version: u64) -> Result<Option<Retired>> {
+        let Some(table) = self.store.table()?.at(version)? else { return Ok(None) };
+        let path = table.manifest_path();
+        // Network file systems give an exclusive lock only on a file that is open for writing.
+        let lock = File::options().append(true).open(&path).at(&path)?;
+        Ok(try_lock(&lock).at(&path)?.then_some(Retired { version, _lock: lock }))
+    }
+
+    /// Drops versions with the packs that only they use. Lance also takes a pack that no version
+    /// uses once it is a week old, so touch those that must stay.
+    pub fn drop_versions(&self, versions: Vec<Retired>) -> Result<()> {
+        let numbers: Vec<_> = versions.iter().map(|retired| retired.version).collect();
+        if numbers.is_empty() { Ok(()) } else { self.store.table()?.drop_versions(&numbers) }
+    }
+
+    /// The files of tables and rejects that no version but those in `dropped` uses.
+    pub fn spare_files(&self, dropped: &[u64]) -> Result<Vec<PathBuf>> {
+        let root = &self.store.root;
+        let mut used = HashSet::new();
+        for table in
+            Table::open(root)?.map(|newest| newest.history()).transpose()?.unwrap_or_default()
+        {
+            if !dropped.contains(&table.version()) {
+                used.extend(table.data_files());
+                used.extend(
+                    Record::of(&table, root)?
+                        .rejects
+                        .map(|name| self.store.own_path(rejects::FOLDER).join(name)),
+                );
+            }
+        }
+        let all =
+            [files::list(&root.join("data"))?, self.store.own_files(rejects::FOLDER)?].concat();
+        Ok(all.into_iter().filter(|path| path.is_file() && !used.contains(path)).collect())
+    }
+}
+
+fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+fn digest_of(contents: &Contents, others: &[&str]) -> Result<String> {
+    let names = contents.rows.schema_ref().fields().iter().map(|field| field.name());
+    let keys = contents.keys.iter().map(|(name, keys)| (name, keys));
+    let mut parts = others.join("\n");
+    for (name, column) in names.zip(contents.rows.columns()).chain(keys) {
+        parts += &format!("\n{name:?} {} {:x}", column.data_type(), digest::hash_column(column)?);
+    }
+    Ok(format!("{:032x}", xxh3_128(parts.as_bytes())))
+}
+
+fn summarise(contents: &Contents, before: Option<&Snapshot>) -> Result<Summary> {
+    /// The count and the seconds of the rows whose id is not among `others`.
+    fn only_in(rows: &RecordBatch, others: Option<&RecordBatch>) -> (u64, f64) {
+        let others: HashSet<_> = others.into_iter().flat_map(ids).collect();
+        let alone = ids(rows).zip(row_seconds(rows)).filter(|(id, _)| !others.contains(id));
+        alone.fold((0, 0.0), |(count, total), (_, seconds)| (count + 1, total + seconds))
+    }
+    let rows = &contents.rows;
+    let before = before.map(|before| {
+        let fields = before.schema().fields().iter().enumerate();
+        let telling = fields.filter(|(_, field)| {
+            *field.data_type() == TENSOR || ["id", "duration"].contains(&field.name().as_str())
+        });
+        before.read(telling.map(|(position, _)| position))
+    });
+    let before = before.transpose()?;
+    let (rows_added, seconds_added) = only_in(rows, before.as_ref());
+    let (rows_removed, seconds_removed) =
+        before.map_or((0, 0.0), |before| only_in(&before, Some(rows)));
+    Ok(Summary {
+        rows: rows.num_rows() as u64,
+        rejected: contents.rejects.len() as u64,
+        seconds: only_in(rows, None).1,
+        bytes: rows
+            .columns()
+            .iter()
+            .flat_map(tensors)
+            .flatten()
+            .map(|tensor| tensor.format().bytes() as u64)
+            .sum(),
+        rows_added,
+        rows_removed,
+        seconds_added,
+        seconds_removed,
+    })
+}
