@@ -1,0 +1,151 @@
+//! Puts named arguments in order. DataFusion lets only trailing ones be left out.
+
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
+use datafusion::sql::sqlparser::ast::{
+    CaseWhen, Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+    Spanned, Statement, Value,
+};
+use wavefeed_udfs::{Function, Group};
+
+use super::walk::find_in_exprs;
+use super::{call, folded, number, our_call};
+use crate::error::{Result, refuse};
+
+pub(super) fn order(statement: &mut Statement) -> Result<()> {
+    let mistake = find_in_exprs(statement, |expr| {
+        let (function, written) = our_call(expr)?;
+        let start = written.name.span().start;
+        let problem = rewrite(function, written).map(|ordered| *expr = ordered).err()?;
+        Some(format!(
+            "{} at line {}, column {}: {problem}",
+            function.name, start.line, start.column
+        ))
+    });
+    mistake.map_or(Ok(()), refuse)
+}
+
+fn rewrite(function: &'static Function, written: &Call) -> Result<Expr, String> {
+    if function.group == Group::Internal {
+        return Err("only the planner calls this".into());
+    }
+    let (mut positional, named) = read_args(written)?;
+    let candidates =
+        if function.name == "choice" { std::mem::take(&mut positional) } else { Vec::new() };
+    let mut args = in_order(function, positional, named)?;
+    let ordered = |args: Vec<Option<Expr>>| {
+        call(
+            function.name,
+            args.into_iter().map(|arg| arg.unwrap_or(Expr::value(Value::Null))).collect(),
+        )
+    };
+    match function.name {
+        "choice" if candidates.is_empty() => {
+            Err("list the values to choose among, as in choice(0.9, 1.0, 1.1)".into())
+        }
+        "choice" => {
+            let count =
+                function.params().position(|param| param.name == "count").unwrap_or_default();
+            args[count] = Some(number(candidates.len()));
+            Ok(switch(ordered(args), candidates))
+        }
+        "pick" => Ok(call("__decode_once", vec![ordered(args)])),
+        _ => Ok(ordered(args)),
+    }
+}
+
+type Named = Vec<(Ident, Expr)>;
+
+fn read_args(written: &Call) -> Result<(Vec<Expr>, Named), String> {
+    let (FunctionArguments::List(list), None, None) =
+        (&written.args, &written.over, &written.filter)
+    else {
+        return Err("it takes a list of arguments, and no OVER or FILTER".into());
+    };
+    let (mut positional, mut named) = (Vec::new(), Vec::new());
+    for arg in &list.args {
+        match arg {
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
+            | FunctionArg::ExprNamed {
+                name: Expr::Identifier(name),
+                arg: FunctionArgExpr::Expr(value),
+                ..
+            } => {
+                named.push((name.clone(), value.clone()));
+            }
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) if named.is_empty() => {
+                positional.push(value.clone())
+            }
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
+                return Err(format!(
+                    "`{value}` follows a named argument, so it needs a name too: `name => value`"
+                ));
+            }
+            other => return Err(format!("`{other}` is not a value")),
+        }
+    }
+    Ok((positional, named))
+}
+
+fn in_order(
+    function: &Function,
+    positional: Vec<Expr>,
+    named: Named,
+) -> Result<Vec<Option<Expr>>, String> {
+    let (params, signature): (Vec<_>, _) = (function.params().collect(), function.signature());
+    let by_position =
+        params.iter().take_while(|param| !param.hidden && param.name != "draw").count();
+    if positional.len() > by_position {
+        return Err(format!("{} arguments are too many for {signature}", positional.len()));
+    }
+    // `n_mels = 80` is a comparison in SQL, and would otherwise be reported as an unknown column.
+    for value in &positional {
+        if let Expr::BinaryOp { left, op, right } = value
+            && op.to_string() == "="
+            && params.iter().any(|param| !param.required && param.name == left.to_string())
+        {
+            return Err(format!("write `{left} => {right}`, with an arrow"));
+        }
+    }
+    let mut args: Vec<_> = positional.into_iter().map(Some).collect();
+    args.resize(params.len(), None);
+    for (name, value) in named {
+        let name = folded(&name);
+        let Some(position) = params.iter().position(|param| param.name == name && !param.hidden)
+        else {
+            let likeness = |other: &&str| (strsim::jaro_winkler(&name, other) * 1000.0) as u32;
+            let nearest = params
+                .iter()
+                .filter(|param| !param.hidden)
+                .map(|param| param.name)
+                .max_by_key(likeness);
+            let hint = nearest
+                .filter(|nearest| likeness(nearest) > 800)
+                .map(|nearest| format!("did you mean `{nearest}`? "));
+            return Err(format!(
+                "there is no argument `{name}`; {}it takes {signature}",
+                hint.unwrap_or_default()
+            ));
+        };
+        if args[position].replace(value).is_some() {
+            return Err(format!("`{name}` is given twice; it takes {signature}"));
+        }
+    }
+    match params.iter().zip(&args).find(|(param, arg)| param.required && arg.is_none()) {
+        Some((missing, _)) => Err(format!("`{}` is missing; it takes {signature}", missing.name)),
+        None => Ok(args),
+    }
+}
+
+/// `CASE index WHEN 0 THEN first … ELSE last END`.
+fn switch(index: Expr, mut candidates: Vec<Expr>) -> Expr {
+    let last = candidates.last().cloned().map(Box::new);
+    candidates.truncate((candidates.len() - 1).max(1));
+    let branch = |(position, result)| CaseWhen { condition: number(position), result };
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: Some(Box::new(index)),
+        conditions: candidates.into_iter().enumerate().map(branch).collect(),
+        else_result: last,
+    }
+}

@@ -1,0 +1,57 @@
+//! Names each draw for its place: its column, and its order there.
+//!
+//! A draw is then the same whatever other columns the query has, and wherever planning copies it.
+
+use std::collections::HashMap;
+
+use datafusion::sql::sqlparser::ast::{Expr, Select, SelectItem, Statement, Value, VisitMut};
+
+use super::walk::{each_expr, each_select};
+use super::{arg_mut, folded, is_null, our_call};
+
+pub(super) fn mark(statement: &mut Statement) {
+    let mut places = Places::default();
+    each_select(statement, |select| places.mark_select(select));
+    places.mark(statement, "");
+}
+
+/// Draws so far under each column's name. A subquery's column often has the name of the outer
+/// one that transforms it, so the count runs on through the whole query.
+#[derive(Default)]
+struct Places(HashMap<String, usize>);
+
+impl Places {
+    fn mark(&mut self, node: &mut impl VisitMut, column: &str) {
+        each_expr(node, |expr| {
+            let is_crop = our_call(expr).is_some_and(|(function, _)| function.name == "crop");
+            if let Some(draw) = arg_mut(expr, "draw").filter(|draw| is_null(draw)) {
+                // All of a row's crops share one draw, so that they line up.
+                let place = if is_crop { "crop".to_owned() } else { self.next(column) };
+                *draw = Expr::value(Value::SingleQuotedString(place));
+            }
+        });
+    }
+
+    fn next(&mut self, column: &str) -> String {
+        let count = self.0.entry(column.to_owned()).or_default();
+        *count += 1;
+        format!("{column}#{count}")
+    }
+
+    fn mark_select(&mut self, select: &mut Select) {
+        for item in &mut select.projection {
+            match item {
+                SelectItem::ExprWithAlias { expr, alias } => self.mark(expr, &folded(alias)),
+                SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+                    for replaced in
+                        options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items)
+                    {
+                        self.mark(&mut replaced.expr, &folded(&replaced.column_name));
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.mark(select, "");
+    }
+}

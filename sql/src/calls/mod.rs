@@ -1,0 +1,150 @@
+//! The pass over a query's syntax that prepares calls of our functions for DataFusion.
+
+mod arguments;
+mod draws;
+mod lookups;
+mod walk;
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+    Ident, ObjectName, Select, SelectItem, Statement, Value,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
+use wavefeed_udfs::{Function, find_function};
+
+use self::walk::{each_select, find_in_exprs};
+use crate::error::{Result, SqlError, refuse};
+
+/// Parses one statement that only reads.
+pub(crate) fn parse(sql: &str) -> Result<Statement> {
+    make_room_to_recurse();
+    let mut statements = Parser::parse_sql(&GenericDialect, sql).map_err(syntax_error)?;
+    match (statements.pop(), statements.len()) {
+        (None, _) => refuse("the query is empty"),
+        (_, 1..) => refuse("give one statement at a time; use WITH to name the steps of a query"),
+        (Some(statement), 0) => match statement {
+            Statement::Query(_)
+            | Statement::Explain { .. }
+            | Statement::ExplainTable { .. }
+            | Statement::ShowTables { .. }
+            | Statement::ShowColumns { .. } => Ok(statement),
+            _ => refuse(
+                "a query can only read: use SELECT, and `wavefeed build` to change a dataset",
+            ),
+        },
+    }
+}
+
+/// Parses one expression, such as an option's. `what` names it in an error.
+pub(crate) fn parse_expr(sql: &str, what: &str) -> Result<Expr> {
+    make_room_to_recurse();
+    let parse = || {
+        let mut parser = Parser::new(&GenericDialect).try_with_sql(sql)?;
+        let expr = parser.parse_expr()?;
+        parser.expect_token(&Token::EOF).map(|_| expr)
+    };
+    parse().or_else(|error| {
+        refuse(format!("{what} must be one SQL expression: {}", syntax_error(error)))
+    })
+}
+
+/// sqlparser and DataFusion move to a new stack when little of the old is left, and their idea of
+/// little is less than one step of a walk takes in a lightly optimised build.
+fn make_room_to_recurse() {
+    recursive::set_minimum_stack_size(2 << 20);
+    recursive::set_stack_allocation_size(32 << 20);
+}
+
+fn syntax_error(error: ParserError) -> SqlError {
+    SqlError::Query(match error {
+        ParserError::TokenizerError(problem) | ParserError::ParserError(problem) => {
+            format!("the SQL does not parse: {problem}")
+        }
+        ParserError::RecursionLimitExceeded => {
+            "the SQL nests too deeply; name its steps with WITH".into()
+        }
+    })
+}
+
+/// Gives every call of ours all its arguments, in order, and every draw its place.
+pub(crate) fn prepare(statement: &mut Statement) -> Result<()> {
+    each_select(statement, name_columns);
+    arguments::order(statement)?;
+    draws::mark(statement);
+    Ok(())
+}
+
+/// Names unnamed columns as they were written, since their calls are about to be rewritten.
+fn name_columns(select: &mut Select) {
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr) = item
+            && find_in_exprs(expr, |part| our_call(part).map(drop)).is_some()
+        {
+            *item =
+                SelectItem::ExprWithAlias { alias: quoted(&expr.to_string()), expr: expr.clone() };
+        }
+    }
+}
+
+/// A name that stays a name whatever it holds.
+pub(crate) fn quoted(name: &str) -> Ident {
+    Ident::with_quote('"', name)
+}
+
+/// A name as DataFusion will see it.
+fn folded(name: &Ident) -> String {
+    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
+}
+
+fn our_call(expr: &Expr) -> Option<(&'static Function, &Call)> {
+    let Expr::Function(call) = expr else { return None };
+    let [name] = call.name.0.as_slice() else { return None };
+    Some((find_function(&folded(name.as_ident()?))?, call))
+}
+
+/// An argument of a call that is in order.
+fn arg_mut<'a>(expr: &'a mut Expr, name: &str) -> Option<&'a mut Expr> {
+    let position = our_call(expr)?.0.params().position(|param| param.name == name)?;
+    let Expr::Function(Call { args: FunctionArguments::List(list), .. }) = expr else {
+        return None;
+    };
+    match list.args.get_mut(position)? {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => Some(arg),
+        _ => None,
+    }
+}
+
+fn call(name: &str, args: Vec<Expr>) -> Expr {
+    let args =
+        args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
+    Expr::Function(Call {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        parameters: FunctionArguments::None,
+        uses_odbc_syntax: false,
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+fn number(value: impl ToString) -> Expr {
+    Expr::value(Value::Number(value.to_string(), false))
+}
+
+fn is_null(expr: &Expr) -> bool {
+    matches!(expr, Expr::Value(value) if value.value == Value::Null)
+}
+
+fn as_text(expr: &Expr) -> Option<&str> {
+    let Expr::Value(value) = expr else { return None };
+    if let Value::SingleQuotedString(text) = &value.value { Some(text) } else { None }
+}

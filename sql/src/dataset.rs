@@ -1,0 +1,133 @@
+//! One version of a dataset, to query and to feed from.
+
+use std::path::Path;
+
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
+use wavefeed_datasets::feed::{Feed, FeedOptions, Selection};
+use wavefeed_datasets::manifest::{Input, ReadOptions};
+use wavefeed_datasets::store::{Snapshot, Store};
+
+use crate::calls::{self, quoted};
+use crate::error::{Result, refuse};
+use crate::session::Selected;
+use crate::split::Use;
+use crate::{Rows, Session};
+
+/// One version of a dataset. Later builds do not change what it reads, and `gc` leaves it alone.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    snapshot: Snapshot,
+    tables: Vec<(String, Input)>,
+}
+
+impl Dataset {
+    /// Opens the version with this number or tag, or the newest.
+    pub fn open(path: impl AsRef<Path>, at: Option<&str>) -> Result<Self> {
+        Ok(Self { snapshot: Store::open(path.as_ref())?.at(at)?, tables: Vec::new() })
+    }
+
+    /// Adds a table for queries and feeds to join or `pick` from. The tables that the version was
+    /// built with are there without this.
+    pub fn with_table(mut self, name: impl Into<String>, source: Input) -> Self {
+        self.tables.push((name.into(), source));
+        self
+    }
+
+    /// The dataset's folder.
+    pub fn path(&self) -> &Path {
+        self.snapshot.store().path()
+    }
+
+    /// The version's number.
+    pub fn version(&self) -> u64 {
+        self.snapshot.version()
+    }
+
+    /// Rows in `clips`.
+    pub fn rows(&self) -> u64 {
+        self.snapshot.record().summary.rows
+    }
+
+    /// The columns of `clips`. Waveforms and features have the type `BinaryView`.
+    pub fn schema(&self) -> SchemaRef {
+        self.snapshot.schema().clone()
+    }
+
+    /// A session for several queries over `clips`, `rejects`, `versions` and the added tables.
+    pub fn session(&self) -> Result<Session> {
+        let mut session = Session::over_dataset(self.snapshot.clone())?;
+        for (name, source) in &self.tables {
+            session.add_table(name, source.clone(), &ReadOptions::default())?;
+        }
+        Ok(session)
+    }
+
+    /// Runs a query.
+    pub fn sql(&self, query: &str) -> Result<Rows> {
+        self.session()?.sql(query)
+    }
+
+    /// Compiles a query into a feed. Its `WHERE` runs now, and its columns for every batch.
+    pub fn feed(&self, query: &str, options: &FeedOptions) -> Result<Feed> {
+        let mut statement = calls::parse(query)?;
+        let as_written = statement.to_string();
+        let named = [
+            ("length", &options.length),
+            ("weight", &options.weight),
+            ("group_by", &options.group_by),
+        ];
+        let given: Vec<_> =
+            named.iter().filter_map(|(name, sql)| Some((*name, sql.as_deref()?))).collect();
+        for (name, sql) in &given {
+            add_column(&mut statement, name, sql)?;
+        }
+        calls::prepare(&mut statement)?;
+
+        let mut session = self.session()?;
+        let Selected { program, inputs, extras, row_keys } =
+            session.select(statement, Use::Feed { options: given.len() }, options.seed)?;
+        let option = |name| {
+            given
+                .iter()
+                .position(|(given, _)| *given == name)
+                .map(|position| extras[position].clone())
+        };
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        let numbers = |name| match option(name)
+            .map(|values| cast_with_options(&values, &DataType::Float64, &strict))
+        {
+            Some(Err(error)) => refuse(format!("{name} must give a number for each row: {error}")),
+            values => Ok(values.and_then(Result::ok)),
+        };
+        let selection = Selection {
+            snapshot: self.snapshot.clone(),
+            query: as_written,
+            program,
+            inputs,
+            row_keys,
+            ids: extras.get(given.len()).cloned(),
+            lengths: numbers("length")?,
+            weights: numbers("weight")?,
+            groups: option("group_by"),
+            borrowed: session.into_borrowed(),
+        };
+        Ok(Feed::new(selection, options)?)
+    }
+}
+
+/// Selects an option's expression beside the query's own columns, where it sees the same `FROM`.
+fn add_column(statement: &mut Statement, option: &str, sql: &str) -> Result<()> {
+    let column = SelectItem::ExprWithAlias {
+        expr: calls::parse_expr(sql, option)?,
+        alias: quoted(&format!("feed option {option}")),
+    };
+    if let Statement::Query(query) = statement
+        && let SetExpr::Select(select) = query.body.as_mut()
+    {
+        select.projection.push(column);
+        return Ok(());
+    }
+    refuse(format!("{option} needs a plain SELECT; put the union in a subquery"))
+}

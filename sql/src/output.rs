@@ -1,0 +1,203 @@
+//! Writes a query's rows for people and for programs.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type, SchemaRef};
+use arrow::json::writer::{JsonArray, JsonFormat, LineDelimited};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches;
+use parquet::arrow::ArrowWriter;
+use wavefeed_udfs::AudioColumn;
+
+use crate::error::Result;
+
+/// A table is laid out whole before it is printed, and nobody reads more than this.
+const MAX_TABLE_ROWS: usize = 10_000;
+
+const MAX_LIST_CHARS: usize = 200;
+
+/// How rows are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputFormat {
+    /// Aligned columns, with numbers rounded and control characters escaped.
+    Table,
+    /// An object a line, verbatim.
+    Jsonl,
+    /// One object: `{"rows": […]}`.
+    Json,
+    /// For spreadsheets: text that would run as a formula gets a leading apostrophe.
+    Csv,
+    /// Verbatim, with types.
+    Parquet,
+}
+
+impl FromStr for OutputFormat {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "table" => Ok(Self::Table),
+            "jsonl" => Ok(Self::Jsonl),
+            "json" => Ok(Self::Json),
+            "csv" => Ok(Self::Csv),
+            "parquet" => Ok(Self::Parquet),
+            _ => Err("use table, jsonl, json, csv or parquet"),
+        }
+    }
+}
+
+/// Writes batches as they come.
+pub fn write_rows(
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    format: OutputFormat,
+    mut out: impl Write + Send,
+) -> Result<()> {
+    let with_header =
+        |batches| std::iter::once(Ok(RecordBatch::new_empty(Arc::clone(schema)))).chain(batches);
+    match format {
+        OutputFormat::Table => write_table(with_header(batches), &mut out)?,
+        OutputFormat::Jsonl => write_json::<LineDelimited>(batches, &mut out)?,
+        OutputFormat::Json => {
+            out.write_all(b"{\"rows\":")?;
+            write_json::<JsonArray>(batches, &mut out)?;
+            out.write_all(b"}\n")?;
+        }
+        OutputFormat::Csv => {
+            for (index, batch) in with_header(batches).enumerate() {
+                let mut bytes = Vec::new();
+                let cells = map_columns(&batch?, defused, csv_column)?;
+                arrow::csv::WriterBuilder::new()
+                    .with_header(index == 0)
+                    .build(&mut bytes)
+                    .write(&cells)?;
+                out.write_all(&bytes)?;
+            }
+        }
+        OutputFormat::Parquet => {
+            let mut writer = ArrowWriter::try_new(&mut out, Arc::clone(schema), None)
+                .map_err(io::Error::from)?;
+            for batch in batches {
+                writer.write(&batch?).map_err(io::Error::from)?;
+            }
+            writer.close().map_err(io::Error::from)?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+/// Text that cannot steer a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+fn write_json<F: JsonFormat>(
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    out: &mut impl Write,
+) -> Result<()> {
+    let mut writer = arrow::json::WriterBuilder::new().with_explicit_nulls(true).build::<_, F>(out);
+    for batch in batches {
+        writer.write(&batch?)?;
+    }
+    Ok(writer.finish()?)
+}
+
+fn write_table(
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    out: &mut impl Write,
+) -> Result<()> {
+    let (mut shown, mut rows) = (Vec::new(), 0);
+    for batch in batches {
+        let batch = batch?;
+        let fitting = batch.slice(0, batch.num_rows().min(MAX_TABLE_ROWS - rows));
+        shown.push(map_columns(&fitting, printable, table_column)?);
+        rows += batch.num_rows();
+        if rows > MAX_TABLE_ROWS {
+            break;
+        }
+    }
+    writeln!(out, "{}", pretty_format_batches(&shown)?)?;
+    if rows > MAX_TABLE_ROWS {
+        writeln!(
+            out,
+            "These are the first {MAX_TABLE_ROWS} rows; --format jsonl or csv gives all."
+        )?;
+    }
+    Ok(())
+}
+
+fn map_columns(
+    batch: &RecordBatch,
+    name: fn(&str) -> Cow<'_, str>,
+    cells: fn(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<RecordBatch> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let columns: Vec<_> = columns
+        .map(|(field, column)| Ok((name(field.name()), cells(column)?, true)))
+        .collect::<Result<_>>()?;
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+}
+
+fn table_column(column: &ArrayRef) -> Result<ArrayRef> {
+    if column.data_type().is_floating() {
+        let numbers = cast(column, &DataType::Float64)?;
+        return Ok(Arc::new(
+            numbers
+                .as_primitive::<Float64Type>()
+                .iter()
+                .map(|number| number.map(rounded))
+                .collect::<StringArray>(),
+        ));
+    }
+    let is_nested = column.data_type().is_nested();
+    map_text(column, |text| match text.char_indices().nth(MAX_LIST_CHARS) {
+        Some((end, _)) if is_nested => format!("{}…", printable(&text[..end])),
+        _ => text.split('\n').map(printable).collect::<Vec<_>>().join("\n"),
+    })
+}
+
+/// Six significant digits, and all those before the point.
+fn rounded(number: f64) -> String {
+    let decimals = (5.0 - number.abs().log10().floor()).clamp(1.0, 17.0) as usize;
+    format!("{number:.decimals$}")
+        .parse::<f64>()
+        .map_or_else(|_| number.to_string(), |short| format!("{short:?}"))
+}
+
+fn csv_column(column: &ArrayRef) -> Result<ArrayRef> {
+    if column.data_type().is_numeric() {
+        Ok(Arc::clone(column))
+    } else {
+        map_text(column, |text| defused(text).into_owned())
+    }
+}
+
+fn defused(text: &str) -> Cow<'_, str> {
+    let is_formula =
+        text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
+/// Any column as text, changed cell by cell.
+fn map_text(column: &ArrayRef, change: impl Fn(&str) -> String) -> Result<ArrayRef> {
+    let (formatter, nulls) =
+        (ArrayFormatter::try_new(column, &FormatOptions::default())?, column.logical_nulls());
+    let references = AudioColumn::new(column);
+    let text = |row| match references.and_then(|references| references.get(row)) {
+        Some(audio) => audio.describe(),
+        None => formatter.value(row).to_string(),
+    };
+    let cell =
+        |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| change(&text(row)));
+    Ok(Arc::new((0..column.len()).map(cell).collect::<StringArray>()))
+}

@@ -1,0 +1,88 @@
+//! Ties each draw to the row that it is made for.
+
+use datafusion::common::plan_datafusion_err;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::scalar::ScalarValue;
+use wavefeed_udfs::Site;
+
+use super::{call, crops, find};
+use crate::error::{Result, SqlError, refuse};
+
+/// The key that all of a row's draws start from.
+pub(super) fn row_key(id: Expr, state: &SessionState, seed: u64) -> Result<Expr> {
+    call(state, "__row_key", vec![id, lit(seed)])
+}
+
+/// Gives the row's key to every call that draws and has none.
+pub(super) fn bind(expr: Expr, row: &Expr) -> Result<Expr> {
+    let bound = expr.transform_up(|part| {
+        Ok(match Site::of(&part).filter(is_unbound) {
+            Some(site) => Transformed::yes(site.with([("row", row.clone())])),
+            None => Transformed::no(part),
+        })
+    })?;
+    Ok(bound.data)
+}
+
+/// Binds the draws that are left, as under a join or an aggregate, to the `id` in scope there, and
+/// aligns each node's crops.
+pub(super) fn bind_plan(plan: LogicalPlan, state: &SessionState, seed: u64) -> Result<LogicalPlan> {
+    let bind_node = |node: LogicalPlan| -> Result<Transformed<LogicalPlan>> {
+        let written = node.expressions();
+        let mut exprs = written.clone();
+        if let Some(function) = exprs.iter().find_map(|expr| find(expr, unbound_call)) {
+            let columns = node.inputs().into_iter().flat_map(|input| input.schema().columns());
+            let Some(id) = columns.into_iter().find(|column| column.name == "id") else {
+                return refuse(format!(
+                    "{function} draws for each row's `id`, and the rows have none here; select `id` in the subquery"
+                ));
+            };
+            let row = row_key(Expr::Column(id), state, seed)?;
+            exprs = exprs.into_iter().map(|expr| bind(expr, &row)).collect::<Result<_>>()?;
+        }
+        let exprs = crops::align(exprs, state)?;
+        let names = NamePreserver::new(&node);
+        Ok(node.map_expressions(|expr| {
+            Ok(
+                match written
+                    .iter()
+                    .position(|known| *known == expr)
+                    .filter(|&index| exprs[index] != expr)
+                {
+                    Some(index) => {
+                        Transformed::yes(names.save(&expr).restore(exprs[index].clone()))
+                    }
+                    None => Transformed::no(expr),
+                },
+            )
+        })?)
+    };
+    let as_engine_error = |error: SqlError| match error {
+        SqlError::Engine(error) => DataFusionError::from(error),
+        other => plan_datafusion_err!("{other}"),
+    };
+    Ok(plan.transform_up_with_subqueries(|node| bind_node(node).map_err(as_engine_error))?.data)
+}
+
+/// Drops the place of calls that turn out not to draw, so that it is no part of their key.
+pub(super) fn forget_unused_places(expr: Expr) -> Result<Expr> {
+    let cleared = expr.transform_up(|part| {
+        Ok(match Site::of(&part).filter(|site| !site.draws() && site.arg("draw").is_some()) {
+            Some(site) => Transformed::yes(site.with([("draw", lit(ScalarValue::Null))])),
+            None => Transformed::no(part),
+        })
+    })?;
+    Ok(cleared.data)
+}
+
+fn is_unbound(site: &Site<'_>) -> bool {
+    site.draws() && !site.has("row")
+}
+
+fn unbound_call(expr: &Expr) -> Option<&'static str> {
+    Site::of(expr).filter(is_unbound).map(|site| site.function.name)
+}

@@ -1,0 +1,209 @@
+//! Makes each largest payload-free part of a recipe's or feed's columns an input of its program.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility, ident};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use wavefeed_udfs::{Context, Program, Site};
+
+use super::peel::Peeled;
+use super::{chance, crops, drawing_call, draws, find, find_in_plan, payload_call};
+use crate::error::{Result, refuse};
+
+/// What a query is cut for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Use {
+    /// Draws are made once, so those that read no payload belong to the base.
+    Recipe,
+    /// Draws are made in every epoch. The query's last `options` columns are the feed's own.
+    Feed { options: usize },
+}
+
+/// A query in two parts.
+pub(crate) struct Split {
+    /// Gives the program's inputs, then the feed's options, then the row's id if it has one.
+    pub(crate) base: LogicalPlan,
+    pub(crate) program: Program,
+    /// The input that a feed varies by epoch.
+    pub(crate) row_keys: Option<usize>,
+}
+
+impl Split {
+    pub(crate) fn of(
+        plan: LogicalPlan,
+        purpose: Use,
+        state: &SessionState,
+        context: &Arc<Context>,
+        seed: u64,
+    ) -> Result<Self> {
+        refuse_unrepeatable(&plan)?;
+        let mut names: Vec<_> =
+            plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+        let mut peeled = Peeled::of(plan)?;
+        let id = peeled.id.clone();
+        if let Some(function) =
+            id.as_ref().and_then(|id| find(id, |part| drawing_call(part).or(payload_call(part))))
+        {
+            return refuse(format!(
+                "`id` cannot depend on {function}: it names a row before anything is drawn or decoded"
+            ));
+        }
+        let row = id.clone().map(|id| chance::row_key(id, state, seed)).transpose()?;
+        match (&row, peeled.columns.iter().find_map(|column| find(column, drawing_call))) {
+            (Some(row), _) => peeled = peeled.map(|expr| chance::bind(expr, row))?,
+            (None, Some(function)) => {
+                return refuse(format!("{function} draws for each row's `id`; select one"));
+            }
+            (None, None) => {}
+        }
+
+        let mut columns = crops::align(std::mem::take(&mut peeled.columns), state)?;
+        let own = if let Use::Feed { options } = purpose {
+            columns.len() - options
+        } else {
+            columns.len()
+        };
+        let extras = columns.split_off(own);
+        names.truncate(own);
+
+        let mut inputs = Inputs { exprs: Vec::new(), purpose };
+        let mut outputs = Vec::new();
+        for column in columns {
+            let column =
+                paths_to_references(chance::forget_unused_places(column)?, peeled.schema(), state)?;
+            outputs.push(inputs.take_from(column)?);
+        }
+        let field = |(index, input): (usize, &Expr)| {
+            Ok(Field::new(input_name(index), input.get_type(peeled.schema())?, true))
+        };
+        let schema = Arc::new(Schema::new(
+            inputs.exprs.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?,
+        ));
+        let row_keys = row.and_then(|row| inputs.exprs.iter().position(|input| *input == row));
+
+        let selected = inputs.exprs.into_iter().chain(extras).chain(id).enumerate();
+        let base = peeled
+            .project(selected.map(|(index, expr)| expr.alias(input_name(index))).collect())?;
+        refuse_in_base(&base, purpose)?;
+        let outputs = names.into_iter().zip(simplify(outputs, &schema)?).collect();
+        let program = Program::compile(schema, outputs, state, Arc::clone(context))?;
+        Ok(Self { base: chance::bind_plan(base, state, seed)?, program, row_keys })
+    }
+}
+
+struct Inputs {
+    exprs: Vec<Expr>,
+    purpose: Use,
+}
+
+impl Inputs {
+    /// Leaves of a column what the program must do.
+    fn take_from(&mut self, column: Expr) -> Result<Expr> {
+        if self.belongs_to_base(&column) {
+            return Ok(self.add(column));
+        }
+        let rest = column.transform_down(|part| {
+            let varies = |part: &Expr| {
+                matches!(
+                    part,
+                    Expr::Column(_)
+                        | Expr::ScalarSubquery(_)
+                        | Expr::Exists(_)
+                        | Expr::InSubquery(_)
+                ) || Site::of(part).is_some()
+            };
+            Ok(
+                match (self.belongs_to_base(&part), find(&part, |part| varies(part).then_some(())))
+                {
+                    (false, _) => Transformed::no(part),
+                    (true, Some(())) => {
+                        Transformed::new(self.add(part), true, TreeNodeRecursion::Jump)
+                    }
+                    // Constants stay in the program, where they are part of its formulas.
+                    (true, None) => Transformed::new(part, false, TreeNodeRecursion::Jump),
+                },
+            )
+        })?;
+        Ok(rest.data)
+    }
+
+    fn belongs_to_base(&self, expr: &Expr) -> bool {
+        find(expr, payload_call).is_none() && (self.purpose == Use::Recipe || !draws(expr))
+    }
+
+    fn add(&mut self, expr: Expr) -> Expr {
+        let index = self.exprs.iter().position(|known| *known == expr).unwrap_or(self.exprs.len());
+        if index == self.exprs.len() {
+            self.exprs.push(expr);
+        }
+        ident(input_name(index))
+    }
+}
+
+fn input_name(index: usize) -> String {
+    format!("input {index}")
+}
+
+/// Cells are keyed by the content of their sound, so a path must not reach the program as text.
+fn paths_to_references(column: Expr, schema: &DFSchema, state: &SessionState) -> Result<Expr> {
+    let to_reference = state.udf("__audio_file")?;
+    let converted = column.transform_up(|part| {
+        let Some(site) = Site::of(&part).filter(|site| site.function.reads_payloads()) else {
+            return Ok(Transformed::no(part));
+        };
+        let mut paths = Vec::new();
+        for (name, arg) in site.path_args() {
+            if matches!(
+                arg.get_type(schema)?,
+                DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View
+            ) {
+                paths.push((name, to_reference.call(vec![arg.clone()])));
+            }
+        }
+        Ok(Transformed::yes(site.with(paths)))
+    })?;
+    Ok(converted.data)
+}
+
+/// Folds constants, and expands functions such as `coalesce` that cannot run as they are written.
+fn simplify(outputs: Vec<Expr>, inputs: &Arc<Schema>) -> Result<Vec<Expr>> {
+    let schema = Arc::new(DFSchema::try_from(Arc::clone(inputs))?);
+    let simplifier =
+        ExprSimplifier::new(SimplifyContext::builder().with_schema(Arc::clone(&schema)).build());
+    outputs
+        .into_iter()
+        .map(|output| Ok(simplifier.simplify(simplifier.coerce(output, &schema)?)?))
+        .collect()
+}
+
+fn refuse_unrepeatable(plan: &LogicalPlan) -> Result<()> {
+    let unrepeatable = |expr: &Expr| match expr {
+        Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => {
+            Some(call.name().to_owned())
+        }
+        _ => None,
+    };
+    find_in_plan(plan, unrepeatable).map_or(Ok(()), |function| {
+        refuse(format!("{function}() would differ from run to run; for chance use uniform, chance or holdout, and write a date as a literal"))
+    })
+}
+
+fn refuse_in_base(base: &LogicalPlan, purpose: Use) -> Result<()> {
+    if let Some(function) = find_in_plan(base, payload_call) {
+        return refuse(format!(
+            "{function} reads samples, which cannot be done in a filter, sort, join, union, aggregate or feed option here; \
+             call it in the outermost SELECT, or store its result as a column and use that in a feed or a second dataset"
+        ));
+    }
+    match find_in_plan(base, drawing_call).filter(|_| purpose != Use::Recipe) {
+        Some(function) => refuse(format!(
+            "{function} cannot choose a feed's rows, which are the same in every epoch; use holdout for a fixed share, or the options weight and epoch_size"
+        )),
+        None => Ok(()),
+    }
+}

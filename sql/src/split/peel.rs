@@ -1,0 +1,150 @@
+//! Inlines the stacked projections at the top of a plan, lifting them over filters, sorts and limits.
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, lit};
+
+use crate::error::{Result, refuse};
+
+/// Each step that uses the one before twice doubles an inlined expression.
+const MAX_NODES: usize = 200_000;
+
+/// A step that drops or orders rows and leaves their columns alone.
+enum Stage {
+    Filter(Expr),
+    Sort(Vec<SortExpr>, Option<usize>),
+    Limit { skip: Option<Expr>, fetch: Option<Expr> },
+}
+
+/// A plan as expressions over the first node that is not row-wise: a scan, join, unnest or aggregate.
+pub(super) struct Peeled {
+    leaf: LogicalPlan,
+    stages: Vec<Stage>,
+    /// The plan's columns.
+    pub(super) columns: Vec<Expr>,
+    /// The outermost column named `id`, even if a later projection drops it.
+    pub(super) id: Option<Expr>,
+}
+
+impl Peeled {
+    pub(super) fn of(plan: LogicalPlan) -> Result<Self> {
+        let id = plan.schema().fields().iter().position(|field| field.name() == "id");
+        let mut peeled = match &plan {
+            _ if is_correlated(&plan) => Self::leaf(plan),
+            LogicalPlan::SubqueryAlias(alias) => Self::of(alias.input.as_ref().clone())?,
+            LogicalPlan::Projection(projection) => {
+                let below = Self::of(projection.input.as_ref().clone())?;
+                let columns = projection
+                    .expr
+                    .iter()
+                    .map(|expr| below.inline(expr, projection.input.schema()));
+                Self { columns: columns.collect::<Result<_>>()?, ..below }
+            }
+            LogicalPlan::Filter(filter) => Self::staged(&filter.input, |below, schema| {
+                Ok(Stage::Filter(below.inline(&filter.predicate, schema)?))
+            })?,
+            LogicalPlan::Sort(sort) => Self::staged(&sort.input, |below, schema| {
+                let keys =
+                    sort.expr.iter().map(|key| Ok(key.with_expr(below.inline(&key.expr, schema)?)));
+                Ok(Stage::Sort(keys.collect::<Result<_>>()?, sort.fetch))
+            })?,
+            LogicalPlan::Limit(limit) => Self::staged(&limit.input, |_, _| {
+                Ok(Stage::Limit {
+                    skip: limit.skip.as_deref().cloned(),
+                    fetch: limit.fetch.as_deref().cloned(),
+                })
+            })?,
+            _ => Self::leaf(plan),
+        };
+        peeled.id = id.map(|id| peeled.columns[id].clone()).or(peeled.id);
+        Ok(peeled)
+    }
+
+    /// Rewrites the columns and the stages.
+    pub(super) fn map(self, rewrite: impl Fn(Expr) -> Result<Expr>) -> Result<Self> {
+        let stage = |stage| match stage {
+            Stage::Filter(predicate) => rewrite(predicate).map(Stage::Filter),
+            Stage::Sort(keys, fetch) => {
+                let keys = keys.iter().map(|key| Ok(key.with_expr(rewrite(key.expr.clone())?)));
+                Ok(Stage::Sort(keys.collect::<Result<_>>()?, fetch))
+            }
+            limit => Ok(limit),
+        };
+        let stages = self.stages.into_iter().map(stage).collect::<Result<_>>()?;
+        Ok(Self {
+            stages,
+            columns: self.columns.into_iter().map(&rewrite).collect::<Result<_>>()?,
+            ..self
+        })
+    }
+
+    /// The schema that every expression is over.
+    pub(super) fn schema(&self) -> &DFSchema {
+        self.leaf.schema()
+    }
+
+    /// The plan that gives these expressions for the rows that the stages leave.
+    pub(super) fn project(self, columns: Vec<Expr>) -> Result<LogicalPlan> {
+        let rows = self.stages.into_iter().try_fold(
+            LogicalPlanBuilder::new(self.leaf),
+            |rows, stage| match stage {
+                Stage::Filter(predicate) => rows.filter(predicate),
+                Stage::Sort(keys, fetch) => rows.sort_with_limit(keys, fetch),
+                Stage::Limit { skip, fetch } => rows.limit_by_expr(skip, fetch),
+            },
+        )?;
+        Ok(LogicalPlan::Projection(Projection::try_new(columns, rows.build()?.into())?))
+    }
+
+    fn leaf(leaf: LogicalPlan) -> Self {
+        // A query without FROM has one row, which needs no id to be told from others.
+        let id = matches!(leaf, LogicalPlan::EmptyRelation(_)).then(|| lit(""));
+        Self {
+            columns: leaf.schema().columns().into_iter().map(Expr::Column).collect(),
+            leaf,
+            stages: Vec::new(),
+            id,
+        }
+    }
+
+    fn staged(
+        input: &LogicalPlan,
+        stage: impl FnOnce(&Self, &DFSchema) -> Result<Stage>,
+    ) -> Result<Self> {
+        let mut below = Self::of(input.clone())?;
+        below.stages.push(stage(&below, input.schema())?);
+        Ok(below)
+    }
+
+    /// An expression over `schema`, which is that of our columns, as one over the leaf.
+    fn inline(&self, expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+        let inlined = expr.clone().transform_up(|part| match part {
+            Expr::Column(column) => {
+                Ok(Transformed::yes(self.columns[schema.index_of_column(&column)?].clone()))
+            }
+            Expr::Alias(alias) => Ok(Transformed::yes(*alias.expr)),
+            other => Ok(Transformed::no(other)),
+        })?;
+        let mut nodes = 0;
+        inlined.data.apply(|_| {
+            nodes += 1;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        if nodes > MAX_NODES {
+            return refuse(
+                "the query stacks too many steps that each use the last one twice; store an early step as a column",
+            );
+        }
+        Ok(inlined.data)
+    }
+}
+
+/// Whether a subquery of this node names the columns below it, which inlining would take away.
+fn is_correlated(plan: &LogicalPlan) -> bool {
+    let mut correlated = false;
+    let _ = plan.apply_subqueries(|subquery| {
+        correlated |= matches!(subquery, LogicalPlan::Subquery(subquery) if !subquery.outer_ref_columns.is_empty());
+        Ok(TreeNodeRecursion::Continue)
+    });
+    correlated
+}
