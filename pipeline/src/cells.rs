@@ -1,0 +1,92 @@
+//! The cells that exist already, by key: in the newest version, or in a receipt.
+
+use std::collections::{BTreeMap, HashMap};
+
+use arrow::array::{Array, ArrayRef, AsArray, new_empty_array};
+use arrow::compute::interleave;
+use arrow::datatypes::DataType;
+use wavefeed_datasets::store::{Snapshot, Store, tensors};
+use wavefeed_udfs::PackId;
+
+use crate::error::{BuildError, Result};
+use crate::keys::Key;
+use crate::receipt::Receipt;
+use crate::upkeep::Damaged;
+
+#[derive(Debug, Default)]
+pub(crate) struct Cells {
+    arrays: Vec<ArrayRef>,
+    /// The array and the row of each key.
+    places: HashMap<Key, (u32, u32)>,
+}
+
+impl Cells {
+    /// The cells of `latest` and of every receipt, but for those whose payload is lost or damaged.
+    pub(crate) fn load(store: &Store, latest: Option<&Snapshot>) -> Result<Self> {
+        let (packs, damaged) = (store.packs()?, Damaged::load(store));
+        let mut cells = Self::default();
+        let mut add = |keys: &ArrayRef, values: &ArrayRef| {
+            cells.add(keys, values, &lost_rows(values, &packs, &damaged))
+        };
+        for (keys, values) in latest.map(Snapshot::cells).transpose()?.unwrap_or_default() {
+            add(&keys, &values);
+        }
+        for receipt in Receipt::read_all(store)? {
+            receipt.columns().for_each(|(keys, values)| add(keys, values));
+        }
+        Ok(cells)
+    }
+
+    pub(crate) fn add_receipt(&mut self, receipt: &Receipt) {
+        receipt.columns().for_each(|(keys, values)| self.add(keys, values, &[]));
+    }
+
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.places.contains_key(&key)
+    }
+
+    /// The column of the cells with these keys.
+    pub(crate) fn gather(&self, keys: &[Key], data_type: &DataType) -> Result<ArrayRef> {
+        // Arrow interleaves arrays of one type only, so others give way to an empty one.
+        let empty = new_empty_array(data_type);
+        let fitting = self
+            .arrays
+            .iter()
+            .map(|array| if array.data_type() == data_type { array } else { &empty });
+        let arrays: Vec<&dyn Array> = fitting.chain([&empty]).map(AsRef::as_ref).collect();
+        let place = |key| {
+            let &(array, row) = self.places.get(key)?;
+            (!arrays[array as usize].is_empty()).then_some((array as usize, row as usize))
+        };
+        let places: Option<Vec<_>> = keys.iter().map(place).collect();
+        let places = places.ok_or_else(|| {
+            BuildError::Recipe(format!(
+                "a stored cell is not of the recipe's type {data_type}; build into a new folder"
+            ))
+        })?;
+        Ok(interleave(&arrays, &places)?)
+    }
+
+    /// The first cell of a key stands, so that an unchanged dataset keeps every location.
+    fn add(&mut self, keys: &ArrayRef, values: &ArrayRef, lost: &[bool]) {
+        self.places.reserve(keys.len());
+        for (row, key) in keys.as_fixed_size_binary_opt().into_iter().flatten().enumerate() {
+            if let Some(key) =
+                key.and_then(Key::from_bytes).filter(|_| lost.get(row) != Some(&true))
+            {
+                self.places.entry(key).or_insert((self.arrays.len() as u32, row as u32));
+            }
+        }
+        self.arrays.push(values.clone());
+    }
+}
+
+fn lost_rows(values: &ArrayRef, packs: &BTreeMap<PackId, u64>, damaged: &Damaged) -> Vec<bool> {
+    let is_lost = |tensor: wavefeed_udfs::Tensor<'_>| {
+        tensor.location().is_none_or(|location| {
+            let end = location.offset.saturating_add(tensor.format().bytes() as u64);
+            packs.get(&location.pack).is_none_or(|&size| size < end) || damaged.has(location)
+        })
+    };
+    tensors(values).map(|tensor| tensor.is_some_and(is_lost)).collect()
+}

@@ -1,0 +1,59 @@
+//! Why a build or an act of upkeep fails.
+
+use std::io;
+use std::path::Path;
+
+use arrow::error::ArrowError;
+use wavefeed_datasets::store::StoreError;
+use wavefeed_sql::SqlError;
+use wavefeed_udfs::Fault;
+
+pub(crate) type Result<T, E = BuildError> = std::result::Result<T, E>;
+
+/// A dataset was left as it was.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant and fields mean")]
+pub enum BuildError {
+    /// The request lacks something, or contradicts itself.
+    #[error("{0}")]
+    Request(String),
+    /// The recipe's rows or columns cannot make a dataset.
+    #[error("{0}")]
+    Recipe(String),
+    #[error(
+        "{rejected} of {rows} rows failed, so nothing was committed; finished work is kept.{examples}\n\
+         Mend the cause and build again, or accept the loss with --max-rejects COUNT or PERCENT%"
+    )]
+    TooManyRejects { rejected: usize, rows: usize, examples: String },
+    #[error(
+        "the dataset would shrink from {before} rows to {after}, so nothing was committed; \
+         check the sources and the recipe's WHERE, or pass --allow-shrink"
+    )]
+    Shrinks { before: u64, after: u64 },
+    #[error("stopped; run it again to go on from the finished work")]
+    Cancelled,
+    #[error("cannot start threads: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+    #[error(transparent)]
+    Sql(#[from] SqlError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl BuildError {
+    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| StoreError::Io { path: path.to_owned(), cause }.into()
+    }
+}
+
+impl From<ArrowError> for BuildError {
+    fn from(error: ArrowError) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl From<Fault> for BuildError {
+    fn from(fault: Fault) -> Self {
+        Self::Store(fault.into())
+    }
+}

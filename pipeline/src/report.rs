@@ -1,0 +1,73 @@
+//! What a build did, or would do.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use wavefeed_datasets::store::Reject;
+
+use crate::job::Job;
+
+/// What a build did. It serialises as `wavefeed build --json` prints it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct BuildReport {
+    /// The dataset's newest version; 0 after a dry run where there is none.
+    pub version: u64,
+    /// Whether this build made that version.
+    pub committed: bool,
+    /// Rows in `clips`.
+    pub rows: u64,
+    /// Rows with a cell computed in this run.
+    pub computed: u64,
+    /// The other rows.
+    pub reused: u64,
+    /// Rows of the version before that are gone.
+    pub removed: u64,
+    /// Rows in `rejects`.
+    pub rejected: u64,
+    /// Cells computed in this run, for each column that reads payloads. A cell copied from another
+    /// dataset is not computed.
+    pub columns: IndexMap<String, u64>,
+    /// Seconds of sound in the dataset.
+    pub audio_seconds: f64,
+    /// Bytes of payloads in the dataset.
+    pub bytes: u64,
+    /// Bytes of payloads written in this run.
+    pub bytes_written: u64,
+    /// The first few rejects.
+    #[serde(skip)]
+    pub reject_examples: Vec<Reject>,
+    /// In a dry run, where the counts above are forecasts too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<Forecast>,
+}
+
+/// Why a build would compute what it would, and the room that would take.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Forecast {
+    /// For each column, its missing cells by reason: `new`, `audio changed`, `expression changed`,
+    /// `values changed` or `damaged`.
+    pub reasons: IndexMap<String, IndexMap<&'static str, u64>>,
+    /// Bytes of new payloads, scaled up from a few rows that were computed in memory.
+    pub bytes_to_write: u64,
+}
+
+impl BuildReport {
+    /// Fills in `computed`, `reused` and `columns` from the columns made for each group of rows.
+    pub(crate) fn count_cells<'a>(
+        &mut self,
+        job: &Job,
+        made: impl Iterator<Item = (&'a [usize], u64)>,
+    ) {
+        let mut counts = vec![0; job.program.outputs().len()];
+        for (columns, rows) in made {
+            let computed = || columns.iter().filter(|&&column| !job.output(column).is_input);
+            computed().for_each(|&column| counts[column] += rows);
+            self.computed += if computed().next().is_some() { rows } else { 0 };
+        }
+        self.reused = self.rows - self.computed;
+        self.columns = job
+            .columns
+            .iter()
+            .map(|&column| (job.output(column).name.clone(), counts[column]))
+            .collect();
+    }
+}

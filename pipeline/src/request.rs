@@ -1,0 +1,212 @@
+//! What to build, and what of that the dataset remembers.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use wavefeed_datasets::manifest::{Format, Input, ReadOptions};
+use wavefeed_datasets::store::{Origin, RecordedSource, Snapshot};
+use wavefeed_sql::{Recipe, Sources, recorded_input};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::error::{BuildError, Result};
+use crate::{MaxRejects, Progress};
+
+/// What to build. Sources, tables, recipe and seed that are left out are those of the dataset's
+/// newest version.
+#[derive(Clone, Debug, Default)]
+pub struct BuildRequest {
+    /// The dataset's folder.
+    pub dataset: PathBuf,
+    /// What forms the table `manifest`.
+    pub sources: Vec<Input>,
+    /// Other tables, by name.
+    pub tables: Vec<(String, Input)>,
+    /// The query that makes `clips`.
+    pub recipe: Option<Recipe>,
+    /// Seeds the recipe's draws; 0 for a new dataset.
+    pub seed: Option<u64>,
+    /// The folder that relative audio paths start from.
+    pub root: Option<PathBuf>,
+    /// The format of the sources, where their content does not tell it.
+    pub manifest_format: Option<Format>,
+    /// Threads that compute; by default one for each core.
+    pub threads: Option<usize>,
+    /// How many rows may fail.
+    pub max_rejects: MaxRejects,
+    /// Lets the dataset lose over half its rows.
+    pub allow_shrink: bool,
+}
+
+/// A request with its gaps filled.
+pub(crate) struct Order {
+    pub(crate) sources: Sources,
+    pub(crate) recipe: Option<String>,
+    pub(crate) sql: String,
+    pub(crate) seed: u64,
+    dataset: PathBuf,
+}
+
+impl Order {
+    pub(crate) fn new(
+        request: &BuildRequest,
+        latest: Option<&Snapshot>,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let recorded = latest.map(|latest| &latest.record().origin);
+        let dataset = resolved(&request.dataset);
+        let lacking = |what: &str| {
+            BuildError::Request(format!(
+                "{} has no version to take {what}",
+                request.dataset.display()
+            ))
+        };
+
+        let (inputs, mut options) = match (request.sources.as_slice(), recorded) {
+            ([], None) => {
+                return Err(lacking(
+                    "its sources from; name them first, as in `wavefeed build SOURCE DATASET --recipe NAME`",
+                ));
+            }
+            ([], Some(recorded)) => {
+                let inputs = recorded
+                    .sources
+                    .iter()
+                    .map(|source| recorded_input(source, source.name.clone(), &dataset));
+                (inputs.collect::<Result<_, _>>()?, recorded.options.clone())
+            }
+            (given, _) => (
+                given.to_vec(),
+                ReadOptions {
+                    working_directory: std::env::current_dir().ok(),
+                    ..ReadOptions::default()
+                },
+            ),
+        };
+        options.root = request.root.as_deref().map(absolute).or(options.root);
+        options.format = request.manifest_format.or(options.format);
+
+        let (recipe, sql) = match (&request.recipe, recorded) {
+            (Some(recipe), _) => (
+                Some(recipe.name().to_owned()).filter(|name| !name.is_empty()),
+                recipe.build_sql()?.to_owned(),
+            ),
+            (None, Some(recorded)) => {
+                warn_if_edited(recorded, progress);
+                (recorded.recipe.clone(), recorded.sql.clone())
+            }
+            (None, None) => {
+                return Err(lacking(
+                    "its recipe from; give --recipe NAME or --sql TEXT (`wavefeed recipes` lists the names)",
+                ));
+            }
+        };
+
+        let mut tables: Vec<_> = request
+            .tables
+            .iter()
+            .map(|(name, input)| (name.to_lowercase(), anchored(input)))
+            .collect();
+        for table in recorded.iter().flat_map(|recorded| &recorded.tables) {
+            let name = table.name.clone().unwrap_or_default();
+            match recorded_input(table, None, &dataset) {
+                _ if tables.iter().any(|(given, _)| *given == name) => {}
+                Ok(input) => tables.push((name, input)),
+                Err(error) if sql.to_lowercase().contains(&name) => return Err(error.into()),
+                // A table that is gone matters only to a recipe that names it.
+                Err(_) => {}
+            }
+        }
+        tables.sort_by(|a, b| a.0.cmp(&b.0));
+
+        if inputs
+            .iter()
+            .chain(tables.iter().map(|(_, input)| input))
+            .any(|input| path_of(input).is_some_and(|path| resolved(path) == dataset))
+        {
+            return Err(BuildError::Request(format!(
+                "{} cannot be built from itself; name a new dataset",
+                request.dataset.display()
+            )));
+        }
+        let seed = request.seed.or(recorded.map(|recorded| recorded.seed)).unwrap_or(0);
+        Ok(Self { sources: Sources { inputs, tables, options }, recipe, sql, seed, dataset })
+    }
+
+    /// What the new version will remember. `normal_sql` and `bases` stand in its fingerprint for
+    /// the recipe and the working directory, which can change and mean the same.
+    pub(crate) fn origin(
+        &self,
+        normal_sql: &str,
+        bases: &[PathBuf],
+        formulas: BTreeMap<String, String>,
+    ) -> Origin {
+        let record = |name: Option<String>, input: &Input| {
+            let path = path_of(input).map(absolute);
+            let relative_path =
+                path.as_ref().and_then(|path| pathdiff::diff_paths(resolved(path), &self.dataset));
+            RecordedSource { name, path, relative_path }
+        };
+        let split = |input: &Input| {
+            if let Input::Path(source) = input { source.split.clone() } else { None }
+        };
+        let sources: Vec<_> =
+            self.sources.inputs.iter().map(|input| record(split(input), input)).collect();
+        let tables: Vec<_> = self
+            .sources
+            .tables
+            .iter()
+            .map(|(name, input)| record(Some(name.clone()), input))
+            .collect();
+        let options = self.sources.options.clone();
+
+        let places: Vec<_> = sources
+            .iter()
+            .chain(&tables)
+            .map(|source| (&source.name, source.path.as_deref().map(resolved)))
+            .collect();
+        let bases: Vec<_> = bases.iter().map(|base| resolved(base)).collect();
+        let meaning = format!("{:?}", (normal_sql, self.seed, places, bases, options.format));
+        let fingerprint = format!("{:032x}", xxh3_128(meaning.as_bytes()));
+        Origin {
+            recipe: self.recipe.clone(),
+            sql: self.sql.clone(),
+            seed: self.seed,
+            sources,
+            tables,
+            options,
+            formulas,
+            fingerprint,
+        }
+    }
+}
+
+/// An update uses the recorded text, which is a surprise to someone who has just edited its file.
+fn warn_if_edited(recorded: &Origin, progress: &Progress) {
+    if let Some(name) = &recorded.recipe
+        && Recipe::find(name).is_ok_and(|now| now.build_sql().is_ok_and(|sql| sql != recorded.sql))
+    {
+        progress.warn(format!("the recipe {name} has changed since it was recorded; pass --recipe {name} to use the new text"));
+    }
+}
+
+fn path_of(input: &Input) -> Option<&Path> {
+    if let Input::Path(source) = input { Some(&source.path) } else { None }
+}
+
+/// Recorded options may name another working directory than the one this path was given in.
+fn anchored(input: &Input) -> Input {
+    let mut input = input.clone();
+    if let Input::Path(source) = &mut input {
+        source.path = absolute(&source.path);
+    }
+    input
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// One spelling for each place, links followed.
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| absolute(path))
+}

@@ -1,0 +1,38 @@
+//! A dataset's history, and keeping its files sound and few.
+
+mod diff;
+mod gc;
+mod verify;
+
+use std::path::Path;
+
+pub use diff::{Change, Diff, diff};
+pub use gc::{GcOptions, GcReport, gc};
+pub(crate) use verify::Damaged;
+pub use verify::{Damage, Verification, verify};
+use wavefeed_datasets::store::Store;
+
+use crate::Progress;
+use crate::error::Result;
+
+/// Makes an earlier version the newest again, with its recipe and sources, and gives the newest
+/// version's number. No payload is copied, and the versions between stay.
+pub fn restore(dataset: &Path, version: &str, progress: &Progress) -> Result<u64> {
+    let writer = progress.lock(&Store::open(dataset)?)?;
+    let earlier = writer.store().at(Some(version))?;
+    let action = format!("restore of {}", earlier.version());
+    Ok(writer.commit(earlier.contents()?, earlier.record().origin.clone(), &action)?.version())
+}
+
+/// Names a version, the newest by default, and gives its number. `gc` never drops a tagged version.
+pub fn tag(dataset: &Path, name: &str, version: Option<&str>, progress: &Progress) -> Result<u64> {
+    let writer = progress.lock(&Store::open(dataset)?)?;
+    let version = writer.store().at(version)?;
+    writer.tag(&version, name)?;
+    Ok(version.version())
+}
+
+/// Removes a tag.
+pub fn untag(dataset: &Path, name: &str, progress: &Progress) -> Result<()> {
+    Ok(progress.lock(&Store::open(dataset)?)?.untag(name)?)
+}

@@ -1,0 +1,119 @@
+//! Checks every payload against its checksum, and remembers the damaged ones for the next build.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use rayon::prelude::*;
+use serde::Serialize;
+use wavefeed_datasets::store::{Store, tensors, write_durably};
+use wavefeed_udfs::{Fault, Location, PackId, Packs};
+
+use crate::Progress;
+use crate::error::Result;
+
+/// A line for each damaged payload: its pack's file and its offset.
+const DAMAGED: &str = "damaged.txt";
+
+/// A cell whose payload is gone or changed.
+#[derive(Clone, Debug, Serialize)]
+pub struct Damage {
+    /// The row's id.
+    pub id: String,
+    /// The column.
+    pub column: String,
+    /// What was found.
+    pub problem: String,
+}
+
+/// The result of checking a version.
+#[derive(Clone, Debug, Serialize)]
+pub struct Verification {
+    /// The version that was checked.
+    pub version: u64,
+    /// Payloads checked.
+    pub payloads: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// Those that failed. The next build computes them again.
+    pub damaged: Vec<Damage>,
+}
+
+/// Reads every payload of a version, the newest by default.
+pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Result<Verification> {
+    let store = Store::open(dataset)?;
+    let version = store.at(version)?;
+    let contents = version.contents()?;
+    let packs = Packs::default();
+    packs.add_folder(&store.packs_folder());
+
+    let mut cells = Vec::new();
+    for (field, column) in contents.rows.schema_ref().fields().iter().zip(contents.rows.columns()) {
+        let stored = contents.ids().zip(tensors(column)).filter_map(|(id, tensor)| {
+            Some((place(tensor?.location()?), id, field.name(), tensor?))
+        });
+        cells.extend(stored);
+    }
+    // In the order of the disk.
+    cells.sort_by_key(|(place, ..)| *place);
+    progress.begin_computing(cells.len());
+    let check = |&(place, id, column, tensor): &(_, &str, &String, wavefeed_udfs::Tensor<'_>)| {
+        let fault = tensor.bytes(&packs).err();
+        progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
+        let problem = match fault? {
+            Fault::Pack { path, cause } => format!("{}: {cause}", path.display()),
+            other => other.to_string(),
+        };
+        Some((place, Damage { id: id.to_owned(), column: column.clone(), problem }))
+    };
+    let (places, damaged): (Vec<_>, Vec<_>) = cells.par_iter().filter_map(check).unzip();
+
+    let known = Damaged::load(&store);
+    let was_checked =
+        |place: &&(PackId, u64)| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
+    let now = Damaged(
+        known.0.iter().filter(|place| !was_checked(place)).copied().chain(places).collect(),
+    );
+    if now != known
+        && let Err(error) = now.save(&store)
+    {
+        progress.warn(format!("the damage could not be noted for the next build: {error}"));
+    }
+    Ok(Verification {
+        version: version.version(),
+        payloads: cells.len() as u64,
+        bytes: version.record().summary.bytes,
+        damaged,
+    })
+}
+
+fn place(location: &Location) -> (PackId, u64) {
+    (location.pack, location.offset)
+}
+
+/// The payloads that `verify` has found damaged.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Damaged(BTreeSet<(PackId, u64)>);
+
+impl Damaged {
+    pub(crate) fn load(store: &Store) -> Self {
+        let text = std::fs::read_to_string(store.own_path(DAMAGED)).unwrap_or_default();
+        let parse = |line: &str| {
+            line.split_once(' ')
+                .and_then(|(pack, offset)| PackId::from_file_name(pack).zip(offset.parse().ok()))
+        };
+        Self(text.lines().filter_map(parse).collect())
+    }
+
+    pub(crate) fn has(&self, location: &Location) -> bool {
+        self.0.contains(&place(location))
+    }
+
+    fn save(&self, store: &Store) -> Result<()> {
+        let lines: String = self
+            .0
+            .iter()
+            .map(|(pack, offset)| format!("{} {offset}\n", pack.file_name()))
+            .collect();
+        Ok(write_durably(&store.own_path(DAMAGED), lines.as_bytes())?)
+    }
+}
