@@ -1,1 +1,3 @@
 //! Drives the real command and library.
+
+mod support;

@@ -1,0 +1,135 @@
+//! `wavefeed build`.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use indicatif::{DecimalBytes, HumanCount};
+use itertools::Itertools;
+use wavefeed_datasets::manifest::{Input, Source};
+use wavefeed_pipeline::{BuildReport, BuildRequest, Forecast, MaxRejects};
+use wavefeed_sql::{Recipe, printable};
+
+use super::progress::watch;
+use super::tables::SourceOptions;
+use super::words::{count, sound};
+use super::{print_json, warn};
+
+/// Build a dataset, or compute just what is missing from it
+#[derive(Debug, clap::Args)]
+#[command(override_usage = USAGE, after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// Manifests, folders, archives or datasets, each perhaps as SPLIT=SOURCE; then the dataset's folder
+    #[arg(required = true, value_name = "SOURCE… DATASET")]
+    paths: Vec<OsString>,
+    /// A built-in recipe, or a .sql file or recipe folder of your own
+    #[arg(long, value_name = "NAME|PATH", conflicts_with = "sql")]
+    recipe: Option<OsString>,
+    /// The recipe as text: one SELECT from `manifest`, with a unique `id`
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    sql: Option<String>,
+    /// Say what would be computed and why, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The seed of the recipe's draws [default: the recorded one, or 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    sources: SourceOptions,
+    /// Threads that compute [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// How many rows may fail [default: 5% or ten, whichever is more, but never all]
+    #[arg(long, value_name = "COUNT|PERCENT%")]
+    max_rejects: Option<MaxRejects>,
+    /// Commit even if the dataset loses over half its rows
+    #[arg(long)]
+    allow_shrink: bool,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+const USAGE: &str = "wavefeed build [OPTIONS] SOURCE… DATASET (--recipe NAME|PATH | --sql TEXT)
+       wavefeed build [OPTIONS] DATASET";
+
+const EXAMPLES: &str = "\
+Examples:
+  wavefeed build train=train.jsonl valid=dev.jsonl speech.lance --recipe kaldi-fbank
+  wavefeed build audio/ waves.lance --sql \"SELECT id, decode_audio(audio) AS wave FROM manifest\"
+  wavefeed build speech.lance --dry-run    # from the recorded sources and recipe";
+
+pub(super) fn run(mut args: Args) -> Result<()> {
+    let request = BuildRequest {
+        dataset: args.paths.pop().unwrap_or_default().into(),
+        sources: args.paths.iter().map(|source| Input::Path(Source::parse(source))).collect(),
+        tables: args.sources.tables.inputs(),
+        recipe: args.recipe.map(Recipe::find).transpose()?.or(args.sql.map(Recipe::from_sql)),
+        seed: args.seed,
+        root: args.sources.root,
+        manifest_format: args.sources.manifest_format,
+        threads: args.threads.map(usize::from),
+        max_rejects: args.max_rejects.unwrap_or_default(),
+        allow_shrink: args.allow_shrink,
+    };
+    let started = Instant::now();
+    let action = if args.dry_run { wavefeed_pipeline::preview } else { wavefeed_pipeline::build };
+    let report = watch(|progress| action(&request, progress))?;
+
+    report
+        .reject_examples
+        .iter()
+        .for_each(|reject| warn(format!("left out {}: {}", reject.id, reject.reason)));
+    if report.rejected > 0 && !args.dry_run {
+        let query = format!("wavefeed sql {} \"SELECT * FROM rejects\"", request.dataset.display());
+        warn(format!("{} left out; see them with: {query}", count(report.rejected, "row")));
+    }
+    match &report.dry_run {
+        _ if args.json => print_json(&report)?,
+        Some(forecast) => print_forecast(&report, forecast),
+        None => println!(
+            "{} in {:.1} s",
+            describe(&request.dataset, &report),
+            started.elapsed().as_secs_f64()
+        ),
+    }
+    Ok(())
+}
+
+fn describe(dataset: &Path, report: &BuildReport) -> String {
+    let state = if report.committed { "is now at" } else { "is up to date at" };
+    let size = format!(
+        "{}, {} of audio, {}",
+        count(report.rows, "row"),
+        sound(report.audio_seconds),
+        DecimalBytes(report.bytes)
+    );
+    format!("{} {state} version {}: {size}\n{}", dataset.display(), report.version, tally(report))
+}
+
+fn tally(report: &BuildReport) -> String {
+    let counts = [
+        ("computed", report.computed),
+        ("reused", report.reused),
+        ("removed", report.removed),
+        ("rejected", report.rejected),
+    ];
+    counts.iter().map(|(what, rows)| format!("{} {what}", HumanCount(*rows))).join(", ")
+}
+
+fn print_forecast(report: &BuildReport, forecast: &Forecast) {
+    println!("A build would give {}: {}", count(report.rows, "row"), tally(report));
+    for (column, reasons) in forecast.reasons.iter().filter(|(_, reasons)| !reasons.is_empty()) {
+        let why = reasons
+            .iter()
+            .map(|(reason, cells)| format!("{} {reason}", HumanCount(*cells)))
+            .join(", ");
+        println!("  {}: {} ({why})", printable(column), count(reasons.values().sum(), "cell"));
+    }
+    println!(
+        "It would write about {}. Nothing was changed.",
+        DecimalBytes(forecast.bytes_to_write)
+    );
+}

@@ -1,0 +1,96 @@
+//! The `wavefeed` command, one subcommand or a few small ones a file.
+
+mod bench;
+mod build;
+mod history;
+mod progress;
+mod recipes;
+mod sql;
+mod stats;
+mod tables;
+mod upkeep;
+mod words;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+pub use progress::ProgressDisplay;
+use signal_hook::consts::SIGPIPE;
+use wavefeed_pipeline::BuildError;
+use wavefeed_sql::printable;
+
+/// Turns audio into a versioned training set that you query with SQL and stream to a GPU
+#[derive(Debug, Parser)]
+#[command(name = "wavefeed", bin_name = "wavefeed", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  wavefeed stats audio/
+  wavefeed build train.jsonl speech.lance --recipe kaldi-fbank
+  wavefeed sql speech.lance \"SELECT id, mel FROM clips LIMIT 5\"";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Build(build::Args),
+    Sql(sql::Args),
+    Stats(stats::Args),
+    Versions(history::Versions),
+    Diff(history::Diff),
+    Tag(history::Tag),
+    Restore(history::Restore),
+    Verify(upkeep::Verify),
+    Gc(upkeep::Gc),
+    Bench(bench::Args),
+    Recipes(recipes::Args),
+}
+
+/// Runs the command with these arguments, the first being its own name. Gives its exit status: 0,
+/// 1 for a failure, or 2 for a wrong call.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = match Cli::try_parse_from(args) {
+        Ok(cli) => cli.command,
+        Err(usage) => {
+            // There is nowhere left to report a failure to print.
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    let Err(error) = run(command) else { return 0 };
+    let lines: Vec<_> =
+        format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+    eprintln!("error: {}", lines.join("\n"));
+    if matches!(error.downcast_ref(), Some(BuildError::Request(_))) { 2 } else { 1 }
+}
+
+fn run(command: Command) -> Result<()> {
+    // End quietly when the reader of our output has gone, as other commands in a pipe do.
+    signal_hook::flag::register_conditional_default(SIGPIPE, Arc::new(true.into()))?;
+    match command {
+        Command::Build(args) => build::run(args),
+        Command::Sql(args) => sql::run(args),
+        Command::Stats(args) => stats::run(args),
+        Command::Versions(args) => history::versions(args),
+        Command::Diff(args) => history::diff(args),
+        Command::Tag(args) => history::tag(args),
+        Command::Restore(args) => history::restore(args),
+        Command::Verify(args) => upkeep::verify(args),
+        Command::Gc(args) => upkeep::gc(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Recipes(args) => recipes::run(args),
+    }
+}
+
+fn print_json(result: &impl serde::Serialize) -> Result<()> {
+    println!("{}", serde_json::to_string(result)?);
+    Ok(())
+}
+
+fn warn(warning: impl AsRef<str>) {
+    eprintln!("warning: {}", printable(warning.as_ref()));
+}

@@ -1,0 +1,86 @@
+//! `wavefeed stats`.
+
+use std::io::stdout;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use indicatif::HumanCount;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use wavefeed_sql::{OutputFormat, write_rows};
+
+use super::tables::Target;
+use super::{print_json, warn};
+
+const BAR_WIDTH: u64 = 40;
+
+/// Show hours, duration percentiles and a histogram
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Also give a line for each value of this column or expression
+    #[arg(long, value_name = "COLUMN")]
+    by: Option<String>,
+    /// Count only the rows that pass this condition
+    #[arg(long = "where", value_name = "SQL")]
+    filter: Option<String>,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  wavefeed stats audio/
+  wavefeed stats speech.lance --by speaker --where \"split = 'train'\"";
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let statistics =
+        args.target.session()?.statistics(args.by.as_deref(), args.filter.as_deref())?;
+    statistics.warning.iter().for_each(warn);
+    let (total, histogram) = (objects(&statistics.total)?.pop(), objects(&statistics.histogram)?);
+    if args.json {
+        let mut result = total.unwrap_or_else(|| {
+            Map::from_iter(["clips", "seconds", "hours"].map(|key| (key.into(), json!(0))))
+        });
+        result.insert("groups".into(), json!(statistics.groups.as_ref().map(objects).transpose()?));
+        result.insert("histogram".into(), json!(histogram));
+        return print_json(&result);
+    }
+    if total.is_none() {
+        println!("No clips.");
+        return Ok(());
+    }
+    for table in statistics.groups.into_iter().chain([statistics.total]) {
+        write_rows(&table.schema(), [Ok(table)].into_iter(), OutputFormat::Table, stdout())?;
+    }
+    print_histogram(&serde_json::from_value::<Vec<Bin>>(json!(histogram))?);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Bin {
+    from_seconds: f64,
+    to_seconds: f64,
+    clips: u64,
+}
+
+fn print_histogram(bins: &[Bin]) {
+    let most = bins.iter().map(|bin| bin.clips).max().unwrap_or(0).max(1);
+    for Bin { from_seconds, to_seconds, clips } in bins {
+        let bar = "█".repeat((clips * BAR_WIDTH).div_ceil(most) as usize);
+        println!(
+            "{from_seconds:>8.2} – {to_seconds:>8.2} s {:>10} {bar}",
+            HumanCount(*clips).to_string()
+        );
+    }
+}
+
+/// A table's rows as JSON objects.
+pub(super) fn objects(table: &RecordBatch) -> Result<Vec<Map<String, Value>>> {
+    let mut lines = Vec::new();
+    write_rows(&table.schema(), [Ok(table.clone())].into_iter(), OutputFormat::Jsonl, &mut lines)?;
+    Ok(serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?)
+}

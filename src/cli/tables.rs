@@ -1,0 +1,94 @@
+//! The arguments that name what a query reads.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use wavefeed_datasets::manifest::{Format, Input, ReadOptions, Source};
+use wavefeed_datasets::store::Store;
+use wavefeed_sql::{Dataset, Session, Sources};
+
+use super::warn;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct ExtraTables {
+    /// Add a table to join or pick from; may be repeated
+    #[arg(long = "table", value_name = "NAME=SOURCE", value_parser = named_table)]
+    tables: Vec<(String, PathBuf)>,
+}
+
+impl ExtraTables {
+    pub(super) fn inputs(self) -> Vec<(String, Input)> {
+        self.tables
+            .into_iter()
+            .map(|(name, path)| (name, Input::Path(Source { path, split: None })))
+            .collect()
+    }
+
+    /// Opens a dataset with these tables beside its own.
+    pub(super) fn open(self, dataset: &Path, at: Option<&str>) -> Result<Dataset> {
+        Ok(self
+            .inputs()
+            .into_iter()
+            .fold(Dataset::open(dataset, at)?, |data, (name, input)| data.with_table(name, input)))
+    }
+}
+
+fn named_table(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let named = text.split_once('=').filter(|(name, path)| !name.is_empty() && !path.is_empty());
+    named
+        .map(|(name, path)| (name.to_owned(), path.into()))
+        .ok_or("write NAME=SOURCE, such as noise=musan/")
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct SourceOptions {
+    /// The folder that relative audio paths start from [default: the manifest's, or else the working directory]
+    #[arg(long, value_name = "DIR")]
+    pub(super) root: Option<PathBuf>,
+    /// The format of the sources, where their content does not tell it
+    #[arg(long, value_name = "FORMAT")]
+    pub(super) manifest_format: Option<Format>,
+    #[command(flatten)]
+    pub(super) tables: ExtraTables,
+}
+
+/// A dataset, whose table is `clips`, or a bare source, whose table is `manifest`.
+#[derive(Debug, clap::Args)]
+pub(super) struct Target {
+    /// A dataset, or a manifest, folder or archive
+    #[arg(value_name = "DATASET|SOURCE")]
+    target: OsString,
+    /// The version or tag of the dataset [default: the newest]
+    #[arg(long, value_name = "VERSION|TAG")]
+    at: Option<String>,
+    #[command(flatten)]
+    options: SourceOptions,
+}
+
+impl Target {
+    pub(super) fn session(self) -> Result<Session> {
+        let (path, SourceOptions { root, manifest_format, tables }) =
+            (Path::new(&self.target), self.options);
+        let looks_like_dataset =
+            Store::exists(path) || path.extension().is_some_and(|extension| extension == "lance");
+        let mut session = if looks_like_dataset || self.at.is_some() {
+            if root.is_some() || manifest_format.is_some() {
+                bail!(
+                    "--root and --manifest-format are for sources, and {} is read as a dataset",
+                    path.display()
+                );
+            }
+            tables.open(path, self.at.as_deref())?.session()?
+        } else {
+            let options = ReadOptions { root, format: manifest_format, working_directory: None };
+            Session::over_sources(Sources {
+                inputs: vec![Input::Path(Source::parse(&self.target))],
+                tables: tables.inputs(),
+                options,
+            })?
+        };
+        session.take_warnings().into_iter().for_each(warn);
+        Ok(session)
+    }
+}

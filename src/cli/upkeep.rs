@@ -1,0 +1,97 @@
+//! `wavefeed verify` and `gc`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use indicatif::DecimalBytes;
+use itertools::Itertools;
+use wavefeed_pipeline::GcOptions;
+use wavefeed_sql::printable;
+
+use super::print_json;
+use super::progress::watch;
+use super::words::count;
+
+/// Check every payload against its checksum
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  wavefeed verify speech.lance || wavefeed build speech.lance")]
+pub(super) struct Verify {
+    /// The dataset's folder
+    dataset: PathBuf,
+    /// The version or tag to check [default: the newest]
+    #[arg(long, value_name = "VERSION|TAG")]
+    at: Option<String>,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn verify(args: Verify) -> Result<()> {
+    let result =
+        watch(|progress| wavefeed_pipeline::verify(&args.dataset, args.at.as_deref(), progress))?;
+    let payloads = count(result.payloads, "payload");
+    match result.damaged.as_slice() {
+        _ if args.json => print_json(&result)?,
+        [] => println!(
+            "Version {} is sound: {payloads}, {}",
+            result.version,
+            DecimalBytes(result.bytes)
+        ),
+        damaged => damaged.iter().for_each(|cell| {
+            println!("{}", printable(&format!("{} ({}): {}", cell.id, cell.column, cell.problem)))
+        }),
+    }
+    if !result.damaged.is_empty() {
+        bail!(
+            "{} of {payloads} are damaged; `wavefeed build {}` computes them again",
+            result.damaged.len(),
+            args.dataset.display()
+        );
+    }
+    Ok(())
+}
+
+/// Drop old versions and free their room. Tagged and open versions and unfinished builds stay
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  wavefeed gc speech.lance --dry-run\n  wavefeed gc speech.lance --keep 3"
+)]
+pub(super) struct Gc {
+    /// The dataset's folder
+    dataset: PathBuf,
+    /// How many of the newest versions stay
+    #[arg(long, value_name = "N", default_value = "1")]
+    keep: NonZeroUsize,
+    /// Say what would go, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn gc(args: Gc) -> Result<()> {
+    let options = GcOptions { keep: args.keep.into(), dry_run: args.dry_run };
+    let report = watch(|progress| wavefeed_pipeline::gc(&args.dataset, options, progress))?;
+    if args.json {
+        return print_json(&report);
+    }
+    let (versions, packs) = (
+        count(report.versions_removed.len() as u64, "version"),
+        count(report.packs_removed, "pack"),
+    );
+    let verb = if args.dry_run { "Would free" } else { "Freed" };
+    println!(
+        "{verb} {}: {versions} and {packs}, {} of them by repacking",
+        DecimalBytes(report.bytes_freed),
+        report.packs_repacked
+    );
+    if !report.versions_in_use.is_empty() {
+        println!(
+            "Kept because they are open: versions {}",
+            report.versions_in_use.iter().join(", ")
+        );
+    }
+    Ok(())
+}
