@@ -83,9 +83,9 @@ impl Dataset {
         for (name, sql) in &given {
             add_column(&mut statement, name, sql)?;
         }
-        calls::prepare(&mut statement)?;
-
         let mut session = self.session()?;
+        session.prepare(&mut statement)?;
+
         let Selected { program, inputs, extras, row_keys } =
             session.select(statement, Use::Feed { options: given.len() }, options.seed)?;
         let option = |name| {

@@ -91,7 +91,7 @@ impl Session {
     /// Runs a query. Waveforms and features come back as summaries; `to_list` gives their values.
     pub fn sql(&mut self, query: &str) -> Result<Rows> {
         let mut statement = calls::parse(query)?;
-        calls::prepare(&mut statement)?;
+        self.prepare(&mut statement)?;
         let frame = self.frame(statement)?;
         Rows::start(frame, Arc::clone(&self.context))
     }
@@ -99,7 +99,7 @@ impl Session {
     /// Plans a recipe and runs the part of it that reads no payload.
     pub fn plan_recipe(&mut self, sql: &str, seed: u64) -> Result<RecipePlan> {
         let mut statement = calls::parse(sql)?;
-        calls::prepare(&mut statement)?;
+        self.prepare(&mut statement)?;
         let normal_sql = statement.to_string();
         let Selected { program, inputs, .. } = self.select(statement, Use::Recipe, seed)?;
         Ok(RecipePlan { program, inputs, unreadable: self.unreadable_rows(), normal_sql })
@@ -140,6 +140,14 @@ impl Session {
         }
         let input = self.borrow(input)?;
         self.add_manifest(&name, manifest::read_table(input, options)?)
+    }
+
+    /// Expands a query's `COLUMNS` over the main table, and puts its calls in order.
+    pub(crate) fn prepare(&self, statement: &mut Statement) -> Result<()> {
+        let schema = block_on(self.engine.table_provider(self.main_table()).boxed())?.schema();
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
+        calls::expand_columns(statement, self.main_table(), &names)?;
+        calls::prepare(statement)
     }
 
     /// Cuts a prepared query in two and runs its base.

@@ -1,10 +1,12 @@
 //! The pass over a query's syntax that prepares calls of our functions for DataFusion.
 
 mod arguments;
+mod columns;
 mod draws;
 mod lookups;
 mod walk;
 
+pub(crate) use columns::expand_columns;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
     Ident, ObjectName, Select, SelectItem, Statement, Value,
