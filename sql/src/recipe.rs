@@ -27,6 +27,12 @@ macro_rules! built_in {
 /// The name, `build.sql` and `train.toml` of each folder in `recipes/`.
 #[rustfmt::skip]
 const BUILT_IN: &[(&str, &str, &str)] = built_in![
+    "deep-speaker",
+    "marblenet",
+    "nansy",
+    "segan",
+    "segan-folders",
+    "spleeter",
 ];
 
 /// A query that builds a dataset, and the feeds that read it.

@@ -1,0 +1,13 @@
+-- MarbleNet's input: the first 0.63 s of each labelled clip or segment, at 16 kHz.
+SELECT id, label,
+       -- Without a split, a tenth of the files is held out; a label with two files has one on each side.
+       CASE WHEN split IS NOT NULL THEN split
+            WHEN path = min(path) OVER (PARTITION BY label) THEN 'train'
+            WHEN path = max(path) OVER (PARTITION BY label) OR holdout(path, 0.1) THEN 'valid'
+            ELSE 'train' END AS split,
+       quantize(crop(resample(mono(decode_audio(audio)), 16000), 10080, at => 'start'), 'i16') AS wave
+FROM (
+    -- As in NeMo, `command` or `target` wins over `label`.
+    SELECT id, path, split, audio, coalesce(COLUMNS('command'), COLUMNS('target'), COLUMNS('label')) AS label
+    FROM manifest
+)
