@@ -2,12 +2,14 @@
 
 mod bench;
 mod build;
+mod doctor;
 mod history;
 mod progress;
 mod recipes;
 mod sql;
 mod stats;
 mod tables;
+mod train;
 mod upkeep;
 mod words;
 
@@ -47,7 +49,9 @@ enum Command {
     Verify(upkeep::Verify),
     Gc(upkeep::Gc),
     Bench(bench::Args),
+    Train(train::Args),
     Recipes(recipes::Args),
+    Doctor(doctor::Args),
 }
 
 /// Runs the command with these arguments, the first being its own name. Gives its exit status: 0,
@@ -82,7 +86,9 @@ fn run(command: Command) -> Result<()> {
         Command::Verify(args) => upkeep::verify(args),
         Command::Gc(args) => upkeep::gc(args),
         Command::Bench(args) => bench::run(args),
+        Command::Train(args) => train::run(args),
         Command::Recipes(args) => recipes::run(args),
+        Command::Doctor(args) => doctor::run(args),
     }
 }
 
