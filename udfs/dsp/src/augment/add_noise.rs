@@ -3,7 +3,7 @@
 use std::f32::consts::LN_10;
 use std::ops::Range;
 
-use rand::Rng;
+use rand::{Rng, RngCore};
 
 use super::gain::amplitude;
 use crate::features::ln;
@@ -14,7 +14,7 @@ use crate::{FeatureScale, KernelError, Signal, Waveform, mono, output, resample}
 const SILENT_POWER: f64 = 1e-14;
 
 /// Draws the `needed` frames of noise to read from those `available`: all, if they are too few.
-pub fn noise_excerpt(needed: usize, available: usize, rng: &mut impl Rng) -> Range<usize> {
+pub fn noise_excerpt(needed: usize, available: usize, rng: &mut dyn RngCore) -> Range<usize> {
     let start = rng.random_range(0..=available.saturating_sub(needed));
     start..available.min(start + needed)
 }
@@ -27,7 +27,7 @@ pub fn add_noise(
     signal: Signal<'_>,
     noise: Signal<'_>,
     snr_db: f64,
-    rng: &mut impl Rng,
+    rng: &mut dyn RngCore,
 ) -> Result<Option<Waveform>, KernelError> {
     let mixed_down = (![1, signal.channels].contains(&noise.channels)).then(|| mono(noise));
     let noise = mixed_down.as_ref().map_or(noise, Waveform::signal);
@@ -66,7 +66,7 @@ pub fn add_noise_powers(
     noise: Spectra<'_>,
     scale: FeatureScale,
     snr_db: f64,
-    rng: &mut impl Rng,
+    rng: &mut dyn RngCore,
 ) -> Option<Vec<f32>> {
     let to_power = |value: f32| match scale {
         FeatureScale::Magnitude => value * value,
@@ -106,7 +106,7 @@ fn power_ratio(signal_power: f64, noise_power: f64, snr_db: f64) -> Option<f64> 
 }
 
 /// The first `frames` of `noise`, or if it has fewer, a loop of it from a random frame on.
-fn repeated(noise: &[f32], frame_len: usize, frames: usize, rng: &mut impl Rng) -> Vec<f32> {
+fn repeated(noise: &[f32], frame_len: usize, frames: usize, rng: &mut dyn RngCore) -> Vec<f32> {
     let (available, len) = (noise.len() / frame_len, frames * frame_len);
     let first = if (1..frames).contains(&available) { rng.random_range(0..available) } else { 0 };
     let mut looped = output::with_room(len);

@@ -4,7 +4,7 @@ use std::array;
 use std::f64::consts::TAU;
 
 use multiversion::multiversion;
-use rand::Rng;
+use rand::{Rng, RngCore};
 
 use super::gain::amplitude;
 use crate::{Signal, Waveform, output};
@@ -36,7 +36,7 @@ pub struct Band {
 impl Band {
     /// NANSY's equaliser: a low shelf at 60 Hz, eight peaks and a high shelf at 5,995 Hz, evenly
     /// spaced in octaves, each with a Q from 2 to 5 and a gain within `max_gain_db` either way.
-    pub fn random_ten(max_gain_db: f64, rng: &mut impl Rng) -> [Band; 10] {
+    pub fn random_ten(max_gain_db: f64, rng: &mut dyn RngCore) -> [Band; 10] {
         array::from_fn(|index| Band {
             shape: match index {
                 0 => BandShape::LowShelf,

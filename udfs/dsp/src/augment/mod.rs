@@ -1,6 +1,7 @@
 //! Changes that make new training examples of old ones.
 //!
-//! Chance comes only from the generator passed in, so the same state gives the same result.
+//! Chance comes only from the generator passed in, so the same state gives the same result. It is
+//! a trait object so that the loops are compiled here, where every profile optimises them.
 
 mod add_noise;
 mod equalize;

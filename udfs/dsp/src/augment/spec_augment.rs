@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rand::Rng;
+use rand::{Rng, RngCore};
 
 use crate::output;
 
@@ -34,7 +34,7 @@ pub fn spec_augment(
     values: &[f32],
     [frames, bins, channels]: [usize; 3],
     masks: &Masks,
-    rng: &mut impl Rng,
+    rng: &mut dyn RngCore,
 ) -> Vec<f32> {
     let mut masked = output::collect(values.iter().copied());
     let mut cover = |some_frames: Range<usize>, some_bins: Range<usize>| {
@@ -55,7 +55,7 @@ pub fn spec_augment(
     masked
 }
 
-fn span(size: usize, widest: usize, rng: &mut impl Rng) -> Range<usize> {
+fn span(size: usize, widest: usize, rng: &mut dyn RngCore) -> Range<usize> {
     let widest = widest.min(size);
     let start = rng.random_range(0..=size - widest);
     start..start + rng.random_range(0..=widest)

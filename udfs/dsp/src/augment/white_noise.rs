@@ -6,7 +6,7 @@
 use std::f32::consts::PI;
 
 use multiversion::multiversion;
-use rand::Rng;
+use rand::{Rng, RngCore};
 
 use super::gain::amplitude;
 use crate::features::ln;
@@ -16,7 +16,7 @@ use crate::{Signal, Waveform, output};
 const BLOCK: usize = 1024;
 
 /// Adds Gaussian noise whose RMS is `level_db` relative to full scale, independently by channel.
-pub fn white_noise(signal: Signal<'_>, level_db: f64, rng: &mut impl Rng) -> Waveform {
+pub fn white_noise(signal: Signal<'_>, level_db: f64, rng: &mut dyn RngCore) -> Waveform {
     let deviation = amplitude(level_db) as f32;
     let mut samples = output::collect(signal.samples.iter().copied());
     for block in samples.chunks_mut(BLOCK) {
