@@ -1,3 +1,4 @@
 //! Drives the real command and library.
 
+mod augment;
 mod support;

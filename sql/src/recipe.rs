@@ -33,6 +33,7 @@ const BUILT_IN: &[(&str, &str, &str)] = built_in![
     "segan",
     "segan-folders",
     "spleeter",
+    "asr",
 ];
 
 /// A query that builds a dataset, and the feeds that read it.
