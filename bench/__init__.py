@@ -1,0 +1,1 @@
+"""Benchmarks of wavefeed beside its peers. Run `python -m bench --help`."""

@@ -1,0 +1,54 @@
+"""Runs the `wavefeed` command: the one that `WAVEFEED` names, or else the one on the path."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from bench.corpus import Row
+from bench.workloads import Workload
+
+CHECKED_ROWS = 8
+CHECKED_FRAMES = 64
+
+
+def build(workload: Workload, manifest: Path, dataset: Path, cores: int) -> None:
+    """Builds a new dataset in a process of its own: hashing, syncing and commit included."""
+    recipe = f"SELECT id, quantize({workload.expression}, 'f16') AS x FROM manifest"
+    _run("build", manifest, dataset, "--sql", recipe, "--threads", str(cores), "--max-rejects", "0")
+
+
+def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
+    """How far the dataset is from the script's files, on rows spread over the whole manifest.
+
+    The figure is the worst row's RMS error over the standard deviation of its values.
+    """
+    chosen = rows[:: max(1, len(rows) // CHECKED_ROWS)]
+    ids = ", ".join(f"'{row.id}'" for row in chosen)
+    query = (
+        f"SELECT id, frames(x) AS frames, to_list(crop(x, {CHECKED_FRAMES}, at => 0)) AS head "
+        f"FROM clips WHERE id IN ({ids})"
+    )
+    lines = _run("sql", dataset, query, "--format", "jsonl").splitlines()
+    built = {found["id"]: found for found in map(json.loads, lines)}
+    errors = []
+    for row in chosen:
+        expected = np.load(script_output / f"{row.id}.npy")
+        if built[row.id]["frames"] != len(expected):
+            raise SystemExit(
+                f"{row.id} has {built[row.id]['frames']} frames, and the script's {len(expected)}"
+            )
+        head = expected[:CHECKED_FRAMES].astype(np.float64)
+        error = np.array(built[row.id]["head"])[: len(head)] - head
+        errors.append(np.sqrt(np.mean(error**2)) / expected.std(dtype=np.float64))
+    return float(np.max(errors))
+
+
+def _run(*arguments: str | Path) -> str:
+    program = os.environ.get("WAVEFEED", "wavefeed")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise SystemExit(done.stderr)
+    return done.stdout

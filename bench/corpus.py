@@ -1,0 +1,87 @@
+"""Makes a workload's audio and manifest from whatever recordings are at hand."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from bench.workloads import SEGMENT_SECONDS, SEGMENT_STRIDE, SONG_SECONDS, Workload
+
+SUFFIXES = {".flac", ".mp3", ".ogg", ".wav"}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a NeMo manifest. A row without an offset is its whole file."""
+
+    id: str
+    audio_filepath: str
+    duration: float
+    offset: float | None = None
+
+
+def find_audio(folders: list[Path]) -> list[Path]:
+    """Every audio file under the folders, in a fixed order."""
+    found = (path for folder in folders for path in folder.resolve().rglob("*"))
+    return sorted(path for path in found if path.suffix.lower() in SUFFIXES)
+
+
+def read_manifest(manifest: Path) -> list[Row]:
+    with manifest.open(encoding="utf-8") as lines:
+        return [Row(**json.loads(line)) for line in lines]
+
+
+def make(workload: Workload, sources: list[Path], scale: float, work: Path) -> Path:
+    """Writes the workload under `work`, unless it is there already, and returns its manifest."""
+    files = math.ceil(workload.files * scale)
+    origin = hashlib.sha256(repr([str(path) for path in sources]).encode()).hexdigest()[:8]
+    folder = work / f"{workload.name}-{files}-{origin}"
+    manifest = folder / "manifest.jsonl"
+    if manifest.exists():
+        return manifest
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = []
+    for index in range(files):
+        samples = _load(sources[index % len(sources)], workload.rate)
+        if workload.name == "songs":
+            samples = _as_song(samples, workload.rate)
+        # Each copy has its own gain, so that no cache keyed on content can skip one.
+        gain = 0.9 - 0.4 * index / files
+        path = folder / f"{index:06}.{workload.suffix}"
+        soundfile.write(path, samples * gain, workload.rate)
+        for row in _rows(workload, path, len(samples) / workload.rate):
+            fields = {name: value for name, value in vars(row).items() if value is not None}
+            lines.append(json.dumps(fields) + "\n")
+
+    draft = manifest.with_suffix(".draft")
+    draft.write_text("".join(lines), encoding="utf-8")
+    return draft.rename(manifest)
+
+
+def _load(path: Path, rate: int) -> NDArray[np.float32]:
+    samples, native_rate = soundfile.read(path, dtype="float32", always_2d=True)
+    mono: NDArray[np.float32] = soxr.resample(samples.mean(axis=1), native_rate, rate)
+    return mono
+
+
+def _as_song(samples: NDArray[np.float32], rate: int) -> NDArray[np.float32]:
+    """Loops the recording to a song's length, with the right channel a second behind."""
+    left = np.resize(samples, SONG_SECONDS * rate)
+    return np.stack([left, np.roll(left, rate)], axis=1)
+
+
+def _rows(workload: Workload, path: Path, seconds: float) -> Iterator[Row]:
+    if workload.name != "segments":
+        yield Row(path.stem, path.name, seconds)
+        return
+    for index in range(math.floor((seconds - SEGMENT_SECONDS) / SEGMENT_STRIDE) + 1):
+        offset = round(index * SEGMENT_STRIDE, 2)
+        yield Row(f"{path.stem}-{index}", path.name, SEGMENT_SECONDS, offset)

@@ -1,0 +1,78 @@
+"""The four workloads: the audio that each reads, and what it computes and feeds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+SEGMENT_SECONDS = 0.63
+SEGMENT_STRIDE = 0.15
+SONG_SECONDS = 200
+
+
+@dataclass(frozen=True)
+class Batching:
+    """Shuffled batches of `size` rows, each cut at random to `crop` frames, or whole."""
+
+    size: int
+    crop: int | None
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    files: int
+    suffix: str
+    rate: int
+    features: Literal["log_mel", "mfcc", "magnitude"]
+    expression: str
+    batching: Batching | None
+    # The most that two implementations may differ: RMS error over the values' standard deviation.
+    # The default allows for f16 rounding.
+    tolerance: float = 1e-3
+
+
+FRAMING = "n_fft => 512, window_length => 400, hop => 160"
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in [
+        Workload(
+            name="utterances",
+            files=1560,
+            suffix="flac",
+            rate=16_000,
+            features="log_mel",
+            expression=f"log_mel(decode_audio(audio), {FRAMING}, n_mels => 80)",
+            batching=Batching(size=96, crop=160),
+        ),
+        Workload(
+            name="mp3",
+            files=468,
+            suffix="mp3",
+            rate=48_000,
+            features="log_mel",
+            expression=f"log_mel(resample(decode_audio(audio), 16000), {FRAMING}, n_mels => 80)",
+            batching=None,
+            # No two resamplers roll off alike, which shows in the top mel band.
+            tolerance=2e-2,
+        ),
+        Workload(
+            name="segments",
+            files=780,
+            suffix="wav",
+            rate=16_000,
+            features="mfcc",
+            expression=f"mfcc(decode_audio(audio), {FRAMING}, n_mels => 64, n_mfcc => 64)",
+            batching=Batching(size=128, crop=None),
+        ),
+        Workload(
+            name="songs",
+            files=12,
+            suffix="wav",
+            rate=44_100,
+            features="magnitude",
+            expression="spectrogram(decode_audio(audio), n_fft => 4096, hop => 1024, "
+            "center => false, power => 1, bins => 1024)",
+            batching=Batching(size=4, crop=512),
+        ),
+    ]
+}
