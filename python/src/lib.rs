@@ -1,1 +1,50 @@
-//! The native half of the Python package.
+//! The native half of the Python package. `wavefeed/_wavefeed.pyi` gives its types.
+
+mod batch;
+mod build;
+mod dataset;
+mod errors;
+mod feed;
+mod input;
+mod options;
+mod process;
+
+use pyo3::prelude::*;
+
+// Each batch allocates and frees megabytes, which the system's allocator maps and faults in anew.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Reports and states cross to Python as JSON, and so have the keys that `--json` prints.
+fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(errors::raise::<errors::Error>)
+}
+
+#[pymodule]
+mod _wavefeed {
+    use std::ffi::OsString;
+    use std::io::{Write, stdout};
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        build::build,
+        dataset::Dataset,
+        errors::{BuildError, DatasetError, Error, FeedError, ForkError, QueryError, SourceError},
+        feed::Feed,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command, and gives its exit status.
+    #[pyfunction]
+    fn main(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
+        crate::process::claim()?;
+        let status = py.detach(|| wavefeed::cli::main(arguments));
+        // Python exits without a thought for Rust's buffer.
+        stdout().flush()?;
+        Ok(status)
+    }
+}

@@ -1,0 +1,131 @@
+//! The engine's feed, shared between a loop and the thread that reads ahead of it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::task::Poll;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use wavefeed::State;
+
+use crate::errors::{FeedError, raise};
+use crate::process::{TICK, Unforked, claim};
+use crate::{batch, to_json};
+
+/// Loops are numbered, so that one that Python has yet to collect cannot disturb a newer one.
+#[pyclass(frozen, module = "wavefeed._wavefeed")]
+pub(crate) struct Feed {
+    shared: Unforked<Mutex<Shared>>,
+    current_loop: AtomicU64,
+}
+
+struct Shared {
+    feed: wavefeed::Feed,
+    looping: bool,
+}
+
+impl Feed {
+    pub(crate) fn new(feed: wavefeed::Feed) -> Self {
+        let shared = Unforked::new(Mutex::new(Shared { feed, looping: false }));
+        Self { shared, current_loop: AtomicU64::new(0) }
+    }
+
+    /// Holds the lock, and not the GIL.
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Shared) -> PyResult<T> + Send,
+    ) -> PyResult<T> {
+        let shared = self.shared.get()?;
+        py.detach(|| work(&mut shared.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn retire_loop(&self) -> u64 {
+        self.current_loop.fetch_add(1, Relaxed) + 1
+    }
+}
+
+#[pymethods]
+impl Feed {
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        self.with(py, |shared| Ok(shared.feed.len()))
+    }
+
+    /// Starts a loop, and gives its number.
+    fn begin(&self, py: Python<'_>) -> PyResult<u64> {
+        self.with(py, |shared| {
+            shared.feed.begin();
+            shared.looping = true;
+            Ok(self.retire_loop())
+        })
+    }
+
+    /// Raises an error unless the loop may go on.
+    fn check(&self, number: u64) -> PyResult<()> {
+        claim()?;
+        (number == self.current_loop.load(Relaxed)).then_some(()).ok_or_else(|| {
+            FeedError::new_err(
+                "a feed serves one loop at a time, and this one was ended by a newer loop, \
+                 set_epoch or load_state_dict; make a second feed for a second loop",
+            )
+        })
+    }
+
+    /// The loop's next batch, or `None` from its end on.
+    fn next<'py>(&self, py: Python<'py>, number: u64) -> PyResult<Option<Bound<'py, PyDict>>> {
+        loop {
+            let answer = self.with(py, |Shared { feed, looping }| {
+                self.check(number)?;
+                if *looping && !feed.wait(TICK) {
+                    return Ok(Poll::Pending);
+                }
+                let batch = looping.then(|| feed.next_batch()).flatten();
+                *looping = matches!(batch, Some(Ok(_)));
+                batch.transpose().map(Poll::Ready).map_err(raise::<FeedError>)
+            })?;
+            match answer {
+                Poll::Ready(batch) => {
+                    return batch.map(|batch| batch::to_dict(py, batch)).transpose();
+                }
+                Poll::Pending => py.check_signals()?,
+            }
+        }
+    }
+
+    /// Ends the loop, unless it is over. It runs in finalisers, so it raises nothing.
+    fn end(&self, py: Python<'_>, number: u64) {
+        let _ = self.with(py, |shared| {
+            self.check(number)?;
+            shared.feed.end();
+            shared.looping = false;
+            Ok(())
+        });
+    }
+
+    fn set_epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
+        self.with(py, |shared| {
+            shared.feed.set_epoch(epoch);
+            self.retire_loop();
+            Ok(())
+        })
+    }
+
+    fn state(&self, py: Python<'_>) -> PyResult<String> {
+        self.with(py, |shared| to_json(&shared.feed.state()))
+    }
+
+    fn load_state(&self, py: Python<'_>, json: &str) -> PyResult<()> {
+        let state: State = serde_json::from_str(json).map_err(|error| {
+            FeedError::new_err(format!("this did not come from a feed's state_dict(): {error}"))
+        })?;
+        self.with(py, |shared| {
+            shared.feed.load_state(&state).map_err(raise::<FeedError>)?;
+            self.retire_loop();
+            Ok(())
+        })
+    }
+
+    fn stats(&self, py: Python<'_>) -> PyResult<String> {
+        self.with(py, |shared| to_json(&shared.feed.stats()))
+    }
+}

@@ -1,0 +1,37 @@
+//! A source as Python hands it over.
+
+use std::path::PathBuf;
+
+use arrow::compute::concat_batches;
+use arrow_pyarrow::{PyArrowType, Table};
+use pyo3::prelude::*;
+use wavefeed::Source;
+
+use crate::errors::{SourceError, raise};
+
+#[derive(FromPyObject)]
+pub(crate) enum Input {
+    /// A path and its split.
+    Path(PathBuf, Option<String>),
+    Table(PyArrowType<Table>),
+}
+
+impl Input {
+    /// `name` is what messages and the column `source` call a table.
+    pub(crate) fn named(self, name: &str) -> PyResult<wavefeed::Input> {
+        Ok(match self {
+            Self::Path(path, split) => wavefeed::Input::Path(Source { path, split }),
+            Self::Table(PyArrowType(table)) => {
+                let rows = concat_batches(&table.schema(), table.record_batches());
+                wavefeed::Input::Table {
+                    name: name.into(),
+                    rows: rows.map_err(raise::<SourceError>)?,
+                }
+            }
+        })
+    }
+}
+
+pub(crate) fn tables(given: Vec<(String, Input)>) -> PyResult<Vec<(String, wavefeed::Input)>> {
+    given.into_iter().map(|(name, input)| input.named(&name).map(|input| (name, input))).collect()
+}

@@ -1,0 +1,42 @@
+"""Turns audio into a versioned training set that you query with SQL and stream to a GPU.
+
+import wavefeed
+
+wavefeed.build("train.jsonl", "speech.lance", recipe="kaldi-fbank")
+for batch in wavefeed.open("speech.lance").feed("SELECT mel, text FROM clips", batch_size=32):
+    batch["mel"], batch["mel_lengths"], batch["text"]
+"""
+
+from wavefeed._build import build
+from wavefeed._dataset import Dataset, open
+from wavefeed._feed import Batch, Feed
+from wavefeed._sources import Source
+from wavefeed._wavefeed import VERSION as _VERSION
+from wavefeed._wavefeed import (
+    BuildError,
+    DatasetError,
+    Error,
+    FeedError,
+    ForkError,
+    QueryError,
+    SourceError,
+)
+
+__version__ = _VERSION
+
+__all__ = [
+    "Batch",
+    "BuildError",
+    "Dataset",
+    "DatasetError",
+    "Error",
+    "Feed",
+    "FeedError",
+    "ForkError",
+    "QueryError",
+    "Source",
+    "SourceError",
+    "__version__",
+    "build",
+    "open",
+]

@@ -1,0 +1,73 @@
+"""Building a dataset, and bringing one up to date."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from wavefeed import _wavefeed
+from wavefeed._sources import Source, Sources, inputs, named_inputs
+
+
+def build(
+    source: Sources | None = None,
+    dataset: str | os.PathLike[str] | None = None,
+    *,
+    recipe: str | os.PathLike[str] | None = None,
+    sql: str | None = None,
+    tables: Mapping[str, Source] | None = None,
+    seed: int | None = None,
+    root: str | os.PathLike[str] | None = None,
+    manifest_format: str | None = None,
+    threads: int | None = None,
+    max_rejects: int | str | None = None,
+    allow_shrink: bool = False,
+    dry_run: bool = False,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Builds a dataset, or computes just what is missing from it.
+
+    `build(dataset)` alone updates a dataset from its recorded sources and recipe.
+
+    Args:
+        source: A path or a table, a list of them, or a mapping from each split's name to those.
+        dataset: The dataset's folder.
+        recipe: A built-in recipe's name, or the path of a `.sql` file or a recipe's folder.
+        sql: In its place, one `SELECT` from `manifest`, with a unique `id`.
+        tables: More tables for the recipe to join or `pick` from, by name.
+        seed: The seed of the recipe's draws; by default the recorded one, or 0.
+        root: The folder that relative audio paths start from.
+        manifest_format: The format of the sources, where their content does not tell it.
+        threads: Threads that compute; by default one for each core.
+        max_rejects: How many rows may fail: a count, or a share such as "10%".
+        allow_shrink: Commit even if the dataset loses over half its rows.
+        dry_run: Say what would be computed and why, and write nothing.
+        progress: Show progress on stderr.
+
+    Returns:
+        What `wavefeed build --json` prints: `version`, `rows`, `computed`, `rejected` and more.
+    """
+    if dataset is None:
+        if not isinstance(source, str | os.PathLike):
+            raise TypeError("give the dataset's folder, as in build(source, dataset, recipe=...)")
+        source, dataset = None, source
+    sources = [] if source is None else list(inputs(source))
+    if source is not None and not sources:
+        raise ValueError("the list of sources is empty")
+    report = _wavefeed.build(
+        dataset=Path(dataset).expanduser(),
+        sources=sources,
+        tables=named_inputs(tables),
+        recipe=recipe,
+        sql=sql,
+        seed=seed,
+        root=None if root is None else Path(root).expanduser(),
+        manifest_format=manifest_format,
+        threads=threads,
+        max_rejects=None if max_rejects is None else str(max_rejects),
+        allow_shrink=allow_shrink,
+        dry_run=dry_run,
+        progress=progress,
+    )
+    return cast(dict[str, Any], json.loads(report))

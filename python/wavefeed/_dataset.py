@@ -1,0 +1,151 @@
+"""One version of a dataset, to query and to feed from."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
+
+from wavefeed import _wavefeed
+from wavefeed._feed import Batch, Feed
+from wavefeed._sources import Source, named_inputs
+
+if TYPE_CHECKING:
+    import pyarrow
+    import torch
+    from typing_extensions import Unpack
+
+Item = TypeVar("Item")
+
+
+class FeedOptions(TypedDict, total=False):
+    """The options of `Dataset.feed`. One that is None counts as not given."""
+
+    batch_size: int | None
+    batch_seconds: float | None
+    length: str | None
+    max_batch_size: int | None
+    shuffle: bool | None
+    seed: int | None
+    tail: Literal["keep", "repeat", "drop"] | None
+    rank: int | None
+    world_size: int | None
+    weight: str | None
+    epoch_size: int | None
+    group_by: str | None
+    per_group: int | None
+    pad_value: float | None
+    threads: int | None
+    recipe: str | os.PathLike[str] | None
+    split: str | None
+    framework: Literal["numpy", "torch"] | None
+    device: torch.device | str | int | None
+
+
+def open(
+    path: str | os.PathLike[str],
+    *,
+    at: int | str | None = None,
+    tables: Mapping[str, Source] | None = None,
+) -> Dataset:
+    """Opens a dataset.
+
+    Args:
+        path: Its folder.
+        at: A version or a tag; by default the newest version.
+        tables: More tables for queries and feeds to join or `pick` from, by name.
+    """
+    path = Path(path).expanduser()
+    return Dataset(
+        path, _wavefeed.Dataset(path, None if at is None else str(at), named_inputs(tables))
+    )
+
+
+class Dataset:
+    """One version of a dataset, from `wavefeed.open`. Later builds do not change what it holds."""
+
+    def __init__(self, path: Path, native: _wavefeed.Dataset) -> None:
+        self._path = path
+        self._native = native
+
+    def __repr__(self) -> str:
+        return f"<wavefeed.Dataset {self._path} at version {self.version}>"
+
+    @property
+    def version(self) -> int:
+        """The number of the version that is open."""
+        return self._native.version
+
+    def sql(self, query: str) -> pyarrow.Table:
+        """Runs a query over the tables `clips`, `rejects` and `versions`."""
+        return self._native.sql(query)
+
+    @overload
+    def feed(
+        self, sql: str | None = None, *, map: None = None, **options: Unpack[FeedOptions]
+    ) -> Feed[Batch]: ...
+
+    @overload
+    def feed(
+        self,
+        sql: str | None = None,
+        *,
+        map: Callable[[Batch], Item],
+        **options: Unpack[FeedOptions],
+    ) -> Feed[Item]: ...
+
+    def feed(
+        self, sql: str | None = None, *, map: Callable[[Batch], Any] | None = None, **options: Any
+    ) -> Feed[Any]:
+        """Makes a feed of the query's rows, with its calls run afresh for every batch.
+
+        Args:
+            sql: A `SELECT` over `clips`.
+            recipe, split: In place of `sql`, a recipe and one of its feeds ("train" by default).
+                Options given here replace the recipe's.
+            batch_size: Rows in a batch.
+            batch_seconds: In its place, the most that rows × longest row may come to.
+            length, max_batch_size: With that, SQL for a row's seconds, and the most rows.
+            shuffle, seed: Whether each epoch has its own order, and the seed of it and all draws.
+            rank, world_size: This process among several; by default from torchrun or
+                `torch.distributed`.
+            tail: "keep" every row once, "repeat" some for equal steps on all ranks, or "drop".
+            weight, epoch_size: SQL for how often a row comes, and the rows in an epoch.
+            group_by, per_group: SQL for a row's group, and the rows of one group in a batch.
+            pad_value: What short rows are padded with; by default their own silence.
+            threads: Threads that make batches.
+            framework: "numpy", or "torch", which is the default with `device`.
+            map: A function of each batch, called ahead of the loop on another thread.
+            device: Where to move the tensors, after `map` and ahead of the loop.
+        """
+        options = {name: value for name, value in options.items() if value is not None}
+        device = options.pop("device", None)
+        framework = options.pop("framework", "numpy" if device is None else "torch")
+        if framework not in ("numpy", "torch"):
+            raise ValueError(f"framework must be 'numpy' or 'torch', not {framework!r}")
+        if framework == "numpy" and device is not None:
+            raise ValueError("device needs framework='torch'")
+
+        convert: Callable[[Batch], Batch] = dict
+        upload = None
+        if framework == "torch":
+            from wavefeed import _torch
+
+            convert = _torch.as_tensors
+            upload = None if device is None else _torch.Upload(device)
+        if "world_size" not in options:
+            options = _process_group() | options
+        native = self._native.feed(
+            sql, options.pop("recipe", None), options.pop("split", None), options
+        )
+        return Feed(native, convert, map, upload)
+
+
+def _process_group() -> dict[str, int]:
+    """This process's place under launchers that, unlike torchrun, set no `RANK`."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
+        return {}
+    return {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()}

@@ -1,0 +1,65 @@
+"""Batches as torch tensors, and their upload to a device. No other module imports torch."""
+
+import copy
+from collections.abc import Callable, MutableMapping
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def as_tensors(batch: dict[str, Any]) -> dict[str, Any]:
+    """Turns each array into a tensor that shares its memory."""
+    return {
+        name: torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+        for name, value in batch.items()
+    }
+
+
+class Upload:
+    """Moves batches to a device. On CUDA the copy runs beside the model, on a stream of its own."""
+
+    def __init__(self, device: torch.device | str | int) -> None:
+        self._device = torch.device(device)
+        self._stream = None
+        if self._device.type == "cuda":
+            self._stream = torch.cuda.Stream(self._device)
+            # A bare "cuda" means this thread's device, not that of the thread that uploads.
+            self._device = self._stream.device
+
+    def start(self, batch: Any) -> Callable[[], Any]:
+        """Starts the copy. The consumer's thread calls the result, and gets the moved batch."""
+        if self._stream is None:
+            moved = _map_tensors(batch, lambda tensor: tensor.to(self._device))
+            return lambda: moved
+
+        with torch.cuda.stream(self._stream):
+            moved = _map_tensors(batch, self._copy_ahead)
+        copied = self._stream.record_event()
+
+        def finish() -> Any:
+            stream = torch.cuda.current_stream(self._device)
+            stream.wait_event(copied)
+            # Or the allocator would give this memory to a later upload while the model reads it.
+            _map_tensors(moved, lambda tensor: tensor.record_stream(stream))
+            return moved
+
+        return finish
+
+    def _copy_ahead(self, tensor: torch.Tensor) -> torch.Tensor:
+        pinned = tensor.pin_memory() if tensor.is_cpu else tensor
+        return pinned.to(self._device, non_blocking=True)
+
+
+def _map_tensors(value: Any, function: Callable[[torch.Tensor], Any]) -> Any:
+    """Applies the function to every tensor in nested mappings, lists and tuples."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if isinstance(value, MutableMapping):
+        mapped = copy.copy(value)
+        mapped.update({key: _map_tensors(item, function) for key, item in value.items()})
+        return mapped
+    if isinstance(value, list | tuple):
+        items = [_map_tensors(item, function) for item in value]
+        return getattr(value, "_make", type(value))(items)
+    return value

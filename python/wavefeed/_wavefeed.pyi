@@ -1,0 +1,78 @@
+"""The native module. Reports and states cross as JSON."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeAlias, final
+
+import pyarrow
+
+__all__ = [
+    "VERSION",
+    "BuildError",
+    "Dataset",
+    "DatasetError",
+    "Error",
+    "Feed",
+    "FeedError",
+    "ForkError",
+    "QueryError",
+    "SourceError",
+    "build",
+    "main",
+]
+
+# A path and its split, or a table.
+_Input: TypeAlias = tuple[Path, str | None] | pyarrow.Table
+
+VERSION: str
+
+class Error(Exception): ...
+class BuildError(Error): ...
+class DatasetError(Error): ...
+class FeedError(Error): ...
+class ForkError(Error): ...
+class QueryError(Error): ...
+class SourceError(Error): ...
+
+def main(arguments: list[str]) -> int: ...
+def build(
+    dataset: Path,
+    sources: list[_Input],
+    tables: list[tuple[str, _Input]],
+    recipe: str | os.PathLike[str] | None,
+    sql: str | None,
+    seed: int | None,
+    root: Path | None,
+    manifest_format: str | None,
+    threads: int | None,
+    max_rejects: str | None,
+    allow_shrink: bool,
+    dry_run: bool,
+    progress: bool,
+) -> str: ...
+
+@final
+class Dataset:
+    def __new__(cls, path: Path, at: str | None, tables: list[tuple[str, _Input]]) -> Dataset: ...
+    @property
+    def version(self) -> int: ...
+    def sql(self, query: str) -> pyarrow.Table: ...
+    def feed(
+        self,
+        sql: str | None,
+        recipe: str | os.PathLike[str] | None,
+        split: str | None,
+        options: dict[str, Any],
+    ) -> Feed: ...
+
+@final
+class Feed:
+    def __len__(self) -> int: ...
+    def begin(self) -> int: ...
+    def check(self, number: int) -> None: ...
+    def next(self, number: int) -> dict[str, Any] | None: ...
+    def end(self, number: int) -> None: ...
+    def set_epoch(self, epoch: int) -> None: ...
+    def state(self) -> str: ...
+    def load_state(self, json: str) -> None: ...
+    def stats(self) -> str: ...
