@@ -1,30 +1,112 @@
 //! Recordings embedded in a column of a Parquet file.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+use std::mem;
+use std::sync::Mutex;
+use std::thread::{self, ThreadId};
 
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+
+use crate::context::lock;
 
 /// Reads the bytes of embedded recordings.
-#[derive(Debug, Default)]
-pub(super) struct Embedded;
+///
+/// A compressed page can hold a whole row group, so each thread keeps its place in each column.
+/// Rows that are asked for in order then cost one pass.
+#[derive(Default)]
+pub(super) struct Embedded {
+    cursors: Mutex<HashMap<(ThreadId, String), Cursor>>,
+}
 
 impl Embedded {
-    /// The encoded recording in one row of a `struct{bytes, path}` column.
+    /// The encoded recording in one row of a binary or `struct{bytes, path}` column.
     pub(super) fn read(&self, path: &str, column: &str, row: u64) -> io::Result<Vec<u8>> {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?;
-        let mask = ProjectionMask::columns(builder.parquet_schema(), [column]);
-        let mut reader =
-            builder.with_projection(mask).with_offset(row as usize).with_limit(1).build()?;
-        let absent = || io::Error::other("the row holds no audio");
-        let batch = reader.next().ok_or_else(absent)?.map_err(io::Error::other)?;
-        let fields = batch.columns().first().and_then(|column| column.as_struct_opt());
-        let bytes = fields.and_then(|fields| fields.column_by_name("bytes")).ok_or_else(absent)?;
-        let bytes = cast(bytes, &DataType::LargeBinary).map_err(io::Error::other)?;
-        bytes.is_valid(0).then(|| bytes.as_binary::<i64>().value(0).to_vec()).ok_or_else(absent)
+        let key = (thread::current().id(), column.to_owned());
+        let kept = lock(&self.cursors).remove(&key).filter(|cursor| cursor.path == path);
+        let mut cursor = match kept {
+            Some(cursor) if (cursor.next..cursor.end).contains(&row) => cursor,
+            Some(cursor) => Cursor::open(path, Some(cursor.metadata), column, row)?,
+            None => Cursor::open(path, None, column, row)?,
+        };
+        let bytes = cursor.read(row)?;
+        lock(&self.cursors).insert(key, cursor);
+        bytes.ok_or_else(absent)
     }
+
+    pub(super) fn close_all(&self) {
+        drop(mem::take(&mut *lock(&self.cursors)));
+    }
+}
+
+/// A place in one column of one row group.
+struct Cursor {
+    path: String,
+    metadata: ArrowReaderMetadata,
+    rows: ParquetRecordBatchReader,
+    next: u64,
+    end: u64,
+}
+
+impl Cursor {
+    fn open(
+        path: &str,
+        known: Option<ArrowReaderMetadata>,
+        column: &str,
+        row: u64,
+    ) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let metadata = known
+            .map_or_else(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()), Ok)?;
+        let leaf =
+            metadata.parquet_schema().columns().iter().position(|leaf| match leaf.path().parts() {
+                [name] => name == column,
+                [name, part] => name == column && part == "bytes",
+                _ => false,
+            });
+        let mask = ProjectionMask::leaves(metadata.parquet_schema(), [leaf.ok_or_else(absent)?]);
+        let mut groups = metadata
+            .metadata()
+            .row_groups()
+            .iter()
+            .scan(0u64, |end, group| {
+                let start = mem::replace(end, end.saturating_add(group.num_rows().unsigned_abs()));
+                Some(start..*end)
+            })
+            .enumerate();
+        let (group, range) = groups.find(|(_, range)| range.contains(&row)).ok_or_else(absent)?;
+        let rows = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
+            .with_projection(mask)
+            .with_row_groups(vec![group])
+            .with_offset((row - range.start) as usize)
+            .with_batch_size(1)
+            .build()?;
+        Ok(Self { path: path.to_owned(), metadata, rows, next: row, end: range.end })
+    }
+
+    fn read(&mut self, row: u64) -> io::Result<Option<Vec<u8>>> {
+        let batch = self
+            .rows
+            .nth((row - self.next) as usize)
+            .ok_or_else(absent)?
+            .map_err(io::Error::other)?;
+        self.next = row + 1;
+        let column = batch.column(0);
+        let bytes = column.as_struct_opt().map_or(column, |parts| parts.column(0));
+        let bytes = cast(bytes, &DataType::LargeBinary).map_err(io::Error::other)?;
+        Ok((column.is_valid(0) && bytes.is_valid(0))
+            .then(|| bytes.as_binary::<i64>().value(0).to_vec()))
+    }
+}
+
+fn absent() -> io::Error {
+    io::Error::other("the row holds no audio")
 }
