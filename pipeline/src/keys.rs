@@ -86,7 +86,7 @@ impl Keys {
         let audio = AudioColumn::new(column)?.get(row)?;
         let number = |number: Option<u32>| number.map_or(u64::MAX, u64::from);
         let span = [
-            audio.start.unwrap_or(0.0).to_bits(),
+            audio.start.map_or(u64::MAX, f64::to_bits),
             audio.duration.map_or(u64::MAX, f64::to_bits),
             number(audio.channel),
             number(audio.stream),

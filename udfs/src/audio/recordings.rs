@@ -20,6 +20,12 @@ use crate::{Fault, Format};
 /// Manifests round their times, and lossy codecs change a length a little.
 const OVERRUN_SECONDS: f64 = 0.5;
 
+/// A duration without a start is often a guess from the size of the file.
+const OVERRUN_SECONDS_WITHOUT_START: f64 = 2.0;
+
+/// A duration without a start that falls this little short is the whole recording's, rounded.
+const ROUNDING_SECONDS: f64 = 0.01;
+
 /// A row may read a mix and its stems, and the next row the same files again.
 const OPEN_PER_THREAD: usize = 8;
 
@@ -99,9 +105,11 @@ impl Recordings {
         let mut reader = self.borrow_reader(audio)?;
         let (rate, channels) = (reader.rate(), reader.channels());
         let (start, wanted) = span(audio, rate)?;
-        let samples = reader.read(start, wanted).map_err(|cause| undecodable(audio, cause))?;
-        let frames = (samples.len() / channels) as u64;
-        if frames == 0 || is_overrun(wanted, frames, rate) {
+        let reach = wanted.map(|wanted| wanted.saturating_add(rounding(audio, rate)));
+        let mut samples = reader.read(start, reach).map_err(|cause| undecodable(audio, cause))?;
+        let frames = frames_taken(audio, (samples.len() / channels) as u64, rate);
+        samples.truncate(frames as usize * channels);
+        if frames == 0 || is_overrun(audio, wanted, frames, rate) {
             let length = reader.frames().map_err(|cause| undecodable(audio, cause))?;
             return Err(overrun(audio, length, rate));
         }
@@ -129,9 +137,7 @@ impl Recordings {
         let whole = self.recording_header(audio)?;
         let start = seconds_to_samples(audio.start.unwrap_or(0.0), whole.rate.into());
         let left = whole.frames.saturating_sub(start);
-        let frames = audio
-            .duration
-            .map_or(left, |seconds| left.min(seconds_to_samples(seconds, whole.rate.into())));
+        let frames = frames_taken(audio, left, whole.rate);
         let rate = audio.rate.unwrap_or(whole.rate);
         let frames = frames.saturating_mul(rate.into()).div_ceil(whole.rate.into());
         Some(Format::waveform(
@@ -164,6 +170,7 @@ impl Recordings {
 
     pub(crate) fn close_all(&self) {
         drop(mem::take(&mut *lock(&self.open)));
+        self.embedded.close_all();
     }
 
     fn recording_header(&self, audio: &AudioRef<'_>) -> Option<Header> {
@@ -255,10 +262,21 @@ fn chosen_channel(audio: &AudioRef<'_>, channels: usize) -> Result<Option<usize>
     }
 }
 
-fn is_overrun(wanted: Option<u64>, found: u64, rate: u32) -> bool {
-    wanted.is_some_and(|wanted| {
-        wanted.saturating_sub(found) as f64 > OVERRUN_SECONDS * f64::from(rate)
-    })
+/// How many frames a reference may take beyond its duration, to reach the end of the recording.
+fn rounding(audio: &AudioRef<'_>, rate: u32) -> u64 {
+    if audio.start.is_some() { 0 } else { seconds_to_samples(ROUNDING_SECONDS, rate.into()) }
+}
+
+/// How many of the frames that follow its start a reference takes.
+fn frames_taken(audio: &AudioRef<'_>, left: u64, rate: u32) -> u64 {
+    let wanted = audio.duration.map(|seconds| seconds_to_samples(seconds, rate.into()));
+    wanted.filter(|wanted| left >= wanted.saturating_add(rounding(audio, rate))).unwrap_or(left)
+}
+
+fn is_overrun(audio: &AudioRef<'_>, wanted: Option<u64>, found: u64, rate: u32) -> bool {
+    let allowed =
+        if audio.start.is_some() { OVERRUN_SECONDS } else { OVERRUN_SECONDS_WITHOUT_START };
+    wanted.is_some_and(|wanted| wanted.saturating_sub(found) as f64 >= allowed * f64::from(rate))
 }
 
 fn overrun(audio: &AudioRef<'_>, frames: u64, rate: u32) -> Fault {

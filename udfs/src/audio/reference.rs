@@ -46,7 +46,8 @@ pub struct AudioRef<'a> {
     pub row: Option<u64>,
     /// Seconds to skip.
     pub start: Option<f64>,
-    /// Seconds to take; all that is left if none.
+    /// Seconds to take; all that is left if none. Without a start it may be the whole recording's,
+    /// rounded, and is taken for that if it falls less than 0.01 s short.
     pub duration: Option<f64>,
     /// The one channel to take, from 0; all if none.
     pub channel: Option<u32>,
