@@ -1,4 +1,5 @@
 //! Drives the real command and library.
 
 mod augment;
+mod manifests;
 mod support;

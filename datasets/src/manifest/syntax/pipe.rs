@@ -214,7 +214,7 @@ fn ffmpeg<'a>(mut words: Words<'a>, audio: &mut AudioRef<'_>) -> Stage<'a> {
         match word.as_str() {
             "-nostdin" | "-hide_banner" | "-nostats" | "-y" | "-vn" | "-bitexact" => {}
             "-v" | "-loglevel" | "-threads" | "-ab" | "-b:a" | "-map_metadata" => {
-                drop(value(&mut words)?)
+                value(&mut words)?;
             }
             "-i" if !is_output => input = Some(value(&mut words)?),
             "-f" if matches!(value(&mut words)?, "wav" | "flac") => {}
