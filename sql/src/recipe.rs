@@ -34,6 +34,10 @@ const BUILT_IN: &[(&str, &str, &str)] = built_in![
     "segan-folders",
     "spleeter",
     "asr",
+    "kaldi-fbank",
+    "whisper",
+    "hifigan",
+    "waveform",
 ];
 
 /// A query that builds a dataset, and the feeds that read it.
