@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod doctor;
+mod functions;
 mod history;
 mod progress;
 mod recipes;
@@ -52,6 +53,7 @@ enum Command {
     Train(train::Args),
     Recipes(recipes::Args),
     Doctor(doctor::Args),
+    Functions(functions::Args),
 }
 
 /// Runs the command with these arguments, the first being its own name. Gives its exit status: 0,
@@ -89,6 +91,7 @@ fn run(command: Command) -> Result<()> {
         Command::Train(args) => train::run(args),
         Command::Recipes(args) => recipes::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Functions(args) => functions::run(args),
     }
 }
 
