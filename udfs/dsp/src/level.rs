@@ -1,5 +1,6 @@
 //! Measuring and setting the level of a sound, and cutting off its quiet ends.
 
+use std::f64::consts::PI;
 use std::ops::Range;
 
 use ebur128::{Channel, EbuR128, Mode};
@@ -56,7 +57,14 @@ pub fn loudness(signal: Signal<'_>) -> Result<f64, KernelError> {
     let measured = (signal.rate >= 4000).then(|| measure(signal).ok()).flatten();
     let wrong_rate =
         || KernelError::WrongRate { what: "loudness".into(), rate: signal.rate, wanted: 48_000 };
-    Ok(measured.ok_or_else(wrong_rate)?.max(GATE))
+    let excess = high_pass_gain(signal.rate) - high_pass_gain(48_000);
+    Ok((measured.ok_or_else(wrong_rate)? - excess).max(GATE))
+}
+
+/// The pass-band gain of the meter's 38 Hz high-pass, in dB. The standard wants its response at
+/// 48 kHz for every rate, but the meter keeps the numerator, and so reads 0.2 LU high at 8 kHz.
+fn high_pass_gain(rate: u32) -> f64 {
+    40.0 * (1.0 + (PI * 38.135 / f64::from(rate)).tan()).log10()
 }
 
 fn measure(signal: Signal<'_>) -> Result<f64, ebur128::Error> {
@@ -144,6 +152,15 @@ mod tests {
         for len in [96_000, 19_200, 19_199, 4_800] {
             let lufs = loudness(signal(&tone(0.1, len))).unwrap();
             assert!((lufs + 23.01).abs() < 0.02, "{len} samples: {lufs}");
+        }
+    }
+
+    #[test]
+    fn loudness_does_not_depend_on_the_rate() {
+        for rate in [8_000, 16_000, 22_050, 96_000] {
+            let other = crate::resample(signal(&tone(0.1, 96_000)), rate).unwrap();
+            let lufs = loudness(other.signal()).unwrap();
+            assert!((lufs + 23.01).abs() < 0.05, "{rate} Hz: {lufs}");
         }
     }
 

@@ -64,7 +64,9 @@ impl MelBank {
         let bins = (0..=n_fft / 2).map(|bin| match shape {
             MelShape::Kaldi => shape.mels(bin as f64 * rate / n_fft as f64),
             MelShape::Snapped => bin as f64,
-            MelShape::Htk | MelShape::Slaney => bin as f64 * rate / n_fft as f64,
+            MelShape::Slaney => bin as f64 * rate / n_fft as f64,
+            // torchaudio puts the last bin at a whole half of the rate, even if either is odd.
+            MelShape::Htk => bin as f64 * (rate / 2.0).floor() / (n_fft / 2) as f64,
         });
         let (corners, bins): (Vec<f64>, Vec<f64>) = (corners.collect(), bins.collect());
 

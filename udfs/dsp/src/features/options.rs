@@ -95,7 +95,7 @@ impl FeatureOptions {
         let n_mels = given.n_mels.or((kind != FeatureKind::Spectrogram).then_some(usual.n_mels));
         let fmax = match usual.fmax {
             Top::Hz(hz) => Some(hz),
-            Top::BelowNyquist(_) => None,
+            Top::BelowNyquist(_) | Top::WholeNyquist => None,
         };
         let all_bins = n_mels.or(n_fft.map(|n_fft| n_fft / 2 + 1));
         Self {
@@ -182,6 +182,7 @@ impl FeatureOptions {
         let fmax = self.fmax.unwrap_or(match usual.fmax {
             Top::Hz(hz) => hz,
             Top::BelowNyquist(hz) => nyquist - hz,
+            Top::WholeNyquist => nyquist.floor(),
         });
         if !(1.0..=nyquist).contains(&fmax) {
             let range = format!("from 1 to half the sample rate, which is {nyquist}");

@@ -89,6 +89,8 @@ pub(super) enum Gain {
 pub(super) enum Top {
     Hz(f64),
     BelowNyquist(f64),
+    /// Half the rate, rounded down.
+    WholeNyquist,
 }
 
 /// Everything that a library fixes or has a default for.
@@ -137,7 +139,7 @@ const TORCHAUDIO: Conventions = Conventions {
     mel_shape: MelShape::Htk,
     n_mels: 80,
     fmin: 0.0,
-    fmax: Top::BelowNyquist(0.0),
+    fmax: Top::WholeNyquist,
     logarithm: Logarithm::offset_by(1e-6),
     dynamic_range: None,
     standardize: false,
@@ -157,6 +159,7 @@ const KALDI: Conventions = Conventions {
     symmetric_window: true,
     mel_shape: MelShape::Kaldi,
     fmin: 20.0,
+    fmax: Top::BelowNyquist(0.0),
     logarithm: Logarithm::floored_at(f32::EPSILON, Unit::Natural),
     n_mfcc: 13,
     lifter: Some(22.0),
@@ -182,6 +185,7 @@ const NEMO: Conventions = Conventions {
     emphasis: Emphasis::Clip,
     symmetric_window: true,
     mel_shape: MelShape::Slaney,
+    fmax: Top::BelowNyquist(0.0),
     logarithm: Logarithm::offset_by(1.0 / (1 << 24) as f32),
     standardize: true,
     ..TORCHAUDIO
@@ -196,6 +200,7 @@ const LIBROSA: Conventions = Conventions {
     centered: Framing::Centered(Edge::Zeros),
     mel_shape: MelShape::Slaney,
     n_mels: 128,
+    fmax: Top::BelowNyquist(0.0),
     logarithm: Logarithm::floored_at(1e-10, Unit::Decibels),
     dynamic_range: Some(80.0),
     n_mfcc: 20,
@@ -226,6 +231,7 @@ const PYTHON_SPEECH_FEATURES: Conventions = Conventions {
     symmetric_window: true,
     mel_shape: MelShape::Snapped,
     n_mels: 26,
+    fmax: Top::BelowNyquist(0.0),
     logarithm: Logarithm::floored_at(f64::EPSILON as f32, Unit::Natural),
     n_mfcc: 13,
     lifter: Some(22.0),
