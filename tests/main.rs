@@ -2,4 +2,7 @@
 
 mod augment;
 mod manifests;
+mod feature_recipes;
+mod features;
+mod reference;
 mod support;

@@ -12,7 +12,7 @@ pub(super) static TO_LIST: Function = Function {
     group: Group::Measure,
     doc: "The values as nested lists: time first, then bins for features, then channels if there \
           are several. A column has one depth, which is that of its first row unless `axes` says.",
-    example: "to_list(crop(decode_audio(audio), 4))",
+    example: "to_list(crop(mono(decode_audio(audio)), 4))",
     params: &[
         Param::tensor("x", "What to list."),
         Param::integer(
