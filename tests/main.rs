@@ -1,8 +1,8 @@
 //! Drives the real command and library.
 
 mod augment;
-mod manifests;
 mod feature_recipes;
 mod features;
+mod manifests;
 mod reference;
 mod support;
