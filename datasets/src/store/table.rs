@@ -9,6 +9,7 @@ use arrow::datatypes::Schema;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::Dataset;
+use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::cleanup::CleanupPolicy;
 use lance::dataset::transaction::Operation;
 use lance::dataset::{CommitBuilder, InsertBuilder, WriteMode, WriteParams};
@@ -28,12 +29,21 @@ pub(super) struct Table {
 impl Table {
     /// The newest version, if there is one.
     pub(super) fn open(root: &Path) -> Result<Option<Self>> {
-        let is_manifest =
-            |path: &PathBuf| path.extension().is_some_and(|extension| extension == "manifest");
-        if !files::list(&root.join(MANIFESTS))?.iter().any(is_manifest) {
+        // Lance names a manifest for how far its version is from the last number. A power cut
+        // between its commit and our sync can leave the newest one empty.
+        let version = |path: PathBuf| {
+            let distance: u64 =
+                path.file_name()?.to_str()?.strip_suffix(".manifest")?.parse().ok()?;
+            (path.metadata().ok()?.len() > 0).then_some(u64::MAX - distance)
+        };
+        let Some(newest) =
+            files::list(&root.join(MANIFESTS))?.into_iter().filter_map(version).max()
+        else {
             return Ok(None);
-        }
-        let lance = block_on(Dataset::open(uri(root)?).boxed()).at(root)?;
+        };
+        let lance =
+            block_on(DatasetBuilder::from_uri(uri(root)?).with_version(newest).load().boxed())
+                .at(root)?;
         Ok(Some(Self { root: root.to_owned(), lance: Arc::new(lance) }))
     }
 

@@ -48,7 +48,7 @@ impl Writer {
             }
             std::thread::sleep(Duration::from_millis(100));
         }
-        // A power cut between Lance's commit and our sync can leave the newest manifest empty.
+        // A manifest that a power cut left empty would block the next commit.
         for manifest in files::list(&store.root.join(MANIFESTS))? {
             if manifest.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
                 fs::remove_file(&manifest).at(&manifest)?;
