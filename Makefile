@@ -1,0 +1,63 @@
+# Every target installs what it needs on Debian or Ubuntu. Rust must be there already.
+
+# Builds and the Python environment live outside the checkout, so a fresh clone reuses them.
+CACHE ?= $(HOME)/.cache/wavefeed
+export CARGO_TARGET_DIR ?= $(CACHE)/target
+export VIRTUAL_ENV := $(CACHE)/venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+
+# The feature `tch` links the libtorch of that environment, which is newer than the crate knows.
+export LIBTORCH_USE_PYTORCH := 1
+export LIBTORCH_BYPASS_VERSION_CHECK := 1
+
+BUILD_PACKAGES := build-essential cmake libprotobuf-dev protobuf-compiler
+TEST_PACKAGES := espeak-ng ffmpeg git python3-dev python3-venv sox
+DEBUG := $(abspath $(CARGO_TARGET_DIR))/debug
+RELEASE := $(abspath $(CARGO_TARGET_DIR))/release
+
+# apt PACKAGES: installs them, unless all are there.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+apt = @dpkg -s $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
+
+.PHONY: demo test lint install install-cuda bench toolchain environment
+
+demo: toolchain
+	$(call apt,espeak-ng)
+	cargo build --locked
+	PATH="$(DEBUG):$$PATH" scripts/demo.sh
+
+test: environment
+	cargo test --locked --workspace
+	cd python && maturin develop --quiet
+	WAVEFEED="$(DEBUG)/wavefeed" pytest
+	tests/install.sh
+	cargo test --locked --features tch --test integration libtorch
+
+lint: environment
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --features tch -- -D warnings
+	ruff format --check
+	ruff check
+	mypy
+
+install: toolchain
+	cargo install --locked --path .
+
+install-cuda: environment
+	cargo install --locked --path . --features tch
+
+# make bench AUDIO=FOLDER
+bench: environment
+	cargo build --locked --release
+	cd python && maturin develop --quiet --release
+	WAVEFEED="$(RELEASE)/wavefeed" python -m bench $(AUDIO)
+
+toolchain:
+	$(call apt,$(BUILD_PACKAGES))
+
+environment: toolchain
+	$(call apt,$(TEST_PACKAGES))
+	@test -x $(VIRTUAL_ENV)/bin/pip || python3 -m venv $(VIRTUAL_ENV)
+	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r requirements-dev.txt
