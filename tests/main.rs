@@ -1,8 +1,11 @@
 //! Drives the real command and library.
 
 mod augment;
+mod build;
 mod feature_recipes;
 mod features;
+mod feed;
 mod manifests;
 mod reference;
+mod sql;
 mod support;

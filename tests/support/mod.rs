@@ -1,11 +1,13 @@
 //! A scratch folder in which tests make audio and run the real command.
 
+mod corpus;
 mod sound;
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+pub(crate) use corpus::{Corpus, Dump, MANIFEST};
 use serde_json::Value;
 pub(crate) use sound::{noise, tone, wav};
 use tempfile::TempDir;

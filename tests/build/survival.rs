@@ -1,0 +1,226 @@
+//! Kills, full disks and rival builds cost neither a version nor finished work.
+
+use std::fs;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use serde_json::json;
+
+use super::{MEL, WAVE};
+use crate::support::{Corpus, Dump, MANIFEST, Run};
+
+/// Dear enough that a build of a few minutes of sound can be caught in the middle.
+const SLOW: &str = "SELECT id, log_mel(decode_audio(audio), n_fft => 4096, hop => 16, n_mels => 2) AS mel FROM manifest";
+
+fn receipts(corpus: &Corpus) -> usize {
+    let files = fs::read_dir(corpus.scratch.path("data.lance/_wavefeed/receipts"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    files
+        .filter(|file| file.path().extension().is_some_and(|extension| extension != "partial"))
+        .count()
+}
+
+/// A dataset at version 1, and a second build of it that has finished a shard or two.
+fn build_under_way() -> (Corpus, Child) {
+    let corpus = Corpus::of_lengths([32_000; 60]);
+    corpus.build(MEL);
+    let mut build = corpus
+        .scratch
+        .command(&["build", "data.lance", "--sql", SLOW, "--threads", "1"])
+        .spawn()
+        .unwrap();
+    while receipts(&corpus) == 0 {
+        assert!(build.try_wait().unwrap().is_none(), "the build ended without a receipt");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    (corpus, build)
+}
+
+#[track_caller]
+fn assert_resumes(corpus: &Corpus) {
+    assert_eq!(corpus.scratch.run(&["verify", "data.lance", "--json"]).json()["version"], 1);
+    let reused = corpus.build(SLOW)["reused"].as_u64().unwrap();
+    assert!((1..60).contains(&reused), "{reused} rows were reused");
+    corpus.scratch.build(&[MANIFEST, "fresh.lance", "--sql", SLOW]);
+    assert!(corpus.scratch.dump("data.lance", None) == corpus.scratch.dump("fresh.lance", None));
+}
+
+#[test]
+fn finished_work_outlives_a_kill_and_a_gc() {
+    let (corpus, mut build) = build_under_way();
+    build.kill().unwrap();
+    build.wait().unwrap();
+    corpus.scratch.run(&["gc", "data.lance"]).ok();
+    assert_resumes(&corpus);
+}
+
+#[test]
+fn ctrl_c_stops_a_build_and_says_how_to_go_on() {
+    let (corpus, build) = build_under_way();
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", build.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let run = Run::from(build.wait_with_output().unwrap());
+    assert!(run.code == Some(130) && run.stderr.contains("run the same command again"), "{run:?}");
+    assert_resumes(&corpus);
+}
+
+#[test]
+fn a_second_build_waits_for_the_first() {
+    let (corpus, first) = build_under_way();
+    let second = corpus.build(SLOW);
+    Run::from(first.wait_with_output().unwrap()).ok();
+    assert_eq!((&second["computed"], &second["version"]), (&json!(0), &json!(2)));
+}
+
+#[test]
+fn rival_first_builds_each_commit_their_own_rows() {
+    let corpus = Corpus::new(8);
+    let rivals = [MEL, WAVE].map(|recipe| {
+        corpus
+            .scratch
+            .command(&["build", MANIFEST, "data.lance", "--sql", recipe, "--json"])
+            .spawn()
+            .unwrap()
+    });
+    for (rival, recipe) in rivals.into_iter().zip([MEL, WAVE]) {
+        let version = Run::from(rival.wait_with_output().unwrap()).json()["version"].as_u64();
+        corpus.scratch.build(&[MANIFEST, "fresh.lance", "--sql", recipe]);
+        assert!(
+            corpus.scratch.dump("data.lance", version) == corpus.scratch.dump("fresh.lance", None)
+        );
+    }
+}
+
+/// A limit on the size of a file fails writes as a full disk does, and needs no privilege.
+#[test]
+fn a_disk_that_refuses_writes_loses_nothing() {
+    let mut corpus = Corpus::of_lengths([16_000; 8]);
+    corpus.build(MEL);
+    let before = corpus.scratch.dump("data.lance", None);
+    let mut rng = StdRng::seed_from_u64(0);
+    corpus.rows.iter_mut().for_each(|row| {
+        row["text"] = json!((0..200_000).map(|_| rng.random_range('a'..='z')).collect::<String>())
+    });
+    corpus.save();
+    let recipe = "SELECT id, text, decode_audio(audio) AS wave FROM manifest";
+
+    // The first limit stops a pack, and the second lets packs through and stops the table.
+    for blocks in [16, 600] {
+        let script =
+            format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" build data.lance --sql \"$1\"");
+        let mut limited = Command::new("sh");
+        limited
+            .args(["-c", &script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
+            .current_dir(corpus.scratch.path(""));
+        Run::from(limited.output().unwrap()).fails_with(&["data.lance"]);
+        assert!(corpus.scratch.dump("data.lance", None) == before);
+    }
+    let report = corpus.build(recipe);
+    assert_eq!((&report["computed"], &report["version"]), (&json!(0), &json!(2)));
+}
+
+#[test]
+fn an_empty_newest_manifest_from_a_power_cut_is_passed_over() {
+    let corpus = Corpus::new(2);
+    corpus.build(MEL);
+    corpus.scratch.write(&format!("data.lance/_versions/{:020}.manifest", u64::MAX - 2), "");
+    assert_eq!(corpus.open().version(), 1);
+    assert_eq!(corpus.build(WAVE)["version"], 2);
+}
+
+#[derive(Default)]
+struct Recipe {
+    mels: usize,
+    with_level: bool,
+    least_n: usize,
+    seed: u64,
+}
+
+impl Recipe {
+    fn args(&self, dataset: &str) -> Vec<String> {
+        let level = if self.with_level { "rms_db(x) AS level," } else { "" };
+        let sql = format!(
+            "SELECT id, text, {level} quantize(log_mel(x, n_mels => {}), 'u8') AS mel, white_noise(crop(x, 800), uniform(-50, -30)) AS noisy
+             FROM (SELECT *, decode_audio(audio) AS x FROM manifest) WHERE n >= {}",
+            4 + self.mels,
+            self.least_n
+        );
+        [
+            "build",
+            MANIFEST,
+            dataset,
+            "--sql",
+            &sql,
+            "--seed",
+            &self.seed.to_string(),
+            "--allow-shrink",
+            "--json",
+        ]
+        .map(String::from)
+        .into()
+    }
+}
+
+fn edit(corpus: &mut Corpus, recipe: &mut Recipe, step: usize, rng: &mut StdRng) {
+    let row = rng.random_range(0..corpus.rows.len());
+    match rng.random_range(0..9) {
+        0 => corpus.rows[row]["text"] = json!(format!("edit {step}")),
+        1 => corpus.record(
+            corpus.rows[row]["id"].as_str().unwrap(),
+            rng.random(),
+            rng.random_range(500..4000),
+        ),
+        2 => corpus.add(100 + step, 3000),
+        3 => drop(corpus.rows.remove(row)),
+        4 => corpus.rows.shuffle(rng),
+        5 => recipe.mels = rng.random_range(0..3),
+        6 => recipe.with_level ^= true,
+        7 => recipe.least_n = rng.random_range(0..4),
+        _ => recipe.seed = rng.random_range(0..3),
+    }
+    corpus.save();
+}
+
+#[test]
+fn after_any_edits_and_kills_a_dataset_equals_a_fresh_build() {
+    let (mut corpus, mut recipe, mut rng) =
+        (Corpus::new(24), Recipe::default(), StdRng::seed_from_u64(3));
+    let mut versions: Vec<(u64, Dump)> = Vec::new();
+    let mut usual_time = Duration::ZERO;
+    for step in 0..12 {
+        let fresh = format!("fresh{step}.lance");
+        for (turn, is_killed) in [true, false].into_iter().enumerate() {
+            edit(&mut corpus, &mut recipe, 2 * step + turn, &mut rng);
+            let mut build =
+                corpus.scratch.command(&[]).args(recipe.args("data.lance")).spawn().unwrap();
+            if is_killed {
+                std::thread::sleep(usual_time.mul_f64(rng.random_range(0.3..1.1)));
+                build.kill().unwrap();
+                build.wait().unwrap();
+                continue;
+            }
+            let version =
+                Run::from(build.wait_with_output().unwrap()).json()["version"].as_u64().unwrap();
+            let started = std::time::Instant::now();
+            Run::from(corpus.scratch.command(&[]).args(recipe.args(&fresh)).output().unwrap()).ok();
+            usual_time = started.elapsed();
+            versions.push((version, corpus.scratch.dump(&fresh, None)));
+        }
+        for (version, expected) in &versions {
+            assert!(
+                corpus.scratch.dump("data.lance", Some(*version)) == *expected,
+                "version {version} after step {step}"
+            );
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A feed that would fail later fails at the start, and says why.
+
+use wavefeed::{FeedOptions, Tail};
+
+use super::{built, epoch, of_size};
+use crate::support::{Corpus, MANIFEST, noise, wav};
+
+#[track_caller]
+fn assert_refused(corpus: &Corpus, query: &str, options: FeedOptions, phrases: &[&str]) {
+    let message = corpus.open().feed(query, &options).expect_err(query).to_string();
+    assert!(
+        phrases.iter().all(|phrase| message.contains(phrase)),
+        "{phrases:?} are not all in: {message}"
+    );
+}
+
+#[test]
+fn wrong_queries_and_options_are_refused() {
+    let corpus = built(Corpus::new(9));
+    let seconds = FeedOptions { batch_seconds: Some(0.175), ..FeedOptions::default() };
+    let groups = |per_group, size| FeedOptions {
+        group_by: Some("speaker".into()),
+        per_group: Some(per_group),
+        ..of_size(size)
+    };
+    let wave = "SELECT wave FROM clips";
+    let cases: [(&str, FeedOptions, &[&str]); 14] = [
+        ("SELECT wave FROM clips WHERE n > 99", of_size(2), &["selects no rows"]),
+        (
+            "SELECT wave FROM clips WHERE chance(0.5)",
+            of_size(2),
+            &["chance cannot choose", "holdout"],
+        ),
+        (
+            "SELECT crop(wave, 1700, short => 'error') AS x FROM clips ORDER BY n DESC",
+            of_size(2),
+            &["row c0", "1600 samples"],
+        ),
+        ("SELECT quantize(mel, 'u8') AS x FROM clips", of_size(2), &["would lose its scale"]),
+        (wave, seconds, &["row c8", "0.18 s", "batch_seconds=0.175"]),
+        (wave, groups(3, 6), &["the group s1 has 2 rows", "per_group=3"]),
+        (wave, groups(2, 10), &["needs 5 groups", "there are 4"]),
+        (wave, groups(2, 5), &["a multiple of per_group"]),
+        (wave, FeedOptions::default(), &["batch_size or batch_seconds"]),
+        (wave, of_size(0), &["batch_size must be"]),
+        (
+            wave,
+            FeedOptions { weight: Some("n - 1".into()), ..of_size(2) },
+            &["row c0", "weight is -1"],
+        ),
+        (
+            wave,
+            FeedOptions { weight: Some("1 FROM clips --".into()), ..of_size(2) },
+            &["weight must be one SQL expression"],
+        ),
+        (
+            wave,
+            FeedOptions { rank: Some(2), world_size: Some(2), ..of_size(2) },
+            &["below world_size"],
+        ),
+        (wave, FeedOptions { tail: Some(Tail::Drop), ..of_size(10) }, &["leaves no step"]),
+    ];
+    for (query, options, phrases) in cases {
+        assert_refused(&corpus, query, options, phrases);
+    }
+}
+
+#[test]
+fn the_remedy_for_small_groups_works() {
+    let corpus = built(Corpus::new(9));
+    let options =
+        FeedOptions { group_by: Some("speaker".into()), per_group: Some(3), ..of_size(3) };
+    assert_eq!(corpus.feed("SELECT crop(wave, 9) AS x FROM clips QUALIFY count(*) OVER (PARTITION BY speaker) >= 3", options).rows(), 3);
+}
+
+#[test]
+fn mixed_rates_are_refused_until_the_query_resamples() {
+    let corpus = Corpus::new(30);
+    corpus.scratch.write("corpus/audio/c17.wav", wav(8000, 1, &noise(0, 4000)));
+    corpus.scratch.build(&[
+        MANIFEST,
+        "data.lance",
+        "--sql",
+        "SELECT id, audio, decode_audio(audio) AS wave FROM manifest",
+    ]);
+    for sound in ["wave", "decode_audio(audio)"] {
+        assert_refused(
+            &corpus,
+            &format!("SELECT {sound} AS x FROM clips"),
+            of_size(1),
+            &["16000 Hz", "row c17", "8000 Hz", "resample"],
+        );
+        assert_eq!(
+            epoch(
+                &mut corpus
+                    .feed(&format!("SELECT resample({sound}, 16000) AS x FROM clips"), of_size(30))
+            )
+            .len(),
+            1
+        );
+    }
+}
+
+#[test]
+fn a_state_from_another_feed_is_refused() {
+    let corpus = built(Corpus::new(4));
+    let state = corpus.feed("SELECT wave FROM clips", of_size(2)).state();
+    let refusal =
+        |query, options| corpus.feed(query, options).load_state(&state).unwrap_err().to_string();
+    assert!(refusal("SELECT mel FROM clips", of_size(2)).contains("its query was"));
+    assert!(
+        refusal("SELECT wave FROM clips", of_size(3)).contains("batch_size was 2, and is now 3")
+    );
+    assert!(
+        refusal("SELECT wave FROM clips", FeedOptions { seed: 1, ..of_size(2) })
+            .contains("its seed")
+    );
+    corpus.feed("select wave\n  from clips", of_size(2)).load_state(&state).unwrap();
+    corpus.build("SELECT id, decode_audio(audio) AS wave FROM manifest");
+    assert!(refusal("SELECT wave FROM clips", of_size(2)).contains("version was 1, and is now 2"));
+}

@@ -1,0 +1,122 @@
+//! Which rows share a batch, and in what order they come.
+
+use std::collections::BTreeSet;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use wavefeed::{Batch, FeedOptions};
+
+use super::{built, epoch, numbers, of_size, padded, rows, sorted_numbers};
+use crate::support::Corpus;
+
+fn sets(batches: &[Batch]) -> BTreeSet<Vec<i64>> {
+    batches.iter().map(|batch| sorted_numbers([batch])).collect()
+}
+
+#[test]
+fn each_epoch_has_every_row_once_in_an_order_of_its_own() {
+    let corpus = built(Corpus::new(23));
+    let mut feed = corpus.feed("SELECT n FROM clips", of_size(5));
+    let (first, second) = (epoch(&mut feed), epoch(&mut feed));
+    assert_eq!(
+        (feed.len(), Vec::from_iter(first.iter().map(|batch| batch.rows))),
+        (5, vec![5, 5, 5, 5, 3])
+    );
+    assert!(
+        sorted_numbers(&first) == Vec::from_iter(0..23)
+            && sorted_numbers(&second) == Vec::from_iter(0..23)
+    );
+    assert_ne!(sets(&first), sets(&second));
+    feed.set_epoch(0);
+    assert_eq!(epoch(&mut feed), first);
+
+    let mut in_order = corpus
+        .feed("SELECT n FROM clips ORDER BY n DESC", FeedOptions { shuffle: false, ..of_size(5) });
+    assert!(epoch(&mut in_order).iter().flat_map(numbers).eq((0..23).rev()));
+}
+
+#[test]
+fn a_loop_left_early_keeps_its_position_and_the_next_takes_the_next_epoch() {
+    let corpus = built(Corpus::new(12));
+    let mut whole = corpus.feed("SELECT n FROM clips", of_size(2));
+    let (_, second) = (epoch(&mut whole), epoch(&mut whole));
+    let mut feed = corpus.feed("SELECT n FROM clips", of_size(2));
+    assert_eq!(feed.epoch().take(2).count(), 2);
+    assert_eq!((feed.state().epoch, feed.state().position), (0, 2));
+    assert_eq!(epoch(&mut feed), second);
+}
+
+#[test]
+fn batch_seconds_keeps_the_budget_with_little_padding_and_regroups() {
+    let mut rng = StdRng::seed_from_u64(0);
+    let corpus = built(Corpus::of_lengths((0..400).map(|_| rng.random_range(400..2400))));
+    let options = FeedOptions { batch_seconds: Some(0.8), ..FeedOptions::default() };
+    let mut feed = corpus.feed("SELECT n, wave FROM clips", options.clone());
+    let (announced, first, second) = (feed.len(), epoch(&mut feed), epoch(&mut feed));
+    for batches in [&first, &second] {
+        assert_eq!((batches.len(), sorted_numbers(batches)), (announced, Vec::from_iter(0..400)));
+        let cells = Vec::from_iter(
+            batches.iter().map(|batch| padded(batch, "wave").shape.iter().product::<usize>()),
+        );
+        let sound: i64 = batches.iter().flat_map(|batch| &padded(batch, "wave").lengths).sum();
+        assert!(cells.iter().all(|&cells| cells <= 12_800));
+        assert!(sound as f64 > 0.95 * cells.iter().sum::<usize>() as f64);
+    }
+    assert!(sets(&first).intersection(&sets(&second)).count() < announced / 4);
+
+    let refined = FeedOptions { length: Some("0.01".into()), max_batch_size: Some(50), ..options };
+    assert!(
+        epoch(&mut corpus.feed("SELECT crop(wave, 160) AS x FROM clips", refined))
+            .iter()
+            .map(|batch| batch.rows)
+            .eq([50; 8])
+    );
+}
+
+#[test]
+fn weights_balance_classes_and_each_repeat_draws_afresh() {
+    let corpus = built(Corpus::new(20));
+    let weight =
+        "CASE WHEN n = 19 THEN 0 ELSE 1.0 / count(*) OVER (PARTITION BY n < 2, n = 19) END";
+    let options = FeedOptions { weight: Some(weight.into()), epoch_size: Some(68), ..of_size(10) };
+    let mut feed =
+        corpus.feed("SELECT n, white_noise(crop(wave, 8), -20) AS x FROM clips", options);
+    assert_eq!(feed.len(), 7);
+    let batches = epoch(&mut feed);
+    let expected = (0..19).flat_map(|n| std::iter::repeat_n(n, if n < 2 { 17 } else { 2 }));
+    assert!(sorted_numbers(&batches).into_iter().eq(expected));
+    let distinct: BTreeSet<_> =
+        batches.iter().flat_map(|batch| rows(batch, "x")).map(|x| format!("{x:?}")).collect();
+    assert_eq!(distinct.len(), 68);
+}
+
+#[test]
+fn a_short_epoch_takes_other_rows_each_time() {
+    let corpus = built(Corpus::new(20));
+    let mut feed =
+        corpus.feed("SELECT n FROM clips", FeedOptions { epoch_size: Some(6), ..of_size(6) });
+    let (first, second) = (sorted_numbers(&epoch(&mut feed)), sorted_numbers(&epoch(&mut feed)));
+    assert!(BTreeSet::from_iter(&first).len() == 6 && first != second);
+}
+
+#[test]
+fn a_grouped_batch_has_distinct_groups_of_distinct_rows_and_an_epoch_has_every_row() {
+    let corpus = built(Corpus::new(31));
+    let group = |n: i64| if n < 13 { 9 } else { n % 5 };
+    let options = FeedOptions {
+        group_by: Some("CASE WHEN n < 13 THEN 9 ELSE n % 5 END".into()),
+        per_group: Some(3),
+        ..of_size(9)
+    };
+    let mut feed = corpus.feed("SELECT n FROM clips", options);
+    for _ in 0..20 {
+        let (announced, batches) = (feed.len(), epoch(&mut feed));
+        assert_eq!(batches.len(), announced);
+        assert_eq!(BTreeSet::from_iter(sorted_numbers(&batches)).len(), 31);
+        for batch in batches.iter().map(numbers) {
+            assert_eq!(BTreeSet::from_iter(&batch).len(), 9);
+            assert!(batch.chunks(3).all(|hand| hand.iter().all(|&n| group(n) == group(hand[0]))));
+            assert_eq!(BTreeSet::from_iter(batch.iter().map(|&n| group(n))).len(), 3);
+        }
+    }
+}
