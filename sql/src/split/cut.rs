@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::DFSchema;
+use arrow::datatypes::{Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility, ident};
@@ -153,17 +153,18 @@ fn input_name(index: usize) -> String {
 fn paths_to_references(column: Expr, schema: &DFSchema, state: &SessionState) -> Result<Expr> {
     let to_reference = state.udf("__audio_file")?;
     let converted = column.transform_up(|part| {
-        let Some(site) = Site::of(&part).filter(|site| site.function.reads_payloads()) else {
+        let Some(site) = Site::of(&part).filter(|_| find(&part, payload_call).is_some()) else {
             return Ok(Transformed::no(part));
         };
         let mut paths = Vec::new();
         for (name, arg) in site.path_args() {
-            if matches!(
-                arg.get_type(schema)?,
-                DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View
-            ) {
-                paths.push((name, to_reference.call(vec![arg.clone()])));
+            if !arg.get_type(schema)?.is_string() {
+                continue;
             }
+            if let Some(function) = find(arg, payload_call) {
+                return plan_err!("a path cannot depend on {function}; choose between references such as `audio` instead");
+            }
+            paths.push((name, to_reference.call(vec![arg.clone()])));
         }
         Ok(Transformed::yes(site.with(paths)))
     })?;
