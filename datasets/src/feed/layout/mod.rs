@@ -49,9 +49,9 @@ impl Layout {
 
 #[derive(Debug)]
 enum Batching {
-    BySize(usize),
-    ByLength(ByLength),
-    ByGroup(ByGroup),
+    Size(usize),
+    Length(ByLength),
+    Group(ByGroup),
 }
 
 #[derive(Debug)]
@@ -67,12 +67,12 @@ impl Sampler {
     pub(super) fn new(maker: &Maker, options: &FeedOptions) -> Result<Self> {
         check(options)?;
         let batching = match (options.batch_size, options.batch_seconds, &maker.selection.groups) {
-            (Some(size), None, None) => Batching::BySize(size),
+            (Some(size), None, None) => Batching::Size(size),
             (Some(size), None, Some(groups)) => {
-                Batching::ByGroup(ByGroup::new(maker, groups, size, options)?)
+                Batching::Group(ByGroup::new(maker, groups, size, options)?)
             }
             (None, Some(budget), None) => {
-                Batching::ByLength(ByLength::new(maker, budget, options.max_batch_size)?)
+                Batching::Length(ByLength::new(maker, budget, options.max_batch_size)?)
             }
             (None, Some(_), Some(_)) => {
                 return refuse("group_by needs batch_size, not batch_seconds");
@@ -101,13 +101,13 @@ impl Sampler {
                 .collect()
         };
         let mut rows = match &self.batching {
-            Batching::ByGroup(groups) => groups.deal(rng),
+            Batching::Group(groups) => groups.deal(rng),
             _ => self.draw_rows(rng),
         };
         let (batches, ends_short) = match &self.batching {
-            Batching::BySize(size) => (even(&rows, *size), !rows.len().is_multiple_of(*size)),
-            Batching::ByGroup(groups) => (even(&rows, groups.batch_size()), false),
-            Batching::ByLength(lengths) => {
+            Batching::Size(size) => (even(&rows, *size), !rows.len().is_multiple_of(*size)),
+            Batching::Group(groups) => (even(&rows, groups.batch_size()), false),
+            Batching::Length(lengths) => {
                 (lengths.group(&mut rows, self.shuffle.then_some(rng)), false)
             }
         };
