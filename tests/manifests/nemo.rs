@@ -148,6 +148,7 @@ fn a_mistake_is_named_with_its_line() {
         (r#"{"audio_filepath": "a.wav", "duration": "1:30"}"#, "plain number"),
         (r#"{"audio_filepath": ["l.wav", "r.wav"]}"#, "a file for each channel"),
         (r#"{"audio_filepath": "a.wav", "id": "first"}"#, "m.json, line 1"),
+        (r#"{"audio_filepath": "a.wav", "offset": Infinity}"#, "plain number"),
         (&deep, "limit of 64 levels"),
     ] {
         let text = format!("{{\"audio_filepath\": \"a.wav\", \"id\": \"first\"}}\n\n{line}\n");
@@ -160,9 +161,9 @@ fn a_mistake_is_named_with_its_line() {
 
 #[test]
 fn a_line_without_end_is_refused_at_the_limit() {
-    let mut bytes = gzip("{\"audio_filepath\": \"a.wav\"}\n{\"text\": \"");
+    let mut bytes = gzip("{\"text\": \"");
     bytes.extend(gzip(vec![b'a'; 1 << 20]).repeat(4096));
-    try_reading(&Scratch::new(), "m.json.gz", bytes).fails_with(&["line 2", "32 MiB"]);
+    try_reading(&Scratch::new(), "m.json.gz", bytes).fails_with(&["line 1", "32 MiB"]);
 }
 
 #[test]

@@ -163,3 +163,9 @@ fn words_and_scored_regions_are_read_like_turns() {
     );
     assert_eq!(select(&scratch, "scored.uem", "start, duration"), json!([[0.02, 0.05]]));
 }
+
+#[test]
+fn a_row_without_the_start_that_others_have_is_pointed_out() {
+    let run = try_reading(&with_clips(&["a.wav"]), "m.csv", "path,start\na.wav,0.01\na.wav,n/a\n");
+    assert!(run.stderr.contains("m.csv, line 3: it has no start"), "{}", run.stderr);
+}

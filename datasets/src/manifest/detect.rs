@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use serde::de::IgnoredAny;
-
 use super::error::{ManifestError, Result};
 use super::paths::{is_audio, plain_name};
 use super::readers::{common_voice, lhotse, nemo_tarred, speech_commands};
@@ -82,7 +80,7 @@ fn of_json(head: &Head) -> Format {
         }
         // The first object is malformed, or longer than the head.
         None if text.contains("\"recording_id\"") => return Format::Lhotse,
-        None => starts_with_key_of_object(&text),
+        None => json::starts_keyed(&text),
     };
     if is_speechbrain { Format::Speechbrain } else { Format::Jsonl }
 }
@@ -91,14 +89,6 @@ fn is_nemo(record: &Object<'_>) -> bool {
     record.members().any(|(key, _)| {
         ["audio_filepath", "audio_filename"].iter().any(|name| name.eq_ignore_ascii_case(key))
     })
-}
-
-fn starts_with_key_of_object(text: &str) -> bool {
-    let Some(text) = text.trim_start().strip_prefix('{') else { return false };
-    let mut keys = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let value =
-        keys.next().and_then(|_| text.get(keys.byte_offset()..)?.trim_start().strip_prefix(':'));
-    value.is_some_and(|value| value.trim_start().starts_with('{'))
 }
 
 fn of_lines(path: &Path, head: &Head, suffix: &str, purpose: Purpose) -> Result<Format> {

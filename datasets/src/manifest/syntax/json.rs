@@ -8,7 +8,7 @@ use itertools::Itertools;
 use memchr::memchr_iter;
 use rayon::prelude::*;
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::text::{self, Block, Blocks, Head};
@@ -136,17 +136,17 @@ fn depth(value: &str) -> usize {
     depths.max().unwrap_or(0)
 }
 
-/// Replaces the `NaN` and `Infinity` that Python writes, which JSON lacks, with null.
+/// Replaces the `NaN` and `Infinity` that Python writes, which JSON lacks.
 pub(in crate::manifest) fn standard(text: &str) -> Cow<'_, str> {
+    const WORDS: [(&str, &str); 2] = [("NaN", "null"), ("Infinity", "1e999")];
     if !(text.contains("NaN") || text.contains("Infinity")) {
         return text.into();
     }
     let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
-    for (at, _) in unquoted(text).filter(|(_, byte)| b"NI-".contains(byte)) {
-        let word =
-            ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| text[at..].starts_with(word));
-        if let Some(word) = word.filter(|_| at >= copied) {
-            out.extend([&text[copied..at], "null"]);
+    for (at, _) in unquoted(text).filter(|(_, byte)| b"NI".contains(byte)) {
+        let found = WORDS.iter().find(|(word, _)| text[at..].starts_with(word));
+        if let Some((word, replacement)) = found {
+            out.extend([&text[copied..at], replacement]);
             copied = at + word.len();
         }
     }
@@ -173,9 +173,22 @@ pub(in crate::manifest) fn first_object(text: &str) -> Option<Object<'_>> {
         .ok()
 }
 
+/// Whether each line is a record, so that the file need not be held in one piece.
 pub(in crate::manifest) fn is_one_a_line(head: &Head) -> bool {
-    let mut lines = head.lines().map(|(_, line)| line);
-    head.line(0).starts_with('{') && lines.nth(1).is_some_and(|line| line.starts_with('{'))
+    head.line(0).starts_with('{')
+        && match head.lines().nth(1) {
+            Some((_, second)) => second.starts_with('{'),
+            None => !starts_keyed(head.text()),
+        }
+}
+
+/// Whether a text, which may be cut short, opens an object whose first value is an object.
+pub(in crate::manifest) fn starts_keyed(text: &str) -> bool {
+    let Some(text) = text.trim_start().strip_prefix('{') else { return false };
+    let mut keys = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let value =
+        keys.next().and_then(|_| text.get(keys.byte_offset()..)?.trim_start().strip_prefix(':'));
+    value.is_some_and(|value| value.trim_start().starts_with('{'))
 }
 
 /// Whether an object maps ids to records, as SpeechBrain's do, rather than being a record.

@@ -240,6 +240,12 @@ pub(in crate::manifest) fn apply_times(
     if let Some((start, end)) = start.as_ref().zip(end) {
         duration = Some(lengths(table, start, &end, duration.as_ref(), reading));
     }
+    if let Some(row) = start.as_ref().filter(|_| !is_nemo).and_then(first_gap) {
+        reading.warn(
+            table.place(row),
+            "it has no start though other rows do, so it is its whole file",
+        );
+    }
     let length = match (&start, &duration) {
         (_, Some(duration)) if is_nemo => Some(duration.clone()),
         (Some(start), Some(duration)) => {
@@ -261,6 +267,11 @@ pub(in crate::manifest) fn apply_times(
         values.into_iter().for_each(|values| table.set(name, Arc::new(values)));
     }
     Ok(())
+}
+
+/// The first null of a column that also has values.
+fn first_gap(column: &Float64Array) -> Option<usize> {
+    column.iter().position(|value| value.is_none()).filter(|_| column.null_count() < column.len())
 }
 
 /// The time from each start to its end; the stated duration where a row lacks either.
