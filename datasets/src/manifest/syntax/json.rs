@@ -145,7 +145,7 @@ pub(in crate::manifest) fn standard(text: &str) -> Cow<'_, str> {
     let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
     for (at, _) in unquoted(text).filter(|(_, byte)| b"NI".contains(byte)) {
         let found = WORDS.iter().find(|(word, _)| text[at..].starts_with(word));
-        if let Some((word, replacement)) = found {
+        if let Some((word, replacement)) = found.filter(|_| at >= copied) {
             out.extend([&text[copied..at], replacement]);
             copied = at + word.len();
         }
