@@ -4,6 +4,7 @@ use std::f64::consts::PI;
 use std::ops::Range;
 
 use ebur128::{Channel, EbuR128, Mode};
+use multiversion::multiversion;
 
 use crate::error::within;
 use crate::{KernelError, Signal, Waveform, output, seconds_to_samples};
@@ -122,6 +123,7 @@ pub fn preemphasis(signal: Signal<'_>, coefficient: f64) -> Result<Waveform, Ker
     Ok(signal.with_samples(samples))
 }
 
+#[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn mean_square(samples: &[f32]) -> f64 {
     let (rows, rest) = samples.as_chunks::<8>();
     let square = |&sample: &f32| f64::from(sample).powi(2);

@@ -1,6 +1,8 @@
 //! Mixing in recorded noise at a signal-to-noise ratio.
 
+use std::borrow::Cow;
 use std::f32::consts::LN_10;
+use std::iter::repeat_n;
 use std::ops::Range;
 
 use rand::{Rng, RngCore};
@@ -35,16 +37,16 @@ pub fn add_noise(
         (noise.rate != signal.rate).then(|| resample(noise, signal.rate)).transpose()?;
     let noise = resampled.as_ref().map_or(noise, Waveform::signal);
 
-    let mut mix = repeated(noise.samples, noise.channels, signal.frames(), rng);
+    let mut fitted = repeated(noise.samples, noise.channels, signal.frames(), rng);
     if noise.channels != signal.channels {
-        mix = output::collect((0..mix.len() * signal.channels).map(|at| mix[at / signal.channels]));
+        fitted = fitted.iter().flat_map(|&sample| repeat_n(sample, signal.channels)).collect();
     }
-    let Some(ratio) = power_ratio(mean_square(signal.samples), mean_square(&mix), snr_db) else {
+    let Some(ratio) = power_ratio(mean_square(signal.samples), mean_square(&fitted), snr_db) else {
         return Ok(None);
     };
     let factor = ratio.sqrt() as f32;
-    mix.iter_mut().zip(signal.samples).for_each(|(mix, sample)| *mix = sample + factor * *mix);
-    Ok(Some(signal.with_samples(mix)))
+    let mix = signal.samples.iter().zip(&*fitted).map(|(sample, noise)| sample + factor * noise);
+    Ok(Some(signal.with_samples(output::collect(mix))))
 }
 
 /// Frames of a spectrogram or of mel bands.
@@ -87,8 +89,8 @@ pub fn add_noise_powers(
     let (signal_floor, noise_floor) = (to_power(signal.silence), to_power(noise.silence));
 
     let frames = signal.values.len() / signal.frame_len;
-    let mut mix = repeated(noise.values, signal.frame_len, frames, rng);
-    mix.iter_mut().for_each(|value| *value = above(to_power(*value), noise_floor));
+    let noise = repeated(noise.values, signal.frame_len, frames, rng);
+    let mut mix = output::collect(noise.iter().map(|&value| above(to_power(value), noise_floor)));
     let powers: Vec<f32> = signal.values.iter().map(|&value| to_power(value)).collect();
     let signal_sum = powers.iter().map(|&power| f64::from(above(power, signal_floor))).sum();
     let noise_sum = mix.iter().map(|&power| f64::from(power)).sum();
@@ -106,16 +108,23 @@ fn power_ratio(signal_power: f64, noise_power: f64, snr_db: f64) -> Option<f64> 
 }
 
 /// The first `frames` of `noise`, or if it has fewer, a loop of it from a random frame on.
-fn repeated(noise: &[f32], frame_len: usize, frames: usize, rng: &mut dyn RngCore) -> Vec<f32> {
+fn repeated<'a>(
+    noise: &'a [f32],
+    frame_len: usize,
+    frames: usize,
+    rng: &mut dyn RngCore,
+) -> Cow<'a, [f32]> {
     let (available, len) = (noise.len() / frame_len, frames * frame_len);
-    let first = if (1..frames).contains(&available) { rng.random_range(0..available) } else { 0 };
-    let mut looped = output::with_room(len);
-    let mut part = &noise[first * frame_len..];
-    while looped.len() < len && !part.is_empty() {
+    if !(1..frames).contains(&available) {
+        return Cow::Borrowed(&noise[..len.min(noise.len())]);
+    }
+    let mut looped = Vec::with_capacity(len);
+    let mut part = &noise[rng.random_range(0..available) * frame_len..];
+    while looped.len() < len {
         looped.extend_from_slice(&part[..part.len().min(len - looped.len())]);
         part = noise;
     }
-    looped
+    Cow::Owned(looped)
 }
 
 #[cfg(test)]

@@ -1,12 +1,18 @@
 //! Scaling a sound.
 
+use multiversion::multiversion;
+
 use crate::level::mean_square;
 use crate::{Signal, Waveform, output};
 
 /// Raises the level by `db`, without clipping.
 pub fn gain(signal: Signal<'_>, db: f64) -> Waveform {
-    let factor = amplitude(db) as f32;
-    signal.with_samples(output::collect(signal.samples.iter().map(|sample| sample * factor)))
+    signal.with_samples(scaled(signal.samples, amplitude(db) as f32))
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn scaled(samples: &[f32], factor: f32) -> Vec<f32> {
+    output::collect(samples.iter().map(|sample| sample * factor))
 }
 
 /// Scales `changed` to the RMS of `original`, unless it is silent.

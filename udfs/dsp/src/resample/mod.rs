@@ -50,7 +50,18 @@ pub fn resample_by(signal: Signal<'_>, step: f64) -> Result<Waveform, KernelErro
     }
     // In binary, 9000 / 0.9 is a little over 10000.
     let frames = (signal.frames() as f64 / step - 1e-6).ceil() as usize;
-    Ok(signal.with_samples(by_interpolation(signal, step, frames)?))
+    Ok(signal.with_samples(match simple_ratio(step) {
+        Some(design) => by_ratio(signal, design, frames)?,
+        None => by_interpolation(signal, step, frames)?,
+    }))
+}
+
+/// The usual speeds, such as 0.9 and 1.1, are ratios that need no interpolator.
+fn simple_ratio(step: f64) -> Option<Design> {
+    let terms = (1..=20).map(|up| (up, (up as f64 * step).round() as usize));
+    let mut exact = terms.filter(|&(up, down)| down as f64 / up as f64 == step);
+    let (up, down) = exact.next()?;
+    (suits_fft(up) && suits_fft(down)).then(|| Design::ratio(up, down))
 }
 
 fn by_ratio(signal: Signal<'_>, design: Design, frames: usize) -> Result<Vec<f32>, KernelError> {

@@ -84,7 +84,8 @@ fn channels_stay_apart() {
 #[test]
 fn a_step_scales_frequency_and_length() {
     let input = tone(1_000.0, 16_000.0, 9_000);
-    for (step, len) in [(0.9, 10_000), (1.0, 9_000), (1.1, 8_182), (0.25, 36_000), (3.7, 2_433)] {
+    let simple = [(0.9, 10_000), (1.0, 9_000), (1.1, 8_182), (0.25, 36_000)];
+    for (step, len) in simple.into_iter().chain([(0.873, 10_310), (1.137, 7_916), (3.7, 2_433)]) {
         let got = resample_by(signal(&input, 16_000), step).unwrap();
         assert_eq!((got.samples.len(), got.rate), (len, 16_000));
         assert!(worst(&got.samples, &tone(1_000.0 * step, 16_000.0, len)) < 2e-5, "step {step}");
