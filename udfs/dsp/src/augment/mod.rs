@@ -12,6 +12,8 @@ mod shift;
 mod spec_augment;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 mod time_stretch;
 mod white_noise;
 
