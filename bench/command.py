@@ -17,7 +17,7 @@ CHECKED_FRAMES = 64
 def build(workload: Workload, manifest: Path, dataset: Path, cores: int) -> None:
     """Builds a new dataset in a process of its own: hashing, syncing and commit included."""
     recipe = f"SELECT id, quantize({workload.expression}, 'f16') AS x FROM manifest"
-    _run("build", manifest, dataset, "--sql", recipe, "--threads", str(cores), "--max-rejects", "0")
+    run("build", manifest, dataset, "--sql", recipe, "--threads", str(cores), "--max-rejects", "0")
 
 
 def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
@@ -31,7 +31,7 @@ def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
         f"SELECT id, frames(x) AS frames, to_list(crop(x, {CHECKED_FRAMES}, at => 0)) AS head "
         f"FROM clips WHERE id IN ({ids})"
     )
-    lines = _run("sql", dataset, query, "--format", "jsonl").splitlines()
+    lines = run("sql", dataset, query, "--format", "jsonl").splitlines()
     built = {found["id"]: found for found in map(json.loads, lines)}
     errors = []
     for row in chosen:
@@ -46,9 +46,10 @@ def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
     return float(np.max(errors))
 
 
-def _run(*arguments: str | Path) -> str:
+def run(*arguments: str | Path) -> bytes:
+    """What the command prints. If it fails, so does the benchmark."""
     program = os.environ.get("WAVEFEED", "wavefeed")
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    done = subprocess.run([program, *arguments], capture_output=True, check=False)
     if done.returncode != 0:
-        raise SystemExit(done.stderr)
+        raise SystemExit(done.stderr.decode())
     return done.stdout
