@@ -2,13 +2,13 @@
 -- It needs --table noise=FOLDER and --table rooms=FOLDER. Clips of other splits stay as they are.
 WITH copies AS (
     SELECT *, split IS NULL OR split ILIKE 'train%' AS augmented
-    FROM manifest CROSS JOIN (VALUES (0.9), (1.0), (1.1)) AS speeds (speed)
+    FROM manifest CROSS JOIN (VALUES (0.9), (1.0), (1.1)) AS speeds (speed_factor)
 ), named AS (
     -- Chance follows the id, so each copy gets its own noise and room.
-    SELECT * REPLACE (CASE WHEN speed = 1 THEN id ELSE id || '#speed' || speed END AS id)
-    FROM copies WHERE augmented OR speed = 1
+    SELECT * REPLACE (CASE WHEN speed_factor = 1 THEN id ELSE id || '#speed' || speed_factor END AS id)
+    FROM copies WHERE augmented OR speed_factor = 1
 ), spoken AS (
-    SELECT * EXCEPT (audio), speed(resample(mono(decode_audio(audio)), 16000), speed) AS dry
+    SELECT * EXCEPT (audio), speed(resample(mono(decode_audio(audio)), 16000), speed_factor) AS dry
     FROM named
 ), heard AS (
     SELECT * EXCEPT (dry),
