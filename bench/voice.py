@@ -66,7 +66,7 @@ def measure(clip: Samples) -> NDArray[np.float64]:
     pitches = praat_pitch(clip, floor=60)
     formants = parselmouth.Sound(clip.astype(np.float64), RATE).to_formant_burg(0.01)
     second = [formants.get_value_at_time(2, 0.025 + 0.01 * frame) for frame in range(len(pitches))]
-    return np.where(pitches > 0, [pitches, second], np.nan)
+    return np.where(pitches > 0, np.stack([pitches, np.array(second)]), np.nan)
 
 
 def compare_changes(clips: list[Samples], folder: Path) -> None:
