@@ -47,9 +47,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Corpus(decode(arguments.audio), Path(scratch), arguments.files)
-        print(
-            "| Network | Resident, clips/s | Fed, clips/s | Fed / resident | Data wait | GPU memory |"
-        )
+        print("| Network | Resident, clips/s | Fed, clips/s | Ratio | Data wait | GPU memory |")
         print("|---|---|---|---|---|---|")
         for network in (name for name in NETWORKS if name in chosen):
             print(compare_network(corpus, network, arguments.device, arguments.seconds), flush=True)

@@ -9,3 +9,4 @@ mod manifests;
 mod reference;
 mod sql;
 mod support;
+mod train;
