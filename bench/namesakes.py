@@ -12,6 +12,7 @@ import python_speech_features
 import torch
 import torchaudio
 import transformers
+from librosa.filters import mel as slaney_filters
 from numpy.typing import NDArray
 from torchaudio.compliance import kaldi
 
@@ -77,7 +78,7 @@ def hifigan_log_mel(x: Samples, rate: int) -> Any:
     padded = torch.from_numpy(np.pad(x, 384, "reflect"))
     window = torch.hann_window(1024)
     bins = torch.stft(padded, 1024, 256, window=window, center=False, return_complex=True)
-    filters = torch.from_numpy(librosa.filters.mel(sr=rate, n_fft=1024, n_mels=80, fmax=8000))
+    filters = torch.from_numpy(slaney_filters(sr=rate, n_fft=1024, n_mels=80, fmax=8000))
     return (filters @ (bins.abs() ** 2 + 1e-9).sqrt()).clamp(min=1e-5).log().T
 
 

@@ -5,8 +5,11 @@ use wavefeed::{Batch, Column, Dataset, Recipe};
 
 use crate::support::{Scratch, noise, wav};
 
+/// The tensors of a batch, each with the shape of a row.
+type Shapes = &'static [(&'static str, &'static [usize])];
+
 /// Each recipe with the shapes that it feeds for a second of sound.
-const RECIPES: [(&str, &[(&str, &[usize])]); 4] = [
+const RECIPES: [(&str, Shapes); 4] = [
     ("kaldi-fbank", &[("mel", &[98, 80])]),
     ("whisper", &[("mel", &[3_000, 80])]),
     ("hifigan", &[("mel", &[32, 80]), ("wave", &[8_192])]),
@@ -23,7 +26,7 @@ fn corpus() -> Scratch {
 }
 
 /// The only batch of a recipe's feed, whose tensors must have these shapes.
-fn only_batch(scratch: &Scratch, recipe: &str, feed: &str, shapes: &[(&str, &[usize])]) -> Batch {
+fn only_batch(scratch: &Scratch, recipe: &str, feed: &str, shapes: Shapes) -> Batch {
     let spec = Recipe::find(recipe).unwrap().feed(feed).unwrap();
     let dataset = Dataset::open(scratch.path(recipe), None).unwrap();
     let mut feed = dataset.feed(&spec.sql, &spec.options).unwrap();

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import librosa
 import numpy as np
+import pyloudnorm
 import pytest
 import python_speech_features
 import soundfile
@@ -80,6 +81,13 @@ OVERRIDES = [
         "cmvn(spectrogram(x, preset => 'python_speech_features', n_mels => 64), 'bins')",
         "python_speech_features",
         deep_speaker,
+    ),
+    Namesake(
+        "loudness(mono(x))",
+        "pyloudnorm",
+        lambda x, rate: pyloudnorm.Meter(rate).integrated_loudness(x),
+        rate=8000,
+        bound=0.1,
     ),
     Namesake(
         "preemphasis(x)",
