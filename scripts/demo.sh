@@ -49,6 +49,9 @@ mkdir -p demo/audio
 } > demo/manifest.jsonl
 show head -n 2 demo/manifest.jsonl
 
+heading "Look at the corpus"
+show wavefeed stats demo/manifest.jsonl --by label
+
 heading "Build a dataset with a built-in recipe"
 show wavefeed build demo/manifest.jsonl demo/words.lance --recipe marblenet
 
@@ -58,7 +61,6 @@ show wavefeed build demo/words.lance
 heading "Query it"
 show wavefeed sql demo/words.lance \
     "SELECT split, count(DISTINCT label) AS words, count(*) AS clips FROM clips GROUP BY split ORDER BY split"
-show wavefeed stats demo/words.lance --by label
 
 heading "Train MarbleNet on it"
 show wavefeed train demo/words.lance --recipe marblenet -o demo/run --epochs 8 --batch-size 32
