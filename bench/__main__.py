@@ -133,7 +133,7 @@ def with_ratios(speeds: dict[str, float]) -> Line:
 def print_table(title: str, lines: list[Line]) -> None:
     if not lines:
         return
-    columns = list(max(lines, key=len))
+    columns = max((list(line) for line in lines), key=len)
     rows = [columns, *([line.get(column, "") for column in columns] for line in lines)]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

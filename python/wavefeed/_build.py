@@ -51,7 +51,8 @@ def build(
     if dataset is None:
         if not isinstance(source, str | os.PathLike):
             raise TypeError("give the dataset's folder, as in build(source, dataset, recipe=...)")
-        source, dataset = None, source
+        dataset = source
+        source = None
     sources = [] if source is None else list(inputs(source))
     if source is not None and not sources:
         raise ValueError("the list of sources is empty")
