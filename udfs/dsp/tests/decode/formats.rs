@@ -39,6 +39,36 @@ fn many_channels_keep_their_order() {
 }
 
 #[test]
+fn flac_is_exact_with_every_predictor_and_stereo_mode() {
+    let sound = Sound::new(32_000, 16_000, 2);
+    let orders = |kind: &'static str, orders: Vec<usize>| {
+        let options = move |n| {
+            format!("-lpc_type {kind} -min_prediction_order {n} -max_prediction_order {n}")
+        };
+        orders.into_iter().map(options)
+    };
+    let modes = ["indep", "left_side", "right_side", "mid_side"].into_iter().cycle();
+    let predictors = orders("fixed", (0..=4).collect())
+        .chain(orders("levinson", (1..=13).chain([32]).collect()))
+        .chain(["-lpc_type none", "-frame_size 17", "-frame_size 30000"].map(String::from));
+    for (predictor, mode) in predictors.zip(modes) {
+        let options = format!("{predictor} -ch_mode {mode} -f flac");
+        assert_reads_as(&sound.encode(&options), &sound.floats(), 0.0, &options);
+    }
+}
+
+#[test]
+fn flac_is_exact_for_loud_noise_at_every_depth() {
+    for bits in [8, 16, 24] {
+        for shape in ["whitenoise pinknoise", "brownnoise sine 50"] {
+            let command = format!("sox -R -r 16000 -c 2 -n -b {bits} -t flac OUT synth 1 {shape}");
+            let file = run(&command, &[]);
+            assert_reads_as(&file, &ffmpeg_decode(&file), 0.0, &command);
+        }
+    }
+}
+
+#[test]
 fn rifx_and_sphere_are_read_in_either_byte_order() {
     let sound = Sound::new(3000, 16_000, 2);
     for options in ["-B -t wav", "-B -b 24 -t wav", "-B -t sph", "-L -t sph", "-L -t au"] {

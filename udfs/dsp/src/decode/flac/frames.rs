@@ -29,7 +29,9 @@ pub(in crate::decode) struct Header {
     number: u64,
     /// Whether `number` counts samples, not frames.
     counts_samples: bool,
-    channels: u8,
+    pub(super) channels: u8,
+    /// Its own size.
+    pub(super) bytes: usize,
 }
 
 impl Header {
@@ -64,8 +66,10 @@ impl Header {
             _ => 2,
         };
         let mut crc = Crc8Ccitt::new(0);
-        crc.process_buf_bytes(bytes.get(..=bytes.len() - rest.len() + rate_bytes)?);
-        (crc.crc() == 0).then_some(Self { len, number, counts_samples: sync == 0xf9, channels })
+        let header = bytes.get(..=bytes.len() - rest.len() + rate_bytes)?;
+        crc.process_buf_bytes(header);
+        let (counts_samples, bytes) = (sync == 0xf9, header.len());
+        (crc.crc() == 0).then_some(Self { len, number, counts_samples, channels, bytes })
     }
 
     /// The samples of the frame at the start of `bytes`, if it is of the stream that `self` opens.

@@ -1,19 +1,17 @@
-//! FLAC, whose frames are found by [`frames`] and decoded by symphonia.
+//! FLAC, whose frames are found by [`frames`] and decoded into a [`block`].
 
+mod bits;
+mod block;
 mod frames;
+mod subframe;
 
 use std::ops::Range;
 
-use symphonia::core::codecs::audio::well_known::CODEC_ID_FLAC;
-use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder};
-use symphonia::core::packet::PacketRef;
-use symphonia::core::units::{Duration, Timestamp};
-use symphonia::default::codecs::FlacDecoder;
-
-use super::error::{Result, damaged, from_symphonia, truncated};
+use super::error::{Result, damaged, truncated};
 use super::headers::is_placeholder;
 use super::source::{Endian::Big, Source};
-use super::{Spec, Track, planes};
+use super::{Spec, Track};
+use block::Block;
 pub(super) use frames::Header as FrameHeader;
 use frames::{Frame, Frames};
 
@@ -21,8 +19,8 @@ const MAX_STATED_LENGTH: u64 = (1 << 36) - 1;
 
 pub(super) struct Flac {
     frames: Frames,
-    decoder: FlacDecoder,
-    /// The frame that the decoder holds.
+    block: Block,
+    /// The frame that the block holds.
     decoded: Option<Frame>,
     /// The position of the first frame, which a stream cut from a longer one does not renumber.
     origin: u64,
@@ -35,13 +33,9 @@ impl Flac {
         let info = source.array::<34>(8)?;
         let packed = Big.uint(&info[10..18]);
         let spec = Spec::new(packed >> 44, (packed >> 41 & 7) + 1)?;
-        let sample_bytes = ((packed >> 36 & 31) + 1).div_ceil(8);
-        let frame_bytes = sample_bytes * spec.channels as u64;
+        let depth = (packed >> 36 & 31) + 1;
+        let frame_bytes = depth.div_ceil(8) * spec.channels as u64;
         let stated_length = packed & MAX_STATED_LENGTH;
-
-        let mut params = AudioCodecParameters::new();
-        params.for_codec(CODEC_ID_FLAC).with_extra_data(info.into());
-        let decoder = FlacDecoder::try_new(&params, &Default::default()).map_err(from_symphonia)?;
 
         let audio_start = metadata_end(&mut source)?;
         // Twice the size of raw samples is more than any encoder takes.
@@ -58,10 +52,11 @@ impl Flac {
             return Err(truncated(format!("it holds {held} of its {stated_length} samples")));
         }
         let length = held.end.saturating_sub(held.start);
-        Ok(Self { frames, decoder, decoded: None, origin: held.start, length, spec })
+        let block = Block::new(spec.channels, depth as u32);
+        Ok(Self { frames, block, decoded: None, origin: held.start, length, spec })
     }
 
-    /// Makes the decoder hold the frame that contains `position`.
+    /// Makes the block hold the frame that contains `position`.
     fn decode(&mut self, position: u64) -> Result<Frame> {
         let before = self.decoded.take().filter(|frame| frame.span.start <= position);
         if let Some(frame) = before.clone().filter(|frame| frame.span.contains(&position)) {
@@ -71,9 +66,7 @@ impl Flac {
             let seconds = (position - self.origin) as f64 / f64::from(self.spec.rate);
             return Err(damaged(format!("the frame at {seconds:.2} s fails its checksum")));
         };
-        let bytes = self.frames.bytes(&frame)?;
-        let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, bytes);
-        self.decoder.decode_ref(&packet).map_err(from_symphonia)?;
+        self.block.decode(self.frames.bytes(&frame)?)?;
         Ok(frame)
     }
 }
@@ -95,9 +88,9 @@ impl Track for Flac {
         let (mut position, end) = (span.start + self.origin, span.end + self.origin);
         while position < end {
             let frame = self.decode(position)?;
-            let wanted = position..frame.span.end.min(end);
-            position = wanted.end;
-            planes::append(&self.decoder.last_decoded(), frame.span.start, wanted, out)?;
+            let (first, until) = (frame.span.start, frame.span.end.min(end));
+            self.block.append((position - first) as usize..(until - first) as usize, out);
+            position = until;
             self.decoded = Some(frame);
         }
         Ok(())

@@ -1,0 +1,107 @@
+//! The samples of one frame.
+//!
+//! symphonia's decoder is not used here: it took most of the time of a build from FLAC, reading
+//! Rice codes one by one.
+
+use std::ops::Range;
+
+use multiversion::multiversion;
+
+use super::bits::Bits;
+use super::frames::Header;
+use super::subframe;
+use crate::decode::error::{Result, damaged};
+use crate::decode::pcm::{I32_SCALE, grow};
+
+const CHECKSUM_BYTES: usize = 2;
+
+// The layouts in which one of two channels is their difference.
+const LEFT_SIDE: u8 = 8;
+const SIDE_RIGHT: u8 = 9;
+const MID_SIDE: u8 = 10;
+
+pub(super) struct Block {
+    channels: usize,
+    /// The bits of a sample in frames that do not say.
+    stream_depth: u32,
+    depth: u32,
+    /// One channel after another.
+    samples: Vec<i64>,
+}
+
+impl Block {
+    pub(super) fn new(channels: usize, depth: u32) -> Self {
+        Self { channels, stream_depth: depth, depth, samples: Vec::new() }
+    }
+
+    /// Takes the samples of a frame, given from its header to its checksum.
+    pub(super) fn decode(&mut self, frame: &[u8]) -> Result<()> {
+        let wrong = || damaged("a frame's header is wrong for its stream");
+        let header = Header::parse(frame).ok_or_else(wrong)?;
+        let depths = [self.stream_depth, 8, 12, 0, 16, 20, 24, 32];
+        let (layout, len) = (frame[3] >> 4, header.len as usize);
+        self.depth = depths[usize::from(frame[3] >> 1 & 7)];
+        if self.depth == 0 || layout > MID_SIDE || usize::from(header.channels) != self.channels {
+            return Err(wrong());
+        }
+
+        let body = frame.get(header.bytes..frame.len() - CHECKSUM_BYTES).ok_or_else(wrong)?;
+        let mut bits = Bits::new(body);
+        self.samples.resize(len * self.channels, 0);
+        for (channel, samples) in self.samples.chunks_exact_mut(len).enumerate() {
+            let is_side = matches!((layout, channel), (LEFT_SIDE | MID_SIDE, 1) | (SIDE_RIGHT, 0));
+            subframe::decode(&mut bits, self.depth + u32::from(is_side), samples)?;
+        }
+        let (first, second) = self.samples.split_at_mut(len);
+        restore_stereo(layout, first, second);
+        Ok(())
+    }
+
+    /// Appends these of its frames to `out`, interleaved.
+    pub(super) fn append(&self, frames: Range<usize>, out: &mut Vec<f32>) {
+        let out = grow(out, frames.len() * self.channels);
+        interleave(self, frames, out);
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn restore_stereo(layout: u8, first: &mut [i64], second: &mut [i64]) {
+    let pairs = first.iter_mut().zip(second);
+    match layout {
+        LEFT_SIDE => pairs.for_each(|(left, side)| *side = left.wrapping_sub(*side)),
+        SIDE_RIGHT => pairs.for_each(|(side, right)| *side = side.wrapping_add(*right)),
+        MID_SIDE => pairs.for_each(|(mid, side)| {
+            let sum = *mid << 1 | *side & 1;
+            (*mid, *side) = (sum.wrapping_add(*side) >> 1, sum.wrapping_sub(*side) >> 1);
+        }),
+        _ => {}
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn interleave(block: &Block, frames: Range<usize>, out: &mut [f32]) {
+    let (len, shift) = (block.samples.len() / block.channels, 32 - block.depth);
+    let plane = |channel: usize| &block.samples[channel * len..][frames.clone()];
+    let convert = |sample: i64| ((sample as i32) << shift) as f32 * I32_SCALE;
+    // With the number of channels fixed, the first two loops vectorise.
+    match block.channels {
+        1 => {
+            for (out, &sample) in out.iter_mut().zip(plane(0)) {
+                *out = convert(sample);
+            }
+        }
+        2 => {
+            let pairs = plane(0).iter().zip(plane(1));
+            for (out, (&left, &right)) in out.as_chunks_mut().0.iter_mut().zip(pairs) {
+                *out = [convert(left), convert(right)];
+            }
+        }
+        channels => {
+            for channel in 0..channels {
+                for (frame, &sample) in out.chunks_exact_mut(channels).zip(plane(channel)) {
+                    frame[channel] = convert(sample);
+                }
+            }
+        }
+    }
+}
