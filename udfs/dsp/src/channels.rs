@@ -64,6 +64,12 @@ pub(crate) fn write_channel(from: &[f32], channel: usize, channels: usize, into:
     if channels == 1 {
         let len = from.len().min(into.len());
         into[..len].copy_from_slice(&from[..len]);
+    } else if channels == 2 {
+        let pairs = into.as_chunks_mut::<2>().0.iter_mut().zip(from);
+        match channel {
+            0 => pairs.for_each(|(to, &value)| *to = [value, to[1]]),
+            _ => pairs.for_each(|(to, &value)| *to = [to[0], value]),
+        }
     } else {
         into.chunks_exact_mut(channels).zip(from).for_each(|(to, &value)| to[channel] = value);
     }

@@ -26,5 +26,6 @@ pub(super) static LOG_MEL: Function = Function {
     ],
     implied: Some(|name, args| spectral::implied(LogMel, name, args)),
     run: |call| spectral::run(LogMel, call),
+    version: 2,
     ..Function::TRANSFORM
 };

@@ -34,5 +34,6 @@ pub(super) static MFCC: Function = Function {
     ],
     implied: Some(|name, args| spectral::implied(Mfcc, name, args)),
     run: |call| spectral::run(Mfcc, call),
+    version: 2,
     ..Function::TRANSFORM
 };

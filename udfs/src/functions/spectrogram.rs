@@ -38,5 +38,6 @@ pub(super) static SPECTROGRAM: Function = Function {
     ],
     implied: Some(|name, args| spectral::implied(Spectrogram, name, args)),
     run: |call| spectral::run(Spectrogram, call),
+    version: 2,
     ..Function::TRANSFORM
 };

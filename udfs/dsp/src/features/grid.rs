@@ -93,7 +93,12 @@ impl Edge {
             Self::Reflect => ((2 * len - 2).max(1), 2 * len - 2),
             Self::Mirror => (2 * len, 2 * len - 1),
         };
-        let at = at.rem_euclid(period);
+        // Division is slow, and one fold nearly always does.
+        let at = match at {
+            _ if (0..period).contains(&at) => at,
+            _ if (-period..0).contains(&at) => at + period,
+            _ => at.rem_euclid(period),
+        };
         Some(if at < len { at } else { turn - at } as usize)
     }
 }

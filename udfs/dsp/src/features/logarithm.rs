@@ -42,7 +42,7 @@ impl Logarithm {
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub(super) fn apply(logarithm: Logarithm, values: &mut [f32]) {
     let function = logarithm.function();
     for value in values {

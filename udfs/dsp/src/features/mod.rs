@@ -1,11 +1,14 @@
 //! Spectrograms, log-mel features and MFCCs.
 //!
 //! [`FeatureOptions`] and a preset's conventions resolve to `Settings`, which become a `Plan` once
-//! on each thread. A plan takes frames in blocks: each frame is transformed alone, then the block
-//! is turned on its side, so that filters, logarithm and DCT handle a frame in each vector lane.
+//! on each thread. A plan takes frames in blocks, turned on their side so that the FFT, filters and
+//! DCT handle a frame in each vector lane. A plain spectrogram, and an FFT that is long or of an
+//! awkward length, is transformed a frame at a time.
 
+mod block_fft;
 mod cmvn;
 mod grid;
+mod lanes;
 mod logarithm;
 mod mel;
 mod options;

@@ -1,12 +1,15 @@
 //! A feature's tables, and the passes that use them.
 
+use std::cell::RefCell;
+
 use super::cmvn::{Spread, standardize_over_time};
 use super::grid::Reader;
+use super::lanes::LANES;
 use super::logarithm::{self, Unit};
 use super::options::Settings;
 use super::preset::{Emphasis, PREEMPHASIS};
-use super::projection::{LANES, Projection, Row};
-use super::spectrum::{self, Spectrum};
+use super::projection::{Block, Projection, Row};
+use super::spectrum::{self, Spectrum, Workspace};
 use super::{FeatureKind, FeatureScale, Features, mel};
 use crate::channels::{copy_channel, write_channel};
 use crate::{KernelError, Signal, output};
@@ -14,8 +17,22 @@ use crate::{KernelError, Signal, output};
 pub(super) struct Plan {
     settings: Settings,
     spectrum: Spectrum,
-    filters: Option<Projection>,
-    dct: Option<Projection>,
+    filters: Option<Pass>,
+    dct: Option<Pass>,
+    /// Kept from clip to clip, since clearing it would take as long as a short clip does.
+    work: RefCell<Workspace>,
+}
+
+struct Pass {
+    projection: Projection,
+    block: RefCell<Block>,
+}
+
+impl Pass {
+    fn new(rows: &[Row], inputs: usize) -> Self {
+        let projection = Projection::new(rows);
+        Self { block: RefCell::new(projection.block(inputs)), projection }
+    }
 }
 
 impl Plan {
@@ -32,12 +49,13 @@ impl Plan {
                     rows[0] = Row { first: filters.len(), weights: vec![1.0] };
                     filters.push(Row { first: 0, weights: vec![1.0; frames.n_fft / 2 + 1] });
                 }
-                dct = Some(Projection::new(&rows));
+                dct = Some(Pass::new(&rows, 0));
             }
             _ => {}
         }
-        let filters = filters.as_deref().map(Projection::new);
-        Self { settings, spectrum: Spectrum::new(&settings), filters, dct }
+        let spectrum = Spectrum::new(&settings);
+        let filters = filters.map(|rows| Pass::new(&rows, spectrum.bins()));
+        Self { settings, work: RefCell::new(spectrum.workspace()), spectrum, filters, dct }
     }
 
     pub(super) fn run(&self, signal: Signal<'_>) -> Result<Features, KernelError> {
@@ -75,7 +93,7 @@ impl Plan {
     }
 
     fn band_count(&self) -> usize {
-        self.filters.as_ref().map_or(self.settings.bins, |filters| filters.outputs)
+        self.filters.as_ref().map_or(self.settings.bins, |filters| filters.projection.outputs)
     }
 
     /// The bins of each frame, or its mel bands, or their logarithms.
@@ -87,8 +105,7 @@ impl Plan {
 
         let preemphasis = (conventions.emphasis == Emphasis::Clip).then_some(PREEMPHASIS);
         let mut reader = Reader::new(signal, frames.framing.edge(), preemphasis);
-        let mut work = self.spectrum.workspace();
-        let mut block = self.filters.as_ref().map(Projection::block);
+        let work = &mut self.work.borrow_mut();
         let mut powers = vec![0.0; bins];
 
         for first in (0..grid.frames).step_by(LANES) {
@@ -98,20 +115,18 @@ impl Plan {
             for channel in 0..channels {
                 let span = (count - 1) * grid.hop + grid.window_length;
                 let samples = reader.read(channel, grid.start(first), span);
-                let mut analyze = |lane: usize, powers: &mut [f32]| {
-                    spectrum::analyze(
-                        &self.spectrum,
-                        &samples[lane * grid.hop..],
-                        &mut work,
-                        powers,
-                    );
-                };
-                if let Some(block) = &mut block {
-                    (0..count).for_each(|lane| analyze(lane, block.input(lane)));
-                    block.project(channel, channels, into);
+                if let Some(Pass { projection, block }) = &self.filters {
+                    let block = &mut block.borrow_mut();
+                    self.spectrum.analyze_block(samples, grid.hop, work, block);
+                    projection.apply(block, channel, channels, into);
                 } else {
                     for (lane, frame) in into.chunks_exact_mut(width).enumerate() {
-                        analyze(lane, &mut powers);
+                        spectrum::analyze(
+                            &self.spectrum,
+                            &samples[lane * grid.hop..],
+                            work,
+                            &mut powers,
+                        );
                         write_channel(&powers, channel, channels, frame);
                     }
                 }
@@ -132,17 +147,17 @@ fn cut_off(values: &mut [f32], range: f32) -> f32 {
 }
 
 /// A pass of its own, since a cut-off needs all of the clip's bands first.
-fn cepstra(dct: &Projection, log_mel: &[f32], bands: usize, channels: usize) -> Vec<f32> {
+fn cepstra(pass: &Pass, log_mel: &[f32], bands: usize, channels: usize) -> Vec<f32> {
+    let (dct, block) = (&pass.projection, &mut pass.block.borrow_mut());
     let mut values = output::with_room(log_mel.len() / bands * dct.outputs);
-    let mut block = dct.block();
     for frames in log_mel.chunks(LANES * bands * channels) {
         let done = values.len();
         values.resize(done + frames.len() / bands * dct.outputs, 0.0);
         for channel in 0..channels {
-            for (lane, frame) in frames.chunks_exact(bands * channels).enumerate() {
-                copy_channel(frame, channel, channels, block.input(lane));
-            }
-            block.project(channel, channels, &mut values[done..]);
+            block.fill(frames.len() / (bands * channels), |lane, into| {
+                copy_channel(&frames[lane * bands * channels..], channel, channels, into);
+            });
+            dct.apply(block, channel, channels, &mut values[done..]);
         }
     }
     values

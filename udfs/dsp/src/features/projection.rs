@@ -3,17 +3,11 @@
 use multiversion::multiversion;
 use wide::f32x4;
 
+use super::lanes::{LANES, Lanes, TILE};
 use crate::channels::write_channel;
 
-/// The frames in a block.
-pub(super) const LANES: usize = 16;
 /// Rows that are summed side by side. This keeps the adders busy, and loads each input once.
-const GROUP: usize = 4;
-
-/// One bin of every frame in a block.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Lanes([f32; LANES]);
+const GROUP: usize = TILE;
 
 /// A row of a matrix: zeros, then weights from column `first` on, then zeros.
 pub(super) struct Row {
@@ -59,37 +53,49 @@ impl Projection {
         }
     }
 
-    pub(super) fn block(&self) -> Block<'_> {
+    /// A block with room for at least `inputs` inputs, of which the last may go unread.
+    pub(super) fn block(&self, inputs: usize) -> Block {
         Block {
-            projection: self,
-            input: Turntable::new(self.inputs),
+            inputs: self.inputs,
+            input: Turntable::new(self.inputs.max(inputs)),
             output: Turntable::new(self.outputs),
+        }
+    }
+
+    /// Projects the frames and writes as many as fit as one channel of `[frames, outputs, channels]`.
+    pub(super) fn apply(
+        &self,
+        block: &mut Block,
+        channel: usize,
+        channels: usize,
+        into: &mut [f32],
+    ) {
+        let Block { input, output, .. } = block;
+        multiply(&self.groups, input.lanes.as_flattened(), &mut output.lanes);
+        lanes_to_frames(output);
+        for (lane, frame) in into.chunks_exact_mut(self.outputs * channels).enumerate() {
+            write_channel(output.frame(lane), channel, channels, frame);
         }
     }
 }
 
 /// The frames on their way through a [`Projection`].
-pub(super) struct Block<'a> {
-    projection: &'a Projection,
+pub(super) struct Block {
+    inputs: usize,
     input: Turntable,
     output: Turntable,
 }
 
-impl Block<'_> {
-    /// The place for a frame.
-    pub(super) fn input(&mut self, lane: usize) -> &mut [f32] {
-        &mut self.input.frame(lane)[..self.projection.inputs]
+impl Block {
+    /// The inputs, bin by bin.
+    pub(super) fn lanes(&mut self) -> &mut [Lanes] {
+        self.input.lanes.as_flattened_mut()
     }
 
-    /// Projects the frames and writes as many as fit as one channel of `[frames, outputs, channels]`.
-    pub(super) fn project(&mut self, channel: usize, channels: usize, into: &mut [f32]) {
-        let Projection { groups, outputs, .. } = self.projection;
-        self.input.frames_to_lanes();
-        multiply(groups, self.input.lanes.as_flattened(), &mut self.output.lanes);
-        self.output.lanes_to_frames();
-        for (lane, frame) in into.chunks_exact_mut(outputs * channels).enumerate() {
-            write_channel(self.output.frame(lane), channel, channels, frame);
-        }
+    /// Sets the inputs of the first `count` lanes, frame by frame.
+    pub(super) fn fill(&mut self, count: usize, mut write: impl FnMut(usize, &mut [f32])) {
+        (0..count).for_each(|lane| write(lane, &mut self.input.frame(lane)[..self.inputs]));
+        frames_to_lanes(&mut self.input);
     }
 }
 
@@ -110,36 +116,34 @@ impl Turntable {
         bytemuck::cast_slice_mut(&mut self.frames[lane * groups..][..groups])
     }
 
-    fn frames_to_lanes(&mut self) {
-        self.each_tile(|frames, bins| {
-            let turned = f32x4::transpose(frames.map(|frame| *frame));
-            bins.into_iter().zip(turned).for_each(|(bin, turned)| *bin = turned.to_array());
-        });
-    }
-
-    fn lanes_to_frames(&mut self) {
-        self.each_tile(|frames, bins| {
-            let turned = f32x4::transpose(bins.map(|bin| f32x4::new(*bin)));
-            frames.into_iter().zip(turned).for_each(|(frame, turned)| *frame = turned);
-        });
-    }
-
-    fn each_tile(&mut self, visit: impl Fn([&mut f32x4; 4], [&mut [f32; 4]; 4])) {
+    #[inline(always)]
+    fn each_tile(&mut self, visit: impl Fn([&mut f32x4; 4], [&mut f32x4; 4])) {
         let groups = self.lanes.len();
         for (quarter, frames) in self.frames.chunks_exact_mut(4 * groups).enumerate() {
             let (early, late) = frames.split_at_mut(2 * groups);
             let ((a, b), (c, d)) = (early.split_at_mut(groups), late.split_at_mut(groups));
             for ((((a, b), c), d), bins) in a.iter_mut().zip(b).zip(c).zip(d).zip(&mut self.lanes) {
-                visit(
-                    [a, b, c, d],
-                    bins.each_mut().map(|bin| &mut bin.0.as_chunks_mut().0[quarter]),
-                );
+                visit([a, b, c, d], bins.each_mut().map(|bin| bin.tile(quarter)));
             }
         }
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
+fn frames_to_lanes(table: &mut Turntable) {
+    table.each_tile(|[a, b, c, d], [e, f, g, h]| {
+        [*e, *f, *g, *h] = f32x4::transpose([*a, *b, *c, *d])
+    });
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn lanes_to_frames(table: &mut Turntable) {
+    table.each_tile(|[a, b, c, d], [e, f, g, h]| {
+        [*a, *b, *c, *d] = f32x4::transpose([*e, *f, *g, *h])
+    });
+}
+
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn multiply(groups: &[Group], input: &[Lanes], output: &mut [[Lanes; GROUP]]) {
     for (group, output) in groups.iter().zip(output) {
         let mut sums = [Lanes::default(); GROUP];

@@ -1,4 +1,4 @@
-//! From the samples of one frame to the magnitudes of its bins.
+//! From the samples of frames to the magnitudes of their bins.
 //!
 //! A frame of even length is read as half as many complex numbers. Sorting out their transform is
 //! done here, not by `realfft`, so that it is vectorised, stops at the last bin that is wanted,
@@ -10,12 +10,18 @@ use std::sync::Arc;
 use multiversion::multiversion;
 use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
+use wide::f32x4;
 
+use super::block_fft::{self, BlockFft, Pair};
+use super::lanes::{LANES, Lanes, TILE};
 use super::options::Settings;
 use super::preset::{Emphasis, Gain, PREEMPHASIS};
+use super::projection::Block;
 
 pub(super) struct Spectrum {
     fft: Arc<dyn Fft<f32>>,
+    /// The same for whole blocks, where filters follow and the length suits.
+    block_fft: Option<BlockFft>,
     /// Whether the frame is packed in pairs. One of odd length is transformed whole.
     packed: bool,
     /// The window, times every constant factor.
@@ -33,6 +39,9 @@ pub(super) struct Workspace {
     /// The transform, and its first bin again.
     bins: Vec<Complex32>,
     scratch: Vec<Complex32>,
+    /// Windowed frames on their way into the block.
+    tile: Vec<f32x4>,
+    block: Vec<Pair>,
 }
 
 impl Spectrum {
@@ -52,6 +61,7 @@ impl Spectrum {
         let (cos, sin) = angles.map(|angle| (angle.cos() as f32, angle.sin() as f32)).unzip();
         Self {
             fft: FftPlanner::new().plan_fft_forward(if packed { n_fft / 2 } else { n_fft }),
+            block_fft: settings.mel.and_then(|_| BlockFft::new(n_fft)),
             packed,
             weights: weights.map(|weight| (weight * gain) as f32).collect(),
             emphasize: conventions.emphasis == Emphasis::Frame,
@@ -67,6 +77,45 @@ impl Spectrum {
             frame: vec![Complex32::ZERO; self.fft.len()],
             bins: vec![Complex32::ZERO; self.fft.len() + 1],
             scratch: vec![Complex32::ZERO; self.fft.get_outofplace_scratch_len()],
+            tile: vec![f32x4::ZERO; self.weights.len().next_multiple_of(TILE)],
+            block: vec![Pair::default(); self.block_fft.as_ref().map_or(0, BlockFft::len)],
+        }
+    }
+
+    /// The bins from 0 to half the rate.
+    pub(super) fn bins(&self) -> usize {
+        self.cos.len()
+    }
+
+    /// Fills the first lanes of `block` with the bins of the frames in `samples`.
+    pub(super) fn analyze_block(
+        &self,
+        samples: &[f32],
+        hop: usize,
+        work: &mut Workspace,
+        block: &mut Block,
+    ) {
+        let count = 1 + (samples.len() - self.weights.len()) / hop;
+        let Some(fft) = &self.block_fft else {
+            return block
+                .fill(count, |lane, into| analyze(self, &samples[lane * hop..], work, into));
+        };
+        load_block(self, samples, hop, count, work);
+        let bins = &mut block.lanes()[..self.bins()];
+        block_fft::powers(fft, &mut work.block, bins);
+        raise(self, bytemuck::cast_slice_mut::<Lanes, _>(bins));
+    }
+
+    /// Windows the frame that `samples` begin with.
+    #[inline(always)]
+    fn weigh(&self, samples: &[f32], into: &mut [f32]) {
+        let samples = &samples[..self.weights.len()];
+        if self.emphasize {
+            emphasize_and_weigh(samples, &self.weights, into);
+        } else {
+            for ((to, sample), weight) in into.iter_mut().zip(samples).zip(&self.weights) {
+                *to = sample * weight;
+            }
         }
     }
 }
@@ -74,18 +123,11 @@ impl Spectrum {
 /// Fills `into` with the lowest bins of the frame that `samples` begin with.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn analyze(plan: &Spectrum, samples: &[f32], work: &mut Workspace, into: &mut [f32]) {
-    let Workspace { frame, bins, scratch } = work;
+    let Workspace { frame, bins, scratch, .. } = work;
     let len = frame.len();
 
     let (windowed, zeros) = floats(frame).split_at_mut(plan.weights.len());
-    let samples = &samples[..windowed.len()];
-    if plan.emphasize {
-        emphasize_and_weigh(samples, &plan.weights, windowed);
-    } else {
-        for ((to, sample), weight) in windowed.iter_mut().zip(samples).zip(&plan.weights) {
-            *to = sample * weight;
-        }
-    }
+    plan.weigh(samples, windowed);
     zeros.fill(0.0);
     if !plan.packed {
         for i in (0..len).rev() {
@@ -100,7 +142,26 @@ pub(super) fn analyze(plan: &Spectrum, samples: &[f32], work: &mut Workspace, in
     } else {
         into.iter_mut().zip(&*bins).for_each(|(to, bin)| *to = bin.norm_sqr());
     }
+    raise(plan, into);
+}
 
+#[multiversion(targets("x86_64+avx2"))]
+fn load_block(plan: &Spectrum, samples: &[f32], hop: usize, count: usize, work: &mut Workspace) {
+    let Workspace { tile, block, .. } = work;
+    let len = tile.len();
+    // Lanes past the last frame repeat it, or what they held would grow with every block.
+    for first in (0..LANES).step_by(TILE) {
+        for (index, frame) in bytemuck::cast_slice_mut(tile).chunks_exact_mut(len).enumerate() {
+            plan.weigh(&samples[(first + index).min(count - 1) * hop..], frame);
+        }
+        block_fft::load(tile, first / TILE, block);
+    }
+    block[len / 2..].fill(Pair::default());
+}
+
+/// Turns powers into the exponent that is asked for.
+#[multiversion(targets("x86_64+avx2"))]
+fn raise(plan: &Spectrum, into: &mut [f32]) {
     if plan.power == 1.0 {
         into.iter_mut().for_each(|x| *x = (*x + plan.power_offset).sqrt());
     } else if plan.power != 2.0 || plan.power_offset != 0.0 {

@@ -94,6 +94,37 @@ fn log_mel_weighs_the_spectrogram_by_htk_triangles() {
 }
 
 #[test]
+fn blocks_and_single_frames_give_the_same_bands_at_every_length() {
+    let samples = noise(4000);
+    for n_fft in (8..=1030).step_by(2) {
+        let options = FeatureOptions {
+            n_fft: Some(n_fft),
+            window_length: Some(n_fft - n_fft / 5),
+            power: Some(1.0),
+            ..Default::default()
+        };
+        let banded = FeatureOptions { n_mels: Some(n_fft / 8), ..options };
+        let filters = banded.resolve(Spectrogram, 8000).unwrap().mel.unwrap().filters();
+        let bins = of(&samples, 8000, Spectrogram, options);
+        let expected = bins.values.chunks(bins.bins).flat_map(|frame| {
+            filters.iter().map(|row| {
+                row.weights.iter().zip(&frame[row.first..]).map(|(w, &x)| w * f64::from(x)).sum()
+            })
+        });
+        assert_close(&of(&samples, 8000, Spectrogram, banded).values, expected, 1e-5);
+    }
+}
+
+#[test]
+fn a_clip_leaves_no_trace_in_the_next() {
+    for ((options, rate), kind) in presets().flat_map(|preset| KINDS.map(|kind| (preset, kind))) {
+        let first = of(&noise(1500), rate, kind, options);
+        of(&[f32::NAN; 20_000], rate, kind, options);
+        assert_eq!(of(&noise(1500), rate, kind, options), first);
+    }
+}
+
+#[test]
 fn mfcc_is_the_orthonormal_dct_of_log_mel() {
     let samples = noise(5000);
     let log_mel = of(&samples, 16_000, LogMel, FeatureOptions::default());
