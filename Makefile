@@ -48,11 +48,16 @@ install: toolchain
 install-cuda: environment
 	cargo install --locked --path . --features tch
 
-# make bench AUDIO=FOLDER
+# make bench AUDIO=FOLDER [BENCH=bench.scale] [OPTIONS="--only rows"]
+BENCH ?= bench
 bench: environment
+	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r bench/requirements.txt
+	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile --no-deps audiomentations==0.43.1
 	cargo build --locked --release
+	cargo build --locked --release -p wavefeed-dsp --example floor
 	cd python && maturin develop --quiet --release
-	WAVEFEED="$(RELEASE)/wavefeed" python -m bench $(AUDIO)
+	WAVEFEED="$(RELEASE)/wavefeed" FLOOR="$(RELEASE)/examples/floor" \
+		python -m $(BENCH) $(AUDIO) $(OPTIONS)
 
 toolchain:
 	$(call apt,$(BUILD_PACKAGES))

@@ -2,22 +2,22 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 
+from bench import process
 from bench.corpus import Row
-from bench.workloads import Workload
+from bench.process import Finished
 
 CHECKED_ROWS = 8
 CHECKED_FRAMES = 64
 
 
-def build(workload: Workload, manifest: Path, dataset: Path, cores: int) -> None:
-    """Builds a new dataset in a process of its own: hashing, syncing and commit included."""
-    recipe = f"SELECT id, quantize({workload.expression}, 'f16') AS x FROM manifest"
-    run("build", manifest, dataset, "--sql", recipe, "--threads", str(cores), "--max-rejects", "0")
+def build(recipe: str, manifest: Path, dataset: Path, cores: int, *options: str) -> Finished:
+    """Builds in a process of its own: hashing, syncing and commit included."""
+    fixed = ["--threads", str(cores), "--max-rejects", "0", "--json"]
+    return measure("build", manifest, dataset, "--sql", recipe, *fixed, *options)
 
 
 def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
@@ -48,8 +48,12 @@ def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
 
 def run(*arguments: str | Path) -> bytes:
     """What the command prints. If it fails, so does the benchmark."""
-    program = os.environ.get("WAVEFEED", "wavefeed")
-    done = subprocess.run([program, *arguments], capture_output=True, check=False)
-    if done.returncode != 0:
-        raise SystemExit(done.stderr.decode())
-    return done.stdout
+    return measure(*arguments).output
+
+
+def measure(*arguments: str | Path) -> Finished:
+    return process.run(program(), *arguments)
+
+
+def program() -> str:
+    return os.environ.get("WAVEFEED", "wavefeed")

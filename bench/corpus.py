@@ -3,9 +3,12 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -15,6 +18,9 @@ from numpy.typing import NDArray
 from bench.workloads import SEGMENT_SECONDS, SEGMENT_STRIDE, SONG_SECONDS, Workload
 
 SUFFIXES = {".flac", ".mp3", ".ogg", ".wav"}
+
+# A line of a manifest.
+Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,35 +44,53 @@ def read_manifest(manifest: Path) -> list[Row]:
         return [Row(**json.loads(line)) for line in lines]
 
 
+def files_of(manifest: Path) -> list[Path]:
+    """Each recording that the manifest names, once."""
+    with manifest.open(encoding="utf-8") as lines:
+        names = dict.fromkeys(json.loads(line)["audio_filepath"] for line in lines)
+    return [manifest.parent / name for name in names]
+
+
 def make(workload: Workload, sources: list[Path], scale: float, work: Path) -> Path:
     """Writes the workload under `work`, unless it is there already, and returns its manifest."""
     files = math.ceil(workload.files * scale)
-    origin = hashlib.sha256(repr([str(path) for path in sources]).encode()).hexdigest()[:8]
-    folder = work / f"{workload.name}-{files}-{origin}"
+
+    def write(folder: Path) -> Iterator[Fields]:
+        recording = cache(load)
+        for index in range(files):
+            samples = recording(sources[index % len(sources)], workload.rate)
+            if workload.name == "songs":
+                samples = _as_song(samples, workload.rate)
+            # Each copy has its own gain, so that no cache keyed on content can skip one.
+            gain = 0.9 - 0.4 * index / files
+            path = folder / f"{index:06}.{workload.suffix}"
+            soundfile.write(path, samples * gain, workload.rate)
+            yield from map(vars, _rows(workload, path, len(samples) / workload.rate))
+
+    return once(work / f"{workload.name}-{files}-{origin(sources)}", write)
+
+
+def once(folder: Path, write: Callable[[Path], Iterator[Fields]]) -> Path:
+    """The folder's manifest. If it has none, `write` fills the folder and gives the lines."""
     manifest = folder / "manifest.jsonl"
     if manifest.exists():
         return manifest
-
+    print(f"making {folder}", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
-    lines = []
-    for index in range(files):
-        samples = _load(sources[index % len(sources)], workload.rate)
-        if workload.name == "songs":
-            samples = _as_song(samples, workload.rate)
-        # Each copy has its own gain, so that no cache keyed on content can skip one.
-        gain = 0.9 - 0.4 * index / files
-        path = folder / f"{index:06}.{workload.suffix}"
-        soundfile.write(path, samples * gain, workload.rate)
-        for row in _rows(workload, path, len(samples) / workload.rate):
-            fields = {name: value for name, value in vars(row).items() if value is not None}
-            lines.append(json.dumps(fields) + "\n")
-
     draft = manifest.with_suffix(".draft")
-    draft.write_text("".join(lines), encoding="utf-8")
+    with draft.open("w", encoding="utf-8") as lines:
+        for fields in write(folder):
+            given = {name: value for name, value in fields.items() if value is not None}
+            lines.write(json.dumps(given) + "\n")
     return draft.rename(manifest)
 
 
-def _load(path: Path, rate: int) -> NDArray[np.float32]:
+def origin(sources: list[Path]) -> str:
+    """Tells apart the folders that were made from different recordings."""
+    return hashlib.sha256(repr([str(path) for path in sources]).encode()).hexdigest()[:8]
+
+
+def load(path: Path, rate: int) -> NDArray[np.float32]:
     samples, native_rate = soundfile.read(path, dtype="float32", always_2d=True)
     mono: NDArray[np.float32] = soxr.resample(samples.mean(axis=1), native_rate, rate)
     return mono

@@ -1,80 +1,68 @@
-"""Feeds into Python: wavefeed's, and a PyTorch `DataLoader` over the tuned script's files.
+"""Times feeds into Python, and holds what the peers' `DataLoader`s share.
 
-Both give shuffled float32 tensors, in one long epoch, so that neither pays for starting again.
+All give shuffled float32 tensors, in one long epoch, so that none pays for starting again.
 """
 
-import itertools
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset, RandomSampler
-
-from bench.workloads import Batching
 
 EPOCH_SIZE = 3_000_000
 
+Batches = Iterable[torch.Tensor]
 
-def wavefeed_speed(dataset: Path, batching: Batching, seconds: float) -> float:
-    """Items a second from wavefeed's feed."""
+
+def wavefeed_batches(dataset: Path, query: str, size: int, cores: int, **options: Any) -> Batches:
+    """The column `x` of a feed."""
     import wavefeed  # Builds can be timed without the package.
 
-    column = "x" if batching.crop is None else f"crop(x, {batching.crop}) AS x"
+    options = {"epoch_size": EPOCH_SIZE, **options}
     feed = wavefeed.open(dataset).feed(
-        f"SELECT {column} FROM clips",
-        batch_size=batching.size,
-        epoch_size=EPOCH_SIZE,
-        framework="torch",
+        query, batch_size=size, threads=cores, framework="torch", **options
     )
-    return _items_per_second((batch["x"] for batch in feed), seconds)
+    return (batch["x"] for batch in feed)
 
 
-def data_loader_speed(folder: Path, batching: Batching, seconds: float, cores: int) -> float:
-    """Items a second from a `DataLoader` at its best: with or without workers and memory maps."""
-    speeds = []
-    for workers, mapped in itertools.product([0, cores], [False, True]):
-        files = _Files(sorted(map(str, folder.iterdir())), batching.crop, mapped)
-        loader = DataLoader(
-            files,
-            batch_size=batching.size,
-            sampler=RandomSampler(files, num_samples=EPOCH_SIZE),
-            num_workers=workers,
-        )
-        # Batches cross from the workers as float16, which halves the bytes.
-        speeds.append(_items_per_second((batch.float() for batch in loader), seconds))
-    return max(speeds)
+def shuffled(
+    items: Dataset[Any],
+    size: int,
+    workers: int,
+    collate: Callable[[Any], torch.Tensor] | None = None,
+) -> Batches:
+    sampler = RandomSampler(items, num_samples=EPOCH_SIZE)  # type: ignore[arg-type]
+    return DataLoader(items, size, sampler=sampler, num_workers=workers, collate_fn=collate)
 
 
-class _Files(Dataset[torch.Tensor]):
-    def __init__(self, paths: list[str], crop: int | None, mapped: bool) -> None:
-        self.paths = paths
-        self.crop = crop
-        self.mapped = mapped
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        values = np.load(self.paths[index], mmap_mode="c" if self.mapped else None)
-        if self.crop is None:
-            return torch.from_numpy(values)
-        if len(values) < self.crop:
-            return torch.from_numpy(np.resize(values, (self.crop, *values.shape[1:])))
-        start = random.randint(0, len(values) - self.crop)
-        return torch.from_numpy(values[start : start + self.crop])
+def crop(values: NDArray[Any], frames: int | None) -> NDArray[Any]:
+    """A random stretch along the first axis. A short value is repeated."""
+    if frames is None:
+        return values
+    if len(values) < frames:
+        return np.resize(values, (frames, *values.shape[1:]))
+    start = random.randint(0, len(values) - frames)
+    return values[start : start + frames]
 
 
-def _items_per_second(batches: Iterable[torch.Tensor], seconds: float) -> float:
+def best_speed(loaders: Iterable[Batches], seconds: float) -> float:
+    return max(items_per_second(batches, seconds) for batches in loaders)
+
+
+def items_per_second(batches: Batches, seconds: float) -> float:
     """Counts from the first batch on, which leaves out the start of workers and threads."""
     remaining = iter(batches)
     next(remaining)
     items = 0
     start = time.perf_counter()
     for batch in remaining:
-        items += len(batch)
+        # A peer's batches cross from its workers as float16, which halves the bytes.
+        items += len(batch.float())
         if time.perf_counter() - start > seconds:
             break
     return items / (time.perf_counter() - start)

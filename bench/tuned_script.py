@@ -4,10 +4,12 @@ It runs a process per core with one thread each, decodes a file once, transforms
 as one batch, and saves a float16 `.npy` per row. It neither hashes its input nor syncs its output.
 """
 
+import itertools
 import multiprocessing
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from multiprocessing.pool import Pool
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +17,13 @@ import soundfile
 import soxr
 import torch
 import torchaudio
+from numpy.typing import NDArray
+from torch.utils.data import Dataset
 
 from bench.corpus import Row, read_manifest
-from bench.workloads import Workload
+from bench.loaders import Batches, crop, shuffled
+from bench.workloads import RATE, Batching, Workload
 
-RATE = 16_000
 FRAMING = {"n_fft": 512, "win_length": 400, "hop_length": 160}
 
 # Takes [..., samples] and gives time-major features.
@@ -29,35 +33,54 @@ Transform = Callable[[torch.Tensor], torch.Tensor]
 def build(workload: Workload, manifest: Path, out: Path, cores: int) -> None:
     """Writes `out/ID.npy` for every row of the manifest."""
     out.mkdir()
-    by_file = defaultdict(list)
+    files = by_file(manifest)
+    job = partial(_save, workload.features, manifest.parent, out)
+    with pool(cores) as workers:
+        workers.map(job, files, max(1, len(files) // (32 * cores)))
+
+
+def loaders(out: Path, batching: Batching, cores: int) -> Iterator[Batches]:
+    """With and without workers, and with and without memory maps."""
+    for workers, mapped in itertools.product([0, cores], [False, True]):
+        files = _Files(sorted(map(str, out.iterdir())), batching.crop, mapped)
+        yield shuffled(files, batching.size, workers)
+
+
+def by_file(manifest: Path) -> list[list[Row]]:
+    """The rows of each recording."""
+    rows = defaultdict(list)
     for row in read_manifest(manifest):
-        by_file[row.audio_filepath].append(row)
-    job = partial(_process_file, workload.features, manifest.parent, out)
-    chunk = max(1, len(by_file) // (32 * cores))
-    # Forked workers inherit the imports, so none of their time goes on them.
-    with multiprocessing.get_context("fork").Pool(cores, torch.set_num_threads, (1,)) as pool:
-        pool.map(job, by_file.values(), chunk)
+        rows[row.audio_filepath].append(row)
+    return list(rows.values())
+
+
+def pool(cores: int) -> Pool:
+    """Forked workers inherit the imports, so none of their time goes on them."""
+    return multiprocessing.get_context("fork").Pool(cores, torch.set_num_threads, (1,))
 
 
 @torch.inference_mode()
-def _process_file(features: str, folder: Path, out: Path, rows: list[Row]) -> None:
+def compute(features: str, folder: Path, rows: list[Row]) -> NDArray[np.float16]:
+    """The features of one recording's rows, as `[rows, frames, …]`."""
     samples, rate = soundfile.read(folder / rows[0].audio_filepath, dtype="float32")
     if features != "magnitude" and rate != RATE:
         samples = soxr.resample(samples, rate, RATE)
     wave = torch.from_numpy(samples.T)
-    transform = _transform(features)
     if rows[0].offset is None:
-        values = transform(wave)[None]
+        values = transform(features)(wave)[None]
     else:
         starts = torch.tensor([round((row.offset or 0) * RATE) for row in rows])
-        values = transform(wave.unfold(0, round(rows[0].duration * RATE), 1)[starts])
-    stored = values.to(torch.float16, memory_format=torch.contiguous_format).numpy()
-    for row, value in zip(rows, stored, strict=True):
+        values = transform(features)(wave.unfold(0, round(rows[0].duration * RATE), 1)[starts])
+    return values.to(torch.float16, memory_format=torch.contiguous_format).numpy()
+
+
+def _save(features: str, folder: Path, out: Path, rows: list[Row]) -> None:
+    for row, value in zip(rows, compute(features, folder, rows), strict=True):
         np.save(out / f"{row.id}.npy", value)
 
 
 @cache
-def _transform(features: str) -> Transform:
+def transform(features: str) -> Transform:
     if features == "log_mel":
         mel = torchaudio.transforms.MelSpectrogram(RATE, n_mels=80, **FRAMING)
         return lambda wave: mel(wave).add_(1e-6).log_().mT
@@ -75,3 +98,17 @@ def _magnitude(window: torch.Tensor, stereo: torch.Tensor) -> torch.Tensor:
     for block, target in zip(frames.split(64, dim=1), out.split(64), strict=True):
         target.copy_(torch.fft.rfft(block * window)[..., :1024].abs().permute(1, 2, 0))
     return out
+
+
+class _Files(Dataset[torch.Tensor]):
+    def __init__(self, paths: list[str], frames: int | None, mapped: bool) -> None:
+        self.paths = paths
+        self.frames = frames
+        self.mapped = mapped
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        values = np.load(self.paths[index], mmap_mode="c" if self.mapped else None)
+        return torch.from_numpy(crop(values, self.frames))

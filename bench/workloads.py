@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+RATE = 16_000
 SEGMENT_SECONDS = 0.63
 SEGMENT_STRIDE = 0.15
 SONG_SECONDS = 200
@@ -14,6 +15,10 @@ class Batching:
 
     size: int
     crop: int | None
+
+    @property
+    def query(self) -> str:
+        return f"SELECT {f'crop(x, {self.crop}) AS x' if self.crop else 'x'} FROM clips"
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,10 @@ class Workload:
     # The most that two implementations may differ: RMS error over the values' standard deviation.
     # The default allows for f16 rounding.
     tolerance: float = 1e-3
+
+    def recipe(self, encoding: str = "f16", plain: str = "id") -> str:
+        """The query that stores the features as `x`, beside the plain columns."""
+        return f"SELECT {plain}, quantize({self.expression}, '{encoding}') AS x FROM manifest"
 
 
 FRAMING = "n_fft => 512, window_length => 400, hop => 160"
