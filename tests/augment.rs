@@ -169,6 +169,47 @@ fn a_silent_excerpt_of_noise_is_drawn_again() {
 }
 
 #[test]
+fn a_picked_sound_is_cropped_apart_from_its_row_and_a_mix_is_not() {
+    // A sample of the ramp says where it stands.
+    let ramp: Vec<_> = (0..64u8).map(|n| f32::from(n) / 64.0).collect();
+    let names: Vec<_> = (0..12).map(|n| n.to_string()).collect();
+    let clips: Vec<_> = names.iter().map(|name| (name.as_str(), ramp.clone())).collect();
+    let scratch = corpus(&clips);
+    let query = "SELECT id, peak(crop(x, 1)) AS own, peak(crop(add_noise(x, other, 120), 1)) AS mixed, \
+                 peak(crop(other, 1)) AS picked, peak(crop(mono(other), 1)) AS again, \
+                 peak(crop(choice(pick('ramps'), pick('ramps')), 1)) AS second \
+                 FROM (SELECT id, decode_audio(audio) AS x, pick('ramps') AS other FROM manifest)";
+    scratch.build(&["in", "data.lance", "--sql", query, "--table", "ramps=in"]);
+    let rows = scratch.sql("data.lance", "SELECT * FROM clips");
+    let start = |row: &Value, name: &str| (numbers(&row[name])[0] * 64.0).round();
+    let alike = |a, b| rows.iter().filter(|row| start(row, a) == start(row, b)).count();
+    assert_eq!([alike("own", "mixed"), alike("picked", "again")], [12, 12]);
+    assert!(alike("own", "picked") + alike("own", "second") + alike("picked", "second") < 4);
+}
+
+#[test]
+fn a_bad_file_among_those_to_pick_stops_a_build_or_a_feed_at_its_start() {
+    let scratch = corpus(&[("tone", tone(440.0, RATE, 400))]);
+    for name in ["a", "b", "c"] {
+        scratch.write(&format!("noise/{name}.wav"), wav(RATE, 1, &noise(1, 400)));
+    }
+    let seldom = |x: &str, table: &str| {
+        format!(
+            "SELECT id, CASE WHEN chance(1e-9) THEN pick('noise') ELSE {x} END AS x FROM {table}"
+        )
+    };
+    let recipe = seldom("decode_audio(audio)", "manifest");
+    let build = ["build", "in", "data.lance", "--sql", &recipe, "--table", "noise=noise"];
+    scratch.run(&build).ok();
+
+    scratch.write("noise/b.wav", "");
+    let feed = ["bench", "data.lance", "--sql", &seldom("x", "clips"), "--batch-size", "1"];
+    for command in [&build[..], &feed] {
+        scratch.run(command).fails_with(&["1 of the files in the table noise", "b.wav", "empty"]);
+    }
+}
+
+#[test]
 fn draws_differ_by_row_column_and_seed_and_not_by_threads() {
     let scratch = corpus(&["a", "b", "c"].map(|name| (name, noise(1, 2000))));
     let recipe = "SELECT id, white_noise(x) AS a, white_noise(x) AS b, equalize(x) AS c, \

@@ -6,7 +6,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
 use wavefeed_datasets::feed::{Feed, FeedOptions, Selection};
-use wavefeed_datasets::manifest::{Input, ReadOptions};
+use wavefeed_datasets::manifest::Input;
 use wavefeed_datasets::store::{Snapshot, Store};
 
 use crate::calls::{self, quoted};
@@ -57,11 +57,7 @@ impl Dataset {
 
     /// A session for several queries over `clips`, `rejects`, `versions` and the added tables.
     pub fn session(&self) -> Result<Session> {
-        let mut session = Session::over_dataset(self.snapshot.clone())?;
-        for (name, source) in &self.tables {
-            session.add_table(name, source.clone(), &ReadOptions::default())?;
-        }
-        Ok(session)
+        Session::over_dataset(self.snapshot.clone(), &self.tables)
     }
 
     /// Runs a query.

@@ -5,9 +5,12 @@
 //! recipe or a feed, cuts the plan into ordinary SQL and a row-wise program.
 
 mod calls;
+mod catalog;
 mod dataset;
 mod error;
 mod output;
+mod picks;
+mod planner;
 mod recipe;
 mod rows;
 mod session;

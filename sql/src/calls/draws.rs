@@ -9,6 +9,9 @@ use datafusion::sql::sqlparser::ast::{Expr, Select, SelectItem, Statement, Value
 use super::walk::{each_expr, each_select};
 use super::{arg_mut, folded, is_null, our_call};
 
+/// The one draw of a row's crops, which makes them line up.
+pub(crate) const SHARED_BY_CROPS: &str = "crop";
+
 pub(super) fn mark(statement: &mut Statement) {
     let mut places = Places::default();
     each_select(statement, |select| places.mark_select(select));
@@ -25,8 +28,7 @@ impl Places {
         each_expr(node, |expr| {
             let is_crop = our_call(expr).is_some_and(|(function, _)| function.name == "crop");
             if let Some(draw) = arg_mut(expr, "draw").filter(|draw| is_null(draw)) {
-                // All of a row's crops share one draw, so that they line up.
-                let place = if is_crop { "crop".to_owned() } else { self.next(column) };
+                let place = if is_crop { SHARED_BY_CROPS.to_owned() } else { self.next(column) };
                 *draw = Expr::value(Value::SingleQuotedString(place));
             }
         });

@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
+pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
 use wavefeed_udfs::{Function, find_function};
 

@@ -1,20 +1,30 @@
 //! Ties each draw to the row that it is made for.
 
+use arrow::datatypes::DataType;
 use datafusion::common::plan_datafusion_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, cast, lit};
 use datafusion::scalar::ScalarValue;
 use wavefeed_udfs::Site;
 
 use super::{call, crops, find};
 use crate::error::{Result, SqlError, refuse};
 
-/// The key that all of a row's draws start from.
-pub(super) fn row_key(id: Expr, state: &SessionState, seed: u64) -> Result<Expr> {
-    call(state, "__row_key", vec![id, lit(seed)])
+/// The key that all of a row's draws start from; none without an id. A joined row has several.
+pub(super) fn row_key(ids: &[Expr], state: &SessionState, seed: u64) -> Result<Option<Expr>> {
+    let id = match ids {
+        [] => return Ok(None),
+        [id] => id.clone(),
+        // `concat` passes over the null id of an outer join.
+        _ => {
+            let parts = ids.iter().flat_map(|id| [cast(id.clone(), DataType::Utf8), lit("\u{1f}")]);
+            call(state, "concat", parts.collect())?
+        }
+    };
+    call(state, "__row_key", vec![id, lit(seed)]).map(Some)
 }
 
 /// Gives the row's key to every call that draws and has none.
@@ -28,20 +38,21 @@ pub(super) fn bind(expr: Expr, row: &Expr) -> Result<Expr> {
     Ok(bound.data)
 }
 
-/// Binds the draws that are left, as under a join or an aggregate, to the `id` in scope there, and
-/// aligns each node's crops.
+/// Binds the draws that are left, as under a join or an aggregate, to every `id` in scope there,
+/// and aligns each node's crops.
 pub(super) fn bind_plan(plan: LogicalPlan, state: &SessionState, seed: u64) -> Result<LogicalPlan> {
     let bind_node = |node: LogicalPlan| -> Result<Transformed<LogicalPlan>> {
         let written = node.expressions();
         let mut exprs = written.clone();
         if let Some(function) = exprs.iter().find_map(|expr| find(expr, unbound_call)) {
             let columns = node.inputs().into_iter().flat_map(|input| input.schema().columns());
-            let Some(id) = columns.into_iter().find(|column| column.name == "id") else {
+            let ids: Vec<_> =
+                columns.filter(|column| column.name == "id").map(Expr::Column).collect();
+            let Some(row) = row_key(&ids, state, seed)? else {
                 return refuse(format!(
                     "{function} draws for each row's `id`, and the rows have none here; select `id` in the subquery"
                 ));
             };
-            let row = row_key(Expr::Column(id), state, seed)?;
             exprs = exprs.into_iter().map(|expr| bind(expr, &row)).collect::<Result<_>>()?;
         }
         let exprs = crops::align(exprs, state)?;

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, lit};
 use wavefeed_udfs::Site;
 
 use super::call;
+use crate::calls::SHARED_BY_CROPS;
 use crate::error::Result;
 
 /// What crops must have in common to be aligned: their draw, and where they are to start.
 type Kin = (String, String);
 
 /// Gives crops that share a draw the least room and the coarsest hop among them.
-pub(super) fn align(mut exprs: Vec<Expr>, state: &SessionState) -> Result<Vec<Expr>> {
+pub(super) fn align(exprs: Vec<Expr>, state: &SessionState) -> Result<Vec<Expr>> {
+    let mut exprs = exprs.into_iter().map(set_picked_apart).collect::<Result<Vec<_>>>()?;
     // A crop of a crop cannot wait for its own length, so each depth is aligned on its own.
     for level in 1..=exprs.iter().map(depth).max().unwrap_or(0) {
         let mut families = BTreeMap::<Kin, BTreeMap<String, (Expr, Expr)>>::new();
@@ -45,6 +47,35 @@ pub(super) fn align(mut exprs: Vec<Expr>, state: &SessionState) -> Result<Vec<Ex
             .collect::<Result<_>>()?;
     }
     Ok(exprs)
+}
+
+/// A picked sound shares no time with its row, so its crops line up only with each other.
+fn set_picked_apart(expr: Expr) -> Result<Expr> {
+    let renamed = expr.transform_up(|part| {
+        let crop = Site::of(&part).filter(|site| site.function.name == "crop");
+        let apart =
+            crop.filter(|crop| crop.text("draw") == Some(SHARED_BY_CROPS)).and_then(|crop| {
+                let place = format!("crop of {}", picked_at(crop.arg("x")?)?);
+                Some(crop.with([("draw", lit(place))]))
+            });
+        Ok(apart.map_or(Transformed::no(part), Transformed::yes))
+    })?;
+    Ok(renamed.data)
+}
+
+/// The place of the `pick` whose time a value follows. Noise that is mixed in does not count.
+fn picked_at(value: &Expr) -> Option<&str> {
+    match value {
+        Expr::Case(case) => {
+            let results = case.when_then_expr.iter().map(|(_, result)| result);
+            let places = results.chain(&case.else_expr).map(|result| picked_at(result));
+            places.collect::<Option<Vec<_>>>()?.first().copied()
+        }
+        _ => match Site::of(value)? {
+            pick if pick.function.name == "pick" => pick.text("draw"),
+            site => picked_at(site.arg("x").or(site.arg("audio"))?),
+        },
+    }
 }
 
 /// Members are ordered by their text, so that the order of a query's columns changes no key.

@@ -45,15 +45,17 @@ impl Split {
         let mut names: Vec<_> =
             plan.schema().fields().iter().map(|field| field.name().clone()).collect();
         let mut peeled = Peeled::of(plan)?;
-        let id = peeled.id.clone();
-        if let Some(function) =
-            id.as_ref().and_then(|id| find(id, |part| drawing_call(part).or(payload_call(part))))
+        let id = peeled.ids.first().cloned();
+        if let Some(function) = peeled
+            .ids
+            .iter()
+            .find_map(|id| find(id, |part| drawing_call(part).or(payload_call(part))))
         {
             return refuse(format!(
                 "`id` cannot depend on {function}: it names a row before anything is drawn or decoded"
             ));
         }
-        let row = id.clone().map(|id| chance::row_key(id, state, seed)).transpose()?;
+        let row = chance::row_key(&peeled.ids, state, seed)?;
         match (&row, peeled.columns.iter().find_map(|column| find(column, drawing_call))) {
             (Some(row), _) => peeled = peeled.map(|expr| chance::bind(expr, row))?,
             (None, Some(function)) => {

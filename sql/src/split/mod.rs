@@ -28,8 +28,7 @@ pub(crate) fn whole(plan: LogicalPlan, state: &SessionState, seed: u64) -> Resul
     let names: Vec<_> =
         plan.schema().iter().map(|(table, field)| (table.cloned(), field.name().clone())).collect();
     let mut peeled = Peeled::of(plan)?;
-    if let Some(id) = peeled.id.clone().filter(|id| !draws(id)) {
-        let row = chance::row_key(id, state, seed)?;
+    if let Some(row) = chance::row_key(&peeled.ids, state, seed)?.filter(|row| !draws(row)) {
         peeled = peeled.map(|expr| chance::bind(expr, &row))?;
     }
     let columns = std::mem::take(&mut peeled.columns);

@@ -22,13 +22,13 @@ pub(super) struct Peeled {
     stages: Vec<Stage>,
     /// The plan's columns.
     pub(super) columns: Vec<Expr>,
-    /// The outermost column named `id`, even if a later projection drops it.
-    pub(super) id: Option<Expr>,
+    /// The outermost columns named `id`, even if a later projection drops them. A join has several.
+    pub(super) ids: Vec<Expr>,
 }
 
 impl Peeled {
     pub(super) fn of(plan: LogicalPlan) -> Result<Self> {
-        let id = plan.schema().fields().iter().position(|field| field.name() == "id");
+        let fields = plan.schema().fields().clone();
         let mut peeled = match &plan {
             _ if is_correlated(&plan) => Self::leaf(plan),
             LogicalPlan::SubqueryAlias(alias) => Self::of(alias.input.as_ref().clone())?,
@@ -56,7 +56,11 @@ impl Peeled {
             })?,
             _ => Self::leaf(plan),
         };
-        peeled.id = id.map(|id| peeled.columns[id].clone()).or(peeled.id);
+        let ids = fields.iter().zip(&peeled.columns).filter(|(field, _)| field.name() == "id");
+        let ids: Vec<_> = ids.map(|(_, id)| id.clone()).collect();
+        if !ids.is_empty() {
+            peeled.ids = ids;
+        }
         Ok(peeled)
     }
 
@@ -103,7 +107,7 @@ impl Peeled {
             columns: leaf.schema().columns().into_iter().map(Expr::Column).collect(),
             leaf,
             stages: Vec::new(),
-            id,
+            ids: Vec::from_iter(id),
         }
     }
 

@@ -1,0 +1,182 @@
+//! The tables of a session, registered with DataFusion beside our functions.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use datafusion::common::TableReference;
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::{col, when};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use wavefeed_datasets::manifest::{self, Input, Manifest, ReadOptions};
+use wavefeed_datasets::store::{Reject, Snapshot, rejects_table};
+use wavefeed_udfs::{AudioColumn, AudioRef, Context};
+
+use crate::error::{Result, refuse};
+use crate::tables::{Sources, Table, load_if_dataset, recorded_input, versions_table};
+
+pub(crate) struct Catalog {
+    pub(crate) engine: SessionContext,
+    pub(crate) context: Arc<Context>,
+    /// The version behind `clips`, in a session over a dataset.
+    pub(crate) dataset: Option<Snapshot>,
+    manifest: Option<RecordBatch>,
+    /// Other datasets that are read, which stay safe from `gc` meanwhile.
+    pub(crate) borrowed: Vec<Snapshot>,
+    pub(crate) bases: Vec<PathBuf>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Catalog {
+    /// With the rows of these sources as `manifest`.
+    pub(crate) fn over_sources(sources: Sources) -> Result<Self> {
+        let mut catalog = Self::new(None);
+        let inputs =
+            sources.inputs.into_iter().map(|input| catalog.borrow(input)).collect::<Result<_>>()?;
+        let manifest = manifest::read(inputs, &sources.options)?;
+        catalog.manifest = Some(manifest.rows.clone());
+        catalog.bases.clone_from(&manifest.bases);
+        catalog.add_manifest("manifest", manifest)?;
+        for (name, input) in sources.tables {
+            catalog.add_table(&name, input, &sources.options)?;
+        }
+        Ok(catalog)
+    }
+
+    /// With this version as `clips`. `rejects`, `versions` and the tables that the
+    /// version was built with are read when a query names them.
+    pub(crate) fn over_dataset(snapshot: Snapshot) -> Result<Self> {
+        let catalog = Self::new(Some(snapshot.clone()));
+        catalog.context.packs().add_folder(&snapshot.store().packs_folder());
+        let schema = Arc::clone(snapshot.schema());
+        catalog.engine.register_table("clips", Arc::new(Table::Stored(snapshot, schema)))?;
+        Ok(catalog)
+    }
+
+    /// `clips` or `manifest`.
+    pub(crate) fn main_table(&self) -> &'static str {
+        if self.dataset.is_some() { "clips" } else { "manifest" }
+    }
+
+    pub(crate) fn add_table(
+        &mut self,
+        name: &str,
+        input: Input,
+        options: &ReadOptions,
+    ) -> Result<()> {
+        let name = name.to_lowercase();
+        if self.has_table(&name) {
+            return refuse(format!("there is a table named {name} already; choose another name"));
+        }
+        let input = self.borrow(input)?;
+        self.add_manifest(&name, manifest::read_table(input, options)?)
+    }
+
+    /// Registers one of a dataset's other tables, if it has one of that name.
+    pub(crate) fn add_on_demand(&mut self, name: &str) -> Result<()> {
+        let Some(snapshot) = self.dataset.clone().filter(|_| !self.has_table(name)) else {
+            return Ok(());
+        };
+        let origin = &snapshot.record().origin;
+        let rows =
+            match (name, origin.tables.iter().find(|table| table.name.as_deref() == Some(name))) {
+                ("rejects", _) => rejects_table(&snapshot.rejects()?)?,
+                ("versions", _) => versions_table(&snapshot.store().versions()?)?,
+                (_, Some(table)) => {
+                    return self.add_table(
+                        name,
+                        recorded_input(table, None, snapshot.store().path())?,
+                        &origin.options,
+                    );
+                }
+                (_, None) => return Ok(()),
+            };
+        self.engine.register_table(name, Arc::new(Table::InMemory(rows)))?;
+        Ok(())
+    }
+
+    pub(crate) fn require_table(&mut self, name: &str) -> Result<()> {
+        self.add_on_demand(name)?;
+        match (self.has_table(name), self.dataset.is_some()) {
+            (true, _) => Ok(()),
+            (false, true) => refuse(format!(
+                "there is no table {name}; a dataset has clips, rejects and versions, and --table {name}=SOURCE adds one"
+            )),
+            (false, false) => refuse(format!(
+                "there is no table {name}; the sources form `manifest`, and --table {name}=SOURCE adds another"
+            )),
+        }
+    }
+
+    /// The rows of `manifest` whose header was needed and could not be read.
+    pub(crate) fn unreadable_rows(&self) -> Vec<Reject> {
+        let reasons = self.context.unreadable();
+        let Some(rows) = self.manifest.as_ref().filter(|_| !reasons.is_empty()) else {
+            return Vec::new();
+        };
+        let sounds: Vec<_> =
+            rows.columns().iter().filter_map(|column| AudioColumn::new(column)).collect();
+        let ids = rows.column_by_name("id").and_then(|ids| ids.as_string_opt::<i32>());
+        let reject = |(row, id): (usize, Option<&str>)| {
+            let mut references = sounds.iter().filter_map(|column| column.get(row));
+            let (audio, reason) = references
+                .find_map(|audio| reasons.get(&audio.to_string()).map(|reason| (audio, reason)))?;
+            Some(Reject {
+                id: id?.to_owned(),
+                path: Some(audio.path.into_owned()),
+                reason: reason.clone(),
+            })
+        };
+        ids.into_iter().flatten().enumerate().filter_map(reject).collect()
+    }
+
+    fn new(dataset: Option<Snapshot>) -> Self {
+        // One partition keeps rows in order, which makes a build repeatable. Functions use the cores.
+        let config = SessionConfig::new().with_target_partitions(1).with_information_schema(true);
+        let (engine, context) = (SessionContext::new_with_config(config), Context::new());
+        context.udfs().for_each(|udf| engine.register_udf(udf));
+        Self {
+            engine,
+            context,
+            dataset,
+            manifest: None,
+            borrowed: Vec::new(),
+            bases: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn borrow(&mut self, input: Input) -> Result<Input> {
+        let (input, snapshot) = load_if_dataset(input)?;
+        if let Some(snapshot) = snapshot {
+            self.context.packs().add_folder(&snapshot.store().packs_folder());
+            self.borrowed.push(snapshot);
+        }
+        Ok(input)
+    }
+
+    fn has_table(&self, name: &str) -> bool {
+        self.engine.table_exist(TableReference::bare(name)).unwrap_or(false)
+    }
+
+    /// Registers rows, with any `duration` that they lack to be read from a header on demand.
+    fn add_manifest(&mut self, name: &str, manifest: Manifest) -> Result<()> {
+        let Manifest { rows, bases, mut warnings } = manifest;
+        self.warnings.append(&mut warnings);
+        bases.into_iter().for_each(|base| self.context.add_base(base));
+        let has_audio =
+            rows.column_by_name("audio").is_some_and(|audio| AudioRef::is_type(audio.data_type()));
+        let lacks_durations = has_audio
+            && rows.column_by_name("duration").is_some_and(|known| known.null_count() > 0);
+        let mut table: Arc<dyn datafusion::catalog::TableProvider> =
+            Arc::new(Table::InMemory(rows));
+        if lacks_durations {
+            let from_header = self.engine.udf("seconds")?.call(vec![col("audio")]);
+            let duration =
+                when(col("duration").is_null(), from_header).otherwise(col("duration"))?;
+            table = self.engine.read_table(table)?.with_column("duration", duration)?.into_view();
+        }
+        self.engine.register_table(TableReference::bare(name), table)?;
+        Ok(())
+    }
+}

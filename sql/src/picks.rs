@@ -1,0 +1,58 @@
+//! The sounds that `pick` chooses among.
+
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::{col, ident};
+use datafusion::prelude::DataFrame;
+use futures::FutureExt;
+use wavefeed_datasets::block_on;
+use wavefeed_udfs::{AudioColumn, TENSOR};
+
+use crate::catalog::Catalog;
+use crate::error::{Result, refuse};
+use crate::planner::collect;
+
+/// Gives `pick(table, column)` its sounds.
+pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
+    let sounds = collect(sounds(catalog, table, column)?)?;
+    catalog.context.set_choices(table, column, Arc::clone(sounds.column(0)));
+    Ok(())
+}
+
+/// Reads the header of every file that could be picked. A bad one would otherwise stop a feed an
+/// hour in, or have a build reject the good clips that drew it.
+pub(crate) fn check(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
+    // A bad file there is a reject, and must not stop the build.
+    if table.eq_ignore_ascii_case("manifest") {
+        return Ok(());
+    }
+    let rate = catalog.engine.udf("sample_rate")?.call(vec![col("sound")]);
+    let bad = collect(sounds(catalog, table, column)?.filter(rate.is_null())?)?;
+    let files = AudioColumn::new(bad.column(0)).filter(|_| bad.num_rows() > 0);
+    let Some(first) = files.and_then(|files| files.get(0)).map(|audio| audio.to_string()) else {
+        return Ok(());
+    };
+    refuse(format!(
+        "pick cannot read {} of the files in the table {table}; mend them or take them out. The first: {}",
+        bad.num_rows(),
+        catalog.context.unreadable().remove(&first).unwrap_or(first)
+    ))
+}
+
+/// The column `sound`, in the order of the ids, so that reordering the table changes no draw.
+fn sounds(catalog: &mut Catalog, table: &str, column: &str) -> Result<DataFrame> {
+    let name = table.to_lowercase();
+    catalog.require_table(&name)?;
+    let rows = block_on(catalog.engine.table(TableReference::bare(name)).boxed())?;
+    let values = ident(column);
+    let sound = match rows.schema().field_with_unqualified_name(column)?.data_type() {
+        stored if *stored == TENSOR => values.clone(),
+        _ => catalog.engine.udf("__audio_file")?.call(vec![values.clone()]),
+    };
+    let order = rows.schema().has_column_with_unqualified_name("id").then(|| col("id"));
+    let rows = rows.filter(values.is_not_null())?;
+    let rows = if let Some(id) = order { rows.sort_by(vec![id])? } else { rows };
+    Ok(rows.select([sound.alias("sound")])?)
+}
