@@ -144,6 +144,8 @@ fn a_speech_to_text_table_slices_zips_by_bytes_and_recordings_by_samples() {
     );
     assert_eq!(sounds(&scratch, "m.tsv", "audio"), [&noise(5, 80)[..], &noise(0, 800)[100..150]]);
     assert_eq!(select(&scratch, "m.tsv", "tgt_text"), json!([["\"Ja"], ["nein"]]));
+    scratch.write("m.tsv", "\"id\"\t\"audio\"\t\"n_frames\"\n\"w\"\t\"a.wav:100:50\"\t\"50\"\n");
+    assert_eq!(sounds(&scratch, "m.tsv", "audio"), [&noise(0, 800)[100..150]]);
     try_reading(&scratch, "m.tsv", format!("{header}z\tall.zip:{}:6\t1\tx\n", stored.len() + 10))
         .fails_with(&["line 2", ".npy"]);
 }
@@ -164,6 +166,20 @@ fn an_audiofolder_takes_each_splits_metadata() {
         ])
     );
     assert_eq!(sounds(&scratch, "hf", "audio"), [noise(1, 800), noise(0, 800)]);
+}
+
+#[test]
+fn metadata_that_gives_no_rows_is_not_passed_over_in_silence() {
+    let scratch = with_clips(&["hf/1.wav"]);
+    let read = |metadata: &str| {
+        scratch.write("hf/metadata.csv", metadata);
+        scratch.run(&["sql", "hf", "SELECT id FROM manifest"])
+    };
+    for unread in ["", "path,text\n1.wav,a\n"].map(read) {
+        assert!(unread.stderr.contains("metadata.csv has no column `file_name`"), "{unread:?}");
+        assert!(unread.ok().contains("1.wav"));
+    }
+    read("file_name,text\n").fails_with(&["metadata.csv: it lists no clips"]);
 }
 
 #[test]

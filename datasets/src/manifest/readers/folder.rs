@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::{audiofolder, librispeech, parquet, speech_commands, webdataset};
 use crate::manifest::error::{ManifestError, Result};
-use crate::manifest::paths::{folder_of, is_audio, parent_name};
+use crate::manifest::paths::{folder_of, is_audio, parent_name, plain_name};
 use crate::manifest::table::{Places, Table, append, references};
 use crate::manifest::{Format, Reading};
 
@@ -79,6 +79,7 @@ pub(super) fn read(
     let files = Files::under(folder, reading)?;
     let metadata = audiofolder::metadata_files(folder, &files);
     let (archives, shards) = (files.ending_in(".tar"), files.ending_in(".parquet"));
+    let is_guessed = format.is_none();
     let format = format.unwrap_or(if !metadata.is_empty() && !files.audio.is_empty() {
         Format::Audiofolder
     } else if !files.ending_in(librispeech::TRANSCRIPTS).is_empty() {
@@ -108,6 +109,10 @@ pub(super) fn read(
             if let Some(archive) = archives.first().filter(|_| !files.audio.is_empty()) {
                 reading.warn(folder.display(), format_args!("archives beside audio files, such as {archive}, are not read; name them as sources"));
             }
+            let is_metadata = |name: &&String| plain_name(Path::new(name)).starts_with("metadata.");
+            if let Some(name) = files.others.iter().find(is_metadata).filter(|_| is_guessed) {
+                reading.warn(folder.display(), format_args!("{name} has no column `file_name`, so its fields are not read; name it as the source to use it"));
+            }
             vec![labelled(folder, &files.audio)?]
         }
         _ => {
@@ -118,6 +123,9 @@ pub(super) fn read(
         }
     };
     tables.retain(|table| table.rows > 0);
+    if let Some(name) = metadata.first().filter(|_| tables.is_empty() && !files.audio.is_empty()) {
+        return Err(ManifestError::in_file(&folder.join(name), "it lists no clips"));
+    }
     if tables.is_empty() {
         let advice = match files.others.iter().take(3).join(", ") {
             none if none.is_empty() => "is the disk mounted?".to_owned(),

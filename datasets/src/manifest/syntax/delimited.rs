@@ -105,7 +105,7 @@ pub(in crate::manifest) enum Quoting {
     /// The format has no quoting, so only a field that could not be written without it shows that
     /// a spreadsheet has saved the file.
     Unlikely,
-    /// They are text.
+    /// They are text, unless the header too has them.
     Never,
 }
 
@@ -128,7 +128,7 @@ pub(in crate::manifest) fn read(
     }
     let is_quoted = match (quoting, header.separator) {
         (_, ',' | ';') => true,
-        (Quoting::Never, _) => false,
+        (Quoting::Never, _) => header.is_quoted,
         _ => header.is_quoted || is_written_with_quotes(path, &header, quoting),
     };
     records(path, &header, is_quoted, |line, fields| add_row(&mut cells, &header, line, fields))?;
