@@ -72,7 +72,8 @@ fn a_signal_saves_the_run_and_a_second_trainer_is_kept_out() {
     edit(&scratch, "marblenet", &[NARROW_MARBLENET]);
     let child = start(&scratch, &["-o", "run", "--epochs", "10000"], 2);
     let second = scratch.run(&train(&["-o", "run", "--resume"]));
-    assert!(Command::new("kill").arg(child.id().to_string()).status().unwrap().success());
+    let kill = format!("kill {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     Run::from(child.wait_with_output().unwrap()).fails_with(&["stopped and saved", "--resume"]);
     second.fails_with(&["another process"]);
     assert_eq!(

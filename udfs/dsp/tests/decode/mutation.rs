@@ -35,6 +35,11 @@ static FILES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
         "-c:a libopus -f ogg",
         "-c:a libopus -f webm",
         "-c:a aac -f ipod",
+        "-c:a aac -movflags frag_keyframe+empty_moov -f mp4",
+        "-c:a alac -movflags faststart -f ipod",
+        "-c:a aac -f adts",
+        "-c:a libvorbis -f ogg",
+        "-c:a pcm_s16le -f matroska",
     ]
     .map(|options| (options, sound.encode(options)));
     encoded.into_iter().chain([("SPHERE", sphere(fields, &sound.bytes()))]).collect()
