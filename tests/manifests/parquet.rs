@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Int8Type};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use serde_json::json;
-use wavefeed_datasets::manifest::{Input, ReadOptions, read};
+use wavefeed_datasets::manifest::{Input, ReadOptions, Source, read};
 
 use super::{build, clip, select, sounds, try_reading, with_clips};
 use crate::support::{Scratch, noise};
@@ -101,6 +101,19 @@ fn a_path_column_works_in_parquet_and_a_damaged_file_says_so() {
         json!([["7", "007", 300]])
     );
     try_reading(&scratch, "m.parquet", &file[..file.len() / 2]).fails_with(&["m.parquet", "whole"]);
+}
+
+#[test]
+fn a_damaged_arrow_schema_is_an_error_and_no_panic() {
+    let (scratch, file) = (with_clips(&["a.wav"]), parquet(with_paths(), ""));
+    let schema = file.windows(12).position(|bytes| bytes == b"ARROW:schema").unwrap();
+    // The schema is in base64, where `A` is zero.
+    let errors = (schema..file.len()).filter(|&at| file[at] != b'A').filter_map(|at| {
+        let path = scratch.write("m.parquet", [&file[..at], b"A", &file[at + 1..]].concat());
+        read(vec![Input::Path(Source { path, split: None })], &ReadOptions::default()).err()
+    });
+    let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
+    assert!(!errors.is_empty() && errors.iter().all(|error| error.contains("m.parquet")));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use arrow::array::{Array, AsArray, RecordBatch, RecordBatchReader, StringArray};
@@ -24,6 +25,10 @@ use crate::manifest::{Reading, paths};
 const SOUNDS_AT_A_TIME: usize = 16;
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+    guarded(path, || read_with_audio(path, reading))
+}
+
+fn read_with_audio(path: &Path, reading: &mut Reading) -> Result<Table> {
     let file = Parquet::open(path)?;
     let (mut table, sounds) = file.table()?;
     let mut names = Vec::new();
@@ -42,7 +47,13 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
 
 /// The columns of a file, without looking for audio.
 pub(super) fn read_columns(path: &Path) -> Result<Table> {
-    Ok(Parquet::open(path)?.table()?.0)
+    guarded(path, || Ok(Parquet::open(path)?.table()?.0))
+}
+
+/// Arrow's readers panic on some damaged schemas.
+fn guarded(path: &Path, read: impl FnOnce() -> Result<Table>) -> Result<Table> {
+    catch_unwind(AssertUnwindSafe(read))
+        .unwrap_or_else(|_| Err(unreadable(path)("the reader crashed")))
 }
 
 /// A column of embedded recordings, and the leaf that holds their bytes.
