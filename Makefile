@@ -5,6 +5,8 @@ CACHE ?= $(HOME)/.cache/wavefeed
 export CARGO_TARGET_DIR ?= $(CACHE)/target
 export VIRTUAL_ENV := $(CACHE)/venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+# Images often set this, and every test that starts Python would then compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The feature `tch` links the libtorch of that environment, which is newer than the crate knows.
 export LIBTORCH_USE_PYTORCH := 1
