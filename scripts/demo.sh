@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes a small spoken corpus in demo/, then builds it, queries it and trains on it.
+# Makes a small spoken corpus in demo/, then builds it, queries it, reports on it and trains on it.
 # Needs wavefeed and espeak-ng on the path.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -61,6 +61,9 @@ show wavefeed build demo/words.lance
 heading "Query it"
 show wavefeed sql demo/words.lance \
     "SELECT split, count(DISTINCT label) AS words, count(*) AS clips FROM clips GROUP BY split ORDER BY split"
+
+heading "See and hear it, before and after the recipe's augmentation: open demo/report.html"
+show wavefeed report demo/words.lance --recipe marblenet -o demo/report.html
 
 heading "Train MarbleNet on it"
 show wavefeed train demo/words.lance --recipe marblenet -o demo/run --epochs 8 --batch-size 32

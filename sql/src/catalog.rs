@@ -1,5 +1,6 @@
 //! The tables of a session, registered with DataFusion beside our functions.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use wavefeed_datasets::store::{Reject, Snapshot, rejects_table};
 use wavefeed_udfs::{AudioColumn, AudioRef, Context};
 
 use crate::error::{Result, refuse};
+use crate::suggestion;
 use crate::tables::{Sources, Table, load_if_dataset, recorded_input, versions_table};
 
 pub(crate) struct Catalog {
@@ -97,15 +99,35 @@ impl Catalog {
 
     pub(crate) fn require_table(&mut self, name: &str) -> Result<()> {
         self.add_on_demand(name)?;
-        match (self.has_table(name), self.dataset.is_some()) {
-            (true, _) => Ok(()),
-            (false, true) => refuse(format!(
-                "there is no table {name}; a dataset has clips, rejects and versions, and --table {name}=SOURCE adds one"
+        if self.has_table(name) {
+            return Ok(());
+        }
+        let guess = suggestion(name, self.table_names()?.iter().map(String::as_str));
+        match self.dataset {
+            Some(_) => refuse(format!(
+                "there is no table {name}; {guess}a dataset has clips, rejects and versions, and --table {name}=SOURCE adds one"
             )),
-            (false, false) => refuse(format!(
-                "there is no table {name}; the sources form `manifest`, and --table {name}=SOURCE adds another"
+            None => refuse(format!(
+                "there is no table {name}; {guess}the sources form `manifest`, and --table {name}=SOURCE adds another"
             )),
         }
+    }
+
+    pub(crate) fn set_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
+        self.engine.deregister_table(name)?;
+        self.engine.register_table(name, Arc::new(Table::InMemory(rows)))?;
+        Ok(())
+    }
+
+    /// Its tables, with those that it would read on demand.
+    pub(crate) fn table_names(&self) -> Result<BTreeSet<String>> {
+        let registered = self.engine.state().schema_for_ref(self.main_table())?.table_names();
+        let mut names = BTreeSet::from_iter(registered);
+        if let Some(snapshot) = &self.dataset {
+            names.extend(["rejects", "versions"].map(String::from));
+            names.extend(snapshot.record().origin.tables.iter().flat_map(|t| t.name.clone()));
+        }
+        Ok(names)
     }
 
     /// The rows of `manifest` whose header was needed and could not be read.
@@ -155,7 +177,7 @@ impl Catalog {
         Ok(input)
     }
 
-    fn has_table(&self, name: &str) -> bool {
+    pub(crate) fn has_table(&self, name: &str) -> bool {
         self.engine.table_exist(TableReference::bare(name)).unwrap_or(false)
     }
 

@@ -4,10 +4,15 @@ use std::io;
 use std::path::PathBuf;
 
 use arrow::error::ArrowError;
+use datafusion::common::utils::quote_identifier;
+use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
+use itertools::Itertools;
 use wavefeed_datasets::feed::FeedError;
 use wavefeed_datasets::manifest::ManifestError;
 use wavefeed_datasets::store::StoreError;
+
+use crate::suggestion;
 
 pub(crate) type Result<T, E = SqlError> = std::result::Result<T, E>;
 
@@ -31,6 +36,13 @@ pub enum SqlError {
     SourceInMemory,
     #[error("cannot write the result: {0}")]
     Output(#[from] io::Error),
+    #[error("cannot write {}: {cause}", path.display())]
+    AudioFile { path: PathBuf, cause: io::Error },
+    #[error("{} exists, and was left as it is; name another folder, or add --overwrite", .0.display())]
+    AudioFileExists(PathBuf),
+    /// A stored value could not be read.
+    #[error(transparent)]
+    Payload(#[from] wavefeed_udfs::Fault),
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     #[error(transparent)]
@@ -41,8 +53,26 @@ pub enum SqlError {
 
 impl From<DataFusionError> for SqlError {
     fn from(error: DataFusionError) -> Self {
+        if let DataFusionError::SchemaError(problem, _) = error.find_root()
+            && let SchemaError::FieldNotFound { field, valid_fields } = problem.as_ref()
+        {
+            return Self::Query(no_such_column(field, valid_fields));
+        }
         Self::Engine(error.into())
     }
+}
+
+/// DataFusion's own guess compares a bare name with qualified ones, and so seldom has one.
+fn no_such_column(given: &Column, known: &[Column]) -> String {
+    let is_elsewhere = known.iter().any(|column| column.name == given.name);
+    let written = |column: &Column| match is_elsewhere {
+        true => column.quoted_flat_name(),
+        false => quote_identifier(&column.name).into_owned(),
+    };
+    let names: Vec<_> = known.iter().map(written).unique().collect();
+    let guess = suggestion(&written(given), names.iter().map(String::as_str));
+    let listed = if names.is_empty() { "none".into() } else { names.join(", ") };
+    format!("there is no column `{}`; {guess}the columns here are {listed}", given.flat_name())
 }
 
 impl From<ArrowError> for SqlError {

@@ -4,26 +4,36 @@
 //! marks where each draw is made. DataFusion plans it. `split` then ties draws to rows and, for a
 //! recipe or a feed, cuts the plan into ordinary SQL and a row-wise program.
 
+mod audio_folder;
 mod calls;
 mod catalog;
 mod dataset;
 mod error;
+mod facts;
+mod names;
 mod output;
+mod payload;
 mod picks;
 mod planner;
 mod recipe;
 mod rows;
 mod session;
 mod split;
+mod statements;
 mod statistics;
 mod tables;
 
+pub use audio_folder::AudioFolder;
 pub use dataset::Dataset;
 pub use error::SqlError;
-pub use output::{OutputFormat, printable, write_rows};
+pub use facts::Scope;
+pub use names::{Names, suggestion};
+pub use output::{JsonRow, OutputFormat, json_rows, printable, write_rows};
+pub use payload::Payload;
 pub use recipe::{FeedSpec, Recipe};
 pub use rows::Rows;
-pub use session::{RecipePlan, Session};
-pub use statistics::Statistics;
+pub use session::{FeedPlan, RecipePlan, Session};
+pub use statements::statements;
+pub use statistics::{Statistic, Statistics};
 pub use tables::{Sources, recorded_input};
 pub use wavefeed_datasets::feed::{Feed, FeedOptions};

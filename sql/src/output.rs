@@ -91,6 +91,17 @@ pub fn write_rows(
     Ok(out.flush()?)
 }
 
+/// A row as a JSON object.
+pub type JsonRow = serde_json::Map<String, serde_json::Value>;
+
+/// A table's rows as JSON objects.
+pub fn json_rows(table: &RecordBatch) -> Result<Vec<JsonRow>> {
+    let mut lines = Vec::new();
+    write_json::<LineDelimited>([Ok(table.clone())].into_iter(), &mut lines)?;
+    let rows = serde_json::Deserializer::from_slice(&lines).into_iter();
+    Ok(rows.collect::<Result<_, _>>().map_err(io::Error::from)?)
+}
+
 /// Text that cannot steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {

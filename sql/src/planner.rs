@@ -23,11 +23,8 @@ pub(crate) fn plan(catalog: &mut Catalog, mut statement: Statement) -> Result<Lo
     if matches!(statement, Statement::ShowTables { .. }) {
         ["rejects", "versions"].into_iter().try_for_each(|name| catalog.add_on_demand(name))?;
     }
-    let state = catalog.engine.state();
-    for table in state.resolve_table_references(&wrap(statement.clone()))? {
-        if table.schema().is_none() && !state.table_functions().contains_key(table.table()) {
-            catalog.require_table(table.table())?;
-        }
+    for table in named_tables(catalog, &statement)? {
+        catalog.require_table(&table)?;
     }
     for (table, column) in calls::picked_columns(&mut statement)? {
         picks::load(catalog, &table, &column)?;
@@ -37,6 +34,16 @@ pub(crate) fn plan(catalog: &mut Catalog, mut statement: Statement) -> Result<Lo
         calls::set_next_axes(&mut statement, axes);
     }
     plan_as_it_is(catalog, statement)
+}
+
+/// The tables that a statement needs the catalog to have.
+pub(crate) fn named_tables(catalog: &Catalog, statement: &Statement) -> Result<Vec<String>> {
+    let state = catalog.engine.state();
+    let mut tables = state.resolve_table_references(&wrap(statement.clone()))?;
+    tables.retain(|table| {
+        table.schema().is_none() && !state.table_functions().contains_key(table.table())
+    });
+    Ok(tables.iter().map(|table| table.table().to_owned()).collect())
 }
 
 /// A plan, ready to run whole.

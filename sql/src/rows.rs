@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::util::display::array_value_to_string;
 use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::prelude::DataFrame;
 use futures::{FutureExt, StreamExt};
@@ -15,6 +16,7 @@ use wavefeed_datasets::store::tensors;
 use wavefeed_udfs::{Context, TENSOR};
 
 use crate::error::Result;
+use crate::{AudioFolder, Payload};
 
 /// The batches of a running query. Dropping it stops the query.
 #[derive(Debug)]
@@ -25,6 +27,8 @@ pub struct Rows {
     received: Option<Option<EngineResult<RecordBatch>>>,
     query: Option<JoinHandle<()>>,
     context: Arc<Context>,
+    audio_folder: Option<AudioFolder>,
+    rows_given: usize,
 }
 
 impl Rows {
@@ -52,12 +56,31 @@ impl Rows {
             {}
         };
         let query = block_on(async { Some(tokio::spawn(run)) });
-        Ok(Self { schema, batches, received: None, query, context })
+        Ok(Self {
+            schema,
+            batches,
+            received: None,
+            query,
+            context,
+            audio_folder: None,
+            rows_given: 0,
+        })
     }
 
     /// The columns. A waveform or features is text such as `features 312×80 f16, 3.1 s`.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    /// Saves each waveform in this folder as it comes, and gives its path in place of its summary.
+    /// A file is named after its row's `id`, or else its number.
+    pub fn save_audio(&mut self, folder: AudioFolder) {
+        self.audio_folder = Some(folder);
+    }
+
+    /// How many waveforms have been saved.
+    pub fn files_saved(&self) -> usize {
+        self.audio_folder.as_ref().map_or(0, AudioFolder::files)
     }
 
     /// Waits a while for `next` to have its answer, and says whether it does.
@@ -77,30 +100,50 @@ impl Rows {
 
     /// Names the files whose header could not be read so far, and whose measures are null for it.
     pub fn warning(&self) -> Option<String> {
-        let reasons = self.context.unreadable();
-        let first = reasons.values().min()?;
-        Some(format!(
-            "{} of the files could not be read, and their durations are null; the first: {first}",
-            reasons.len()
-        ))
+        unreadable_warning(&self.context)
     }
 
-    fn summarise(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let shown = |column: &ArrayRef| match *column.data_type() == TENSOR {
-            true => Arc::new(
-                tensors(column)
-                    .map(|tensor| Some(tensor?.format().to_string()))
-                    .collect::<StringArray>(),
-            ),
-            false => Arc::clone(column),
-        };
+    fn summarise(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let mut columns = batch.columns().to_vec();
+        for (position, column) in columns.iter_mut().enumerate() {
+            if *column.data_type() == TENSOR {
+                *column = self.describe(batch, position)?;
+            }
+        }
+        self.rows_given += batch.num_rows();
         let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(
-            Arc::clone(&self.schema),
-            batch.columns().iter().map(shown).collect(),
-            &count,
-        )?)
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &count)?)
     }
+
+    /// The summary of each tensor in a column, or the path that it was saved under.
+    fn describe(&mut self, batch: &RecordBatch, position: usize) -> Result<ArrayRef> {
+        let has_several = batch.columns().iter().filter(|c| *c.data_type() == TENSOR).count() > 1;
+        let column = has_several.then(|| batch.schema_ref().field(position).name().as_str());
+        let mut texts = Vec::new();
+        for (row, tensor) in tensors(batch.column(position)).enumerate() {
+            texts.push(match (tensor, &mut self.audio_folder) {
+                (Some(wave), Some(folder)) if wave.format().is_waveform() => {
+                    let id = match batch.column_by_name("id") {
+                        Some(ids) => array_value_to_string(ids, row)?,
+                        None => (self.rows_given + row + 1).to_string(),
+                    };
+                    let wave = Payload::read(&wave, self.context.packs())?;
+                    Some(folder.save(&id, column, &wave)?.display().to_string())
+                }
+                (tensor, _) => tensor.map(|tensor| tensor.format().to_string()),
+            });
+        }
+        Ok(Arc::new(StringArray::from(texts)))
+    }
+}
+
+pub(crate) fn unreadable_warning(context: &Context) -> Option<String> {
+    let reasons = context.unreadable();
+    let first = reasons.values().min()?;
+    Some(format!(
+        "{} of the files could not be read, and their durations are null; the first: {first}",
+        reasons.len()
+    ))
 }
 
 impl Iterator for Rows {

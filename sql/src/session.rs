@@ -3,26 +3,27 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
-use datafusion::prelude::{DataFrame, SessionContext};
+use arrow::datatypes::SchemaRef;
+use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Statement;
 use futures::FutureExt;
 use wavefeed_datasets::block_on;
 use wavefeed_datasets::manifest::{Input, ReadOptions};
 use wavefeed_datasets::store::{Reject, Snapshot};
-use wavefeed_udfs::Program;
+use wavefeed_udfs::{Program, Tensor};
 
 use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::planner::{self, collect};
 use crate::split::{Split, Use};
 use crate::tables::Sources;
-use crate::{Rows, calls, picks};
+use crate::{Payload, Rows, calls, picks, rows};
 
 /// Tables, and our functions over them.
 pub struct Session {
-    catalog: Catalog,
+    pub(crate) catalog: Catalog,
 }
 
 /// A recipe whose base has run.
@@ -38,12 +39,23 @@ pub struct RecipePlan {
     pub normal_sql: String,
 }
 
+/// A feed's query whose base has run.
+#[derive(Debug)]
+pub struct FeedPlan {
+    /// What makes the feed's columns.
+    pub program: Program,
+    /// Its inputs for every row.
+    pub inputs: RecordBatch,
+    /// Each row's id, if the rows have one.
+    pub ids: Option<ArrayRef>,
+}
+
 /// A query whose base has run.
 pub(crate) struct Selected {
     pub(crate) program: Program,
     pub(crate) inputs: RecordBatch,
     /// The base's columns after the inputs.
-    pub(crate) extras: Vec<arrow::array::ArrayRef>,
+    pub(crate) extras: Vec<ArrayRef>,
     pub(crate) row_keys: Option<usize>,
 }
 
@@ -64,10 +76,31 @@ impl Session {
 
     /// Runs a query. Waveforms and features come back as summaries; `to_list` gives their values.
     pub fn sql(&mut self, query: &str) -> Result<Rows> {
-        let mut statement = calls::parse(query)?;
+        Rows::start(self.frame(query)?, Arc::clone(&self.catalog.context))
+    }
+
+    /// Runs a query to its end. Waveforms and features stay what they are, for [`Self::payload`].
+    pub fn collect(&mut self, query: &str) -> Result<RecordBatch> {
+        collect(self.frame(query)?)
+    }
+
+    /// The values of a waveform or features that one of this session's queries gave.
+    pub fn payload(&self, tensor: &Tensor<'_>) -> Result<Payload> {
+        Payload::read(tensor, self.catalog.context.packs())
+    }
+
+    /// Makes rows a table, in place of any of that name.
+    pub fn set_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
+        self.catalog.set_table(name, rows)
+    }
+
+    /// Plans a feed's query and runs the part of it that reads no payload.
+    pub fn plan_feed(&mut self, sql: &str, seed: u64) -> Result<FeedPlan> {
+        let mut statement = calls::parse(sql)?;
         self.prepare(&mut statement)?;
-        let plan = planner::plan(&mut self.catalog, statement)?;
-        Rows::start(planner::frame_of(&self.catalog, plan)?, Arc::clone(&self.catalog.context))
+        let Selected { program, inputs, mut extras, .. } =
+            self.select(statement, Use::Feed { options: 0 }, seed)?;
+        Ok(FeedPlan { program, inputs, ids: extras.pop() })
     }
 
     /// Plans a recipe and runs the part of it that reads no payload.
@@ -77,6 +110,11 @@ impl Session {
         let normal_sql = statement.to_string();
         let Selected { program, inputs, .. } = self.select(statement, Use::Recipe, seed)?;
         Ok(RecipePlan { program, inputs, unreadable: self.catalog.unreadable_rows(), normal_sql })
+    }
+
+    /// The version behind `clips`, in a session over a dataset.
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.catalog.dataset.as_ref()
     }
 
     /// The folder that each source's relative paths start from.
@@ -89,13 +127,23 @@ impl Session {
         std::mem::take(&mut self.catalog.warnings)
     }
 
-    pub(crate) fn engine(&self) -> &SessionContext {
-        &self.catalog.engine
+    /// The rows of `manifest` whose header was asked for so far and could not be read.
+    pub fn unreadable_rows(&self) -> Vec<Reject> {
+        self.catalog.unreadable_rows()
+    }
+
+    /// Names the files whose header could not be read so far, and whose measures are null for it.
+    pub fn unreadable_warning(&self) -> Option<String> {
+        rows::unreadable_warning(&self.catalog.context)
     }
 
     /// `clips` or `manifest`.
     pub(crate) fn main_table(&self) -> &'static str {
         self.catalog.main_table()
+    }
+
+    pub(crate) fn main_schema(&self) -> Result<SchemaRef> {
+        Ok(block_on(self.catalog.engine.table_provider(self.main_table()).boxed())?.schema())
     }
 
     pub(crate) fn into_borrowed(self) -> Vec<Snapshot> {
@@ -104,11 +152,19 @@ impl Session {
 
     /// Expands a query's `COLUMNS` over the main table, and puts its calls in order.
     pub(crate) fn prepare(&self, statement: &mut Statement) -> Result<()> {
-        let schema =
-            block_on(self.catalog.engine.table_provider(self.main_table()).boxed())?.schema();
+        let schema = self.main_schema()?;
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
         calls::expand_columns(statement, self.main_table(), &names)?;
         calls::prepare(statement)
+    }
+
+    /// A query, ready to run whole.
+    pub(crate) fn frame(&mut self, query: &str) -> Result<DataFrame> {
+        let mut statement = calls::parse(query)?;
+        self.prepare(&mut statement)?;
+        self.add_derived_tables(&statement)?;
+        let plan = planner::plan(&mut self.catalog, statement)?;
+        planner::frame_of(&self.catalog, plan)
     }
 
     /// Cuts a prepared query in two and runs its base.

@@ -1,4 +1,4 @@
--- Size and duration percentiles of each group. `lengths` has a row for each clip: (key, seconds).
+-- The size and the duration percentiles of each group. `key` is the value of --by.
 SELECT key,
        count(*) AS clips,
        sum(seconds) AS seconds,
@@ -10,6 +10,6 @@ SELECT key,
        percentile_cont(seconds, 0.95) AS p95,
        percentile_cont(seconds, 0.99) AS p99,
        max(seconds) AS max
-FROM lengths
+FROM facts
 GROUP BY key
 ORDER BY key

@@ -8,6 +8,7 @@ use super::print_json;
 
 /// Say which devices work, and why not
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  wavefeed doctor\n  wavefeed doctor --json")]
 pub(super) struct Args {
     /// Print the result as one JSON object
     #[arg(long)]

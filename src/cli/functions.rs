@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use wavefeed_sql::suggestion;
 use wavefeed_udfs::{FUNCTIONS, Function, Group, Param};
 
 use super::print_json;
@@ -44,7 +45,11 @@ fn find(functions: &[&'static Function], name: &str) -> Result<&'static Function
     let found = functions.iter().find(|function| function.name.eq_ignore_ascii_case(name));
     found.copied().with_context(|| {
         let names: Vec<_> = functions.iter().map(|function| function.name).collect();
-        format!("there is no function `{name}`; besides SQL's own there are {}", names.join(", "))
+        let guess = suggestion(name, names.iter().copied());
+        format!(
+            "there is no function `{name}`; {guess}besides SQL's own there are {}",
+            names.join(", ")
+        )
     })
 }
 

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
-use wavefeed_sql::{Dataset, OutputFormat, printable};
+use wavefeed_sql::{Dataset, OutputFormat, json_rows, printable};
 
 use super::progress::watch;
 use super::words::count;
-use super::{print_json, sql, stats};
+use super::{print_json, sql};
 
 /// Ids that `diff` lists of each kind, without `--json`.
 const LISTED_IDS: usize = 10;
@@ -36,7 +36,7 @@ pub(super) fn versions(args: Versions) -> Result<()> {
     let mut session = Dataset::open(&args.dataset, None)?.session()?;
     match args.json {
         true => print_json(
-            &json!({ "versions": stats::objects(&session.sql("SELECT * FROM versions")?.collect_all()?)? }),
+            &json!({ "versions": json_rows(&session.sql("SELECT * FROM versions")?.collect_all()?)? }),
         ),
         false => sql::answer(&mut session, VERSIONS, OutputFormat::Table),
     }

@@ -2,23 +2,28 @@
 
 mod bench;
 mod build;
+mod completions;
 mod doctor;
 mod functions;
 mod history;
 mod progress;
+mod queries;
 mod recipes;
+mod report;
 mod sql;
 mod stats;
 mod tables;
+mod terminal;
 mod train;
 mod upkeep;
 mod words;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 pub use progress::ProgressDisplay;
 use signal_hook::consts::SIGPIPE;
 use wavefeed_pipeline::BuildError;
@@ -36,6 +41,7 @@ const EXAMPLES: &str = "\
 Examples:
   wavefeed stats audio/
   wavefeed build train.jsonl speech.lance --recipe kaldi-fbank
+  wavefeed report speech.lance -o report.html
   wavefeed sql speech.lance \"SELECT id, mel FROM clips LIMIT 5\"";
 
 #[derive(Debug, Subcommand)]
@@ -43,6 +49,7 @@ enum Command {
     Build(build::Args),
     Sql(sql::Args),
     Stats(stats::Args),
+    Report(report::Args),
     Versions(history::Versions),
     Diff(history::Diff),
     Tag(history::Tag),
@@ -54,13 +61,22 @@ enum Command {
     Recipes(recipes::Args),
     Doctor(doctor::Args),
     Functions(functions::Args),
+    Queries(queries::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the command with these arguments, the first being its own name. Gives its exit status: 0,
 /// 1 for a failure, or 2 for a wrong call.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = match Cli::try_parse_from(args) {
+    let args: Vec<_> = args.into_iter().collect();
+    let is_steering = |c: char| c.is_control() && c != '\n';
+    let command = match Cli::try_parse_from(&args) {
         Ok(cli) => cli.command,
+        // The message repeats an argument, which a shell may have taken from a file's name.
+        Err(usage) if args.iter().any(|arg| arg.to_string_lossy().contains(is_steering)) => {
+            eprintln!("{}", terminal::printable_lines(&usage.to_string()));
+            return usage.exit_code() as u8;
+        }
         Err(usage) => {
             // There is nowhere left to report a failure to print.
             let _ = usage.print();
@@ -68,9 +84,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     let Err(error) = run(command) else { return 0 };
-    let lines: Vec<_> =
-        format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
-    eprintln!("error: {}", lines.join("\n"));
+    terminal::print_error(&error);
     if matches!(error.downcast_ref(), Some(BuildError::Request(_))) { 2 } else { 1 }
 }
 
@@ -81,6 +95,7 @@ fn run(command: Command) -> Result<()> {
         Command::Build(args) => build::run(args),
         Command::Sql(args) => sql::run(args),
         Command::Stats(args) => stats::run(args),
+        Command::Report(args) => report::run(args),
         Command::Versions(args) => history::versions(args),
         Command::Diff(args) => history::diff(args),
         Command::Tag(args) => history::tag(args),
@@ -92,12 +107,15 @@ fn run(command: Command) -> Result<()> {
         Command::Recipes(args) => recipes::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Functions(args) => functions::run(args),
+        Command::Queries(args) => queries::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     }
 }
 
 fn print_json(result: &impl serde::Serialize) -> Result<()> {
-    println!("{}", serde_json::to_string(result)?);
-    Ok(())
+    let mut out = terminal::results();
+    writeln!(out, "{}", serde_json::to_string(result)?)?;
+    Ok(out.flush()?)
 }
 
 fn warn(warning: impl AsRef<str>) {

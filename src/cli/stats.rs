@@ -3,11 +3,10 @@
 use std::io::stdout;
 
 use anyhow::Result;
-use arrow::array::RecordBatch;
 use indicatif::HumanCount;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use wavefeed_sql::{OutputFormat, write_rows};
+use serde_json::{Map, json};
+use wavefeed_sql::{OutputFormat, Scope, json_rows, write_rows};
 
 use super::tables::Target;
 use super::{print_json, warn};
@@ -34,18 +33,21 @@ pub(super) struct Args {
 const EXAMPLES: &str = "\
 Examples:
   wavefeed stats audio/
-  wavefeed stats speech.lance --by speaker --where \"split = 'train'\"";
+  wavefeed stats speech.lance --by speaker --where \"split = 'train'\"
+  wavefeed queries histogram    # the SQL behind it";
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let statistics =
-        args.target.session()?.statistics(args.by.as_deref(), args.filter.as_deref())?;
-    statistics.warning.iter().for_each(warn);
-    let (total, histogram) = (objects(&statistics.total)?.pop(), objects(&statistics.histogram)?);
+    let mut session = args.target.session()?;
+    let statistics = session.statistics(&Scope { by: args.by, filter: args.filter })?;
+    session.unreadable_warning().iter().for_each(warn);
+    let (total, histogram) =
+        (json_rows(&statistics.total)?.pop(), json_rows(&statistics.histogram)?);
     if args.json {
         let mut result = total.unwrap_or_else(|| {
             Map::from_iter(["clips", "seconds", "hours"].map(|key| (key.into(), json!(0))))
         });
-        result.insert("groups".into(), json!(statistics.groups.as_ref().map(objects).transpose()?));
+        result
+            .insert("groups".into(), json!(statistics.groups.as_ref().map(json_rows).transpose()?));
         result.insert("histogram".into(), json!(histogram));
         return print_json(&result);
     }
@@ -69,18 +71,13 @@ struct Bin {
 
 fn print_histogram(bins: &[Bin]) {
     let most = bins.iter().map(|bin| bin.clips).max().unwrap_or(0).max(1);
+    let is_fine = bins.iter().any(|bin| bin.to_seconds - bin.from_seconds < 0.009);
+    let digits = if is_fine { 3 } else { 2 };
     for Bin { from_seconds, to_seconds, clips } in bins {
         let bar = "█".repeat((clips * BAR_WIDTH).div_ceil(most) as usize);
         println!(
-            "{from_seconds:>8.2} – {to_seconds:>8.2} s {:>10} {bar}",
+            "{from_seconds:>8.digits$} – {to_seconds:>8.digits$} s {:>10} {bar}",
             HumanCount(*clips).to_string()
         );
     }
-}
-
-/// A table's rows as JSON objects.
-pub(super) fn objects(table: &RecordBatch) -> Result<Vec<Map<String, Value>>> {
-    let mut lines = Vec::new();
-    write_rows(&table.schema(), [Ok(table.clone())].into_iter(), OutputFormat::Jsonl, &mut lines)?;
-    Ok(serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?)
 }

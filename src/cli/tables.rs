@@ -57,7 +57,7 @@ pub(super) struct SourceOptions {
 #[derive(Debug, clap::Args)]
 pub(super) struct Target {
     /// A dataset, or a manifest, folder or archive
-    #[arg(value_name = "DATASET|SOURCE")]
+    #[arg(value_name = "DATASET|SOURCE", value_hint = clap::ValueHint::AnyPath)]
     target: OsString,
     /// The version or tag of the dataset [default: the newest]
     #[arg(long, value_name = "VERSION|TAG")]
@@ -67,6 +67,12 @@ pub(super) struct Target {
 }
 
 impl Target {
+    /// The last part of its path.
+    pub(super) fn name(&self) -> String {
+        let path = std::path::absolute(&self.target).unwrap_or_default();
+        path.file_name().unwrap_or(&self.target).to_string_lossy().into_owned()
+    }
+
     pub(super) fn session(self) -> Result<Session> {
         let (path, SourceOptions { root, manifest_format, tables }) =
             (Path::new(&self.target), self.options);

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pexpect
 import pytest
 import soundfile
 
@@ -42,6 +43,22 @@ def command(binary):
     """Runs the binary: `command("sql", dataset, query).stdout`. It must succeed, unless
     `check=False`."""
     return lambda *arguments, **options: run(binary, *arguments, **options)
+
+
+@pytest.fixture
+def terminal(binary, tmp_path):
+    """Starts the binary on a pseudo-terminal, with these variables and a home of its own."""
+    children = []
+
+    def start(*arguments, **variables):
+        env = {"HOME": str(tmp_path), "TERM": "xterm", **variables}
+        options = {"env": env, "encoding": "utf-8", "timeout": 120, "dimensions": (50, 200)}
+        children.append(pexpect.spawn(str(binary), list(map(str, arguments)), **options))
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.close(force=True)
 
 
 @pytest.fixture(scope="session")

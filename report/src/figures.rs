@@ -1,0 +1,138 @@
+//! The numbers and lists of a report.
+
+use std::collections::HashMap;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::sum;
+use arrow::datatypes::Int64Type;
+use serde::Serialize;
+use wavefeed_datasets::store::{Reject, rejects_table};
+use wavefeed_sql::{JsonRow, Session, SqlError, Statistic, json_rows};
+use wavefeed_udfs::TENSOR;
+
+use crate::error::Result;
+use crate::inspection::Inspection;
+use crate::tables::ids;
+
+/// The rows of a list that the page shows.
+const LISTED: usize = 10;
+
+/// What a report found. Each list has the columns of the query that it is named after, and is
+/// null where the data gives no way to check.
+#[derive(Debug, Serialize)]
+pub struct Figures {
+    clips: usize,
+    without_duration: usize,
+    summary: Option<JsonRow>,
+    histogram: Vec<JsonRow>,
+    hours: Vec<JsonRow>,
+    /// Of every stored value.
+    formats: Option<Vec<JsonRow>>,
+    /// Of the inspected clips, where those are files.
+    source_formats: Option<Vec<JsonRow>>,
+    inspected: usize,
+    pub(crate) silent: Option<Findings>,
+    pub(crate) clipped: Option<Findings>,
+    pub(crate) wordy: Option<Findings>,
+    duplicates: Option<Findings>,
+    shared_speakers: Option<Findings>,
+    unreadable: Option<Findings>,
+    rejects: Option<Findings>,
+}
+
+/// The answer of a query that looks for trouble.
+#[derive(Debug, Serialize)]
+pub(crate) struct Findings {
+    /// Its rows.
+    count: usize,
+    /// The sum of its column `clips`, or else its rows.
+    clips: u64,
+    /// Its first rows.
+    pub(crate) first: Vec<JsonRow>,
+}
+
+impl Figures {
+    /// Runs the statistics. It replaces the tables `facts`, `levels` and `rejects`.
+    pub(crate) fn of(
+        session: &mut Session,
+        facts: &RecordBatch,
+        inspection: Option<&Inspection>,
+    ) -> Result<Self> {
+        let has = |column: &str| facts[column].null_count() < facts.num_rows();
+        let summary = json_rows(&session.total(facts)?)?.pop();
+        session.set_table("facts", facts.clone())?;
+        let is_dataset = session.snapshot().is_some();
+        let mut figures = Self {
+            clips: facts.num_rows(),
+            without_duration: facts["seconds"].null_count(),
+            summary,
+            histogram: rows(session, Statistic::HISTOGRAM)?,
+            hours: rows(session, Statistic::HOURS)?,
+            formats: (facts.column_by_name("rate"))
+                .map(|_| rows(session, Statistic::FORMATS))
+                .transpose()?,
+            wordy: findings_if(has("text"), session, Statistic::WORDY)?,
+            duplicates: findings_if(has("content"), session, Statistic::DUPLICATES)?,
+            shared_speakers: findings_if(
+                has("speaker") && has("split"),
+                session,
+                Statistic::SHARED_SPEAKERS,
+            )?,
+            rejects: findings_if(is_dataset, session, Statistic::REJECTS)?,
+            inspected: 0,
+            source_formats: None,
+            silent: None,
+            clipped: None,
+            unreadable: None,
+        };
+
+        let mut unreadable = session.unreadable_rows();
+        if let Some(inspection) = inspection {
+            figures.inspected = inspection.levels.num_rows() + inspection.unreadable.len();
+            unreadable.extend(inspection.unreadable.iter().cloned());
+            session.set_table("levels", inspection.levels.clone())?;
+            let is_decoded = inspection.levels.num_rows() > 0;
+            figures.silent = findings_if(is_decoded, session, Statistic::SILENT)?;
+            figures.clipped = findings_if(is_decoded, session, Statistic::CLIPPED)?;
+            if *facts["sound"].data_type() != TENSOR {
+                session.set_table("facts", inspection.levels.clone())?;
+                figures.source_formats = Some(rows(session, Statistic::FORMATS)?);
+            }
+        }
+        let is_checked = inspection.is_some() || !unreadable.is_empty();
+        let unreadable = rejects_table(&in_scope(unreadable, facts)).map_err(SqlError::from)?;
+        session.set_table("rejects", unreadable)?;
+        figures.unreadable = findings_if(is_checked, session, Statistic::REJECTS)?;
+        Ok(figures)
+    }
+}
+
+/// Each row of `facts` that is among the rejects, once.
+fn in_scope(rejects: Vec<Reject>, facts: &RecordBatch) -> Vec<Reject> {
+    let mut by_id: HashMap<_, _> =
+        rejects.into_iter().map(|reject| (reject.id.clone(), reject)).collect();
+    ids(facts).filter_map(|id| by_id.remove(id)).collect()
+}
+
+fn rows(session: &mut Session, statistic: Statistic) -> Result<Vec<JsonRow>> {
+    Ok(json_rows(&session.collect(statistic.sql)?)?)
+}
+
+fn findings_if(
+    applies: bool,
+    session: &mut Session,
+    statistic: Statistic,
+) -> Result<Option<Findings>> {
+    if !applies {
+        return Ok(None);
+    }
+    let found = session.collect(statistic.sql)?;
+    let count = found.num_rows();
+    let clips =
+        found.column_by_name("clips").and_then(|clips| clips.as_primitive_opt::<Int64Type>());
+    Ok(Some(Findings {
+        count,
+        clips: clips.and_then(sum).map_or(count as u64, |clips| clips as u64),
+        first: json_rows(&found.slice(0, count.min(LISTED)))?,
+    }))
+}

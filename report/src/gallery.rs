@@ -1,0 +1,140 @@
+//! The clips that a report shows and plays.
+
+use std::collections::{BTreeMap, HashMap};
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use arrow::util::display::array_value_to_string;
+use serde::Serialize;
+use wavefeed_sql::Session;
+
+use crate::Figures;
+use crate::error::Result;
+use crate::preview::Preview;
+use crate::sounds::Sounds;
+use crate::tables::{id_table, ids};
+
+/// The worst outliers of each kind that are played.
+const PLAYED_OUTLIERS: usize = 2;
+
+/// The most values of one row that are drawn, and that are printed.
+pub(crate) const PREVIEWS: usize = 6;
+const FIELDS: usize = 10;
+
+/// Columns that say where a row came from, which the page tells elsewhere or not at all.
+const UNSHOWN: &[&str] = &["id", "path", "source", "folder", "duration", "audio_filepath"];
+
+/// Samples, and the outliers of each kind.
+#[derive(Debug, Serialize)]
+pub(crate) struct Gallery {
+    samples: Vec<Clip>,
+    outliers: BTreeMap<&'static str, Vec<Clip>>,
+}
+
+/// One row.
+#[derive(Debug, Serialize)]
+struct Clip {
+    id: String,
+    fields: Vec<(String, String)>,
+    previews: Vec<Preview>,
+}
+
+impl Gallery {
+    /// Draws these rows of `facts`, and the worst outliers. It replaces the table `facts`.
+    pub(crate) fn of(
+        session: &mut Session,
+        sounds: &mut Sounds,
+        facts: &RecordBatch,
+        samples: &RecordBatch,
+        figures: &Figures,
+    ) -> Result<Self> {
+        let kinds =
+            [("silent", &figures.silent), ("clipped", &figures.clipped), ("wordy", &figures.wordy)];
+        let outliers = kinds.map(|(kind, found)| {
+            let worst = found.iter().flat_map(|found| &found.first).take(PLAYED_OUTLIERS);
+            (kind, Vec::from_iter(worst.filter_map(|row| row["id"].as_str())))
+        });
+        let all = ids(samples).chain(outliers.iter().flat_map(|(_, ids)| ids.iter().copied()));
+        session.set_table("wanted", id_table(all)?)?;
+        session.set_table("facts", facts.clone())?;
+        let table = if session.snapshot().is_some() { "clips" } else { "manifest" };
+        let mut wanted = |columns: &str, table: &str| {
+            let filter = "CAST(id AS VARCHAR) IN (SELECT id FROM wanted)";
+            session.collect(&format!("SELECT {columns} FROM {table} WHERE {filter}"))
+        };
+        let (rows, heard) = (wanted("*", table)?, wanted("id, sound", "facts")?);
+        let shelf = Shelf {
+            rows: by_id(&rows)?,
+            sounds: by_id(&sounds.of(&heard)?)?,
+            is_from_source: matches!(sounds, Sounds::Source(_)),
+        };
+
+        let samples = ids(samples).map(|id| shelf.sample(session, id)).collect::<Result<_>>()?;
+        let outliers = outliers.into_iter().map(|(kind, ids)| {
+            Ok((kind, ids.iter().map(|id| shelf.outlier(session, id)).collect::<Result<_>>()?))
+        });
+        Ok(Self { samples, outliers: outliers.collect::<Result<_>>()? })
+    }
+}
+
+/// The rows that are wanted, and their sounds.
+struct Shelf {
+    rows: HashMap<String, RecordBatch>,
+    sounds: HashMap<String, RecordBatch>,
+    is_from_source: bool,
+}
+
+impl Shelf {
+    /// A row with all that it holds.
+    fn sample(&self, session: &mut Session, id: &str) -> Result<Clip> {
+        let columns = self.rows.get(id).into_iter().flat_map(|row| {
+            row.schema_ref().fields().iter().map(|field| field.name().as_str()).zip(row.columns())
+        });
+        let (drawn, mut plain): (Vec<_>, Vec<_>) =
+            columns.partition(|(_, value)| Preview::suits(value));
+        plain.retain(|(name, _)| !UNSHOWN.contains(name));
+        let mut previews: Vec<_> = Vec::new();
+        for (position, (name, value)) in drawn.iter().enumerate().take(PREVIEWS) {
+            // In a source with several references, `audio` repeats one of them.
+            if *name != "audio"
+                || !drawn
+                    .iter()
+                    .enumerate()
+                    .any(|(at, (_, other))| at != position && other == value)
+            {
+                previews.extend(Preview::of(session, name, value)?);
+            }
+        }
+        if self.is_from_source {
+            previews.extend(self.sound(session, id)?);
+        }
+        Ok(Clip { id: id.to_owned(), fields: fields(plain)?, previews })
+    }
+
+    /// A row with just its sound.
+    fn outlier(&self, session: &mut Session, id: &str) -> Result<Clip> {
+        let previews = self.sound(session, id)?.into_iter().collect();
+        Ok(Clip { id: id.to_owned(), fields: Vec::new(), previews })
+    }
+
+    fn sound(&self, session: &mut Session, id: &str) -> Result<Option<Preview>> {
+        let name = if self.is_from_source { "its source" } else { "" };
+        self.sounds.get(id).map_or(Ok(None), |row| Preview::of(session, name, &row["sound"]))
+    }
+}
+
+fn by_id(rows: &RecordBatch) -> Result<HashMap<String, RecordBatch>> {
+    let ids = cast(&rows["id"], &DataType::Utf8)?;
+    let entry = |(row, id): (usize, Option<&str>)| Some((id?.to_owned(), rows.slice(row, 1)));
+    Ok(ids.as_string::<i32>().iter().enumerate().filter_map(entry).collect())
+}
+
+/// The name and the text of the first few values that are not null.
+pub(crate) fn fields(values: Vec<(&str, &ArrayRef)>) -> Result<Vec<(String, String)>> {
+    let given = values.into_iter().filter(|(_, value)| value.logical_null_count() == 0);
+    given
+        .take(FIELDS)
+        .map(|(name, value)| Ok((name.to_owned(), array_value_to_string(value, 0)?)))
+        .collect()
+}

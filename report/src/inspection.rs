@@ -1,0 +1,88 @@
+//! Decodes a sample of the clips.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::compute::concat_batches;
+use arrow::datatypes::{Field, Schema, UInt64Type};
+use rayon::prelude::*;
+use wavefeed_datasets::store::{Reject, tensors};
+use wavefeed_sql::{RecipePlan, Session, Statistic};
+use wavefeed_udfs::{AudioColumn, TENSOR};
+
+use crate::error::Result;
+use crate::tables::with_column;
+
+/// Rows whose results are gathered at a time.
+const CHUNK: usize = 4096;
+
+/// What decoding the sample told.
+pub(crate) struct Inspection {
+    /// The table `levels` for the clips that could be decoded, without the waveforms.
+    pub(crate) levels: RecordBatch,
+    /// The other clips.
+    pub(crate) unreadable: Vec<Reject>,
+    /// From a clip's `content` to the hash of its samples.
+    decoded: HashMap<u64, u64>,
+}
+
+impl Inspection {
+    /// Runs `levels.sql` a row at a time, so that a broken file costs that row alone. It replaces
+    /// the table `facts`.
+    pub(crate) fn of(
+        session: &mut Session,
+        sample: &RecordBatch,
+        progress: &(dyn Fn(usize) + Sync),
+    ) -> Result<Self> {
+        session.set_table("facts", sample.clone())?;
+        let RecipePlan { program, inputs, .. } = session.plan_recipe(Statistic::LEVELS.sql, 0)?;
+        let outputs = Vec::from_iter(0..program.outputs().len());
+        let measures = program.outputs().iter().filter(|output| output.data_type != TENSOR);
+        let fields =
+            measures.map(|output| Field::new(&output.name, output.data_type.clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+
+        let rows = Vec::from_iter(0..sample.num_rows());
+        let inspect = |&row: &usize| {
+            let columns = program.run(&inputs.slice(row, 1), &outputs);
+            progress(rows.len());
+            let (waves, measures): (Vec<ArrayRef>, _) =
+                columns?.into_iter().partition(|column| *column.data_type() == TENSOR);
+            let hash = waves.iter().flat_map(tensors).flatten().map(|wave| wave.content_hash());
+            Ok((measures, hash.map(|hash| hash as u64).next()))
+        };
+
+        let contents = Vec::from_iter(sample["content"].as_primitive::<UInt64Type>());
+        let (mut levels, mut unreadable, mut decoded) = (Vec::new(), Vec::new(), HashMap::new());
+        for chunk in rows.chunks(CHUNK) {
+            let results: Vec<wavefeed_udfs::Result<_>> = chunk.par_iter().map(inspect).collect();
+            let mut measured = Vec::new();
+            for (&row, result) in chunk.iter().zip(results) {
+                match result {
+                    Ok((measures, hash)) => {
+                        measured.push(RecordBatch::try_new(Arc::clone(&schema), measures)?);
+                        decoded.extend(contents[row].zip(hash));
+                    }
+                    Err(error) => unreadable.push(reject(sample, row, error.to_string())),
+                }
+            }
+            levels.push(concat_batches(&schema, &measured)?);
+        }
+        Ok(Self { levels: concat_batches(&schema, &levels)?, unreadable, decoded })
+    }
+
+    /// The facts with each decoded reference known by its samples, so that copies of a file are equal.
+    pub(crate) fn identify(&self, facts: &RecordBatch) -> Result<RecordBatch> {
+        let contents = facts["content"].as_primitive::<UInt64Type>();
+        let contents: UInt64Array =
+            contents.unary(|hash| *self.decoded.get(&hash).unwrap_or(&hash));
+        with_column(facts, "content", Arc::new(contents))
+    }
+}
+
+fn reject(sample: &RecordBatch, row: usize, reason: String) -> Reject {
+    let audio = AudioColumn::new(&sample["sound"]).and_then(|sounds| sounds.get(row));
+    let id = sample["id"].as_string_view().value(row).to_owned();
+    Reject { id, path: audio.map(|audio| audio.path.into_owned()), reason }
+}

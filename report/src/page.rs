@@ -1,0 +1,96 @@
+//! Fills in the page's template.
+
+use indicatif::{DecimalBytes, HumanCount};
+use minijinja::{Environment, Error, Output, State, UndefinedBehavior, Value, escape_formatter};
+use wavefeed_sql::printable;
+
+use crate::Report;
+
+const TEMPLATE: &str = include_str!("../page/report.html");
+const STYLE: &str = include_str!("../page/report.css");
+
+/// How every report begins.
+const OPENING: &str = "<!doctype html>\n<!-- wavefeed report -->";
+
+/// A transcript may be a whole book.
+const MAX_CHARS: usize = 300;
+
+/// Whether a file that starts with these bytes is a report, and so can be made again.
+pub fn is_report(start: &[u8]) -> bool {
+    start.starts_with(OPENING.as_bytes())
+}
+
+pub(crate) fn render(report: &Report) -> Result<String, Error> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_trim_blocks(true);
+    environment.set_lstrip_blocks(true);
+    environment.set_formatter(format);
+    environment.add_global("style", Value::from_safe_string(STYLE.to_owned()));
+    environment.add_global("wavefeed_version", env!("CARGO_PKG_VERSION"));
+    environment.add_filter("bytes", |bytes: u64| DecimalBytes(bytes).to_string());
+    environment.add_filter("digits", |number: u64| HumanCount(number).to_string());
+    environment.add_filter("figure", figure);
+    environment.add_filter("of", count);
+    environment.add_filter("percent", percent);
+    environment.add_filter("span", span);
+    environment.add_filter("span_beside", span_beside);
+    // The name's suffix turns escaping on.
+    Ok(format!("{OPENING}\n{}", environment.render_named_str("report.html", TEMPLATE, report)?))
+}
+
+/// Shortens text and spells out its control characters, before it is escaped.
+fn format(out: &mut Output<'_>, state: &State<'_, '_>, value: &Value) -> Result<(), Error> {
+    let Some(text) = value.as_str().filter(|_| !value.is_safe()) else {
+        return escape_formatter(out, state, value);
+    };
+    let shown = match text.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => format!("{}…", printable(&text[..end])),
+        None => printable(text).into_owned(),
+    };
+    escape_formatter(out, state, &shown.into())
+}
+
+/// `1 clip`, `3,000 clips`.
+fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+/// Three significant digits, and all those before the point.
+fn figure(number: f64) -> String {
+    let digits = match number.abs() {
+        ..1.0 => format!("{:.3}", number.abs()),
+        ..10.0 => format!("{:.2}", number.abs()),
+        ..100.0 => format!("{:.1}", number.abs()),
+        large => HumanCount(large.round() as u64).to_string(),
+    };
+    let short = match digits.contains('.') {
+        true => digits.trim_end_matches('0').trim_end_matches('.'),
+        false => &digits,
+    };
+    format!("{}{short}", if number < 0.0 { "−" } else { "" })
+}
+
+fn percent(share: f64) -> String {
+    match 100.0 * share {
+        0.0 => "0%".into(),
+        ..0.1 => "<0.1%".into(),
+        small @ ..9.95 => format!("{small:.1}%"),
+        nearly_all @ 99.5..100.0 => format!("{:.1}%", nearly_all.min(99.9)),
+        large => format!("{large:.0}%"),
+    }
+}
+
+/// Seconds in the largest unit that fits.
+fn span(seconds: Option<f64>) -> String {
+    seconds.map_or("unknown".into(), |seconds| span_beside(seconds, seconds))
+}
+
+/// Seconds in the unit of the longest that they are listed with.
+fn span_beside(seconds: f64, longest: f64) -> String {
+    match longest {
+        ..120.0 => format!("{}\u{a0}s", figure(seconds)),
+        ..3600.0 => format!("{}\u{a0}min", figure(seconds / 60.0)),
+        _ => format!("{}\u{a0}h", figure(seconds / 3600.0)),
+    }
+}

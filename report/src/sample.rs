@@ -1,0 +1,32 @@
+//! Chooses rows at random, and the same ones in every run.
+
+use arrow::array::{Array, AsArray, RecordBatch, UInt64Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::Float64Type;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::Result;
+use crate::tables::ids;
+
+/// The places of the `count` keys with the lowest hashes. A smaller sample is the start of a larger.
+pub(crate) fn choose<K: AsRef<[u8]>>(keys: impl Iterator<Item = K>, count: usize) -> Vec<usize> {
+    let mut hashed: Vec<_> = keys.map(|key| xxh3_64(key.as_ref())).zip(0..).collect();
+    if count < hashed.len() {
+        hashed.select_nth_unstable(count);
+        hashed.truncate(count);
+    }
+    hashed.sort_unstable();
+    hashed.into_iter().map(|(_, place)| place).collect()
+}
+
+/// Up to `clips` rows of `facts`, and no more once they hold `seconds` of sound.
+pub(crate) fn of_facts(facts: &RecordBatch, clips: usize, seconds: f64) -> Result<RecordBatch> {
+    let (lengths, mut taken) = (facts["seconds"].as_primitive::<Float64Type>(), 0.0);
+    let fits = |&row: &usize| {
+        let has_room = taken < seconds;
+        taken += if lengths.is_valid(row) { lengths.value(row) } else { 0.0 };
+        has_room
+    };
+    let rows = choose(ids(facts), clips).into_iter().take_while(fits).map(|row| row as u64);
+    Ok(take_record_batch(facts, &UInt64Array::from_iter_values(rows))?)
+}

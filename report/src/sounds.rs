@@ -1,0 +1,73 @@
+//! Finds the sound of a clip: in its own row, or for a dataset of features in its source.
+
+use std::collections::HashMap;
+
+use arrow::array::{RecordBatch, UInt64Array};
+use arrow::compute::{take, take_record_batch};
+use wavefeed_datasets::store::Snapshot;
+use wavefeed_sql::{Session, Sources, SqlError, recorded_input};
+
+use crate::error::Result;
+use crate::tables::{id_table, ids, with_column};
+
+/// Where the clips' sound is.
+pub(crate) enum Sounds {
+    /// In the column `sound` of `facts`.
+    Own,
+    /// In the rows with the same `id` of the sources that the dataset was built from.
+    Source(Box<Session>),
+    /// Out of reach, for this reason.
+    Missing(String),
+}
+
+impl Sounds {
+    pub(crate) fn find(session: &Session, facts: &RecordBatch) -> Self {
+        match session.snapshot().filter(|_| facts["sound"].data_type().is_null()).map(open_sources)
+        {
+            None => Self::Own,
+            Some(Ok(source)) => Self::Source(Box::new(source)),
+            Some(Err(SqlError::SourceGone(path))) => {
+                Self::missing(format!("{} is gone", path.display()))
+            }
+            Some(Err(SqlError::SourceInMemory)) => Self::missing("it was a table in memory"),
+            Some(Err(error)) => Self::missing(error),
+        }
+    }
+
+    /// These rows of `facts` with their `sound`, less those whose sound is out of reach.
+    pub(crate) fn of(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let source = match self {
+            Self::Own => return Ok(rows.clone()),
+            Self::Missing(_) => return Ok(rows.slice(0, 0)),
+            Self::Source(source) => source,
+        };
+        source.set_table("wanted", id_table(ids(rows))?)?;
+        let found = source.collect(
+            "SELECT CAST(id AS VARCHAR) AS id, audio FROM manifest
+             WHERE CAST(id AS VARCHAR) IN (SELECT id FROM wanted)",
+        )?;
+        let places: HashMap<_, _> = ids(&found).zip(0u64..).collect();
+        let (kept, sounds): (Vec<_>, Vec<_>) =
+            (0u64..).zip(ids(rows)).filter_map(|(row, id)| Some((row, *places.get(id)?))).unzip();
+        let sounds = take(&found["audio"], &UInt64Array::from(sounds), None)?;
+        with_column(&take_record_batch(rows, &UInt64Array::from(kept))?, "sound", sounds)
+    }
+
+    fn missing(cause: impl std::fmt::Display) -> Self {
+        Self::Missing(format!(
+            "the dataset stores no waveform, and its source cannot be read: {cause}"
+        ))
+    }
+}
+
+fn open_sources(snapshot: &Snapshot) -> Result<Session, SqlError> {
+    let origin = &snapshot.record().origin;
+    let inputs = (origin.sources.iter())
+        .map(|source| recorded_input(source, source.name.clone(), snapshot.store().path()))
+        .collect::<Result<_, _>>()?;
+    let options = origin.options.clone();
+    let mut source = Session::over_sources(Sources { inputs, options, ..Sources::default() })?;
+    // A source that is itself a dataset may have no references.
+    source.collect("SELECT audio FROM manifest LIMIT 0")?;
+    Ok(source)
+}

@@ -1,0 +1,53 @@
+//! The names that a query can use, and guesses at those that were misspelt.
+
+use std::collections::BTreeSet;
+
+use futures::FutureExt;
+use wavefeed_datasets::block_on;
+
+use crate::Session;
+use crate::error::Result;
+
+/// What a session's queries can name.
+#[derive(Debug, Default)]
+pub struct Names {
+    /// Its tables.
+    pub tables: BTreeSet<String>,
+    /// Their columns, of those tables that have been read.
+    pub columns: BTreeSet<String>,
+    /// Ours and DataFusion's.
+    pub functions: BTreeSet<String>,
+}
+
+impl Session {
+    /// What queries can name now.
+    pub fn names(&self) -> Result<Names> {
+        let state = self.catalog.engine.state();
+        let functions = (state.scalar_functions().keys())
+            .chain(state.aggregate_functions().keys())
+            .chain(state.window_functions().keys());
+        let functions = functions.filter(|name| !name.starts_with("__")).cloned().collect();
+        let mut names =
+            Names { functions, tables: self.catalog.table_names()?, ..Names::default() };
+        let schema = state.schema_for_ref(self.main_table())?;
+        for name in &names.tables {
+            if let Some(table) = block_on(schema.table(name).boxed())? {
+                names.columns.extend(table.schema().fields().iter().map(|f| f.name().clone()));
+            }
+        }
+        names.tables.extend(["facts", "levels"].map(String::from));
+        Ok(names)
+    }
+}
+
+/// ``did you mean `speaker`? `` if one of the known names is near the one given, and else nothing.
+pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let given = given.to_lowercase();
+    let likeness =
+        |name: &str| strsim::normalized_damerau_levenshtein(&given, &name.to_lowercase());
+    let scored = known.into_iter().map(|name| (likeness(name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((0.6.., name)) => format!("did you mean `{name}`? "),
+        _ => String::new(),
+    }
+}
