@@ -13,7 +13,9 @@ export LIBTORCH_USE_PYTORCH := 1
 export LIBTORCH_BYPASS_VERSION_CHECK := 1
 
 BUILD_PACKAGES := build-essential cmake libprotobuf-dev protobuf-compiler
-TEST_PACKAGES := chromium espeak-ng ffmpeg git python3-dev python3-venv sox
+TEST_PACKAGES := chromium curl espeak-ng ffmpeg git python3-dev python3-venv sox
+SEAWEEDFS := 4.18
+WEED := $(CACHE)/s3/bin/weed
 DEBUG := $(abspath $(CARGO_TARGET_DIR))/debug
 RELEASE := $(abspath $(CARGO_TARGET_DIR))/release
 
@@ -29,10 +31,10 @@ demo: toolchain
 	cargo build --locked
 	PATH="$(DEBUG):$$PATH" scripts/demo.sh
 
-test: environment
+test: environment $(WEED)
 	cargo test --locked --workspace
 	cd python && maturin develop --quiet
-	WAVEFEED="$(DEBUG)/wavefeed" pytest
+	WAVEFEED="$(DEBUG)/wavefeed" WEED="$(WEED)" pytest
 	tests/install.sh
 	cargo test --locked --features tch --test integration libtorch
 
@@ -68,3 +70,11 @@ environment: toolchain
 	$(call apt,$(TEST_PACKAGES))
 	@test -x $(VIRTUAL_ENV)/bin/pip || python3 -m venv $(VIRTUAL_ENV)
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r requirements-dev.txt
+
+# The S3 server that tests start: conda-forge's build where there is micromamba, or else its makers'.
+$(WEED): | environment
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(CACHE)/s3 --channel conda-forge seaweedfs=$(SEAWEEDFS); \
+	else \
+		mkdir -p $(@D) && curl -fsSL https://github.com/seaweedfs/seaweedfs/releases/download/$(SEAWEEDFS)/linux_$$(dpkg --print-architecture).tar.gz | tar -xz -C $(@D); \
+	fi

@@ -24,13 +24,14 @@
 pub mod cli;
 
 pub use arrow;
+pub use wavefeed_cluster::ClusterError;
 pub use wavefeed_datasets::feed::{
     Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, State, Stats, Tail, Values,
 };
 pub use wavefeed_datasets::manifest::{Format as ManifestFormat, Input, ManifestError, Source};
 pub use wavefeed_datasets::store::{Reject, StoreError};
 pub use wavefeed_pipeline::{
-    BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, Progress, Stage, Status, build,
-    preview,
+    BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, Progress, Share, Stage, Status,
+    build, preview,
 };
 pub use wavefeed_sql::{Dataset, FeedSpec, Recipe, Rows, SqlError};

@@ -2,6 +2,7 @@
 
 mod augment;
 mod build;
+mod cluster;
 mod feature_recipes;
 mod features;
 mod feed;

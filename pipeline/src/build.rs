@@ -1,130 +1,168 @@
 //! A build from start to end: plan, compute what is missing, check, commit.
 
-use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, FixedSizeBinaryArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
+use foldhash::HashSet;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Contents, Reject, Snapshot, Store, storable};
+use wavefeed_datasets::store::{Contents, Reject, Snapshot, Store, Writer, storable};
 
 use crate::cells::Cells;
+use crate::crew::Crew;
 use crate::error::Result;
-use crate::job::Job;
+use crate::keys::Key;
+use crate::outcome::{Outcome, Tally};
+use crate::plan::Plan;
 use crate::receipt::Receipt;
-use crate::request::Order;
-use crate::worker::{Crew, Outcome};
+use crate::remote::{self, Driver};
+use crate::request::Terms;
 use crate::{BuildReport, BuildRequest, Progress, Stage, guards, shard};
 
 /// Builds a dataset, or brings it up to date. The result equals a build from nothing.
 ///
 /// Work that is finished is kept whatever stops the build, and the dataset's versions stay whole.
 pub fn build(request: &BuildRequest, progress: &Progress) -> Result<BuildReport> {
-    // A dataset that exists is locked before its record is read; a new one gets no folder until
-    // its recipe is known to plan.
-    let early = Store::find(&request.dataset)?.map(|store| progress.lock(&store)).transpose()?;
-    let store = early.as_ref().map(|writer| writer.store());
-    let recorded = store.map(Store::latest).transpose()?.flatten();
-    let job = Job::plan(&Order::new(request, recorded.as_ref(), progress)?, store, progress)?;
-    let (writer, latest) = match early {
-        Some(writer) => (writer, recorded),
-        None => {
-            let writer = progress.lock(&Store::create(&request.dataset)?)?;
-            let latest = writer.store().latest()?;
-            (writer, latest)
-        }
-    };
+    request.check()?;
+    if request.shard.is_some() {
+        return build_share(request, progress);
+    }
+    let driver = request.cluster.as_deref().map(Driver::connect).transpose()?;
+    let (writer, latest, plan) = begin(request, progress, |store| progress.lock(store))?;
     let store = writer.store();
+    remote::withdraw_orders(store)?;
 
-    let mut cells = Cells::load(store, latest.as_ref())?;
-    let tasks = shard::tasks(&job, job.rows_in_doubt(&cells));
-    let threads = request
-        .threads
-        .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
-        .max(1);
-    let crew = Crew { job: &job, cells: &cells, store, progress, max_rejects: request.max_rejects };
-    let outcomes = if tasks.is_empty() { Vec::new() } else { crew.run(&tasks, threads)? };
-    outcomes
-        .iter()
-        .flat_map(|outcome| &outcome.receipts)
-        .for_each(|receipt| cells.add_receipt(receipt));
+    let earlier = Receipt::read_all(store)?;
+    let mut cells = Cells::load(store, latest.as_ref(), &earlier)?;
+    let Outcome { receipts, tally } = compute(request, &plan, &cells, store, driver, progress)?;
+    receipts.iter().for_each(|receipt| cells.add_receipt(receipt));
+    let fresh = receipts.into_iter().map(|receipt| receipt.path).collect();
 
     progress.enter(Stage::Committing);
-    let (rows, rejects) = sort_out(&job, &outcomes);
-    request.max_rejects.check(&rejects, rows.len() + rejects.len())?;
+    let (rows, rejects) = sort_out(&plan, &tally);
+    request.max_rejects.check(&rejects, plan.all_rows)?;
     if !request.allow_shrink {
         guards::check_shrink(latest.as_ref(), rows.len() as u64)?;
     }
-    let reject_examples = rejects.iter().take(3).cloned().collect();
-    let contents = assemble(&job, cells, rows, rejects)?;
-    let version = writer.commit(contents, job.origin.clone(), "build")?;
-    Receipt::remove_all(store)?;
-    job.keys.recordings.prune_cache(store)?;
-    Ok(BuildReport { reject_examples, ..report(&job, &outcomes, latest.as_ref(), &version) })
+    let mut report = BuildReport::new(&plan.job, &tally, rows.len(), &rejects);
+    let contents = assemble(&plan, cells, rows, rejects)?;
+    let spent = [fresh, spent(earlier, &contents)].concat();
+    let version = writer.commit(contents, plan.origin.clone(), "build")?;
+    tidy(&writer, &plan, &spent)?;
+
+    let summary = &version.record().summary;
+    report.version = version.version();
+    report.committed = latest.is_none_or(|before| before.version() != report.version);
+    report.removed = if report.committed { summary.rows_removed } else { 0 };
+    (report.audio_seconds, report.bytes) = (summary.seconds, summary.bytes);
+    Ok(report)
+}
+
+/// Leaves the receipts of one share of the rows, beside the jobs that do the others.
+fn build_share(request: &BuildRequest, progress: &Progress) -> Result<BuildReport> {
+    let join =
+        |store: &Store| Ok((store.clone(), progress.wait_for(|go_on| store.contribute(go_on))?));
+    let ((store, _contributor), latest, plan) = begin(request, progress, join)?;
+    let cells = Cells::load(&store, latest.as_ref(), &Receipt::read_all(&store)?)?;
+    let tally = compute(request, &plan, &cells, &store, None, progress)?.tally;
+    let (rows, rejects) = sort_out(&plan, &tally);
+    request.max_rejects.check(&rejects, plan.all_rows)?;
+    Ok(BuildReport {
+        version: latest.as_ref().map_or(0, Snapshot::version),
+        audio_seconds: progress.snapshot().audio_seconds,
+        bytes: tally.bytes,
+        ..BuildReport::new(&plan.job, &tally, rows.len(), &rejects)
+    })
+}
+
+/// Locks and plans. A dataset that exists is locked before its record is read; a new one gets no
+/// folder until its recipe is known to plan.
+fn begin<Lock>(
+    request: &BuildRequest,
+    progress: &Progress,
+    lock: impl Fn(&Store) -> Result<Lock>,
+) -> Result<(Lock, Option<Snapshot>, Plan)> {
+    let plan = |store, latest| Plan::new(&Terms::new(request, latest, progress)?, store, progress);
+    if let Some(store) = Store::find(&request.dataset)? {
+        let (lock, latest) = (lock(&store)?, store.latest()?);
+        let plan = plan(Some(&store), latest.as_ref())?;
+        return Ok((lock, latest, plan));
+    }
+    let plan = plan(None, None)?;
+    let store = Store::create(&request.dataset)?;
+    Ok((lock(&store)?, store.latest()?, plan))
+}
+
+fn compute(
+    request: &BuildRequest,
+    plan: &Plan,
+    cells: &Cells,
+    store: &Store,
+    driver: Option<Driver>,
+    progress: &Progress,
+) -> Result<Outcome> {
+    let tasks = &shard::tasks(&plan.job, plan.rows_in_doubt(cells));
+    if tasks.is_empty() {
+        return Ok(Outcome::default());
+    }
+    let (total_cost, max_rejects) = (shard::total_cost(tasks), request.max_rejects);
+    let crew = Crew { plan, tasks, total_cost, cells, store, progress, max_rejects };
+    progress.begin_computing(tasks.len());
+    let outcome = match driver {
+        Some(driver) => driver.run(&crew),
+        None => crew.run(request.threads),
+    };
+    let saved = plan.job.keys.recordings.cache.save(store);
+    let outcome = outcome?;
+    saved.and(progress.check_cancelled()).map(|()| outcome)
 }
 
 /// The rows that were built, and those that failed.
-fn sort_out(job: &Job, outcomes: &[Outcome]) -> (Vec<u32>, Vec<Reject>) {
-    let failures = || outcomes.iter().flat_map(|outcome| &outcome.failures);
-    let failed: HashSet<_> = failures().map(|(row, _)| row).collect();
-    let mut rejects = job.unreadable.clone();
-    rejects.extend(failures().map(|(row, reason)| job.reject(*row, reason.clone())));
+fn sort_out(plan: &Plan, tally: &Tally) -> (Vec<u32>, Vec<Reject>) {
+    let failed: HashSet<_> = tally.failures.iter().map(|(row, _)| row).collect();
+    let mut rejects = plan.unreadable.clone();
+    rejects.extend(tally.failures.iter().map(|(row, reason)| plan.reject(*row, reason.clone())));
     rejects.sort();
-    (job.rows.iter().copied().filter(|row| !failed.contains(row)).collect(), rejects)
+    (plan.rows.iter().copied().filter(|row| !failed.contains(row)).collect(), rejects)
 }
 
-fn assemble(job: &Job, cells: Cells, rows: Vec<u32>, rejects: Vec<Reject>) -> Result<Contents> {
+fn assemble(plan: &Plan, cells: Cells, rows: Vec<u32>, rejects: Vec<Reject>) -> Result<Contents> {
+    let job = &plan.job;
     let kept = (rows.len() < job.inputs.num_rows()).then(|| UInt32Array::from(rows.clone()));
     let (mut columns, mut all_keys) = (Vec::new(), Vec::new());
-    for (column, output) in job.program.outputs().iter().enumerate() {
-        let values = if job.columns.contains(&column) {
-            let keys: Vec<_> = rows.par_iter().map(|&row| job.key(column, row)).collect();
-            let bytes = keys.iter().map(|key| Some(key.to_bytes()));
-            all_keys.push((
-                output.name.clone(),
-                Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes, 16)?)
-                    as ArrayRef,
-            ));
-            cells.gather(&keys, &storable(&output.data_type))?
-        } else {
-            let all = job.plain_column(output)?;
-            kept.as_ref().map_or(Ok(all.clone()), |kept| take(&all, kept, None))?
+    for (index, output) in job.program.outputs().iter().enumerate() {
+        let values = match job.columns.iter().position(|column| column.output == index) {
+            Some(column) => {
+                let keys: Vec<_> = rows.par_iter().map(|&row| job.key(column, row)).collect();
+                let bytes = keys.iter().map(|key| Some(key.to_bytes()));
+                let bytes = FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes, 16)?;
+                all_keys.push((output.name.clone(), Arc::new(bytes) as ArrayRef));
+                cells.gather(&keys, &storable(&output.data_type))?
+            }
+            None => {
+                let all = plan.plain_column(output)?;
+                kept.as_ref().map_or(Ok(all.clone()), |kept| take(&all, kept, None))?
+            }
         };
         columns.push((&output.name, values, true));
     }
     all_keys.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(Contents {
-        rows: RecordBatch::try_from_iter_with_nullable(columns)?,
-        keys: all_keys,
-        rejects,
-    })
+    let rows = RecordBatch::try_from_iter_with_nullable(columns)?;
+    Ok(Contents { rows, keys: all_keys, rejects })
 }
 
-fn report(
-    job: &Job,
-    outcomes: &[Outcome],
-    before: Option<&Snapshot>,
-    after: &Snapshot,
-) -> BuildReport {
-    let summary = &after.record().summary;
-    let committed = before.is_none_or(|before| before.version() != after.version());
-    let mut report = BuildReport {
-        version: after.version(),
-        committed,
-        rows: summary.rows,
-        removed: if committed { summary.rows_removed } else { 0 },
-        rejected: summary.rejected,
-        audio_seconds: summary.seconds,
-        bytes: summary.bytes,
-        bytes_written: outcomes.iter().map(|outcome| outcome.bytes).sum(),
-        ..BuildReport::default()
-    };
-    report.count_cells(
-        job,
-        outcomes
-            .iter()
-            .flat_map(|outcome| &outcome.batches)
-            .map(|(columns, rows)| (columns.as_slice(), *rows)),
-    );
-    report
+/// The files of the earlier receipts that these contents finish.
+fn spent(mut earlier: Vec<Receipt>, contents: &Contents) -> Vec<PathBuf> {
+    if !earlier.is_empty() {
+        let committed =
+            contents.keys.iter().flat_map(|(_, keys)| Key::all_in(keys)).flatten().collect();
+        earlier.retain(|receipt| receipt.is_spent(&committed));
+    }
+    earlier.into_iter().map(|receipt| receipt.path).collect()
+}
+
+fn tidy(writer: &Writer, plan: &Plan, spent: &[PathBuf]) -> Result<()> {
+    writer.remove(spent)?;
+    plan.job.keys.recordings.tidy_cache(writer)
 }

@@ -1,10 +1,11 @@
 //! The cells that exist already, by key: in the newest version, or in a receipt.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use arrow::array::{Array, ArrayRef, AsArray, new_empty_array};
+use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
+use foldhash::HashMap;
 use wavefeed_datasets::store::{Snapshot, Store, tensors};
 use wavefeed_udfs::PackId;
 
@@ -21,9 +22,13 @@ pub(crate) struct Cells {
 }
 
 impl Cells {
-    /// The cells of `latest` and of every receipt, but for those whose payload is lost or damaged.
-    pub(crate) fn load(store: &Store, latest: Option<&Snapshot>) -> Result<Self> {
-        let (packs, damaged) = (store.packs()?, Damaged::load(store));
+    /// The cells of `latest` and of these receipts, but for those whose payload is lost or damaged.
+    pub(crate) fn load(
+        store: &Store,
+        latest: Option<&Snapshot>,
+        receipts: &[Receipt],
+    ) -> Result<Self> {
+        let (packs, damaged) = (store.packs()?, Damaged::load(store)?);
         let mut cells = Self::default();
         let mut add = |keys: &ArrayRef, values: &ArrayRef| {
             cells.add(keys, values, &lost_rows(values, &packs, &damaged))
@@ -31,7 +36,7 @@ impl Cells {
         for (keys, values) in latest.map(Snapshot::cells).transpose()?.unwrap_or_default() {
             add(&keys, &values);
         }
-        for receipt in Receipt::read_all(store)? {
+        for receipt in receipts {
             receipt.columns().for_each(|(keys, values)| add(keys, values));
         }
         Ok(cells)
@@ -43,6 +48,10 @@ impl Cells {
 
     pub(crate) fn has(&self, key: Key) -> bool {
         self.places.contains_key(&key)
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
+        self.places.keys().copied()
     }
 
     /// The column of the cells with these keys.
@@ -70,10 +79,8 @@ impl Cells {
     /// The first cell of a key stands, so that an unchanged dataset keeps every location.
     fn add(&mut self, keys: &ArrayRef, values: &ArrayRef, lost: &[bool]) {
         self.places.reserve(keys.len());
-        for (row, key) in keys.as_fixed_size_binary_opt().into_iter().flatten().enumerate() {
-            if let Some(key) =
-                key.and_then(Key::from_bytes).filter(|_| lost.get(row) != Some(&true))
-            {
+        for (row, key) in Key::all_in(keys).enumerate() {
+            if let Some(key) = key.filter(|_| lost.get(row) != Some(&true)) {
                 self.places.entry(key).or_insert((self.arrays.len() as u32, row as u32));
             }
         }

@@ -1,10 +1,12 @@
 //! Why a build or an act of upkeep fails.
 
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 
 use arrow::error::ArrowError;
+use wavefeed_cluster::ClusterError;
 use wavefeed_datasets::store::StoreError;
+use wavefeed_files::Outage;
 use wavefeed_sql::SqlError;
 use wavefeed_udfs::Fault;
 
@@ -32,8 +34,16 @@ pub enum BuildError {
     Shrinks { before: u64, after: u64 },
     #[error("stopped; run it again to go on from the finished work")]
     Cancelled,
+    #[error("{} changed while the build ran; run it again, which keeps the finished work", .0.display())]
+    Changed(PathBuf),
     #[error("cannot start threads: {0}")]
-    Threads(#[from] rayon::ThreadPoolBuildError),
+    Threads(String),
+    #[error("a worker failed, so nothing was committed; finished work is kept: {0}")]
+    Worker(String),
+    #[error("{0}, and run the build again, which keeps the finished work")]
+    SchedulerLost(ClusterError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
     #[error(transparent)]
     Sql(#[from] SqlError),
     #[error(transparent)]
@@ -41,8 +51,23 @@ pub enum BuildError {
 }
 
 impl BuildError {
-    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| StoreError::Io { path: path.to_owned(), cause }.into()
+    pub(crate) fn threads(cause: impl ToString) -> Self {
+        Self::Threads(cause.to_string())
+    }
+
+    /// A worker would not touch a path.
+    pub(crate) fn refused(cause: io::Error) -> Self {
+        Self::Worker(cause.to_string())
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound)
+    }
+}
+
+impl From<Outage> for BuildError {
+    fn from(outage: Outage) -> Self {
+        Self::Store(outage.into())
     }
 }
 

@@ -1,11 +1,10 @@
 //! The key of a cell: a hash of its formula and its inputs. Values count by value, and sound by
 //! content and span, never by path.
 
-use std::collections::HashMap;
-
-use arrow::array::{Array, AsArray, RecordBatch};
-use wavefeed_datasets::store::{RowHasher, Store};
-use wavefeed_udfs::{AudioColumn, AudioRef, Output, TENSOR, Tensor};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use foldhash::HashMap;
+use wavefeed_datasets::store::RowHasher;
+use wavefeed_udfs::{AudioColumn, AudioRef, TENSOR, Tensor};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::error::Result;
@@ -19,6 +18,11 @@ pub(crate) struct Key(u128);
 impl Key {
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
         Some(Self(u128::from_be_bytes(bytes.try_into().ok()?)))
+    }
+
+    /// The keys in a column of them, with none for a null.
+    pub(crate) fn all_in(keys: &ArrayRef) -> impl Iterator<Item = Option<Self>> {
+        keys.as_fixed_size_binary_opt().into_iter().flatten().map(|key| Self::from_bytes(key?))
     }
 
     pub(crate) fn to_bytes(self) -> [u8; 16] {
@@ -40,7 +44,7 @@ pub(crate) struct Keys {
 
 impl Keys {
     /// Prepares the `used` columns of `inputs`. No recording is read yet.
-    pub(crate) fn new(inputs: &RecordBatch, used: &[usize], store: Option<&Store>) -> Result<Self> {
+    pub(crate) fn new(inputs: &RecordBatch, used: &[usize]) -> Result<Self> {
         let is_plain = |input: &&usize| {
             let data_type = inputs.column(**input).data_type();
             *data_type != TENSOR && !AudioRef::is_type(data_type)
@@ -52,22 +56,13 @@ impl Keys {
         Ok(Self {
             inputs: inputs.clone(),
             plain: plain.collect::<Result<_>>()?,
-            recordings: Recordings::find(inputs, used, store),
+            recordings: Recordings::find(inputs, used),
         })
     }
 
-    /// Whether [`Self::key`] would read no file.
-    pub(crate) fn is_at_hand(&self, column: &Output, row: usize) -> bool {
-        column
-            .inputs
-            .iter()
-            .filter_map(|&input| self.recordings.at(input, row))
-            .all(|(_, recording)| recording.is_hashed())
-    }
-
-    pub(crate) fn key(&self, column: &Output, row: usize) -> Key {
-        let (mut all, mut sound) = (xxh3_128(column.formula.as_bytes()), 0);
-        for &input in &column.inputs {
+    pub(crate) fn key(&self, formula: u128, inputs: &[usize], row: usize) -> Key {
+        let (mut all, mut sound) = (formula, 0);
+        for &input in inputs {
             match self.plain.get(&input) {
                 Some(values) => all = chain(all, values.hash(row)),
                 None => sound = chain(sound, self.sound(input, row).unwrap_or(0)),
@@ -96,7 +91,7 @@ impl Keys {
             audio.row.unwrap_or(u64::MAX),
             audio.row.and(audio.member).map_or(0, |column| xxh3_64(column.as_bytes())),
         ];
-        let content = self.recordings.content(self.recordings.at(input, row)?.1);
+        let content = self.recordings.content(self.recordings.at(input, row)?);
         Some(chain(content, xxh3_128(bytemuck::cast_slice(&span))))
     }
 }

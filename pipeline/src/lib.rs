@@ -6,27 +6,34 @@
 
 mod build;
 mod cells;
+mod crew;
 mod error;
 mod guards;
+mod hash_cache;
+mod ipc;
 mod job;
 mod keys;
+mod outcome;
+mod plan;
 mod preview;
 mod progress;
 mod receipt;
 mod recordings;
+mod remote;
 mod report;
 mod request;
+mod runner;
 mod shard;
 mod upkeep;
-mod worker;
 
 pub use build::build;
 pub use error::BuildError;
 pub use guards::MaxRejects;
 pub use preview::preview;
 pub use progress::{Progress, Stage, Status};
+pub use remote::{cluster_version, cluster_worker};
 pub use report::{BuildReport, Forecast};
-pub use request::BuildRequest;
+pub use request::{BuildRequest, Share};
 pub use upkeep::{
     Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,
 };

@@ -3,39 +3,49 @@
 use std::collections::HashMap;
 
 use arrow::array::{Array, AsArray};
+use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_datasets::store::{Contents, Snapshot, Store, tensors};
+use wavefeed_files::{Outages, concurrently};
 
 use crate::cells::Cells;
-use crate::error::Result;
+use crate::error::{BuildError, Result};
 use crate::job::Job;
 use crate::keys::Key;
-use crate::request::Order;
+use crate::outcome::Tally;
+use crate::plan::Plan;
+use crate::receipt::Receipt;
+use crate::request::Terms;
 use crate::shard::{self, Task};
-use crate::{BuildReport, BuildRequest, Forecast, Progress};
+use crate::{BuildReport, BuildRequest, Forecast, Progress, guards};
 
 /// Rows of each column that are computed in memory to learn their size.
 const SAMPLE: usize = 32;
 
 /// Says what [`build`](crate::build) would do. It reads new and touched files to know their content.
 pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildReport> {
+    if request.shard.is_some() {
+        return Err(BuildError::Request(
+            "a dry run is of the whole build; leave the shard out".into(),
+        ));
+    }
     let store = Store::find(&request.dataset)?;
     let latest = store.as_ref().map(Store::latest).transpose()?.flatten();
-    let job =
-        Job::plan(&Order::new(request, latest.as_ref(), progress)?, store.as_ref(), progress)?;
-    let cells =
-        store.map(|store| Cells::load(&store, latest.as_ref())).transpose()?.unwrap_or_default();
+    let plan =
+        Plan::new(&Terms::new(request, latest.as_ref(), progress)?, store.as_ref(), progress)?;
+    let (job, outages) = (&plan.job, Outages::from_now());
+    let load = |store| Cells::load(store, latest.as_ref(), &Receipt::read_all(store)?);
+    let cells = store.as_ref().map(load).transpose()?.unwrap_or_default();
 
-    let missing = |row| progress.check_cancelled().map(|()| (row, job.missing(row, &cells)));
-    let mut needs: Vec<_> =
-        job.rows_in_doubt(&cells).into_par_iter().map(missing).collect::<Result<_>>()?;
-    needs.retain(|(_, columns)| !columns.is_empty());
-    let is_gone = |row: u32| {
-        job.used
-            .iter()
-            .filter_map(|&input| job.keys.recordings.at(input, row as usize))
-            .any(|(_, file)| file.size.is_none())
+    let missing = |&row: &u32| {
+        outages.check()?;
+        progress.check_cancelled().map(|()| (row, job.missing(row, |key| cells.has(key))))
     };
+    let needs =
+        concurrently(&plan.rows_in_doubt(&cells), job.keys.recordings.are_remote(), missing);
+    let needs: Vec<_> =
+        needs.into_iter().filter_ok(|(_, columns)| !columns.is_empty()).try_collect()?;
+    let is_gone = |row| job.keys.recordings.of_row(row).any(|file| file.size().is_none());
     let (gone, needs): (Vec<_>, Vec<_>) = needs.into_iter().partition(|(row, _)| is_gone(*row));
 
     let contents = latest.as_ref().map(Snapshot::contents).transpose()?;
@@ -45,7 +55,7 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
         .map(|(version, contents)| Before::new(version, contents));
     let mut forecast = Forecast::default();
     let mut audio_seconds = 0f64;
-    for &column in &job.columns {
+    for column in 0..job.columns.len() {
         let rows: Vec<_> = needs
             .iter()
             .filter(|(_, columns)| columns.contains(&column))
@@ -54,28 +64,41 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
         let reasons = forecast.reasons.entry(job.output(column).name.clone()).or_default();
         for &row in &rows {
             *reasons
-                .entry(before.as_ref().map_or("new", |before| before.reason(&job, column, row)))
+                .entry(before.as_ref().map_or("new", |before| before.reason(&plan, column, row)))
                 .or_default() += 1;
         }
-        let (bytes, seconds) = estimate(&job, column, &shard::tasks(&job, rows));
+        let (bytes, seconds) = estimate(job, column, &shard::tasks(job, rows));
         forecast.bytes_to_write += bytes as u64;
         audio_seconds = audio_seconds.max(seconds);
     }
 
     let was_there = |row: &u32| {
-        before.as_ref().is_some_and(|before| before.rows.contains_key(job.ids.value(*row as usize)))
+        before
+            .as_ref()
+            .is_some_and(|before| before.rows.contains_key(plan.ids.value(*row as usize)))
     };
-    let staying = job.rows.iter().filter(|row| was_there(row)).count()
+    let staying = plan.rows.iter().filter(|row| was_there(row)).count()
         - gone.iter().filter(|(row, _)| was_there(row)).count();
     let summary = latest.as_ref().map(|latest| latest.record().summary.clone()).unwrap_or_default();
+    let mut tally = Tally::default();
+    needs.iter().for_each(|(_, columns)| tally.count(job, columns, 1));
     let mut report = BuildReport {
         version: latest.as_ref().map_or(0, Snapshot::version),
-        rows: (job.rows.len() - gone.len()) as u64,
         removed: summary.rows - staying as u64,
-        rejected: (job.unreadable.len() + gone.len()) as u64,
-        ..BuildReport::default()
+        rejected: (plan.unreadable.len() + gone.len()) as u64,
+        ..BuildReport::new(job, &tally, plan.rows.len() - gone.len(), &[])
     };
-    report.count_cells(&job, needs.iter().map(|(_, columns)| (columns.as_slice(), 1)));
+    outages.check()?;
+    if !request.max_rejects.allows(report.rejected as usize, plan.all_rows) {
+        progress.warn(
+            "so many rows would fail that the build would commit nothing; see --max-rejects".into(),
+        );
+    } else if !request.allow_shrink && guards::check_shrink(latest.as_ref(), report.rows).is_err() {
+        progress.warn(
+            "so few rows would be left that the build would commit nothing; see --allow-shrink"
+                .into(),
+        );
+    }
     // Cells that are there are taken to be of the newest version's usual size.
     let kept_share = report.reused as f64 / summary.rows.max(1) as f64;
     report.audio_seconds = audio_seconds + summary.seconds * kept_share;
@@ -113,15 +136,15 @@ impl<'a> Before<'a> {
         Self { version, contents, rows: contents.ids().zip(0..).collect() }
     }
 
-    fn reason(&self, job: &Job, column: usize, row: u32) -> &'static str {
-        let (output, key) = (job.output(column), job.key(column, row));
+    fn reason(&self, plan: &Plan, column: usize, row: u32) -> &'static str {
+        let (output, key) = (plan.job.output(column), plan.job.key(column, row));
         let keys = self
             .contents
             .keys
             .iter()
             .find(|(name, _)| *name == output.name)
             .and_then(|(_, keys)| keys.as_fixed_size_binary_opt());
-        let old_row = self.rows.get(job.ids.value(row as usize));
+        let old_row = self.rows.get(plan.ids.value(row as usize));
         let Some(old) = keys
             .zip(old_row)
             .filter(|(keys, row)| keys.is_valid(**row))

@@ -1,10 +1,11 @@
 //! How far a build has come, for another thread to watch.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use wavefeed_datasets::store::{Store, Writer};
+use wavefeed_datasets::store::{Store, StoreError, Writer};
+use wavefeed_files::locked;
 
 use crate::error::{BuildError, Result};
 
@@ -91,13 +92,20 @@ impl Progress {
 
     /// Takes a dataset's lock, showing any wait for it.
     pub(crate) fn lock(&self, store: &Store) -> Result<Writer> {
-        let writer = store.lock(&mut || {
+        self.wait_for(|go_on| store.lock(go_on))
+    }
+
+    pub(crate) fn wait_for<Lock>(
+        &self,
+        take: impl FnOnce(&mut dyn FnMut() -> bool) -> Result<Lock, StoreError>,
+    ) -> Result<Lock> {
+        let lock = take(&mut || {
             self.enter(Stage::Waiting);
             self.check_cancelled().is_ok()
         });
         self.enter(Stage::Planning);
         self.check_cancelled()?;
-        Ok(writer?)
+        Ok(lock?)
     }
 
     pub(crate) fn warn(&self, warning: String) {
@@ -129,11 +137,11 @@ impl Progress {
         status.rows_done += rows;
         status.rows_rejected += rejected;
         status.fraction_done += fraction;
-        status.audio_seconds = audio_seconds;
+        status.audio_seconds += audio_seconds;
         *status
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 }

@@ -1,15 +1,16 @@
 //! What a finished shard leaves, so that its work outlives the build.
 
-use std::fs::{self, File};
+use std::path::PathBuf;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::error::ArrowError;
-use arrow::ipc::reader::FileReader;
-use arrow::ipc::writer::FileWriter;
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use foldhash::HashSet;
 use uuid::Uuid;
-use wavefeed_datasets::store::{Store, write_durably};
+use wavefeed_datasets::store::{At, Store};
+use wavefeed_files::{self as files, Entry};
 
-use crate::error::{BuildError, Result};
+use crate::error::Result;
+use crate::ipc;
+use crate::keys::Key;
 
 const FOLDER: &str = "receipts";
 
@@ -18,54 +19,58 @@ const EXTENSION: &str = "v1";
 
 /// Pairs of columns: keys, and the cells that have them. A null key marks no cell.
 #[derive(Debug)]
-pub(crate) struct Receipt(RecordBatch);
+pub(crate) struct Receipt {
+    pub(crate) path: PathBuf,
+    columns: Vec<ArrayRef>,
+}
 
 impl Receipt {
-    pub(crate) fn new(columns: impl IntoIterator<Item = [ArrayRef; 2]>) -> Result<Self> {
+    /// Its pack must be safe on the disk first.
+    pub(crate) fn write(store: &Store, columns: Vec<[ArrayRef; 2]>) -> Result<Self> {
+        let columns = columns.into_flattened();
         let named = columns
-            .into_iter()
-            .flatten()
+            .iter()
             .enumerate()
-            .map(|(index, column)| (index.to_string(), column, true));
-        Ok(Self(RecordBatch::try_from_iter_with_nullable(named)?))
+            .map(|(index, column)| (index.to_string(), column.clone(), true));
+        let bytes = ipc::encode(&RecordBatch::try_from_iter_with_nullable(named)?, &())?;
+        let path = store.own_path(FOLDER).join(format!("{}.{EXTENSION}", Uuid::new_v4()));
+        files::write_durably(&path, &bytes).at(&path)?;
+        Ok(Self { path, columns })
+    }
+
+    /// One that cannot be understood holds no cell, which costs its work and no more.
+    pub(crate) fn read(store: &Store, name: &str) -> Result<Self> {
+        let path = store.own_path(FOLDER).join(name);
+        let bytes = name.ends_with(EXTENSION).then(|| files::read(&path).at(&path)).transpose()?;
+        let table = bytes.and_then(|bytes| ipc::decode::<()>(&bytes).ok());
+        Ok(Self {
+            path,
+            columns: table.map(|(table, ())| table.into_parts().1).unwrap_or_default(),
+        })
+    }
+
+    /// The receipts of unfinished builds.
+    pub(crate) fn read_all(store: &Store) -> Result<Vec<Self>> {
+        let read = |file: &Entry| Self::read(store, file.name());
+        files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read)
+            .into_iter()
+            .collect()
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     pub(crate) fn columns(&self) -> impl Iterator<Item = (&ArrayRef, &ArrayRef)> {
-        self.0.columns().chunks_exact(2).map(|pair| (&pair[0], &pair[1]))
+        self.columns.chunks_exact(2).map(|pair| (&pair[0], &pair[1]))
     }
 
-    /// Its pack must be safe on the disk first.
-    pub(crate) fn write(&self, store: &Store) -> Result<()> {
-        let encode = || -> Result<_, ArrowError> {
-            let mut writer = FileWriter::try_new(Vec::new(), self.0.schema_ref())?;
-            writer.write(&self.0)?;
-            writer.into_inner()
-        };
-        Ok(write_durably(
-            &store.own_path(FOLDER).join(format!("{}.{EXTENSION}", Uuid::new_v4())),
-            &encode()?,
-        )?)
-    }
-
-    /// The receipts of unfinished builds. One that cannot be read costs its work and no more.
-    pub(crate) fn read_all(store: &Store) -> Result<Vec<Self>> {
-        let files = store
-            .own_files(FOLDER)?
-            .into_iter()
-            .filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION));
-        Ok(files
-            .filter_map(|path| {
-                FileReader::try_new_buffered(File::open(path).ok()?, None).ok()?.next()?.ok()
-            })
-            .map(Self)
-            .collect())
-    }
-
-    /// Once a build has committed, what it did not use is for `gc`.
-    pub(crate) fn remove_all(store: &Store) -> Result<()> {
-        store
-            .own_files(FOLDER)?
-            .iter()
-            .try_for_each(|path| fs::remove_file(path).map_err(BuildError::io(path)))
+    /// Whether a commit of these keys has finished the build that left it. The work of another
+    /// recipe, or on other rows, may still be gone back to.
+    pub(crate) fn is_spent(&self, committed: &HashSet<Key>) -> bool {
+        self.columns().all(|(keys, _)| {
+            keys.null_count() == keys.len()
+                || Key::all_in(keys).flatten().any(|key| committed.contains(&key))
+        })
     }
 }

@@ -1,138 +1,185 @@
 //! The files that a build's rows refer to, and the hashes of their content.
 
-use std::collections::HashMap;
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
-use rayon::prelude::*;
-use wavefeed_datasets::store::{Store, write_durably};
+use foldhash::HashMap;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use wavefeed_datasets::store::{Store, Writer};
+use wavefeed_files::{self as files, Facts, File, Outages};
 use wavefeed_udfs::AudioColumn;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 use crate::error::{BuildError, Result};
-
-/// Pairs of a stamp and a content hash. It is only a cache: losing it costs reading, not computing.
-const CACHE: &str = "contents.cache";
-
-/// A file this fresh could change again without its times changing.
-const SETTLED: Duration = Duration::from_secs(2);
+use crate::hash_cache::HashCache;
 
 /// A file, or a member of an archive.
 #[derive(Debug)]
 pub(crate) struct Recording {
-    path: String,
+    pub(crate) path: PathBuf,
     member: Option<(u64, u64)>,
-    /// Its bytes; none if it is not there.
-    pub(crate) size: Option<u64>,
     /// How many references name it.
-    pub(crate) uses: u32,
-    /// Changes whenever the file does.
-    stamp: Option<u128>,
+    uses: u32,
+    /// None if it is not there.
+    facts: Option<Facts>,
     /// None if it cannot be read.
     content: OnceLock<Option<u128>>,
 }
 
-/// Every recording of a build.
-#[derive(Debug)]
+/// What a driver knows of a recording, so that a worker need not find it out again.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Known {
+    size_and_revision: Option<(u64, u64)>,
+    content: Option<u128>,
+}
+
+/// Every recording of a job. A recording's *place* is its rank in the order of first mention.
+#[derive(Debug, Default)]
 pub(crate) struct Recordings {
     all: Vec<Recording>,
-    /// For each input of references, each row's place in `all`.
-    places: HashMap<usize, Vec<Option<u32>>>,
-    /// Cache entries that are not on the disk yet.
-    unsaved: Mutex<Vec<[u128; 2]>>,
+    /// Each input of references, with the place of each row's recording.
+    places: Vec<(usize, Vec<Option<u32>>)>,
+    pub(crate) cache: HashCache,
 }
 
 impl Recordings {
-    /// Finds the recordings in the `wanted` columns, and looks their hashes up in the cache.
-    pub(crate) fn find(inputs: &RecordBatch, wanted: &[usize], store: Option<&Store>) -> Self {
-        let (mut all, mut places, mut known) =
-            (Vec::<Recording>::new(), HashMap::new(), HashMap::new());
-        for (input, column) in wanted
-            .iter()
-            .filter_map(|&input| Some((input, AudioColumn::new(inputs.column(input))?)))
-        {
+    /// Finds the recordings in the `wanted` columns.
+    pub(crate) fn find(inputs: &RecordBatch, wanted: &[usize]) -> Self {
+        let (mut found, mut known) = (Self::default(), HashMap::default());
+        for &input in wanted {
+            let Some(column) = AudioColumn::new(inputs.column(input)) else { continue };
+            let all = &mut found.all;
             let place = |row| {
                 let audio = column.get(row)?;
                 let member = audio.offset.zip(audio.size);
                 let place = *known.entry((audio.path, member)).or_insert_with_key(|(path, _)| {
-                    all.push(Recording {
-                        path: path.to_string(),
-                        member,
-                        size: None,
-                        uses: 0,
-                        stamp: None,
-                        content: OnceLock::new(),
-                    });
+                    let (path, content) = (PathBuf::from(&**path), OnceLock::new());
+                    all.push(Recording { path, member, uses: 0, facts: None, content });
                     all.len() - 1
                 });
                 all[place].uses += 1;
                 Some(place as u32)
             };
-            places.insert(input, (0..inputs.num_rows()).map(place).collect());
+            let places = (0..inputs.num_rows()).map(place).collect();
+            found.places.push((input, places));
         }
-        let bytes =
-            store.and_then(|store| fs::read(store.own_path(CACHE)).ok()).unwrap_or_default();
-        let entries = bytes
-            .chunks_exact(size_of::<[u128; 2]>())
-            .map(bytemuck::pod_read_unaligned::<[u128; 2]>);
-        let cache: HashMap<_, _> = entries.map(|[stamp, content]| (stamp, content)).collect();
-        all.par_iter_mut().for_each(|recording| recording.look_up(&cache));
-        Self { all, places, unsaved: Mutex::default() }
+        found
     }
 
-    /// The recording that an input names in a row, and its place in the order of first mention.
-    pub(crate) fn at(&self, input: usize, row: usize) -> Option<(u32, &Recording)> {
-        let place = self.places.get(&input)?[row]?;
-        Some((place, &self.all[place as usize]))
-    }
-
-    /// The hash of a recording's bytes, which reads it unless the cache has it.
-    pub(crate) fn content(&self, recording: &Recording) -> u128 {
-        let content = recording.content.get_or_init(|| {
-            let content = recording.hash().ok()?;
-            self.unsaved().extend(recording.stamp.map(|stamp| [stamp, content]));
-            Some(content)
+    /// Learns the size of these rows' recordings, and their hashes if the cache has them.
+    pub(crate) fn look_up(&mut self, rows: &[u32], store: Option<&Store>) -> Result<()> {
+        let (places, outages) = (self.places_in_all(rows), Outages::from_now());
+        let path = |&place: &u32| &self.all[place as usize].path;
+        // The members of an archive come together, and share its facts.
+        let files: Vec<_> = places.chunk_by(|a, b| path(a) == path(b)).collect();
+        let facts = files::concurrently(&files, self.are_remote(), |places| {
+            outages.check().ok().and_then(|()| files::facts(path(&places[0])).ok())
         });
+        let hashes = store.map(HashCache::load).transpose()?.unwrap_or_default();
+        for (places, facts) in files.into_iter().zip(facts) {
+            for &place in places {
+                let recording = &mut self.all[place as usize];
+                recording.facts = facts;
+                recording.assume(recording.stamp().and_then(|stamp| hashes.get(&stamp).copied()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Recording> {
+        self.all.iter()
+    }
+
+    pub(crate) fn are_remote(&self) -> bool {
+        self.iter().any(|recording| files::is_remote(&recording.path))
+    }
+
+    /// The recording that an input names in a row.
+    pub(crate) fn at(&self, input: usize, row: usize) -> Option<&Recording> {
+        let (_, places) = self.places.iter().find(|(known, _)| *known == input)?;
+        Some(&self.all[places[row]? as usize])
+    }
+
+    pub(crate) fn of_row(&self, row: u32) -> impl Iterator<Item = &Recording> {
+        self.places_in(row).map(|place| &self.all[place as usize])
+    }
+
+    /// The recordings of these rows, in the order that [`Self::find`] would give for them alone.
+    pub(crate) fn of_rows(&self, rows: &[u32]) -> impl Iterator<Item = &Recording> + use<'_> {
+        self.places_in_all(rows).into_iter().map(|place| &self.all[place as usize])
+    }
+
+    pub(crate) fn places_in(&self, row: u32) -> impl Iterator<Item = u32> {
+        self.places.iter().filter_map(move |(_, places)| places[row as usize])
+    }
+
+    fn places_in_all(&self, rows: &[u32]) -> Vec<u32> {
+        let columns = self.places.iter();
+        let places =
+            columns.flat_map(|(_, places)| rows.iter().filter_map(|&row| places[row as usize]));
+        places.dedup().unique().collect()
+    }
+
+    /// Takes a driver's word for each recording in turn.
+    pub(crate) fn assume(&mut self, known: &[Known]) {
+        for (recording, known) in self.all.iter_mut().zip(known) {
+            let facts = |(size, revision)| Facts { size, revision, stamp: None };
+            recording.facts = known.size_and_revision.map(facts);
+            recording.assume(known.content);
+        }
+    }
+
+    /// The hash of a recording's bytes, which reads it unless that is known.
+    pub(crate) fn content(&self, recording: &Recording) -> u128 {
         // Decoding will say what is wrong with such a file. Once it is mended, its key will differ.
-        content.unwrap_or_else(|| {
-            xxh3_128(format!("unreadable {} {:?}", recording.path, recording.member).as_bytes())
+        self.settle(recording, || recording.hash().ok()).unwrap_or_else(|| {
+            let Recording { path, member, .. } = recording;
+            xxh3_128(format!("unreadable {} {member:?}", path.display()).as_bytes())
         })
     }
 
-    /// Adds the hashes made since the last call to the cache.
-    pub(crate) fn save_new(&self, store: &Store) -> Result<()> {
-        let entries = std::mem::take(&mut *self.unsaved());
-        let path = store.own_path(CACHE);
-        let append = || {
-            File::options()
-                .append(true)
-                .create(true)
-                .open(&path)?
-                .write_all(bytemuck::cast_slice(&entries))
-        };
-        append().map_err(BuildError::io(&path))
-    }
-
-    /// Rewrites the cache once it is mostly stale, or if a write to it was cut short.
-    pub(crate) fn prune_cache(&self, store: &Store) -> Result<()> {
-        let path = store.own_path(CACHE);
-        let (size, entry) =
-            (path.metadata().map_or(0, |file| file.len() as usize), size_of::<[u128; 2]>());
-        if size.is_multiple_of(entry) && size <= 2 * self.all.len() * entry {
-            return Ok(());
+    /// Takes the hash that a worker found.
+    pub(crate) fn adopt(&self, recording: &Recording, content: Option<u128>) -> Result<()> {
+        match self.settle(recording, || content) == content {
+            true => Ok(()),
+            false => Err(BuildError::Changed(recording.path.clone())),
         }
-        let entry = |recording: &Recording| Some([recording.stamp?, (*recording.content.get()?)?]);
-        let entries: Vec<_> = self.all.iter().filter_map(entry).collect();
-        Ok(write_durably(&path, bytemuck::cast_slice(&entries))?)
     }
 
-    fn unsaved(&self) -> MutexGuard<'_, Vec<[u128; 2]>> {
-        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Fails if a file of these rows is no longer what was hashed: their cells would be of one sound
+    /// under the key of another.
+    pub(crate) fn check_unchanged(&self, rows: &[u32]) -> Result<()> {
+        let recordings = self.of_rows(rows).collect_vec();
+        let files = recordings.chunk_by(|a, b| a.path == b.path).collect_vec();
+        let changed = |members: &&[&Recording]| {
+            let revision = |facts: Facts| facts.revision;
+            let is_touched =
+                files::facts(&members[0].path).ok().map(revision) != members[0].facts.map(revision);
+            let differs = |member: &&Recording| member.hash().ok() != member.known().content;
+            (is_touched && members.iter().any(differs)).then(|| members[0].path.clone())
+        };
+        let changed = match recordings.iter().any(|recording| files::is_remote(&recording.path)) {
+            true => files::concurrently(&files, true, changed).into_iter().flatten().next(),
+            false => files.iter().find_map(changed),
+        };
+        changed.map_or(Ok(()), |path| Err(BuildError::Changed(path)))
+    }
+
+    /// Rewrites the cache if it has grown untidy.
+    pub(crate) fn tidy_cache(&self, writer: &Writer) -> Result<()> {
+        let entry = |recording: &Recording| Some([recording.stamp()?, recording.known().content?]);
+        HashCache::tidy(writer, self.all.len(), || self.iter().filter_map(entry).collect())
+    }
+
+    fn settle(&self, recording: &Recording, find: impl FnOnce() -> Option<u128>) -> Option<u128> {
+        *recording.content.get_or_init(|| {
+            let content = find()?;
+            recording.stamp().into_iter().for_each(|stamp| self.cache.add(stamp, content));
+            Some(content)
+        })
     }
 }
 
@@ -142,40 +189,53 @@ impl Recording {
         self.content.get().is_some()
     }
 
-    fn look_up(&mut self, cache: &HashMap<u128, u128>) {
-        let Ok(file) = Path::new(&self.path).metadata() else { return };
-        self.size = Some(self.member.map_or(file.len(), |(_, size)| size));
-        self.stamp = self.stamp_of(&file);
-        self.content = self
-            .stamp
-            .and_then(|stamp| cache.get(&stamp))
-            .map_or_else(OnceLock::new, |&content| Some(content).into());
+    /// Its bytes; none if it is not there.
+    pub(crate) fn size(&self) -> Option<u64> {
+        self.facts.map(|file| self.member.map_or(file.size, |(_, size)| size))
     }
 
-    /// The change time and the inode catch a copy that kept the size and the modification time.
-    fn stamp_of(&self, file: &Metadata) -> Option<u128> {
-        let changed = UNIX_EPOCH
-            + Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
-        let facts =
-            (&self.path, self.member, file.len(), file.modified().ok(), changed, file.ino());
-        (SystemTime::now() > changed + SETTLED).then(|| xxh3_128(format!("{facts:?}").as_bytes()))
+    pub(crate) fn uses(&self) -> u32 {
+        self.uses
+    }
+
+    pub(crate) fn known(&self) -> Known {
+        Known {
+            size_and_revision: self.facts.map(|facts| (facts.size, facts.revision)),
+            content: self.content.get().copied().flatten(),
+        }
+    }
+
+    fn assume(&mut self, content: Option<u128>) {
+        self.content = content.map_or_else(OnceLock::new, |content| Some(content).into());
+    }
+
+    /// Changes whenever its content does.
+    fn stamp(&self) -> Option<u128> {
+        let (offset, size) = self.member.unwrap_or((0, u64::MAX));
+        let path = xxh3_128(self.path.as_os_str().as_encoded_bytes());
+        Some(xxh3_128(bytemuck::cast_slice(&[
+            self.facts?.stamp?,
+            path,
+            offset.into(),
+            size.into(),
+        ])))
     }
 
     fn hash(&self) -> io::Result<u128> {
-        // A pipe or a device would never end.
-        if !Path::new(&self.path).is_file() {
-            return Err(io::ErrorKind::InvalidInput.into());
-        }
-        let (offset, size) = self.member.unwrap_or((0, u64::MAX));
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(offset))?;
-        let (mut bytes, mut hasher, mut buffer) =
-            (file.take(size), Xxh3Default::new(), [0; 64 << 10]);
+        let part = |(offset, size)| File::open_part(&self.path, offset, size);
+        let mut file = self.member.map_or_else(|| File::open(&self.path), part)?;
+        let (mut hasher, mut buffer) = (Xxh3Default::new(), [0; 64 << 10]);
         loop {
-            match bytes.read(&mut buffer)? {
+            match file.read(&mut buffer)? {
                 0 => return Ok(hasher.digest128()),
                 read => hasher.update(&buffer[..read]),
             }
         }
+    }
+}
+
+impl Known {
+    pub(crate) fn content(self) -> Option<u128> {
+        self.content
     }
 }

@@ -5,8 +5,10 @@ use serde::Serialize;
 use wavefeed_datasets::store::Reject;
 
 use crate::job::Job;
+use crate::outcome::Tally;
 
-/// What a build did. It serialises as `wavefeed build --json` prints it.
+/// What a build did. It serialises as `wavefeed build --json` prints it. A build of one share speaks
+/// of its own rows, and of the sound and payloads that it computed.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct BuildReport {
     /// The dataset's newest version; 0 after a dry run where there is none.
@@ -32,6 +34,8 @@ pub struct BuildReport {
     pub bytes: u64,
     /// Bytes of payloads written in this run.
     pub bytes_written: u64,
+    /// Shards run.
+    pub shards: u64,
     /// The first few rejects.
     #[serde(skip)]
     pub reject_examples: Vec<Reject>,
@@ -51,23 +55,21 @@ pub struct Forecast {
 }
 
 impl BuildReport {
-    /// Fills in `computed`, `reused` and `columns` from the columns made for each group of rows.
-    pub(crate) fn count_cells<'a>(
-        &mut self,
-        job: &Job,
-        made: impl Iterator<Item = (&'a [usize], u64)>,
-    ) {
-        let mut counts = vec![0; job.program.outputs().len()];
-        for (columns, rows) in made {
-            let computed = || columns.iter().filter(|&&column| !job.output(column).is_input);
-            computed().for_each(|&column| counts[column] += rows);
-            self.computed += if computed().next().is_some() { rows } else { 0 };
+    /// All that can be said before a commit.
+    pub(crate) fn new(job: &Job, tally: &Tally, rows: usize, rejects: &[Reject]) -> Self {
+        let cells = |column| {
+            (job.output(column).name.clone(), tally.cells.get(column).copied().unwrap_or(0))
+        };
+        Self {
+            rows: rows as u64,
+            computed: tally.rows,
+            reused: rows as u64 - tally.rows,
+            rejected: rejects.len() as u64,
+            columns: (0..job.columns.len()).map(cells).collect(),
+            bytes_written: tally.bytes,
+            shards: tally.shards,
+            reject_examples: rejects.iter().take(3).cloned().collect(),
+            ..Self::default()
         }
-        self.reused = self.rows - self.computed;
-        self.columns = job
-            .columns
-            .iter()
-            .map(|&column| (job.output(column).name.clone(), counts[column]))
-            .collect();
     }
 }

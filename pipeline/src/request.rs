@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use wavefeed_datasets::manifest::{Format, Input, ReadOptions};
 use wavefeed_datasets::store::{Origin, RecordedSource, Snapshot};
+use wavefeed_files::{absolute, check_url, exists, is_remote, resolved};
 use wavefeed_sql::{Recipe, Sources, recorded_input};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -35,18 +37,53 @@ pub struct BuildRequest {
     pub max_rejects: MaxRejects,
     /// Lets the dataset lose over half its rows.
     pub allow_shrink: bool,
+    /// The URL of a scheduler, whose workers then do the computing.
+    pub cluster: Option<String>,
+    /// Computes one share of the rows and commits nothing. A later build without it commits all.
+    pub shard: Option<Share>,
+}
+
+/// One of several equal shares of a build's rows. It parses from `K/N`, with `K` from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub(crate) index: usize,
+    pub(crate) count: usize,
+}
+
+impl FromStr for Share {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text
+            .split_once('/')
+            .and_then(|(k, n)| k.trim().parse().ok().zip(n.trim().parse().ok()));
+        let share = numbers
+            .filter(|(index, count)| index < count)
+            .map(|(index, count)| Self { index, count });
+        share.ok_or("give K/N with K from 0 to N - 1, such as 0/8")
+    }
+}
+
+impl BuildRequest {
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.cluster.is_some() && self.shard.is_some() {
+            true => Err(BuildError::Request("give a cluster or a shard, not both".into())),
+            false => Ok(()),
+        }
+    }
 }
 
 /// A request with its gaps filled.
-pub(crate) struct Order {
+pub(crate) struct Terms {
     pub(crate) sources: Sources,
     pub(crate) recipe: Option<String>,
     pub(crate) sql: String,
     pub(crate) seed: u64,
+    pub(crate) share: Option<Share>,
     dataset: PathBuf,
 }
 
-impl Order {
+impl Terms {
     pub(crate) fn new(
         request: &BuildRequest,
         latest: Option<&Snapshot>,
@@ -54,6 +91,13 @@ impl Order {
     ) -> Result<Self> {
         let recorded = latest.map(|latest| &latest.record().origin);
         let dataset = resolved(&request.dataset);
+        // Before they are made absolute, and then no longer look like URLs.
+        let mut paths = request
+            .tables
+            .iter()
+            .filter_map(|(_, input)| path_of(input))
+            .chain(request.root.as_deref());
+        paths.try_for_each(check_url).map_err(|cause| BuildError::Request(cause.to_string()))?;
         let lacking = |what: &str| {
             BuildError::Request(format!(
                 "{} has no version to take {what}",
@@ -68,6 +112,10 @@ impl Order {
                 ));
             }
             ([], Some(recorded)) => {
+                recorded
+                    .sources
+                    .iter()
+                    .for_each(|source| warn_if_copied(source, &dataset, progress));
                 let inputs = recorded
                     .sources
                     .iter()
@@ -129,7 +177,14 @@ impl Order {
             )));
         }
         let seed = request.seed.or(recorded.map(|recorded| recorded.seed)).unwrap_or(0);
-        Ok(Self { sources: Sources { inputs, tables, options }, recipe, sql, seed, dataset })
+        Ok(Self {
+            sources: Sources { inputs, tables, options },
+            recipe,
+            sql,
+            seed,
+            share: request.shard,
+            dataset,
+        })
     }
 
     /// What the new version will remember. `normal_sql` and `bases` stand in its fingerprint for
@@ -142,8 +197,9 @@ impl Order {
     ) -> Origin {
         let record = |name: Option<String>, input: &Input| {
             let path = path_of(input).map(absolute);
+            let alike = path.as_ref().filter(|path| is_remote(path) == is_remote(&self.dataset));
             let relative_path =
-                path.as_ref().and_then(|path| pathdiff::diff_paths(resolved(path), &self.dataset));
+                alike.and_then(|path| pathdiff::diff_paths(resolved(path), &self.dataset));
             RecordedSource { name, path, relative_path }
         };
         let split = |input: &Input| {
@@ -189,6 +245,17 @@ fn warn_if_edited(recorded: &Origin, progress: &Progress) {
     }
 }
 
+/// A project that was copied whole still names the original's sources.
+fn warn_if_copied(source: &RecordedSource, dataset: &Path, progress: &Progress) {
+    if let (Some(recorded), Some(relative)) = (&source.path, &source.relative_path) {
+        let beside = resolved(&dataset.join(relative));
+        if beside != resolved(recorded) && exists(&beside) && exists(recorded) {
+            let (recorded, beside) = (recorded.display(), beside.display());
+            progress.warn(format!("reading the recorded source {recorded}, not {beside}; name the sources again to change that"));
+        }
+    }
+}
+
 fn path_of(input: &Input) -> Option<&Path> {
     if let Input::Path(source) = input { Some(&source.path) } else { None }
 }
@@ -200,13 +267,4 @@ fn anchored(input: &Input) -> Input {
         source.path = absolute(&source.path);
     }
     input
-}
-
-fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
-}
-
-/// One spelling for each place, links followed.
-fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| absolute(path))
 }

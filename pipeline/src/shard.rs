@@ -30,13 +30,11 @@ pub(crate) fn total_cost(tasks: &[Task]) -> f64 {
 
 /// The rows as tasks, with each recording's segments together and in order.
 pub(crate) fn tasks(job: &Job, mut rows: Vec<u32>) -> Vec<Task> {
-    if let Some((input, column)) = job
-        .used
-        .iter()
-        .find_map(|&input| Some((input, AudioColumn::new(job.inputs.column(input))?)))
+    if let Some(column) =
+        job.used.iter().find_map(|&input| AudioColumn::new(job.inputs.column(input)))
     {
         rows.par_sort_by_cached_key(|&row| {
-            let place = job.keys.recordings.at(input, row as usize).map(|(place, _)| place);
+            let place = job.keys.recordings.places_in(row).next();
             // The bits of times from 0 sort as the times do.
             column
                 .get(row as usize)
@@ -80,12 +78,12 @@ fn cost(job: &Job, row: usize) -> f64 {
                     .seconds(),
             );
         }
-        let (audio, (_, recording)) =
+        let (audio, recording) =
             (AudioColumn::new(column)?.get(row)?, job.keys.recordings.at(input, row)?);
-        let whole = recording.size? as f64 / BYTES_PER_SECOND;
+        let whole = recording.size()? as f64 / BYTES_PER_SECOND;
         let stated = audio.duration.filter(|seconds| (0.0..1e6).contains(seconds));
         Some(stated.unwrap_or(if audio.row.is_some() {
-            whole / f64::from(recording.uses)
+            whole / f64::from(recording.uses())
         } else {
             whole
         }))

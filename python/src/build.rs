@@ -32,6 +32,8 @@ pub(crate) fn build(
     threads: Option<NonZeroUsize>,
     max_rejects: Option<&str>,
     allow_shrink: bool,
+    cluster: Option<String>,
+    shard: Option<&str>,
     dry_run: bool,
     progress: bool,
 ) -> PyResult<String> {
@@ -51,6 +53,8 @@ pub(crate) fn build(
         threads: threads.map(usize::from),
         max_rejects: parse("max_rejects", max_rejects)?.unwrap_or_default(),
         allow_shrink,
+        cluster,
+        shard: parse("shard", shard)?,
     };
     run(py, request, dry_run, progress.then(ProgressDisplay::default))
 }

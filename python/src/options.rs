@@ -34,6 +34,7 @@ fn set(options: &mut FeedOptions, name: &str, value: &Bound<'_, PyAny>) -> PyRes
         "length" => options.length = value.extract()?,
         "max_batch_size" => options.max_batch_size = value.extract()?,
         "shuffle" => options.shuffle = value.extract()?,
+        "block_size" => options.block_size = value.extract()?,
         "seed" => options.seed = value.extract()?,
         "rank" => options.rank = value.extract()?,
         "world_size" => options.world_size = value.extract()?,
@@ -43,6 +44,8 @@ fn set(options: &mut FeedOptions, name: &str, value: &Bound<'_, PyAny>) -> PyRes
         "per_group" => options.per_group = value.extract()?,
         "pad_value" => options.pad_value = value.extract()?,
         "threads" => options.threads = value.extract()?,
+        "cache_dir" => options.cache_dir = value.extract()?,
+        "cache_bytes" => options.cache_bytes = value.extract()?,
         "tail" => {
             options.tail = serde_json::from_value(value.extract::<String>()?.into())
                 .map_err(|error| PyValueError::new_err(error.to_string()))?;

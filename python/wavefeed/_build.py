@@ -23,6 +23,8 @@ def build(
     threads: int | None = None,
     max_rejects: int | str | None = None,
     allow_shrink: bool = False,
+    cluster: str | None = None,
+    shard: tuple[int, int] | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def build(
 
     Args:
         source: A path or a table, a list of them, or a mapping from each split's name to those.
-        dataset: The dataset's folder.
+        dataset: The dataset's folder, or its `s3://` URL.
         recipe: A built-in recipe's name, or the path of a `.sql` file or a recipe's folder.
         sql: In its place, one `SELECT` from `manifest`, with a unique `id`.
         tables: More tables for the recipe to join or `pick` from, by name.
@@ -42,6 +44,8 @@ def build(
         threads: Threads that compute; by default one for each core.
         max_rejects: How many rows may fail: a count, or a share such as "10%".
         allow_shrink: Commit even if the dataset loses over half its rows.
+        cluster: The `df://HOST:PORT` of a scheduler, whose workers then do the computing.
+        shard: `(k, n)` computes share k of n, from 0, for a later build without it to commit.
         dry_run: Say what would be computed and why, and write nothing.
         progress: Show progress on stderr.
 
@@ -68,6 +72,8 @@ def build(
         threads=threads,
         max_rejects=None if max_rejects is None else str(max_rejects),
         allow_shrink=allow_shrink,
+        cluster=cluster,
+        shard=None if shard is None else f"{shard[0]}/{shard[1]}",
         dry_run=dry_run,
         progress=progress,
     )

@@ -28,6 +28,7 @@ class FeedOptions(TypedDict, total=False):
     length: str | None
     max_batch_size: int | None
     shuffle: bool | None
+    block_size: int | None
     seed: int | None
     tail: Literal["keep", "repeat", "drop"] | None
     rank: int | None
@@ -38,6 +39,8 @@ class FeedOptions(TypedDict, total=False):
     per_group: int | None
     pad_value: float | None
     threads: int | None
+    cache_dir: str | os.PathLike[str] | None
+    cache_bytes: int | None
     recipe: str | os.PathLike[str] | None
     split: str | None
     framework: Literal["numpy", "torch"] | None
@@ -53,7 +56,7 @@ def open(
     """Opens a dataset.
 
     Args:
-        path: Its folder.
+        path: Its folder, or its `s3://` URL.
         at: A version or a tag; by default the newest version.
         tables: More tables for queries and feeds to join or `pick` from, by name.
     """
@@ -109,6 +112,7 @@ class Dataset:
             batch_seconds: In its place, the most that rows × longest row may come to.
             length, max_batch_size: With that, SQL for a row's seconds, and the most rows.
             shuffle, seed: Whether each epoch has its own order, and the seed of it and all draws.
+            block_size: Shuffles runs of this many neighbouring rows, for a slow disk.
             rank, world_size: This process among several; by default from torchrun or
                 `torch.distributed`.
             tail: "keep" every row once, "repeat" some for equal steps on all ranks, or "drop".
@@ -116,11 +120,14 @@ class Dataset:
             group_by, per_group: SQL for a row's group, and the rows of one group in a batch.
             pad_value: What short rows are padded with; by default their own silence.
             threads: Threads that make batches.
+            cache_dir, cache_bytes: A local folder for what is read from S3, and its size (10 GiB).
             framework: "numpy", or "torch", which is the default with `device`.
             map: A function of each batch, called ahead of the loop on another thread.
             device: Where to move the tensors, after `map` and ahead of the loop.
         """
         options = {name: value for name, value in options.items() if value is not None}
+        if "cache_dir" in options:
+            options["cache_dir"] = Path(options["cache_dir"]).expanduser()
         device = options.pop("device", None)
         framework = options.pop("framework", "numpy" if device is None else "torch")
         if framework not in ("numpy", "torch"):

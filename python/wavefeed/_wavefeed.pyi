@@ -47,6 +47,8 @@ def build(
     threads: int | None,
     max_rejects: str | None,
     allow_shrink: bool,
+    cluster: str | None,
+    shard: str | None,
     dry_run: bool,
     progress: bool,
 ) -> str: ...

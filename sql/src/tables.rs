@@ -1,7 +1,7 @@
 //! The tables that queries read, and where their rows come from.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{
@@ -18,7 +18,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 use wavefeed_datasets::manifest::{Input, ReadOptions, Source};
-use wavefeed_datasets::store::{RecordedSource, Snapshot, Store, Summary, Version};
+use wavefeed_datasets::store::{RecordedSource, Snapshot, Store, StoreError, Summary, Version};
+use wavefeed_files as files;
 
 use crate::error::{Result, SqlError};
 
@@ -40,17 +41,17 @@ pub fn recorded_input(
     dataset: &Path,
 ) -> Result<Input> {
     let recorded = source.path.as_ref().ok_or(SqlError::SourceInMemory)?;
+    let outages = files::Outages::from_now();
     // A pattern of shards is no file itself, so its folder stands for it.
-    let is_there = |path: &Path| {
-        path.exists()
+    let is_there = |path: &PathBuf| {
+        files::exists(path)
             || (path.to_string_lossy().contains(['{', '*'])
-                && path.parent().is_some_and(Path::exists))
+                && path.parent().is_some_and(files::exists))
     };
-    let moved = source
-        .relative_path
-        .as_ref()
-        .and_then(|relative| dataset.join(relative).canonicalize().ok());
-    let path = if is_there(recorded) { Some(recorded.clone()) } else { moved };
+    let moved =
+        source.relative_path.iter().map(|relative| files::resolved(&dataset.join(relative)));
+    let path = [recorded.clone()].into_iter().chain(moved).find(is_there);
+    outages.check().map_err(StoreError::from)?;
     Ok(Input::Path(Source {
         path: path.ok_or_else(|| SqlError::SourceGone(recorded.clone()))?,
         split,

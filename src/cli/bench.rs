@@ -40,6 +40,15 @@ pub(super) struct Args {
     /// Threads that make batches [default: one for each core, up to 16]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+    /// Shuffle runs of this many neighbouring rows, for a slow disk
+    #[arg(long, value_name = "N")]
+    block_size: Option<usize>,
+    /// Keep what is read from a bucket in this local folder
+    #[arg(long, value_name = "FOLDER")]
+    cache_dir: Option<PathBuf>,
+    /// The most that it holds [default: 10 GiB]
+    #[arg(long, value_name = "BYTES", requires = "cache_dir")]
+    cache_bytes: Option<u64>,
     /// How long to measure
     #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = duration)]
     seconds: Duration,
@@ -82,6 +91,10 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     if args.batch_size.is_some() || args.batch_seconds.is_some() {
         (options.batch_size, options.batch_seconds) = (args.batch_size, args.batch_seconds);
+    }
+    options.block_size = args.block_size.or(options.block_size);
+    if args.cache_dir.is_some() {
+        (options.cache_dir, options.cache_bytes) = (args.cache_dir, args.cache_bytes);
     }
     let options =
         FeedOptions { threads: args.threads, rank: Some(0), world_size: Some(1), ..options };

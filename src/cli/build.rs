@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount};
 use itertools::Itertools;
 use wavefeed_datasets::manifest::{Input, Source};
-use wavefeed_pipeline::{BuildReport, BuildRequest, Forecast, MaxRejects};
+use wavefeed_pipeline::{BuildReport, BuildRequest, Forecast, MaxRejects, Share};
 use wavefeed_sql::{Recipe, printable};
 
 use super::progress::watch;
@@ -41,6 +41,12 @@ pub(super) struct Args {
     /// Threads that compute [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// Have the workers of this scheduler compute
+    #[arg(long, value_name = "df://HOST:PORT")]
+    cluster: Option<String>,
+    /// Compute share K of N, counted from 0, and commit nothing. The same build without --shard then commits them all
+    #[arg(long, value_name = "K/N", conflicts_with_all = ["cluster", "dry_run"])]
+    shard: Option<Share>,
     /// How many rows may fail [default: 5% or ten, whichever is more, but never all]
     #[arg(long, value_name = "COUNT|PERCENT%")]
     max_rejects: Option<MaxRejects>,
@@ -59,7 +65,8 @@ const EXAMPLES: &str = "\
 Examples:
   wavefeed build train=train.jsonl valid=dev.jsonl speech.lance --recipe kaldi-fbank
   wavefeed build audio/ waves.lance --sql \"SELECT id, decode_audio(audio) AS wave FROM manifest\"
-  wavefeed build speech.lance --dry-run    # from the recorded sources and recipe";
+  wavefeed build speech.lance --dry-run    # from the recorded sources and recipe
+  wavefeed build s3://corpus/train.jsonl s3://cache/speech.lance --recipe whisper --cluster df://10.0.0.5:50050";
 
 pub(super) fn run(mut args: Args) -> Result<()> {
     let request = BuildRequest {
@@ -73,6 +80,8 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         threads: args.threads.map(usize::from),
         max_rejects: args.max_rejects.unwrap_or_default(),
         allow_shrink: args.allow_shrink,
+        cluster: args.cluster,
+        shard: args.shard,
     };
     let started = Instant::now();
     let action = if args.dry_run { wavefeed_pipeline::preview } else { wavefeed_pipeline::build };
@@ -82,13 +91,19 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         .reject_examples
         .iter()
         .for_each(|reject| warn(format!("left out {}: {}", reject.id, reject.reason)));
-    if report.rejected > 0 && !args.dry_run {
+    if report.rejected > 0 && !args.dry_run && args.shard.is_none() {
         let query = format!("wavefeed sql {} \"SELECT * FROM rejects\"", request.dataset.display());
         warn(format!("{} left out; see them with: {query}", count(report.rejected, "row")));
     }
     match &report.dry_run {
         _ if args.json => print_json(&report)?,
         Some(forecast) => print_forecast(&report, forecast),
+        None if args.shard.is_some() => println!(
+            "This share is done: {} computed, {} reused, {} rejected. Once all are, commit them by the same build without --shard.",
+            HumanCount(report.computed),
+            HumanCount(report.reused),
+            HumanCount(report.rejected)
+        ),
         None => println!(
             "{} in {:.1} s",
             describe(&request.dataset, &report),

@@ -2,6 +2,7 @@
 
 mod bench;
 mod build;
+mod cluster;
 mod completions;
 mod doctor;
 mod functions;
@@ -61,6 +62,8 @@ enum Command {
     Recipes(recipes::Args),
     Doctor(doctor::Args),
     Functions(functions::Args),
+    Scheduler(cluster::Scheduler),
+    Worker(cluster::Worker),
     Queries(queries::Args),
     Completions(completions::Args),
 }
@@ -107,6 +110,8 @@ fn run(command: Command) -> Result<()> {
         Command::Recipes(args) => recipes::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Functions(args) => functions::run(args),
+        Command::Scheduler(args) => cluster::scheduler(args),
+        Command::Worker(args) => cluster::worker(args),
         Command::Queries(args) => queries::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
     }

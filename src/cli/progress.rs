@@ -114,6 +114,9 @@ pub(super) fn watch<T: Send>(
             while finished.recv_timeout(Duration::from_millis(80)) == Err(mpsc::RecvTimeoutError::Timeout) {
                 if interrupted.load(Relaxed) {
                     drop(display);
+                    // A moment to call a cluster's workers off, and to give a bucket's lock back.
+                    progress.cancel();
+                    let _ = finished.recv_timeout(Duration::from_millis(300));
                     eprintln!("Stopped. The dataset is whole and finished work is kept: run the same command again to go on.");
                     signal_hook::low_level::exit(128 + SIGINT);
                 }

@@ -63,6 +63,9 @@ pub(super) struct Gc {
     /// How many of the newest versions stay
     #[arg(long, value_name = "N", default_value = "1")]
     keep: NonZeroUsize,
+    /// Drop the work of unfinished builds too
+    #[arg(long)]
+    unfinished: bool,
     /// Say what would go, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -72,7 +75,8 @@ pub(super) struct Gc {
 }
 
 pub(super) fn gc(args: Gc) -> Result<()> {
-    let options = GcOptions { keep: args.keep.into(), dry_run: args.dry_run };
+    let options =
+        GcOptions { keep: args.keep.into(), unfinished: args.unfinished, dry_run: args.dry_run };
     let report = watch(|progress| wavefeed_pipeline::gc(&args.dataset, options, progress))?;
     if args.json {
         return print_json(&report);
@@ -87,6 +91,12 @@ pub(super) fn gc(args: Gc) -> Result<()> {
         DecimalBytes(report.bytes_freed),
         report.packs_repacked
     );
+    if report.bytes_unfinished > 0 {
+        println!(
+            "Kept for unfinished builds: {}, which --unfinished drops",
+            DecimalBytes(report.bytes_unfinished)
+        );
+    }
     if !report.versions_in_use.is_empty() {
         println!(
             "Kept because they are open: versions {}",

@@ -119,10 +119,8 @@ fn a_replacement_with_the_same_size_and_time_is_noticed() {
     // Only a file that has settled gets into the cache of hashes.
     std::thread::sleep(Duration::from_millis(2100));
     corpus.build(recipe);
-    assert_eq!(
-        fs::metadata(corpus.scratch.path("data.lance/_wavefeed/contents.cache")).unwrap().len(),
-        2 * 32
-    );
+    let cache = fs::read_dir(corpus.scratch.path("data.lance/_wavefeed/hashes")).unwrap();
+    assert_eq!(cache.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>(), 2 * 32);
     let path = corpus.scratch.path("corpus/audio/c0.wav");
     let modified = path.metadata().unwrap().modified().unwrap();
     corpus.record("c0", 99, 1600);

@@ -29,16 +29,21 @@ fn receipts(corpus: &Corpus) -> usize {
 fn build_under_way() -> (Corpus, Child) {
     let corpus = Corpus::of_lengths([32_000; 60]);
     corpus.build(MEL);
+    let build = start_slow_build(&corpus);
+    (corpus, build)
+}
+
+fn start_slow_build(corpus: &Corpus) -> Child {
     let mut build = corpus
         .scratch
         .command(&["build", "data.lance", "--sql", SLOW, "--threads", "1"])
         .spawn()
         .unwrap();
-    while receipts(&corpus) == 0 {
+    while receipts(corpus) == 0 {
         assert!(build.try_wait().unwrap().is_none(), "the build ended without a receipt");
         std::thread::sleep(Duration::from_millis(2));
     }
-    (corpus, build)
+    build
 }
 
 #[track_caller]
@@ -71,6 +76,19 @@ fn ctrl_c_stops_a_build_and_says_how_to_go_on() {
     );
     let run = Run::from(build.wait_with_output().unwrap());
     assert!(run.code == Some(130) && run.stderr.contains("run the same command again"), "{run:?}");
+    assert_resumes(&corpus);
+}
+
+#[test]
+fn a_file_that_changes_under_a_build_is_not_stored_under_its_old_key() {
+    let corpus = Corpus::of_lengths([32_000; 60]);
+    // Once the files have settled their hashes are kept, and the next build trusts them from its start.
+    std::thread::sleep(Duration::from_millis(2100));
+    corpus.build(MEL);
+    let build = start_slow_build(&corpus);
+    corpus.record("c59", 1000, 32_000);
+    Run::from(build.wait_with_output().unwrap()).fails_with(&["c59.wav changed", "again"]);
+    corpus.record("c59", 59, 32_000);
     assert_resumes(&corpus);
 }
 

@@ -120,3 +120,18 @@ fn a_grouped_batch_has_distinct_groups_of_distinct_rows_and_an_epoch_has_every_r
         }
     }
 }
+
+#[test]
+fn a_block_shuffle_gives_every_row_once_in_runs_of_neighbours() {
+    let corpus = built(Corpus::new(60));
+    let mut feed =
+        corpus.feed("SELECT n FROM clips", FeedOptions { block_size: Some(6), ..of_size(12) });
+    let [first, second] = [(); 2].map(|()| epoch(&mut feed));
+    for batches in [&first, &second] {
+        assert_eq!(sorted_numbers(batches), Vec::from_iter(0..60));
+        let order: Vec<_> = batches.iter().flat_map(numbers).collect();
+        let runs = order.chunk_by(|a, b| a + 1 == *b).count();
+        assert!((2..=11).contains(&runs), "{order:?}");
+    }
+    assert_ne!(sets(&first), sets(&second));
+}

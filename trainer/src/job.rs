@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -148,7 +148,7 @@ impl Job {
             total_steps,
         };
         let setup = Setup {
-            dataset: path::absolute(&self.dataset).unwrap_or_default().display().to_string(),
+            dataset: wavefeed_files::absolute(&self.dataset).display().to_string(),
             dataset_version: dataset.version(),
             model: plan.model,
             optimizer,

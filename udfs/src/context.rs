@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use arrow::array::ArrayRef;
@@ -51,6 +51,11 @@ impl Context {
         self.recordings.add_base(folder);
     }
 
+    /// The folders given to [`Self::add_base`].
+    pub fn bases(&self) -> Vec<PathBuf> {
+        self.recordings.bases()
+    }
+
     /// Has each function spread a batch's rows over the cores, for a caller that does not.
     pub fn spread_rows(&self) {
         self.spreads_rows.store(true, Relaxed);
@@ -72,9 +77,9 @@ impl Context {
         self.recordings.unreadable()
     }
 
-    /// Seconds of sound decoded so far.
-    pub fn decoded_seconds(&self) -> f64 {
-        self.recordings.decoded_seconds()
+    /// Seconds of sound decoded since the last call.
+    pub fn take_decoded_seconds(&self) -> f64 {
+        self.recordings.take_decoded_seconds()
     }
 
     /// Time spent in each function that has run, summed over threads, the costliest first.
@@ -108,9 +113,4 @@ impl Context {
             clock.fetch_add(time.as_nanos() as u64, Relaxed);
         }
     }
-}
-
-/// Locks a cache. A panic elsewhere cannot leave one half changed, so poison is ignored.
-pub(crate) fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
-    cache.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,19 +1,27 @@
 //! Positional reads of stored payloads through a bounded set of open files.
 
-use std::fs::File;
+use std::collections::HashMap;
 use std::io;
 use std::num::NonZeroUsize;
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
 use lru::LruCache;
 use rustix::process::{Resource, getrlimit};
 use uuid::Uuid;
+use wavefeed_files::{self as files, DiskCache, File, locked};
 
-use crate::context::lock;
-use crate::{Fault, Location};
+use crate::{Fault, Location, Tensor};
+
+/// How many batches are read ahead after a read that had to wait. From a warm page cache, reading
+/// ahead would only double the system calls.
+const WARY_BATCHES: u32 = 64;
+
+/// Payloads this close together are asked for as one.
+const GAP: u64 = 64 << 10;
 
 const EXTENSION: &str = ".blob";
 
@@ -44,6 +52,21 @@ impl PackId {
 pub struct Packs {
     folders: Mutex<Vec<PathBuf>>,
     open: Mutex<LruCache<PackId, Arc<File>>>,
+    wary_batches: AtomicU32,
+    /// Payloads that have come from a bucket ahead of their read.
+    fetched: Mutex<HashMap<Place, Vec<u8>>>,
+    cache: OnceLock<DiskCache>,
+}
+
+/// A pack, and some bytes of it.
+type Place = (PackId, Range<u64>);
+
+/// Keeps what [`Packs::read_ahead`] fetched until it is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct ReadAhead<'a> {
+    packs: &'a Packs,
+    fetched: Vec<Place>,
 }
 
 impl Default for Packs {
@@ -51,24 +74,78 @@ impl Default for Packs {
         // A process may run several feeds, and needs descriptors for itself too.
         let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8;
         let capacity = NonZeroUsize::new(allowed.min(8192) as usize).unwrap_or(NonZeroUsize::MIN);
-        Self { folders: Mutex::default(), open: Mutex::new(LruCache::new(capacity)) }
+        Self {
+            folders: Mutex::default(),
+            open: Mutex::new(LruCache::new(capacity)),
+            wary_batches: WARY_BATCHES.into(),
+            fetched: Mutex::default(),
+            cache: OnceLock::new(),
+        }
     }
 }
 
 impl Packs {
     /// Looks for packs in this folder too.
     pub fn add_folder(&self, folder: &Path) {
-        lock(&self.folders).push(folder.to_owned());
+        locked(&self.folders).push(folder.to_owned());
+    }
+
+    /// The folders that it looks in.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        locked(&self.folders).clone()
+    }
+
+    /// Keeps what is read from a bucket in this cache. The first one given stands.
+    pub fn cache_in(&self, cache: DiskCache) {
+        self.cache.get_or_init(|| cache);
+    }
+
+    /// Asks for all these tensors at once, so that a slow disk or a bucket has many reads in flight.
+    /// What fails here is tried again, and reported, by the read itself.
+    pub fn read_ahead<'t>(&self, tensors: impl Iterator<Item = Tensor<'t>>) -> ReadAhead<'_> {
+        let mut ahead = ReadAhead { packs: self, fetched: Vec::new() };
+        if self.wary_batches.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
+            return ahead;
+        }
+        let stored = |tensor: Tensor<'_>| Some(place(tensor.location()?, tensor.format().bytes()));
+        let mut places: Vec<_> = tensors.filter_map(stored).collect();
+        places.sort_unstable_by_key(|(pack, range)| (*pack, range.start));
+
+        let mut remote = Vec::new();
+        for run in places.chunk_by(|a, b| a.0 == b.0 && b.1.start <= a.1.end.saturating_add(GAP)) {
+            let span = run[0].1.start..run.iter().map(|(_, range)| range.end).fold(0, u64::max);
+            match self.file(run[0].0) {
+                Ok(file) if files::is_remote(file.path()) => remote.push((file, span, run)),
+                Ok(file) => file.will_read(span.start, span.end - span.start),
+                Err(_) => {}
+            }
+        }
+        if !remote.is_empty() {
+            files::concurrently(&remote, true, |(file, span, run)| self.fetch(file, span, run));
+            ahead.fetched = places;
+        }
+        ahead
     }
 
     pub(crate) fn close_all(&self) {
-        lock(&self.open).clear();
+        locked(&self.open).clear();
     }
 
     pub(crate) fn read(&self, location: &Location, out: &mut [u8]) -> Result<(), Fault> {
-        self.file(location.pack)
-            .and_then(|file| file.read_exact_at(out, location.offset))
-            .map_err(|cause| Fault::Pack { path: self.path(location.pack), cause })
+        let mut read = || {
+            let file = self.file(location.pack)?;
+            if file.read_if_at_hand(out, location.offset) {
+                return Ok(());
+            }
+            self.wary_batches.store(WARY_BATCHES, Relaxed);
+            let fetched = locked(&self.fetched).remove(&place(location, out.len()));
+            match fetched {
+                Some(bytes) => out.copy_from_slice(&bytes),
+                None => self.read_slowly(&file, out, location.offset)?,
+            }
+            Ok(())
+        };
+        read().map_err(|cause| Fault::Pack { path: self.path(location.pack), cause })
     }
 
     pub(crate) fn damaged(&self, location: &Location) -> Fault {
@@ -76,21 +153,52 @@ impl Packs {
         Fault::Pack { path: self.path(location.pack), cause: io::Error::other(cause) }
     }
 
+    fn read_slowly(&self, file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+        match self.cache.get() {
+            Some(cache) => cache.read_exact_at(file, out, offset),
+            None => file.read_exact_at(out, offset),
+        }
+    }
+
+    fn fetch(&self, file: &File, span: &Range<u64>, places: &[Place]) {
+        let mut bytes = vec![0; (span.end - span.start) as usize];
+        if self.read_slowly(file, &mut bytes, span.start).is_ok() {
+            let at = |offset: u64| (offset - span.start) as usize;
+            let cut =
+                |place: &Place| (place.clone(), bytes[at(place.1.start)..at(place.1.end)].to_vec());
+            let payloads: Vec<_> = places.iter().map(cut).collect();
+            locked(&self.fetched).extend(payloads);
+        }
+    }
+
     fn file(&self, pack: PackId) -> io::Result<Arc<File>> {
-        if let Some(file) = lock(&self.open).get(&pack) {
+        if let Some(file) = locked(&self.open).get(&pack) {
             return Ok(Arc::clone(file));
         }
-        let file = Arc::new(File::open(self.path(pack))?);
-        lock(&self.open).put(pack, Arc::clone(&file));
+        let file = Arc::new(File::open_part(&self.path(pack), 0, u64::MAX)?);
+        locked(&self.open).put(pack, Arc::clone(&file));
         Ok(file)
     }
 
     /// Where the pack is, or else where it should be.
     fn path(&self, pack: PackId) -> PathBuf {
         let name = pack.file_name();
-        let mut paths: Vec<_> =
-            lock(&self.folders).iter().map(|folder| folder.join(&name)).collect();
-        paths.sort_by_cached_key(|path| path.exists());
+        let mut paths: Vec<_> = self.folders().iter().map(|folder| folder.join(&name)).collect();
+        if paths.len() > 1 {
+            paths.sort_by_cached_key(|path| files::is_file(path));
+        }
         paths.pop().unwrap_or_else(|| name.into())
     }
+}
+
+impl Drop for ReadAhead<'_> {
+    fn drop(&mut self) {
+        for place in &self.fetched {
+            locked(&self.packs.fetched).remove(place);
+        }
+    }
+}
+
+fn place(location: &Location, bytes: usize) -> Place {
+    (location.pack, location.offset..location.offset.saturating_add(bytes as u64))
 }

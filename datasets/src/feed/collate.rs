@@ -78,6 +78,9 @@ impl<'a> Collator<'a> {
             return Err(FeedError::Options(why));
         }
         let packs = self.maker.selection.program.context().packs();
+        let started = Instant::now();
+        let _ahead = packs.read_ahead(tensors.iter().copied());
+        self.reading += started.elapsed();
         let all_are = |encoding| tensors.iter().all(|tensor| asked_encoding(tensor) == encoding);
         let copy = |tensor: &Tensor<'_>, out: &mut [u8]| {
             tensor.bytes(packs).map(|bytes| out.copy_from_slice(&bytes))

@@ -1,6 +1,5 @@
 //! Makes the batch of any rows of a selection.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -11,6 +10,7 @@ use arrow::array::{
 use arrow::compute::{concat, take_arrays};
 use arrow::datatypes::UInt64Type;
 use arrow::util::display::array_value_to_string;
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use rayon::prelude::*;
 use wavefeed_udfs::{AudioColumn, Format, Program, TENSOR, Tensor};
 use xxhash_rust::xxh3::xxh3_64;

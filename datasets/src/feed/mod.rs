@@ -60,6 +60,9 @@ impl Feed {
     pub fn new(selection: Selection, options: &FeedOptions) -> Result<Self> {
         let share = Share::new(options)?;
         let settings = state::settings(&selection, options);
+        if let Some(cache) = options.open_cache()? {
+            selection.program.context().packs().cache_in(cache);
+        }
         let maker = Arc::new(Maker::new(selection, options.pad_value)?);
         let sampler = Arc::new(Sampler::new(&maker, options)?);
         let layout = Arc::new(sampler.layout(0));

@@ -1,6 +1,9 @@
 //! What a user can ask of a feed.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
+use wavefeed_files::{DiskCache, is_remote};
 
 use super::error::{Result, refuse};
 
@@ -30,6 +33,9 @@ pub struct FeedOptions {
     pub max_batch_size: Option<usize>,
     /// Whether each epoch has its own order. True by default.
     pub shuffle: bool,
+    /// Shuffles runs of this many neighbouring rows in place of single rows, for long reads from a
+    /// slow disk. It needs `batch_size`.
+    pub block_size: Option<usize>,
     /// Seeds the order and every draw.
     pub seed: u64,
     /// What becomes of the end of an epoch.
@@ -50,6 +56,10 @@ pub struct FeedOptions {
     pub pad_value: Option<f32>,
     /// Threads that make batches; by default this rank's share of the cores, up to 16.
     pub threads: Option<usize>,
+    /// A local folder that keeps what is read from a bucket. Feeds and processes can share it.
+    pub cache_dir: Option<PathBuf>,
+    /// The most that it holds; by default 10 GiB.
+    pub cache_bytes: Option<u64>,
 }
 
 impl Default for FeedOptions {
@@ -60,6 +70,7 @@ impl Default for FeedOptions {
             length: None,
             max_batch_size: None,
             shuffle: true,
+            block_size: None,
             seed: 0,
             tail: None,
             rank: None,
@@ -70,6 +81,22 @@ impl Default for FeedOptions {
             per_group: None,
             pad_value: None,
             threads: None,
+            cache_dir: None,
+            cache_bytes: None,
+        }
+    }
+}
+
+impl FeedOptions {
+    pub(super) fn open_cache(&self) -> Result<Option<DiskCache>> {
+        match (&self.cache_dir, self.cache_bytes) {
+            (None, None) => Ok(None),
+            (Some(folder), bytes) if !is_remote(folder) => {
+                DiskCache::open(folder, bytes.unwrap_or(10 << 30)).map(Some).or_else(|error| {
+                    refuse(format!("cannot use the cache_dir {}: {error}", folder.display()))
+                })
+            }
+            _ => refuse("a cache needs cache_dir, a folder on a local disk"),
         }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use wavefeed_files::is_file;
+
 use super::error::{ManifestError, Result};
 use super::paths::{is_audio, plain_name};
-use super::readers::{common_voice, lhotse, nemo_tarred, speech_commands};
+use super::readers::{common_voice, kaldi, lhotse, nemo_tarred, speech_commands};
 use super::syntax::delimited::{Header, SEPARATORS};
 use super::syntax::json::{self, Object};
 use super::syntax::tar::is_tar;
@@ -18,17 +20,17 @@ pub(super) fn of_folder(folder: &Path) -> Result<Option<Format>> {
         let head = Head::of(&metadata)?;
         Ok::<_, ManifestError>(head.line(0).contains('|') && !head.line(0).contains("file_name"))
     };
-    Ok(if folder.join("wav.scp").is_file() || folder.join("wav.scp.gz").is_file() {
+    Ok(if kaldi::file_in(folder, "wav.scp").is_some() {
         Some(Format::Kaldi)
     } else if !common_voice::lists(folder).is_empty() {
         Some(Format::CommonVoice)
     } else if speech_commands::is_corpus(folder) {
         Some(Format::SpeechCommands)
-    } else if folder.join(nemo_tarred::MANIFEST).is_file() {
+    } else if is_file(&folder.join(nemo_tarred::MANIFEST)) {
         Some(Format::Nemo)
     } else if lhotse::manifest_in(folder).is_some() {
         Some(Format::Lhotse)
-    } else if metadata.is_file() && is_pipe_list()? {
+    } else if is_file(&metadata) && is_pipe_list()? {
         Some(Format::Ljspeech)
     } else {
         None

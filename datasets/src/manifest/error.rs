@@ -41,6 +41,9 @@ pub enum ManifestError {
         /// Where it appears again.
         second: String,
     },
+    /// The store that holds a source is away.
+    #[error(transparent)]
+    Outage(#[from] wavefeed_files::Outage),
     /// The rows do not fit in an Arrow table.
     #[error("the sources do not fit in one table: {0}")]
     Arrow(#[from] ArrowError),

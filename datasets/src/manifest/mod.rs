@@ -13,7 +13,7 @@ mod source;
 mod syntax;
 mod table;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,7 @@ use error::Result;
 pub use format::{Format, UnknownFormat};
 pub use source::Source;
 use table::Table;
+use wavefeed_files as files;
 
 /// How sources are read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,15 +72,26 @@ pub struct Manifest {
 
 /// Reads the table `manifest`: the rows of all sources in order, their columns matched by name.
 pub fn read(inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
-    Reading::new(options, Purpose::Manifest)?.read(inputs)
+    read_for(Purpose::Manifest, inputs, options)
 }
 
 /// Reads a table to join or to pick from, which needs neither audio nor unique ids.
 ///
 /// [`ReadOptions::format`] describes the manifest's sources, so it does not apply here.
 pub fn read_table(input: Input, options: &ReadOptions) -> Result<Manifest> {
-    let options = ReadOptions { format: None, ..options.clone() };
-    Reading::new(&options, Purpose::Join)?.read(vec![input])
+    read_for(Purpose::Join, vec![input], &ReadOptions { format: None, ..options.clone() })
+}
+
+fn read_for(purpose: Purpose, inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
+    let outages = files::Outages::from_now();
+    let manifest = Reading::new(options, purpose).and_then(|reading| reading.read(inputs));
+    // To a reader that looks for optional files, a store that is away seems to have none.
+    outages.check()?;
+    manifest
+}
+
+fn check_url(path: &Path) -> Result<()> {
+    files::check_url(path).map_err(|cause| ManifestError::invalid("a source", cause))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,9 +114,10 @@ struct Reading {
 impl Reading {
     fn new(options: &ReadOptions, purpose: Purpose) -> Result<Self> {
         let here = options.working_directory.clone().unwrap_or_else(|| ".".into());
-        let working_directory = std::path::absolute(&here).map_err(ManifestError::io(&here))?;
-        let root = options.root.as_ref().map(|root| paths::within(&working_directory, root));
-        if let Some(root) = root.as_ref().filter(|root| !root.is_dir()) {
+        let working_directory = files::absolute(&here);
+        options.root.iter().try_for_each(|root| check_url(root))?;
+        let root = options.root.as_ref().map(|root| files::within(&working_directory, root));
+        if let Some(root) = root.as_ref().filter(|root| !files::is_folder(root)) {
             let problem =
                 "this is not a folder; give --root the folder that audio paths start from";
             return Err(ManifestError::invalid(root.display(), problem));
@@ -143,8 +156,9 @@ impl Reading {
     fn read_input(&mut self, input: Input) -> Result<(String, Option<String>, Vec<Table>)> {
         match input {
             Input::Path(Source { path, split }) => {
+                check_url(&path)?;
                 let mut parts = Vec::new();
-                for shard in source::expand(paths::within(&self.working_directory, &path)) {
+                for shard in source::expand(files::within(&self.working_directory, &path)) {
                     parts.append(&mut readers::read(&shard, self)?);
                 }
                 Ok((path.display().to_string(), split, parts))

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::{Array, StringArray, StringBuilder};
 use itertools::{Itertools, iproduct};
+use wavefeed_files::{check_url, is_file, is_remote};
 
-use super::error::Result;
+use super::error::{ManifestError, Result};
 use super::table::{Table, append};
 use super::{Purpose, Reading};
 
@@ -41,11 +42,6 @@ pub(super) fn parent_name(path: &str) -> Option<&str> {
     path.rsplit('/').skip(1).find(|part| !matches!(*part, "" | "."))
 }
 
-/// A path joined to a folder, without `.` parts or a last slash.
-pub(super) fn within(folder: &Path, path: &Path) -> PathBuf {
-    folder.join(path).components().collect()
-}
-
 /// The same paths with slashes for Windows' backslashes.
 pub(super) fn with_slashes(paths: &StringArray) -> StringArray {
     if memchr::memchr(b'\\', paths.value_data()).is_none() {
@@ -59,6 +55,9 @@ pub(super) fn resolve(base: &Path, paths: &StringArray) -> Result<StringArray> {
     if paths.iter().flatten().all(|path| path.starts_with('/')) {
         return Ok(paths.clone());
     }
+    let mut urls = paths.iter().flatten().filter(|path| is_remote(path.as_ref()));
+    urls.try_for_each(|url| check_url(url.as_ref()))
+        .map_err(|cause| ManifestError::invalid("a path in the source", cause))?;
     let prefix = |folder: &Path| format!("{}/", folder.to_string_lossy().trim_end_matches('/'));
     let (base, home) = (prefix(base), prefix(&std::env::home_dir().unwrap_or_else(|| "~".into())));
     let bytes = paths.value_data().len() + paths.len() * base.len();
@@ -111,14 +110,17 @@ impl Reading {
         paths: &StringArray,
         candidates: Vec<PathBuf>,
     ) {
-        if let Some(url) = probes(paths).find(|path| is_url(path) && !path.starts_with("file:")) {
+        let is_read = |url: &str| url.starts_with("file:") || is_remote(url.as_ref());
+        if let Some(url) = probes(paths).find(|path| is_url(path) && !is_read(path)) {
             self.warn(
                 &table.origin,
-                format_args!("URLs such as {url} are not read; download the files"),
+                format_args!(
+                    "URLs such as {url} are not read; download the files, or name them by s3://"
+                ),
             );
         }
         let relative = probes(paths).filter(|path| is_relative(path)).collect_vec();
-        let found = |base: &Path| relative.iter().filter(|path| base.join(path).is_file()).count();
+        let found = |base: &Path| relative.iter().filter(|path| is_file(&base.join(path))).count();
         // Of equals `max_by_key` takes the last.
         let Some(base) = candidates.into_iter().rev().max_by_key(|base| found(base)) else {
             return;
@@ -142,7 +144,7 @@ impl Reading {
         let (bases, sample) = (self.candidates(folder), probes(names).step_by(4).collect_vec());
         let (_, inner, suffix) = iproduct!(&bases, ["wavs/", "wav/", "audio/", ""], AUDIO_SUFFIXES)
             .find(|(base, inner, suffix)| {
-                sample.iter().any(|name| base.join(format!("{inner}{name}.{suffix}")).is_file())
+                sample.iter().any(|name| is_file(&base.join(format!("{inner}{name}.{suffix}"))))
             })?;
         Some(names.iter().map(|name| Some(format!("{inner}{}.{suffix}", name?))).collect())
     }

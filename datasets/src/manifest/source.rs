@@ -1,9 +1,10 @@
 //! A source as the user names it.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use wavefeed_files as files;
 
 const MAX_SHARDS: u64 = 1_000_000;
 
@@ -24,7 +25,7 @@ impl Source {
         };
         match argument.to_str().and_then(|argument| argument.split_once('=')) {
             Some((split, path))
-                if is_name(split) && !path.is_empty() && !Path::new(argument).exists() =>
+                if is_name(split) && !path.is_empty() && !files::exists(argument.as_ref()) =>
             {
                 Self { path: path.into(), split: Some(split.to_owned()) }
             }
@@ -35,7 +36,7 @@ impl Source {
 
 /// The files that a range such as `shard-{000..127}.tar` stands for; otherwise the path itself.
 pub(super) fn expand(path: PathBuf) -> Vec<PathBuf> {
-    let shards = path.to_str().filter(|_| !path.exists()).and_then(shards);
+    let shards = path.to_str().filter(|_| !files::exists(&path)).and_then(shards);
     shards.unwrap_or_else(|| vec![path])
 }
 

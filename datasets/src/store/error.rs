@@ -1,9 +1,11 @@
 //! What can go wrong with a dataset on disk.
 
-use std::io;
+use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::{io, iter};
 
 use arrow::error::ArrowError;
+use wavefeed_files::scrub;
 
 pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -33,8 +35,10 @@ pub enum StoreError {
     Busy(PathBuf),
     #[error("{}: {cause}{}", path.display(), advice(cause))]
     Io { path: PathBuf, cause: io::Error },
-    #[error("{}: {cause}", path.display())]
-    Lance { path: PathBuf, cause: Box<lance::Error> },
+    #[error("the dataset's path is refused: {0}")]
+    Url(io::Error),
+    #[error(transparent)]
+    Outage(#[from] wavefeed_files::Outage),
     #[error(transparent)]
     Arrow(#[from] ArrowError),
     #[error(transparent)]
@@ -51,7 +55,8 @@ fn advice(cause: &io::Error) -> &'static str {
 }
 
 /// Names the place of a failure.
-pub(super) trait At<T> {
+pub trait At<T> {
+    /// The result, with its error said of this path.
     fn at(self, path: &Path) -> Result<T>;
 }
 
@@ -63,6 +68,11 @@ impl<T> At<T> for io::Result<T> {
 
 impl<T> At<T> for lance::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|cause| StoreError::Lance { path: path.to_owned(), cause: Box::new(cause) })
+        let plain = |error: lance::Error| {
+            let mut causes = iter::successors(error.source(), |&cause| cause.source());
+            let kind = causes.find_map(|cause| cause.downcast_ref().map(io::Error::kind));
+            io::Error::new(kind.unwrap_or(io::ErrorKind::Other), scrub(&error.to_string()))
+        };
+        self.map_err(plain).at(path)
     }
 }

@@ -5,7 +5,7 @@
 mod columns;
 mod digest;
 mod error;
-mod files;
+mod locks;
 mod pack;
 mod record;
 mod rejects;
@@ -14,21 +14,21 @@ mod table;
 mod writer;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use columns::{KEY, check_column, storable};
 pub use digest::RowHasher;
-pub use error::StoreError;
-pub use files::write_durably;
+pub use error::{At, StoreError};
+pub use locks::Contributor;
 pub use pack::PackWriter;
 pub use record::{Origin, Record, RecordedSource, Summary};
 pub use rejects::{Reject, rejects_table};
 pub use snapshot::{Contents, Snapshot, row_seconds, tensors};
+use wavefeed_files::{self as files, Entry, Kind};
 use wavefeed_udfs::PackId;
 pub use writer::{Retired, Writer};
 
-use self::error::{At, Result};
+use self::error::Result;
 use self::table::Table;
 
 const PACKS: &str = "_blobs";
@@ -57,35 +57,46 @@ pub struct Version {
 impl Store {
     /// Whether a path is a dataset's folder, with or without a version yet.
     pub fn exists(path: &Path) -> bool {
-        path.join(OWN_FILES).is_dir()
+        files::is_folder(&path.join(OWN_FILES))
     }
 
     /// Opens a dataset's folder.
     pub fn open(path: &Path) -> Result<Self> {
-        match (Self::exists(path), path.exists()) {
-            (true, _) => Ok(Self { root: fs::canonicalize(path).at(path)? }),
-            (false, true) => Err(StoreError::NotADataset(path.to_owned())),
-            (false, false) => Err(StoreError::NotFound(path.to_owned())),
+        files::check_url(path).map_err(StoreError::Url)?;
+        match files::kind(&path.join(OWN_FILES)).at(path)? {
+            Some(Kind::Folder) => Ok(Self { root: files::resolved(path) }),
+            _ if files::exists(path) => Err(StoreError::NotADataset(path.to_owned())),
+            _ => Err(StoreError::NotFound(path.to_owned())),
         }
     }
 
     /// Opens a dataset's folder, or gives none if the path is free for a new one.
     pub fn find(path: &Path) -> Result<Option<Self>> {
-        let is_empty_folder =
-            || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
-        match (path.symlink_metadata().is_err() || is_empty_folder(), Self::exists(path)) {
-            (_, true) => Self::open(path).map(Some),
-            (true, false) => Ok(None),
-            (false, false) => Err(StoreError::Occupied(path.to_owned())),
+        files::check_url(path).map_err(StoreError::Url)?;
+        let is_free = match files::kind(path).at(path)? {
+            Some(Kind::Folder) => files::list(path).at(path)?.is_empty(),
+            kind => kind.is_none() && !path.is_symlink(),
+        };
+        match Self::open(path) {
+            Err(StoreError::NotADataset(_) | StoreError::NotFound(_)) if is_free => Ok(None),
+            Err(StoreError::NotADataset(path) | StoreError::NotFound(path)) => {
+                Err(StoreError::Occupied(path))
+            }
+            opened => opened.map(Some),
         }
     }
 
     /// Opens a dataset's folder, making it if the path is free.
     pub fn create(path: &Path) -> Result<Self> {
         if Self::find(path)?.is_none() {
-            fs::create_dir_all(path.join(OWN_FILES)).at(path)?;
+            files::ensure_exists(&path.join(OWN_FILES).join(locks::WRITER_FILE)).at(path)?;
         }
         Self::open(path)
+    }
+
+    /// Whether it is in a bucket.
+    pub fn is_remote(&self) -> bool {
+        files::is_remote(&self.root)
     }
 
     /// The folder.
@@ -105,13 +116,8 @@ impl Store {
 
     /// Every pack on disk, in use or not, with its size.
     pub fn packs(&self) -> Result<BTreeMap<PackId, u64>> {
-        let sized = |path: &PathBuf| {
-            Some((
-                PackId::from_file_name(path.file_name()?.to_str()?)?,
-                path.metadata().ok()?.len(),
-            ))
-        };
-        Ok(files::list(&self.packs_folder())?.iter().filter_map(sized).collect())
+        let sized = |file: &Entry| PackId::from_file_name(file.name()).zip(file.size);
+        Ok(list(&self.packs_folder())?.iter().filter_map(sized).collect())
     }
 
     /// The path of a file or folder that wavefeed keeps beside Lance's.
@@ -120,8 +126,8 @@ impl Store {
     }
 
     /// The files in one of wavefeed's own folders.
-    pub fn own_files(&self, folder: &str) -> Result<Vec<PathBuf>> {
-        files::list(&self.own_path(folder))
+    pub fn own_files(&self, folder: &str) -> Result<Vec<Entry>> {
+        list(&self.own_path(folder))
     }
 
     /// The newest version, if a build has finished.
@@ -130,7 +136,7 @@ impl Store {
             let Some(table) = Table::open(&self.root)? else { return Ok(None) };
             let number = table.version();
             match Snapshot::new(self, table) {
-                // A gc has committed a newer version since we looked, and is dropping this one.
+                // A gc has committed a newer version since we looked, and has dropped this one.
                 Err(StoreError::NoSuchVersion { .. }) if self.table()?.version() > number => {}
                 snapshot => return snapshot.map(Some),
             }
@@ -170,13 +176,22 @@ impl Store {
         newest.history()?.into_iter().map(describe).collect()
     }
 
-    /// Takes the right to change the dataset. If another process has it, calls `waiting` every
-    /// tenth of a second, and gives up when that returns false.
+    /// Takes the right to change the dataset. If another process has it, calls `waiting`
+    /// between tries, and gives up when that returns false.
     pub fn lock(&self, waiting: &mut dyn FnMut() -> bool) -> Result<Writer> {
         Writer::new(self.clone(), waiting)
+    }
+
+    /// Takes the right to add packs beside others who do, waiting as [`Self::lock`] does.
+    pub fn contribute(&self, waiting: &mut dyn FnMut() -> bool) -> Result<Contributor> {
+        Contributor::new(self, waiting)
     }
 
     fn table(&self) -> Result<Table> {
         Table::open(&self.root)?.ok_or_else(|| StoreError::Unfinished(self.root.clone()))
     }
+}
+
+fn list(folder: &Path) -> Result<Vec<Entry>> {
+    files::list(folder).at(folder)
 }

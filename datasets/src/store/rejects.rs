@@ -46,7 +46,7 @@ pub(super) fn encode(rejects: &[Reject]) -> io::Result<(String, Vec<u8>)> {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Reject>> {
-    let bytes = std::fs::read(path).at(path)?;
+    let bytes = wavefeed_files::read(path).at(path)?;
     serde_json::Deserializer::from_slice(&bytes)
         .into_iter()
         .collect::<Result<_, _>>()

@@ -1,6 +1,5 @@
 //! One version of a dataset, held open for reading.
 
-use std::fs::{File, TryLockError};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
@@ -8,11 +7,12 @@ use arrow::compute::{cast, concat, concat_batches};
 use arrow::datatypes::{DataType, Float64Type, SchemaRef};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
+use wavefeed_files::{self as files, Lock};
 use wavefeed_udfs::{TENSOR, Tensor};
 
-use super::error::{Result, StoreError};
+use super::error::{At, Result, StoreError};
 use super::table::Table;
-use super::{KEY, Record, Reject, Store, columns, rejects};
+use super::{KEY, Record, Reject, Store, columns, locks, rejects};
 use crate::block_on;
 
 /// A version of a dataset. While any clone of it lives, `gc` leaves that version alone.
@@ -22,7 +22,7 @@ pub struct Snapshot {
     pub(super) table: Table,
     record: Arc<Record>,
     schema: SchemaRef,
-    _lease: Option<Arc<File>>,
+    _lease: Option<Arc<Lock>>,
 }
 
 /// Everything that a version holds, but for the payloads that it points to.
@@ -50,13 +50,8 @@ pub(super) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
 
 impl Snapshot {
     pub(super) fn new(store: &Store, table: Table) -> Result<Self> {
-        // The lease is a shared lock on the version's manifest, so readers need no write access.
-        let manifest = table.manifest_path();
-        let lease = File::open(&manifest).ok();
-        let being_dropped = lease
-            .as_ref()
-            .is_some_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
-        if being_dropped || !manifest.exists() {
+        let lease = locks::for_reading(store, &table);
+        if files::kind(&table.manifest_path()).at(&store.root)?.is_none() {
             return Err(StoreError::NoSuchVersion {
                 path: store.root.clone(),
                 name: table.version().to_string(),

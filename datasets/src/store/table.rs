@@ -10,14 +10,20 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::Dataset;
 use lance::dataset::builder::DatasetBuilder;
-use lance::dataset::cleanup::CleanupPolicy;
 use lance::dataset::transaction::Operation;
 use lance::dataset::{CommitBuilder, InsertBuilder, WriteMode, WriteParams};
 use lance_file::version::LanceFileVersion;
+use wavefeed_files::{self as files, Entry, Lock, lance_params, lance_uri};
 
-use super::error::{At, Result, StoreError};
-use super::{MANIFESTS, files};
+use super::error::{At, Result};
+use super::{MANIFESTS, list};
 use crate::block_on;
+
+/// The folders of the files that a manifest names.
+pub(super) const FOLDERS: [&str; 2] = [DATA, TRANSACTIONS];
+
+const DATA: &str = "data";
+const TRANSACTIONS: &str = "_transactions";
 
 /// One version of a dataset's Lance table.
 #[derive(Clone, Debug)]
@@ -31,25 +37,28 @@ impl Table {
     pub(super) fn open(root: &Path) -> Result<Option<Self>> {
         // Lance names a manifest for how far its version is from the last number. A power cut
         // between its commit and our sync can leave the newest one empty.
-        let version = |path: PathBuf| {
-            let distance: u64 =
-                path.file_name()?.to_str()?.strip_suffix(".manifest")?.parse().ok()?;
-            (path.metadata().ok()?.len() > 0).then_some(u64::MAX - distance)
+        let version = |file: Entry| {
+            let distance: u64 = file.name().strip_suffix(".manifest")?.parse().ok()?;
+            (file.size? > 0).then_some(u64::MAX - distance)
         };
-        let Some(newest) =
-            files::list(&root.join(MANIFESTS))?.into_iter().filter_map(version).max()
+        let Some(newest) = list(&root.join(MANIFESTS))?.into_iter().filter_map(version).max()
         else {
             return Ok(None);
         };
-        let lance =
-            block_on(DatasetBuilder::from_uri(uri(root)?).with_version(newest).load().boxed())
-                .at(root)?;
+        let builder = DatasetBuilder::from_uri(lance_uri(root).at(root)?)
+            .with_store_params(lance_params())
+            .with_version(newest);
+        let lance = block_on(builder.load().boxed()).at(root)?;
         Ok(Some(Self { root: root.to_owned(), lance: Arc::new(lance) }))
     }
 
     /// Replaces the table with these rows, as one new version that is safe on the disk.
-    pub(super) fn overwrite(root: &Path, rows: Box<dyn RecordBatchReader + Send>) -> Result<Self> {
-        let uri = uri(root)?;
+    pub(super) fn overwrite(
+        root: &Path,
+        rows: Box<dyn RecordBatchReader + Send>,
+        lock: &Lock,
+    ) -> Result<Self> {
+        let uri = &lance_uri(root).at(root)?;
         let params = WriteParams {
             mode: if Self::open(root)?.is_some() {
                 WriteMode::Overwrite
@@ -58,22 +67,25 @@ impl Table {
             },
             // Pinned, so that a newer Lance does not change our format.
             data_storage_version: Some(LanceFileVersion::V2_2),
+            store_params: Some(lance_params()),
             ..WriteParams::default()
         };
-        let insert = InsertBuilder::new(uri).with_params(&params);
+        let insert = InsertBuilder::new(uri.as_str()).with_params(&params);
         let transaction = block_on(insert.execute_uncommitted_stream(rows).boxed()).at(root)?;
         if let Operation::Overwrite { fragments, .. } = &transaction.operation {
-            let data = root.join("data");
+            let data = root.join(DATA);
             for file in fragments.iter().flat_map(|fragment| &fragment.files) {
-                files::sync(&data.join(&file.path))?;
-                files::sync(&data)?;
+                files::sync(&data.join(&file.path)).and_then(|()| files::sync(&data)).at(&data)?;
             }
         }
-        let commit = CommitBuilder::new(uri).with_skip_auto_cleanup(true);
+        lock.check().at(root)?;
+        let commit = CommitBuilder::new(uri.as_str())
+            .with_store_params(lance_params())
+            .with_skip_auto_cleanup(true);
         let lance = Arc::new(block_on(commit.execute(transaction).boxed()).at(root)?);
         let table = Self { root: root.to_owned(), lance };
         for path in [&table.manifest_path(), &root.join(MANIFESTS), root] {
-            files::sync(path)?;
+            files::sync(path).at(path)?;
         }
         Ok(table)
     }
@@ -142,26 +154,12 @@ impl Table {
         block_on(self.lance.tags().delete(tag).boxed()).at(&self.root)
     }
 
-    /// Drops versions with the files that only they use, packs included.
-    pub(super) fn drop_versions(&self, versions: &[u64]) -> Result<()> {
-        let policy = CleanupPolicy {
-            versions: Some(versions.iter().copied().collect()),
-            ..CleanupPolicy::default()
-        };
-        block_on(self.lance.cleanup_with_policy(policy)).at(&self.root).map(drop)
+    /// The files in [`FOLDERS`] that this version names.
+    pub(super) fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let manifest = self.lance.manifest();
+        let data = manifest.fragments.iter().flat_map(|fragment| &fragment.files);
+        let transaction = manifest.transaction_file.iter();
+        data.map(|file| self.root.join(DATA).join(&file.path))
+            .chain(transaction.map(|name| self.root.join(TRANSACTIONS).join(name)))
     }
-
-    /// The files of this version's own rows.
-    pub(super) fn data_files(&self) -> impl Iterator<Item = PathBuf> {
-        let files = self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files);
-        files.map(|file| self.root.join("data").join(&file.path))
-    }
-}
-
-fn uri(root: &Path) -> Result<&str> {
-    let not_text = || StoreError::Io {
-        path: root.to_owned(),
-        cause: std::io::Error::other("Lance needs a path in UTF-8"),
-    };
-    root.to_str().ok_or_else(not_text)
 }

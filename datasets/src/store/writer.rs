@@ -1,23 +1,22 @@
 //! The right to change a dataset, which one process has at a time.
 
-use std::collections::HashSet;
-use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::datatypes::Schema;
+use foldhash::HashSet;
+use wavefeed_files::{self as files, Access, Entry, Lock};
 use wavefeed_udfs::TENSOR;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::error::{At, Result, StoreError};
 use super::snapshot::ids;
-use super::table::Table;
+use super::table::{self, Table};
 use super::{
-    Contents, MANIFESTS, Origin, Record, Snapshot, Store, Summary, columns, digest, files, rejects,
-    row_seconds, tensors, write_durably,
+    Contents, MANIFESTS, Origin, Record, Snapshot, Store, Summary, columns, digest, list, locks,
+    rejects, row_seconds, tensors,
 };
 
 /// Rows that are translated for Lance at a time.
@@ -27,7 +26,7 @@ const CHUNK: usize = 32_768;
 #[derive(Debug)]
 pub struct Writer {
     store: Store,
-    _lock: File,
+    lock: Lock,
 }
 
 /// A version that nobody is reading, and that nobody can begin to read while this lives.
@@ -35,26 +34,20 @@ pub struct Writer {
 pub struct Retired {
     /// Its number.
     pub version: u64,
-    _lock: File,
+    manifest: PathBuf,
+    lock: Lock,
 }
 
 impl Writer {
     pub(super) fn new(store: Store, waiting: &mut dyn FnMut() -> bool) -> Result<Self> {
-        let path = store.own_path("writer.lock");
-        let lock = File::options().append(true).create(true).open(&path).at(&path)?;
-        while !try_lock(&lock).at(&path)? {
-            if !waiting() {
-                return Err(StoreError::Busy(store.root));
-            }
-            std::thread::sleep(Duration::from_millis(100));
-        }
+        let lock = locks::for_writing(&store, Access::Exclusive, waiting)?;
         // A manifest that a power cut left empty would block the next commit.
-        for manifest in files::list(&store.root.join(MANIFESTS))? {
-            if manifest.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
-                fs::remove_file(&manifest).at(&manifest)?;
+        for manifest in list(&store.root.join(MANIFESTS))? {
+            if manifest.size == Some(0) {
+                files::remove(&manifest.path).at(&manifest.path)?;
             }
         }
-        Ok(Self { store, _lock: lock })
+        Ok(Self { store, lock })
     }
 
     /// The dataset.
@@ -75,7 +68,8 @@ impl Writer {
 
         let rejects = (!contents.rejects.is_empty()).then_some(rejects_name);
         if let Some(name) = &rejects {
-            write_durably(&self.store.own_path(rejects::FOLDER).join(name), &rejects_bytes)?;
+            let path = self.store.own_path(rejects::FOLDER).join(name);
+            files::write_durably(&path, &rejects_bytes).at(&path)?;
         }
         let summary = summarise(&contents, before.as_ref())?;
         let record = Record { action: action.to_owned(), origin, summary, digest, rejects };
@@ -99,7 +93,11 @@ impl Writer {
         };
         Snapshot::new(
             &self.store,
-            Table::overwrite(root, Box::new(RecordBatchIterator::new(batches, schema)))?,
+            Table::overwrite(
+                root,
+                Box::new(RecordBatchIterator::new(batches, schema)),
+                &self.lock,
+            )?,
         )
     }
 
@@ -135,28 +133,40 @@ impl Writer {
     /// Bars readers from a version; none if one has it open.
     pub fn retire(&self, version: u64) -> Result<Option<Retired>> {
         let Some(table) = self.store.table()?.at(version)? else { return Ok(None) };
-        let path = table.manifest_path();
-        // Network file systems give an exclusive lock only on a file that is open for writing.
-        let lock = File::options().append(true).open(&path).at(&path)?;
-        Ok(try_lock(&lock).at(&path)?.then_some(Retired { version, _lock: lock }))
+        let manifest = table.manifest_path();
+        Ok(locks::for_dropping(&self.store, &table)?.map(|lock| Retired {
+            version,
+            manifest,
+            lock,
+        }))
     }
 
-    /// Drops versions with the packs that only they use. Lance also takes a pack that no version
-    /// uses once it is a week old, so touch those that must stay.
+    /// Drops versions, which leaves their files spare. Lance's own cleanup would also take the packs
+    /// of a build that has been unfinished for a week.
     pub fn drop_versions(&self, versions: Vec<Retired>) -> Result<()> {
-        let numbers: Vec<_> = versions.iter().map(|retired| retired.version).collect();
-        if numbers.is_empty() { Ok(()) } else { self.store.table()?.drop_versions(&numbers) }
+        for Retired { manifest, lock, .. } in &versions {
+            lock.check().at(manifest)?;
+            self.remove(std::slice::from_ref(manifest))?;
+        }
+        let folder = self.store.root.join(MANIFESTS);
+        if versions.is_empty() { Ok(()) } else { files::sync(&folder).at(&folder) }
+    }
+
+    /// Removes files of the dataset that nothing uses.
+    pub fn remove(&self, paths: &[PathBuf]) -> Result<()> {
+        let remove = |path: &PathBuf| self.lock.check().and_then(|()| files::remove(path)).at(path);
+        files::concurrently(paths, self.store.is_remote(), remove).into_iter().collect()
     }
 
     /// The files of tables and rejects that no version but those in `dropped` uses.
-    pub fn spare_files(&self, dropped: &[u64]) -> Result<Vec<PathBuf>> {
+    pub fn spare_files(&self, dropped: &[u64]) -> Result<Vec<Entry>> {
         let root = &self.store.root;
-        let mut used = HashSet::new();
+        let mut used = HashSet::default();
         for table in
             Table::open(root)?.map(|newest| newest.history()).transpose()?.unwrap_or_default()
         {
             if !dropped.contains(&table.version()) {
-                used.extend(table.data_files());
+                used.extend(table.files());
                 used.extend(
                     Record::of(&table, root)?
                         .rejects
@@ -164,17 +174,12 @@ impl Writer {
                 );
             }
         }
-        let all =
-            [files::list(&root.join("data"))?, self.store.own_files(rejects::FOLDER)?].concat();
-        Ok(all.into_iter().filter(|path| path.is_file() && !used.contains(path)).collect())
-    }
-}
-
-fn try_lock(file: &File) -> io::Result<bool> {
-    match file.try_lock() {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => Err(error),
+        let mut all = self.store.own_files(rejects::FOLDER)?;
+        for folder in table::FOLDERS {
+            all.append(&mut list(&root.join(folder))?);
+        }
+        all.retain(|file| file.size.is_some() && !used.contains(&file.path));
+        Ok(all)
     }
 }
 

@@ -1,27 +1,26 @@
 //! Frees the room of old versions, of orphans, and of the dead parts of packs.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::{self, File};
-use std::path::Path;
-use std::time::SystemTime;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::ArrayRef;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use wavefeed_datasets::store::{Contents, PackWriter, Store, Writer, tensors};
-use wavefeed_udfs::{Location, PackId, Packs, TENSOR, TensorBuilder};
+use wavefeed_datasets::store::{Retired, Store, Writer, tensors};
+use wavefeed_udfs::PackId;
 
-use crate::Progress;
-use crate::error::{BuildError, Result};
+use super::repack::repack;
+use crate::error::Result;
 use crate::receipt::Receipt;
-
-/// What is moved goes into packs of about this size.
-const PACK_BYTES: u64 = 256 << 20;
+use crate::{Progress, remote};
 
 /// What `gc` may take.
 #[derive(Clone, Copy, Debug)]
 pub struct GcOptions {
     /// How many of the newest versions stay, besides those that are tagged or open. At least one does.
     pub keep: usize,
+    /// Take the work of unfinished builds too.
+    pub unfinished: bool,
     /// Only say what would go.
     pub dry_run: bool,
 }
@@ -39,6 +38,8 @@ pub struct GcReport {
     pub packs_repacked: u64,
     /// The room gained.
     pub bytes_freed: u64,
+    /// The payloads that stay for unfinished builds.
+    pub bytes_unfinished: u64,
 }
 
 /// The payloads of some cells: for each pack, offset → size.
@@ -49,12 +50,14 @@ impl Live {
     fn add<'a>(&mut self, columns: impl IntoIterator<Item = &'a ArrayRef>) {
         for tensor in columns.into_iter().flat_map(tensors).flatten() {
             if let Some(location) = tensor.location() {
-                self.0
-                    .entry(location.pack)
-                    .or_default()
-                    .insert(location.offset, tensor.format().bytes() as u64);
+                let payloads = self.0.entry(location.pack).or_default();
+                payloads.insert(location.offset, tensor.format().bytes() as u64);
             }
         }
+    }
+
+    fn has(&self, pack: PackId) -> bool {
+        self.0.contains_key(&pack)
     }
 
     fn bytes_in(&self, pack: PackId) -> u64 {
@@ -66,112 +69,95 @@ impl Live {
 pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcReport> {
     let store = Store::open(dataset)?;
     let writer = progress.lock(&store)?;
-    let versions = store.versions()?;
-    let mut report = GcReport::default();
+    let mut broom = Broom {
+        writer: &writer,
+        dry_run: options.dry_run,
+        report: GcReport::default(),
+        spare: BTreeMap::new(),
+    };
+    if !options.dry_run {
+        remote::withdraw_orders(&store)?;
+    }
 
     // `pinned` is what anything but the newest version needs.
     let (mut pinned, mut newest, mut retired) = (Live::default(), Live::default(), Vec::new());
-    Receipt::read_all(&store)?
-        .iter()
-        .for_each(|receipt| pinned.add(receipt.columns().map(|(_, cells)| cells)));
-    let unfinished: Vec<_> = pinned.0.keys().copied().collect();
+    let mut receipts = Receipt::read_all(&store)?;
+    if options.unfinished {
+        broom.remove(receipts.drain(..).map(|receipt| receipt.path))?;
+    }
+    receipts.iter().for_each(|receipt| pinned.add(receipt.columns().map(|(_, cells)| cells)));
+    broom.report.bytes_unfinished = pinned.0.keys().map(|pack| pinned.bytes_in(*pack)).sum();
+
+    let versions = store.versions()?;
     for (age, version) in versions.iter().rev().enumerate() {
         let may_go = age >= options.keep.max(1) && version.tags.is_empty();
         if may_go && let Some(idle) = writer.retire(version.number)? {
             retired.push(idle);
             continue;
         }
-        report.versions_in_use.extend(may_go.then_some(version.number));
+        broom.report.versions_in_use.extend(may_go.then_some(version.number));
         let cells = store.at(Some(&version.number.to_string()))?.read_tensors()?;
         if age == 0 { &mut newest } else { &mut pinned }.add(cells.columns());
     }
+    let mut packs = store.packs()?;
+    packs.retain(|pack, _| !pinned.has(*pack));
+    // This comes first, since repacking needs room on a disk that may be full.
+    broom.sweep(retired, packs.iter().filter(|(pack, _)| !newest.has(**pack)), &newest)?;
 
     // Repacking frees nothing unless the version that it replaces can go.
-    let packs = store.packs()?;
-    let replaceable = versions
-        .last()
-        .filter(|last| options.keep <= 1 && last.tags.is_empty())
-        .map(|last| last.number);
-    let is_idle = replaceable.map(|number| writer.retire(number)).transpose()?.flatten().is_some();
-    let is_sparse = |(pack, size): &(&PackId, &u64)| {
-        is_idle
-            && !pinned.0.contains_key(pack)
-            && (1..size.div_ceil(2)).contains(&newest.bytes_in(**pack))
-    };
-    let mut sparse: HashSet<_> = packs.iter().filter(is_sparse).map(|(pack, _)| *pack).collect();
-    if let Some(number) = replaceable.filter(|_| !sparse.is_empty()) {
+    packs.retain(|pack, size| (1..size.div_ceil(2)).contains(&newest.bytes_in(*pack)));
+    let replaceable = versions.last().filter(|last| options.keep <= 1 && last.tags.is_empty());
+    if let Some(last) = replaceable.filter(|_| !packs.is_empty())
+        && writer.retire(last.number)?.is_some()
+    {
         if !options.dry_run {
-            repack(&writer, &sparse)?;
+            repack(&writer, &packs.keys().copied().collect::<HashSet<_>>())?;
         }
-        match writer.retire(number)? {
-            Some(idle) => retired.push(idle),
-            // A reader came meanwhile, and needs the old packs.
-            None => sparse.clear(),
+        // A reader may have come meanwhile, and then needs the old packs.
+        if let Some(idle) = writer.retire(last.number)? {
+            broom.sweep(vec![idle], packs.iter(), &newest)?;
+            broom.report.packs_repacked = packs.len() as u64;
         }
     }
-
-    let is_needed = |pack: &PackId| {
-        pinned.0.contains_key(pack) || (newest.0.contains_key(pack) && !sparse.contains(pack))
-    };
-    let dead: BTreeMap<_, _> = packs.into_iter().filter(|(pack, _)| !is_needed(pack)).collect();
-    report.versions_removed = retired.iter().map(|retired| retired.version).collect();
-    report.versions_removed.sort_unstable();
-    let spare = writer.spare_files(&report.versions_removed)?;
-    let spare_bytes: u64 =
-        spare.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
-    report.bytes_freed =
-        spare_bytes + dead.iter().map(|(pack, size)| size - newest.bytes_in(*pack)).sum::<u64>();
-    (report.packs_removed, report.packs_repacked) = (dead.len() as u64, sparse.len() as u64);
-
-    if !options.dry_run {
-        for pack in unfinished.into_iter().filter_map(|pack| File::open(store.pack_path(pack)).ok())
-        {
-            pack.set_modified(SystemTime::now()).map_err(BuildError::io(&store.packs_folder()))?;
-        }
-        writer.drop_versions(retired)?;
-        let files = dead.keys().map(|pack| store.pack_path(*pack)).chain(spare);
-        files
-            .filter(|path| path.exists())
-            .try_for_each(|path| fs::remove_file(&path).map_err(BuildError::io(&path)))?;
-    }
-    Ok(report)
+    broom.report.bytes_freed += broom.spare.values().sum::<u64>();
+    broom.report.versions_removed.sort_unstable();
+    Ok(broom.report)
 }
 
-/// Commits the newest version again with its payloads moved out of the `sparse` packs.
-fn repack(writer: &Writer, sparse: &HashSet<PackId>) -> Result<()> {
-    let store = writer.store();
-    let newest = store.at(None)?;
-    let contents = newest.contents()?;
-    let packs = Packs::default();
-    packs.add_folder(&store.packs_folder());
+/// Removes things and counts them, or in a dry run only counts.
+struct Broom<'a> {
+    writer: &'a Writer,
+    dry_run: bool,
+    report: GcReport,
+    /// The sizes of the tables and lists of rejects that have gone.
+    spare: BTreeMap<PathBuf, u64>,
+}
 
-    let (mut pack, mut moved) = (PackWriter::new(store), HashMap::<_, Location>::new());
-    let mut columns = contents.rows.columns().to_vec();
-    for column in columns.iter_mut().filter(|column| *column.data_type() == TENSOR) {
-        let mut cells = TensorBuilder::with_capacity(column.len());
-        for tensor in tensors(column) {
-            let Some((tensor, mut location)) =
-                tensor.and_then(|tensor| Some((tensor, *tensor.location()?)))
-            else {
-                cells.push_null();
-                continue;
-            };
-            if sparse.contains(&location.pack) {
-                if pack.size() >= PACK_BYTES {
-                    std::mem::replace(&mut pack, PackWriter::new(store)).finish()?;
-                }
-                let old = (location.pack, location.offset);
-                location = moved
-                    .get(&old)
-                    .map_or_else(|| pack.append(&tensor.bytes(&packs)?), |&new| Ok(new))?;
-                moved.insert(old, location);
-            }
-            cells.push_stored(tensor.format(), &location);
+impl Broom<'_> {
+    fn sweep<'p>(
+        &mut self,
+        versions: Vec<Retired>,
+        packs: impl Iterator<Item = (&'p PackId, &'p u64)>,
+        moved: &Live,
+    ) -> Result<()> {
+        self.report.versions_removed.extend(versions.iter().map(|retired| retired.version));
+        let mut paths = Vec::new();
+        for file in self.writer.spare_files(&self.report.versions_removed)? {
+            self.spare.insert(file.path.clone(), file.size.unwrap_or(0));
+            paths.push(file.path);
         }
-        *column = cells.finish();
+        for (&pack, size) in packs {
+            self.report.packs_removed += 1;
+            self.report.bytes_freed += size - moved.bytes_in(pack);
+            paths.push(self.writer.store().pack_path(pack));
+        }
+        if !self.dry_run {
+            self.writer.drop_versions(versions)?;
+        }
+        self.remove(paths)
     }
-    pack.finish()?;
-    let rows = RecordBatch::try_new(contents.rows.schema(), columns)?;
-    writer.commit(Contents { rows, ..contents }, newest.record().origin.clone(), "gc")?;
-    Ok(())
+
+    fn remove(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        if self.dry_run { Ok(()) } else { Ok(self.writer.remove(&Vec::from_iter(paths))?) }
+    }
 }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod gc;
+mod repack;
 mod verify;
 
 use std::path::Path;

@@ -1,11 +1,12 @@
 //! Checks every payload against its checksum, and remembers the damaged ones for the next build.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::Path;
 
-use rayon::prelude::*;
 use serde::Serialize;
-use wavefeed_datasets::store::{Store, tensors, write_durably};
+use wavefeed_datasets::store::{At, Store, tensors};
+use wavefeed_files::{self as files, Outages};
 use wavefeed_udfs::{Fault, Location, PackId, Packs};
 
 use crate::Progress;
@@ -56,7 +57,9 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
     // In the order of the disk.
     cells.sort_by_key(|(place, ..)| *place);
     progress.begin_computing(cells.len());
+    let outages = Outages::from_now();
     let check = |&(place, id, column, tensor): &(_, &str, &String, wavefeed_udfs::Tensor<'_>)| {
+        outages.check().ok()?;
         let fault = tensor.bytes(&packs).err();
         progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
         let problem = match fault? {
@@ -65,9 +68,12 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
         };
         Some((place, Damage { id: id.to_owned(), column: column.clone(), problem }))
     };
-    let (places, damaged): (Vec<_>, Vec<_>) = cells.par_iter().filter_map(check).unzip();
+    let (places, damaged): (Vec<_>, Vec<_>) =
+        files::concurrently(&cells, store.is_remote(), check).into_iter().flatten().unzip();
+    // What could not be reached is not damaged.
+    outages.check()?;
 
-    let known = Damaged::load(&store);
+    let known = Damaged::load(&store)?;
     let was_checked =
         |place: &&(PackId, u64)| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
     let now = Damaged(
@@ -95,13 +101,17 @@ fn place(location: &Location) -> (PackId, u64) {
 pub(crate) struct Damaged(BTreeSet<(PackId, u64)>);
 
 impl Damaged {
-    pub(crate) fn load(store: &Store) -> Self {
-        let text = std::fs::read_to_string(store.own_path(DAMAGED)).unwrap_or_default();
+    pub(crate) fn load(store: &Store) -> Result<Self> {
+        let path = store.own_path(DAMAGED);
+        let bytes = match files::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.at(&path)?,
+        };
         let parse = |line: &str| {
             line.split_once(' ')
                 .and_then(|(pack, offset)| PackId::from_file_name(pack).zip(offset.parse().ok()))
         };
-        Self(text.lines().filter_map(parse).collect())
+        Ok(Self(String::from_utf8_lossy(&bytes).lines().filter_map(parse).collect()))
     }
 
     pub(crate) fn has(&self, location: &Location) -> bool {
@@ -114,6 +124,7 @@ impl Damaged {
             .iter()
             .map(|(pack, offset)| format!("{} {offset}\n", pack.file_name()))
             .collect();
-        Ok(write_durably(&store.own_path(DAMAGED), lines.as_bytes())?)
+        let path = store.own_path(DAMAGED);
+        Ok(files::write_durably(&path, lines.as_bytes()).at(&path)?)
     }
 }

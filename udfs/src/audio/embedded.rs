@@ -1,7 +1,6 @@
 //! Recordings embedded in a column of a Parquet file.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io;
 use std::mem;
 use std::sync::Mutex;
@@ -15,8 +14,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
-
-use crate::context::lock;
+use wavefeed_files::{File, locked};
 
 /// Reads the bytes of embedded recordings.
 ///
@@ -31,19 +29,19 @@ impl Embedded {
     /// The encoded recording in one row of a binary or `struct{bytes, path}` column.
     pub(super) fn read(&self, path: &str, column: &str, row: u64) -> io::Result<Vec<u8>> {
         let key = (thread::current().id(), column.to_owned());
-        let kept = lock(&self.cursors).remove(&key).filter(|cursor| cursor.path == path);
+        let kept = locked(&self.cursors).remove(&key).filter(|cursor| cursor.path == path);
         let mut cursor = match kept {
             Some(cursor) if (cursor.next..cursor.end).contains(&row) => cursor,
             Some(cursor) => Cursor::open(path, Some(cursor.metadata), column, row)?,
             None => Cursor::open(path, None, column, row)?,
         };
         let bytes = cursor.read(row)?;
-        lock(&self.cursors).insert(key, cursor);
+        locked(&self.cursors).insert(key, cursor);
         bytes.ok_or_else(absent)
     }
 
     pub(super) fn close_all(&self) {
-        drop(mem::take(&mut *lock(&self.cursors)));
+        drop(mem::take(&mut *locked(&self.cursors)));
     }
 }
 
@@ -63,7 +61,7 @@ impl Cursor {
         column: &str,
         row: u64,
     ) -> io::Result<Self> {
-        let file = File::open(path)?;
+        let file = File::open(path.as_ref())?;
         let metadata = known
             .map_or_else(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()), Ok)?;
         let leaf =

@@ -1,9 +1,7 @@
 //! Opens the recordings that references name, and cuts their segments.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,10 +9,10 @@ use std::thread::{self, ThreadId};
 use std::{fmt, mem};
 
 use wavefeed_dsp::{AudioReader, DecodeError, Waveform, mono, resample, seconds_to_samples};
+use wavefeed_files::{self as files, File, locked};
 
 use super::AudioRef;
 use super::embedded::Embedded;
-use crate::context::lock;
 use crate::{Fault, Format};
 
 /// Manifests round their times, and lossy codecs change a length a little.
@@ -72,20 +70,25 @@ pub(crate) struct Recordings {
 
 impl Recordings {
     pub(crate) fn add_base(&self, folder: PathBuf) {
-        let mut bases = lock(&self.bases);
+        let mut bases = locked(&self.bases);
         if !bases.contains(&folder) {
             bases.push(folder);
         }
     }
 
+    pub(crate) fn bases(&self) -> Vec<PathBuf> {
+        locked(&self.bases).clone()
+    }
+
     /// The file that a path given as text means.
     pub(crate) fn locate<'a>(&self, path: &'a str) -> Result<AudioRef<'a>, Fault> {
-        if Path::new(path).is_absolute() {
+        if Path::new(path).is_absolute() || files::is_remote(path.as_ref()) {
             return Ok(AudioRef::file(path));
         }
-        let mut candidates: Vec<_> = lock(&self.bases).iter().map(|base| base.join(path)).collect();
+        let mut candidates: Vec<_> =
+            locked(&self.bases).iter().map(|base| base.join(path)).collect();
         if candidates.len() != 1 {
-            candidates.retain(|candidate| candidate.exists());
+            candidates.retain(|candidate| files::exists(candidate));
         }
         let found = match candidates.as_slice() {
             [] => std::path::absolute(path).map_err(|_| Fault::Missing(path.to_owned()))?,
@@ -161,21 +164,21 @@ impl Recordings {
             };
             Some((audio.to_string(), header.as_ref().err()?.clone()))
         };
-        lock(&self.headers).iter().filter_map(failed).collect()
+        locked(&self.headers).iter().filter_map(failed).collect()
     }
 
-    pub(crate) fn decoded_seconds(&self) -> f64 {
-        self.decoded_microseconds.load(Relaxed) as f64 / 1e6
+    pub(crate) fn take_decoded_seconds(&self) -> f64 {
+        self.decoded_microseconds.swap(0, Relaxed) as f64 / 1e6
     }
 
     pub(crate) fn close_all(&self) {
-        drop(mem::take(&mut *lock(&self.open)));
+        drop(mem::take(&mut *locked(&self.open)));
         self.embedded.close_all();
     }
 
     fn recording_header(&self, audio: &AudioRef<'_>) -> Option<Header> {
         let key = Key::of(audio);
-        if let Some(known) = lock(&self.headers).get(&key) {
+        if let Some(known) = locked(&self.headers).get(&key) {
             return known.as_ref().ok().copied();
         }
         let read = self.open_reader(audio).and_then(|mut reader| {
@@ -183,13 +186,13 @@ impl Recordings {
             Ok(Header { frames, channels: reader.channels(), rate: reader.rate() })
         });
         let header = read.as_ref().ok().copied();
-        lock(&self.headers).insert(key, read.map_err(|fault| fault.to_string()));
+        locked(&self.headers).insert(key, read.map_err(|fault| fault.to_string()));
         header
     }
 
     fn borrow_reader(&self, audio: &AudioRef<'_>) -> Result<AudioReader, Fault> {
         let key = Key::of(audio);
-        let kept = lock(&self.open).get_mut(&thread::current().id()).and_then(|readers| {
+        let kept = locked(&self.open).get_mut(&thread::current().id()).and_then(|readers| {
             let index = readers.iter().position(|(open, _)| *open == key)?;
             Some(readers.remove(index).1)
         });
@@ -197,7 +200,7 @@ impl Recordings {
     }
 
     fn return_reader(&self, audio: &AudioRef<'_>, reader: AudioReader) {
-        let mut open = lock(&self.open);
+        let mut open = locked(&self.open);
         let readers = open.entry(thread::current().id()).or_default();
         readers.push((Key::of(audio), reader));
         let oldest = (readers.len() > OPEN_PER_THREAD).then(|| readers.remove(0));
@@ -215,13 +218,10 @@ impl Recordings {
                 AudioReader::open(Cursor::new(bytes), stream)
             }
             (None, range) => {
-                let file = File::open(&*audio.path).map_err(DecodeError::Io)?;
-                match range {
-                    Some((offset, size)) => {
-                        AudioReader::open(Member { file, offset, size, position: 0 }, stream)
-                    }
-                    None => AudioReader::open(file, stream),
-                }
+                let path = Path::new(&*audio.path);
+                let part = |(offset, size)| File::open_part(path, offset, size);
+                let file = range.map_or_else(|| File::open(path), part);
+                AudioReader::open(file.map_err(DecodeError::Io)?, stream)
             }
         };
         open().map_err(|cause| undecodable(audio, cause))
@@ -299,35 +299,5 @@ fn undecodable(audio: &AudioRef<'_>, cause: DecodeError) -> Fault {
             Fault::Missing(audio.path.to_string())
         }
         cause => Fault::Undecodable { audio: audio.to_string(), cause },
-    }
-}
-
-/// A member of an archive, read in place.
-struct Member {
-    file: File,
-    offset: u64,
-    size: u64,
-    position: u64,
-}
-
-impl Read for Member {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = self.size.saturating_sub(self.position).min(buffer.len() as u64) as usize;
-        let read =
-            self.file.read_at(&mut buffer[..left], self.offset.saturating_add(self.position))?;
-        self.position += read as u64;
-        Ok(read)
-    }
-}
-
-impl Seek for Member {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(change) => self.size.checked_add_signed(change),
-            SeekFrom::Current(change) => self.position.checked_add_signed(change),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
     }
 }

@@ -130,6 +130,11 @@ impl Function {
         format!("{}({})", self.name, names.join(", "))
     }
 
+    /// A number that rises with any change to its results.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
     /// Whether it needs samples or features, not just their format.
     pub fn reads_payloads(&self) -> bool {
         self.reads == Reads::Payloads
@@ -144,6 +149,13 @@ impl Function {
             "__axes" => "to_list",
             other => other,
         }
+    }
+
+    /// Whether it needs all of its first argument. Those that shape a value may take a part, or pass
+    /// it on unread.
+    fn reads_whole_input(&self) -> bool {
+        use Group::{Augment, Features, Measure, Store};
+        self.reads_payloads() && matches!(self.group, Augment | Features | Measure | Store)
     }
 
     fn position(&self, name: &str) -> Option<usize> {

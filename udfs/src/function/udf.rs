@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Instant;
 
+use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::internal_err;
 use datafusion::error::Result;
@@ -14,7 +15,7 @@ use rayon::prelude::*;
 
 use super::value::into_array;
 use super::{Arg, Args, Call, Function, Reads, Returns, Value};
-use crate::{AudioRef, Context, Fault, TENSOR};
+use crate::{AudioRef, Context, Fault, TENSOR, Tensor};
 
 /// A function bound to a session. It takes every parameter in order, with null for one left out.
 #[derive(Debug)]
@@ -58,6 +59,13 @@ impl Udf {
             (function.run)(call)
         };
 
+        let _ahead = match columns.first() {
+            Some(ColumnarValue::Array(first)) if function.reads_whole_input() => {
+                let values = first.as_binary_view_opt().into_iter().flatten().flatten();
+                Some(self.context.packs().read_ahead(values.flat_map(Tensor::parse)))
+            }
+            _ => None,
+        };
         let opens_files = || {
             function
                 .params()

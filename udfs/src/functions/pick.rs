@@ -5,9 +5,9 @@ use arrow::array::{Array, ArrayRef};
 use arrow::buffer::Buffer;
 use lru::LruCache;
 use rand::Rng;
+use wavefeed_files::locked;
 
 use crate::Fault;
-use crate::context::lock;
 use crate::function::{Arg, Args, Call, Draws, Function, Group, Param, Reads, Returns, Value};
 
 /// The planner wraps a call in [`DECODE_ONCE`]. The choice itself reads no payload, so a cell's
@@ -54,12 +54,12 @@ impl Default for Choices {
 
 impl Choices {
     pub(crate) fn set(&self, table: &str, column: &str, values: ArrayRef) {
-        lock(&self.columns).insert((table.to_owned(), column.to_owned()), values);
+        locked(&self.columns).insert((table.to_owned(), column.to_owned()), values);
     }
 
     fn of(&self, args: &Args<'_>) -> Result<ArrayRef, Fault> {
         let (table, column): (&str, &str) = (args.get("table"), args.get("column"));
-        let values = lock(&self.columns).get(&(table.to_owned(), column.to_owned())).cloned();
+        let values = locked(&self.columns).get(&(table.to_owned(), column.to_owned())).cloned();
         values.filter(|values| !values.is_empty()).ok_or_else(|| {
             Fault::invalid(format!(
                 "the table {table} has no row with a value in `{column}` to pick"
@@ -68,7 +68,7 @@ impl Choices {
     }
 
     fn keep(&self, key: String, sound: Buffer) {
-        let (cache, bytes) = &mut *lock(&self.decoded);
+        let (cache, bytes) = &mut *locked(&self.decoded);
         *bytes += sound.len();
         *bytes -= cache.put(key, sound).map_or(0, |replaced| replaced.len());
         while *bytes > KEPT_BYTES
@@ -89,7 +89,7 @@ fn decode_once<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         return Value::unchanged(call.tensor("audio")?, call.context.packs());
     };
     let (choices, key) = (&call.context.choices, format!("{audio:?}"));
-    if let Some(sound) = lock(&choices.decoded).0.get(&key) {
+    if let Some(sound) = locked(&choices.decoded).0.get(&key) {
         return Ok(Value::Sealed(sound.clone()));
     }
     let sound = Value::waveform(call.context.recordings.decode(&audio)?)?;

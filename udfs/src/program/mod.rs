@@ -22,6 +22,8 @@ pub struct Output {
     pub name: String,
     /// Its type.
     pub data_type: DataType,
+    /// What it was compiled from.
+    pub definition: Expr,
     /// The inputs that it depends on, in the order that `formula` numbers them.
     pub inputs: Vec<usize>,
     /// Its expression in a form that spelling does not change, with each function's version.
@@ -83,10 +85,11 @@ impl Program {
         for ((name, whole), rest) in names.into_iter().zip(whole).zip(&shared.outputs) {
             let (data_type, expr) = compile(rest, &schema)?;
             let is_input = matches!(whole, Expr::Column(_));
-            let (formula, inputs) = print::formula(whole, &inputs)?;
+            let (formula, inputs) = print::formula(whole.clone(), &inputs)?;
             outputs.push(Output {
                 name,
                 data_type,
+                definition: whole,
                 inputs,
                 formula,
                 is_input,

@@ -6,8 +6,8 @@ mod weights;
 
 use std::ops::Range;
 
-use rand::SeedableRng;
 use rand::seq::SliceRandom;
+use rand::{Rng as _, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 
 use self::by_group::ByGroup;
@@ -60,6 +60,7 @@ pub(super) struct Sampler {
     batching: Batching,
     weights: Option<Weights>,
     shuffle: bool,
+    block_size: Option<usize>,
     seed: u64,
 }
 
@@ -87,6 +88,7 @@ impl Sampler {
             batching,
             weights,
             shuffle: options.shuffle,
+            block_size: options.block_size,
             seed: options.seed,
         })
     }
@@ -125,12 +127,17 @@ impl Sampler {
             .weights
             .as_ref()
             .map_or_else(|| (0..self.rows as u32).collect(), |weights| weights.draw(rng));
-        if self.shuffle {
+        if self.shuffle && self.block_size.is_none() {
             rows.shuffle(rng);
-        } else {
-            rows.sort_unstable();
+            return rows;
         }
-        rows
+        rows.sort_unstable();
+        let Some(size) = self.block_size else { return rows };
+        // The cuts move from epoch to epoch, so that a row has other neighbours.
+        let (first, rest) = rows.split_at(rng.random_range(0..size).min(rows.len()));
+        let mut blocks: Vec<_> = rest.chunks(size).chain([first]).collect();
+        blocks.shuffle(rng);
+        blocks.concat()
     }
 }
 
@@ -139,6 +146,7 @@ fn check(options: &FeedOptions) -> Result<()> {
     let counts = [
         ("batch_size", options.batch_size),
         ("max_batch_size", options.max_batch_size),
+        ("block_size", options.block_size),
         ("epoch_size", options.epoch_size),
         ("per_group", options.per_group),
     ];
@@ -153,6 +161,12 @@ fn check(options: &FeedOptions) -> Result<()> {
     {
         return refuse(
             "length and max_batch_size refine batch_seconds; give that in place of batch_size",
+        );
+    }
+    let keeps_runs = options.shuffle && options.batch_size.is_some() && options.group_by.is_none();
+    if options.block_size.is_some() && !keeps_runs {
+        return refuse(
+            "block_size needs batch_size and shuffle, and cannot be combined with group_by",
         );
     }
     if options.group_by.is_some() != options.per_group.is_some() {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::Float64Array;
+use wavefeed_files::{is_file, is_folder};
 
 use crate::manifest::Reading;
 use crate::manifest::error::Result;
@@ -18,7 +19,7 @@ const SPLITS: [&str; 3] = ["train", "dev", "test"];
 pub(in crate::manifest) fn lists(folder: &Path) -> Vec<PathBuf> {
     let present = |names: &[&str]| {
         let paths = names.iter().map(|name| folder.join(format!("{name}.tsv")));
-        paths.filter(|path| path.is_file() && folder.join("clips").is_dir()).collect::<Vec<_>>()
+        paths.filter(|path| is_file(path) && is_folder(&folder.join("clips"))).collect::<Vec<_>>()
     };
     Some(present(&SPLITS))
         .filter(|splits| !splits.is_empty())
@@ -37,7 +38,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
         .find(|split| plain_name(path) == format!("{split}.tsv"))
         .map(|split| (*split).to_owned());
     let durations = path.with_file_name("clip_durations.tsv");
-    if durations.is_file() && !table.has("duration") {
+    if is_file(&durations) && !table.has("duration") {
         add_durations(&mut table, &durations)?;
     }
     Ok(table)

@@ -1,17 +1,16 @@
 //! fairseq's lists for wav2vec, and its tables for speech-to-text.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, StringArray, StringBuilder, UInt64Array};
 use itertools::Itertools;
+use wavefeed_files::{File, is_file, within};
 
 use super::folder::split_of;
 use crate::manifest::Reading;
 use crate::manifest::error::{ManifestError, Result};
-use crate::manifest::paths::{self, plain_name};
+use crate::manifest::paths::plain_name;
 use crate::manifest::syntax::delimited::{self, Quoting};
 use crate::manifest::syntax::text::{self, Head};
 use crate::manifest::table::{Cells, Kind, Table, append, references, roles, samples};
@@ -44,7 +43,7 @@ fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
         cells.set("num_samples", samples.trim(), Kind::Number)
     })?;
     let mut table = cells.finish(path)?;
-    let stated = |base: &Path| paths::within(base, Path::new(root.as_deref().unwrap_or_default()));
+    let stated = |base: &Path| within(base, Path::new(root.as_deref().unwrap_or_default()));
     let bases = reading.candidates(&table.base);
     // `--root` replaces the first line, which often names a folder of another machine.
     let candidates = bases.iter().map(|base| stated(base)).collect_vec();
@@ -52,7 +51,7 @@ fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
     roles::attach_audio_in(&mut table, candidates, reading)?;
     for (suffix, column) in LABELS {
         let labels = path.with_extension(suffix);
-        if labels.is_file() {
+        if is_file(&labels) {
             let labels = read_labels(&labels, table.rows)?;
             table.set_text(column, labels);
         }
@@ -142,8 +141,8 @@ fn split_slice(audio: &str) -> (&str, Option<(u64, u64)>) {
 fn holds_features(file: &str, slice: Option<(u64, u64)>) -> bool {
     let mut magic = [0; 6];
     let read = |(offset, _)| {
-        Path::new(file).is_file()
-            && File::open(file).and_then(|file| file.read_exact_at(&mut magic, offset)).is_ok()
+        let start = File::open_part(file.as_ref(), offset, 6);
+        start.and_then(|start| start.read_exact_at(&mut magic, 0)).is_ok()
     };
     file.ends_with(".npy") || slice.is_some_and(read) && &magic == b"\x93NUMPY"
 }

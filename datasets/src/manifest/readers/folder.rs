@@ -1,11 +1,11 @@
 //! A folder of audio, and the corpora that only a walk through one reveals.
 
-use std::io::ErrorKind;
+use std::ffi::OsStr;
 use std::path::Path;
 
 use arrow::array::{Array, StringArray, StringBuilder};
 use itertools::Itertools;
-use walkdir::WalkDir;
+use wavefeed_files::walk;
 
 use super::{audiofolder, librispeech, parquet, speech_commands, webdataset};
 use crate::manifest::error::{ManifestError, Result};
@@ -25,26 +25,12 @@ pub(super) struct Files {
 
 impl Files {
     fn under(folder: &Path, reading: &mut Reading) -> Result<Self> {
-        let is_shown = |entry: &walkdir::DirEntry| {
-            let name = entry.file_name().as_encoded_bytes();
-            entry.depth() == 0 || !(name.starts_with(b".") || name == b"__MACOSX")
-        };
+        let is_hidden =
+            |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX";
         let mut files = Vec::new();
-        for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_shown) {
-            let path = match entry {
-                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
-                Ok(_) => continue,
-                Err(error) => {
-                    let path = error.path().unwrap_or(folder).to_owned();
-                    match error.into_io_error() {
-                        // A broken link is a missing file, which a build rejects by name.
-                        Some(cause) if cause.kind() == ErrorKind::NotFound => path,
-                        Some(cause) => return Err(ManifestError::Io { path, cause }),
-                        // A link to a folder above it leads only to files that are listed anyway.
-                        None => continue,
-                    }
-                }
-            };
+        for path in
+            walk(folder, is_hidden).map_err(|(path, cause)| ManifestError::Io { path, cause })?
+        {
             let relative = &path.as_os_str().as_encoded_bytes()[folder.as_os_str().len()..];
             let name = String::from_utf8_lossy(relative).trim_start_matches('/').to_owned();
             if path.to_str().is_none() && is_audio(&name) {

@@ -1,7 +1,6 @@
 //! Kaldi data folders.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use arrow::array::UInt64Array;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use itertools::Itertools;
+use wavefeed_files::{File, is_file};
 use wavefeed_udfs::{AudioColumn, AudioRef};
 
 use crate::manifest::Reading;
@@ -47,8 +47,8 @@ struct Field {
 }
 
 /// One of a data folder's files, gzipped or not.
-pub(super) fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
-    [folder.join(name), folder.join(format!("{name}.gz"))].into_iter().find(|path| path.is_file())
+pub(in crate::manifest) fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    [folder.join(name), folder.join(format!("{name}.gz"))].into_iter().find(|path| is_file(path))
 }
 
 /// Reads the folder of a `wav.scp`. A list by another name stands alone.
@@ -119,10 +119,8 @@ fn recording(text: &str) -> Result<AudioRef<'static>, Problem> {
 }
 
 fn fields(folder: &Path) -> Result<Vec<Field>> {
-    let names = folder
-        .read_dir()
-        .and_then(|entries| entries.map_ok(|entry| plain_name(&entry.path())).try_collect());
-    let names: Vec<String> = names.map_err(ManifestError::io(folder))?;
+    let listed = wavefeed_files::list(folder).map_err(ManifestError::io(folder))?;
+    let names = listed.iter().map(|entry| plain_name(&entry.path)).collect_vec();
     let others = names
         .iter()
         .sorted()
@@ -205,10 +203,9 @@ fn size_archived(table: &mut Table) -> Result<()> {
             return Ok(None);
         };
         let mut header = [0; 8];
-        if !Path::new(&*audio.path).is_file() {
-            return Ok(Some(0));
-        }
-        match (File::open(&*audio.path).and_then(|file| file.read_exact_at(&mut header, offset)), header) {
+        let file = File::open_part(Path::new(&*audio.path), offset, 8);
+        match (file.and_then(|file| file.read_exact_at(&mut header, 0)), header) {
+            (Err(cause), _) if cause.kind() == ErrorKind::NotFound => Ok(Some(0)),
             (Ok(()), [b'R', b'I', b'F', b'F', size @ ..]) => Ok(Some(u64::from(u32::from_le_bytes(size)) + 8)),
             _ => Err(table.invalid_row(row, format_args!("{audio} has no WAV at byte {offset}; archives of features or FLAC are not supported"))),
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
+use wavefeed_files::{is_file, within};
 use wavefeed_udfs::AudioRef;
 
 use crate::manifest::error::{ManifestError, Problem, Result, quoted};
@@ -13,7 +14,7 @@ use crate::manifest::syntax::json::{self, Object};
 use crate::manifest::syntax::pipe;
 use crate::manifest::syntax::text::Head;
 use crate::manifest::table::{Cells, Listing, Table, roles};
-use crate::manifest::{Input, Purpose, Reading, paths};
+use crate::manifest::{Input, Purpose, Reading};
 
 /// What a manifest lists.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +44,7 @@ pub(in crate::manifest) fn kind(first: &Object<'_>) -> Option<Kind> {
 }
 
 fn kind_of_file(path: &Path) -> Option<Kind> {
-    let head = Head::of(Some(path).filter(|path| path.is_file())?).ok()?;
+    let head = Head::of(Some(path).filter(|path| is_file(path))?).ok()?;
     kind(&json::first_object(&json::standard(head.text()))?)
 }
 
@@ -64,7 +65,7 @@ pub(in crate::manifest) fn take_recordings(
     working_directory: &Path,
 ) -> Vec<PathBuf> {
     let of_kind = |input: &Input, wanted| match input {
-        Input::Path(source) => Some(paths::within(working_directory, &source.path))
+        Input::Path(source) => Some(within(working_directory, &source.path))
             .filter(|path| kind_of_file(path) == Some(wanted)),
         _ => None,
     };

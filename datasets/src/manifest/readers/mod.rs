@@ -4,7 +4,7 @@ mod audiofolder;
 pub(super) mod common_voice;
 mod fairseq;
 mod folder;
-mod kaldi;
+pub(super) mod kaldi;
 pub(super) mod lhotse;
 mod librispeech;
 mod list;
@@ -18,7 +18,10 @@ pub(super) mod speech_commands;
 mod speechbrain;
 mod webdataset;
 
+use std::io;
 use std::path::Path;
+
+use wavefeed_files::{self as files, Kind};
 
 use super::error::{ManifestError, Result};
 use super::syntax::delimited::{self, Quoting, SEPARATORS};
@@ -28,11 +31,13 @@ use super::{Format, Reading, detect, paths};
 
 /// The tables of one source.
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Vec<Table>> {
-    let kind = path.metadata().map_err(ManifestError::io(path))?.file_type();
+    let missing = || io::Error::new(io::ErrorKind::NotFound, "No such file or directory");
+    let kind = files::kind(path).and_then(|kind| kind.ok_or_else(missing));
+    let kind = kind.map_err(ManifestError::io(path))?;
     match reading.format {
-        Some(format) if kind.is_dir() => read_folder(path, Some(format), reading),
-        None if kind.is_dir() => read_folder(path, detect::of_folder(path)?, reading),
-        _ if !kind.is_file() => Err(ManifestError::in_file(
+        Some(format) if kind == Kind::Folder => read_folder(path, Some(format), reading),
+        None if kind == Kind::Folder => read_folder(path, detect::of_folder(path)?, reading),
+        _ if kind == Kind::Other => Err(ManifestError::in_file(
             path,
             "a source must be a file or a folder, to be read again at each update",
         )),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use arrow::array::{Array, StringArray, StringBuilder};
 use arrow::datatypes::DataType;
+use wavefeed_files::is_file;
 
 use super::nemo_tarred;
 use crate::manifest::error::Result;
@@ -69,7 +70,7 @@ fn read_texts(table: &Table, files: &StringArray) -> Result<StringArray> {
     for (row, given) in own.iter().zip(&files).enumerate() {
         match given {
             (Some(text), _) => texts.append_value(text),
-            (None, Some(file)) if Path::new(file).is_file() => {
+            (None, Some(file)) if is_file(file.as_ref()) => {
                 let text = text::document(Path::new(file))?;
                 append(&mut texts, &[&text.lines().collect::<Vec<_>>().join(" ")])?;
             }

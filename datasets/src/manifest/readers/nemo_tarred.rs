@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use arrow::array::{Array, StringArray};
 use itertools::Itertools;
 use rayon::prelude::*;
+use wavefeed_files::{is_file, list};
 use wavefeed_udfs::{AudioRef, AudioRefBuilder};
 
 use crate::manifest::Reading;
@@ -29,7 +30,7 @@ pub(super) fn archives(path: &Path, table: &Table, reading: &Reading) -> Result<
         table.text("shard_id")?.and_then(|shards| shards.iter().flatten().next().map(archive_name));
     let found = candidates
         .into_iter()
-        .find(|folder| folder.join(first.as_deref().unwrap_or("audio_0.tar")).is_file());
+        .find(|folder| is_file(&folder.join(first.as_deref().unwrap_or("audio_0.tar"))));
     // Manifests of plain files can keep a `shard_id` from elsewhere.
     Ok(found.or(is_named.then_some(folder)).map(Path::to_owned))
 }
@@ -96,13 +97,14 @@ fn index(folder: &Path, shards: &StringArray) -> Result<Vec<(String, Vec<Member>
     let paths = if shards.null_count() == 0 {
         shards.iter().flatten().unique().map(|shard| folder.join(archive_name(shard))).collect_vec()
     } else {
-        let entries = folder
-            .read_dir()
-            .and_then(|entries| entries.map_ok(|entry| entry.path()).try_collect());
-        entries.map_err(ManifestError::io(folder))?
+        list(folder)
+            .map_err(ManifestError::io(folder))?
+            .into_iter()
+            .map(|entry| entry.path)
+            .collect()
     };
     let archives =
-        paths.into_par_iter().filter(|path| plain_name(path).ends_with(".tar") && path.is_file());
+        paths.into_par_iter().filter(|path| plain_name(path).ends_with(".tar") && is_file(path));
     archives.map(|path| Ok((path.to_string_lossy().into_owned(), tar::members(&path)?))).collect()
 }
 

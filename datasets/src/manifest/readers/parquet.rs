@@ -1,7 +1,6 @@
 //! Parquet files, whose audio is named by a path column or embedded as Hugging Face does it.
 
 use std::fmt::Display;
-use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
@@ -14,6 +13,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use serde_json::Value;
+use wavefeed_files::File;
 use wavefeed_udfs::{AudioRef, AudioRefBuilder};
 
 use super::memory::add_column;

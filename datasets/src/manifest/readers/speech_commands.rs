@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use itertools::Itertools;
+use wavefeed_files::is_file;
 
 use super::folder::{Files, of_files};
 use crate::manifest::Reading;
@@ -16,12 +17,12 @@ const LISTS: [(&str, &str); 2] = [("validation_list.txt", "valid"), ("testing_li
 const NOISE: &str = "_background_noise_";
 
 pub(in crate::manifest) fn is_corpus(folder: &Path) -> bool {
-    LISTS.iter().any(|(list, _)| folder.join(list).is_file())
+    LISTS.iter().any(|(list, _)| is_file(&folder.join(list)))
 }
 
 pub(super) fn read(folder: &Path, files: &Files, reading: &mut Reading) -> Result<Table> {
     let mut held_out = HashMap::new();
-    for (list, split) in LISTS.iter().filter(|(list, _)| folder.join(list).is_file()) {
+    for (list, split) in LISTS.iter().filter(|(list, _)| is_file(&folder.join(list))) {
         text::lines(&folder.join(list), |_, file| {
             held_out.insert(file.replace('\\', "/").trim_start_matches("./").to_owned(), *split);
             Ok(())

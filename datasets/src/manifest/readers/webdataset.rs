@@ -1,12 +1,12 @@
 //! Tar archives, as WebDataset's samples or as plain files.
 
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use arrow::array::StringArray;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use wavefeed_files::File;
 use wavefeed_udfs::AudioRefBuilder;
 
 use crate::manifest::Reading;
@@ -47,7 +47,8 @@ fn split_name(member: &Member) -> Option<(&str, String)> {
 
 /// A row for each run of members with one key.
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
-    let (members, file) = (tar::members(path)?, File::open(path).map_err(ManifestError::io(path))?);
+    let (members, mut file) =
+        (tar::members(path)?, File::open(path).map_err(ManifestError::io(path))?);
     let named = members
         .iter()
         .filter_map(|member| split_name(member).map(|(key, suffix)| (key, suffix, member)))
@@ -75,7 +76,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
             cells.set_text("id", key)?;
             cells.set_text("path", &main.name)?;
             for (_, suffix, member) in &fields {
-                match text_of(&file, member, suffix) {
+                match text_of(&mut file, member, suffix) {
                     Some(text) => add_field(&mut cells, suffix, &text)
                         .map_err(|problem| format!("{}: {problem}", member.name))?,
                     None if matches!(suffix.as_str(), "json" | "txt") => {
@@ -158,7 +159,7 @@ fn attach_audio(
     Ok(())
 }
 
-fn text_of(mut file: &File, member: &Member, suffix: &str) -> Option<String> {
+fn text_of(file: &mut File, member: &Member, suffix: &str) -> Option<String> {
     let is_binary = ["npy", "npz", "pt", "pth", "pyd", "jpg", "png"]
         .iter()
         .any(|binary| suffix.rsplit('.').next() == Some(binary));

@@ -1,11 +1,11 @@
 //! Finds where the files of a tar archive lie, so that they can be read in place.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use tar::{Archive, EntryType};
+use wavefeed_files::File;
 use wavefeed_udfs::AudioRef;
 
 use super::text::unpacked;
@@ -46,7 +46,7 @@ pub(in crate::manifest) fn members(path: &Path) -> Result<Vec<Member>> {
         ));
     }
     let file = open()?;
-    let length = file.metadata().map_err(ManifestError::io(path))?.len();
+    let length = file.size();
     let damaged = |after: Option<&Member>| {
         let place = after
             .map_or_else(|| "at its start".to_owned(), |member| format!("after {}", member.name));

@@ -1,6 +1,5 @@
 //! Text files, gzipped or not, as lines.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::mem;
 use std::path::Path;
@@ -8,6 +7,7 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use memchr::{memchr, memchr_iter, memrchr};
+use wavefeed_files::File;
 
 use crate::manifest::error::{ManifestError, Problem, Result};
 

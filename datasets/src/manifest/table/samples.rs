@@ -1,13 +1,14 @@
 //! Segments that a source counts in samples, which takes each recording's rate.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array};
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 use wavefeed_dsp::AudioReader;
+use wavefeed_files::File;
 use wavefeed_udfs::AudioRef;
 
 use super::{Table, references};
@@ -24,7 +25,10 @@ pub(in crate::manifest) fn cut(table: &mut Table, ranges: &[Option<(f64, f64)>])
     let needed =
         izip!(paths, ranges).filter_map(|(path, range)| range.and(path)).unique().collect_vec();
     let rate = |path| {
-        Some((path, f64::from(AudioReader::open(File::open(path).ok()?, None).ok()?.rate())))
+        Some((
+            path,
+            f64::from(AudioReader::open(File::open(Path::new(path)).ok()?, None).ok()?.rate()),
+        ))
     };
     let rates: HashMap<&str, f64> = needed.into_par_iter().filter_map(rate).collect();
     let seconds = |samples: fn((f64, f64)) -> f64| -> Float64Array {

@@ -1,0 +1,78 @@
+//! Who may change a dataset, and who is reading which version.
+
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use rand::Rng;
+use wavefeed_files::{self as files, Access, Lock};
+
+use super::Store;
+use super::error::{At, Result, StoreError};
+use super::table::Table;
+
+pub(super) const WRITER_FILE: &str = "writer.lock";
+
+/// The right to add packs and receipts beside other processes that do. Nobody can commit or `gc`
+/// meanwhile.
+#[derive(Debug)]
+pub struct Contributor {
+    _lock: Lock,
+}
+
+impl Contributor {
+    pub(super) fn new(store: &Store, waiting: &mut dyn FnMut() -> bool) -> Result<Self> {
+        Ok(Self { _lock: for_writing(store, Access::Shared, waiting)? })
+    }
+}
+
+pub(super) fn for_writing(
+    store: &Store,
+    access: Access,
+    waiting: &mut dyn FnMut() -> bool,
+) -> Result<Lock> {
+    let file = store.own_path(WRITER_FILE);
+    files::ensure_exists(&file).at(&file)?;
+    let path = if store.is_remote() { store.own_path("leases/writer") } else { file };
+    loop {
+        if let Some(lock) = Lock::try_new(&path, access).at(&path)? {
+            return Ok(lock);
+        }
+        if !waiting() {
+            return Err(StoreError::Busy(store.root.clone()));
+        }
+        pause(store);
+    }
+}
+
+/// Keeps `gc` from a version. None where that cannot be done, as in a bucket that is only ours to
+/// read: the version can still be read.
+pub(super) fn for_reading(store: &Store, table: &Table) -> Option<Lock> {
+    loop {
+        match Lock::try_new(&version_lock(store, table), Access::Shared) {
+            // A gc is deciding on it.
+            Ok(None) => pause(store),
+            lock => return lock.ok().flatten(),
+        }
+    }
+}
+
+/// Bars readers from a version; none if one has it open.
+pub(super) fn for_dropping(store: &Store, table: &Table) -> Result<Option<Lock>> {
+    let path = version_lock(store, table);
+    Lock::try_new(&path, Access::Exclusive).at(&path)
+}
+
+/// On a disk it is the version's manifest, so that readers need no write access.
+fn version_lock(store: &Store, table: &Table) -> PathBuf {
+    match store.is_remote() {
+        true => store.own_path(&format!("leases/{}", table.version())),
+        false => table.manifest_path(),
+    }
+}
+
+/// Of a random length, since two who claim a lease at the same moment both give way.
+fn pause(store: &Store) {
+    let longest = if store.is_remote() { 1000 } else { 100 };
+    thread::sleep(Duration::from_millis(rand::rng().random_range(50..longest)));
+}

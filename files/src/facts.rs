@@ -1,0 +1,106 @@
+//! What is at a path.
+
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::check_allowed;
+use crate::outage::note_if_unmounted;
+use crate::s3::Object;
+
+/// A file this many seconds old could change again without its times changing.
+const FRESH_SECONDS: f64 = 2.0;
+
+/// What a path leads to, links followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A regular file or an object.
+    File,
+    /// A folder or a prefix.
+    Folder,
+    /// A pipe, a socket or a device.
+    Other,
+}
+
+/// What can be known of a file without reading it.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// Its bytes.
+    pub size: u64,
+    /// A hash of its size and its modification time or ETag, the same from every machine.
+    pub revision: u64,
+    /// A hash that changes whenever its content does; none while it is too fresh to tell.
+    pub stamp: Option<u128>,
+}
+
+/// What is at a path, if anything.
+pub fn kind(path: &Path) -> io::Result<Option<Kind>> {
+    let Some(object) = Object::at(path)? else {
+        let of = |file: Metadata| match file.file_type() {
+            kind if kind.is_file() => Kind::File,
+            kind if kind.is_dir() => Kind::Folder,
+            _ => Kind::Other,
+        };
+        return found(metadata(path).map(of));
+    };
+    // Some servers answer for a prefix as if it were an empty object.
+    Ok(match found(object.head())? {
+        Some(file) if file.size > 0 => Some(Kind::File),
+        _ if object.has_children()? => Some(Kind::Folder),
+        empty => empty.map(|_| Kind::File),
+    })
+}
+
+/// Whether anything is there.
+pub fn exists(path: &Path) -> bool {
+    matches!(kind(path), Ok(Some(_)))
+}
+
+/// Whether a file is there.
+pub fn is_file(path: &Path) -> bool {
+    matches!(kind(path), Ok(Some(Kind::File)))
+}
+
+/// Whether a folder is there.
+pub fn is_folder(path: &Path) -> bool {
+    matches!(kind(path), Ok(Some(Kind::Folder)))
+}
+
+/// The facts of a file.
+pub fn facts(path: &Path) -> io::Result<Facts> {
+    if let Some(object) = Object::at(path)? {
+        let file = object.head()?;
+        let told = format!("{} {:?} {}", file.size, file.e_tag, file.last_modified.timestamp());
+        let (revision, stamp) = (xxh3_64(told.as_bytes()), xxh3_128(told.as_bytes()));
+        return Ok(Facts { size: file.size, revision, stamp: Some(stamp) });
+    }
+    let file = metadata(path)?;
+    // The change time and the inode catch a copy that kept the size and the modification time.
+    let (size, inode) = (file.size() as i64, file.ino() as i64);
+    let told = [size, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec(), inode];
+    let told = told.map(i64::to_le_bytes);
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let age = now.as_secs_f64() - (file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9);
+    Ok(Facts {
+        size: file.size(),
+        revision: xxh3_64(told[..3].as_flattened()),
+        stamp: (age > FRESH_SECONDS).then(|| xxh3_128(told.as_flattened())),
+    })
+}
+
+fn metadata(path: &Path) -> io::Result<Metadata> {
+    check_allowed(path)?.metadata().map_err(note_if_unmounted(path))
+}
+
+/// None for what is not there.
+pub(crate) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,36 @@
+//! Files on a disk or in an S3 bucket, behind one blocking interface.
+//!
+//! A path that begins with `s3://` names an object, and a folder there is a prefix that some object
+//! has. Every other crate reaches manifests, audio and datasets through this one, so it is also
+//! where a worker is [confined](confine) and where an [`Outage`] is noticed.
+
+mod cache;
+mod concurrent;
+mod confine;
+mod facts;
+mod folders;
+mod lock;
+mod outage;
+mod path;
+mod read;
+mod s3;
+mod write;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use cache::DiskCache;
+pub use concurrent::concurrently;
+pub use confine::{check_allowed, confine};
+pub use facts::{Facts, Kind, exists, facts, is_file, is_folder, kind};
+pub use folders::{Entry, list, walk};
+pub use lock::{Access, Lock};
+pub use outage::{Outage, Outages};
+pub use path::{absolute, check_url, is_remote, resolved, within};
+pub use read::{File, read};
+pub use s3::{lance_params, lance_uri, scrub};
+pub use write::{NewFile, ensure_exists, remove, remove_folder, sync, write, write_durably};
+
+/// Locks a cache or a counter. A panic elsewhere cannot leave one half changed, so poison is ignored.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

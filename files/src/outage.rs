@@ -1,0 +1,52 @@
+//! Faults of a whole store, which must never pass for faults of its files.
+//!
+//! A read fails deep in a decoder or a probe, whose callers rightly take that for one bad file. So
+//! such faults are also counted here, and whoever would act on failures looks here first.
+
+use std::io;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use crate::locked;
+
+static COUNT: AtomicU64 = AtomicU64::new(0);
+static LATEST: Mutex<String> = Mutex::new(String::new());
+
+/// A store could not be reached, or refused its credentials.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; once the store answers, run the command again, which keeps the finished work")]
+pub struct Outage(String);
+
+/// Watches for outages anywhere in this process.
+#[derive(Clone, Copy, Debug)]
+pub struct Outages(u64);
+
+impl Outages {
+    /// Begins to watch.
+    pub fn from_now() -> Self {
+        Self(COUNT.load(SeqCst))
+    }
+
+    /// Fails if there has been one since.
+    pub fn check(self) -> Result<(), Outage> {
+        if COUNT.load(SeqCst) == self.0 { Ok(()) } else { Err(Outage(locked(&LATEST).clone())) }
+    }
+}
+
+pub(crate) fn note(path: &Path, error: io::Error) -> io::Error {
+    *locked(&LATEST) = format!("{}: {error}", path.display());
+    COUNT.fetch_add(1, SeqCst);
+    error
+}
+
+/// Notes the errors of a network file system that has gone away.
+pub(crate) fn note_if_unmounted(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    use io::ErrorKind::{HostUnreachable, NetworkDown, NetworkUnreachable, NotConnected, TimedOut};
+    move |error| match error.kind() {
+        HostUnreachable | NetworkDown | NetworkUnreachable | NotConnected | TimedOut => {
+            note(path, error)
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,74 @@
+//! Paths that may be URLs. The standard library would take `s3://` for a folder named `s3:`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// With one slash, since Python's `Path` makes one of two.
+const SCHEME: &str = "s3:/";
+
+/// Whether a path names something in a bucket.
+pub fn is_remote(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(SCHEME.as_bytes())
+}
+
+/// The bucket of a URL and the parts of its key, with `.` and `..` applied.
+pub(crate) fn split_url(path: &Path) -> Option<(&str, Vec<&str>)> {
+    let mut given = path.to_str()?.strip_prefix(SCHEME)?.trim_start_matches('/').split('/');
+    let (bucket, mut parts) = (given.next()?, Vec::new());
+    for part in given {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            name => parts.push(name),
+        }
+    }
+    Some((bucket, parts))
+}
+
+fn tidy_url(path: &Path) -> Option<PathBuf> {
+    let (bucket, mut parts) = split_url(path)?;
+    parts.insert(0, bucket);
+    Some(format!("{SCHEME}/{}", parts.join("/")).into())
+}
+
+/// A path as seen from a folder, without `.` parts or a last slash.
+pub fn within(folder: &Path, path: &Path) -> PathBuf {
+    let joined = if is_remote(path) { path.to_owned() } else { folder.join(path) };
+    tidy_url(&joined).unwrap_or_else(|| joined.components().collect())
+}
+
+/// A path that does not depend on the working directory.
+pub fn absolute(path: &Path) -> PathBuf {
+    tidy_url(path).or_else(|| std::path::absolute(path).ok()).unwrap_or_else(|| path.to_owned())
+}
+
+/// One spelling for each place: absolute, with links followed as far as the path exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let path = absolute(path);
+    let follow =
+        |start: &Path| Some(within(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?));
+    let followed = path.ancestors().filter(|_| !is_remote(&path)).find_map(follow);
+    followed.unwrap_or(path)
+}
+
+/// Refuses a URL that would pass for a folder's name, and one that holds credentials, before it can
+/// be recorded or printed.
+pub fn check_url(path: &Path) -> io::Result<()> {
+    let scheme = path.to_str().and_then(|path| path.split_once(":/")).map(|(scheme, _)| scheme);
+    let problem = match split_url(path) {
+        // A secret may hold a slash, so the colon before it is the surer sign.
+        Some((bucket, _)) if bucket.contains([':', '@']) => {
+            "an S3 URL is s3://BUCKET/KEY; give credentials in AWS_ACCESS_KEY_ID and \
+             AWS_SECRET_ACCESS_KEY, and the server in AWS_ENDPOINT_URL"
+        }
+        None if scheme.is_some_and(|scheme| {
+            scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
+        }) =>
+        {
+            "of URLs only s3://BUCKET/KEY is read; name an S3-compatible server in AWS_ENDPOINT_URL, \
+             or mount the store as a folder"
+        }
+        _ => return Ok(()),
+    };
+    Err(io::Error::new(io::ErrorKind::InvalidInput, problem))
+}

@@ -1,0 +1,182 @@
+//! Reads a file, or a part of one, in order or by position.
+
+use std::fs;
+use std::io::{self, BufReader, IoSliceMut, Read, Seek, SeekFrom};
+use std::num::NonZeroU64;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::reader::{ChunkReader, Length};
+use rustix::fs::{Advice, OFlags, fadvise};
+use rustix::io::{ReadWriteFlags, preadv2};
+
+use crate::check_allowed;
+use crate::outage::note_if_unmounted;
+use crate::s3::{Object, Reader};
+
+/// An open file, or a part of one. Clones share it, each at its own position.
+#[derive(Clone, Debug)]
+pub struct File {
+    path: Arc<Path>,
+    body: Body,
+    start: u64,
+    size: u64,
+    position: u64,
+}
+
+#[derive(Clone, Debug)]
+enum Body {
+    Local(Arc<fs::File>),
+    Remote(Reader),
+}
+
+/// A whole file.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    match Object::at(path)? {
+        Some(object) => object.get().map(Vec::from),
+        None => fs::read(check_allowed(path)?).map_err(note_if_unmounted(path)),
+    }
+}
+
+impl File {
+    /// Opens a file.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let (body, size) = match Object::at(path)? {
+            Some(object) => Reader::start(object).map(|(file, size)| (Body::Remote(file), size))?,
+            None => open_local(path)?,
+        };
+        Ok(Self { path: path.into(), body, start: 0, size, position: 0 })
+    }
+
+    /// Opens `size` bytes from `start` as a file of their own. In a bucket this asks for nothing yet.
+    pub fn open_part(path: &Path, start: u64, size: u64) -> io::Result<Self> {
+        let body = match Object::at(path)? {
+            Some(object) => Body::Remote(Reader::new(object)),
+            None => open_local(path)?.0,
+        };
+        Ok(Self { path: path.into(), body, start, size: size.min(u64::MAX - start), position: 0 })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its bytes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Fills `out` from `offset`, and reads nothing else.
+    pub fn read_exact_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
+        let range = self.place(offset, out.len() as u64);
+        match &self.body {
+            _ if range.end - range.start < out.len() as u64 => Err(cut_short()),
+            Body::Local(file) => {
+                file.read_exact_at(out, range.start).map_err(note_if_unmounted(&self.path))
+            }
+            Body::Remote(file) => match file.get(range)? {
+                bytes if bytes.len() < out.len() => Err(cut_short()),
+                bytes => {
+                    out.copy_from_slice(&bytes[..out.len()]);
+                    Ok(())
+                }
+            },
+        }
+    }
+
+    /// Fills `out` from `offset` if the page cache can, with no wait for a disk or a network.
+    pub fn read_if_at_hand(&self, out: &mut [u8], offset: u64) -> bool {
+        let Body::Local(file) = &self.body else { return false };
+        let (wanted, range) = (out.len(), self.place(offset, out.len() as u64));
+        range.end - range.start == wanted as u64
+            && preadv2(file, &mut [IoSliceMut::new(out)], range.start, ReadWriteFlags::NOWAIT)
+                == Ok(wanted)
+    }
+
+    /// Has the system start to bring these bytes into the page cache.
+    pub fn will_read(&self, offset: u64, size: u64) {
+        if let Body::Local(file) = &self.body {
+            // It is only a hint: the read itself reports what is wrong.
+            let start = self.place(offset, size).start;
+            let _ = fadvise(file, start, NonZeroU64::new(size), Advice::WillNeed);
+        }
+    }
+
+    /// Where bytes lie in the whole file, cut off at the end of this part.
+    fn place(&self, offset: u64, size: u64) -> Range<u64> {
+        self.start + offset.min(self.size)..self.start + offset.saturating_add(size).min(self.size)
+    }
+}
+
+fn open_local(path: &Path) -> io::Result<(Body, u64)> {
+    // Opening a pipe would otherwise wait for its other end.
+    let flags = OFlags::NONBLOCK.bits() as i32;
+    let file = fs::File::options().read(true).custom_flags(flags).open(check_allowed(path)?);
+    let file = file.map_err(note_if_unmounted(path))?;
+    match file.metadata()? {
+        facts if facts.is_file() => Ok((Body::Local(Arc::new(file)), facts.len())),
+        facts if facts.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
+pub(crate) fn cut_short() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the file ends too soon")
+}
+
+impl Read for File {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let range = self.place(self.position, out.len() as u64);
+        let out = &mut out[..(range.end - range.start) as usize];
+        let count = match &mut self.body {
+            _ if out.is_empty() => 0,
+            Body::Local(file) => {
+                file.read_at(out, range.start).map_err(note_if_unmounted(&self.path))?
+            }
+            Body::Remote(file) => file.read(out, range.start..self.start + self.size)?,
+        };
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for File {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(change) => self.size.checked_add_signed(change),
+            SeekFrom::Current(change) => self.position.checked_add_signed(change),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+impl Length for File {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for File {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, position: u64) -> ParquetResult<Self::T> {
+        Ok(BufReader::new(Self { position, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, start: u64, size: usize) -> ParquetResult<Bytes> {
+        // The size is the file's own word, so it is checked before anything is allocated.
+        if start.saturating_add(size as u64) > self.size {
+            return Err(cut_short().into());
+        }
+        let mut bytes = vec![0; size];
+        self.read_exact_at(&mut bytes, start)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,118 @@
+//! The connection to a bucket.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{Duration, Instant};
+
+use lance_io::object_store::{
+    ObjectStore as LanceStore, ObjectStoreParams, StorageOptionsAccessor,
+};
+use object_store::ObjectStore;
+use tokio::runtime::{Builder, Runtime};
+use url::Url;
+
+use super::errors::{describe, scrub};
+use crate::path::split_url;
+use crate::{locked, outage};
+
+/// For this long after a request has used up its retries, others fail at once. A scan of a million
+/// files would otherwise wait for each in turn.
+const GIVEN_UP: Duration = Duration::from_secs(2);
+
+/// Apart from the engine's runtime, whose threads may be the ones that wait for a request.
+pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_multi_thread();
+    builder.enable_all().thread_name("wavefeed-s3").build().expect("the system starts threads")
+});
+
+static BUCKETS: LazyLock<Mutex<HashMap<String, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
+
+pub(super) fn wait<F: Future>(request: F) -> F::Output {
+    let _entered = RUNTIME.enter();
+    pollster::block_on(tokio::task::unconstrained(Box::pin(request)))
+}
+
+pub(super) struct Bucket {
+    pub(super) store: Arc<dyn ObjectStore>,
+    last_failure: Mutex<Option<(Instant, String)>>,
+}
+
+impl Bucket {
+    /// Connects as Lance does, so that one set of variables and profiles serves both.
+    pub(super) fn named(name: &str) -> io::Result<Arc<Self>> {
+        let mut buckets = locked(&BUCKETS);
+        if let Some(bucket) = buckets.get(name) {
+            return Ok(Arc::clone(bucket));
+        }
+        let (uri, params) = (format!("s3://{name}"), lance_params());
+        let (store, _) = wait(LanceStore::from_uri_and_params(Arc::default(), &uri, &params))
+            .map_err(|error| {
+                outage::note(uri.as_ref(), io::Error::other(scrub(&error.to_string())))
+            })?;
+        let bucket = Self { store: Arc::clone(&store.inner), last_failure: Mutex::default() };
+        Ok(Arc::clone(buckets.entry(name.to_owned()).or_insert(Arc::new(bucket))))
+    }
+
+    /// Waits for a request. Any failure but that of one object's absence or change is an outage.
+    pub(super) fn ask<T>(
+        &self,
+        path: &Path,
+        request: impl Future<Output = object_store::Result<T>>,
+    ) -> io::Result<T> {
+        let failure = locked(&self.last_failure).clone();
+        if let Some((_, problem)) = failure.filter(|(time, _)| time.elapsed() < GIVEN_UP) {
+            return Err(outage::note(path, io::Error::other(problem)));
+        }
+        wait(request).map_err(|error| match describe(&error) {
+            own if matches!(own.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) => {
+                own
+            }
+            refused if refused.kind() == io::ErrorKind::PermissionDenied => {
+                outage::note(path, refused)
+            }
+            silent => {
+                *locked(&self.last_failure) = Some((Instant::now(), silent.to_string()));
+                outage::note(path, silent)
+            }
+        })
+    }
+}
+
+impl std::fmt::Debug for Bucket {
+    /// The store would print its credentials.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Bucket").finish_non_exhaustive()
+    }
+}
+
+/// How Lance is to reach a bucket, beyond what the environment says.
+pub fn lance_params() -> ObjectStoreParams {
+    let options = [
+        // This matters only to one who has named an http:// endpoint.
+        ("allow_http", "true"),
+        ("client_max_retries", "10"),
+        ("client_retry_timeout", "60"),
+        // Lance's own throttle would slow to a request a second, and take minutes to see an outage.
+        ("lance_aimd_max_retries", "0"),
+    ];
+    let options = options.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let accessor = StorageOptionsAccessor::with_static_options(options.into());
+    ObjectStoreParams {
+        storage_options_accessor: Some(Arc::new(accessor)),
+        ..ObjectStoreParams::default()
+    }
+}
+
+/// A path as Lance takes it: in UTF-8, and escaped if it is a URL.
+pub fn lance_uri(path: &Path) -> io::Result<String> {
+    let uri = match split_url(path) {
+        Some((bucket, parts)) => Url::parse(&format!("s3://{bucket}/")).ok().and_then(|mut url| {
+            url.path_segments_mut().ok()?.pop_if_empty().extend(parts);
+            Some(url.into())
+        }),
+        None => path.to_str().map(str::to_owned),
+    };
+    uri.ok_or_else(|| io::Error::other("a dataset's path must be a URL or UTF-8 text"))
+}

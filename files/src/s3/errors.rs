@@ -1,0 +1,50 @@
+//! A bucket's errors, without the credentials that servers echo.
+
+use std::io::{self, ErrorKind};
+use std::sync::LazyLock;
+
+use object_store::Error;
+use regex::Regex;
+
+const SECRETS: [&str; 3] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID"];
+
+/// Anything shorter is no secret, and may well be a word of the message.
+const SHORTEST_SECRET: usize = 8;
+
+/// A server's answer may quote the whole signed request. Its code says enough.
+static ANSWER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)(<\?xml.*?)?<Error.*?<Code>(?<code>\w*)</Code>.*").expect("a valid pattern")
+});
+
+static USER_IN_URL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("a valid pattern"));
+
+/// A library's message about a bucket, fit to show.
+pub fn scrub(message: &str) -> String {
+    let message = USER_IN_URL.replace_all(&ANSWER.replace(message, "$code"), "://").into_owned();
+    let secrets = SECRETS.iter().filter_map(|name| std::env::var(name).ok());
+    secrets
+        .filter(|secret| secret.len() >= SHORTEST_SECRET)
+        .fold(message, |message, secret| message.replace(&secret, "…"))
+}
+
+pub(super) fn describe(error: &Error) -> io::Error {
+    let told = scrub(&error.to_string());
+    let (kind, problem) = match error {
+        _ if told.contains("NoSuchBucket") => {
+            (ErrorKind::PermissionDenied, "there is no such bucket; check its name".to_owned())
+        }
+        Error::NotFound { .. } => (ErrorKind::NotFound, "there is no such object".to_owned()),
+        Error::Precondition { .. } => {
+            (ErrorKind::InvalidData, "the object changed while it was read".to_owned())
+        }
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => (
+            ErrorKind::PermissionDenied,
+            format!(
+                "access is denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY or AWS_PROFILE ({told})"
+            ),
+        ),
+        _ => (ErrorKind::Other, format!("the store does not answer as it should ({told})")),
+    };
+    io::Error::new(kind, problem)
+}

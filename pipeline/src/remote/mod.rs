@@ -1,0 +1,26 @@
+//! Builds on a cluster. The driver and its workers speak through files in the dataset, and the
+//! scheduler only tells workers which to read.
+
+mod driver;
+mod order;
+mod worker;
+
+pub(crate) use driver::Driver;
+pub(crate) use order::withdraw_orders;
+use wavefeed_udfs::FUNCTIONS;
+pub use worker::cluster_worker;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Raise it with any change to an order's files or to how keys are made.
+const PROTOCOL: u32 = 1;
+
+/// A worker takes this many shards for each thread, so that one computes while another is synced.
+const SLOTS_PER_THREAD: usize = 2;
+
+/// What every process of a cluster must share: the release, and the version of each function.
+pub fn cluster_version() -> String {
+    let functions: Vec<_> =
+        FUNCTIONS.iter().map(|function| (function.name, function.version())).collect();
+    let hash = xxh3_64(format!("{PROTOCOL} {functions:?}").as_bytes());
+    format!("{}+{:08x}", env!("CARGO_PKG_VERSION"), hash as u32)
+}

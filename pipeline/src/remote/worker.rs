@@ -1,0 +1,80 @@
+//! Runs the shards that a scheduler names.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use lru::LruCache;
+use rayon::ThreadPool;
+use wavefeed_cluster::Worker;
+use wavefeed_files::{self as files, Outages, locked};
+
+use super::SLOTS_PER_THREAD;
+use super::order::{Brief, Done, Order};
+use crate::error::{BuildError, Result};
+use crate::receipt::Receipt;
+use crate::runner::{self, Runner};
+use crate::shard;
+
+/// Several builds may share a cluster.
+const ORDERS_KEPT: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+
+/// A worker that computes on `threads` threads. From here on, this whole process reads and writes
+/// only under the `allowed` folders and prefixes.
+pub fn cluster_worker(allowed: &[PathBuf], threads: usize) -> Result<Worker> {
+    for folder in allowed {
+        files::check_url(folder)
+            .map_err(|cause| BuildError::Request(format!("--allow: {cause}")))?;
+    }
+    files::confine(allowed).map_err(BuildError::refused)?;
+    let shop =
+        Shop { pool: runner::pool(threads)?, orders: Mutex::new(LruCache::new(ORDERS_KEPT)) };
+    let slots = (shop.pool.current_num_threads() * SLOTS_PER_THREAD) as u32;
+    Ok(Worker::new(slots, move |order, number| {
+        shop.run(order.as_ref(), number).map_err(|error| match error {
+            BuildError::Worker(problem) => problem,
+            other => other.to_string(),
+        })
+    }))
+}
+
+/// What the shards on one worker share.
+struct Shop {
+    pool: ThreadPool,
+    orders: Mutex<LruCache<PathBuf, Arc<(Order, Brief)>>>,
+}
+
+impl Shop {
+    fn run(&self, folder: &Path, number: usize) -> Result<()> {
+        let outages = Outages::from_now();
+        let opened = self.open(folder)?;
+        let (order, brief) = &*opened;
+        let Some(job) = order.shard(number, brief)? else { return Ok(()) };
+        let recordings = &job.keys.recordings;
+        // Opening the file would be refused too, but that would only make a reject of its row.
+        for recording in recordings.iter() {
+            files::check_allowed(&recording.path).map_err(BuildError::refused)?;
+        }
+
+        let tasks = shard::tasks(&job, (0..job.inputs.num_rows() as u32).collect());
+        let has = &|key| brief.keys.contains(&key);
+        let runner = Runner { job: &job, has, store: &order.store, pool: &self.pool, outages };
+        let outcome = runner.run([tasks.as_slice()].into_iter(), &|_, _| true)?;
+        let done = Done {
+            tally: outcome.tally,
+            receipts: outcome.receipts.iter().map(Receipt::name).collect(),
+            contents: recordings.iter().map(|recording| recording.known().content()).collect(),
+            audio_seconds: job.program.context().take_decoded_seconds(),
+        };
+        order.report(number, &done)
+    }
+
+    /// The lock is held throughout, so that the first shards of an order read it once.
+    fn open(&self, folder: &Path) -> Result<Arc<(Order, Brief)>> {
+        let read = || {
+            let order = Order::open(folder)?;
+            order.brief().map(|brief| Arc::new((order, brief)))
+        };
+        locked(&self.orders).try_get_or_insert(folder.to_owned(), read).cloned()
+    }
+}

@@ -1,0 +1,197 @@
+//! Runs shards: computes their missing cells, appends them to packs, and leaves receipts. A local
+//! build, a `--shard` job and a cluster's worker all run this.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::{ArrayRef, FixedSizeBinaryArray, new_null_array};
+use arrow::compute::concat;
+use crossbeam_channel::Sender;
+use itertools::Itertools;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use wavefeed_datasets::store::{KEY, PackWriter, Store, storable, tensors};
+use wavefeed_files::Outages;
+use wavefeed_udfs::{TENSOR, TensorBuilder};
+
+use crate::error::{BuildError, Result};
+use crate::ipc;
+use crate::job::Job;
+use crate::keys::Key;
+use crate::outcome::{Outcome, Tally};
+use crate::receipt::Receipt;
+use crate::shard::{self, Task};
+
+/// The cost of the rows that go through the program together. Their values stay in the cache of
+/// one core, and memory is bounded whatever the corpus.
+const BATCH_COST: f64 = 8.0;
+
+/// A shard that takes longer than this leaves a receipt on the way.
+const RECEIPT_EVERY: Duration = Duration::from_secs(3);
+
+pub(crate) struct Runner<'a> {
+    pub(crate) job: &'a Job,
+    /// Whether a cell exists already.
+    pub(crate) has: &'a (dyn Fn(Key) -> bool + Sync),
+    pub(crate) store: &'a Store,
+    pub(crate) pool: &'a ThreadPool,
+    pub(crate) outages: Outages,
+}
+
+/// A pack and a receipt in the making.
+struct Unsealed {
+    pack: PackWriter,
+    rows: Vec<u32>,
+    /// For each batch and each of the job's columns, its keys and its cells.
+    parts: Vec<Vec<[ArrayRef; 2]>>,
+    started: Instant,
+}
+
+/// Threads for runners to compute on.
+pub(crate) fn pool(threads: usize) -> Result<ThreadPool> {
+    ThreadPoolBuilder::new()
+        .num_threads(threads.max(1))
+        .stack_size(8 << 20)
+        .build()
+        .map_err(BuildError::threads)
+}
+
+impl Runner<'_> {
+    /// Computes shards in turn on one of the pool's threads, while this one waits for the disk.
+    /// `go_on` hears of each batch and how many of its rows failed.
+    pub(crate) fn run<'t>(
+        &self,
+        shards: impl Iterator<Item = &'t [Task]> + Send,
+        go_on: &(dyn Fn(&[Task], usize) -> bool + Sync),
+    ) -> Result<Outcome> {
+        let (finished, to_seal) = crossbeam_channel::bounded(1);
+        let mut tally = Ok(Tally::default());
+        let receipts: Result<Vec<_>> = self.pool.in_place_scope(|scope| {
+            scope.spawn(|_| tally = self.compute(shards, go_on, finished));
+            to_seal.into_iter().filter_map(|pack| self.seal(pack).transpose()).collect()
+        });
+        Ok(Outcome { receipts: receipts?, tally: tally? })
+    }
+
+    fn compute<'t>(
+        &self,
+        shards: impl Iterator<Item = &'t [Task]>,
+        go_on: &dyn Fn(&[Task], usize) -> bool,
+        finished: Sender<Unsealed>,
+    ) -> Result<Tally> {
+        let (mut tally, mut current) = (Tally::default(), self.begin());
+        for shard in shards {
+            tally.shards += 1;
+            let mut batches = shard::runs(shard, BATCH_COST).peekable();
+            while let Some(batch) = batches.next() {
+                let failed_before = tally.failures.len();
+                self.run_batch(batch, &mut current, &mut tally)?;
+                // Rows that failed for want of a store are no rejects.
+                self.outages.check()?;
+                let stops = !go_on(batch, tally.failures.len() - failed_before);
+                if stops || batches.peek().is_none() || current.started.elapsed() > RECEIPT_EVERY {
+                    tally.bytes += current.pack.size();
+                    // The other end hangs up only when it has failed, and will say why.
+                    if finished.send(std::mem::replace(&mut current, self.begin())).is_err()
+                        || stops
+                    {
+                        return Ok(tally);
+                    }
+                }
+            }
+        }
+        Ok(tally)
+    }
+
+    fn begin(&self) -> Unsealed {
+        let pack = PackWriter::new(self.store);
+        Unsealed { pack, rows: Vec::new(), parts: Vec::new(), started: Instant::now() }
+    }
+
+    fn run_batch(&self, batch: &[Task], into: &mut Unsealed, tally: &mut Tally) -> Result<()> {
+        let mut needs: Vec<_> =
+            batch.iter().map(|task| (self.job.missing(task.row, self.has), task.row)).collect();
+        needs.retain(|(columns, _)| !columns.is_empty());
+        needs.sort_by(|a, b| a.0.cmp(&b.0));
+        for alike in needs.chunk_by(|a, b| a.0 == b.0) {
+            let rows: Vec<_> = alike.iter().map(|(_, row)| *row).collect();
+            self.run_rows(&rows, &alike[0].0, into, tally)?;
+        }
+        Ok(())
+    }
+
+    /// When rows fail together, they run singly to find the rejects.
+    fn run_rows(
+        &self,
+        rows: &[u32],
+        columns: &[usize],
+        into: &mut Unsealed,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let mut values = match (self.job.compute(rows, columns), rows) {
+            (Ok(values), _) => values.into_iter(),
+            (Err(reason), &[row]) => {
+                tally.failures.push((row, reason));
+                return Ok(());
+            }
+            (Err(_), _) => {
+                return rows.chunks(1).try_for_each(|row| self.run_rows(row, columns, into, tally));
+            }
+        };
+        let mut part = Vec::new();
+        for column in 0..self.job.columns.len() {
+            part.push(match columns.contains(&column).then(|| values.next()).flatten() {
+                Some(values) => {
+                    let keys = FixedSizeBinaryArray::try_from_iter(
+                        rows.iter().map(|&row| self.job.key(column, row).to_bytes()),
+                    )?;
+                    [Arc::new(keys), self.store_payloads(values, &mut into.pack)?]
+                }
+                None => [KEY, storable(&self.job.output(column).data_type)]
+                    .map(|data_type| new_null_array(&data_type, rows.len())),
+            });
+        }
+        into.parts.push(part);
+        into.rows.extend(rows);
+        tally.count(self.job, columns, rows.len());
+        Ok(())
+    }
+
+    fn store_payloads(&self, values: ArrayRef, pack: &mut PackWriter) -> Result<ArrayRef> {
+        if *values.data_type() != TENSOR {
+            return Ok(values);
+        }
+        let packs = self.job.program.context().packs();
+        let _ahead = packs.read_ahead(tensors(&values).flatten());
+        let mut stored = TensorBuilder::with_capacity(values.len());
+        for tensor in tensors(&values) {
+            match tensor {
+                Some(tensor) => {
+                    stored.push_stored(tensor.format(), &pack.append(&tensor.bytes(packs)?)?)
+                }
+                None => stored.push_null(),
+            }
+        }
+        Ok(stored.finish())
+    }
+
+    /// Syncs a pack, and only then writes the receipt that points into it.
+    fn seal(&self, Unsealed { pack, rows, parts, .. }: Unsealed) -> Result<Option<Receipt>> {
+        let recordings = &self.job.keys.recordings;
+        recordings.cache.save_if_due(self.store)?;
+        if parts.is_empty() {
+            return Ok(None);
+        }
+        let unchanged = recordings.check_unchanged(&rows);
+        self.outages.check()?;
+        unchanged?;
+        let joined = |column: usize, side: usize| -> Result<ArrayRef> {
+            let arrays = parts.iter().map(|part| part[column][side].as_ref()).collect_vec();
+            Ok(ipc::compact(&concat(&arrays)?))
+        };
+        let columns =
+            (0..self.job.columns.len()).map(|column| Ok([joined(column, 0)?, joined(column, 1)?]));
+        let columns = columns.collect::<Result<_>>()?;
+        pack.finish()?;
+        Receipt::write(self.store, columns).map(Some)
+    }
+}

@@ -1,0 +1,66 @@
+//! Workers, drivers and schedulers that come late or die.
+
+use super::{
+    SLOW, assert_equals_local_build, await_receipt, counts, scheduler, start_build, worker,
+};
+use crate::support::Corpus;
+
+fn long_corpus() -> Corpus {
+    Corpus::of_lengths([32_000; 60])
+}
+
+#[test]
+fn a_build_waits_for_a_worker_and_outlives_one() {
+    let corpus = long_corpus();
+    let (_scheduler, url) = scheduler(&corpus.scratch, "0");
+    let mut build = start_build(&corpus, SLOW, &url);
+    build.await_phrase("waiting for a worker");
+    let first = worker(&corpus.scratch, &url);
+    await_receipt(&corpus);
+    drop(first);
+    assert!(build.child().try_wait().unwrap().is_none(), "the kill came too late");
+
+    let _second = worker(&corpus.scratch, &url);
+    assert_eq!(counts(&build.finish().json()), [60, 0, 0]);
+    assert_equals_local_build(&corpus, SLOW);
+}
+
+#[test]
+fn a_build_resumes_after_its_driver_is_killed() {
+    let corpus = long_corpus();
+    let (_scheduler, url) = scheduler(&corpus.scratch, "0");
+    let _worker = worker(&corpus.scratch, &url);
+    let build = start_build(&corpus, SLOW, &url);
+    await_receipt(&corpus);
+    drop(build);
+
+    let [computed, reused, _] = counts(&start_build(&corpus, SLOW, &url).finish().json());
+    assert!(reused > 0 && computed + reused == 60, "{computed} computed and {reused} reused");
+    assert_equals_local_build(&corpus, SLOW);
+}
+
+#[test]
+fn a_build_goes_on_when_its_scheduler_is_restarted() {
+    let corpus = long_corpus();
+    let (first, url) = scheduler(&corpus.scratch, "0");
+    let _worker = worker(&corpus.scratch, &url);
+    let build = start_build(&corpus, SLOW, &url);
+    await_receipt(&corpus);
+    drop(first);
+    let _second = scheduler(&corpus.scratch, url.rsplit(':').next().unwrap());
+    assert_eq!(counts(&build.finish().json()), [60, 0, 0]);
+    assert_equals_local_build(&corpus, SLOW);
+}
+
+#[test]
+fn a_build_that_loses_its_scheduler_says_so_and_keeps_its_work() {
+    let corpus = long_corpus();
+    let (process, url) = scheduler(&corpus.scratch, "0");
+    let _worker = worker(&corpus.scratch, &url);
+    let build = start_build(&corpus, SLOW, &url);
+    await_receipt(&corpus);
+    drop(process);
+    build.finish().fails_with(&["cannot reach the scheduler", &url, "run the build again"]);
+    assert!(counts(&corpus.build(SLOW))[1] > 0);
+    assert_equals_local_build(&corpus, SLOW);
+}

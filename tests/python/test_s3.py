@@ -1,0 +1,324 @@
+"""Manifests, audio and datasets on a real S3 server."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from subprocess import PIPE
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+import seaweed
+import soundfile
+from pyarrow.fs import FileSelector, FileType
+
+MEL = """
+SELECT id, text,
+       quantize(log_mel(white_noise(decode_audio(audio), uniform(-60, -40))), 'f16') AS mel
+FROM manifest
+"""
+WAVE = "SELECT id, decode_audio(audio) AS wave FROM manifest"
+
+FEED = """
+import hashlib, json, sys, wavefeed
+dataset, query, options = sys.argv[1:]
+feed = wavefeed.open(dataset).feed(query, batch_size=8, **json.loads(options))
+print(hashlib.md5(b"".join(batch["x"].tobytes() for batch in feed)).hexdigest())
+"""
+
+PAUSED_FEED = """
+import sys, wavefeed
+feed = wavefeed.open(sys.argv[1]).feed("SELECT wave FROM clips", batch_size=1)
+input("open\\n")
+print(len(list(feed)))
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with seaweed.serve(tmp_path_factory.mktemp("seaweed")) as running:
+        yield running
+
+
+class Place:
+    """A prefix of the bucket for one test, and the command with the bucket's variables."""
+
+    def __init__(self, client, relay, command):
+        self.client, self.relay, self.command = client, relay, command
+        # Keys that a URL would have to escape.
+        self.prefix = f"store/a b#ü%20/{uuid.uuid4().hex}"
+        self.environment = os.environ | relay.environment
+
+    def url(self, name):
+        return f"s3://{self.prefix}/{name}"
+
+    def put(self, name, data):
+        with self.client.open_output_stream(f"{self.prefix}/{name}") as stream:
+            stream.write(data)
+
+    def objects(self, folder):
+        found = self.client.get_file_info(
+            FileSelector(f"{self.prefix}/{folder}", allow_not_found=True, recursive=True)
+        )
+        return [each for each in found if each.type == FileType.File]
+
+    def put_corpus(self, clips):
+        rows = []
+        for clip in clips:
+            self.put(f"audio/{clip['id']}.wav", Path(clip["audio_filepath"]).read_bytes())
+            rows.append(clip | {"audio_filepath": f"../audio/{clip['id']}.wav"})
+        self.put("lists/train.jsonl", "".join(json.dumps(row) + "\n" for row in rows).encode())
+        return self.url("lists/train.jsonl")
+
+    def run(self, *arguments, variables=None, **options):
+        return self.command(*arguments, env=self.environment | (variables or {}), **options)
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json").stdout)
+
+    def values(self, dataset, column):
+        query = f"SELECT id, to_list({column}) FROM clips ORDER BY id"
+        return self.run("sql", dataset, query, "--format", "jsonl").stdout
+
+
+@pytest.fixture
+def s3(server, command):
+    port, client = server
+    relay = seaweed.Relay(port)
+    yield Place(client, relay, command)
+    relay.close()
+
+
+@pytest.fixture
+def feed(s3, python):
+    """The hash of an epoch, from a process that has the bucket's variables."""
+    return lambda dataset, query, **options: (
+        python("-c", FEED, dataset, query, json.dumps(options), env=s3.environment).stdout
+    )
+
+
+def wav(samples):
+    file = io.BytesIO()
+    soundfile.write(file, samples, 16_000, format="WAV")
+    return file.getvalue()
+
+
+def noise(seed, seconds):
+    return np.random.default_rng(seed).uniform(-0.5, 0.5, int(16_000 * seconds))
+
+
+def test_a_dataset_lives_its_whole_life_on_s3(s3, feed, clips, manifest, tmp_path):
+    dataset, local = s3.url("speech.lance"), tmp_path / "speech.lance"
+    assert s3.json("build", s3.put_corpus(clips), dataset, "--sql", MEL)["computed"] == len(clips)
+    s3.run("build", manifest, local, "--sql", MEL)
+    for query in [
+        "SELECT mel AS x FROM clips",
+        "SELECT spec_augment(crop(mel, 20)) AS x FROM clips",
+    ]:
+        assert feed(dataset, query) == feed(local, query)
+    hours = "SELECT count(*), sum(seconds(mel)), max(text) FROM clips"
+    assert s3.run("sql", dataset, hours).stdout == s3.run("sql", local, hours).stdout
+
+    before = s3.relay.received
+    assert s3.json("build", dataset)["committed"] is False
+    assert s3.relay.received - before < sum(each.size for each in s3.objects("audio")) / 5
+
+    s3.put("audio/clip03.wav", wav(noise(0, clips[3]["duration"])))
+    assert s3.json("build", dataset)["computed"] == 1
+    s3.run("tag", dataset, "second")
+    assert [change["id"] for change in s3.json("diff", dataset)["changed"]] == ["clip03"]
+    s3.run("tag", dataset, "second", "--delete")
+
+    report = s3.json("build", dataset, "--sql", WAVE)
+    assert s3.json("gc", dataset)["versions_removed"] == [1, 2]
+    assert sum(pack.size for pack in s3.objects("speech.lance/_blobs")) == report["bytes"]
+    assert s3.json("verify", dataset)["payloads"] == len(clips)
+    assert s3.objects("speech.lance/_wavefeed/leases") == []
+
+
+def test_folders_archives_and_parquet_are_read_in_place(s3, tmp_path):
+    sounds = {f"{label}/{n}.wav": wav(noise(n, 0.1 + n / 10)) for n, label in enumerate("aabb")}
+    archive, table = io.BytesIO(), io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, data in sounds.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    embedded = [{"bytes": data, "path": name} for name, data in sounds.items()]
+    pyarrow.parquet.write_table(pyarrow.table({"id": list(sounds), "audio": embedded}), table)
+    files = {f"folder/{name}": data for name, data in sounds.items()}
+    files |= {
+        "all.tar": archive.getvalue(),
+        "all.parquet": table.getvalue(),
+        "folder/a/empty.wav": b"",
+    }
+    for name, data in files.items():
+        s3.put(name, data)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+
+    for source in ["folder", "all.tar", "all.parquet"]:
+        far, near = tmp_path / f"far-{source}", tmp_path / f"near-{source}"
+        report = s3.json("build", s3.url(source), far, "--sql", WAVE)
+        assert (report["rows"], report["rejected"]) == (4, source == "folder")
+        s3.run("build", tmp_path / source, near, "--sql", WAVE)
+        assert s3.values(far, "wave") == s3.values(near, "wave")
+
+
+def test_segments_and_crops_fetch_only_their_bytes(s3, feed, tmp_path):
+    long = wav(noise(0, 400))
+    s3.put("long.wav", long)
+    query = "SELECT rms_db(decode_audio(segment(audio, 300, 1))) AS level FROM manifest"
+    before = s3.relay.received
+    level = json.loads(s3.run("sql", s3.url("long.wav"), query, "--format", "jsonl").stdout)[
+        "level"
+    ]
+    assert level == pytest.approx(
+        20 * np.log10(noise(0, 400)[300 * 16_000 : 301 * 16_000].std()), abs=0.01
+    )
+    assert s3.relay.received - before < len(long) / 5
+
+    # Its one pack is large enough to go up in parts.
+    stored = s3.json("build", s3.url("long.wav"), s3.url("long.lance"), "--sql", WAVE)["bytes"]
+    (tmp_path / "long.wav").write_bytes(long)
+    s3.run("build", tmp_path / "long.wav", tmp_path / "long.lance", "--sql", WAVE)
+    before, crop = s3.relay.received, "SELECT crop(wave, 1000) AS x FROM clips"
+    assert feed(s3.url("long.lance"), crop) == feed(tmp_path / "long.lance", crop)
+    assert s3.relay.received - before < stored / 50
+
+
+def test_a_feed_s_cache_saves_fetching_and_keeps_its_bound(s3, feed, tmp_path):
+    for n in range(16):
+        s3.put(f"audio/{n}.wav", wav(noise(n, 8)))
+    dataset, query = s3.url("waves.lance"), "SELECT wave AS x FROM clips"
+    stored = s3.json("build", s3.url("audio"), dataset, "--sql", WAVE)["bytes"]
+    expected, cache = feed(dataset, query), tmp_path / "cache"
+
+    assert feed(dataset, query, cache_dir=str(cache)) == expected
+    before = s3.relay.received
+    assert feed(dataset, query, cache_dir=str(cache)) == expected
+    assert s3.relay.received - before < stored / 20
+
+    assert feed(dataset, query, cache_dir=str(cache), cache_bytes=2 << 20) == expected
+    assert 0 < sum(file.stat().st_size for file in cache.rglob("*") if file.is_file()) <= 2 << 20
+
+
+def test_a_store_that_goes_away_fails_the_build_and_makes_no_rejects(s3, clips, manifest, tmp_path):
+    build = ["build", s3.put_corpus(clips), tmp_path / "far.lance", "--sql", MEL, "--threads", "1"]
+    s3.relay.budget = s3.relay.received + sum(each.size for each in s3.objects("audio"))
+    impatient = {"OBJECT_STORE_CLIENT_MAX_RETRIES": "1"}
+    failed = s3.run(*build, "--max-rejects", "100%", variables=impatient, check=False)
+    assert failed.returncode == 1
+    assert "once the store answers" in failed.stderr
+
+    s3.relay.budget = float("inf")
+    report = s3.json(*build)
+    assert (report["version"], report["rejected"]) == (1, 0)
+    assert 0 < report["reused"] < len(clips)
+    s3.run("build", manifest, tmp_path / "near.lance", "--sql", MEL)
+    assert s3.values(tmp_path / "far.lance", "mel") == s3.values(tmp_path / "near.lance", "mel")
+
+
+def test_rival_writers_each_keep_their_commit(s3, clips):
+    source, dataset = s3.put_corpus(clips[:6]), s3.url("speech.lance")
+    recipes = {
+        f"c{n}": f"SELECT id, crop(decode_audio(audio), {n}) AS c{n} FROM manifest"
+        for n in (1, 2, 3)
+    }
+    with ThreadPoolExecutor() as pool:
+        reports = list(
+            pool.map(lambda sql: s3.json("build", source, dataset, "--sql", sql), recipes.values())
+        )
+    assert sorted(report["version"] for report in reports) == [1, 2, 3]
+    for column, report in zip(recipes, reports, strict=True):
+        query = f"SELECT sum(frames({column})) AS frames FROM clips"
+        found = s3.run("sql", dataset, query, "--at", report["version"], "--format", "jsonl")
+        assert json.loads(found.stdout)["frames"] == 6 * int(column[1])
+
+
+def test_gc_spares_the_version_that_a_feed_has_open(s3, clips):
+    dataset = s3.url("speech.lance")
+    s3.run("build", s3.put_corpus(clips[:4]), dataset, "--sql", WAVE)
+    program = [sys.executable, "-c", PAUSED_FEED, dataset]
+    with subprocess.Popen(
+        program, env=s3.environment, stdin=PIPE, stdout=PIPE, text=True
+    ) as reader:
+        assert reader.stdout.readline() == "open\n"
+        s3.run("build", dataset, "--sql", MEL)
+        assert s3.json("gc", dataset)["versions_in_use"] == [1]
+        assert reader.communicate("\n")[0] == "4\n"
+    assert s3.json("gc", dataset)["versions_removed"] == [1]
+
+
+def test_job_arrays_and_workers_share_a_bucket(s3, clips, manifest, binary, tmp_path):
+    source = s3.put_corpus(clips)
+    s3.run("build", manifest, tmp_path / "local.lance", "--sql", MEL)
+    expected = s3.values(tmp_path / "local.lance", "mel")
+
+    build = ["build", source, s3.url("array.lance"), "--sql", MEL]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda share: s3.run(*build, "--shard", share), ["0/2", "1/2"]))
+    assert s3.json(*build)["computed"] == 0
+    assert s3.values(s3.url("array.lance"), "mel") == expected
+
+    scheduler = subprocess.Popen([binary, "scheduler", "--port", "0"], stdout=PIPE, text=True)
+    url = scheduler.stdout.readline().strip()
+    allowed = ["--allow", s3.url("audio"), "--allow", s3.url("cluster.lance")]
+    worker = subprocess.Popen([binary, "worker", "--scheduler", url, *allowed], env=s3.environment)
+    try:
+        s3.run("build", source, s3.url("cluster.lance"), "--sql", MEL, "--cluster", url)
+        refused = s3.run(
+            "build", source, s3.url("cluster.lance2"), "--sql", MEL, "--cluster", url, check=False
+        )
+    finally:
+        for process in (worker, scheduler):
+            process.kill()
+            process.communicate()
+    assert s3.values(s3.url("cluster.lance"), "mel") == expected
+    assert "cluster.lance2 is outside" in refused.stderr
+
+
+def test_credentials_reach_no_dataset_and_no_message(s3, clips, tmp_path):
+    source, dataset = s3.put_corpus(clips[:2]), s3.url("speech.lance")
+    said = [s3.run("build", source, dataset, "--sql", WAVE)]
+    wrong = {"AWS_SECRET_ACCESS_KEY": seaweed.SECRET + "-wrong"}
+    in_url = source.replace("s3://", f"s3://{seaweed.KEY}:{seaweed.SECRET}@")
+    (tmp_path / "keys.csv").write_text(f"path\n{in_url}.wav\n")
+    for arguments, variables, advice in [
+        (["build", dataset], wrong, "AWS_SECRET_ACCESS_KEY"),
+        (["sql", source, "SELECT 1"], wrong, "AWS_SECRET_ACCESS_KEY"),
+        (["build", in_url, tmp_path / "a.lance", "--sql", WAVE], {}, "s3://BUCKET/KEY"),
+        (["build", source, in_url, "--sql", WAVE], {}, "s3://BUCKET/KEY"),
+        (
+            ["build", tmp_path / "keys.csv", tmp_path / "a.lance", "--sql", WAVE],
+            {},
+            "s3://BUCKET/KEY",
+        ),
+        (["stats", in_url], {}, "s3://BUCKET/KEY"),
+    ]:
+        said.append(s3.run(*arguments, variables=variables, check=False))
+        assert said[-1].returncode != 0
+        assert advice in said[-1].stderr
+
+    texts = [(done.stdout + done.stderr).encode() for done in said]
+    texts += [s3.client.open_input_stream(each.path).read() for each in s3.objects("speech.lance")]
+    assert not any(
+        secret.encode() in text for text in texts for secret in (seaweed.KEY, seaweed.SECRET)
+    )
+
+
+def test_a_prefix_that_holds_something_else_is_left_alone(s3, clips):
+    source = s3.put_corpus(clips[:1])
+    for dataset, problem in [
+        (s3.url("audio"), "something other than"),
+        ("gs://store/a", "only s3://"),
+    ]:
+        assert problem in s3.run("build", source, dataset, "--sql", WAVE, check=False).stderr
+    assert len(s3.objects("audio")) == 1
