@@ -115,6 +115,11 @@ fn compute(
     };
     let saved = plan.job.keys.recordings.cache.save(store);
     let outcome = outcome?;
+    if let overruns @ 1.. = outcome.tally.overruns {
+        progress.warn(format!(
+            "{overruns} of the clips ran past the end of their recording, and are shorter than the manifest states"
+        ));
+    }
     saved.and(progress.check_cancelled()).map(|()| outcome)
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct Tally {
     /// Cells computed in each of the job's columns, as far as the last that has any.
     pub(crate) cells: Vec<u64>,
     pub(crate) bytes: u64,
+    /// Clips that ended with their recording, before their stated end.
+    pub(crate) overruns: u64,
     pub(crate) failures: Vec<(u32, String)>,
 }
 
@@ -29,6 +31,7 @@ impl Outcome {
         sum.shards += tally.shards;
         sum.rows += tally.rows;
         sum.bytes += tally.bytes;
+        sum.overruns += tally.overruns;
         sum.failures.extend(tally.failures);
         tally
             .cells

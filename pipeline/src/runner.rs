@@ -85,6 +85,7 @@ impl Runner<'_> {
             while let Some(batch) = batches.next() {
                 let failed_before = tally.failures.len();
                 self.run_batch(batch, &mut current, &mut tally)?;
+                tally.overruns += self.job.program.context().take_overruns();
                 // Rows that failed for want of a store are no rejects.
                 self.outages.check()?;
                 let stops = !go_on(batch, tally.failures.len() - failed_before);

@@ -1,7 +1,5 @@
 //! `wavefeed completions`.
 
-use std::io::{Write, stdout};
-
 use anyhow::Result;
 use clap_complete::Shell;
 
@@ -23,5 +21,6 @@ pub(super) fn run(args: Args, mut command: clap::Command) -> Result<()> {
     // The generator panics if it cannot write, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "wavefeed", &mut script);
-    Ok(stdout().write_all(&script)?)
+    print!("{}", String::from_utf8_lossy(&script));
+    Ok(())
 }

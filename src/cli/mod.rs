@@ -1,5 +1,8 @@
 //! The `wavefeed` command, one subcommand or a few small ones a file.
 
+#[macro_use]
+mod terminal;
+
 mod bench;
 mod build;
 mod cluster;
@@ -14,19 +17,16 @@ mod report;
 mod sql;
 mod stats;
 mod tables;
-mod terminal;
 mod train;
 mod upkeep;
 mod words;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 pub use progress::ProgressDisplay;
-use signal_hook::consts::SIGPIPE;
 use wavefeed_pipeline::BuildError;
 use wavefeed_sql::printable;
 
@@ -92,8 +92,6 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn run(command: Command) -> Result<()> {
-    // End quietly when the reader of our output has gone, as other commands in a pipe do.
-    signal_hook::flag::register_conditional_default(SIGPIPE, Arc::new(true.into()))?;
     match command {
         Command::Build(args) => build::run(args),
         Command::Sql(args) => sql::run(args),

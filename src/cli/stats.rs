@@ -1,7 +1,5 @@
 //! `wavefeed stats`.
 
-use std::io::stdout;
-
 use anyhow::Result;
 use indicatif::HumanCount;
 use serde::Deserialize;
@@ -9,7 +7,7 @@ use serde_json::{Map, json};
 use wavefeed_sql::{OutputFormat, Scope, json_rows, write_rows};
 
 use super::tables::Target;
-use super::{print_json, warn};
+use super::{print_json, terminal, warn};
 
 const BAR_WIDTH: u64 = 40;
 
@@ -56,7 +54,12 @@ pub(super) fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     for table in statistics.groups.into_iter().chain([statistics.total]) {
-        write_rows(&table.schema(), [Ok(table)].into_iter(), OutputFormat::Table, stdout())?;
+        write_rows(
+            &table.schema(),
+            [Ok(table)].into_iter(),
+            OutputFormat::Table,
+            terminal::results(),
+        )?;
     }
     print_histogram(&serde_json::from_value::<Vec<Bin>>(json!(histogram))?);
     Ok(())

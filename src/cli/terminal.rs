@@ -1,19 +1,39 @@
-//! Keeps the control characters in data from steering a terminal.
+//! Stdout: it keeps the control characters in data from steering a terminal, and ends the command
+//! quietly when its reader has gone.
 
 use std::io::{self, BufWriter, IsTerminal, Write, stdout};
 
 use itertools::Itertools;
+use signal_hook::consts::SIGPIPE;
+use signal_hook::low_level::emulate_default_handler;
 use wavefeed_sql::printable;
+
+/// In place of the standard library's, which panics on a closed pipe.
+macro_rules! print {
+    ($($text:tt)*) => { $crate::cli::terminal::print(format_args!($($text)*)) };
+}
+
+macro_rules! println {
+    () => { print!("\n") };
+    ($($text:tt)*) => { print!("{}\n", format_args!($($text)*)) };
+}
 
 /// The first byte of U+0080 to U+00BF in UTF-8. The second is the character's number.
 const LATIN_LEAD: u8 = 0xc2;
 
 /// Stdout: verbatim for a file or a pipe, and with control characters escaped for a terminal.
 pub(super) fn results() -> Box<dyn Write + Send> {
-    let out = BufWriter::new(stdout());
+    let out = BufWriter::new(Stdout);
     match stdout().is_terminal() {
         true => Box::new(Escaping { out, after_lead: false }),
         false => Box::new(out),
+    }
+}
+
+pub(super) fn print(text: std::fmt::Arguments<'_>) {
+    if let Err(error) = Stdout.write_fmt(text) {
+        eprintln!("error: cannot write the result: {error}");
+        std::process::exit(1);
     }
 }
 
@@ -24,6 +44,27 @@ pub(super) fn print_error(error: &anyhow::Error) {
 
 pub(super) fn printable_lines(text: &str) -> String {
     text.lines().map(printable).join("\n")
+}
+
+/// Takes `SIGPIPE` for stdout alone. Left to the system, a socket that closes would end a scheduler
+/// or a build on S3 too.
+struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        stdout().write(bytes).inspect_err(end_if_closed)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        stdout().flush().inspect_err(end_if_closed)
+    }
+}
+
+fn end_if_closed(error: &io::Error) {
+    if error.kind() == io::ErrorKind::BrokenPipe {
+        // If this fails, the error is reported like any other.
+        let _ = emulate_default_handler(SIGPIPE);
+    }
 }
 
 /// Writes every control character but the newline as JSON would, which keeps JSON the same value.

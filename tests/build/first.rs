@@ -191,3 +191,16 @@ fn stats_give_hours_percentiles_and_a_histogram() {
         assert!(bins.is_sorted_by_key(|bin| bin["from_seconds"].as_f64()));
     }
 }
+
+#[test]
+fn clips_that_run_a_little_past_their_recording_are_cut_there_and_counted() {
+    let mut corpus = Corpus::of_lengths([16_000; 3]);
+    for (row, duration) in corpus.rows.iter_mut().zip([0.5, 0.505, 0.7]) {
+        (row["offset"], row["duration"]) = (json!(0.5), json!(duration));
+    }
+    corpus.save();
+    let run = corpus.scratch.run(&["build", MANIFEST, "data.lance", "--sql", WAVE]);
+    assert!(run.stderr.contains("1 of the clips ran past the end"), "{run:?}");
+    let lengths = corpus.scratch.sql("data.lance", "SELECT DISTINCT frames(wave) AS n FROM clips");
+    assert_eq!(lengths, [json!({ "n": 8000 })]);
+}

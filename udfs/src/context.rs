@@ -82,6 +82,11 @@ impl Context {
         self.recordings.take_decoded_seconds()
     }
 
+    /// How many decodes since the last call were cut short by the end of their recording.
+    pub fn take_overruns(&self) -> u64 {
+        self.recordings.take_overruns()
+    }
+
     /// Time spent in each function that has run, summed over threads, the costliest first.
     pub fn time_in_functions(&self) -> Vec<(&'static str, Duration)> {
         let spent = self

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
@@ -28,6 +29,12 @@ pub(super) struct Embedded {
 impl Embedded {
     /// The encoded recording in one row of a binary or `struct{bytes, path}` column.
     pub(super) fn read(&self, path: &str, column: &str, row: u64) -> io::Result<Vec<u8>> {
+        // Arrow's readers panic on some damaged pages.
+        catch_unwind(AssertUnwindSafe(|| self.read_unguarded(path, column, row)))
+            .unwrap_or_else(|_| Err(io::Error::other("the Parquet file is damaged")))
+    }
+
+    fn read_unguarded(&self, path: &str, column: &str, row: u64) -> io::Result<Vec<u8>> {
         let key = (thread::current().id(), column.to_owned());
         let kept = locked(&self.cursors).remove(&key).filter(|cursor| cursor.path == path);
         let mut cursor = match kept {

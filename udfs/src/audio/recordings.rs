@@ -66,6 +66,7 @@ pub(crate) struct Recordings {
     headers: Mutex<HashMap<Key, Result<Header, String>>>,
     embedded: Embedded,
     decoded_microseconds: AtomicU64,
+    overruns: AtomicU64,
 }
 
 impl Recordings {
@@ -115,6 +116,11 @@ impl Recordings {
         if frames == 0 || is_overrun(audio, wanted, frames, rate) {
             let length = reader.frames().map_err(|cause| undecodable(audio, cause))?;
             return Err(overrun(audio, length, rate));
+        }
+        if wanted.is_some_and(|wanted| {
+            wanted > frames + seconds_to_samples(ROUNDING_SECONDS, rate.into())
+        }) {
+            self.overruns.fetch_add(1, Relaxed);
         }
         if audio.start.is_some() || audio.duration.is_some() {
             self.return_reader(audio, reader);
@@ -169,6 +175,10 @@ impl Recordings {
 
     pub(crate) fn take_decoded_seconds(&self) -> f64 {
         self.decoded_microseconds.swap(0, Relaxed) as f64 / 1e6
+    }
+
+    pub(crate) fn take_overruns(&self) -> u64 {
+        self.overruns.swap(0, Relaxed)
     }
 
     pub(crate) fn close_all(&self) {
