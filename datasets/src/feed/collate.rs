@@ -82,26 +82,23 @@ impl<'a> Collator<'a> {
         let _ahead = packs.read_ahead(tensors.iter().copied());
         self.reading += started.elapsed();
         let all_are = |encoding| tensors.iter().all(|tensor| asked_encoding(tensor) == encoding);
-        let copy = |tensor: &Tensor<'_>, out: &mut [u8]| {
-            tensor.bytes(packs).map(|bytes| out.copy_from_slice(&bytes))
-        };
         let width = longest.values();
         let values = if all_are(Encoding::F16) {
             Values::F16(self.fill(&tensors, width, f16::from_f32, |tensor, out| {
-                copy(tensor, bytemuck::cast_slice_mut(out))
+                tensor.append_encoded(packs, out)
             })?)
         } else if all_are(Encoding::I16) {
             let code = |value: f32| (value * 32768.0) as i16;
-            Values::I16(self.fill(&tensors, width, code, |tensor, out| {
-                copy(tensor, bytemuck::cast_slice_mut(out))
-            })?)
+            Values::I16(
+                self.fill(&tensors, width, code, |tensor, out| tensor.append_encoded(packs, out))?,
+            )
         } else {
             let mut scratch = Vec::new();
             Values::F32(self.fill(
                 &tensors,
                 width,
                 |value| value,
-                |tensor, out| tensor.read_into(packs, out, &mut scratch),
+                |tensor, out| tensor.append_to(packs, out, &mut scratch),
             )?)
         };
         let shape = [tensors.len()].into_iter().chain(longest.shape()).collect();
@@ -117,19 +114,18 @@ impl<'a> Collator<'a> {
         tensors: &[Tensor<'_>],
         width: usize,
         encode: fn(f32) -> T,
-        mut read: impl FnMut(&Tensor<'_>, &mut [T]) -> Result<(), Fault>,
+        mut append: impl FnMut(&Tensor<'_>, &mut Vec<T>) -> Result<(), Fault>,
     ) -> Result<Vec<T>> {
-        let mut values = bytemuck::zeroed_vec(tensors.len() * width);
-        for ((tensor, visit), row) in
-            tensors.iter().zip(self.visits).zip(values.chunks_exact_mut(width))
-        {
-            let (own, padding) = row.split_at_mut(tensor.format().values());
+        let mut values = Vec::with_capacity(tensors.len() * width);
+        for (row, (tensor, visit)) in tensors.iter().zip(self.visits).enumerate() {
             let started = Instant::now();
-            read(tensor, own).map_err(|fault| self.maker.blame(visit.row as usize, fault))?;
+            append(tensor, &mut values)
+                .map_err(|fault| self.maker.blame(visit.row as usize, fault))?;
             if tensor.location().is_some() {
                 self.reading += started.elapsed();
             }
-            padding.fill(encode(self.pad_value.unwrap_or(tensor.format().silence)));
+            let padding = encode(self.pad_value.unwrap_or(tensor.format().silence));
+            values.resize((row + 1) * width, padding);
         }
         Ok(values)
     }

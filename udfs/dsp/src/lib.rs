@@ -23,6 +23,6 @@ pub use features::{
     features,
 };
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
-pub use quantize::{Steps, finite_range};
+pub use quantize::{Steps, append_halves, finite_range};
 pub use resample::{resample, resample_by};
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -1,4 +1,4 @@
-//! Integer codes for storing samples and features.
+//! Narrow codes for storing samples and features.
 
 use multiversion::multiversion;
 
@@ -136,9 +136,46 @@ fn expand<T: Copy + Into<f32>>(steps: Steps, codes: &[T], values: &mut [f32]) {
     }
 }
 
+/// Appends the values of half floats, given as their bits. Appending spares zeroing the output
+/// first, and this form vectorises where `half` makes a call for every eight.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
+    values.extend(halves.iter().map(|&half| widen(half)));
+}
+
+#[inline(always)]
+fn widen(half: u16) -> f32 {
+    const BIAS: u32 = (127 - 15) << 23;
+    const SMALLEST: f32 = 1.0 / (1 << 24) as f32;
+    let (sign, rest) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7fff));
+    let magnitude = match rest {
+        ..0x0400 => (rest as i32 as f32 * SMALLEST).to_bits(),
+        0x7c00.. => (rest << 13) + 2 * BIAS,
+        _ => (rest << 13) + BIAS,
+    };
+    f32::from_bits(sign | magnitude)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_half_float_widens_to_its_defined_value() {
+        let (halves, mut values) = (Vec::from_iter(0..=u16::MAX), Vec::new());
+        append_halves(&halves, &mut values);
+        for (half, value) in halves.into_iter().zip(values) {
+            let fraction = f32::from(half & 0x3ff) / 1024.0;
+            let magnitude = match i32::from(half >> 10 & 31) {
+                0 => fraction * 2f32.powi(-14),
+                31 if fraction == 0.0 => f32::INFINITY,
+                31 => f32::NAN,
+                exponent => (1.0 + fraction) * 2f32.powi(exponent - 15),
+            };
+            assert!(value.abs() == magnitude || (value.is_nan() && magnitude.is_nan()), "{half}");
+            assert_eq!(value.is_sign_negative(), half >= 0x8000);
+        }
+    }
 
     #[test]
     fn sixteen_bit_pcm_survives_exactly() {

@@ -11,6 +11,7 @@ use arrow::datatypes::DataType;
 use bytemuck::{Pod, Zeroable};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
+use wavefeed_dsp::append_halves;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Encoding, Format, Scale};
@@ -174,18 +175,10 @@ impl<'a> Tensor<'a> {
         out: &mut [f32],
         scratch: &mut Vec<u32>,
     ) -> Result<(), Fault> {
-        let bytes = match self.body {
-            Body::InMemory(bytes) => bytes,
-            Body::Stored(location) if self.format.encoding == Encoding::F32 => {
-                return packs.read(&location, bytemuck::cast_slice_mut(out));
-            }
-            Body::Stored(location) => {
-                scratch.resize(self.format.bytes().div_ceil(size_of::<u32>()), 0);
-                let bytes = &mut bytemuck::cast_slice_mut(scratch)[..self.format.bytes()];
-                packs.read(&location, bytes)?;
-                bytes
-            }
-        };
+        if let (Body::Stored(location), Encoding::F32) = (self.body, self.format.encoding) {
+            return packs.read(&location, bytemuck::cast_slice_mut(out));
+        }
+        let bytes = self.unchecked_bytes(packs, scratch)?;
         let steps = self.format.steps();
         match self.format.encoding {
             Encoding::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
@@ -197,6 +190,49 @@ impl<'a> Tensor<'a> {
             Encoding::U8 => steps.expand_u8(bytes, out),
         }
         Ok(())
+    }
+
+    /// As [`Self::read_into`], at the end of `out`.
+    pub fn append_to(
+        &self,
+        packs: &Packs,
+        out: &mut Vec<f32>,
+        scratch: &mut Vec<u32>,
+    ) -> Result<(), Fault> {
+        match (self.body, self.format.encoding) {
+            (_, Encoding::F16) => {
+                append_halves(&aligned(self.unchecked_bytes(packs, scratch)?), out)
+            }
+            (Body::InMemory(bytes), Encoding::F32) => out.extend_from_slice(&aligned(bytes)),
+            _ => {
+                let start = out.len();
+                out.resize(start + self.format.values(), 0.0);
+                self.read_into(packs, &mut out[start..], scratch)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the values as they are encoded, for which `T` must be the type.
+    pub fn append_encoded<T: Pod>(&self, packs: &Packs, out: &mut Vec<T>) -> Result<(), Fault> {
+        self.bytes(packs).map(|bytes| out.extend_from_slice(&aligned(&bytes)))
+    }
+
+    fn unchecked_bytes<'s>(
+        &'s self,
+        packs: &Packs,
+        scratch: &'s mut Vec<u32>,
+    ) -> Result<&'s [u8], Fault> {
+        match self.body {
+            Body::InMemory(bytes) => Ok(bytes),
+            Body::Stored(location) => {
+                let words = self.format.bytes().div_ceil(size_of::<u32>());
+                scratch.resize(scratch.len().max(words), 0);
+                let bytes = &mut bytemuck::cast_slice_mut(scratch)[..self.format.bytes()];
+                packs.read(&location, bytes)?;
+                Ok(bytes)
+            }
+        }
     }
 
     /// The values, borrowed where they are in memory and exact.
