@@ -25,7 +25,7 @@ pub use facts::{Facts, Kind, exists, facts, is_file, is_folder, kind};
 pub use folders::{Entry, list, walk};
 pub use lock::{Access, Lock};
 pub use outage::{Outage, Outages};
-pub use path::{absolute, check_url, is_remote, resolved, within};
+pub use path::{absolute, check_url, is_remote, refuse_credentials, resolved, within};
 pub use read::{File, read};
 pub use s3::{lance_params, lance_uri, scrub};
 pub use write::{NewFile, ensure_exists, remove, remove_folder, sync, write, write_durably};

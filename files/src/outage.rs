@@ -42,11 +42,14 @@ pub(crate) fn note(path: &Path, error: io::Error) -> io::Error {
 
 /// Notes the errors of a network file system that has gone away.
 pub(crate) fn note_if_unmounted(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
-    use io::ErrorKind::{HostUnreachable, NetworkDown, NetworkUnreachable, NotConnected, TimedOut};
+    use io::ErrorKind as Kind;
     move |error| match error.kind() {
-        HostUnreachable | NetworkDown | NetworkUnreachable | NotConnected | TimedOut => {
-            note(path, error)
-        }
+        Kind::HostUnreachable
+        | Kind::NetworkDown
+        | Kind::NetworkUnreachable
+        | Kind::NotConnected
+        | Kind::StaleNetworkFileHandle
+        | Kind::TimedOut => note(path, error),
         _ => error,
     }
 }

@@ -51,24 +51,41 @@ pub fn resolved(path: &Path) -> PathBuf {
     followed.unwrap_or(path)
 }
 
-/// Refuses a URL that would pass for a folder's name, and one that holds credentials, before it can
-/// be recorded or printed.
-pub fn check_url(path: &Path) -> io::Result<()> {
-    let scheme = path.to_str().and_then(|path| path.split_once(":/")).map(|(scheme, _)| scheme);
-    let problem = match split_url(path) {
-        // A secret may hold a slash, so the colon before it is the surer sign.
-        Some((bucket, _)) if bucket.contains([':', '@']) => {
-            "an S3 URL is s3://BUCKET/KEY; give credentials in AWS_ACCESS_KEY_ID and \
-             AWS_SECRET_ACCESS_KEY, and the server in AWS_ENDPOINT_URL"
-        }
-        None if scheme.is_some_and(|scheme| {
-            scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
-        }) =>
-        {
-            "of URLs only s3://BUCKET/KEY is read; name an S3-compatible server in AWS_ENDPOINT_URL, \
-             or mount the store as a folder"
-        }
-        _ => return Ok(()),
+/// The scheme of a URL of any kind, and the rest of it.
+fn split_scheme(path: &Path) -> Option<(&str, &str)> {
+    let (scheme, rest) = path.to_str()?.split_once(":/")?;
+    let is_scheme = scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric());
+    is_scheme.then(|| (scheme, rest.trim_start_matches('/')))
+}
+
+/// Refuses a URL that holds a password or a signature, before it can be recorded or printed.
+pub fn refuse_credentials(path: &Path) -> io::Result<()> {
+    let Some((_, rest)) = split_scheme(path).filter(|(scheme, _)| *scheme != "file") else {
+        return Ok(());
     };
-    Err(io::Error::new(io::ErrorKind::InvalidInput, problem))
+    let host = rest.split('/').next().unwrap_or_default();
+    // A secret may hold a slash, so the colon before it is a sign too.
+    let has_user = host.contains('@') || (host.contains(':') && rest.contains('@'));
+    let query = rest.split_once('?').map_or(String::new(), |(_, query)| query.to_lowercase());
+    if has_user || ["signature=", "sig=", "token="].iter().any(|word| query.contains(word)) {
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "a URL holds credentials; write s3://BUCKET/KEY, and give those in AWS_ACCESS_KEY_ID \
+             and AWS_SECRET_ACCESS_KEY, and the server in AWS_ENDPOINT_URL",
+        ));
+    }
+    Ok(())
+}
+
+/// Refuses credentials, and a URL of another kind, which would pass for a folder's name.
+pub fn check_url(path: &Path) -> io::Result<()> {
+    refuse_credentials(path)?;
+    if split_scheme(path).is_none() || is_remote(path) {
+        return Ok(());
+    }
+    Err(io::Error::new(
+        io::ErrorKind::InvalidInput,
+        "of URLs only s3://BUCKET/KEY is read; name an S3-compatible server in AWS_ENDPOINT_URL, \
+         or mount the store as a folder",
+    ))
 }

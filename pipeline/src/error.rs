@@ -34,7 +34,7 @@ pub enum BuildError {
     Shrinks { before: u64, after: u64 },
     #[error("stopped; run it again to go on from the finished work")]
     Cancelled,
-    #[error("{} changed while the build ran; run it again, which keeps the finished work", .0.display())]
+    #[error("{} changed or went out of sight after the build began; check the mounts and run it again, which keeps the finished work", .0.display())]
     Changed(PathBuf),
     #[error("cannot start threads: {0}")]
     Threads(String),

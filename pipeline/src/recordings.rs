@@ -155,17 +155,22 @@ impl Recordings {
         let recordings = self.of_rows(rows).collect_vec();
         let files = recordings.chunk_by(|a, b| a.path == b.path).collect_vec();
         let changed = |members: &&[&Recording]| {
-            let revision = |facts: Facts| facts.revision;
-            let is_touched =
-                files::facts(&members[0].path).ok().map(revision) != members[0].facts.map(revision);
             let differs = |member: &&Recording| member.hash().ok() != member.known().content;
-            (is_touched && members.iter().any(differs)).then(|| members[0].path.clone())
+            (members[0].is_touched() && members.iter().any(differs))
+                .then(|| members[0].path.clone())
         };
         let changed = match recordings.iter().any(|recording| files::is_remote(&recording.path)) {
             true => files::concurrently(&files, true, changed).into_iter().flatten().next(),
             false => files.iter().find_map(changed),
         };
         changed.map_or(Ok(()), |path| Err(BuildError::Changed(path)))
+    }
+
+    /// Fails if a row may have failed only because its file has gone or changed since the build was
+    /// planned, as on a worker that lacks a mount. Such a row is no reject.
+    pub(crate) fn check_untouched(&self, row: u32) -> Result<()> {
+        let touched = self.of_row(row).find(|file| file.facts.is_some() && file.is_touched());
+        touched.map_or(Ok(()), |file| Err(BuildError::Changed(file.path.clone())))
     }
 
     /// Rewrites the cache if it has grown untidy.
@@ -203,6 +208,11 @@ impl Recording {
             size_and_revision: self.facts.map(|facts| (facts.size, facts.revision)),
             content: self.content.get().copied().flatten(),
         }
+    }
+
+    fn is_touched(&self) -> bool {
+        let revision = |facts: Facts| facts.revision;
+        files::facts(&self.path).ok().map(revision) != self.facts.map(revision)
     }
 
     fn assume(&mut self, content: Option<u128>) {

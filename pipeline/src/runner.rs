@@ -131,6 +131,9 @@ impl Runner<'_> {
         let mut values = match (self.job.compute(rows, columns), rows) {
             (Ok(values), _) => values.into_iter(),
             (Err(reason), &[row]) => {
+                let untouched = self.job.keys.recordings.check_untouched(row);
+                self.outages.check()?;
+                untouched?;
                 tally.failures.push((row, reason));
                 return Ok(());
             }

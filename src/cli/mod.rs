@@ -23,8 +23,10 @@ mod words;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 pub use progress::ProgressDisplay;
 use wavefeed_pipeline::BuildError;
@@ -113,6 +115,14 @@ fn run(command: Command) -> Result<()> {
         Command::Queries(args) => queries::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
     }
+}
+
+/// Refuses a URL where only a disk will do. It would become a folder named `s3:`.
+fn local_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path.to_string_lossy().contains("://") {
+        true => Err("this is written to a local disk; copy it to a bucket afterwards"),
+        false => Ok(path),
+    })
 }
 
 fn print_json(result: &impl serde::Serialize) -> Result<()> {

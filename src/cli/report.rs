@@ -21,7 +21,7 @@ pub(super) struct Args {
     #[command(flatten)]
     target: Target,
     /// The page
-    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
+    #[arg(short, long, value_name = "FILE", default_value = "report.html", value_parser = super::local_path())]
     output: PathBuf,
     /// Replace that file even if it is not a report
     #[arg(long)]

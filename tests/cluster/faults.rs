@@ -26,6 +26,17 @@ fn a_build_waits_for_a_worker_and_outlives_one() {
 }
 
 #[test]
+fn a_file_that_only_the_driver_sees_fails_the_build_and_is_no_reject() {
+    let corpus = Corpus::new(4);
+    let (_scheduler, url) = scheduler(&corpus.scratch, "0");
+    let mut build = start_build(&corpus, SLOW, &url);
+    build.await_phrase("waiting for a worker");
+    std::fs::remove_file(corpus.scratch.path("corpus/audio/c2.wav")).unwrap();
+    let _worker = worker(&corpus.scratch, &url);
+    build.finish().fails_with(&["c2.wav", "mounts", "nothing was committed"]);
+}
+
+#[test]
 fn a_build_resumes_after_its_driver_is_killed() {
     let corpus = long_corpus();
     let (_scheduler, url) = scheduler(&corpus.scratch, "0");

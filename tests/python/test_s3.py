@@ -291,7 +291,21 @@ def test_credentials_reach_no_dataset_and_no_message(s3, clips, tmp_path):
     wrong = {"AWS_SECRET_ACCESS_KEY": seaweed.SECRET + "-wrong"}
     in_url = source.replace("s3://", f"s3://{seaweed.KEY}:{seaweed.SECRET}@")
     (tmp_path / "keys.csv").write_text(f"path\n{in_url}.wav\n")
+    signed = f"https://store.example/a.wav?X-Amz-Signature={seaweed.KEY}"
+    (tmp_path / "signed.csv").write_text(f"path\n{signed}\n")
+    (tmp_path / "other.csv").write_text(f"path,other\n{s3.url('audio/clip00.wav')},{in_url}\n")
     for arguments, variables, advice in [
+        (["stats", tmp_path / "signed.csv"], {}, "s3://BUCKET/KEY"),
+        (
+            ["sql", tmp_path / "other.csv", "SELECT decode_audio(other) FROM manifest"],
+            {},
+            "s3://BUCKET/KEY",
+        ),
+        (
+            ["sql", tmp_path / "other.csv", "SELECT sum(duration) FROM manifest"],
+            wrong,
+            "access is denied",
+        ),
         (["build", dataset], wrong, "AWS_SECRET_ACCESS_KEY"),
         (["sql", source, "SELECT 1"], wrong, "AWS_SECRET_ACCESS_KEY"),
         (["build", in_url, tmp_path / "a.lance", "--sql", WAVE], {}, "s3://BUCKET/KEY"),
@@ -322,3 +336,4 @@ def test_a_prefix_that_holds_something_else_is_left_alone(s3, clips):
     ]:
         assert problem in s3.run("build", source, dataset, "--sql", WAVE, check=False).stderr
     assert len(s3.objects("audio")) == 1
+    assert "local disk" in s3.run("report", source, "-o", s3.url("a.html"), check=False).stderr

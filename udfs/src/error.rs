@@ -47,6 +47,9 @@ pub enum Fault {
         /// What the decoder found.
         cause: DecodeError,
     },
+    /// The store that holds the audio is away.
+    #[error(transparent)]
+    Outage(#[from] wavefeed_files::Outage),
     /// A stored payload that is gone or changed.
     #[error("cannot read {}: {cause}; run `wavefeed verify`, then `wavefeed build`, on its dataset", path.display())]
     Pack {

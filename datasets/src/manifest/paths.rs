@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::{Array, StringArray, StringBuilder};
 use itertools::{Itertools, iproduct};
-use wavefeed_files::{check_url, is_file, is_remote};
+use wavefeed_files::{is_file, is_remote, refuse_credentials};
 
 use super::error::{ManifestError, Result};
 use super::table::{Table, append};
@@ -55,8 +55,8 @@ pub(super) fn resolve(base: &Path, paths: &StringArray) -> Result<StringArray> {
     if paths.iter().flatten().all(|path| path.starts_with('/')) {
         return Ok(paths.clone());
     }
-    let mut urls = paths.iter().flatten().filter(|path| is_remote(path.as_ref()));
-    urls.try_for_each(|url| check_url(url.as_ref()))
+    let mut urls = paths.iter().flatten().filter(|path| is_url(path));
+    urls.try_for_each(|url| refuse_credentials(url.as_ref()))
         .map_err(|cause| ManifestError::invalid("a path in the source", cause))?;
     let prefix = |folder: &Path| format!("{}/", folder.to_string_lossy().trim_end_matches('/'));
     let (base, home) = (prefix(base), prefix(&std::env::home_dir().unwrap_or_else(|| "~".into())));
@@ -110,8 +110,13 @@ impl Reading {
         paths: &StringArray,
         candidates: Vec<PathBuf>,
     ) {
-        let is_read = |url: &str| url.starts_with("file:") || is_remote(url.as_ref());
-        if let Some(url) = probes(paths).find(|path| is_url(path) && !is_read(path)) {
+        // One with credentials is refused later, unquoted.
+        let is_foreign = |url: &str| {
+            !url.starts_with("file:")
+                && !is_remote(url.as_ref())
+                && refuse_credentials(url.as_ref()).is_ok()
+        };
+        if let Some(url) = probes(paths).find(|path| is_url(path) && is_foreign(path)) {
             self.warn(
                 &table.origin,
                 format_args!(

@@ -1,5 +1,6 @@
 //! Who may change a dataset, and who is reading which version.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
@@ -47,12 +48,16 @@ pub(super) fn for_writing(
 
 /// Keeps `gc` from a version. None where that cannot be done, as in a bucket that is only ours to
 /// read: the version can still be read.
-pub(super) fn for_reading(store: &Store, table: &Table) -> Option<Lock> {
+pub(super) fn for_reading(store: &Store, table: &Table) -> Result<Option<Lock>> {
+    let path = version_lock(store, table);
     loop {
-        match Lock::try_new(&version_lock(store, table), Access::Shared) {
+        match Lock::try_new(&path, Access::Shared) {
             // A gc is deciding on it.
             Ok(None) => pause(store),
-            lock => return lock.ok().flatten(),
+            Err(error) if !store.is_remote() || error.kind() == ErrorKind::PermissionDenied => {
+                return Ok(None);
+            }
+            lock => return lock.at(&path),
         }
     }
 }

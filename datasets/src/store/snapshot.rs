@@ -50,7 +50,7 @@ pub(super) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
 
 impl Snapshot {
     pub(super) fn new(store: &Store, table: Table) -> Result<Self> {
-        let lease = locks::for_reading(store, &table);
+        let lease = locks::for_reading(store, &table)?;
         if files::kind(&table.manifest_path()).at(&store.root)?.is_none() {
             return Err(StoreError::NoSuchVersion {
                 path: store.root.clone(),

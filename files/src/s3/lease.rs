@@ -100,14 +100,10 @@ async fn renew(
 impl Drop for Lease {
     fn drop(&mut self) {
         let renewer = self.renewer.take().map(|(_stop, renewer)| renewer);
-        let release = async {
-            // A renewal in flight would bring it back.
-            if let Some(renewer) = renewer {
-                let _ = renewer.await;
-            }
-            self.object.bucket.store.delete(&self.object.key).await
-        };
+        // A renewal in flight would bring it back.
+        renewer.into_iter().for_each(|renewer| drop(wait(renewer)));
         // One that cannot be released runs out.
-        let _ = wait(async { tokio::time::timeout(RENEW_EVERY, release).await });
+        let release = self.object.bucket.store.delete(&self.object.key);
+        let _ = wait(async { tokio::time::timeout(2 * RENEW_EVERY, release).await });
     }
 }

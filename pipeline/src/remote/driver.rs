@@ -26,6 +26,10 @@ const REPORTS_LATE: Duration = Duration::from_secs(90);
 
 const NO_WORKER: Duration = Duration::from_secs(1);
 
+/// Shards are cut as for a machine this many times smaller than the cluster, since each costs the
+/// driver milliseconds.
+const COARSER: usize = 6;
+
 /// More workers may join, and should find shards to take.
 const LEAST_THREADS: usize = 2;
 
@@ -62,7 +66,7 @@ impl Driver {
 
     pub(crate) fn run(mut self, crew: &Crew<'_>) -> Result<Outcome> {
         self.client.state()?;
-        let threads = (self.client.slots() / SLOTS_PER_THREAD).max(LEAST_THREADS);
+        let threads = (self.client.slots() / SLOTS_PER_THREAD / COARSER).max(LEAST_THREADS);
         let shards = shard::cut(crew.tasks, threads);
         let rows: Vec<_> = shards.iter().map(|shard| rows_of(shard)).collect();
         let order = Order::place(crew.store, &crew.plan.job, crew.cells, &rows)?;

@@ -30,7 +30,7 @@ pub(super) struct Args {
     #[arg(long, conflicts_with = "format")]
     json: bool,
     /// Save each waveform in this folder, as a WAV file named after the row's `id`, and print its path
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = super::local_path())]
     save_audio: Option<PathBuf>,
     /// Let --save-audio replace files that are there
     #[arg(long, requires = "save_audio")]

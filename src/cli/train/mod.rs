@@ -28,7 +28,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME|PATH")]
     recipe: PathBuf,
     /// The folder for checkpoints, weights and metrics
-    #[arg(short, long, value_name = "RUN", required_unless_present_any = ["dry_run", "resident"])]
+    #[arg(short, long, value_name = "RUN", required_unless_present_any = ["dry_run", "resident"], value_parser = super::local_path())]
     output: Option<PathBuf>,
     /// auto, cpu, cuda, cuda:N, flex or libtorch-cpu. Only auto ever falls back
     #[arg(long, default_value = "auto")]

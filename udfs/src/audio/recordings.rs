@@ -83,6 +83,7 @@ impl Recordings {
 
     /// The file that a path given as text means.
     pub(crate) fn locate<'a>(&self, path: &'a str) -> Result<AudioRef<'a>, Fault> {
+        files::refuse_credentials(path.as_ref()).map_err(Fault::invalid)?;
         if Path::new(path).is_absolute() || files::is_remote(path.as_ref()) {
             return Ok(AudioRef::file(path));
         }
@@ -191,12 +192,15 @@ impl Recordings {
         if let Some(known) = locked(&self.headers).get(&key) {
             return known.as_ref().ok().copied();
         }
+        let outages = files::Outages::from_now();
         let read = self.open_reader(audio).and_then(|mut reader| {
             let frames = reader.frames().map_err(|cause| undecodable(audio, cause))?;
             Ok(Header { frames, channels: reader.channels(), rate: reader.rate() })
         });
         let header = read.as_ref().ok().copied();
-        locked(&self.headers).insert(key, read.map_err(|fault| fault.to_string()));
+        if read.is_ok() || outages.check().is_ok() {
+            locked(&self.headers).insert(key, read.map_err(|fault| fault.to_string()));
+        }
         header
     }
 

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
 use rayon::prelude::*;
+use wavefeed_files::Outages;
 
 use super::value::into_array;
 use super::{Arg, Args, Call, Function, Reads, Returns, Value};
@@ -76,11 +77,18 @@ impl Udf {
             Reads::Headers => rows > 64 && opens_files(),
             Reads::Payloads => self.context.spreads_rows(),
         };
-        if spreads {
-            return (0..rows).into_par_iter().map_init(new_call, run_row).collect();
+        let outages = Outages::from_now();
+        let values = if spreads {
+            (0..rows).into_par_iter().map_init(new_call, run_row).collect()
+        } else {
+            let mut call = new_call();
+            (0..rows).map(|row| run_row(&mut call, row)).collect()
+        };
+        // A header that cannot be read gives null, which an outage must not.
+        if opens_files() {
+            outages.check()?;
         }
-        let mut call = new_call();
-        (0..rows).map(|row| run_row(&mut call, row)).collect()
+        values
     }
 }
 
