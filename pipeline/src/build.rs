@@ -17,7 +17,7 @@ use crate::outcome::{Outcome, Tally};
 use crate::plan::Plan;
 use crate::receipt::Receipt;
 use crate::remote::{self, Driver};
-use crate::request::Terms;
+use crate::terms::Terms;
 use crate::{BuildReport, BuildRequest, Progress, Stage, guards, shard};
 
 /// Builds a dataset, or brings it up to date. The result equals a build from nothing.

@@ -24,6 +24,7 @@ mod report;
 mod request;
 mod runner;
 mod shard;
+mod terms;
 mod upkeep;
 
 pub use build::build;

@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::cells::Cells;
 use crate::error::{BuildError, Result};
 use crate::job::{Column, Job};
-use crate::request::Terms;
+use crate::terms::Terms;
 use crate::{Progress, Share};
 
 #[derive(Debug)]

@@ -15,8 +15,8 @@ use crate::keys::Key;
 use crate::outcome::Tally;
 use crate::plan::Plan;
 use crate::receipt::Receipt;
-use crate::request::Terms;
 use crate::shard::{self, Task};
+use crate::terms::Terms;
 use crate::{BuildReport, BuildRequest, Forecast, Progress, guards};
 
 /// Rows of each column that are computed in memory to learn their size.

@@ -17,7 +17,8 @@ const STEPS: u64 = 1000;
 /// A log gets a line this often at first, and then ten times less often.
 const LINE_EVERY: Duration = Duration::from_secs(2);
 
-/// A bar on a terminal, and plain lines anywhere else.
+/// A bar on a terminal, and plain lines anywhere else. It is public for the Python package alone.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct ProgressDisplay {
     bar: Option<ProgressBar>,

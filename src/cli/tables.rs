@@ -87,7 +87,7 @@ impl Target {
             }
             tables.open(path, self.at.as_deref())?.session()?
         } else {
-            let options = ReadOptions { root, format: manifest_format, working_directory: None };
+            let options = ReadOptions { root, format: manifest_format, ..ReadOptions::default() };
             Session::over_sources(Sources {
                 inputs: vec![Input::Path(Source::parse(&self.target))],
                 tables: tables.inputs(),

@@ -212,3 +212,18 @@ fn an_update_says_when_the_recipe_file_has_been_edited() {
     assert!(run.stderr.contains("mine.sql has changed"), "{}", run.stderr);
     assert_nothing_to_do(&run.json());
 }
+
+#[test]
+fn an_update_calls_its_sources_as_they_were_typed() {
+    let corpus = Corpus::new(2);
+    corpus.build("SELECT id FROM manifest");
+    corpus.scratch.build(&["./data.lance", "copy.lance", "--sql", "SELECT id FROM manifest"]);
+    for (dataset, typed) in [("data.lance", MANIFEST), ("copy.lance", "./data.lance")] {
+        corpus.scratch.build(&[dataset, "--sql", "SELECT id, source AS was FROM manifest"]);
+        assert_eq!(corpus.scratch.build(&[dataset])["committed"], false);
+        assert_eq!(
+            corpus.scratch.sql(dataset, "SELECT DISTINCT was FROM clips"),
+            [json!({ "was": typed })]
+        );
+    }
+}

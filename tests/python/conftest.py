@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,9 @@ from pathlib import Path
 import pexpect
 import pytest
 import soundfile
+
+# A shell starts a background job with Ctrl-C ignored, which the processes under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 VOICES = ["m1", "m3", "f2", "f4"]
 WORDS = ["north", "river", "seven", "yellow", "garden", "window", "music", "paper", "stone"]

@@ -13,6 +13,7 @@ mod source;
 mod syntax;
 mod table;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
@@ -34,6 +35,9 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// Stands for the process's working directory, so that a later run resolves paths alike.
     pub working_directory: Option<PathBuf>,
+    /// What the column `source` calls a source, by its path, where that is not the path itself.
+    #[serde(skip)]
+    pub names: BTreeMap<String, String>,
 }
 
 /// Where rows come from.
@@ -79,12 +83,17 @@ pub fn read(inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
 ///
 /// [`ReadOptions::format`] describes the manifest's sources, so it does not apply here.
 pub fn read_table(input: Input, options: &ReadOptions) -> Result<Manifest> {
-    read_for(Purpose::Join, vec![input], &ReadOptions { format: None, ..options.clone() })
+    read_for(
+        Purpose::Join,
+        vec![input],
+        &ReadOptions { format: None, names: BTreeMap::new(), ..options.clone() },
+    )
 }
 
 fn read_for(purpose: Purpose, inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
     let outages = files::Outages::from_now();
-    let manifest = Reading::new(options, purpose).and_then(|reading| reading.read(inputs));
+    let manifest =
+        Reading::new(options, purpose).and_then(|reading| reading.read(inputs, &options.names));
     // To a reader that looks for optional files, a store that is away seems to have none.
     outages.check()?;
     manifest
@@ -132,7 +141,11 @@ impl Reading {
         })
     }
 
-    fn read(mut self, mut inputs: Vec<Input>) -> Result<Manifest> {
+    fn read(
+        mut self,
+        mut inputs: Vec<Input>,
+        names: &BTreeMap<String, String>,
+    ) -> Result<Manifest> {
         self.recordings = readers::lhotse::take_recordings(&mut inputs, &self.working_directory);
         let (mut tables, mut bases) = (Vec::new(), Vec::new());
         for input in inputs {
@@ -143,7 +156,8 @@ impl Reading {
             bases.extend(parts.first().map(|part| part.base.clone()));
             for part in &mut parts {
                 if self.purpose == Purpose::Manifest || part.has_audio() {
-                    table::complete(part, &name, split.as_deref(), &mut self.warnings)?;
+                    let name = names.get(&name).unwrap_or(&name);
+                    table::complete(part, name, split.as_deref(), &mut self.warnings)?;
                 }
             }
             tables.append(&mut parts);

@@ -24,6 +24,8 @@ pub struct RecordedSource {
     pub path: Option<PathBuf>,
     /// The same path from the dataset's folder, for when both have moved.
     pub relative_path: Option<PathBuf>,
+    /// The path as it was typed, which is its rows' `source` wherever it is found later.
+    pub written: Option<String>,
 }
 
 /// What a version was built from: enough to build it again.

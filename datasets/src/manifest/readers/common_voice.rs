@@ -11,7 +11,7 @@ use crate::manifest::Reading;
 use crate::manifest::error::Result;
 use crate::manifest::paths::{folder_of, plain_name};
 use crate::manifest::syntax::delimited::{self, Quoting, SEPARATORS};
-use crate::manifest::table::{Table, roles};
+use crate::manifest::table::{Table, roles, times};
 
 const SPLITS: [&str; 3] = ["train", "dev", "test"];
 
@@ -49,7 +49,7 @@ fn add_durations(table: &mut Table, path: &Path) -> Result<()> {
     let stated = delimited::read(path, SEPARATORS, Quoting::Never)?;
     let clips = stated.require("clip")?;
     stated.require("duration[ms]")?;
-    let milliseconds = roles::seconds(&stated, "duration[ms]")?;
+    let milliseconds = times::seconds(&stated, "duration[ms]")?;
     let by_clip: HashMap<_, _> = clips.iter().zip(&milliseconds).collect();
     let seconds: Float64Array =
         table.require("path")?.iter().map(|clip| Some((*by_clip.get(&clip)?)? / 1000.0)).collect();

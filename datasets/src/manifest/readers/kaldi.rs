@@ -16,7 +16,7 @@ use crate::manifest::error::{ManifestError, Problem, Result, quoted};
 use crate::manifest::paths::{folder_of, plain_name};
 use crate::manifest::syntax::pipe;
 use crate::manifest::syntax::text::{self, first_word};
-use crate::manifest::table::{Cells, Kind, Listing, Table, references, roles};
+use crate::manifest::table::{Cells, Kind, Listing, Table, references, times};
 
 /// What the first word of a file's lines names.
 #[derive(Clone, Copy, PartialEq)]
@@ -158,10 +158,10 @@ fn segment<'a>(
     let Some((_, whole)) = recordings.get(recording) else {
         return Err(format!("the recording {} is not in wav.scp", quoted(recording)));
     };
-    let (start, end) = (roles::parse_seconds(start)?, roles::parse_seconds(end)?);
+    let (start, end) = (times::parse_seconds(start)?, times::parse_seconds(end)?);
     let mut audio = AudioRef {
         start: Some(start),
-        duration: (end != -1.0).then(|| roles::between(start, end)),
+        duration: (end != -1.0).then(|| times::between(start, end)),
         ..whole.clone()
     };
     channel.iter().try_for_each(|channel| pipe::pick_channel(&mut audio, channel, 0))?;

@@ -13,7 +13,7 @@ use crate::manifest::Reading;
 use crate::manifest::error::{ManifestError, Result};
 use crate::manifest::paths::{folder_of, plain_name};
 use crate::manifest::syntax::tar::{self, Member};
-use crate::manifest::table::{Table, roles};
+use crate::manifest::table::{Table, times};
 
 pub(in crate::manifest) const MANIFEST: &str = "tarred_audio_manifest.json";
 
@@ -89,7 +89,7 @@ pub(super) fn attach_audio(table: &mut Table, folder: &Path, reading: &mut Readi
     table.base = folder.to_owned();
     table.set("audio", audio.finish());
     table.set_text("path", names);
-    roles::apply_times(table, &["audio".to_owned()], reading)
+    times::apply_times(table, &["audio".to_owned()], reading)
 }
 
 /// The members of the archives that are there and that some row may need.

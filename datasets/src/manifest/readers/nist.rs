@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::manifest::error::{Problem, Result};
 use crate::manifest::syntax::text;
-use crate::manifest::table::{Cells, Kind, Table, roles};
+use crate::manifest::table::{Cells, Kind, Table, roles, times};
 use crate::manifest::{Format, Purpose, Reading};
 
 const RTTM: &[&str] = &[
@@ -52,7 +52,7 @@ pub(super) fn read(path: &Path, format: Format, reading: &mut Reading) -> Result
         add_mark(&mut cells, names, &words)
     })?;
     let mut table = cells.finish(path)?;
-    roles::times_to_seconds(&mut table)?;
+    times::times_to_seconds(&mut table)?;
     if reading.purpose == Purpose::Manifest && table.rows > 0 {
         let Some(paths) = reading.find_named(&table.base, &table.require("recording_id")?) else {
             return Err(table.invalid("no recording that it names is beside it; name their folder with --root, or join the file with --table"));
@@ -68,11 +68,11 @@ fn add_mark(cells: &mut Cells, names: &[&str], words: &[&str]) -> Result<(), Pro
     for (&name, &word) in names.iter().zip(words).filter(|(_, word)| **word != "<NA>") {
         match name {
             "start" | "duration" | "end" => {
-                let seconds = roles::parse_seconds(word)?;
+                let seconds = times::parse_seconds(word)?;
                 cells.set_seconds(name, seconds)?;
                 match name {
                     "start" => start = seconds,
-                    "end" => cells.set_seconds("duration", roles::between(start, seconds))?,
+                    "end" => cells.set_seconds("duration", times::between(start, seconds))?,
                     _ => {}
                 }
             }

@@ -18,7 +18,7 @@ use wavefeed_udfs::{AudioRef, AudioRefBuilder};
 
 use super::memory::add_column;
 use crate::manifest::error::{ManifestError, Result};
-use crate::manifest::table::{Places, Table, roles};
+use crate::manifest::table::{Places, Table, roles, times};
 use crate::manifest::{Reading, paths};
 
 /// Few, because a row may be a long recording.
@@ -209,7 +209,7 @@ impl<'a> Parquet<'a> {
             audio.push(Some(&outside.map_or(inside, AudioRef::file)));
         }
         table.set(&sound.column, audio.finish());
-        roles::apply_times(table, std::slice::from_ref(&sound.column), reading)?;
+        times::apply_times(table, std::slice::from_ref(&sound.column), reading)?;
         let file = self.path.file_name().unwrap_or_default().display();
         let name = |(row, name): (usize, Option<&str>)| {
             name.map_or_else(|| format!("{file}/{row}"), str::to_owned)

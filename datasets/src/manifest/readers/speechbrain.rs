@@ -12,7 +12,7 @@ use crate::manifest::paths::is_audio;
 use crate::manifest::syntax::delimited::{self, Quoting, SEPARATORS};
 use crate::manifest::syntax::json::{self, Object, Record};
 use crate::manifest::syntax::text::Head;
-use crate::manifest::table::{Cells, Table, roles, samples};
+use crate::manifest::table::{Cells, Table, roles, samples, times};
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let mut table = if Head::of(path)?.line(0).starts_with(['{', '[']) {
@@ -99,7 +99,7 @@ fn take_ranges(table: &mut Table) -> Result<Option<Ranges>> {
     }
     let column = |name| {
         if table.has(name) {
-            roles::seconds(table, name)
+            times::seconds(table, name)
         } else {
             Ok(Float64Array::new_null(table.rows))
         }

@@ -15,7 +15,7 @@ use crate::manifest::paths::is_audio;
 use crate::manifest::syntax::json::{self, Object};
 use crate::manifest::syntax::tar::{self, Member};
 use crate::manifest::syntax::text::{MAX_LINE, decoded};
-use crate::manifest::table::{Cells, Kind, Places, Table, roles};
+use crate::manifest::table::{Cells, Kind, Places, Table, times};
 
 /// More kinds of recording than this in one archive are file names, not parts of a sample.
 const MAX_RECORDINGS: usize = 64;
@@ -113,7 +113,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     }
     let mut table = cells.finish(path)?;
     table.place_by(StringArray::from_iter_values(samples.iter().map(|sounds| &sounds[0].1.name)));
-    roles::times_to_seconds(&mut table)?;
+    times::times_to_seconds(&mut table)?;
     attach_audio(&mut table, path, &samples, reading)?;
     Ok(table)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use wavefeed_udfs::{AudioRef, AudioRefBuilder};
 
-use super::{Cells, Table, references, roles};
+use super::{Cells, Table, references, times};
 use crate::manifest::error::{Problem, Result};
 use crate::manifest::{Reading, paths};
 
@@ -45,7 +45,7 @@ impl Listing {
         reading.choose_base(&mut table, &written, candidates);
         let absolute = Arc::new(paths::resolve(&table.base, &written)?);
         table.set("audio", references::with(&self.audio.finish(), "path", absolute)?);
-        roles::times_to_seconds(&mut table)?;
+        times::times_to_seconds(&mut table)?;
         Ok(table)
     }
 }

@@ -7,6 +7,7 @@ mod listing;
 pub(super) mod references;
 pub(super) mod roles;
 pub(super) mod samples;
+pub(super) mod times;
 mod typing;
 mod union;
 
