@@ -10,7 +10,7 @@ use wavefeed_datasets::feed::{self, Column, Feed, Padded, Values};
 use wavefeed_models::{Batch, Layout, Signal};
 use wavefeed_sql::{Dataset, FeedSpec, Recipe};
 
-use crate::plan::Plan;
+use crate::config::Config;
 use crate::{Device, Error, Event, Result};
 
 /// The column of a feed that holds each row's class.
@@ -29,7 +29,7 @@ impl Data {
     pub(crate) fn open(
         dataset: &Dataset,
         recipe: &Recipe,
-        plan: &Plan,
+        config: &Config,
         batch_size: Option<usize>,
         tell: &mut dyn FnMut(Event),
     ) -> Result<Self> {
@@ -45,7 +45,7 @@ impl Data {
         if let Some(warning) = train.fit_groups() {
             tell(Event::Warning(warning));
         }
-        let mut valid = plan.validates().then(|| select("valid")).transpose()?;
+        let mut valid = config.validates().then(|| select("valid")).transpose()?;
         if valid.take_if(|valid| valid.rows == 0).is_some() {
             tell(Event::Warning("no clip has the split 'valid', so nothing is validated".into()));
         }

@@ -1,23 +1,24 @@
 //! Trains the built-in networks from a feed.
 //!
-//! A [`Job`] names a dataset, a recipe and a [`Device`]. [`Job::train`] runs it into a folder of
-//! checkpoints and metrics, and [`Job::dry_run`] says what that would take. Both go through one
-//! loop, which tells its caller of each [`Event`] and prints nothing itself.
+//! A [`TrainRequest`] names a dataset, a recipe and a [`Device`]. [`TrainRequest::train`] runs it
+//! into a folder of checkpoints and metrics, and [`TrainRequest::dry_run`] says what that would
+//! take. Both tell their caller of each [`Event`], and print nothing themselves.
 
+mod config;
 mod data;
 mod device;
 mod error;
-mod job;
+mod events;
 mod loader;
-mod plan;
-mod report;
+mod request;
 mod run;
-mod session;
 mod stepper;
+mod trainer;
 
 pub use device::{Check, Device, DeviceChoice, cuda_checks};
 pub use error::Error;
-pub use job::{Job, RunOptions};
-pub use report::{Bottleneck, EpochReport, Estimate, Event, Outline, Summary, TimeSplit};
+pub use events::{Bottleneck, EpochReport, Estimate, Event, Outline, Summary, TimeSplit};
+pub use request::TrainRequest;
+pub use run::RunOptions;
 
 type Result<T> = std::result::Result<T, Error>;

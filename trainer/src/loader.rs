@@ -34,7 +34,7 @@ pub(crate) fn for_each(
 ) -> Result<()> {
     let mut asked_at = Instant::now();
     thread::scope(|scope| {
-        let (sender, receiver) = sync_channel(1);
+        let (sender, receiver) = sync_channel::<Result<Loaded>>(1);
         scope.spawn(move || {
             let mut epoch = feed.epoch();
             while let Some(batch) = epoch.next() {
@@ -52,7 +52,6 @@ pub(crate) fn for_each(
             }
         });
         for loaded in receiver {
-            let loaded: Result<Loaded> = loaded;
             let loaded = loaded?;
             let data_wait = loaded.fed_at.saturating_duration_since(asked_at);
             let upload = asked_at.elapsed().saturating_sub(data_wait);

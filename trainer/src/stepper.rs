@@ -7,8 +7,8 @@ use arrow::util::display::array_value_to_string;
 use burn::tensor::Tensor;
 use wavefeed_models::Learner;
 
+use crate::config::Training;
 use crate::loader::Loaded;
-use crate::plan::Training;
 use crate::run::{Progress, Run, Setup};
 use crate::{Error, Event, Outline, Result, TimeSplit};
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use wavefeed_sql::Recipe;
-use wavefeed_trainer::{Device, DeviceChoice, Event, Job, RunOptions};
+use wavefeed_trainer::{Device, DeviceChoice, Event, RunOptions, TrainRequest};
 
 use self::narrator::Narrator;
 use self::result::{Json, describe};
@@ -82,15 +82,15 @@ pub(super) fn run(args: Args) -> Result<()> {
         warning.lines().for_each(warn);
     }
     let Args { dataset, at, epochs, steps, batch_size, weights, .. } = args;
-    let job = Job { dataset, at, recipe, device, epochs, steps, batch_size, weights };
+    let request = TrainRequest { dataset, at, recipe, device, epochs, steps, batch_size, weights };
     let mut narrator = Narrator::new();
     let tell = |event: Event| narrator.tell(event);
 
     let (summary, estimate) = match args.output {
         _ if args.dry_run => {
-            job.dry_run(tell).map(|(summary, estimate)| (summary, Some(estimate)))?
+            request.dry_run(tell).map(|(summary, estimate)| (summary, Some(estimate)))?
         }
-        None => (job.train_resident(tell)?, None),
+        None => (request.train_resident(tell)?, None),
         Some(folder) => {
             let checkpoint_every = Duration::from_secs(args.checkpoint_seconds);
             let options = RunOptions {
@@ -99,7 +99,7 @@ pub(super) fn run(args: Args) -> Result<()> {
                 checkpoint_every,
                 stop: stop_on_signals()?,
             };
-            let summary = job.train(&options, tell)?;
+            let summary = request.train(&options, tell)?;
             if summary.steps < summary.outline.total_steps {
                 bail!("stopped and saved after step {}; add --resume to go on", summary.steps);
             }

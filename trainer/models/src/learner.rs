@@ -3,13 +3,12 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use burn::module::{ModuleVisitor, Param};
+use burn::module::{Module, ModuleVisitor, Param};
 use burn::optim::ModuleOptimizer;
 use burn::store::{BurnToPyTorchAdapter, ModuleSnapshot, PyTorchToBurnAdapter, SafetensorsStore};
 use burn::tensor::{Device, Tensor};
 
 use crate::layers::Pass;
-use crate::networks::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Result, Scores};
 
@@ -42,7 +41,17 @@ pub trait Learner {
     fn import(&mut self, path: &Path) -> Result<()>;
 }
 
-pub(crate) struct Training<N> {
+/// What the training loop asks of a network.
+pub(crate) trait Network: Module + 'static {
+    /// Takes one training step and returns its loss.
+    fn learn(&mut self, batch: &Batch, update: &mut Update) -> Tensor<1>;
+
+    /// Adds its figures on a validation batch to `scores`.
+    fn evaluate(&self, batch: &Batch, scores: &mut Scores);
+}
+
+/// The [`Learner`] of any [`Network`].
+pub(crate) struct Trainee<N> {
     network: N,
     optimizer: ModuleOptimizer,
     device: Device,
@@ -50,7 +59,7 @@ pub(crate) struct Training<N> {
     parameters: usize,
 }
 
-impl<N: Network> Training<N> {
+impl<N: Network> Trainee<N> {
     pub(crate) fn new(network: N, optimizer: ModuleOptimizer, device: Device, seed: u64) -> Self {
         // Weights are drawn when first read, so counting them also draws them, in a fixed order.
         device.seed(seed);
@@ -60,7 +69,7 @@ impl<N: Network> Training<N> {
     }
 }
 
-impl<N: Network> Learner for Training<N> {
+impl<N: Network> Learner for Trainee<N> {
     fn parameters(&self) -> usize {
         self.parameters
     }

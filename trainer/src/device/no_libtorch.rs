@@ -3,7 +3,9 @@
 use burn::tensor::Device;
 
 pub(super) fn cpu() -> Result<Device, String> {
-    Err("this wavefeed was built without the cargo feature `tch`; build it with `--features tch`, as docs/training.md shows".into())
+    Err("this wavefeed was built without the cargo feature `tch`; build it with \
+         `--features tch`, as docs/training.md shows"
+        .into())
 }
 
 pub(super) fn cuda_library() -> Result<String, String> {

@@ -7,20 +7,36 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use wavefeed_datasets::feed::State;
 use wavefeed_models::{Architecture, Learner, Optimizer};
 
 use self::metrics::Metrics;
+use crate::config::Length;
 use crate::error::at;
-use crate::plan::Length;
 use crate::{Error, Result};
 
 /// Marks the folder as a run's, and is locked while a process trains into it.
 const LOCK: &str = ".wavefeed-run";
 const CHECKPOINTS: &str = "checkpoints";
 const STATE: &str = "state.json";
+
+/// Where a run is kept, and when it is saved.
+#[derive(Debug)]
+pub struct RunOptions {
+    /// The folder of checkpoints, weights and metrics.
+    pub folder: PathBuf,
+    /// Go on from the folder's checkpoint, if it has one.
+    pub resume: bool,
+    /// The time from one checkpoint to the next. The end of the run is always saved.
+    pub checkpoint_every: Duration,
+    /// Once this is set, the run saves a checkpoint and returns.
+    pub stop: Arc<AtomicBool>,
+}
 
 /// What a run was started with. It is resumed with the same.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,14 +6,17 @@ use burn::tensor::activation::relu;
 use burn::tensor::{Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::{Network, checked_width};
+use super::checked_width;
 use crate::layers::{Conv, GLOROT, Geometry, Pass, accuracy, batch_norm, cross_entropy};
+use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Layout, Result, Scores};
 
 const STAGES: usize = 4;
 const BLOCKS: usize = 3;
 const MARGIN: f64 = 0.1;
+/// Where every activation is clipped.
+const CEILING: f64 = 20.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -150,9 +153,6 @@ struct Block {
     first: Unit,
     second: Unit,
 }
-
-/// Where every activation is clipped.
-const CEILING: f64 = 20.0;
 
 #[derive(Module, Debug)]
 struct Unit {

@@ -9,8 +9,9 @@ use burn::tensor::activation::relu;
 use burn::tensor::{Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::{Network, checked_width};
+use super::checked_width;
 use crate::layers::{GLOROT, Pass, accuracy, batch_norm, cross_entropy};
+use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};
 

@@ -7,13 +7,11 @@ mod spleeter;
 #[cfg(test)]
 mod tests;
 
-use burn::module::Module;
-use burn::tensor::{Device, Tensor};
+use burn::tensor::Device;
 use serde::{Deserialize, Serialize};
 
-use crate::learner::Training;
-use crate::optimizer::Update;
-use crate::{Batch, Error, Layout, Learner, Optimizer, Result, Scores};
+use crate::learner::Trainee;
+use crate::{Error, Layout, Learner, Optimizer, Result};
 
 /// A recipe's `[model]` table: `network` names the network, and the other keys are its settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,28 +39,19 @@ impl Architecture {
         let (optimizer, device) = (optimizer.init()?, device.clone().autodiff());
         Ok(match &self.0 {
             Settings::DeepSpeaker(settings) => {
-                Box::new(Training::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
             Settings::Marblenet(settings) => {
-                Box::new(Training::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
             Settings::Segan(settings) => {
-                Box::new(Training::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
             Settings::Spleeter(settings) => {
-                Box::new(Training::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
         })
     }
-}
-
-/// What the training loop asks of a network.
-pub(crate) trait Network: Module + 'static {
-    /// Takes one training step and returns its loss.
-    fn learn(&mut self, batch: &Batch, update: &mut Update) -> Tensor<1>;
-
-    /// Adds its figures on a validation batch to `scores`.
-    fn evaluate(&self, batch: &Batch, scores: &mut Scores);
 }
 
 /// The `width` setting, which every network has: the channels of its narrowest stage.

@@ -7,8 +7,9 @@ use burn::tensor::activation::leaky_relu;
 use burn::tensor::{Device, Distribution, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::{Network, checked_width};
+use super::checked_width;
 use crate::layers::{Conv, GLOROT, Geometry, l1};
+use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};
 

@@ -8,8 +8,9 @@ use burn::tensor::activation::{leaky_relu, relu, sigmoid, softmax};
 use burn::tensor::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::{Network, checked_width};
+use super::checked_width;
 use crate::layers::{Conv, Geometry, Pass, batch_norm, l1};
+use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};
 

@@ -7,7 +7,7 @@ use burn::tensor::{Device, Tensor, TensorData};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::Signal;
+use crate::{Batch, Scores, Signal};
 
 fn layout(signals: &[(&str, [usize; 3])], classes: usize) -> Layout {
     let signals = signals.iter().map(|&(name, shape)| Signal { name: name.into(), shape });

@@ -3,23 +3,20 @@
 use std::fs;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use wavefeed_sql::{Dataset, Recipe};
 
+use crate::config::{Config, Length};
 use crate::data::Data;
 use crate::device::nvidia;
-use crate::plan::{Length, Plan};
 use crate::run::{Checkpoint, Progress, Run, Setup};
-use crate::session::Session;
 use crate::stepper::Stepper;
-use crate::{Device, Error, Estimate, Event, Outline, Result, Summary};
+use crate::trainer::Trainer;
+use crate::{Device, Error, Estimate, Event, Outline, Result, RunOptions, Summary};
 
 /// A recipe's network, to be trained on a dataset.
 #[derive(Debug)]
-pub struct Job {
+pub struct TrainRequest {
     /// The dataset's folder.
     pub dataset: PathBuf,
     /// A version or a tag of it; the newest if `None`.
@@ -38,64 +35,51 @@ pub struct Job {
     pub weights: Option<PathBuf>,
 }
 
-/// Where a run is kept, and when it is saved.
-#[derive(Debug)]
-pub struct RunOptions {
-    /// The folder of checkpoints, weights and metrics.
-    pub folder: PathBuf,
-    /// Go on from the folder's checkpoint, if it has one.
-    pub resume: bool,
-    /// The time from one checkpoint to the next. The end of the run is always saved.
-    pub checkpoint_every: Duration,
-    /// Once this is set, the run saves a checkpoint and returns.
-    pub stop: Arc<AtomicBool>,
-}
-
-impl Job {
+impl TrainRequest {
     /// Trains the network.
     pub fn train(&self, options: &RunOptions, mut tell: impl FnMut(Event)) -> Result<Summary> {
         let checkpoint = Run::inspect(&options.folder, options.resume)?;
-        let mut session = self.open(checkpoint.as_ref().map(|saved| &saved.setup), &mut tell)?;
+        let mut trainer = self.open(checkpoint.as_ref().map(|saved| &saved.setup), &mut tell)?;
         if let Some(problem) =
-            checkpoint.as_ref().and_then(|saved| saved.setup.conflict(&session.stepper.setup))
+            checkpoint.as_ref().and_then(|saved| saved.setup.conflict(&trainer.stepper.setup))
         {
             return Err(Error::Run { folder: options.folder.clone(), problem });
         }
         if let Some(saved) = &checkpoint {
-            session.data.train.load_state(&saved.progress.feed)?;
+            trainer.data.train.load_state(&saved.progress.feed)?;
         }
         let run = Run::open(&options.folder, checkpoint.as_ref())?;
         if let Some(Checkpoint { progress, .. }) = checkpoint {
-            run.restore(progress.step, &mut *session.stepper.learner)?;
-            session.stepper.progress = progress;
+            run.restore(progress.step, &mut *trainer.stepper.learner)?;
+            trainer.stepper.progress = progress;
         }
-        session.stepper.run = Some(run);
+        trainer.stepper.run = Some(run);
         tell(Event::Started {
-            outline: &session.stepper.outline,
-            step: session.stepper.progress.step,
+            outline: &trainer.stepper.outline,
+            step: trainer.stepper.progress.step,
         });
-        session.train(options, &mut tell)?;
-        Ok(session.summary())
+        trainer.train(options, &mut tell)?;
+        Ok(trainer.summary())
     }
 
     /// Takes every step on one batch that stays on the device, and writes nothing. That is the rate
     /// which no feed can beat.
     pub fn train_resident(&self, mut tell: impl FnMut(Event)) -> Result<Summary> {
-        let mut session = self.open(None, &mut tell)?;
-        tell(Event::Started { outline: &session.stepper.outline, step: 0 });
-        session.train_resident(&mut tell)?;
-        Ok(session.summary())
+        let mut trainer = self.open(None, &mut tell)?;
+        tell(Event::Started { outline: &trainer.stepper.outline, step: 0 });
+        trainer.train_resident(&mut tell)?;
+        Ok(trainer.summary())
     }
 
     /// Takes a few steps to tell what the whole run needs, and writes nothing.
     pub fn dry_run(&self, mut tell: impl FnMut(Event)) -> Result<(Summary, Estimate)> {
         let gpu_memory = || self.device.card.and_then(|_| nvidia::memory_in_use());
         let gpu_memory_before = gpu_memory();
-        let mut session = self.open(None, &mut tell)?;
-        tell(Event::Started { outline: &session.stepper.outline, step: 0 });
-        let valid_step = session.sample()?.as_secs_f64();
+        let mut trainer = self.open(None, &mut tell)?;
+        tell(Event::Started { outline: &trainer.stepper.outline, step: 0 });
+        let valid_step = trainer.sample()?.as_secs_f64();
 
-        let summary = session.summary();
+        let summary = trainer.summary();
         let (outline, step) = (&summary.outline, summary.time.seconds_per_step());
         let validation = valid_step * outline.valid_steps_per_epoch as f64;
         let estimate = Estimate {
@@ -109,17 +93,17 @@ impl Job {
         Ok((summary, estimate))
     }
 
-    /// Opens the feeds and builds the network. What this job leaves open is taken from `resumed`.
-    fn open(&self, resumed: Option<&Setup>, tell: &mut dyn FnMut(Event)) -> Result<Session> {
-        let plan = Plan::of(&self.recipe)?;
+    /// Opens the feeds and builds the network. What is left open here is taken from `resumed`.
+    fn open(&self, resumed: Option<&Setup>, tell: &mut dyn FnMut(Event)) -> Result<Trainer> {
+        let config = Config::of(&self.recipe)?;
         let at = self.at.clone().or(resumed.map(|setup| setup.dataset_version.to_string()));
         let dataset = Dataset::open(&self.dataset, at.as_deref())?;
         let batch_size =
             self.batch_size.map(NonZeroUsize::get).or(resumed.and_then(|setup| setup.batch_size));
-        let data = Data::open(&dataset, &self.recipe, &plan, batch_size, tell)?;
+        let data = Data::open(&dataset, &self.recipe, &config, batch_size, tell)?;
 
         let length = match (self.epochs, self.steps) {
-            (None, None) => resumed.map_or(plan.training.length(), |setup| setup.length),
+            (None, None) => resumed.map_or(config.training.length(), |setup| setup.length),
             (epochs, steps) => Length { epochs, steps },
         };
         let total_steps =
@@ -129,9 +113,9 @@ impl Job {
                     .into(),
             })?;
 
-        let (layout, optimizer) = (&data.encoder.layout, plan.training.optimizer);
+        let (layout, optimizer) = (&data.encoder.layout, config.training.optimizer);
         let mut learner =
-            plan.model.build(layout, &optimizer, &self.device.burn, plan.training.seed)?;
+            config.model.build(layout, &optimizer, &self.device.burn, config.training.seed)?;
         if let (Some(weights), None) = (&self.weights, resumed) {
             learner.import(weights)?;
         }
@@ -150,7 +134,7 @@ impl Job {
         let setup = Setup {
             dataset: wavefeed_files::absolute(&self.dataset).display().to_string(),
             dataset_version: dataset.version(),
-            model: plan.model,
+            model: config.model,
             optimizer,
             length,
             batch_size,
@@ -163,8 +147,8 @@ impl Job {
             epoch_loss: Default::default(),
             metrics: Default::default(),
         };
-        let stepper = Stepper::new(learner, plan.training, outline, setup, progress);
-        Ok(Session { data, device: self.device.clone(), stepper })
+        let stepper = Stepper::new(learner, config.training, outline, setup, progress);
+        Ok(Trainer { data, device: self.device.clone(), stepper })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     Bottleneck, Device, EpochReport, Event, Result, RunOptions, Summary, TimeSplit, loader,
 };
 
-pub(crate) struct Session {
+pub(crate) struct Trainer {
     pub(crate) data: Data,
     pub(crate) device: Device,
     pub(crate) stepper: Stepper,
@@ -23,7 +23,7 @@ fn until(done: bool) -> Result<ControlFlow<()>> {
     Ok(if done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
 }
 
-impl Session {
+impl Trainer {
     /// Trains to the end of the run, or until it is told to stop.
     pub(crate) fn train(
         &mut self,

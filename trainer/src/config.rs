@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// What to train, and how.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Plan {
+pub(crate) struct Config {
     pub(crate) model: Architecture,
     pub(crate) training: Training,
     feeds: BTreeMap<String, IgnoredAny>,
@@ -36,7 +36,7 @@ pub(crate) struct Training {
     final_learning_rate: Option<f64>,
 }
 
-impl Plan {
+impl Config {
     pub(crate) fn of(recipe: &Recipe) -> Result<Self> {
         let fault = |problem: String| Error::Recipe { recipe: recipe.name().into(), problem };
         let text = recipe.train_toml().unwrap_or_default();
@@ -47,8 +47,8 @@ impl Plan {
                     .into(),
             ));
         }
-        let plan: Self = toml::from_str(text).map_err(|error| fault(error.to_string()))?;
-        let Training { learning_rate, warmup, hold, final_learning_rate, .. } = plan.training;
+        let config: Self = toml::from_str(text).map_err(|error| fault(error.to_string()))?;
+        let Training { learning_rate, warmup, hold, final_learning_rate, .. } = config.training;
         for (name, value) in [
             ("learning_rate", learning_rate),
             ("warmup", warmup),
@@ -59,7 +59,7 @@ impl Plan {
                 return Err(fault(format!("`{name}` is {value}, and must be 0 or more")));
             }
         }
-        Ok(plan)
+        Ok(config)
     }
 
     pub(crate) fn validates(&self) -> bool {
