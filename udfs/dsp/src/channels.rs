@@ -1,5 +1,6 @@
 //! Taking channels apart and mixing them down.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::error::within;
@@ -18,6 +19,14 @@ pub fn mono(signal: Signal<'_>) -> Waveform {
         }
     };
     Waveform { samples, channels: 1, rate: signal.rate }
+}
+
+/// The samples of [`mono`], with no copy of a signal that has one channel.
+pub(crate) fn mono_samples(signal: Signal<'_>) -> Cow<'_, [f32]> {
+    match signal.channels {
+        1 => Cow::Borrowed(signal.samples),
+        _ => Cow::Owned(mono(signal).samples),
+    }
 }
 
 /// One channel, counted from 0.

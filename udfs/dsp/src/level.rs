@@ -4,9 +4,9 @@ use std::f64::consts::PI;
 use std::ops::Range;
 
 use ebur128::{Channel, EbuR128, Mode};
-use multiversion::multiversion;
 
 use crate::error::within;
+use crate::summary::mean_square;
 use crate::{KernelError, Signal, Waveform, output, seconds_to_samples};
 
 /// The absolute gate of ITU-R BS.1770, in LUFS: nothing quieter counts.
@@ -33,7 +33,6 @@ pub fn normalize(signal: Signal<'_>, level: Level) -> Result<Waveform, KernelErr
         signal.with_samples(output::collect(samples))
     };
     let peak = || f64::from(signal.samples.iter().fold(0.0, |peak, sample| sample.abs().max(peak)));
-    let amplitude = |db: f64| 10f64.powf(db / 20.0);
     Ok(scaled(match level {
         Level::Peak(target) => within("peak", target, 0.0..=32_768.0)? / peak(),
         Level::RmsDb(target) => {
@@ -47,6 +46,19 @@ pub fn normalize(signal: Signal<'_>, level: Level) -> Result<Waveform, KernelErr
             rough * amplitude(target - loudness(scaled(rough).signal())?)
         }
     }))
+}
+
+/// Scales `changed` to the RMS of `original`, unless it is silent.
+pub(crate) fn match_level(changed: &mut [f32], original: &[f32]) {
+    let factor = (mean_square(original) / mean_square(changed)).sqrt() as f32;
+    if factor.is_finite() {
+        changed.iter_mut().for_each(|sample| *sample *= factor);
+    }
+}
+
+/// The factor on samples that changes their level by `db`.
+pub(crate) fn amplitude(db: f64) -> f64 {
+    10f64.powf(db / 20.0)
 }
 
 /// The integrated loudness of ITU-R BS.1770 in LUFS, and at least -70.
@@ -121,17 +133,6 @@ pub fn preemphasis(signal: Signal<'_>, coefficient: f64) -> Result<Waveform, Ker
     samples.extend(first);
     samples.extend(rest.iter().zip(signal.samples).map(|(now, before)| now - coefficient * before));
     Ok(signal.with_samples(samples))
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn mean_square(samples: &[f32]) -> f64 {
-    let (rows, rest) = samples.as_chunks::<8>();
-    let square = |&sample: &f32| f64::from(sample).powi(2);
-    let mut sums = [0.0; 8];
-    for row in rows {
-        sums.iter_mut().zip(row).for_each(|(sum, sample)| *sum += square(sample));
-    }
-    sums.into_iter().chain(rest.iter().map(square)).sum::<f64>() / samples.len() as f64
 }
 
 #[cfg(test)]

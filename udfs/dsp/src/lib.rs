@@ -6,11 +6,14 @@ mod channels;
 mod decode;
 mod error;
 mod features;
+mod grains;
 mod level;
 mod output;
 mod quantize;
 mod resample;
 mod summary;
+#[cfg(test)]
+mod testing;
 mod transform;
 pub mod voice;
 mod waveform;

@@ -3,7 +3,7 @@
 use crate::KernelError;
 
 /// Room for a caller to append a value's description without moving the value.
-const SPARE: usize = 32;
+pub(crate) const SPARE: usize = 32;
 const MAX_BYTES: u64 = 4 << 30;
 
 /// An empty buffer for a result of this shape, unless the result is too large.
@@ -15,7 +15,7 @@ pub(crate) fn for_shape(shape: &[usize]) -> Result<Vec<f32>, KernelError> {
     Ok(with_room(shape.iter().product()))
 }
 
-/// An empty buffer for a result that is no larger than its input.
+/// An empty buffer for a result that is known not to be too large.
 pub(crate) fn with_room(len: usize) -> Vec<f32> {
     Vec::with_capacity(len + SPARE)
 }

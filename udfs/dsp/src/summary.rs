@@ -14,6 +14,17 @@ pub(crate) fn mean(samples: &[f32]) -> f32 {
     (sum / samples.len().max(1) as f64) as f32
 }
 
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn mean_square(samples: &[f32]) -> f64 {
+    let (rows, rest) = samples.as_chunks::<8>();
+    let square = |&sample: &f32| f64::from(sample).powi(2);
+    let mut sums = [0.0; 8];
+    for row in rows {
+        sums.iter_mut().zip(row).for_each(|(sum, sample)| *sum += square(sample));
+    }
+    sums.into_iter().chain(rest.iter().map(square)).sum::<f64>() / samples.len() as f64
+}
+
 /// The furthest that any sample is from `centre`.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn peak_about(samples: &[f32], centre: f32) -> f32 {

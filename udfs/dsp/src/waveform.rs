@@ -1,5 +1,8 @@
 //! Sound in memory, borrowed and owned.
 
+/// The highest rate that is decoded or resampled to.
+pub(crate) const MAX_RATE: u32 = 768_000;
+
 /// Borrowed sound: the input of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Signal<'a> {

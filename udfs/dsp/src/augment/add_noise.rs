@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use rand::{Rng, RngCore};
 
-use super::gain::amplitude;
 use crate::features::ln;
-use crate::level::mean_square;
+use crate::level::amplitude;
+use crate::summary::mean_square;
 use crate::{FeatureScale, KernelError, Signal, Waveform, mono, output, resample};
 
 /// Noise below -140 dB is a codec's rounding of silence, and not worth amplifying.
@@ -132,7 +132,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::augment::testing::{RATE, frequency_of, hiss, level_db, mono, rng, tone};
+    use crate::testing::{RATE, frequency_of, hiss, level_db, mono, rng, tone};
     use crate::{FeatureKind, FeatureOptions, Features, features};
 
     fn added(signal: Signal<'_>, noise: Signal<'_>, snr_db: f64, seed: u64) -> Vec<f32> {

@@ -6,7 +6,7 @@ use std::f64::consts::TAU;
 use multiversion::multiversion;
 use rand::{Rng, RngCore};
 
-use super::gain::amplitude;
+use crate::level::amplitude;
 use crate::{Signal, Waveform, output};
 
 /// Which frequencies a [`Band`] changes.
@@ -127,7 +127,7 @@ fn cascade<const ROWS: usize>(samples: &mut [f32], stride: usize, biquads: &[[f6
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::{RATE, amplitude_at, click, db, mono, rng};
+    use crate::testing::{RATE, amplitude_at, click, db, mono, rng};
 
     fn response_db(bands: &[Band], frequency: f64) -> f64 {
         let impulse = click(2 * RATE as usize, 0);

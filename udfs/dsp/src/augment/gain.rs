@@ -2,7 +2,7 @@
 
 use multiversion::multiversion;
 
-use crate::level::mean_square;
+use crate::level::amplitude;
 use crate::{Signal, Waveform, output};
 
 /// Raises the level by `db`, without clipping.
@@ -15,22 +15,10 @@ fn scaled(samples: &[f32], factor: f32) -> Vec<f32> {
     output::collect(samples.iter().map(|sample| sample * factor))
 }
 
-/// Scales `changed` to the RMS of `original`, unless it is silent.
-pub(crate) fn match_level(changed: &mut [f32], original: &[f32]) {
-    let factor = (mean_square(original) / mean_square(changed)).sqrt() as f32;
-    if factor.is_finite() {
-        changed.iter_mut().for_each(|sample| *sample *= factor);
-    }
-}
-
-pub(super) fn amplitude(db: f64) -> f64 {
-    10f64.powf(db / 20.0)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::mono;
+    use crate::testing::mono;
 
     #[test]
     fn twenty_decibels_are_a_factor_of_ten() {

@@ -6,12 +6,9 @@
 mod add_noise;
 mod equalize;
 mod gain;
-pub(crate) mod grains;
 mod reverb;
 mod shift;
 mod spec_augment;
-#[cfg(test)]
-pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 mod time_stretch;
@@ -20,7 +17,6 @@ mod white_noise;
 pub use add_noise::{Spectra, add_noise, add_noise_powers, noise_excerpt};
 pub use equalize::{Band, BandShape, equalize};
 pub use gain::gain;
-pub(crate) use gain::match_level;
 pub use reverb::reverb;
 pub use shift::shift;
 pub use spec_augment::{Masks, spec_augment};

@@ -2,8 +2,8 @@
 
 use num_complex::Complex32;
 
-use super::match_level;
 use crate::channels::{read_channel, write_channel};
+use crate::level::match_level;
 use crate::summary::loudest;
 use crate::transform::Transform;
 use crate::{KernelError, Signal, Waveform, channel, output, resample};
@@ -70,7 +70,7 @@ fn convolve(signal: Signal<'_>, channel: usize, taps: &[f32], advance: usize, in
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::{RATE, assert_close, click, hiss, mono};
+    use crate::testing::{RATE, assert_close, click, hiss, mono};
 
     /// A direct sound at `delay` among weaker ones that die away.
     fn room(len: usize, delay: usize) -> Vec<f32> {

@@ -66,7 +66,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::augment::testing::rng;
+    use crate::testing::rng;
 
     /// The frames and the bins of 20 × 12 stereo features that are touched by one mask.
     fn extent(masks: Masks, seed: u64) -> (BTreeSet<usize>, BTreeSet<usize>) {

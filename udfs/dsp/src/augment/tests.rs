@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::testing::{hiss, rng, tone};
 use super::*;
+use crate::testing::{hiss, rng, tone};
 use crate::voice::{PitchRange, VoiceChange, change_voice, pitch};
 use crate::{FrameGrid, Signal, Waveform};
 

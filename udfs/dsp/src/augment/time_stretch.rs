@@ -1,8 +1,9 @@
 //! A change of tempo that keeps the pitch, by waveform-similarity overlap-add.
 
-use super::grains::{Grain, best_fit, overlap_add};
+use crate::channels::mono_samples;
 use crate::error::within;
-use crate::{KernelError, Signal, Waveform, mono, seconds_to_samples};
+use crate::grains::{Grain, best_fit, overlap_add};
+use crate::{KernelError, Signal, Waveform, seconds_to_samples};
 
 /// The time between grains, and how much of the source is searched for each: a period at 50 Hz.
 const HOP_SECONDS: f64 = 0.02;
@@ -14,8 +15,7 @@ pub fn time_stretch(signal: Signal<'_>, rate: f64) -> Result<Waveform, KernelErr
     within("rate", rate, 0.1..=10.0)?;
     let frames = signal.frames();
     let stretched_frames = ((frames as f64 / rate).round() as usize).max(frames.min(1));
-    let mixed_down = (signal.channels > 1).then(|| mono(signal));
-    let guide = mixed_down.as_ref().map_or(signal.samples, |mix| &mix.samples);
+    let guide = mono_samples(signal);
     let hop = seconds_to_samples(HOP_SECONDS, f64::from(signal.rate)) as usize;
     let hop = hop.min(frames / 4).max(1);
 
@@ -44,7 +44,7 @@ pub fn time_stretch(signal: Signal<'_>, rate: f64) -> Result<Waveform, KernelErr
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::{RATE, frequency_of, level_db, mono, tone};
+    use crate::testing::{RATE, frequency_of, level_db, mono, tone};
 
     #[test]
     fn changes_the_length_and_keeps_pitch_and_level() {

@@ -8,8 +8,8 @@ use std::f32::consts::PI;
 use multiversion::multiversion;
 use rand::{Rng, RngCore};
 
-use super::gain::amplitude;
 use crate::features::ln;
+use crate::level::amplitude;
 use crate::{Signal, Waveform, output};
 
 /// Samples made from one pair of keys.
@@ -69,7 +69,7 @@ fn sin_cos(x: f32) -> (f32, f32) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::{mono, rng};
+    use crate::testing::{mono, rng};
 
     const COUNT: usize = 400_001;
 

@@ -12,12 +12,13 @@ mod adpcm;
 mod error;
 mod flac;
 mod headers;
+mod last_span;
 mod packets;
 mod pcm;
 mod planes;
+mod quirks;
 mod sniff;
 mod source;
-mod window;
 
 use std::io::{Read, Seek};
 use std::ops::Range;
@@ -25,15 +26,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use error::DecodeError;
 use error::Result;
+use last_span::LastSpan;
 use source::Source;
-use window::Window;
+
+use crate::output;
+use crate::waveform::MAX_RATE;
 
 const MAX_CHANNELS: u64 = 1024;
-const MAX_RATE: u64 = 768_000;
 /// The most that one read returns.
 const MAX_READ_BYTES: u64 = (4 << 30) - 1024;
-/// Room left after the samples, so that a caller can append a trailer without moving them.
-const SPARE_SAMPLES: usize = 32;
 /// Up-front room for each byte of the file. Sound that packs tighter grows as it is decoded.
 const RESERVED_SAMPLES_PER_BYTE: u64 = 128;
 
@@ -45,7 +46,7 @@ pub struct AudioReader {
     track: Box<dyn Track>,
     spec: Spec,
     file_bytes: u64,
-    window: Window,
+    last_span: LastSpan,
 }
 
 impl AudioReader {
@@ -59,7 +60,7 @@ impl AudioReader {
         let source = Source::new(source)?;
         let file_bytes = source.len();
         let track = without_panics(|| sniff::open(source, stream))?;
-        Ok(Self { spec: track.spec(), track, file_bytes, window: Window::default() })
+        Ok(Self { spec: track.spec(), track, file_bytes, last_span: LastSpan::default() })
     }
 
     /// Samples a second in each channel.
@@ -87,18 +88,18 @@ impl AudioReader {
         let span = start.min(end)..end;
         let samples = self.checked_samples(&span)?;
         let reserved = samples.min(self.file_bytes.saturating_mul(RESERVED_SAMPLES_PER_BYTE));
-        let mut out = Vec::with_capacity(reserved as usize + SPARE_SAMPLES);
+        let mut out = output::with_room(reserved as usize);
 
         let is_part = !span.is_empty() && span != (0..length);
         without_panics(|| {
-            if is_part && self.track.is_compressed() && samples <= Window::MAX_SAMPLES {
-                out.extend_from_slice(self.window.read(&mut *self.track, span)?);
+            if is_part && self.track.is_compressed() && samples <= LastSpan::MAX_SAMPLES {
+                out.extend_from_slice(self.last_span.read(&mut *self.track, span)?);
                 Ok(())
             } else {
                 self.track.append(span, &mut out)
             }
         })?;
-        out.reserve_exact(SPARE_SAMPLES);
+        out.reserve_exact(output::SPARE);
         Ok(out)
     }
 
@@ -136,7 +137,7 @@ struct Spec {
 impl Spec {
     fn new(rate: u64, channels: u64) -> Result<Self> {
         for (what, value, limit) in
-            [("sample rate", rate, MAX_RATE), ("channel count", channels, MAX_CHANNELS)]
+            [("sample rate", rate, u64::from(MAX_RATE)), ("channel count", channels, MAX_CHANNELS)]
         {
             if !(1..=limit).contains(&value) {
                 return Err(DecodeError::OutOfRange { what, value, limit });

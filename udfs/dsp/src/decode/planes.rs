@@ -1,9 +1,8 @@
-//! Interleaves the planes that symphonia's codecs decode to.
+//! Interleaves the planes, one for each channel, that codecs decode to.
 
 use std::ops::Range;
 
 use multiversion::multiversion;
-use symphonia::core::audio::sample::Sample;
 use symphonia::core::audio::{Audio, AudioBuffer, GenericAudioBufferRef};
 
 use super::error::Result;
@@ -23,7 +22,7 @@ pub(super) fn append(
             interleave_i32(planes, frames, out);
             return Ok(());
         }
-        GenericAudioBufferRef::F32(planes) => interleave(planes, frames, out, |sample| sample),
+        GenericAudioBufferRef::F32(planes) => interleave_f32(planes, frames, out),
         other => other.slice(frames).copy_to_slice_interleaved(&mut *out),
     }
     ensure_finite(out)
@@ -31,19 +30,25 @@ pub(super) fn append(
 
 #[multiversion(targets("x86_64+avx2"))]
 fn interleave_i32(planes: &AudioBuffer<i32>, frames: Range<usize>, out: &mut [f32]) {
-    interleave(planes, frames, out, |sample| sample as f32 * I32_SCALE);
+    let plane = |channel: usize| &planes[channel][frames.clone()];
+    interleave(planes.num_planes(), plane, |sample: i32| sample as f32 * I32_SCALE, out);
 }
 
-#[inline(always)]
-fn interleave<S: Sample>(
-    planes: &AudioBuffer<S>,
-    frames: Range<usize>,
-    out: &mut [f32],
-    convert: impl Fn(S) -> f32,
-) {
+fn interleave_f32(planes: &AudioBuffer<f32>, frames: Range<usize>, out: &mut [f32]) {
     let plane = |channel: usize| &planes[channel][frames.clone()];
+    interleave(planes.num_planes(), plane, |sample: f32| sample, out);
+}
+
+/// Fills `out` from each channel's `plane`. Inlined, to get the caller's vector instructions.
+#[inline(always)]
+pub(super) fn interleave<'a, S: Copy + 'a>(
+    channels: usize,
+    plane: impl Fn(usize) -> &'a [S],
+    convert: impl Fn(S) -> f32,
+    out: &mut [f32],
+) {
     // With the number of channels fixed, the first two loops vectorise.
-    match planes.num_planes() {
+    match channels {
         1 => {
             for (out, &sample) in out.iter_mut().zip(plane(0)) {
                 *out = convert(sample);
@@ -55,7 +60,7 @@ fn interleave<S: Sample>(
                 *out = [convert(left), convert(right)];
             }
         }
-        channels => {
+        _ => {
             for channel in 0..channels {
                 for (frame, &sample) in out.chunks_exact_mut(channels).zip(plane(channel)) {
                     frame[channel] = convert(sample);

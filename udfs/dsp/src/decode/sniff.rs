@@ -3,8 +3,9 @@
 use super::Track;
 use super::error::{DecodeError, Result, truncated, unsupported};
 use super::flac::Flac;
-use super::headers::{aiff, au, caf, id3v2_len, sphere, wav};
+use super::headers::{aiff, au, caf, sphere, wav};
 use super::packets::{self, Container};
+use super::quirks::id3v2_len;
 use super::source::Source;
 
 const HEAD_BYTES: usize = 64;

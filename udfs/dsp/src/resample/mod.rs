@@ -12,11 +12,11 @@ use self::bandlimit::{Bandlimiter, Design};
 use crate::cache::Recent;
 use crate::channels::write_channel;
 use crate::error::within;
+use crate::waveform::MAX_RATE;
 use crate::{KernelError, Signal, Waveform, output};
 
 /// The most that one call raises or lowers a rate by. The filter's length grows with it.
 const MAX_FACTOR: u32 = 1024;
-const MAX_RATE: u32 = 768_000;
 
 thread_local! {
     static FILTERS: Recent<Design, Bandlimiter> = const { Recent::new() };

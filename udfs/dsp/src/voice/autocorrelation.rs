@@ -59,7 +59,7 @@ fn multiply(spectrum: &[Complex32], products: &mut [Complex32]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::{assert_close, hiss};
+    use crate::testing::{assert_close, hiss};
 
     #[test]
     fn equals_the_sums_of_products() {

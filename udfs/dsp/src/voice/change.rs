@@ -4,10 +4,11 @@
 //! the grains are laid out sets the pitch.
 
 use super::pulses::{Pulse, Voicing};
-use crate::augment::grains::{Grain, overlap_add};
-use crate::augment::match_level;
+use crate::channels::mono_samples;
 use crate::error::within;
-use crate::{KernelError, Signal, Waveform, mono, resample_by};
+use crate::grains::{Grain, overlap_add};
+use crate::level::match_level;
+use crate::{KernelError, Signal, Waveform, resample_by};
 
 /// The mean time between grains where nothing is voiced.
 const UNVOICED_HOP_SECONDS: f64 = 0.01;
@@ -42,9 +43,7 @@ pub fn change_voice(signal: Signal<'_>, change: VoiceChange) -> Result<Waveform,
     within("semitones", change.semitones, -24.0..=24.0)?;
     within("pitch_range", change.pitch_range, 0.0..=4.0)?;
     let formant_ratio = within("formant_ratio", change.formant_ratio, 0.5..=2.0)?;
-    let mixed_down = (signal.channels > 1).then(|| mono(signal));
-    let guide = mixed_down.as_ref().map_or(signal.samples, |mix| &mix.samples);
-    let voicing = Voicing::of(guide, signal.rate);
+    let voicing = Voicing::of(&mono_samples(signal), signal.rate);
     let mut layout = Layout {
         grains: vec![Grain::wide(0, 0.0)],
         unvoiced_hop: UNVOICED_HOP_SECONDS * f64::from(signal.rate),
@@ -124,9 +123,7 @@ impl Layout {
 mod tests {
     use super::*;
     use crate::FrameGrid;
-    use crate::augment::testing::{
-        RATE, assert_close, centroid, hiss, level_db, mono, voice, vowel,
-    };
+    use crate::testing::{RATE, assert_close, centroid, hiss, level_db, mono, voice, vowel};
     use crate::voice::tracker::{PitchRange, track};
 
     const NONE: VoiceChange = VoiceChange::NONE;

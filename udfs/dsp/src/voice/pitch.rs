@@ -30,7 +30,7 @@ pub fn pitch(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::{RATE, hiss, mono, tone, voice, vowel};
+    use crate::testing::{RATE, hiss, mono, tone, voice, vowel};
 
     /// Every 10 ms from time 0.
     fn pitches(signal: Signal<'_>, range: PitchRange) -> Vec<f32> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::tracker::{PitchRange, track};
-use crate::augment::grains::best_fit;
+use crate::grains::best_fit;
 use crate::summary::loudest;
 use crate::{FrameGrid, seconds_to_samples};
 

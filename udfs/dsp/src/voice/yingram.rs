@@ -99,7 +99,7 @@ fn accumulate(frame: &[f32], correlations: &[f32], by_lag: &mut [[f32; 2]]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::augment::testing::{assert_close, voice, vowel};
+    use crate::testing::{assert_close, voice, vowel};
 
     const NANSY: YingramOptions =
         YingramOptions { window_length: 2048, hop: 256, lowest_note: 5, highest_note: 84 };

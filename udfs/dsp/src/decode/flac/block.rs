@@ -12,6 +12,7 @@ use super::frames::Header;
 use super::subframe;
 use crate::decode::error::{Result, damaged};
 use crate::decode::pcm::{I32_SCALE, grow};
+use crate::decode::planes;
 
 const CHECKSUM_BYTES: usize = 2;
 
@@ -83,25 +84,5 @@ fn interleave(block: &Block, frames: Range<usize>, out: &mut [f32]) {
     let (len, shift) = (block.samples.len() / block.channels, 32 - block.depth);
     let plane = |channel: usize| &block.samples[channel * len..][frames.clone()];
     let convert = |sample: i64| ((sample as i32) << shift) as f32 * I32_SCALE;
-    // With the number of channels fixed, the first two loops vectorise.
-    match block.channels {
-        1 => {
-            for (out, &sample) in out.iter_mut().zip(plane(0)) {
-                *out = convert(sample);
-            }
-        }
-        2 => {
-            let pairs = plane(0).iter().zip(plane(1));
-            for (out, (&left, &right)) in out.as_chunks_mut().0.iter_mut().zip(pairs) {
-                *out = [convert(left), convert(right)];
-            }
-        }
-        channels => {
-            for channel in 0..channels {
-                for (frame, &sample) in out.chunks_exact_mut(channels).zip(plane(channel)) {
-                    frame[channel] = convert(sample);
-                }
-            }
-        }
-    }
+    planes::interleave(block.channels, plane, convert, out);
 }

@@ -10,7 +10,7 @@ use symphonia::core::checksum::{Crc8Ccitt, Crc16Ansi};
 use symphonia::core::io::Monitor;
 
 use crate::decode::error::{Result, damaged, truncated};
-use crate::decode::headers::starts_with_tag;
+use crate::decode::quirks::starts_with_tag;
 use crate::decode::source::{Endian::Big, Source};
 
 const MAX_HEADER_BYTES: usize = 16;

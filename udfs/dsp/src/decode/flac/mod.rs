@@ -8,7 +8,7 @@ mod subframe;
 use std::ops::Range;
 
 use super::error::{Result, damaged, truncated};
-use super::headers::is_placeholder;
+use super::quirks::is_placeholder;
 use super::source::{Endian::Big, Source};
 use super::{Spec, Track};
 use block::Block;

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::{missing_chunk, sample_bytes, starts_with_tag};
+use super::{missing_chunk, sample_bytes};
 use crate::decode::adpcm::{Adpcm, Flavour};
 use crate::decode::error::{DecodeError, Result, damaged, unsupported};
 use crate::decode::pcm::{Encoding, Pcm};
+use crate::decode::quirks::starts_with_tag;
 use crate::decode::source::{Endian, Source};
 use crate::decode::{Spec, Track, packets};
 

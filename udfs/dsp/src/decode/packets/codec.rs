@@ -10,14 +10,26 @@ use symphonia::core::packet::PacketRef;
 use symphonia::core::units::{Duration, Timestamp};
 use symphonia_adapter_libopus::OpusDecoder;
 
-use super::lead_in::Memory;
-use super::mpeg;
+use super::mpeg_header;
 use crate::decode::error::{Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Endian;
 use crate::decode::{Spec, flac, planes};
 
 /// Opus states every length at this rate, whatever rate it is decoded at.
 pub(super) const OPUS_CLOCK: u64 = 48_000;
+
+/// What a codec's output depends on, apart from the packet itself.
+#[derive(Clone, Copy)]
+pub(super) enum Memory {
+    /// This many packets before it.
+    Packets(usize),
+    /// The two packets before it, and the earlier ones in which their data starts.
+    Reservoir,
+    /// Every packet before it, if only faintly: Opus's filters never quite settle, and AAC draws its
+    /// noise from one generator. Such a codec is restarted at fixed points, in a full read too, with
+    /// this many packets to settle on.
+    Endless(usize),
+}
 
 pub(super) struct Codec {
     decoder: Box<dyn AudioDecoder>,
@@ -75,7 +87,7 @@ impl Codec {
         match self.id {
             CODEC_ID_AAC => Some(1024),
             CODEC_ID_MP1 | CODEC_ID_MP2 | CODEC_ID_MP3 => {
-                mpeg::Header::parse(packet).map(|header| header.frames)
+                mpeg_header::Header::parse(packet).map(|header| header.frames)
             }
             CODEC_ID_FLAC => flac::FrameHeader::parse(packet).map(|header| header.len),
             CODEC_ID_OPUS => opus_ticks(packet).map(|ticks| self.frames_from(ticks, OPUS_CLOCK)),

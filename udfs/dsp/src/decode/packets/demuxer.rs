@@ -11,7 +11,7 @@ use symphonia::core::packet::Packet as OwnedPacket;
 use symphonia::default::formats::{AdtsReader, IsoMp4Reader, MkvReader, OggReader};
 
 use super::codec::Codec;
-use super::{Packet, Packets, matroska, mp4, mpeg, ogg};
+use super::{Packet, Packets, matroska, mp4, mpeg_header, ogg};
 use crate::decode::error::{DecodeError, Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Source;
 
@@ -87,7 +87,7 @@ impl Demuxer {
         // Containers leave out or misstate what every MPEG frame says for itself.
         if matches!(params.codec, CODEC_ID_MP1 | CODEC_ID_MP2 | CODEC_ID_MP3)
             && let Some(header) =
-                demuxer.next()?.and_then(|packet| mpeg::Header::parse(packet.data))
+                demuxer.next()?.and_then(|packet| mpeg_header::Header::parse(packet.data))
         {
             params = header.params();
         }

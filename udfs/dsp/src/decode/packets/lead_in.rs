@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::codec::Codec;
+use super::codec::{Codec, Memory};
 use crate::decode::error::Result;
 
 /// Packets between the restarts of a codec that never forgets: about 20 s.
@@ -11,19 +11,6 @@ const RESTART_PERIOD: u64 = 1024;
 const RESERVOIR_BYTES: usize = 511;
 /// The most of an MP3 frame that is header, checksum and side information.
 const MAX_MP3_OVERHEAD: usize = 38;
-
-/// What a codec's output depends on, apart from the packet itself.
-#[derive(Clone, Copy)]
-pub(super) enum Memory {
-    /// This many packets before it.
-    Packets(usize),
-    /// The two packets before it, and the earlier ones in which their data starts.
-    Reservoir,
-    /// Every packet before it, if only faintly: Opus's filters never quite settle, and AAC draws its
-    /// noise from one generator. Such a codec is restarted at fixed points, in a full read too, with
-    /// this many packets to settle on.
-    Endless(usize),
-}
 
 /// The packets that take a fresh codec to where the next packet needs it.
 pub(super) struct LeadIn {

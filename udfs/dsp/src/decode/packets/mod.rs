@@ -10,6 +10,7 @@ mod lead_in;
 mod matroska;
 mod mp4;
 mod mpeg;
+mod mpeg_header;
 mod ogg;
 mod table;
 

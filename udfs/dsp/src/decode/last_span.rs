@@ -7,20 +7,20 @@ use super::error::Result;
 
 /// Decoded frames from `first` on.
 #[derive(Default)]
-pub(super) struct Window {
+pub(super) struct LastSpan {
     first: u64,
     samples: Vec<f32>,
 }
 
-impl Window {
-    /// The largest span worth keeping. The window holds at most twice this.
+impl LastSpan {
+    /// The largest span worth keeping. At most twice this is held.
     pub(super) const MAX_SAMPLES: u64 = 8 << 20;
 
     /// The frames of `span`, of which only those not yet held are decoded.
     pub(super) fn read(&mut self, track: &mut dyn Track, span: Range<u64>) -> Result<&[f32]> {
         let channels = track.spec().channels;
         let samples_in = |frames: Range<u64>| (frames.end - frames.start) as usize * channels;
-        // Taken, so that a failed read leaves the window empty.
+        // Taken, so that a failed read leaves nothing held.
         let mut samples = std::mem::take(&mut self.samples);
         let mut held_end = self.first + (samples.len() / channels) as u64;
 

@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::Signal;
-use crate::level::mean_square;
+use crate::summary::mean_square;
 
 pub(crate) const RATE: u32 = 16_000;
 
