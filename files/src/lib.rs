@@ -13,6 +13,7 @@ mod lock;
 mod outage;
 mod path;
 mod read;
+mod runtime;
 mod s3;
 mod write;
 
@@ -27,6 +28,7 @@ pub use lock::{Access, Lock};
 pub use outage::{Outage, Outages};
 pub use path::{absolute, check_url, is_remote, refuse_credentials, resolved, within};
 pub use read::{File, read};
+pub use runtime::Runtime;
 pub use s3::{lance_params, lance_uri, scrub};
 pub use write::{NewFile, ensure_exists, remove, remove_folder, sync, write, write_durably};
 

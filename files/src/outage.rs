@@ -8,7 +8,10 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use crate::locked;
+use rustix::fs::statvfs;
+use rustix::io::Errno;
+
+use crate::{absolute, locked};
 
 static COUNT: AtomicU64 = AtomicU64::new(0);
 static LATEST: Mutex<String> = Mutex::new(String::new());
@@ -50,6 +53,16 @@ pub(crate) fn note_if_unmounted(path: &Path) -> impl FnOnce(io::Error) -> io::Er
         | Kind::NotConnected
         | Kind::StaleNetworkFileHandle
         | Kind::TimedOut => note(path, error),
+        // A soft mount that timed out says this, but so does one bad sector.
+        _ if Errno::from_io_error(&error) == Some(Errno::IO) && !mount_answers(path) => {
+            note(path, error)
+        }
         _ => error,
     }
+}
+
+/// Asks for the free space, which a network file system does not answer from its cache.
+fn mount_answers(path: &Path) -> bool {
+    let path = absolute(path);
+    statvfs(path.parent().unwrap_or(path.as_path())).is_ok()
 }

@@ -61,6 +61,11 @@ impl File {
         Ok(Self { path: path.into(), body, start, size: size.min(u64::MAX - start), position: 0 })
     }
 
+    /// Opens an archive's member, given by its start and size, or else the whole file.
+    pub fn open_member(path: &Path, member: Option<(u64, u64)>) -> io::Result<Self> {
+        member.map_or_else(|| Self::open(path), |(start, size)| Self::open_part(path, start, size))
+    }
+
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path

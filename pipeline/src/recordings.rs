@@ -232,8 +232,7 @@ impl Recording {
     }
 
     fn hash(&self) -> io::Result<u128> {
-        let part = |(offset, size)| File::open_part(&self.path, offset, size);
-        let mut file = self.member.map_or_else(|| File::open(&self.path), part)?;
+        let mut file = File::open_member(&self.path, self.member)?;
         let (mut hasher, mut buffer) = (Xxh3Default::new(), [0; 64 << 10]);
         loop {
             match file.read(&mut buffer)? {

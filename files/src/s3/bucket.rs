@@ -10,29 +10,20 @@ use lance_io::object_store::{
     ObjectStore as LanceStore, ObjectStoreParams, StorageOptionsAccessor,
 };
 use object_store::ObjectStore;
-use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
 use super::errors::{describe, scrub};
 use crate::path::split_url;
-use crate::{locked, outage};
+use crate::{Runtime, locked, outage};
 
 /// For this long after a request has used up its retries, others fail at once. A scan of a million
 /// files would otherwise wait for each in turn.
 const GIVEN_UP: Duration = Duration::from_secs(2);
 
 /// Apart from the engine's runtime, whose threads may be the ones that wait for a request.
-pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut builder = Builder::new_multi_thread();
-    builder.enable_all().thread_name("wavefeed-s3").build().expect("the system starts threads")
-});
+pub(super) static RUNTIME: Runtime = Runtime::new("wavefeed-s3", None);
 
 static BUCKETS: LazyLock<Mutex<HashMap<String, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
-
-pub(super) fn wait<F: Future>(request: F) -> F::Output {
-    let _entered = RUNTIME.enter();
-    pollster::block_on(tokio::task::unconstrained(Box::pin(request)))
-}
 
 pub(super) struct Bucket {
     pub(super) store: Arc<dyn ObjectStore>,
@@ -47,7 +38,8 @@ impl Bucket {
             return Ok(Arc::clone(bucket));
         }
         let (uri, params) = (format!("s3://{name}"), lance_params());
-        let (store, _) = wait(LanceStore::from_uri_and_params(Arc::default(), &uri, &params))
+        let (store, _) = RUNTIME
+            .block_on(LanceStore::from_uri_and_params(Arc::default(), &uri, &params))
             .map_err(|error| {
                 outage::note(uri.as_ref(), io::Error::other(scrub(&error.to_string())))
             })?;
@@ -65,7 +57,7 @@ impl Bucket {
         if let Some((_, problem)) = failure.filter(|(time, _)| time.elapsed() < GIVEN_UP) {
             return Err(outage::note(path, io::Error::other(problem)));
         }
-        wait(request).map_err(|error| match describe(&error) {
+        RUNTIME.block_on(request).map_err(|error| match describe(&error) {
             own if matches!(own.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) => {
                 own
             }

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use super::Object;
-use super::bucket::{RUNTIME, wait};
+use super::bucket::RUNTIME;
 use super::errors::describe;
 use crate::{Access, locked};
 
@@ -47,7 +47,9 @@ impl Lease {
         let renewed = Arc::new(Mutex::new(SystemTime::now()));
         // No outage is noted: one who may only read goes on without a lease.
         let store = Arc::clone(&object.bucket.store);
-        wait(store.put(&object.key, PutPayload::new())).map_err(|error| describe(&error))?;
+        RUNTIME
+            .block_on(store.put(&object.key, PutPayload::new()))
+            .map_err(|error| describe(&error))?;
         let mut lease = Self { object, renewed, renewer: None };
 
         let now = lease.object.head()?.last_modified;
@@ -101,9 +103,9 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let renewer = self.renewer.take().map(|(_stop, renewer)| renewer);
         // A renewal in flight would bring it back.
-        renewer.into_iter().for_each(|renewer| drop(wait(renewer)));
+        renewer.into_iter().for_each(|renewer| drop(RUNTIME.block_on(renewer)));
         // One that cannot be released runs out.
         let release = self.object.bucket.store.delete(&self.object.key);
-        let _ = wait(async { tokio::time::timeout(2 * RENEW_EVERY, release).await });
+        let _ = RUNTIME.block_on(async { tokio::time::timeout(2 * RENEW_EVERY, release).await });
     }
 }

@@ -21,7 +21,7 @@ use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 pub(crate) use reader::Reader;
 use tokio::io::AsyncWriteExt;
 
-use self::bucket::{Bucket, wait};
+use self::bucket::{Bucket, RUNTIME};
 use crate::path::split_url;
 use crate::{check_allowed, check_url, is_remote};
 
@@ -153,6 +153,10 @@ impl Upload {
     }
 
     pub(crate) fn abort(mut self) -> io::Result<()> {
-        if self.closed { Ok(()) } else { wait(self.parts.abort()).map_err(io::Error::from) }
+        if self.closed {
+            Ok(())
+        } else {
+            RUNTIME.block_on(self.parts.abort()).map_err(io::Error::from)
+        }
     }
 }

@@ -10,10 +10,10 @@ use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use tonic::{Response, Status};
 use uuid::Uuid;
 
+use crate::RUNTIME;
 use crate::error::{ClusterError, Result};
 use crate::link::{Link, SLOTS_HEADER};
 use crate::plan::{Codec, Shards, failure_in};
-use crate::wait;
 
 /// Where a job stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub struct Client {
 impl Client {
     /// Connects, and fails if no scheduler of this version answers.
     pub fn connect(url: &str, version: &str) -> Result<Self> {
-        let link = wait(async { Link::new(url, version) })?;
+        let link = RUNTIME.block_on(async { Link::new(url, version) })?;
         let mut client = Self { link, job: None, slots: 0 };
         client.state().map(|_| client)
     }
@@ -59,7 +59,7 @@ impl Client {
             session_id: Uuid::new_v4().to_string(),
             ..ExecuteQueryParams::default()
         };
-        let answer = wait(self.link.calls.execute_query(job));
+        let answer = RUNTIME.block_on(self.link.calls.execute_query(job));
         match self.take(answer)?.result {
             Some(execute_query_result::Result::Success(accepted)) => {
                 self.job = Some(accepted.job_id)
@@ -72,7 +72,7 @@ impl Client {
     /// Where the job stands.
     pub fn state(&mut self) -> Result<JobState> {
         let job = GetJobStatusParams { job_id: self.job.clone().unwrap_or_default() };
-        let answer = wait(self.link.calls.get_job_status(job));
+        let answer = RUNTIME.block_on(self.link.calls.get_job_status(job));
         Ok(match self.take(answer)?.status.and_then(|job| job.status) {
             None => JobState::Unknown,
             Some(job_status::Status::Queued(_) | job_status::Status::Running(_)) => {
@@ -86,7 +86,7 @@ impl Client {
     /// Has no more of the job's shards start, if the scheduler can still be told.
     pub fn cancel(&mut self) {
         if let Some(job_id) = self.job.take() {
-            let _ = wait(self.link.calls.cancel_job(CancelJobParams { job_id }));
+            let _ = RUNTIME.block_on(self.link.calls.cancel_job(CancelJobParams { job_id }));
         }
     }
 

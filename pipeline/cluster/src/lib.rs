@@ -11,23 +11,11 @@ mod plan;
 mod scheduler;
 mod worker;
 
-use std::sync::LazyLock;
-
 pub use client::{Client, JobState};
 pub use error::ClusterError;
 pub use scheduler::Scheduler;
-use tokio::runtime::{Builder, Runtime};
+use wavefeed_files::Runtime;
 pub use worker::{News, Worker};
 
-/// It only moves messages. Plans recurse deeply.
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut builder = Builder::new_multi_thread();
-    builder.enable_all().worker_threads(2).thread_name("wavefeed-net").thread_stack_size(16 << 20);
-    builder.build().expect("the system starts threads")
-});
-
-/// Waits for a future. Unlike tokio's own `block_on`, it may be called from a caller's runtime.
-fn wait<F: Future>(future: F) -> F::Output {
-    let _entered = RUNTIME.enter();
-    pollster::block_on(tokio::task::unconstrained(Box::pin(future)))
-}
+/// It only moves messages.
+static RUNTIME: Runtime = Runtime::new("wavefeed-net", Some(2));

@@ -24,6 +24,7 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tower::util::MapResponseLayer;
 
+use crate::RUNTIME;
 use crate::error::{ClusterError, Result};
 use crate::link::{CheckVersion, SCHEME, SLOTS_HEADER};
 use crate::plan::Codec;
@@ -54,7 +55,7 @@ impl Scheduler {
 
     /// Serves workers and builds of this version until the process ends.
     pub fn serve(self, version: &str) -> Result<()> {
-        crate::wait(self.run(version.to_owned()))
+        RUNTIME.block_on(self.run(version.to_owned()))
     }
 
     async fn run(self, version: String) -> Result<()> {

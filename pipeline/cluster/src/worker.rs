@@ -25,6 +25,7 @@ use datafusion::prelude::SessionConfig;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
+use crate::RUNTIME;
 use crate::error::{ClusterError, Result};
 use crate::link::Link;
 use crate::plan::{Codec, Shards, failure};
@@ -66,7 +67,7 @@ impl Worker {
     /// Works until the process ends or the scheduler refuses this version. It waits for a
     /// scheduler that is not there.
     pub fn serve(&self, url: &str, version: &str, tell: &mut dyn FnMut(News)) -> Result<()> {
-        crate::wait(async {
+        RUNTIME.block_on(async {
             let (link, mut has_complained) = (Link::new(url, version)?, false);
             loop {
                 // Under a new name, since shards sent to the old one may have been lost on the way.

@@ -1,0 +1,45 @@
+//! Threads that run futures for callers that block.
+
+use std::sync::OnceLock;
+
+use tokio::runtime::Builder;
+use tokio::task::JoinHandle;
+
+/// Plans recurse deeply, most of all in a build that is not optimised.
+const STACK_BYTES: usize = 16 << 20;
+
+/// A tokio runtime that starts at its first use.
+#[derive(Debug)]
+pub struct Runtime {
+    name: &'static str,
+    threads: Option<usize>,
+    started: OnceLock<tokio::runtime::Runtime>,
+}
+
+impl Runtime {
+    /// A runtime whose threads have this name: so many of them, or else one for each core.
+    pub const fn new(name: &'static str, threads: Option<usize>) -> Self {
+        Self { name, threads, started: OnceLock::new() }
+    }
+
+    /// Waits for a future. Unlike tokio's own `block_on`, it may be called from a caller's runtime.
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        let _entered = self.start().enter();
+        pollster::block_on(tokio::task::unconstrained(Box::pin(future)))
+    }
+
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        self.start().spawn(task)
+    }
+
+    fn start(&self) -> &tokio::runtime::Runtime {
+        self.started.get_or_init(|| {
+            let mut builder = Builder::new_multi_thread();
+            builder.enable_all().thread_name(self.name).thread_stack_size(STACK_BYTES);
+            if let Some(threads) = self.threads {
+                builder.worker_threads(threads);
+            }
+            builder.build().expect("the system starts threads")
+        })
+    }
+}
