@@ -33,6 +33,18 @@ fn a_segment_is_that_slice_of_its_file_with_times_rounded_to_the_nearest_sample(
 }
 
 #[test]
+fn the_rows_of_a_long_manifest_keep_their_ids_and_folders_in_order() {
+    let scratch = Scratch::new();
+    let line = |n: u32| {
+        format!("{{\"audio_filepath\": \"{n}/a.wav\", \"offset\": {n}, \"duration\": 1}}\n")
+    };
+    scratch.write("m.json", (0..40_000).chain([7]).map(line).collect::<String>());
+    let query = "SELECT id FROM manifest \
+                 WHERE id <> concat(path, '@', folder) OR CAST(folder AS DOUBLE) <> start";
+    assert_eq!(scratch.sql("m.json", query), [json!({ "id": "7/a.wav@7#2" })]);
+}
+
+#[test]
 fn a_rounded_duration_of_a_whole_file_loses_no_samples_and_stays_beside_the_decoded_one() {
     let scratch = Scratch::new();
     scratch.write("a.wav", clip(1, 8079));

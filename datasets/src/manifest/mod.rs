@@ -1,15 +1,14 @@
 //! Reads manifests, corpus folders and archives as one Arrow table.
 //!
-//! `detect` names a source's format and its reader in `readers` makes a `Table` of it, through the
-//! parsers in `syntax`. The steps in `table` then join those and add the columns that every
-//! manifest has.
+//! `readers` tells a source's format and makes a `Table` of it, through the parsers in `syntax`.
+//! The steps in `table` then join those and add the columns that every manifest has.
 
-mod detect;
 mod error;
 mod format;
 mod paths;
 mod readers;
 mod source;
+mod strings;
 mod syntax;
 mod table;
 
@@ -18,13 +17,14 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
+use wavefeed_files as files;
 
 pub use error::ManifestError;
 use error::Result;
 pub use format::{Format, UnknownFormat};
 pub use source::Source;
+pub use strings::may_repeat;
 use table::Table;
-use wavefeed_files as files;
 
 /// How sources are read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use crate::manifest::table::{Table, roles, times};
 const SPLITS: [&str; 3] = ["train", "dev", "test"];
 
 /// The lists of a release's folder: its splits, or else `validated.tsv`, which they are drawn from.
-pub(in crate::manifest) fn lists(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn lists(folder: &Path) -> Vec<PathBuf> {
     let present = |names: &[&str]| {
         let paths = names.iter().map(|name| folder.join(format!("{name}.tsv")));
         paths.filter(|path| is_file(path) && is_folder(&folder.join("clips"))).collect::<Vec<_>>()

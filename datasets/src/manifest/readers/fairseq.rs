@@ -11,9 +11,10 @@ use super::folder::split_of;
 use crate::manifest::Reading;
 use crate::manifest::error::{ManifestError, Result};
 use crate::manifest::paths::plain_name;
+use crate::manifest::strings::append;
 use crate::manifest::syntax::delimited::{self, Quoting};
 use crate::manifest::syntax::text::{self, Head};
-use crate::manifest::table::{Cells, Kind, Table, append, references, roles, samples};
+use crate::manifest::table::{Cells, Kind, Table, references, roles, samples};
 
 /// Files with a line for each row of a wav2vec list, and the columns that they become.
 const LABELS: [(&str, &str); 4] = [("wrd", "text"), ("ltr", "ltr"), ("phn", "phn"), ("km", "km")];

@@ -10,7 +10,8 @@ use wavefeed_files::walk;
 use super::{audiofolder, librispeech, parquet, speech_commands, webdataset};
 use crate::manifest::error::{ManifestError, Result};
 use crate::manifest::paths::{folder_of, is_audio, parent_name, plain_name};
-use crate::manifest::table::{Places, Table, append, references};
+use crate::manifest::strings::append;
+use crate::manifest::table::{Places, Table, references};
 use crate::manifest::{Format, Reading};
 
 /// The names that Hugging Face takes for splits.

@@ -47,7 +47,7 @@ struct Field {
 }
 
 /// One of a data folder's files, gzipped or not.
-pub(in crate::manifest) fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
+pub(super) fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
     [folder.join(name), folder.join(format!("{name}.gz"))].into_iter().find(|path| is_file(path))
 }
 

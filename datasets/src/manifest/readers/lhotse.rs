@@ -18,7 +18,7 @@ use crate::manifest::{Input, Purpose, Reading};
 
 /// What a manifest lists.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::manifest) enum Kind {
+pub(super) enum Kind {
     Recordings,
     Supervisions,
     Cuts,
@@ -26,7 +26,7 @@ pub(in crate::manifest) enum Kind {
 }
 
 /// The kind of manifest that starts with this record, if it is Lhotse's.
-pub(in crate::manifest) fn kind(first: &Object<'_>) -> Option<Kind> {
+pub(super) fn kind(first: &Object<'_>) -> Option<Kind> {
     let has = |keys: &[&str]| keys.iter().all(|key| first.raw(key).is_some());
     if first.members().any(|(key, _)| roles::names_paths(key) && key != "storage_path") {
         None
@@ -49,7 +49,7 @@ fn kind_of_file(path: &Path) -> Option<Kind> {
 }
 
 /// The fullest of the manifests that a folder holds under Lhotse's usual names.
-pub(in crate::manifest) fn manifest_in(folder: &Path) -> Option<PathBuf> {
+pub(super) fn manifest_in(folder: &Path) -> Option<PathBuf> {
     let names = ["cuts", "supervisions", "recordings"]
         .into_iter()
         .cartesian_product(["jsonl.gz", "jsonl", "json.gz", "json"]);

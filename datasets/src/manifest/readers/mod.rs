@@ -1,20 +1,21 @@
 //! One reader for each format.
 
 mod audiofolder;
-pub(super) mod common_voice;
+mod common_voice;
+mod detect;
 mod fairseq;
 mod folder;
-pub(super) mod kaldi;
+mod kaldi;
 pub(super) mod lhotse;
 mod librispeech;
 mod list;
 mod ljspeech;
 pub(super) mod memory;
 mod nemo;
-pub(super) mod nemo_tarred;
+mod nemo_tarred;
 mod nist;
 mod parquet;
-pub(super) mod speech_commands;
+mod speech_commands;
 mod speechbrain;
 mod webdataset;
 
@@ -27,7 +28,7 @@ use super::error::{ManifestError, Result};
 use super::syntax::delimited::{self, Quoting, SEPARATORS};
 use super::syntax::json;
 use super::table::{Table, roles};
-use super::{Format, Reading, detect, paths};
+use super::{Format, Reading, paths};
 
 /// The tables of one source.
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Vec<Table>> {

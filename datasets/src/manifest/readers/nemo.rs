@@ -8,8 +8,9 @@ use wavefeed_files::is_file;
 
 use super::nemo_tarred;
 use crate::manifest::error::Result;
+use crate::manifest::strings::append;
 use crate::manifest::syntax::{json, text};
-use crate::manifest::table::{Table, append, roles};
+use crate::manifest::table::{Table, roles};
 use crate::manifest::{Reading, paths};
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {

@@ -15,7 +15,7 @@ use crate::manifest::paths::{folder_of, plain_name};
 use crate::manifest::syntax::tar::{self, Member};
 use crate::manifest::table::{Table, times};
 
-pub(in crate::manifest) const MANIFEST: &str = "tarred_audio_manifest.json";
+pub(super) const MANIFEST: &str = "tarred_audio_manifest.json";
 
 /// The folder of a manifest's archives, if it is tarred.
 pub(super) fn archives(path: &Path, table: &Table, reading: &Reading) -> Result<Option<PathBuf>> {

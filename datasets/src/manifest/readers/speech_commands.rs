@@ -16,7 +16,7 @@ use crate::manifest::table::Table;
 const LISTS: [(&str, &str); 2] = [("validation_list.txt", "valid"), ("testing_list.txt", "test")];
 const NOISE: &str = "_background_noise_";
 
-pub(in crate::manifest) fn is_corpus(folder: &Path) -> bool {
+pub(super) fn is_corpus(folder: &Path) -> bool {
     LISTS.iter().any(|(list, _)| is_file(&folder.join(list)))
 }
 

@@ -48,12 +48,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
 }
 
 fn add(cells: &mut Cells, record: &Record<'_>) -> Result<(), Problem> {
-    cells.start_row(record.line)?;
-    record
-        .key
-        .filter(|_| record.object.raw("id").is_none())
-        .into_iter()
-        .try_for_each(|id| cells.set_text("id", id))?;
+    record.start_row(cells)?;
     for (key, value) in record.object.members() {
         let part = Some(value)
             .filter(|value| value.starts_with('{'))

@@ -79,11 +79,6 @@ impl<'a> Object<'a> {
     pub(in crate::manifest) fn text(&self, key: &str) -> Result<Cow<'a, str>, Problem> {
         Ok(cell(self.raw(key).ok_or_else(|| format!("`{key}` is missing"))?)?.0)
     }
-
-    /// Makes a cell of each member.
-    pub(in crate::manifest) fn copy_to(&self, cells: &mut Cells) -> Result<(), Problem> {
-        self.members().try_for_each(|(key, value)| set(cells, key, value))
-    }
 }
 
 /// Sets a cell to a JSON value.
@@ -96,7 +91,7 @@ pub(in crate::manifest) fn set(cells: &mut Cells, name: &str, value: &str) -> Re
 }
 
 /// The text and kind of a well-formed JSON value.
-pub(in crate::manifest) fn cell(value: &str) -> Result<(Cow<'_, str>, Kind), Problem> {
+fn cell(value: &str) -> Result<(Cow<'_, str>, Kind), Problem> {
     Ok(match value.as_bytes() {
         [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => {
             (value[1..value.len() - 1].into(), Kind::Text)
@@ -203,6 +198,15 @@ pub(in crate::manifest) struct Record<'a> {
     pub(in crate::manifest) object: Object<'a>,
 }
 
+impl Record<'_> {
+    /// Starts its row, whose id is its key unless it states one.
+    pub(in crate::manifest) fn start_row(&self, cells: &mut Cells) -> Result<(), Problem> {
+        cells.start_row(self.line)?;
+        let id = self.key.filter(|_| self.object.raw("id").is_none());
+        id.map_or(Ok(()), |id| cells.set_text("id", id))
+    }
+}
+
 /// Visits the records of a file in order.
 pub(in crate::manifest) fn records(
     path: &Path,
@@ -258,11 +262,8 @@ fn block_records(
 /// A row for each record and a column for each key. Lines are parsed on all cores.
 pub(in crate::manifest) fn read(path: &Path) -> Result<Table> {
     fn add(cells: &mut Cells, record: &Record<'_>) -> Result<(), Problem> {
-        cells.start_row(record.line)?;
-        if let Some(id) = record.key.filter(|_| record.object.raw("id").is_none()) {
-            cells.set("id", id, Kind::Text)?;
-        }
-        record.object.copy_to(cells)
+        record.start_row(cells)?;
+        record.object.members().try_for_each(|(key, value)| set(cells, key, value))
     }
 
     let mut cells = Cells::default();

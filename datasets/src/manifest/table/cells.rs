@@ -6,8 +6,9 @@ use arrow::array::{ArrayBuilder, StringBuilder};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::{Places, Table, append, check_size, typing};
+use super::{Places, Table, typing};
 use crate::manifest::error::{ManifestError, Problem, Result, quoted};
+use crate::manifest::strings::{append, check_size};
 
 const MAX_COLUMNS: usize = 10_000;
 

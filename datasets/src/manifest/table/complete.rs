@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, StringArray, StringBuilder};
+use arrow::array::{Array, StringArray};
 use wavefeed_udfs::{AudioColumn, AudioRef};
 
-use super::{Table, append, references, repeated};
+use super::{Table, references};
 use crate::manifest::error::Result;
 use crate::manifest::paths::parent_name;
+use crate::manifest::strings::{append, by_row, repeated};
 
 /// Completes a table of `source`, which the user may have given a `split`.
 pub(in crate::manifest) fn complete(
@@ -43,14 +44,13 @@ fn folders(audio: AudioColumn<'_>, rows: usize) -> Result<StringArray> {
         member.and_then(parent_name).or_else(|| parent_name(&audio.path))
     }
 
-    let mut folders = StringBuilder::with_capacity(rows, 0);
-    for row in 0..rows {
-        match audio.get(row).as_ref().and_then(folder) {
-            Some(folder) => append(&mut folders, &[folder])?,
-            None => folders.append_null(),
+    Ok(by_row(rows, |row, folders| match audio.get(row).as_ref().and_then(folder) {
+        Some(folder) => append(folders, &[folder]),
+        None => {
+            folders.append_null();
+            Ok(())
         }
-    }
-    Ok(folders.finish())
+    })?)
 }
 
 /// A row's own split comes first, so that naming a source never moves test clips into training.

@@ -1,15 +1,15 @@
 //! Gives every row an id of its own.
 
-use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use arrow::array::{Array, AsArray, StringArray, StringBuilder};
 use arrow::datatypes::Float64Type;
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
-use super::append;
 use super::union::Union;
 use crate::manifest::Purpose;
 use crate::manifest::error::{ManifestError, Result};
+use crate::manifest::strings::{append, by_row, may_repeat};
 
 /// The id that a row states; otherwise its path, `@start` for a segment, and `#2` for a repeat.
 pub(super) fn assign(
@@ -24,6 +24,9 @@ pub(super) fn assign(
         Some(ids) if (0..all.rows).all(is_stated) => ids.clone(),
         _ => from_paths(all, |row| Some(stated.filter(|_| is_stated(row))?.value(row)))?,
     };
+    if !may_repeat(&ids) {
+        return Ok(ids);
+    }
 
     let mut taken = HashSet::with_capacity(all.rows);
     for row in (0..all.rows).filter(|&row| is_stated(row)) {
@@ -55,25 +58,23 @@ pub(super) fn assign(
 
 fn from_paths<'a>(
     all: &'a Union,
-    stated: impl Fn(usize) -> Option<&'a str>,
+    stated: impl Fn(usize) -> Option<&'a str> + Sync,
 ) -> Result<StringArray> {
     let paths = all.columns.get("path").and_then(|paths| paths.as_string_opt::<i32>());
     let starts =
         all.columns.get("start").and_then(|starts| starts.as_primitive_opt::<Float64Type>());
-    let bytes = paths.map_or(0, |paths| paths.value_data().len())
-        + starts.map_or(0, |starts| 8 * starts.len());
-    let (mut ids, mut suffix) = (StringBuilder::with_capacity(all.rows, bytes), String::new());
-    for row in 0..all.rows {
-        suffix.clear();
-        let name = stated(row).unwrap_or_else(|| {
-            if let Some(starts) = starts.filter(|starts| starts.is_valid(row)) {
-                let _ = write!(suffix, "@{}", starts.value(row));
-            }
-            paths.filter(|paths| paths.is_valid(row)).map_or("", |paths| paths.value(row))
-        });
-        append(&mut ids, &[name, &suffix])?;
-    }
-    Ok(ids.finish())
+    Ok(by_row(all.rows, |row, ids| {
+        if let Some(id) = stated(row) {
+            return append(ids, &[id]);
+        }
+        let path = paths.filter(|paths| paths.is_valid(row)).map_or("", |paths| paths.value(row));
+        let Some(starts) = starts.filter(|starts| starts.is_valid(row)) else {
+            return append(ids, &[path]);
+        };
+        // What is written to a builder joins its next value.
+        let _ = write!(ids, "{path}@{}", starts.value(row));
+        append(ids, &[""])
+    })?)
 }
 
 fn numbered(ids: &StringArray, repeats: &[usize], taken: &HashSet<&str>) -> Result<StringArray> {

@@ -1,5 +1,6 @@
 //! The rows of one file, and the steps from those to the manifest.
 
+mod base;
 mod cells;
 mod complete;
 mod ids;
@@ -15,12 +16,9 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, StringBuilder,
-};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema};
-use arrow::error::ArrowError;
 use indexmap::IndexMap;
 use wavefeed_udfs::AudioRef;
 
@@ -153,28 +151,6 @@ impl Table {
     pub(super) fn invalid_row(&self, row: usize, problem: impl Display) -> ManifestError {
         ManifestError::invalid(self.origin.place(row), problem)
     }
-}
-
-/// Adds one value made of `parts`; an error where Arrow would overflow its offsets.
-pub(super) fn append(column: &mut StringBuilder, parts: &[&str]) -> Result<(), ArrowError> {
-    check_size(column.values_slice().len() + parts.iter().map(|part| part.len()).sum::<usize>())?;
-    if let [leading @ .., last] = parts {
-        // Writing to a builder cannot fail, and joins what is written to the next value.
-        let _ = leading.iter().try_for_each(|part| fmt::Write::write_str(column, part));
-        column.append_value(last);
-    }
-    Ok(())
-}
-
-/// A column with one value in every row.
-pub(super) fn repeated(value: &str, rows: usize) -> Result<StringArray, ArrowError> {
-    check_size(value.len().saturating_mul(rows))?;
-    Ok(StringArray::new_repeated(value, rows))
-}
-
-fn check_size(bytes: usize) -> Result<(), ArrowError> {
-    let limit = "a column is past the limit of 2 GiB of text; build the corpus in parts";
-    i32::try_from(bytes).map(drop).map_err(|_| ArrowError::MemoryError(limit.to_owned()))
 }
 
 /// Puts the tables end to end and gives each row its id.

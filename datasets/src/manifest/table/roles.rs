@@ -12,6 +12,7 @@ use wavefeed_udfs::AudioRef;
 use super::times::{ENDS, STARTS, apply_times};
 use super::{STANDARD, Table, references};
 use crate::manifest::error::{Result, quoted};
+use crate::manifest::strings::empty_as_null;
 use crate::manifest::{Purpose, Reading, paths};
 
 /// The names of the main path column, the surest first.
@@ -181,11 +182,7 @@ fn keep_aside(table: &mut Table, name: &str, made_from: &str) {
 
 /// Paths with slashes, and null for an empty one.
 fn tidy(written: &StringArray) -> StringArray {
-    let written = paths::with_slashes(written);
-    if written.iter().any(|path| path == Some("")) {
-        return written.iter().map(|path| path.filter(|path| !path.is_empty())).collect();
-    }
-    written
+    empty_as_null(&paths::with_slashes(written))
 }
 
 /// The first of these columns that holds numbers, as counts from 0. Other columns named `channel`

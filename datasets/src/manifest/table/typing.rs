@@ -12,6 +12,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::Kind;
+use crate::manifest::strings::empty_as_null;
 
 /// Columns that hold what was said.
 const TRANSCRIPTS: &[&str] =
@@ -60,9 +61,7 @@ fn guess(name: &str, values: &StringArray, kind: Kind) -> ArrayRef {
             })
             .or_else(|| booleans(values))
     });
-    let text =
-        || values.iter().map(|text| text.filter(|text| !text.is_empty())).collect::<StringArray>();
-    typed.flatten().unwrap_or_else(|| Arc::new(text()))
+    typed.flatten().unwrap_or_else(|| Arc::new(empty_as_null(values)))
 }
 
 pub(super) fn is_missing(text: &str) -> bool {
@@ -113,7 +112,10 @@ fn floats(values: &StringArray, parse: impl Fn(&str) -> Option<f64>) -> Option<A
 }
 
 fn booleans(values: &StringArray) -> Option<ArrayRef> {
-    parse_all::<bool, BooleanArray>(values, |text| text.to_ascii_lowercase().parse().ok())
+    parse_all::<bool, BooleanArray>(values, |text| {
+        let is_true = text.eq_ignore_ascii_case("true");
+        (is_true || text.eq_ignore_ascii_case("false")).then_some(is_true)
+    })
 }
 
 /// Lists and structs, if all rows have one shape.

@@ -10,8 +10,9 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use wavefeed_udfs::AudioRef;
 
-use super::{Columns, Origin, Table, append};
+use super::{Columns, Origin, Table};
 use crate::manifest::error::{ManifestError, Result};
+use crate::manifest::strings::append;
 
 /// The rows of all tables.
 pub(super) struct Union {

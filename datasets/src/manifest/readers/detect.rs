@@ -4,14 +4,14 @@ use std::path::Path;
 
 use wavefeed_files::is_file;
 
-use super::error::{ManifestError, Result};
-use super::paths::{is_audio, plain_name};
-use super::readers::{common_voice, kaldi, lhotse, nemo_tarred, speech_commands};
-use super::syntax::delimited::{Header, SEPARATORS};
-use super::syntax::json::{self, Object};
-use super::syntax::tar::is_tar;
-use super::syntax::text::Head;
-use super::{Format, Purpose};
+use super::{common_voice, kaldi, lhotse, nemo_tarred, speech_commands};
+use crate::manifest::error::{ManifestError, Result};
+use crate::manifest::paths::{is_audio, plain_name};
+use crate::manifest::syntax::delimited::{Header, SEPARATORS};
+use crate::manifest::syntax::json::{self, Object};
+use crate::manifest::syntax::tar::is_tar;
+use crate::manifest::syntax::text::Head;
+use crate::manifest::{Format, Purpose};
 
 /// The format that a folder's top level shows; none if it takes a walk through the folder to say.
 pub(super) fn of_folder(folder: &Path) -> Result<Option<Format>> {
