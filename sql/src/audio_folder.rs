@@ -31,7 +31,7 @@ impl AudioFolder {
     }
 
     /// How many files have been saved.
-    pub fn files(&self) -> usize {
+    pub(crate) fn files(&self) -> usize {
         self.taken.len()
     }
 

@@ -1,6 +1,7 @@
 //! The tables of a session, registered with DataFusion beside our functions.
 
 use std::collections::BTreeSet;
+use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,8 +15,10 @@ use wavefeed_datasets::store::{Reject, Snapshot, rejects_table};
 use wavefeed_udfs::{AudioColumn, AudioRef, Context};
 
 use crate::error::{Result, refuse};
-use crate::suggestion;
-use crate::tables::{Sources, Table, load_if_dataset, recorded_input, versions_table};
+use crate::sources::{Sources, load_if_dataset, recorded_input};
+use crate::suggestion::suggestion;
+use crate::table::Table;
+use crate::versions::versions_table;
 
 pub(crate) struct Catalog {
     pub(crate) engine: SessionContext,
@@ -139,10 +142,14 @@ impl Catalog {
         let sounds: Vec<_> =
             rows.columns().iter().filter_map(|column| AudioColumn::new(column)).collect();
         let ids = rows.column_by_name("id").and_then(|ids| ids.as_string_opt::<i32>());
+        let mut name = String::new();
         let reject = |(row, id): (usize, Option<&str>)| {
             let mut references = sounds.iter().filter_map(|column| column.get(row));
-            let (audio, reason) = references
-                .find_map(|audio| reasons.get(&audio.to_string()).map(|reason| (audio, reason)))?;
+            let (audio, reason) = references.find_map(|audio| {
+                name.clear();
+                write!(name, "{audio}").ok()?;
+                reasons.get(&name).map(|reason| (audio, reason))
+            })?;
             Some(Reject {
                 id: id?.to_owned(),
                 path: Some(audio.path.into_owned()),

@@ -82,7 +82,7 @@ impl Dataset {
         let mut session = self.session()?;
         session.prepare(&mut statement)?;
 
-        let Selected { program, inputs, extras, row_keys } =
+        let Selected { program, inputs, extras, ids, row_keys } =
             session.select(statement, Use::Feed { options: given.len() }, options.seed)?;
         let option = |name| {
             given
@@ -103,7 +103,7 @@ impl Dataset {
             program,
             inputs,
             row_keys,
-            ids: extras.get(given.len()).cloned(),
+            ids,
             lengths: numbers("length")?,
             weights: numbers("weight")?,
             groups: option("group_by"),

@@ -12,7 +12,7 @@ use wavefeed_datasets::feed::FeedError;
 use wavefeed_datasets::manifest::ManifestError;
 use wavefeed_datasets::store::StoreError;
 
-use crate::suggestion;
+use crate::suggestion::suggestion;
 
 pub(crate) type Result<T, E = SqlError> = std::result::Result<T, E>;
 

@@ -1,4 +1,4 @@
-//! The names that a query can use, and guesses at those that were misspelt.
+//! The names that a query can use.
 
 use std::collections::BTreeSet;
 
@@ -37,17 +37,5 @@ impl Session {
         }
         names.tables.extend(["facts", "levels"].map(String::from));
         Ok(names)
-    }
-}
-
-/// ``did you mean `speaker`? `` if one of the known names is near the one given, and else nothing.
-pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let given = given.to_lowercase();
-    let likeness =
-        |name: &str| strsim::normalized_damerau_levenshtein(&given, &name.to_lowercase());
-    let scored = known.into_iter().map(|name| (likeness(name), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((0.6.., name)) => format!("did you mean `{name}`? "),
-        _ => String::new(),
     }
 }

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
+use wavefeed_datasets::feed::FeedOptions;
 
-use crate::FeedOptions;
 use crate::error::{Result, SqlError};
 
 const BUILD_FILE: &str = "build.sql";

@@ -1,10 +1,13 @@
 //! The result of a query, as it comes.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::task::{self, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::util::display::array_value_to_string;
 use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::prelude::DataFrame;
@@ -35,20 +38,13 @@ impl Rows {
     pub(crate) fn start(frame: DataFrame, context: Arc<Context>) -> Result<Self> {
         context.spread_rows();
         let mut stream = block_on(frame.execute_stream().boxed())?;
-        let shown = |field: &Field| {
-            Field::new(
-                field.name(),
-                if *field.data_type() == TENSOR {
-                    DataType::Utf8
-                } else {
-                    field.data_type().clone()
-                },
-                true,
-            )
+        let shown = |field: &FieldRef| {
+            let is_tensor = *field.data_type() == TENSOR;
+            let data_type = if is_tensor { DataType::Utf8 } else { field.data_type().clone() };
+            Field::new(field.name(), data_type, true)
         };
-        let schema = Arc::new(Schema::new(
-            stream.schema().fields().iter().map(|field| shown(field)).collect::<Vec<_>>(),
-        ));
+        let fields: Vec<_> = stream.schema().fields().iter().map(shown).collect();
+        let schema = Arc::new(Schema::new(fields));
         let (sender, batches) = mpsc::channel(1);
         let run = async move {
             while let Some(batch) = stream.next().await
@@ -86,8 +82,7 @@ impl Rows {
     /// Waits a while for `next` to have its answer, and says whether it does.
     pub fn wait(&mut self, timeout: Duration) -> bool {
         if self.received.is_none() {
-            self.received =
-                block_on(async { tokio::time::timeout(timeout, self.batches.recv()).await.ok() });
+            self.received = within(timeout, self.batches.recv());
         }
         self.received.is_some()
     }
@@ -134,6 +129,27 @@ impl Rows {
             });
         }
         Ok(Arc::new(StringArray::from(texts)))
+    }
+}
+
+/// A future's output, if it comes in time. This thread keeps the time itself, since tokio's timers
+/// stand still while a query occupies all of its threads.
+fn within<F: Future>(timeout: Duration, future: F) -> Option<F::Output> {
+    struct Unpark(Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let (waker, started) = (Waker::from(Arc::new(Unpark(thread::current()))), Instant::now());
+    let mut future = pin!(tokio::task::unconstrained(future));
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
+            return Some(output);
+        }
+        thread::park_timeout(timeout.checked_sub(started.elapsed())?);
     }
 }
 

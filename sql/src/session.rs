@@ -17,8 +17,8 @@ use wavefeed_udfs::{Program, Tensor};
 use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::planner::{self, collect};
+use crate::sources::Sources;
 use crate::split::{Split, Use};
-use crate::tables::Sources;
 use crate::{Payload, Rows, calls, picks, rows};
 
 /// Tables, and our functions over them.
@@ -54,8 +54,9 @@ pub struct FeedPlan {
 pub(crate) struct Selected {
     pub(crate) program: Program,
     pub(crate) inputs: RecordBatch,
-    /// The base's columns after the inputs.
+    /// The base's columns after the inputs, which start with the feed's options.
     pub(crate) extras: Vec<ArrayRef>,
+    pub(crate) ids: Option<ArrayRef>,
     pub(crate) row_keys: Option<usize>,
 }
 
@@ -98,9 +99,9 @@ impl Session {
     pub fn plan_feed(&mut self, sql: &str, seed: u64) -> Result<FeedPlan> {
         let mut statement = calls::parse(sql)?;
         self.prepare(&mut statement)?;
-        let Selected { program, inputs, mut extras, .. } =
+        let Selected { program, inputs, ids, .. } =
             self.select(statement, Use::Feed { options: 0 }, seed)?;
-        Ok(FeedPlan { program, inputs, ids: extras.pop() })
+        Ok(FeedPlan { program, inputs, ids })
     }
 
     /// Plans a recipe and runs the part of it that reads no payload.
@@ -137,6 +138,12 @@ impl Session {
         rows::unreadable_warning(&self.catalog.context)
     }
 
+    /// Frees the tables, and gives the other datasets that were read. Those are safe from `gc` for
+    /// as long as they are kept.
+    pub fn into_borrowed(self) -> Vec<Snapshot> {
+        self.catalog.borrowed
+    }
+
     /// `clips` or `manifest`.
     pub(crate) fn main_table(&self) -> &'static str {
         self.catalog.main_table()
@@ -144,10 +151,6 @@ impl Session {
 
     pub(crate) fn main_schema(&self) -> Result<SchemaRef> {
         Ok(block_on(self.catalog.engine.table_provider(self.main_table()).boxed())?.schema())
-    }
-
-    pub(crate) fn into_borrowed(self) -> Vec<Snapshot> {
-        self.catalog.borrowed
     }
 
     /// Expands a query's `COLUMNS` over the main table, and puts its calls in order.
@@ -183,9 +186,10 @@ impl Session {
             picks::check(&mut self.catalog, &table, &column)?;
         }
         let state = self.catalog.engine.state();
-        let Split { base, program, row_keys } =
+        let Split { base, program, row_keys, ids } =
             Split::of(plan, purpose, &state, &self.catalog.context, seed)?;
         let (_, mut columns, rows) = collect(DataFrame::new(state, base))?.into_parts();
+        let ids = ids.map(|position| Arc::clone(&columns[position]));
         let extras = columns.split_off(program.inputs().fields().len());
         // The optimiser may settle on another layout of text than the plan announced.
         let columns = columns
@@ -198,7 +202,7 @@ impl Session {
             columns.collect::<Result<_, _>>()?,
             &count,
         )?;
-        Ok(Selected { program, inputs, extras, row_keys })
+        Ok(Selected { program, inputs, extras, ids, row_keys })
     }
 }
 

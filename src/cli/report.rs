@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use serde_json::json;
+use wavefeed_datasets::feed::FeedOptions;
 use wavefeed_report::{Inspect, Report, ReportRequest, is_report};
-use wavefeed_sql::{FeedOptions, FeedSpec, Recipe, Scope, printable};
+use wavefeed_sql::{FeedSpec, Recipe, Scope, printable};
 
 use super::tables::Target;
 use super::{print_json, warn};

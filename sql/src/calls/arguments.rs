@@ -10,6 +10,7 @@ use wavefeed_udfs::{Function, Group};
 use super::walk::find_in_exprs;
 use super::{call, folded, number, our_call};
 use crate::error::{Result, refuse};
+use crate::suggestion::suggestion;
 
 pub(super) fn order(statement: &mut Statement) -> Result<()> {
     let mistake = find_in_exprs(statement, |expr| {
@@ -112,19 +113,9 @@ fn in_order(
         let name = folded(&name);
         let Some(position) = params.iter().position(|param| param.name == name && !param.hidden)
         else {
-            let likeness = |other: &&str| (strsim::jaro_winkler(&name, other) * 1000.0) as u32;
-            let nearest = params
-                .iter()
-                .filter(|param| !param.hidden)
-                .map(|param| param.name)
-                .max_by_key(likeness);
-            let hint = nearest
-                .filter(|nearest| likeness(nearest) > 800)
-                .map(|nearest| format!("did you mean `{nearest}`? "));
-            return Err(format!(
-                "there is no argument `{name}`; {}it takes {signature}",
-                hint.unwrap_or_default()
-            ));
+            let shown = params.iter().filter(|param| !param.hidden);
+            let guess = suggestion(&name, shown.map(|param| param.name));
+            return Err(format!("there is no argument `{name}`; {guess}it takes {signature}"));
         };
         if args[position].replace(value).is_some() {
             return Err(format!("`{name}` is given twice; it takes {signature}"));

@@ -26,11 +26,13 @@ pub(crate) enum Use {
 
 /// A query in two parts.
 pub(crate) struct Split {
-    /// Gives the program's inputs, then the feed's options, then the row's id if it has one.
+    /// Gives the program's inputs, then the feed's options, then the row's id if it is neither.
     pub(crate) base: LogicalPlan,
     pub(crate) program: Program,
     /// The input that a feed varies by epoch.
     pub(crate) row_keys: Option<usize>,
+    /// The base's column of ids, if the rows have any.
+    pub(crate) ids: Option<usize>,
 }
 
 impl Split {
@@ -88,13 +90,16 @@ impl Split {
         ));
         let row_keys = row.and_then(|row| inputs.exprs.iter().position(|input| *input == row));
 
-        let selected = inputs.exprs.into_iter().chain(extras).chain(id).enumerate();
+        let mut selected = inputs.exprs;
+        selected.extend(extras);
+        let ids = id.map(|id| position_in(&mut selected, id));
+        let selected = selected.into_iter().enumerate();
         let base = peeled
             .project(selected.map(|(index, expr)| expr.alias(input_name(index))).collect())?;
         refuse_in_base(&base, purpose)?;
         let outputs = names.into_iter().zip(simplify(outputs, &schema)?).collect();
         let program = Program::compile(schema, outputs, state, Arc::clone(context))?;
-        Ok(Self { base: chance::bind_plan(base, state, seed)?, program, row_keys })
+        Ok(Self { base: chance::bind_plan(base, state, seed)?, program, row_keys, ids })
     }
 }
 
@@ -139,12 +144,17 @@ impl Inputs {
     }
 
     fn add(&mut self, expr: Expr) -> Expr {
-        let index = self.exprs.iter().position(|known| *known == expr).unwrap_or(self.exprs.len());
-        if index == self.exprs.len() {
-            self.exprs.push(expr);
-        }
-        ident(input_name(index))
+        ident(input_name(position_in(&mut self.exprs, expr)))
     }
+}
+
+/// Adds an expression if it is new, and gives its position.
+fn position_in(exprs: &mut Vec<Expr>, expr: Expr) -> usize {
+    let index = exprs.iter().position(|known| *known == expr).unwrap_or(exprs.len());
+    if index == exprs.len() {
+        exprs.push(expr);
+    }
+    index
 }
 
 fn input_name(index: usize) -> String {

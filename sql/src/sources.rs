@@ -1,0 +1,62 @@
+//! Where the rows of a session's tables come from.
+
+use std::path::{Path, PathBuf};
+
+use wavefeed_datasets::manifest::{Input, ReadOptions, Source};
+use wavefeed_datasets::store::{RecordedSource, Snapshot, Store, StoreError};
+use wavefeed_files as files;
+
+use crate::error::{Result, SqlError};
+
+/// What a recipe reads.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    /// Manifests, folders, archives and datasets, which together form `manifest`.
+    pub inputs: Vec<Input>,
+    /// Other tables, by name.
+    pub tables: Vec<(String, Input)>,
+    /// How they are read.
+    pub options: ReadOptions,
+}
+
+/// The input that a version of the dataset at `dataset` was built from.
+pub fn recorded_input(
+    source: &RecordedSource,
+    split: Option<String>,
+    dataset: &Path,
+) -> Result<Input> {
+    let recorded = source.path.as_ref().ok_or(SqlError::SourceInMemory)?;
+    let outages = files::Outages::from_now();
+    // A pattern of shards is no file itself, so its folder stands for it.
+    let is_there = |path: &PathBuf| {
+        files::exists(path)
+            || (path.to_string_lossy().contains(['{', '*'])
+                && path.parent().is_some_and(files::exists))
+    };
+    let moved =
+        source.relative_path.iter().map(|relative| files::resolved(&dataset.join(relative)));
+    let path = [recorded.clone()].into_iter().chain(moved).find(is_there);
+    outages.check().map_err(StoreError::from)?;
+    Ok(Input::Path(Source {
+        path: path.ok_or_else(|| SqlError::SourceGone(recorded.clone()))?,
+        split,
+    }))
+}
+
+/// Reads an input that is another dataset; any other passes through.
+pub(crate) fn load_if_dataset(input: Input) -> Result<(Input, Option<Snapshot>)> {
+    match input {
+        Input::Path(Source { path, split }) if Store::exists(&path) => {
+            let snapshot = Store::open(&path)?.at(None)?;
+            Ok((
+                Input::Clips {
+                    name: path.display().to_string(),
+                    split,
+                    rows: snapshot.read_all()?,
+                },
+                Some(snapshot),
+            ))
+        }
+        other => Ok((other, None)),
+    }
+}

@@ -1,0 +1,97 @@
+//! Presents rows in memory and stored clips to DataFusion.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, TryStreamExt, stream};
+use wavefeed_datasets::store::Snapshot;
+
+/// Rows in one ordered partition, in batches no larger than the session's.
+#[derive(Clone)]
+pub(crate) enum Table {
+    InMemory(RecordBatch),
+    /// A version's clips, and the columns to read.
+    Stored(Snapshot, SchemaRef),
+}
+
+#[async_trait]
+impl TableProvider for Table {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(PartitionStream::schema(self))
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let narrowed = match (self, columns) {
+            (_, None) => self.clone(),
+            (Self::InMemory(rows), Some(columns)) => Self::InMemory(rows.project(columns)?),
+            (Self::Stored(snapshot, schema), Some(columns)) => {
+                Self::Stored(snapshot.clone(), Arc::new(schema.project(columns)?))
+            }
+        };
+        let schema = TableProvider::schema(&narrowed);
+        Ok(Arc::new(StreamingTableExec::try_new(
+            schema,
+            vec![Arc::new(narrowed)],
+            None,
+            [],
+            false,
+            limit,
+        )?))
+    }
+}
+
+impl PartitionStream for Table {
+    fn schema(&self) -> &SchemaRef {
+        match self {
+            Self::InMemory(rows) => rows.schema_ref(),
+            Self::Stored(_, schema) => schema,
+        }
+    }
+
+    fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = match self {
+            Self::InMemory(rows) => stream::iter([Ok(rows.clone())]).boxed(),
+            Self::Stored(snapshot, schema) => snapshot.scan(Arc::clone(schema)),
+        };
+        let size = task.session_config().batch_size();
+        let slices = move |rows: RecordBatch| {
+            let count = rows.num_rows();
+            stream::iter(
+                (0..count)
+                    .step_by(size)
+                    .map(move |start| Ok(rows.slice(start, size.min(count - start)))),
+            )
+        };
+        let batches = batches
+            .map_err(|error| DataFusionError::External(error.into()))
+            .map_ok(slices)
+            .try_flatten();
+        Box::pin(RecordBatchStreamAdapter::new(TableProvider::schema(self), batches))
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Table").field(PartitionStream::schema(self)).finish()
+    }
+}
