@@ -1,5 +1,9 @@
 //! Workers, drivers and schedulers that come late or die.
 
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread;
+
 use super::{
     SLOW, assert_equals_local_build, await_receipt, counts, scheduler, start_build, worker,
 };
@@ -7,6 +11,40 @@ use crate::support::Corpus;
 
 fn long_corpus() -> Corpus {
     Corpus::of_lengths([32_000; 60])
+}
+
+/// The URL of a relay to a scheduler, which hangs up once in place of passing shards on.
+fn lossy_relay(url: &str) -> String {
+    const SHARDS: &[u8] = b"wavefeed shards ";
+    let target = url.strip_prefix("df://").unwrap().to_owned();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let relay = format!("df://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for (number, mut near) in listener.incoming().map_while(Result::ok).enumerate() {
+            let Ok(mut far) = TcpStream::connect(&target) else { return };
+            let (mut from, mut to) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut from, &mut to));
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(count @ 1..) = far.read(&mut buffer) {
+                let bytes = &buffer[..count];
+                let is_lost = number == 0 && bytes.windows(SHARDS.len()).any(|part| part == SHARDS);
+                if is_lost || near.write_all(bytes).is_err() {
+                    break;
+                }
+            }
+            let _ = near.shutdown(Shutdown::Both);
+        }
+    });
+    relay
+}
+
+#[test]
+#[ignore = "waits a minute"]
+fn a_build_outlives_a_lost_answer_to_a_living_worker() {
+    let corpus = Corpus::new(4);
+    let (_scheduler, url) = scheduler(&corpus.scratch, "0");
+    let _worker = worker(&corpus.scratch, &lossy_relay(&url));
+    assert_eq!(counts(&start_build(&corpus, SLOW, &url).finish().json()), [4, 0, 0]);
 }
 
 #[test]

@@ -24,6 +24,10 @@ const JOB_LOST: Duration = Duration::from_secs(2);
 /// A network file system can take a minute to show another machine's files.
 const REPORTS_LATE: Duration = Duration::from_secs(90);
 
+/// Ballista never sends a shard again if its answer to a living worker was lost. So a job that has
+/// gone this long without a report starts afresh, and the next is given twice the time.
+const STALLED: Duration = Duration::from_secs(60);
+
 const NO_WORKER: Duration = Duration::from_secs(1);
 
 /// Shards are cut as for a machine this many times smaller than the cluster, since each costs the
@@ -39,6 +43,8 @@ pub(crate) struct Driver {
     client: Client,
     /// How things last stood, and since when.
     standing: (Standing, Instant),
+    /// How long the job may run without a report.
+    patience: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,7 +67,12 @@ impl Driver {
                 client => break client?,
             }
         };
-        Ok(Self { url: url.to_owned(), client, standing: (Standing::Running, started) })
+        Ok(Self {
+            url: url.to_owned(),
+            client,
+            standing: (Standing::Running, started),
+            patience: STALLED,
+        })
     }
 
     pub(crate) fn run(mut self, crew: &Crew<'_>) -> Result<Outcome> {
@@ -98,6 +109,7 @@ impl Driver {
                 all.receipts.push(receipt?);
             }
             for (shard, done) in reports {
+                self.standing = (Standing::Running, Instant::now());
                 if !accept(shard, done, crew, &mut all)? {
                     return Ok(all);
                 }
@@ -143,6 +155,11 @@ impl Driver {
             }
             // Workers pass over the shards that are done.
             Standing::NoJob if lasted > JOB_LOST => self.submit(order, shards),
+            Standing::Running if lasted > self.patience => {
+                self.patience *= 2;
+                self.client.cancel();
+                self.submit(order, shards)
+            }
             Standing::NoScheduler if lasted > SCHEDULER_AWAY => {
                 state.map(drop).map_err(BuildError::SchedulerLost)
             }
@@ -157,7 +174,7 @@ impl Driver {
 
 /// Takes in a worker's report, and says whether the build should go on.
 fn accept(shard: &[Task], mut done: Done, crew: &Crew<'_>, all: &mut Outcome) -> Result<bool> {
-    let (recordings, rows) = (&crew.plan.job.keys.recordings, rows_of(shard));
+    let (recordings, rows) = (&crew.plan.job.recordings, rows_of(shard));
     for (recording, content) in recordings.of_rows(&rows).zip(done.contents) {
         recordings.adopt(recording, content)?;
     }
