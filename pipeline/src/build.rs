@@ -1,13 +1,12 @@
 //! A build from start to end: plan, compute what is missing, check, commit.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeBinaryArray, RecordBatch, UInt32Array};
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take;
 use foldhash::HashSet;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Contents, Reject, Snapshot, Store, Writer, storable};
+use wavefeed_datasets::store::{Contents, Reject, Snapshot, Store, storable};
 
 use crate::cells::Cells;
 use crate::crew::Crew;
@@ -47,9 +46,11 @@ pub fn build(request: &BuildRequest, progress: &Progress) -> Result<BuildReport>
     }
     let mut report = BuildReport::new(&plan.job, &tally, rows.len(), &rejects);
     let contents = assemble(&plan, cells, rows, rejects)?;
+    let (origin, recordings) = plan.finish();
     let spent = [fresh, spent(earlier, &contents)].concat();
-    let version = writer.commit(contents, plan.origin.clone(), "build")?;
-    tidy(&writer, &plan, &spent)?;
+    let version = writer.commit(contents, origin, "build")?;
+    writer.remove(&spent)?;
+    recordings.tidy_cache(&writer)?;
 
     let summary = &version.record().summary;
     report.version = version.version();
@@ -113,7 +114,7 @@ fn compute(
         Some(driver) => driver.run(&crew),
         None => crew.run(request.threads),
     };
-    let saved = plan.job.keys.recordings.cache.save(store);
+    let saved = plan.job.recordings.cache.save(store);
     let outcome = outcome?;
     if let overruns @ 1.. = outcome.tally.overruns {
         progress.warn(format!(
@@ -140,9 +141,7 @@ fn assemble(plan: &Plan, cells: Cells, rows: Vec<u32>, rejects: Vec<Reject>) -> 
         let values = match job.columns.iter().position(|column| column.output == index) {
             Some(column) => {
                 let keys: Vec<_> = rows.par_iter().map(|&row| job.key(column, row)).collect();
-                let bytes = keys.iter().map(|key| Some(key.to_bytes()));
-                let bytes = FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes, 16)?;
-                all_keys.push((output.name.clone(), Arc::new(bytes) as ArrayRef));
+                all_keys.push((output.name.clone(), Key::column(&keys)));
                 cells.gather(&keys, &storable(&output.data_type))?
             }
             None => {
@@ -165,9 +164,4 @@ fn spent(mut earlier: Vec<Receipt>, contents: &Contents) -> Vec<PathBuf> {
         earlier.retain(|receipt| receipt.is_spent(&committed));
     }
     earlier.into_iter().map(|receipt| receipt.path).collect()
-}
-
-fn tidy(writer: &Writer, plan: &Plan, spent: &[PathBuf]) -> Result<()> {
-    writer.remove(spent)?;
-    plan.job.keys.recordings.tidy_cache(writer)
 }

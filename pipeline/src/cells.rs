@@ -1,18 +1,17 @@
 //! The cells that exist already, by key: in the newest version, or in a receipt.
 
-use std::collections::BTreeMap;
-
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
-use wavefeed_datasets::store::{Snapshot, Store, tensors};
+use rayon::prelude::*;
+use wavefeed_datasets::store::{Snapshot, Store, tensor_at};
 use wavefeed_udfs::PackId;
 
+use crate::damaged::Damaged;
 use crate::error::{BuildError, Result};
 use crate::keys::Key;
 use crate::receipt::Receipt;
-use crate::upkeep::Damaged;
 
 #[derive(Debug, Default)]
 pub(crate) struct Cells {
@@ -28,7 +27,8 @@ impl Cells {
         latest: Option<&Snapshot>,
         receipts: &[Receipt],
     ) -> Result<Self> {
-        let (packs, damaged) = (store.packs()?, Damaged::load(store)?);
+        let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
+        let damaged = Damaged::load(store)?;
         let mut cells = Self::default();
         let mut add = |keys: &ArrayRef, values: &ArrayRef| {
             cells.add(keys, values, &lost_rows(values, &packs, &damaged))
@@ -63,11 +63,11 @@ impl Cells {
             .iter()
             .map(|array| if array.data_type() == data_type { array } else { &empty });
         let arrays: Vec<&dyn Array> = fitting.chain([&empty]).map(AsRef::as_ref).collect();
-        let place = |key| {
+        let place = |key: &Key| {
             let &(array, row) = self.places.get(key)?;
             (!arrays[array as usize].is_empty()).then_some((array as usize, row as usize))
         };
-        let places: Option<Vec<_>> = keys.iter().map(place).collect();
+        let places: Option<Vec<_>> = keys.par_iter().map(place).collect();
         let places = places.ok_or_else(|| {
             BuildError::Recipe(format!(
                 "a stored cell is not of the recipe's type {data_type}; build into a new folder"
@@ -88,12 +88,15 @@ impl Cells {
     }
 }
 
-fn lost_rows(values: &ArrayRef, packs: &BTreeMap<PackId, u64>, damaged: &Damaged) -> Vec<bool> {
+fn lost_rows(values: &ArrayRef, packs: &HashMap<PackId, u64>, damaged: &Damaged) -> Vec<bool> {
     let is_lost = |tensor: wavefeed_udfs::Tensor<'_>| {
         tensor.location().is_none_or(|location| {
             let end = location.offset.saturating_add(tensor.format().bytes() as u64);
             packs.get(&location.pack).is_none_or(|&size| size < end) || damaged.has(location)
         })
     };
-    tensors(values).map(|tensor| tensor.is_some_and(is_lost)).collect()
+    (0..values.len())
+        .into_par_iter()
+        .map(|row| tensor_at(values, row).is_some_and(is_lost))
+        .collect()
 }

@@ -76,7 +76,7 @@ impl Crew<'_> {
     fn usual_threads(&self) -> usize {
         let job = &self.plan.job;
         let packs = job.program.context().packs().folders();
-        let reads_buckets = job.keys.recordings.are_remote()
+        let reads_buckets = job.recordings.are_remote()
             || packs.iter().any(|folder| wavefeed_files::is_remote(folder));
         let cores = thread::available_parallelism().map_or(1, usize::from);
         cores * if reads_buckets { THREADS_PER_CORE_FOR_BUCKETS } else { 1 }

@@ -10,6 +10,7 @@ use wavefeed_udfs::{AudioColumn, AudioRef, Output, Program};
 
 use crate::error::Result;
 use crate::keys::{Key, Keys};
+use crate::recordings::Recordings;
 
 /// One of a program's outputs that is made of cells.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +28,8 @@ pub(crate) struct Job {
     pub(crate) columns: Vec<Column>,
     /// The inputs that cells depend on.
     pub(crate) used: Vec<usize>,
-    pub(crate) keys: Keys,
+    pub(crate) recordings: Recordings,
+    keys: Keys,
 }
 
 impl Job {
@@ -39,8 +41,8 @@ impl Job {
     ) -> Result<Self> {
         let needs = columns.iter().flat_map(|column| &program.outputs()[column.output].inputs);
         let used: Vec<_> = needs.copied().unique().collect();
-        let keys = Keys::new(&inputs, &used)?;
-        Ok(Self { program, inputs, columns, used, keys })
+        let (recordings, keys) = (Recordings::find(&inputs, &used), Keys::new(&inputs, &used)?);
+        Ok(Self { program, inputs, columns, used, recordings, keys })
     }
 
     pub(crate) fn output(&self, column: usize) -> &Output {
@@ -49,7 +51,8 @@ impl Job {
 
     /// This hashes the row's files if need be.
     pub(crate) fn key(&self, column: usize, row: u32) -> Key {
-        self.keys.key(self.columns[column].formula, &self.output(column).inputs, row as usize)
+        let (formula, inputs) = (self.columns[column].formula, &self.output(column).inputs);
+        self.keys.key(formula, inputs, row as usize, &self.recordings)
     }
 
     /// The columns in which a row lacks its cell.

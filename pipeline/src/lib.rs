@@ -7,6 +7,7 @@
 mod build;
 mod cells;
 mod crew;
+mod damaged;
 mod error;
 mod guards;
 mod hash_cache;

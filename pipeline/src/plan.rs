@@ -8,7 +8,8 @@ use arrow::datatypes::DataType;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Origin, Reject, Store, check_column, storable};
+use wavefeed_datasets::manifest::may_repeat;
+use wavefeed_datasets::store::{Origin, Reject, Snapshot, Store, check_column, storable};
 use wavefeed_files::Outages;
 use wavefeed_sql::{RecipePlan, Session, printable};
 use wavefeed_udfs::{Output, TENSOR};
@@ -17,6 +18,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::cells::Cells;
 use crate::error::{BuildError, Result};
 use crate::job::{Column, Job};
+use crate::recordings::Recordings;
 use crate::terms::Terms;
 use crate::{Progress, Share};
 
@@ -31,8 +33,8 @@ pub(crate) struct Plan {
     /// The rows of every share, failed ones included.
     pub(crate) all_rows: usize,
     pub(crate) origin: Origin,
-    /// Keeps source datasets safe from `gc`.
-    _session: Session,
+    /// Source datasets, which stay safe from `gc` while their payloads may be read.
+    _borrowed: Vec<Snapshot>,
 }
 
 impl Plan {
@@ -49,6 +51,8 @@ impl Plan {
         session.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
         let RecipePlan { program, inputs, unreadable, normal_sql } =
             session.plan_recipe(&terms.sql, terms.seed)?;
+        // The session goes here, and with it the manifest's rows.
+        let (bases, borrowed) = (session.bases().to_vec(), session.into_borrowed());
         check_columns(program.outputs())?;
         let ids = unique_ids(program.outputs(), &inputs)?;
 
@@ -60,7 +64,7 @@ impl Plan {
                 (column, (name.clone(), formula.clone()))
             })
             .unzip();
-        let origin = terms.origin(&normal_sql, session.bases(), formulas);
+        let origin = terms.origin(&normal_sql, &bases, formulas);
         let mut job = Job::new(Arc::new(program), columns, inputs)?;
 
         let failed: HashSet<_> = unreadable.iter().map(|reject| reject.id.as_str()).collect();
@@ -70,18 +74,18 @@ impl Plan {
         let all_rows = rows.len() + unreadable.len();
         if let Some(Share { index, count }) = terms.share {
             // By recording, so that each is read by one job alone.
-            let unit = |row| job.keys.recordings.places_in(row).next().unwrap_or(row);
+            let unit = |row| job.recordings.places_in(row).next().unwrap_or(row);
             rows.retain(|&row| unit(row) as usize % count == index);
         }
-        job.keys.recordings.look_up(&rows, store)?;
-        Ok(Self { job, ids, rows, unreadable, all_rows, origin, _session: session })
+        job.recordings.look_up(&rows, store)?;
+        Ok(Self { job, ids, rows, unreadable, all_rows, origin, _borrowed: borrowed })
     }
 
     /// The rows that may lack a cell: those that do, and those whose files must be read to know.
     pub(crate) fn rows_in_doubt(&self, cells: &Cells) -> Vec<u32> {
         let job = &self.job;
         let is_done = |&row: &u32| {
-            job.keys.recordings.of_row(row).all(|recording| recording.is_hashed())
+            job.recordings.of_row(row).all(|recording| recording.is_hashed())
                 && (0..job.columns.len()).all(|column| cells.has(job.key(column, row)))
         };
         self.rows.par_iter().copied().filter(|row| !is_done(row)).collect()
@@ -90,6 +94,11 @@ impl Plan {
     pub(crate) fn reject(&self, row: u32, reason: String) -> Reject {
         let path = self.job.audio(row).map(|audio| audio.path.into_owned());
         Reject { id: self.ids.value(row as usize).to_owned(), path, reason }
+    }
+
+    /// Frees all but what a commit still needs.
+    pub(crate) fn finish(self) -> (Origin, Recordings) {
+        (self.origin, self.job.recordings)
     }
 
     /// The values of a column that is not made of cells.
@@ -125,6 +134,9 @@ fn unique_ids(outputs: &[Output], inputs: &RecordBatch) -> Result<StringArray> {
         return refuse("a dataset holds at most 4,294,967,295 rows".into());
     }
     let ids = cast(inputs.column(id.inputs[0]), &DataType::Utf8)?.as_string::<i32>().clone();
+    if ids.null_count() == 0 && !may_repeat(&ids) {
+        return Ok(ids);
+    }
     let mut seen = HashMap::with_capacity(ids.len());
     for (row, id) in ids.iter().enumerate() {
         let Some(id) = id else {

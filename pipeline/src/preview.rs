@@ -41,11 +41,10 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
         outages.check()?;
         progress.check_cancelled().map(|()| (row, job.missing(row, |key| cells.has(key))))
     };
-    let needs =
-        concurrently(&plan.rows_in_doubt(&cells), job.keys.recordings.are_remote(), missing);
+    let needs = concurrently(&plan.rows_in_doubt(&cells), job.recordings.are_remote(), missing);
     let needs: Vec<_> =
         needs.into_iter().filter_ok(|(_, columns)| !columns.is_empty()).try_collect()?;
-    let is_gone = |row| job.keys.recordings.of_row(row).any(|file| file.size().is_none());
+    let is_gone = |row| job.recordings.of_row(row).any(|file| file.size().is_none());
     let (gone, needs): (Vec<_>, Vec<_>) = needs.into_iter().partition(|(row, _)| is_gone(*row));
 
     let contents = latest.as_ref().map(Snapshot::contents).transpose()?;

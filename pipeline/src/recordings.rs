@@ -1,6 +1,7 @@
 //! The files that a build's rows refer to, and the hashes of their content.
 
 use std::io::{self, Read};
+use std::mem;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -120,7 +121,8 @@ impl Recordings {
         let columns = self.places.iter();
         let places =
             columns.flat_map(|(_, places)| rows.iter().filter_map(|&row| places[row as usize]));
-        places.dedup().unique().collect()
+        let mut seen = vec![false; self.all.len()];
+        places.filter(|&place| !mem::replace(&mut seen[place as usize], true)).collect()
     }
 
     /// Takes a driver's word for each recording in turn.
@@ -155,7 +157,7 @@ impl Recordings {
         let recordings = self.of_rows(rows).collect_vec();
         let files = recordings.chunk_by(|a, b| a.path == b.path).collect_vec();
         let changed = |members: &&[&Recording]| {
-            let differs = |member: &&Recording| member.hash().ok() != member.known().content;
+            let differs = |member: &&Recording| member.hash().ok() != member.known_content();
             (members[0].is_touched() && members.iter().any(differs))
                 .then(|| members[0].path.clone())
         };
@@ -175,7 +177,7 @@ impl Recordings {
 
     /// Rewrites the cache if it has grown untidy.
     pub(crate) fn tidy_cache(&self, writer: &Writer) -> Result<()> {
-        let entry = |recording: &Recording| Some([recording.stamp()?, recording.known().content?]);
+        let entry = |recording: &Recording| Some([recording.stamp()?, recording.known_content()?]);
         HashCache::tidy(writer, self.all.len(), || self.iter().filter_map(entry).collect())
     }
 
@@ -203,10 +205,15 @@ impl Recording {
         self.uses
     }
 
+    /// Its hash, unless it is unread or unreadable.
+    pub(crate) fn known_content(&self) -> Option<u128> {
+        self.content.get().copied().flatten()
+    }
+
     pub(crate) fn known(&self) -> Known {
         Known {
             size_and_revision: self.facts.map(|facts| (facts.size, facts.revision)),
-            content: self.content.get().copied().flatten(),
+            content: self.known_content(),
         }
     }
 
@@ -240,11 +247,5 @@ impl Recording {
                 read => hasher.update(&buffer[..read]),
             }
         }
-    }
-}
-
-impl Known {
-    pub(crate) fn content(self) -> Option<u128> {
-        self.content
     }
 }

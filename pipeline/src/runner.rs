@@ -1,10 +1,9 @@
 //! Runs shards: computes their missing cells, appends them to packs, and leaves receipts. A local
 //! build, a `--shard` job and a cluster's worker all run this.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::array::{ArrayRef, FixedSizeBinaryArray, new_null_array};
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::compute::concat;
 use crossbeam_channel::Sender;
 use itertools::Itertools;
@@ -131,7 +130,7 @@ impl Runner<'_> {
         let mut values = match (self.job.compute(rows, columns), rows) {
             (Ok(values), _) => values.into_iter(),
             (Err(reason), &[row]) => {
-                let untouched = self.job.keys.recordings.check_untouched(row);
+                let untouched = self.job.recordings.check_untouched(row);
                 self.outages.check()?;
                 untouched?;
                 tally.failures.push((row, reason));
@@ -145,10 +144,8 @@ impl Runner<'_> {
         for column in 0..self.job.columns.len() {
             part.push(match columns.contains(&column).then(|| values.next()).flatten() {
                 Some(values) => {
-                    let keys = FixedSizeBinaryArray::try_from_iter(
-                        rows.iter().map(|&row| self.job.key(column, row).to_bytes()),
-                    )?;
-                    [Arc::new(keys), self.store_payloads(values, &mut into.pack)?]
+                    let keys: Vec<_> = rows.iter().map(|&row| self.job.key(column, row)).collect();
+                    [Key::column(&keys), self.store_payloads(values, &mut into.pack)?]
                 }
                 None => [KEY, storable(&self.job.output(column).data_type)]
                     .map(|data_type| new_null_array(&data_type, rows.len())),
@@ -180,7 +177,7 @@ impl Runner<'_> {
 
     /// Syncs a pack, and only then writes the receipt that points into it.
     fn seal(&self, Unsealed { pack, rows, parts, .. }: Unsealed) -> Result<Option<Receipt>> {
-        let recordings = &self.job.keys.recordings;
+        let recordings = &self.job.recordings;
         recordings.cache.save_if_due(self.store)?;
         if parts.is_empty() {
             return Ok(None);

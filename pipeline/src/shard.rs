@@ -1,8 +1,8 @@
 //! Cuts the rows that need work into shards of about equal cost.
 
-use arrow::array::{Array, AsArray};
 use rayon::prelude::*;
-use wavefeed_udfs::{AudioColumn, Tensor};
+use wavefeed_datasets::store::tensor_at;
+use wavefeed_udfs::AudioColumn;
 
 use crate::job::Job;
 
@@ -34,7 +34,7 @@ pub(crate) fn tasks(job: &Job, mut rows: Vec<u32>) -> Vec<Task> {
         job.used.iter().find_map(|&input| AudioColumn::new(job.inputs.column(input)))
     {
         rows.par_sort_by_cached_key(|&row| {
-            let place = job.keys.recordings.places_in(row).next();
+            let place = job.recordings.places_in(row).next();
             // The bits of times from 0 sort as the times do.
             column
                 .get(row as usize)
@@ -70,16 +70,11 @@ pub(crate) fn runs(mut tasks: &[Task], budget: f64) -> impl Iterator<Item = &[Ta
 fn cost(job: &Job, row: usize) -> f64 {
     let seconds = |&input: &usize| {
         let column = job.inputs.column(input);
-        if let Some(stored) = column.as_binary_view_opt() {
-            return Some(
-                Tensor::parse(stored.is_valid(row).then(|| stored.value(row))?)
-                    .ok()?
-                    .format()
-                    .seconds(),
-            );
+        if let Some(tensor) = tensor_at(column, row) {
+            return Some(tensor.format().seconds());
         }
         let (audio, recording) =
-            (AudioColumn::new(column)?.get(row)?, job.keys.recordings.at(input, row)?);
+            (AudioColumn::new(column)?.get(row)?, job.recordings.at(input, row)?);
         let whole = recording.size()? as f64 / BYTES_PER_SECOND;
         let stated = audio.duration.filter(|seconds| (0.0..1e6).contains(seconds));
         Some(stated.unwrap_or(if audio.row.is_some() {

@@ -3,6 +3,7 @@
 //! `docs/format.md` describes the files.
 
 mod columns;
+mod contents;
 mod digest;
 mod error;
 mod locks;
@@ -17,13 +18,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use columns::{KEY, check_column, storable};
-pub use digest::RowHasher;
+pub use contents::{Contents, tensor_at, tensors};
+pub(crate) use digest::RowHasher;
+pub use digest::hash_rows;
 pub use error::{At, StoreError};
 pub use locks::Contributor;
 pub use pack::PackWriter;
 pub use record::{Origin, Record, RecordedSource, Summary};
 pub use rejects::{Reject, rejects_table};
-pub use snapshot::{Contents, Snapshot, row_seconds, tensors};
+pub use snapshot::Snapshot;
 use wavefeed_files::{self as files, Entry, Kind};
 use wavefeed_udfs::PackId;
 pub use writer::{Retired, Writer};

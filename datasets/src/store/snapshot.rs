@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{cast, concat, concat_batches};
-use arrow::datatypes::{DataType, Float64Type, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use wavefeed_files::{self as files, Lock};
-use wavefeed_udfs::{TENSOR, Tensor};
+use wavefeed_udfs::TENSOR;
 
 use super::error::{At, Result, StoreError};
 use super::table::Table;
-use super::{KEY, Record, Reject, Store, columns, locks, rejects};
+use super::{Contents, KEY, Record, Reject, Store, columns, locks, rejects};
 use crate::block_on;
+
+/// A query has one thread, so others put its next batches' tensors together meanwhile.
+const BATCHES_AHEAD: usize = 4;
 
 /// A version of a dataset. While any clone of it lives, `gc` leaves that version alone.
 #[derive(Clone, Debug)]
@@ -23,29 +26,6 @@ pub struct Snapshot {
     record: Arc<Record>,
     schema: SchemaRef,
     _lease: Option<Arc<Lock>>,
-}
-
-/// Everything that a version holds, but for the payloads that it points to.
-#[derive(Clone, Debug)]
-pub struct Contents {
-    /// The table `clips`, in [`storable`](super::storable) types, with a text `id`.
-    pub rows: RecordBatch,
-    /// The keys of each column that was computed from payloads.
-    pub keys: Vec<(String, ArrayRef)>,
-    /// The table `rejects`.
-    pub rejects: Vec<Reject>,
-}
-
-impl Contents {
-    /// Each row's id.
-    pub fn ids(&self) -> impl Iterator<Item = &str> {
-        ids(&self.rows)
-    }
-}
-
-pub(super) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
-    let ids = rows.column_by_name("id").and_then(|ids| ids.as_string_opt::<i32>());
-    ids.into_iter().flatten().map(Option::unwrap_or_default)
 }
 
 impl Snapshot {
@@ -100,7 +80,14 @@ impl Snapshot {
         let stored =
             wanted.fields().iter().map(|field| field.name().clone()).chain(formats).collect();
         let snapshot = self.clone();
-        self.table.scan(stored).map(move |batch| snapshot.visible(&batch?, &wanted)).boxed()
+        let convert = move |batch: Result<RecordBatch>| {
+            let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));
+            async move {
+                let task = tokio::task::spawn_blocking(move || snapshot.visible(&batch?, &wanted));
+                task.await.unwrap_or_else(|crash| std::panic::resume_unwind(crash.into_panic()))
+            }
+        };
+        self.table.scan(stored).map(convert).buffered(BATCHES_AHEAD).boxed()
     }
 
     /// The columns at these positions, whole.
@@ -175,24 +162,4 @@ impl Snapshot {
         });
         Ok(RecordBatch::try_new(Arc::clone(wanted), columns.collect::<Result<_>>()?)?)
     }
-}
-
-/// The tensors of a column, with none for a null. A column of another type has no tensors.
-pub fn tensors(column: &ArrayRef) -> impl Iterator<Item = Option<Tensor<'_>>> {
-    column.as_binary_view_opt().into_iter().flatten().map(|bytes| Tensor::parse(bytes?).ok())
-}
-
-/// The seconds of sound in each row: of its first tensor, or else its `duration`.
-pub fn row_seconds(rows: &RecordBatch) -> Vec<f64> {
-    if let Some(column) = rows.columns().iter().find(|column| *column.data_type() == TENSOR) {
-        return tensors(column)
-            .map(|tensor| tensor.map_or(0.0, |tensor| tensor.format().seconds()))
-            .collect();
-    }
-    let durations =
-        rows.column_by_name("duration").and_then(|column| cast(column, &DataType::Float64).ok());
-    let known = |seconds: Option<f64>| seconds.filter(|seconds| seconds.is_finite()).unwrap_or(0.0);
-    durations.map_or(vec![0.0; rows.num_rows()], |durations| {
-        durations.as_primitive::<Float64Type>().iter().map(known).collect()
-    })
 }

@@ -11,12 +11,12 @@ use wavefeed_files::{self as files, Access, Entry, Lock};
 use wavefeed_udfs::TENSOR;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::contents::{ids, row_seconds};
 use super::error::{At, Result, StoreError};
-use super::snapshot::ids;
 use super::table::{self, Table};
 use super::{
     Contents, MANIFESTS, Origin, Record, Snapshot, Store, Summary, columns, digest, list, locks,
-    rejects, row_seconds, tensors,
+    rejects, tensors,
 };
 
 /// Rows that are translated for Lance at a time.

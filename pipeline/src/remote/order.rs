@@ -110,8 +110,7 @@ impl Order {
             let columns = take_arrays(inputs.columns(), &UInt32Array::from(rows.clone()), None)?;
             let table =
                 RecordBatch::try_new(inputs.schema(), columns.iter().map(ipc::compact).collect())?;
-            let known: Vec<_> =
-                job.keys.recordings.of_rows(rows).map(|file| file.known()).collect();
+            let known: Vec<_> = job.recordings.of_rows(rows).map(|file| file.known()).collect();
             order.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &known)?)
         };
         let numbered: Vec<_> = shards.iter().enumerate().collect();
@@ -163,7 +162,7 @@ impl Order {
             read => read?,
         };
         let mut job = Job::new(Arc::clone(&brief.program), brief.columns.clone(), inputs)?;
-        job.keys.recordings.assume(&known);
+        job.recordings.assume(&known);
         Ok(Some(job))
     }
 

@@ -50,7 +50,7 @@ impl Shop {
         let opened = self.open(folder)?;
         let (order, brief) = &*opened;
         let Some(job) = order.shard(number, brief)? else { return Ok(()) };
-        let recordings = &job.keys.recordings;
+        let recordings = &job.recordings;
         // Opening the file would be refused too, but that would only make a reject of its row.
         for recording in recordings.iter() {
             files::check_allowed(&recording.path).map_err(BuildError::refused)?;
@@ -63,7 +63,7 @@ impl Shop {
         let done = Done {
             tally: outcome.tally,
             receipts: outcome.receipts.iter().map(Receipt::name).collect(),
-            contents: recordings.iter().map(|recording| recording.known().content()).collect(),
+            contents: recordings.iter().map(|recording| recording.known_content()).collect(),
             audio_seconds: job.program.context().take_decoded_seconds(),
         };
         order.report(number, &done)

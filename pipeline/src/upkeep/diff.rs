@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use arrow::array::ArrayRef;
 use indexmap::IndexMap;
 use serde::Serialize;
-use wavefeed_datasets::store::{RowHasher, Store, tensors};
-use wavefeed_udfs::TENSOR;
+use wavefeed_datasets::store::{Store, hash_rows};
 
 use crate::error::{BuildError, Result};
 
@@ -73,7 +71,7 @@ pub fn diff(dataset: &Path, from: Option<&str>, to: Option<&str>) -> Result<Diff
     let mut shared = Vec::new();
     for (field, values) in new.rows.schema_ref().fields().iter().zip(new.rows.columns()) {
         match old.rows.column_by_name(field.name()) {
-            Some(before) => shared.push((field.name(), hashes(before)?, hashes(values)?)),
+            Some(before) => shared.push((field.name(), hash_rows(before)?, hash_rows(values)?)),
             None => diff.columns_added.push(field.name().clone()),
         }
     }
@@ -97,14 +95,4 @@ pub fn diff(dataset: &Path, from: Option<&str>, to: Option<&str>) -> Result<Diff
     diff.recipes = (before.sql != after.sql).then(|| [before.sql.clone(), after.sql.clone()]);
     diff.seeds = (before.seed != after.seed).then_some([before.seed, after.seed]);
     Ok(diff)
-}
-
-fn hashes(column: &ArrayRef) -> Result<Vec<u128>> {
-    if *column.data_type() == TENSOR {
-        return Ok(tensors(column)
-            .map(|tensor| tensor.map_or(0, |tensor| tensor.content_hash()))
-            .collect());
-    }
-    let hasher = RowHasher::new(column)?;
-    Ok((0..column.len()).map(|row| hasher.hash(row)).collect())
 }

@@ -9,7 +9,6 @@ use std::path::Path;
 
 pub use diff::{Change, Diff, diff};
 pub use gc::{GcOptions, GcReport, gc};
-pub(crate) use verify::Damaged;
 pub use verify::{Damage, Verification, verify};
 use wavefeed_datasets::store::Store;
 

@@ -1,19 +1,15 @@
 //! Checks every payload against its checksum, and remembers the damaged ones for the next build.
 
-use std::collections::BTreeSet;
-use std::io;
 use std::path::Path;
 
 use serde::Serialize;
-use wavefeed_datasets::store::{At, Store, tensors};
+use wavefeed_datasets::store::{Store, tensors};
 use wavefeed_files::{self as files, Outages};
-use wavefeed_udfs::{Fault, Location, PackId, Packs};
+use wavefeed_udfs::{Fault, Packs};
 
 use crate::Progress;
+use crate::damaged::{Damaged, Place, place};
 use crate::error::Result;
-
-/// A line for each damaged payload: its pack's file and its offset.
-const DAMAGED: &str = "damaged.txt";
 
 /// A cell whose payload is gone or changed.
 #[derive(Clone, Debug, Serialize)]
@@ -75,7 +71,7 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
 
     let known = Damaged::load(&store)?;
     let was_checked =
-        |place: &&(PackId, u64)| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
+        |place: &&Place| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
     let now = Damaged(
         known.0.iter().filter(|place| !was_checked(place)).copied().chain(places).collect(),
     );
@@ -90,41 +86,4 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
         bytes: version.record().summary.bytes,
         damaged,
     })
-}
-
-fn place(location: &Location) -> (PackId, u64) {
-    (location.pack, location.offset)
-}
-
-/// The payloads that `verify` has found damaged.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Damaged(BTreeSet<(PackId, u64)>);
-
-impl Damaged {
-    pub(crate) fn load(store: &Store) -> Result<Self> {
-        let path = store.own_path(DAMAGED);
-        let bytes = match files::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            read => read.at(&path)?,
-        };
-        let parse = |line: &str| {
-            line.split_once(' ')
-                .and_then(|(pack, offset)| PackId::from_file_name(pack).zip(offset.parse().ok()))
-        };
-        Ok(Self(String::from_utf8_lossy(&bytes).lines().filter_map(parse).collect()))
-    }
-
-    pub(crate) fn has(&self, location: &Location) -> bool {
-        self.0.contains(&place(location))
-    }
-
-    fn save(&self, store: &Store) -> Result<()> {
-        let lines: String = self
-            .0
-            .iter()
-            .map(|(pack, offset)| format!("{} {offset}\n", pack.file_name()))
-            .collect();
-        let path = store.own_path(DAMAGED);
-        Ok(files::write_durably(&path, lines.as_bytes()).at(&path)?)
-    }
 }

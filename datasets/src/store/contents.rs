@@ -1,0 +1,57 @@
+//! The rows of a version in memory.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
+use wavefeed_udfs::{TENSOR, Tensor};
+
+use super::Reject;
+
+/// Everything that a version holds, but for the payloads that it points to.
+#[derive(Clone, Debug)]
+pub struct Contents {
+    /// The table `clips`, in [`storable`](super::storable) types, with a text `id`.
+    pub rows: RecordBatch,
+    /// The keys of each column that was computed from payloads.
+    pub keys: Vec<(String, ArrayRef)>,
+    /// The table `rejects`.
+    pub rejects: Vec<Reject>,
+}
+
+impl Contents {
+    /// Each row's id.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        ids(&self.rows)
+    }
+}
+
+pub(super) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
+    let ids = rows.column_by_name("id").and_then(|ids| ids.as_string_opt::<i32>());
+    ids.into_iter().flatten().map(Option::unwrap_or_default)
+}
+
+/// The tensors of a column, with none for a null. A column of another type has no tensors.
+pub fn tensors(column: &ArrayRef) -> impl Iterator<Item = Option<Tensor<'_>>> {
+    column.as_binary_view_opt().into_iter().flatten().map(|bytes| Tensor::parse(bytes?).ok())
+}
+
+/// One of [`tensors`].
+pub fn tensor_at(column: &ArrayRef, row: usize) -> Option<Tensor<'_>> {
+    let values = column.as_binary_view_opt().filter(|values| values.is_valid(row))?;
+    Tensor::parse(values.value(row)).ok()
+}
+
+/// The seconds of sound in each row: of its first tensor, or else its `duration`.
+pub(super) fn row_seconds(rows: &RecordBatch) -> Vec<f64> {
+    if let Some(column) = rows.columns().iter().find(|column| *column.data_type() == TENSOR) {
+        return tensors(column)
+            .map(|tensor| tensor.map_or(0.0, |tensor| tensor.format().seconds()))
+            .collect();
+    }
+    let durations =
+        rows.column_by_name("duration").and_then(|column| cast(column, &DataType::Float64).ok());
+    let known = |seconds: Option<f64>| seconds.filter(|seconds| seconds.is_finite()).unwrap_or(0.0);
+    durations.map_or(vec![0.0; rows.num_rows()], |durations| {
+        durations.as_primitive::<Float64Type>().iter().map(known).collect()
+    })
+}
