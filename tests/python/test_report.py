@@ -211,6 +211,9 @@ def test_the_history_marks_the_version_shown(command, report, open_report, sourc
     assert page.locator("#recipe pre").text_content() == WAVES
     assert page.locator("#history td:first-child").all_inner_texts() == ["2", "1"]
     assert page.locator("#history .current td:first-child").inner_text() == "1"
+    for width in [1280, 730, 360]:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator("#history .card").evaluate("e => e.scrollWidth == e.clientWidth")
 
 
 def test_the_page_does_not_grow_with_the_rows(report, open_report, source, tmp_path):
