@@ -111,7 +111,8 @@ impl Figures {
 fn in_scope(rejects: Vec<Reject>, facts: &RecordBatch) -> Vec<Reject> {
     let mut by_id: HashMap<_, _> =
         rejects.into_iter().map(|reject| (reject.id.clone(), reject)).collect();
-    ids(facts).filter_map(|id| by_id.remove(id)).collect()
+    let most = by_id.len();
+    ids(facts).filter_map(|id| by_id.remove(id)).take(most).collect()
 }
 
 fn rows(session: &mut Session, statistic: Statistic) -> Result<Vec<JsonRow>> {

@@ -13,7 +13,7 @@ use crate::Figures;
 use crate::error::Result;
 use crate::preview::Preview;
 use crate::sounds::Sounds;
-use crate::tables::{id_table, ids};
+use crate::tables::{ids, look_up};
 
 /// The worst outliers of each kind that are played.
 const PLAYED_OUTLIERS: usize = 2;
@@ -55,15 +55,12 @@ impl Gallery {
             let worst = found.iter().flat_map(|found| &found.first).take(PLAYED_OUTLIERS);
             (kind, Vec::from_iter(worst.filter_map(|row| row["id"].as_str())))
         });
-        let all = ids(samples).chain(outliers.iter().flat_map(|(_, ids)| ids.iter().copied()));
-        session.set_table("wanted", id_table(all)?)?;
+        let worst = outliers.iter().flat_map(|(_, ids)| ids.iter().copied());
+        let all = Vec::from_iter(ids(samples).chain(worst));
         session.set_table("facts", facts.clone())?;
         let table = if session.snapshot().is_some() { "clips" } else { "manifest" };
-        let mut wanted = |columns: &str, table: &str| {
-            let filter = "CAST(id AS VARCHAR) IN (SELECT id FROM wanted)";
-            session.collect(&format!("SELECT {columns} FROM {table} WHERE {filter}"))
-        };
-        let (rows, heard) = (wanted("*", table)?, wanted("id, sound", "facts")?);
+        let rows = look_up(session, table, "*", all.iter().copied())?;
+        let heard = look_up(session, "facts", "id, sound", all)?;
         let shelf = Shelf {
             rows: by_id(&rows)?,
             sounds: by_id(&sounds.of(&heard)?)?,
@@ -94,15 +91,10 @@ impl Shelf {
         let (drawn, mut plain): (Vec<_>, Vec<_>) =
             columns.partition(|(_, value)| Preview::suits(value));
         plain.retain(|(name, _)| !UNSHOWN.contains(name));
-        let mut previews: Vec<_> = Vec::new();
-        for (position, (name, value)) in drawn.iter().enumerate().take(PREVIEWS) {
+        let mut previews = Vec::new();
+        for (name, value) in drawn.iter().take(PREVIEWS) {
             // In a source with several references, `audio` repeats one of them.
-            if *name != "audio"
-                || !drawn
-                    .iter()
-                    .enumerate()
-                    .any(|(at, (_, other))| at != position && other == value)
-            {
+            if *name != "audio" || drawn.iter().filter(|(_, other)| other == value).count() < 2 {
                 previews.extend(Preview::of(session, name, value)?);
             }
         }

@@ -17,9 +17,11 @@ mod request;
 mod sample;
 mod sounds;
 mod tables;
+mod words;
 
 pub use error::ReportError;
 pub use figures::Figures;
 pub use page::is_report;
 pub use report::Report;
 pub use request::{Inspect, ReportRequest};
+pub use words::count;

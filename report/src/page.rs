@@ -5,6 +5,7 @@ use minijinja::{Environment, Error, Output, State, UndefinedBehavior, Value, esc
 use wavefeed_sql::printable;
 
 use crate::Report;
+use crate::words::{count, figure, percent, span, span_beside};
 
 const TEMPLATE: &str = include_str!("../page/report.html");
 const STYLE: &str = include_str!("../page/report.css");
@@ -49,48 +50,4 @@ fn format(out: &mut Output<'_>, state: &State<'_, '_>, value: &Value) -> Result<
         None => printable(text).into_owned(),
     };
     escape_formatter(out, state, &shown.into())
-}
-
-/// `1 clip`, `3,000 clips`.
-fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
-}
-
-/// Three significant digits, and all those before the point.
-fn figure(number: f64) -> String {
-    let digits = match number.abs() {
-        ..1.0 => format!("{:.3}", number.abs()),
-        ..10.0 => format!("{:.2}", number.abs()),
-        ..100.0 => format!("{:.1}", number.abs()),
-        large => HumanCount(large.round() as u64).to_string(),
-    };
-    let short = match digits.contains('.') {
-        true => digits.trim_end_matches('0').trim_end_matches('.'),
-        false => &digits,
-    };
-    format!("{}{short}", if number < 0.0 { "−" } else { "" })
-}
-
-fn percent(share: f64) -> String {
-    match 100.0 * share {
-        0.0 => "0%".into(),
-        ..0.1 => "<0.1%".into(),
-        small @ ..9.95 => format!("{small:.1}%"),
-        nearly_all @ 99.5..100.0 => format!("{:.1}%", nearly_all.min(99.9)),
-        large => format!("{large:.0}%"),
-    }
-}
-
-/// Seconds in the largest unit that fits.
-fn span(seconds: Option<f64>) -> String {
-    seconds.map_or("unknown".into(), |seconds| span_beside(seconds, seconds))
-}
-
-/// Seconds in the unit of the longest that they are listed with.
-fn span_beside(seconds: f64, longest: f64) -> String {
-    match longest {
-        ..120.0 => format!("{}\u{a0}s", figure(seconds)),
-        ..3600.0 => format!("{}\u{a0}min", figure(seconds / 60.0)),
-        _ => format!("{}\u{a0}h", figure(seconds / 3600.0)),
-    }
 }

@@ -14,6 +14,7 @@ use wavefeed_udfs::{AudioRef, Format, TENSOR};
 
 use crate::error::{ReportError, Result};
 use crate::picture;
+use crate::words::count;
 
 /// Sound is most of the page's size, so only the start of a clip is there, in mono.
 const EXCERPT_SECONDS: f64 = 5.0;
@@ -85,8 +86,7 @@ impl Preview {
         };
         if !format.is_waveform() {
             let picture = Some(STANDARD.encode(picture::of_features(&shown)?));
-            let top = format!("{} bin{}", format.bins, if format.bins == 1 { "" } else { "s" });
-            return Ok(Self { top, picture, ..described });
+            return Ok(Self { top: count(format.bins as u64, "bin"), picture, ..described });
         }
 
         // Frames of some 25 ms tell the harmonics of a voice apart.

@@ -55,7 +55,8 @@ impl Report {
 
         let mut sounds = Sounds::find(session, &facts);
         let (clips, seconds) = request.inspect.limits();
-        let chosen = sample::of_facts(&facts, clips, seconds)?;
+        let drawn = sample::of_facts(&facts, clips.max(request.samples))?;
+        let chosen = sample::head(&drawn, clips, seconds);
         let heard = sounds.of(&chosen)?;
         let inspection = (heard.num_rows() > 0).then(|| Inspection::of(session, &heard, progress));
         let inspection = inspection.transpose()?;
@@ -64,7 +65,7 @@ impl Report {
         }
 
         let figures = Figures::of(session, &facts, inspection.as_ref())?;
-        let samples = sample::of_facts(&facts, request.samples, f64::INFINITY)?;
+        let samples = sample::head(&drawn, request.samples, f64::INFINITY);
         Ok(Self {
             title: request.title.clone(),
             by: request.scope.by.clone(),

@@ -1,6 +1,6 @@
 //! Chooses rows at random, and the same ones in every run.
 
-use arrow::array::{Array, AsArray, RecordBatch, UInt64Array};
+use arrow::array::{AsArray, RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::Float64Type;
 use xxhash_rust::xxh3::xxh3_64;
@@ -19,14 +19,21 @@ pub(crate) fn choose<K: AsRef<[u8]>>(keys: impl Iterator<Item = K>, count: usize
     hashed.into_iter().map(|(_, place)| place).collect()
 }
 
-/// Up to `clips` rows of `facts`, and no more once they hold `seconds` of sound.
-pub(crate) fn of_facts(facts: &RecordBatch, clips: usize, seconds: f64) -> Result<RecordBatch> {
-    let (lengths, mut taken) = (facts["seconds"].as_primitive::<Float64Type>(), 0.0);
-    let fits = |&row: &usize| {
-        let has_room = taken < seconds;
-        taken += if lengths.is_valid(row) { lengths.value(row) } else { 0.0 };
-        has_room
-    };
-    let rows = choose(ids(facts), clips).into_iter().take_while(fits).map(|row| row as u64);
+/// Up to `clips` rows of `facts`.
+pub(crate) fn of_facts(facts: &RecordBatch, clips: usize) -> Result<RecordBatch> {
+    let rows = choose(ids(facts), clips).into_iter().map(|row| row as u64);
     Ok(take_record_batch(facts, &UInt64Array::from_iter_values(rows))?)
+}
+
+/// The first `clips` rows of a sample, and no more once they hold `seconds` of sound.
+pub(crate) fn head(sample: &RecordBatch, clips: usize, seconds: f64) -> RecordBatch {
+    let (mut rows, mut taken) = (0, 0.0);
+    for length in sample["seconds"].as_primitive::<Float64Type>().iter().take(clips) {
+        if taken >= seconds {
+            break;
+        }
+        rows += 1;
+        taken += length.unwrap_or(0.0);
+    }
+    sample.slice(0, rows)
 }

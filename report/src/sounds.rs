@@ -8,7 +8,7 @@ use wavefeed_datasets::store::Snapshot;
 use wavefeed_sql::{Session, Sources, SqlError, recorded_input};
 
 use crate::error::Result;
-use crate::tables::{id_table, ids, with_column};
+use crate::tables::{ids, look_up, with_column};
 
 /// Where the clips' sound is.
 pub(crate) enum Sounds {
@@ -41,11 +41,7 @@ impl Sounds {
             Self::Missing(_) => return Ok(rows.slice(0, 0)),
             Self::Source(source) => source,
         };
-        source.set_table("wanted", id_table(ids(rows))?)?;
-        let found = source.collect(
-            "SELECT CAST(id AS VARCHAR) AS id, audio FROM manifest
-             WHERE CAST(id AS VARCHAR) IN (SELECT id FROM wanted)",
-        )?;
+        let found = look_up(source, "manifest", "CAST(id AS VARCHAR) AS id, audio", ids(rows))?;
         let places: HashMap<_, _> = ids(&found).zip(0u64..).collect();
         let (kept, sounds): (Vec<_>, Vec<_>) =
             (0u64..).zip(ids(rows)).filter_map(|(row, id)| Some((row, *places.get(id)?))).unzip();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
+use wavefeed_sql::Session;
 
 use crate::error::Result;
 
@@ -11,10 +12,20 @@ pub(crate) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
     rows["id"].as_string_view().iter().map(Option::unwrap_or_default)
 }
 
-/// A table of one column, `id`.
-pub(crate) fn id_table<'a>(ids: impl IntoIterator<Item = &'a str>) -> Result<RecordBatch> {
+/// These columns of a table's rows with these ids. It replaces the table `wanted`.
+pub(crate) fn look_up<'a>(
+    session: &mut Session,
+    table: &str,
+    columns: &str,
+    ids: impl IntoIterator<Item = &'a str>,
+) -> Result<RecordBatch> {
     let ids: ArrayRef = Arc::new(StringViewArray::from_iter_values(ids));
-    Ok(RecordBatch::try_from_iter([("id", ids)])?)
+    session.set_table("wanted", RecordBatch::try_from_iter([("id", ids)])?)?;
+    // A join holds its left side in memory, and `id IN (SELECT …)` would put the whole table there.
+    Ok(session.collect(&format!(
+        "SELECT {columns} FROM wanted RIGHT SEMI JOIN {table}
+         ON wanted.id = CAST({table}.id AS VARCHAR)"
+    ))?)
 }
 
 /// The rows with other values in one column.

@@ -6,6 +6,7 @@ use wavefeed_sql::suggestion;
 use wavefeed_udfs::{FUNCTIONS, Function, Group, Param};
 
 use super::print_json;
+use super::words::first_sentence;
 
 /// List the SQL functions, or explain one
 #[derive(Debug, clap::Args)]
@@ -58,7 +59,7 @@ fn list(functions: &[&Function]) {
     for group in functions.chunk_by(|a, b| a.group == b.group) {
         println!("{:?}", group[0].group);
         for function in group {
-            println!("  {:width$}  {}", function.name, summary(function));
+            println!("  {:width$}  {}", function.name, first_sentence(function.doc));
         }
         println!();
     }
@@ -92,7 +93,7 @@ fn to_json(function: &Function) -> Value {
         "name": function.name,
         "group": format!("{:?}", function.group),
         "signature": function.signature(),
-        "summary": summary(function),
+        "summary": first_sentence(function.doc),
         "description": function.doc,
         "arguments": Vec::from_iter(arguments(function).map(argument)),
         "example": function.example,
@@ -101,9 +102,4 @@ fn to_json(function: &Function) -> Value {
 
 fn arguments(function: &Function) -> impl Iterator<Item = &'static Param> {
     function.params().filter(|param| !param.hidden)
-}
-
-/// The first sentence of its text.
-fn summary(function: &Function) -> &'static str {
-    function.doc.find(". ").map_or(function.doc, |stop| &function.doc[..=stop])
 }

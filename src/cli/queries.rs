@@ -5,6 +5,7 @@ use serde_json::json;
 use wavefeed_sql::{Statistic, suggestion};
 
 use super::print_json;
+use super::words::first_sentence;
 
 /// List the SQL behind stats and report, or print one query to run or change
 #[derive(Debug, clap::Args)]
@@ -27,7 +28,13 @@ pub(super) fn run(args: Args) -> Result<()> {
     let chosen = args.name.as_deref().map(find).transpose()?;
     let queries = chosen.map_or(Statistic::ALL, std::slice::from_ref);
     if args.json {
-        let describe = |query: &Statistic| json!({ "name": query.name, "summary": summary(query), "sql": query.sql });
+        let describe = |query: &Statistic| {
+            json!({
+                "name": query.name,
+                "summary": summary(query),
+                "sql": query.sql,
+            })
+        };
         return print_json(&json!({ "queries": Vec::from_iter(queries.iter().map(describe)) }));
     }
     match chosen {
@@ -46,6 +53,5 @@ fn find(name: &str) -> Result<&'static Statistic> {
 
 /// The first sentence of its opening comment.
 fn summary(query: &Statistic) -> &'static str {
-    let line = query.sql.lines().next().unwrap_or_default().trim_start_matches("-- ");
-    line.find(". ").map_or(line, |stop| &line[..=stop])
+    first_sentence(query.sql.lines().next().unwrap_or_default().trim_start_matches("-- "))
 }

@@ -1,10 +1,9 @@
-//! Quantities as people read them.
+//! Quantities and texts as the command says them.
 
-use indicatif::HumanCount;
+pub(super) use wavefeed_report::count;
 
-/// `1 row`, `3,000 rows`.
-pub(super) fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+pub(super) fn first_sentence(text: &str) -> &str {
+    text.find(". ").map_or(text, |stop| &text[..=stop])
 }
 
 /// A length of sound in the largest unit that fits.
