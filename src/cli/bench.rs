@@ -23,6 +23,7 @@ pub(super) struct Args {
     #[arg(
         long,
         value_name = "FEED",
+        allow_hyphen_values = true,
         required_unless_present = "recipe",
         conflicts_with = "recipe",
         requires = "batching"

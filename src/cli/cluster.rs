@@ -9,6 +9,7 @@ use wavefeed_cluster::News;
 use wavefeed_pipeline::{cluster_version, cluster_worker};
 
 use super::warn;
+use super::words::count;
 
 /// Hand the shards of `build --cluster` to workers. It prints its URL and runs until it is stopped
 #[derive(Debug, clap::Args)]
@@ -63,11 +64,9 @@ Examples:
 pub(super) fn worker(args: Worker) -> Result<()> {
     let threads = args.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let mut tell = |news| match news {
-        News::Joined => eprintln!(
-            "working for {} on {}",
-            args.scheduler,
-            super::words::count(threads as u64, "thread")
-        ),
+        News::Joined => {
+            eprintln!("working for {} on {}", args.scheduler, count(threads as u64, "thread"))
+        }
         News::Waiting(cause) => warn(format!("{cause}; trying again")),
     };
     Ok(cluster_worker(&args.allow, threads)?.serve(

@@ -22,15 +22,14 @@ mod upkeep;
 mod words;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 pub use progress::ProgressDisplay;
+use terminal::{print_json, warn};
 use wavefeed_pipeline::BuildError;
-use wavefeed_sql::printable;
 
 /// Turns audio into a versioned training set that you query with SQL and stream to a GPU
 #[derive(Debug, Parser)]
@@ -123,14 +122,4 @@ fn local_path() -> impl TypedValueParser<Value = PathBuf> {
         true => Err("this is written to a local disk; copy it to a bucket afterwards"),
         false => Ok(path),
     })
-}
-
-fn print_json(result: &impl serde::Serialize) -> Result<()> {
-    let mut out = terminal::results();
-    writeln!(out, "{}", serde_json::to_string(result)?)?;
-    Ok(out.flush()?)
-}
-
-fn warn(warning: impl AsRef<str>) {
-    eprintln!("warning: {}", printable(warning.as_ref()));
 }

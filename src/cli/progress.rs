@@ -17,6 +17,11 @@ const STEPS: u64 = 1000;
 /// A log gets a line this often at first, and then ten times less often.
 const LINE_EVERY: Duration = Duration::from_secs(2);
 
+const TICK: Duration = Duration::from_millis(80);
+
+const STOPPED: &str =
+    "Stopped. The dataset is whole and finished work is kept: run the same command again to go on.";
+
 /// A bar on a terminal, and plain lines anywhere else. It is public for the Python package alone.
 #[doc(hidden)]
 #[derive(Debug)]
@@ -112,13 +117,13 @@ pub(super) fn watch<T: Send>(
         let (progress, interrupted) = (&progress, &interrupted);
         scope.spawn(move || {
             let mut display = ProgressDisplay::default();
-            while finished.recv_timeout(Duration::from_millis(80)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            while finished.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
                 if interrupted.load(Relaxed) {
                     drop(display);
                     // A moment to call a cluster's workers off, and to give a bucket's lock back.
                     progress.cancel();
                     let _ = finished.recv_timeout(Duration::from_millis(300));
-                    eprintln!("Stopped. The dataset is whole and finished work is kept: run the same command again to go on.");
+                    eprintln!("{STOPPED}");
                     signal_hook::low_level::exit(128 + SIGINT);
                 }
                 display.update(progress);

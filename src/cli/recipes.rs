@@ -17,7 +17,7 @@ pub(super) struct Args {
     /// The recipe to show or copy
     name: Option<String>,
     /// Copy it into this folder
-    #[arg(short, long, value_name = "DIR", requires = "name")]
+    #[arg(short, long, value_name = "DIR", requires = "name", value_parser = super::local_path())]
     output: Option<PathBuf>,
     /// Print the result as one JSON object
     #[arg(long, conflicts_with = "output")]
@@ -30,12 +30,19 @@ Examples:
   wavefeed recipes marblenet -o mine    # then use --recipe mine";
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let recipes = args.name.as_ref().map_or_else(
-        || Ok(Recipe::built_in().collect()),
-        |name| Recipe::find(name).map(|one| vec![one]),
-    )?;
+    let recipes = match &args.name {
+        Some(name) => vec![Recipe::find(name)?],
+        None => Recipe::built_in().collect(),
+    };
     if args.json {
-        let describe = |recipe: &Recipe| json!({ "name": recipe.name(), "summary": summary(recipe), "build_sql": recipe.build_sql().ok(), "train_toml": recipe.train_toml() });
+        let describe = |recipe: &Recipe| {
+            json!({
+                "name": recipe.name(),
+                "summary": summary(recipe),
+                "build_sql": recipe.build_sql().ok(),
+                "train_toml": recipe.train_toml(),
+            })
+        };
         return print_json(&json!({ "recipes": Vec::from_iter(recipes.iter().map(describe)) }));
     }
     for recipe in &recipes {

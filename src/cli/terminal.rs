@@ -1,5 +1,5 @@
-//! Stdout: it keeps the control characters in data from steering a terminal, and ends the command
-//! quietly when its reader has gone.
+//! What the command prints. Control characters in data do not steer a terminal, and the command
+//! ends quietly when its reader has gone.
 
 use std::io::{self, BufWriter, IsTerminal, Write, stdout};
 
@@ -35,6 +35,16 @@ pub(super) fn print(text: std::fmt::Arguments<'_>) {
         eprintln!("error: cannot write the result: {error}");
         std::process::exit(1);
     }
+}
+
+pub(super) fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut out = results();
+    writeln!(out, "{}", serde_json::to_string(result)?)?;
+    Ok(out.flush()?)
+}
+
+pub(super) fn warn(warning: impl AsRef<str>) {
+    eprintln!("warning: {}", printable(warning.as_ref()));
 }
 
 /// Prints an error, which may have several lines, on stderr.

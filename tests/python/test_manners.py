@@ -42,6 +42,17 @@ def test_every_help_has_examples_with_options_that_exist(command, commands):
         assert set(re.findall(r" (--[\w-]+)", " ".join(own))) <= set(re.split(r"[\s,]+", options))
 
 
+def test_a_recipe_is_not_copied_into_a_folder_named_like_a_bucket(command, tmp_path):
+    done = command("recipes", "waveform", "-o", "s3://store/mine", cwd=tmp_path, check=False)
+    assert (done.returncode, "local disk" in done.stderr) == (2, True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_feed_may_begin_with_a_comment(command, dataset):
+    feed = "-- whole clips\nSELECT mel FROM clips"
+    command("bench", dataset, "--sql", feed, "--batch-size", 2, "--seconds", 0)
+
+
 def test_bash_completes_commands_and_options(binary):
     def complete(*words):
         script = f"""
