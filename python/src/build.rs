@@ -66,6 +66,7 @@ fn run(
     mut display: Option<ProgressDisplay>,
 ) -> PyResult<String> {
     let action = if dry_run { wavefeed::preview } else { wavefeed::build };
+    let commits = !dry_run && request.shard.is_none();
     let progress = Arc::new(Progress::default());
     let shared = Arc::clone(&progress);
     let show = || {
@@ -78,8 +79,9 @@ fn run(
     drop(display);
 
     if let Some(first) = report.reject_examples.first() {
+        let listed = if commits { " and are listed in the table `rejects`" } else { "" };
         let message = format!(
-            "{} of the rows failed and are listed in the table `rejects`; the first is {}: {}",
+            "{} of the rows failed{listed}; the first is {}: {}",
             report.rejected, first.id, first.reason
         );
         warn(py, &message)?;

@@ -63,6 +63,12 @@ def _table(source: Any, split: str | None) -> pyarrow.Table:
         for name in source.columns[source.dtypes == "object"]:
             source[name] = [os.fspath(v) if isinstance(v, os.PathLike) else v for v in source[name]]
     table = pyarrow.table(source)
-    if split is not None and "split" not in table.column_names:
-        table = table.append_column("split", pyarrow.repeat(split, len(table)))
-    return table
+    if split is None:
+        return table
+    if "split" not in table.column_names:
+        return table.append_column("split", pyarrow.repeat(split, len(table)))
+    if table["split"].null_count == 0:
+        return table
+    # As in a manifest, only the rows without a split of their own take the source's.
+    filled = table["split"].cast(pyarrow.string()).fill_null(split)
+    return table.set_column(table.column_names.index("split"), "split", filled)

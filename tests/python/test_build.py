@@ -61,6 +61,15 @@ def test_sources_name_their_splits_and_tables_are_joined(clips, tmp_path):
     assert rows.to_pydict() == {"split": ["train"] * 3 + ["valid"], "age": [30, 40, 30, 40]}
 
 
+@pytest.mark.parametrize("make", [pyarrow.Table.from_pylist, pandas.DataFrame, polars.DataFrame])
+@pytest.mark.parametrize("own", ["test", None])
+def test_rows_of_a_table_without_a_split_take_the_sources(make, own, clips, tmp_path):
+    table = make([clips[0] | {"split": own}, clips[1] | {"split": None}])
+    wavefeed.build({"valid": table}, tmp_path / "a.lance", sql="SELECT id, split FROM manifest")
+    rows = wavefeed.open(tmp_path / "a.lance").sql("SELECT split FROM clips ORDER BY id")
+    assert rows["split"].to_pylist() == [own or "valid", "valid"]
+
+
 def test_an_update_computes_only_new_rows_and_old_versions_stay(clips, tmp_path):
     manifest, path = tmp_path / "m.jsonl", tmp_path / "a.lance"
     manifest.write_text("".join(json.dumps(row) + "\n" for row in clips[:4]))
