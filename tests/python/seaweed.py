@@ -39,12 +39,11 @@ def serve(folder):
         "-s3.localSocket=s3.sock",
     ]
     options += [f"-{name}={port}" for name, port in ports.items()]
-    environment = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(
             [os.environ["WEED"], "server", *options],
             cwd=folder,
-            env=environment,
+            env={"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET},
             stdout=log,
             stderr=log,
         )
@@ -68,6 +67,17 @@ def serve(folder):
         server.wait()
 
 
+def environment(port):
+    """The variables that lead wavefeed to the server on this port, and nowhere else."""
+    return {
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -81,13 +91,7 @@ class Relay:
         self.budget = float("inf")
         self._port = port
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
-        self.environment = {
-            "AWS_ACCESS_KEY_ID": KEY,
-            "AWS_SECRET_ACCESS_KEY": SECRET,
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._listener.getsockname()[1]}",
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
+        self.environment = environment(self._listener.getsockname()[1])
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self):

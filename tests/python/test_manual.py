@@ -1,15 +1,17 @@
-"""The manual's walkthroughs run as they are written, and its links lead somewhere."""
+"""The manual's commands run as they are written, and its links lead somewhere."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import lhotse
 import numpy as np
 import pytest
+import seaweed
 import soundfile
 
 ROOT = Path(__file__).parents[2]
@@ -20,6 +22,16 @@ WALKTHROUGHS = [
     ROOT / "docs/augmentation.md",
     *sorted(ROOT.glob("docs/from-*.md")),
 ]
+REFERENCES = [ROOT / f"docs/{p}.md" for p in ["building", "feeds", "report", "sources", "sql"]]
+
+# Runs its script at once, and an array's tasks one after another.
+SBATCH = """#!/bin/bash
+[[ $* =~ --array=0-([0-9]+) ]]
+for task in $(seq 0 "${BASH_REMATCH[1]:-0}"); do
+    SLURM_ARRAY_TASK_ID=$task sh -c "${@: -1}" >&2 || exit
+done
+echo 1
+"""
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
@@ -30,6 +42,22 @@ def name(page):
 
 def prose(page):
     return BLOCK.sub("", page.read_text())
+
+
+def blocks(page, language):
+    return [code for kind, code in BLOCK.findall(page.read_text()) if kind == language]
+
+
+def adapted(code, changes):
+    """The code with a test's own addresses and sizes in place of the manual's."""
+    for old, new in changes.items():
+        assert old in code, f"the manual no longer says {old}"
+        code = code.replace(old, str(new))
+    return code
+
+
+def bash(code, **options):
+    subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True, timeout=600, **options)
 
 
 def links(page):
@@ -55,7 +83,8 @@ def corpus(clips, tmp_path_factory):
         (folder / path.parent).mkdir(parents=True, exist_ok=True)
         shutil.copy(clip["audio_filepath"], folder / path)
         labels = {"text": clip["text"], "speaker": clip["speaker"]}
-        rows.append({"audio_filepath": str(path), "duration": clip["duration"], **labels})
+        row = {"audio_filepath": str(path), "duration": clip["duration"], **labels}
+        rows.append(row | {"label": clip["speaker"], "language": "en"})
         recordings.append(lhotse.Recording.from_file(folder / path))
         supervisions.append(
             lhotse.SupervisionSegment(clip["id"], clip["id"], 0, clip["duration"], **labels)
@@ -63,6 +92,7 @@ def corpus(clips, tmp_path_factory):
 
     for file, part in [("train.json", rows[:12]), ("dev.json", rows[12:])]:
         (folder / file).write_text("".join(json.dumps(row) + "\n" for row in part))
+        shutil.copy(folder / file, folder / f"{file}l")
     lines = [f"{row['audio_filepath']},{row['speaker']}\n" for row in rows]
     (folder / "clips.csv").write_text("path,speaker\n" + "".join(lines))
 
@@ -80,13 +110,39 @@ def corpus(clips, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", WALKTHROUGHS, ids=name)
-def test_a_walkthrough_runs(page, corpus, binary, tmp_path, monkeypatch):
-    """Runs `sh` and `python` blocks in order, and saves `sql` ones under the name on their first
-    line. A `py` block is only shown, and `tests/install.sh` tries the ways to install."""
+@pytest.fixture(scope="module")
+def built(corpus, command, tmp_path_factory):
+    """What the reference pages expect beside the corpus."""
+    folder = tmp_path_factory.mktemp("built")
+    train, dev = corpus / "train.jsonl", corpus / "dev.jsonl"
+    for dataset, recipe, sources in [
+        ("speech", "kaldi-fbank", [f"train={train}", f"valid={dev}"]),
+        ("a", "kaldi-fbank", [train]),
+        ("b", "kaldi-fbank", [dev]),
+        ("waves", "waveform", [train]),
+        ("words", "marblenet", [train]),
+    ]:
+        command("build", *sources, folder / f"{dataset}.lance", "--recipe", recipe)
+    shutil.copytree(folder / "speech.lance", folder / "all.lance")
+    shutil.copytree(corpus / "noise", folder / "meetings")
+    (folder / "meetings.rttm").write_text("SPEAKER one 1 0.0 0.2 <NA> <NA> ann <NA> <NA>\n")
+    return folder
+
+
+@pytest.fixture
+def work(corpus, binary, tmp_path, monkeypatch):
+    """Goes into a copy of the corpus, with `wavefeed` on the path."""
     monkeypatch.chdir(shutil.copytree(corpus, tmp_path / "work"))
     (tmp_path / "wavefeed").symlink_to(binary)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    return Path.cwd()
+
+
+@pytest.mark.usefixtures("work")
+@pytest.mark.parametrize("page", WALKTHROUGHS, ids=name)
+def test_a_walkthrough_runs(page):
+    """Runs `sh` and `python` blocks in order, and saves `sql` ones under the name on their first
+    line. A `py` block is only shown, and `tests/install.sh` tries the ways to install."""
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
@@ -94,8 +150,65 @@ def test_a_walkthrough_runs(page, corpus, binary, tmp_path, monkeypatch):
         elif language == "sql":
             Path(re.match(r"-- (\w+\.sql)\n", code)[1]).write_text(code)
         elif language == "sh" and not code.startswith("make "):
-            subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True, timeout=600)
+            bash(code)
     assert len(names["feed"]) > 0
+
+
+@pytest.mark.parametrize("page", REFERENCES, ids=name)
+def test_a_references_commands_run(page, work, built):
+    shutil.copytree(built, work, dirs_exist_ok=True)
+    bash("".join(blocks(page, "sh")))
+
+
+def test_the_slurm_script_leaves_the_last_build_nothing_to_compute(work, tmp_path, capfd):
+    (tmp_path / "sbatch").write_text(SBATCH)
+    (tmp_path / "sbatch").chmod(0o755)
+    script, _ = blocks(ROOT / "docs/cluster.md", "sh")
+    bash(adapted(script, {"/data": work, "0-99": "0-1", "/100": "/2"}))
+    assert "version 1: 12 rows" in (said := capfd.readouterr().err)
+    assert "0 computed, 12 reused" in said
+
+
+def test_a_scheduler_and_a_worker_build(work, command):
+    _, code = blocks(ROOT / "docs/cluster.md", "sh")
+    (port,) = seaweed.free_ports(1)
+    *servers, build = adapted(code, {"50050": port, "/data": work}).splitlines()
+    running = [subprocess.Popen(["bash", "-c", f"exec {line}"]) for line in servers]
+    try:
+        while not seaweed.is_listening(port):
+            assert running[0].poll() is None
+            time.sleep(0.1)
+        bash(build)
+    finally:
+        for process in running:
+            process.kill()
+            process.wait()
+    assert json.loads(command("verify", "speech.lance", "--json").stdout)["payloads"] == 12
+
+
+def test_the_commands_on_s3_run(work, script, tmp_path, monkeypatch, capfd):
+    """Those of its own page, after the Kubernetes job as the only one of its array."""
+    (job,) = blocks(ROOT / "docs/cluster.md", "yaml")
+    job = adapted(" ".join(job.split(">-")[1].split()), {"/100": "/1"})
+    (commands,), (feed,) = (blocks(ROOT / "docs/s3.md", language) for language in ["sh", "py"])
+    (tmp_path / "seaweed").mkdir()
+    with seaweed.serve(tmp_path / "seaweed") as (port, client):
+        for variable, value in seaweed.environment(port).items():
+            monkeypatch.setenv(variable, value)
+        for bucket in ["corpus", "cache"]:
+            client.create_dir(bucket)
+        for file in [Path("train.jsonl"), *Path("audio").rglob("*.wav")]:
+            with client.open_output_stream(f"corpus/{file}") as stream:
+                stream.write(file.read_bytes())
+
+        bash(f"JOB_COMPLETION_INDEX=0; {job}")
+        bash(adapted(commands, {"127.0.0.1:8333": f"127.0.0.1:{port}"}))
+        assert "0 computed, 12 reused" in capfd.readouterr().out
+        feed = adapted(feed, {"/scratch": work})
+        assert (
+            script(f"import wavefeed\n{feed}print(next(iter(feed))['x'].shape)")
+            == "(12, 160, 80)\n"
+        )
 
 
 def test_the_make_targets_that_the_manual_names_exist():
