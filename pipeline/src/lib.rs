@@ -15,6 +15,7 @@ mod ipc;
 mod job;
 mod keys;
 mod outcome;
+mod payloads;
 mod plan;
 mod preview;
 mod progress;

@@ -8,17 +8,16 @@ use arrow::compute::concat;
 use crossbeam_channel::Sender;
 use itertools::Itertools;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use wavefeed_datasets::store::{KEY, PackWriter, Store, storable, tensors};
+use wavefeed_datasets::store::{KEY, PackWriter, Store, storable};
 use wavefeed_files::Outages;
-use wavefeed_udfs::{TENSOR, TensorBuilder};
 
 use crate::error::{BuildError, Result};
-use crate::ipc;
 use crate::job::Job;
 use crate::keys::Key;
 use crate::outcome::{Outcome, Tally};
 use crate::receipt::Receipt;
 use crate::shard::{self, Task};
+use crate::{ipc, payloads};
 
 /// The cost of the rows that go through the program together. Their values stay in the cache of
 /// one core, and memory is bounded whatever the corpus.
@@ -109,12 +108,12 @@ impl Runner<'_> {
 
     fn run_batch(&self, batch: &[Task], into: &mut Unsealed, tally: &mut Tally) -> Result<()> {
         let mut needs: Vec<_> =
-            batch.iter().map(|task| (self.job.missing(task.row, self.has), task.row)).collect();
+            batch.iter().map(|task| (self.job.missing(task.row, self.has), *task)).collect();
         needs.retain(|(columns, _)| !columns.is_empty());
         needs.sort_by(|a, b| a.0.cmp(&b.0));
         for alike in needs.chunk_by(|a, b| a.0 == b.0) {
-            let rows: Vec<_> = alike.iter().map(|(_, row)| *row).collect();
-            self.run_rows(&rows, &alike[0].0, into, tally)?;
+            let tasks: Vec<_> = alike.iter().map(|(_, task)| *task).collect();
+            self.run_rows(&tasks, &alike[0].0, into, tally)?;
         }
         Ok(())
     }
@@ -122,12 +121,14 @@ impl Runner<'_> {
     /// When rows fail together, they run singly to find the rejects.
     fn run_rows(
         &self,
-        rows: &[u32],
+        tasks: &[Task],
         columns: &[usize],
         into: &mut Unsealed,
         tally: &mut Tally,
     ) -> Result<()> {
-        let mut values = match (self.job.compute(rows, columns), rows) {
+        let rows: Vec<_> = tasks.iter().map(|task| task.row).collect();
+        let computed = payloads::compute(self.job, tasks, columns, &mut into.pack)?;
+        let mut values = match (computed, rows.as_slice()) {
             (Ok(values), _) => values.into_iter(),
             (Err(reason), &[row]) => {
                 let untouched = self.job.recordings.check_untouched(row);
@@ -137,7 +138,9 @@ impl Runner<'_> {
                 return Ok(());
             }
             (Err(_), _) => {
-                return rows.chunks(1).try_for_each(|row| self.run_rows(row, columns, into, tally));
+                return tasks
+                    .chunks(1)
+                    .try_for_each(|one| self.run_rows(one, columns, into, tally));
             }
         };
         let mut part = Vec::new();
@@ -145,34 +148,16 @@ impl Runner<'_> {
             part.push(match columns.contains(&column).then(|| values.next()).flatten() {
                 Some(values) => {
                     let keys: Vec<_> = rows.iter().map(|&row| self.job.key(column, row)).collect();
-                    [Key::column(&keys), self.store_payloads(values, &mut into.pack)?]
+                    [Key::column(&keys), values]
                 }
                 None => [KEY, storable(&self.job.output(column).data_type)]
                     .map(|data_type| new_null_array(&data_type, rows.len())),
             });
         }
         into.parts.push(part);
-        into.rows.extend(rows);
+        into.rows.extend(&rows);
         tally.count(self.job, columns, rows.len());
         Ok(())
-    }
-
-    fn store_payloads(&self, values: ArrayRef, pack: &mut PackWriter) -> Result<ArrayRef> {
-        if *values.data_type() != TENSOR {
-            return Ok(values);
-        }
-        let packs = self.job.program.context().packs();
-        let _ahead = packs.read_ahead(tensors(&values).flatten());
-        let mut stored = TensorBuilder::with_capacity(values.len());
-        for tensor in tensors(&values) {
-            match tensor {
-                Some(tensor) => {
-                    stored.push_stored(tensor.format(), &pack.append(&tensor.bytes(packs)?)?)
-                }
-                None => stored.push_null(),
-            }
-        }
-        Ok(stored.finish())
     }
 
     /// Syncs a pack, and only then writes the receipt that points into it.

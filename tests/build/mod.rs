@@ -4,6 +4,7 @@ mod first;
 mod format;
 mod history;
 mod incremental;
+mod long;
 mod mistakes;
 mod survival;
 mod upkeep;

@@ -127,6 +127,10 @@ impl Packs {
         ahead
     }
 
+    pub(crate) fn is_local(&self, pack: PackId) -> bool {
+        self.file(pack).is_ok_and(|file| !files::is_remote(file.path()))
+    }
+
     pub(crate) fn close_all(&self) {
         locked(&self.open).clear();
     }

@@ -23,7 +23,7 @@ pub(crate) use digest::RowHasher;
 pub use digest::hash_rows;
 pub use error::{At, StoreError};
 pub use locks::Contributor;
-pub use pack::PackWriter;
+pub use pack::{PackWriter, PayloadWriter};
 pub use record::{Origin, Record, RecordedSource, Summary};
 pub use rejects::{Reject, rejects_table};
 pub use snapshot::Snapshot;

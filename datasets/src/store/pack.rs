@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use wavefeed_files::NewFile;
 use wavefeed_udfs::{Location, PackId};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Store;
 use super::error::{At, Result};
@@ -27,14 +28,15 @@ impl PackWriter {
 
     /// Appends one payload.
     pub fn append(&mut self, payload: &[u8]) -> Result<Location> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            unopened => unopened.insert(NewFile::create(&self.path).at(&self.path)?),
-        };
-        file.append(payload).at(&self.path)?;
         let offset = self.size;
-        self.size += payload.len() as u64;
+        self.write(payload)?;
         Ok(Location { pack: self.pack, offset, checksum: Location::checksum_of(payload) })
+    }
+
+    /// Begins a payload that comes in pieces. One that is not finished leaves bytes that nothing
+    /// points to.
+    pub fn begin_payload(&mut self) -> PayloadWriter<'_> {
+        PayloadWriter { offset: self.size, pack: self, hasher: Xxh3Default::new() }
     }
 
     /// Bytes appended so far.
@@ -45,5 +47,36 @@ impl PackWriter {
     /// Closes the pack once it is safe on the disk. Nothing may point into it before then.
     pub fn finish(self) -> Result<()> {
         self.file.map_or(Ok(()), NewFile::finish).at(&self.path)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            unopened => unopened.insert(NewFile::create(&self.path).at(&self.path)?),
+        };
+        file.append(bytes).at(&self.path)?;
+        self.size += bytes.len() as u64;
+        Ok(())
+    }
+}
+
+/// A payload that is being appended piece by piece.
+pub struct PayloadWriter<'a> {
+    pack: &'a mut PackWriter,
+    offset: u64,
+    hasher: Xxh3Default,
+}
+
+impl PayloadWriter<'_> {
+    /// Appends the next piece.
+    pub fn append(&mut self, piece: &[u8]) -> Result<()> {
+        self.hasher.update(piece);
+        self.pack.write(piece)
+    }
+
+    /// Where the whole lies.
+    pub fn finish(self) -> Location {
+        let checksum = self.hasher.digest128().to_be_bytes();
+        Location { pack: self.pack.pack, offset: self.offset, checksum }
     }
 }

@@ -8,9 +8,11 @@ mod error;
 mod features;
 mod grains;
 mod level;
+mod ln;
 mod output;
 mod quantize;
 mod resample;
+mod stride;
 mod summary;
 #[cfg(test)]
 mod testing;
@@ -27,5 +29,6 @@ pub use features::{
 };
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
 pub use quantize::{Steps, append_halves, finite_range};
-pub use resample::{resample, resample_by};
+pub use resample::{resample, resample_by, resample_stride};
+pub use stride::Stride;
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -2,7 +2,7 @@
 
 use multiversion::multiversion;
 
-use crate::features::ln;
+use crate::ln::ln;
 
 /// How far below its peak a linear spectrum keeps detail, as Spleeter's cache does.
 const SPECTRUM_RANGE_DB: f32 = 100.0;

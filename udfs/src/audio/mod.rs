@@ -3,6 +3,8 @@
 mod embedded;
 mod recordings;
 mod reference;
+mod span;
 
 pub(crate) use recordings::Recordings;
 pub use reference::{AudioColumn, AudioRef, AudioRefBuilder};
+pub(crate) use span::Span;

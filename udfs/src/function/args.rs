@@ -6,7 +6,8 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::scalar::ScalarValue;
 
-use super::Function;
+use super::{Function, Locality};
+use crate::Tensor;
 
 /// One argument, borrowed from its array or literal.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +18,8 @@ pub(crate) enum Arg<'a> {
     Boolean(bool),
     Text(&'a str),
     Tensor(&'a [u8]),
+    /// Some frames of a tensor.
+    Part(&'a Tensor<'a>),
     /// A column of references, and the row.
     Audio(&'a dyn Array, usize),
     Key(u64),
@@ -76,7 +79,7 @@ impl fmt::Display for Arg<'_> {
             Self::Boolean(truth) => write!(f, "{truth}"),
             Self::Text(text) => write!(f, "'{}'", text.replace('\'', "''")),
             Self::Key(key) => write!(f, "{key}"),
-            Self::Tensor(_) | Self::Audio(..) | Self::Varying => f.write_str("…"),
+            Self::Tensor(_) | Self::Part(_) | Self::Audio(..) | Self::Varying => f.write_str("…"),
         }
     }
 }
@@ -123,6 +126,14 @@ pub(crate) struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
+    pub(crate) fn function(&self) -> &'static Function {
+        self.function
+    }
+
+    pub(crate) fn locality(&self, rate: u32) -> Locality {
+        (self.function.locality)(self, rate)
+    }
+
     /// An argument that is required or has a default.
     pub(crate) fn get<T: FromArg<'a> + Default>(&self, name: &str) -> T {
         self.optional(name).unwrap_or_default()

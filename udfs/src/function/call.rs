@@ -8,7 +8,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use wavefeed_dsp::Signal;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Arg, Args, Param};
+use super::{Arg, Args, Param, Value};
 use crate::{AudioColumn, AudioRef, Context, Fault, Format, Tensor};
 
 /// One row's call of a function. Plain arguments are read through [`Args`].
@@ -42,11 +42,25 @@ impl Param {
             .optional();
 }
 
+impl<'a> Args<'a> {
+    /// Calls the function once, outside DataFusion, with this as its first argument.
+    pub(crate) fn run_on(
+        &self,
+        x: &'a Tensor<'a>,
+        context: &'a Context,
+    ) -> crate::Result<Value<'a>> {
+        let mut args = self.clone();
+        args.values[0] = Arg::Part(x);
+        (self.function.run)(&Call { args, context }).map_err(|fault| self.function.fail(fault))
+    }
+}
+
 impl<'a> Call<'a> {
     /// A tensor, with nothing read yet.
     pub(crate) fn tensor(&self, name: &str) -> Result<Tensor<'a>, Fault> {
         match self.given(name) {
             Arg::Tensor(bytes) => Tensor::parse(bytes),
+            Arg::Part(tensor) => Ok(*tensor),
             _ => Err(Fault::invalid(format!("`{name}` must be a waveform or features"))),
         }
     }

@@ -8,6 +8,7 @@ mod udf;
 mod value;
 
 use arrow::datatypes::DataType;
+use wavefeed_dsp::Stride;
 
 pub(crate) use args::{Arg, Args};
 pub(crate) use call::{Call, Loaded};
@@ -71,6 +72,22 @@ pub(crate) enum Draws {
     When(fn(&Args<'_>) -> bool),
 }
 
+/// How much of `x` each part of a function's result depends on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Locality {
+    /// Any of it may.
+    Global,
+    Local(Stride),
+    /// Its own step alone, provided that no sample passes full scale.
+    UnlessLoud,
+}
+
+impl From<Option<Stride>> for Locality {
+    fn from(stride: Option<Stride>) -> Self {
+        stride.map_or(Self::Global, Self::Local)
+    }
+}
+
 /// The value of a parameter that was left out, where that follows from the other arguments.
 pub(crate) type Implied = fn(name: &str, &Args<'_>) -> Option<Arg<'static>>;
 
@@ -90,6 +107,8 @@ pub struct Function {
     pub(crate) reads: Reads,
     pub(crate) draws: Draws,
     pub(crate) implied: Option<Implied>,
+    /// Follows from the literal arguments and the rate of `x`.
+    pub(crate) locality: fn(&Args<'_>, rate: u32) -> Locality,
     /// Part of every cell's key: raise it with any change to the results, however small.
     pub(crate) version: u32,
     pub(crate) run: for<'a> fn(&Call<'a>) -> Result<Value<'a>, Fault>,
@@ -113,6 +132,7 @@ impl Function {
         reads: Reads::Payloads,
         draws: Draws::Never,
         implied: None,
+        locality: |_, _| Locality::Global,
         version: 1,
         run: |_| Ok(Value::Null),
     };
@@ -162,7 +182,7 @@ impl Function {
         self.params().position(|param| param.name == name)
     }
 
-    fn fail(&self, fault: Fault) -> crate::Error {
+    pub(crate) fn fail(&self, fault: Fault) -> crate::Error {
         crate::Error::Call { function: self.written_name(), fault }
     }
 }

@@ -77,6 +77,17 @@ impl<'a> Site<'a> {
         })
     }
 
+    /// The arguments, if all but one are literals that a kernel can be called with.
+    pub(crate) fn literals_beside(&self, name: &str) -> Option<Args<'a>> {
+        let literals = self.literals();
+        let is_known = |(param, arg): (&Param, &Arg<'_>)| match arg {
+            Arg::Varying => param.name == name,
+            Arg::Null => !param.required,
+            _ => true,
+        };
+        self.function.params().zip(&literals.values).all(is_known).then_some(literals)
+    }
+
     fn args(&self) -> impl Iterator<Item = (&'static Param, &'a Expr)> + use<'a> {
         self.function.params().zip(&self.call.args)
     }

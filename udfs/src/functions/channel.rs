@@ -1,4 +1,6 @@
-use crate::function::{Function, Group, Param, Value};
+use wavefeed_dsp::Stride;
+
+use crate::function::{Function, Group, Locality, Param, Value};
 
 pub(super) static CHANNEL: Function = Function {
     name: "channel",
@@ -9,6 +11,7 @@ pub(super) static CHANNEL: Function = Function {
         Param::tensor("x", "A waveform."),
         Param::integer("index", 0, u16::MAX as i64, "Which channel, counted from 0."),
     ],
+    locality: |_, _| Locality::Local(Stride::STEPWISE),
     run: |call| {
         Value::waveform(wavefeed_dsp::channel(call.waveform("x")?.signal(), call.get("index"))?)
     },

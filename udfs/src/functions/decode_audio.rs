@@ -1,7 +1,7 @@
 use crate::Fault;
 use crate::function::{Call, Function, Group, Param, Value};
 
-pub(super) static DECODE_AUDIO: Function = Function {
+pub(crate) static DECODE_AUDIO: Function = Function {
     name: "decode_audio",
     group: Group::Read,
     doc: "Decodes a reference's segment, or a whole file, at its own rate and with its own channels. \
@@ -15,7 +15,7 @@ pub(super) static DECODE_AUDIO: Function = Function {
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     match call.audio("audio")? {
-        Some(audio) => Value::waveform(call.context.recordings.decode(&audio)?),
+        Some(audio) => Value::waveform(call.context.recordings.decode(audio)?),
         None => Value::unchanged(call.tensor("audio")?, call.context.packs()),
     }
 }

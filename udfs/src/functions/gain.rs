@@ -1,7 +1,8 @@
+use wavefeed_dsp::Stride;
 use wavefeed_dsp::augment::gain;
 
 use crate::Fault;
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Function, Group, Locality, Param, Value};
 
 pub(super) static GAIN: Function = Function {
     name: "gain",
@@ -12,6 +13,7 @@ pub(super) static GAIN: Function = Function {
         Param::tensor("x", "A waveform."),
         Param::number("db", -120.0, 120.0, "The change of level in decibels."),
     ],
+    locality: |_, _| Locality::Local(Stride::STEPWISE),
     run,
     ..Function::TRANSFORM
 };

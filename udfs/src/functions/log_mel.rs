@@ -25,6 +25,7 @@ pub(super) static LOG_MEL: Function = Function {
         FMAX,
     ],
     implied: Some(|name, args| spectral::implied(LogMel, name, args)),
+    locality: |args, rate| spectral::options(args, None).stride(LogMel, rate).into(),
     run: |call| spectral::run(LogMel, call),
     version: 2,
     ..Function::TRANSFORM

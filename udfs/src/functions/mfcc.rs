@@ -33,6 +33,7 @@ pub(super) static MFCC: Function = Function {
         .optional(),
     ],
     implied: Some(|name, args| spectral::implied(Mfcc, name, args)),
+    locality: |args, rate| spectral::options(args, None).stride(Mfcc, rate).into(),
     run: |call| spectral::run(Mfcc, call),
     version: 2,
     ..Function::TRANSFORM

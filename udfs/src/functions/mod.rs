@@ -48,6 +48,7 @@ mod white_noise;
 mod windows;
 mod yingram;
 
+pub(crate) use decode_audio::DECODE_AUDIO;
 pub(crate) use pick::Choices;
 
 use crate::Function;

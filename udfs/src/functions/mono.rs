@@ -1,4 +1,6 @@
-use crate::function::{Function, Group, Param, Value};
+use wavefeed_dsp::Stride;
+
+use crate::function::{Function, Group, Locality, Param, Value};
 
 pub(super) static MONO: Function = Function {
     name: "mono",
@@ -6,6 +8,7 @@ pub(super) static MONO: Function = Function {
     doc: "The mean of a waveform's channels.",
     example: "mono(decode_audio(audio))",
     params: &[Param::tensor("x", "A waveform.")],
+    locality: |_, _| Locality::Local(Stride::STEPWISE),
     run: |call| Value::waveform(wavefeed_dsp::mono(call.waveform("x")?.signal())),
     ..Function::TRANSFORM
 };

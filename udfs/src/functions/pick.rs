@@ -92,7 +92,7 @@ fn decode_once<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     if let Some(sound) = locked(&choices.decoded).0.get(&key) {
         return Ok(Value::Sealed(sound.clone()));
     }
-    let sound = Value::waveform(call.context.recordings.decode(&audio)?)?;
+    let sound = Value::waveform(call.context.recordings.decode(audio)?)?;
     if let Value::Sealed(bytes) = &sound {
         choices.keep(key, bytes.clone());
     }

@@ -1,4 +1,6 @@
-use crate::function::{Arg, Function, Group, Param, Value};
+use wavefeed_dsp::Stride;
+
+use crate::function::{Arg, Function, Group, Locality, Param, Value};
 
 pub(super) static PREEMPHASIS: Function = Function {
     name: "preemphasis",
@@ -11,6 +13,7 @@ pub(super) static PREEMPHASIS: Function = Function {
         Param::number("coefficient", 0.0, 1.0, "How much of the sample before is taken away.")
             .or(Arg::Number(0.97)),
     ],
+    locality: |_, _| Locality::Local(Stride { margin: 1, ..Stride::STEPWISE }),
     run: |call| {
         let x = call.waveform("x")?;
         Value::waveform(wavefeed_dsp::preemphasis(x.signal(), call.get("coefficient"))?)

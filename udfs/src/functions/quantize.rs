@@ -1,8 +1,8 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use wavefeed_dsp::{Steps, finite_range};
+use wavefeed_dsp::{Steps, Stride, finite_range};
 
-use crate::function::{Call, Function, Group, Loaded, Param, Value};
+use crate::function::{Call, Function, Group, Loaded, Locality, Param, Value};
 use crate::value::{filled, seal};
 use crate::{Encoding, Fault, Format, Scale};
 
@@ -19,6 +19,11 @@ pub(super) static QUANTIZE: Function = Function {
         Param::tensor("x", "What to store."),
         Param::word("type", &["f16", "i16", "u8", "f32"], "The encoding."),
     ],
+    locality: |args, _| match args.get("type") {
+        "f16" | "f32" => Locality::Local(Stride::STEPWISE),
+        "i16" => Locality::UnlessLoud,
+        _ => Locality::Global,
+    },
     run,
     ..Function::TRANSFORM
 };

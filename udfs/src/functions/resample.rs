@@ -16,6 +16,7 @@ pub(super) static RESAMPLE: Function = Function {
             "Samples a second, within a factor of 1024 of the old rate.",
         ),
     ],
+    locality: |args, rate| wavefeed_dsp::resample_stride(rate, args.get("rate")).into(),
     run: |call| {
         Value::waveform(wavefeed_dsp::resample(call.waveform("x")?.signal(), call.get("rate"))?)
     },

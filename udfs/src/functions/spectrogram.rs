@@ -37,6 +37,7 @@ pub(super) static SPECTROGRAM: Function = Function {
         FMAX,
     ],
     implied: Some(|name, args| spectral::implied(Spectrogram, name, args)),
+    locality: |args, rate| spectral::options(args, None).stride(Spectrogram, rate).into(),
     run: |call| spectral::run(Spectrogram, call),
     version: 2,
     ..Function::TRANSFORM

@@ -1,5 +1,6 @@
 //! Row-wise expressions, compiled once and evaluated for each batch.
 
+mod pieces;
 mod print;
 mod share;
 
@@ -13,6 +14,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
 
+pub use self::pieces::{Piece, Pieces};
 use crate::{Context, Result};
 
 /// One column that a program gives.

@@ -20,6 +20,9 @@ use crate::{Fault, PackId, Packs};
 /// The Arrow type of waveforms and features. No other column has it.
 pub const TENSOR: DataType = DataType::BinaryView;
 
+/// Stored codes are read this many at a time, to be widened while the core's cache still has them.
+const PART_BYTES: usize = 128 << 10;
+
 const IN_MEMORY: [u8; 4] = *b"wfm1";
 const STORED: [u8; 4] = *b"wfs1";
 
@@ -148,7 +151,10 @@ impl<'a> Tensor<'a> {
             Body::InMemory(bytes) => Location::checksum_of(bytes),
             Body::Stored(location) => location.checksum,
         };
-        xxh3_128(&[&checksum, bytemuck::bytes_of(&Trailer::stored(&self.format))].concat())
+        let mut bytes = [0; 16 + size_of::<Trailer>()];
+        bytes[..16].copy_from_slice(&checksum);
+        bytes[16..].copy_from_slice(bytemuck::bytes_of(&Trailer::stored(&self.format)));
+        xxh3_128(&bytes)
     }
 
     /// The encoded values, read from their pack and checked against their checksum if stored.
@@ -194,6 +200,21 @@ impl<'a> Tensor<'a> {
 
     /// As [`Self::read_into`], at the end of `out`.
     pub fn append_to(
+        &self,
+        packs: &Packs,
+        out: &mut Vec<f32>,
+        scratch: &mut Vec<u32>,
+    ) -> Result<(), Fault> {
+        let frames = self.format.frames;
+        let parts = self.format.bytes().div_ceil(PART_BYTES);
+        let is_local = || self.location().is_some_and(|location| packs.is_local(location.pack));
+        let step = if parts > 1 && is_local() { frames.div_ceil(parts) } else { frames };
+        (0..frames).step_by(step).try_for_each(|first| {
+            self.slice(first..frames.min(first + step)).append_at_once(packs, out, scratch)
+        })
+    }
+
+    fn append_at_once(
         &self,
         packs: &Packs,
         out: &mut Vec<f32>,

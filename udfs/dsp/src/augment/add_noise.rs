@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use rand::{Rng, RngCore};
 
-use crate::features::ln;
 use crate::level::amplitude;
+use crate::ln::ln;
 use crate::summary::mean_square;
 use crate::{FeatureScale, KernelError, Signal, Waveform, mono, output, resample};
 

@@ -8,8 +8,8 @@ use std::f32::consts::PI;
 use multiversion::multiversion;
 use rand::{Rng, RngCore};
 
-use crate::features::ln;
 use crate::level::amplitude;
+use crate::ln::ln;
 use crate::{Signal, Waveform, output};
 
 /// Samples made from one pair of keys.

@@ -1,8 +1,10 @@
 //! The logarithm of mel bands.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG10_E};
+use std::f32::consts::LOG10_E;
 
 use multiversion::multiversion;
+
+use crate::ln::ln;
 
 /// The logarithm of `max(x + offset, floor)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,30 +49,5 @@ pub(super) fn apply(logarithm: Logarithm, values: &mut [f32]) {
     let function = logarithm.function();
     for value in values {
         *value = function(*value);
-    }
-}
-
-/// The natural logarithm of a positive, normal number. Unlike the system's, it vectorises.
-#[inline(always)]
-pub(crate) fn ln(x: f32) -> f32 {
-    // x = m * 2^e with m within a factor of sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)).
-    let exponent = (x.to_bits() as i32 - FRAC_1_SQRT_2.to_bits() as i32) >> 23;
-    let mantissa = f32::from_bits((x.to_bits() as i32 - (exponent << 23)) as u32);
-    let s = (mantissa - 1.0) / (mantissa + 1.0);
-    let z = s * s;
-    exponent as f32 * LN_2 + s * (2.0 + z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0))))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::ln;
-
-    #[test]
-    fn ln_is_right_to_the_last_bits_over_all_magnitudes() {
-        for bits in (f32::MIN_POSITIVE.to_bits()..f32::MAX.to_bits()).step_by(9_973) {
-            let x = f32::from_bits(bits);
-            let exact = f64::from(x).ln();
-            assert!((f64::from(ln(x)) - exact).abs() < 2e-7 * exact.abs().max(1.0), "ln({x})");
-        }
     }
 }

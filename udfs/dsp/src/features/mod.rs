@@ -29,7 +29,6 @@ pub use self::preset::Preset;
 pub use self::window::Window;
 use crate::cache::Recent;
 use crate::{KernelError, Signal};
-pub(crate) use logarithm::ln;
 
 thread_local! {
     static PLANS: Recent<Settings, Plan> = const { Recent::new() };

@@ -4,8 +4,8 @@ use super::grid::Framing;
 use super::mel::MelBank;
 use super::preset::{Conventions, Sizes, Top};
 use super::{FrameGrid, Preset, Window};
-use crate::KernelError;
 use crate::error::within;
+use crate::{KernelError, Stride};
 
 const MAX_N_FFT: usize = 65_536;
 const MAX_HOP: usize = 1 << 20;
@@ -120,6 +120,15 @@ impl FeatureOptions {
     pub fn grid(&self, rate: u32, samples: usize) -> Result<FrameGrid, KernelError> {
         let usual = Conventions::of(self.preset, FeatureKind::LogMel);
         Ok(self.with_defaults(FeatureKind::LogMel).frame_settings(&usual, rate)?.grid(samples))
+    }
+
+    /// How the frames line up with the samples, unless they depend on the whole clip.
+    pub fn stride(&self, kind: FeatureKind, rate: u32) -> Option<Stride> {
+        let Settings { conventions, frames, .. } = self.resolve(kind, rate).ok()?;
+        let is_global = kind != FeatureKind::Spectrogram
+            && (conventions.dynamic_range.is_some() || conventions.standardize);
+        let margin = frames.n_fft.div_ceil(frames.hop);
+        (!is_global).then_some(Stride { input: frames.hop, output: 1, margin })
     }
 
     pub(super) fn resolve(&self, kind: FeatureKind, rate: u32) -> Result<Settings, KernelError> {

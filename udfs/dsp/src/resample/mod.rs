@@ -13,7 +13,7 @@ use crate::cache::Recent;
 use crate::channels::write_channel;
 use crate::error::within;
 use crate::waveform::MAX_RATE;
-use crate::{KernelError, Signal, Waveform, output};
+use crate::{KernelError, Signal, Stride, Waveform, output};
 
 /// The most that one call raises or lowers a rate by. The filter's length grows with it.
 const MAX_FACTOR: u32 = 1024;
@@ -27,11 +27,7 @@ pub fn resample(signal: Signal<'_>, rate: u32) -> Result<Waveform, KernelError> 
     if rate == signal.rate {
         return Ok(signal.with_samples(output::collect(signal.samples.iter().copied())));
     }
-    let highest = signal.rate.saturating_mul(MAX_FACTOR).min(MAX_RATE);
-    within("rate", rate, signal.rate.div_ceil(MAX_FACTOR).max(1)..=highest)?;
-
-    let common = gcd(rate, signal.rate);
-    let (up, down) = ((rate / common) as usize, (signal.rate / common) as usize);
+    let (up, down) = ratio(signal.rate, rate)?;
     let frames = (signal.frames() * up).div_ceil(down);
     let samples = if suits_fft(up) && suits_fft(down) {
         by_ratio(signal, Design::ratio(up, down), frames)?
@@ -39,6 +35,25 @@ pub fn resample(signal: Signal<'_>, rate: u32) -> Result<Waveform, KernelError> 
         by_interpolation(signal, down as f64 / up as f64, frames)?
     };
     Ok(Waveform { samples, channels: signal.channels, rate })
+}
+
+/// The blocks that [`resample`] works in, unless it interpolates or would refuse.
+pub fn resample_stride(from: u32, to: u32) -> Option<Stride> {
+    if from == to {
+        return Some(Stride::STEPWISE);
+    }
+    let (up, down) = ratio(from, to).ok().filter(|&(up, down)| suits_fft(up) && suits_fft(down))?;
+    let design = Design::ratio(up, down);
+    let output = FILTERS.with(|filters| filters.get_or_make(design, Bandlimiter::new)).chunk();
+    Some(Stride { input: output / up * down, output, margin: 1 })
+}
+
+/// `to / from` in its lowest terms.
+fn ratio(from: u32, to: u32) -> Result<(usize, usize), KernelError> {
+    let highest = from.saturating_mul(MAX_FACTOR).min(MAX_RATE);
+    within("rate", to, from.div_ceil(MAX_FACTOR).max(1)..=highest)?;
+    let common = gcd(to, from);
+    Ok(((to / common) as usize, (from / common) as usize))
 }
 
 /// Reads the sound at every `step`-th sample, through the filter of [`resample`], and keeps its

@@ -1,0 +1,84 @@
+//! Computes cells and appends their payloads to a pack.
+
+use arrow::array::ArrayRef;
+use itertools::Itertools;
+use wavefeed_datasets::store::{PackWriter, tensors};
+use wavefeed_udfs::{Packs, Piece, TENSOR, TensorBuilder};
+
+use crate::error::Result;
+use crate::job::Job;
+use crate::shard::Task;
+
+/// The outer error fails the build, and the inner one is why rows failed.
+type Attempt<T> = Result<Result<T, String>>;
+
+/// These columns of these rows, with each tensor as a reference into the pack.
+pub(crate) fn compute(
+    job: &Job,
+    tasks: &[Task],
+    columns: &[usize],
+    pack: &mut PackWriter,
+) -> Attempt<Vec<ArrayRef>> {
+    let mut cells = vec![None; columns.len()];
+    if let &[task] = tasks {
+        for (cell, &column) in cells.iter_mut().zip(columns) {
+            match in_pieces(job, task, column, pack)? {
+                Ok(stored) => *cell = stored,
+                Err(reason) => return Ok(Err(reason)),
+            }
+        }
+    }
+    let (open, columns): (Vec<_>, Vec<usize>) =
+        cells.iter_mut().zip(columns).filter(|(cell, _)| cell.is_none()).unzip();
+    let values = match job.compute(&tasks.iter().map(|task| task.row).collect_vec(), &columns) {
+        Ok(values) => values,
+        Err(reason) => return Ok(Err(reason)),
+    };
+    for (cell, values) in open.into_iter().zip(values) {
+        *cell = Some(store(values, job.program.context().packs(), pack)?);
+    }
+    Ok(Ok(cells.into_iter().flatten().collect()))
+}
+
+/// The cell of a long recording, unless it must be computed whole.
+fn in_pieces(
+    job: &Job,
+    task: Task,
+    column: usize,
+    pack: &mut PackWriter,
+) -> Attempt<Option<ArrayRef>> {
+    let (row, output) = (task.row as usize, job.columns[column].output);
+    let Some(mut pieces) = job.program.pieces(&job.inputs, row, output, task.cost.into()) else {
+        return Ok(Ok(None));
+    };
+    let mut payload = pack.begin_payload();
+    loop {
+        match pieces.advance() {
+            Ok(Piece::Values(bytes)) => payload.append(&bytes)?,
+            Ok(Piece::End(format)) => {
+                let mut stored = TensorBuilder::with_capacity(1);
+                stored.push_stored(&format, &payload.finish());
+                return Ok(Ok(Some(stored.finish())));
+            }
+            Ok(Piece::Void) => return Ok(Ok(None)),
+            Err(error) => return Ok(Err(error.to_string())),
+        }
+    }
+}
+
+fn store(values: ArrayRef, packs: &Packs, pack: &mut PackWriter) -> Result<ArrayRef> {
+    if *values.data_type() != TENSOR {
+        return Ok(values);
+    }
+    let _ahead = packs.read_ahead(tensors(&values).flatten());
+    let mut stored = TensorBuilder::with_capacity(values.len());
+    for tensor in tensors(&values) {
+        match tensor {
+            Some(tensor) => {
+                stored.push_stored(tensor.format(), &pack.append(&tensor.bytes(packs)?)?)
+            }
+            None => stored.push_null(),
+        }
+    }
+    Ok(stored.finish())
+}

@@ -1,0 +1,126 @@
+//! The part of an open recording that a reference means.
+
+use std::io;
+use std::ops::Range;
+
+use wavefeed_dsp::{AudioReader, DecodeError, Waveform, mono, seconds_to_samples};
+
+use super::AudioRef;
+use crate::Fault;
+
+/// Manifests round their times, and lossy codecs change a length a little.
+const OVERRUN_SECONDS: f64 = 0.5;
+
+/// A duration without a start is often a guess from the size of the file.
+const OVERRUN_SECONDS_WITHOUT_START: f64 = 2.0;
+
+/// A duration without a start that falls this little short is the whole recording's, rounded.
+const ROUNDING_SECONDS: f64 = 0.01;
+
+/// A reference whose times have been checked against its recording.
+pub(crate) struct Span<'a> {
+    pub(super) audio: AudioRef<'a>,
+    pub(super) reader: AudioReader,
+    start: u64,
+    /// At least one.
+    pub(crate) frames: u64,
+    /// Whether the recording ends before the reference does, by more than rounding explains.
+    pub(super) is_cut_short: bool,
+}
+
+impl<'a> Span<'a> {
+    pub(super) fn new(audio: AudioRef<'a>, mut reader: AudioReader) -> Result<Self, Fault> {
+        let rate = reader.rate();
+        let (start, wanted) = start_and_length(&audio, rate)?;
+        let length = reader.frames().map_err(|cause| undecodable(&audio, cause))?;
+        let frames = frames_taken(&audio, length.saturating_sub(start), rate);
+        let missing = wanted.unwrap_or(0).saturating_sub(frames);
+        let allowed =
+            if audio.start.is_some() { OVERRUN_SECONDS } else { OVERRUN_SECONDS_WITHOUT_START };
+        if frames == 0 || missing as f64 >= allowed * f64::from(rate) {
+            return Err(overrun(&audio, length, rate));
+        }
+        let channels = reader.channels();
+        if let Some(channel) = audio.channel.filter(|&channel| channel as usize >= channels) {
+            return Err(Fault::invalid(format!(
+                "{audio} has no channel {channel}; it has {channels}, counted from 0"
+            )));
+        }
+        let is_cut_short = missing > seconds_to_samples(ROUNDING_SECONDS, rate.into());
+        Ok(Self { audio, reader, start, frames, is_cut_short })
+    }
+
+    /// The rate of the recording, whatever the reference asks for.
+    pub(crate) fn rate(&self) -> u32 {
+        self.reader.rate()
+    }
+
+    /// The channels of the recording, of which the reference may take one.
+    pub(crate) fn channels(&self) -> usize {
+        self.reader.channels()
+    }
+
+    /// Those of these frames that exist, counted from the span's start.
+    pub(crate) fn read(&mut self, frames: Range<u64>) -> Result<Waveform, Fault> {
+        let count = frames.end.min(self.frames).saturating_sub(frames.start);
+        let read = self.reader.read(self.start + frames.start, Some(count));
+        let samples = read.map_err(|cause| undecodable(&self.audio, cause))?;
+        let sound = Waveform { samples, channels: self.channels(), rate: self.rate() };
+        Ok(match self.audio.channel {
+            _ if sound.channels == 1 => sound,
+            Some(channel) => wavefeed_dsp::channel(sound.signal(), channel as usize)?,
+            None if self.audio.mono => mono(sound.signal()),
+            None => sound,
+        })
+    }
+}
+
+/// How many of the frames that follow its start a reference takes.
+pub(super) fn frames_taken(audio: &AudioRef<'_>, left: u64, rate: u32) -> u64 {
+    let frames = |seconds| seconds_to_samples(seconds, rate.into());
+    let rounding = if audio.start.is_some() { 0 } else { frames(ROUNDING_SECONDS) };
+    let wanted = audio.duration.map(frames);
+    wanted.filter(|wanted| left >= wanted.saturating_add(rounding)).unwrap_or(left)
+}
+
+pub(super) fn undecodable(audio: &AudioRef<'_>, cause: DecodeError) -> Fault {
+    match cause {
+        DecodeError::Io(error) if error.kind() == io::ErrorKind::NotFound => {
+            Fault::Missing(audio.path.to_string())
+        }
+        cause => Fault::Undecodable { audio: audio.to_string(), cause },
+    }
+}
+
+/// The first frame of a reference, and how many it wants.
+fn start_and_length(audio: &AudioRef<'_>, rate: u32) -> Result<(u64, Option<u64>), Fault> {
+    let start = audio.start.unwrap_or(0.0);
+    if !start.is_finite() || start < 0.0 {
+        return Err(Fault::invalid(format!(
+            "{audio}: the start is {start} s; it must be 0 or more"
+        )));
+    }
+    let frames = |seconds| seconds_to_samples(seconds, rate.into());
+    match audio.duration {
+        Some(duration) if !duration.is_finite() || frames(duration) == 0 => {
+            Err(Fault::invalid(format!(
+                "{audio}: the duration is {duration} s; it must be the length of the segment, above 0"
+            )))
+        }
+        duration => Ok((frames(start), duration.map(frames))),
+    }
+}
+
+fn overrun(audio: &AudioRef<'_>, frames: u64, rate: u32) -> Fault {
+    if frames == 0 {
+        return Fault::invalid(format!(
+            "{audio} holds no samples; replace the file or drop its row"
+        ));
+    }
+    let (length, start) = (frames as f64 / f64::from(rate), audio.start.unwrap_or(0.0));
+    let end =
+        audio.duration.map_or("the end".into(), |duration| format!("{:.3} s", start + duration));
+    Fault::invalid(format!(
+        "{audio} is {length:.3} s long, but the row asks for {start:.3} s to {end}; correct the row's times, or replace the file if it was cut short"
+    ))
+}
