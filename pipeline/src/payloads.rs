@@ -60,8 +60,10 @@ fn in_pieces(
                 stored.push_stored(&format, &payload.finish());
                 return Ok(Ok(Some(stored.finish())));
             }
-            Ok(Piece::Void) => return Ok(Ok(None)),
-            Err(error) => return Ok(Err(error.to_string())),
+            void_or_failed => {
+                payload.abandon();
+                return Ok(void_or_failed.map(|_| None).map_err(|error| error.to_string()));
+            }
         }
     }
 }

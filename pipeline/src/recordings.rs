@@ -158,8 +158,9 @@ impl Recordings {
         let files = recordings.chunk_by(|a, b| a.path == b.path).collect_vec();
         let changed = |members: &&[&Recording]| {
             let differs = |member: &&Recording| member.hash().ok() != member.known_content();
-            (members[0].is_touched() && members.iter().any(differs))
-                .then(|| members[0].path.clone())
+            // One that could not be hashed may have been readable since.
+            let is_in_doubt = members[0].is_touched() || members[0].known_content().is_none();
+            (is_in_doubt && members.iter().any(differs)).then(|| members[0].path.clone())
         };
         let changed = match recordings.iter().any(|recording| files::is_remote(&recording.path)) {
             true => files::concurrently(&files, true, changed).into_iter().flatten().next(),

@@ -29,7 +29,7 @@ fn assert_same_as_whole(scratch: &Scratch, source: &str, chain: &str) -> Value {
     let (_, whole) = build("whole.lance", "pad(decode_audio(audio), 1)");
     assert_eq!(pieces, whole, "{chain}");
     let (pieces, whole) = (payloads(scratch, "pieces.lance"), payloads(scratch, "whole.lance"));
-    assert!(pieces[0].ends_with(&whole[0]), "{chain} differs");
+    assert!(pieces == whole, "{chain} differs");
     scratch.run(&["verify", "pieces.lance"]).ok();
     report
 }
@@ -72,11 +72,12 @@ fn calls_that_depend_on_all_of_a_clip_see_all_of_it() {
 }
 
 #[test]
-fn a_long_segment_keeps_its_times() {
-    let scratch = song();
-    let row = json!({ "audio_filepath": "songs/a.wav", "offset": 0.25, "duration": 30.5 });
+fn a_huge_segment_keeps_its_times() {
+    let scratch = Scratch::new();
+    scratch.write("a.wav", wav(RATE, 8, &noise(3, 8 * SECONDS * RATE as usize)));
+    let row = json!({ "audio_filepath": "a.wav", "offset": 0.25, "duration": 30.5 });
     scratch.write_jsonl("segment.jsonl", [row]);
-    let report = assert_same_as_whole(&scratch, "segment.jsonl", "quantize(SOUND, 'f16')");
+    let report = assert_same_as_whole(&scratch, "segment.jsonl", "channel(SOUND, 5)");
     assert_eq!(report["audio_seconds"], 30.5);
 }
 

@@ -33,8 +33,7 @@ impl PackWriter {
         Ok(Location { pack: self.pack, offset, checksum: Location::checksum_of(payload) })
     }
 
-    /// Begins a payload that comes in pieces. One that is not finished leaves bytes that nothing
-    /// points to.
+    /// Begins a payload that comes in pieces.
     pub fn begin_payload(&mut self) -> PayloadWriter<'_> {
         PayloadWriter { offset: self.size, pack: self, hasher: Xxh3Default::new() }
     }
@@ -72,6 +71,13 @@ impl PayloadWriter<'_> {
     pub fn append(&mut self, piece: &[u8]) -> Result<()> {
         self.hasher.update(piece);
         self.pack.write(piece)
+    }
+
+    /// Gives it up. Its bytes go if the pack has no others, and are otherwise never pointed to.
+    pub fn abandon(self) {
+        if self.offset == 0 {
+            (self.pack.file, self.pack.size) = (None, 0);
+        }
     }
 
     /// Where the whole lies.

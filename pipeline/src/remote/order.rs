@@ -158,7 +158,7 @@ impl Order {
     pub(super) fn shard(&self, number: usize, brief: &Brief) -> Result<Option<Job>> {
         let name = format!("{SHARDS}/{number}");
         let (inputs, known): (_, Vec<Known>) = match self.read_table(&name) {
-            Err(error) if error.is_not_found() && self.stands() => return Ok(None),
+            Err(error) if error.is_not_found() && self.has(PROGRAM) => return Ok(None),
             read => read?,
         };
         let mut job = Job::new(Arc::clone(&brief.program), brief.columns.clone(), inputs)?;
@@ -168,7 +168,12 @@ impl Order {
 
     pub(super) fn report(&self, number: usize, done: &Done) -> Result<()> {
         let bytes = serde_json::to_vec(done).map_err(io::Error::from).at(&self.folder)?;
-        if self.stands() { self.write(&format!("{DONE}/{number}"), &bytes) } else { Ok(()) }
+        if self.awaits(number) { self.write(&format!("{DONE}/{number}"), &bytes) } else { Ok(()) }
+    }
+
+    /// Whether a shard has been neither withdrawn nor had from another worker.
+    pub(super) fn awaits(&self, number: usize) -> bool {
+        self.has(&format!("{SHARDS}/{number}"))
     }
 
     /// The shards that have been reported since the last call. One may be reported twice.
@@ -186,9 +191,8 @@ impl Order {
         files::concurrently(&numbers, self.store.is_remote(), take).into_iter().collect()
     }
 
-    /// Whether it has not been withdrawn.
-    fn stands(&self) -> bool {
-        !matches!(files::kind(&self.folder.join(PROGRAM)), Ok(None))
+    fn has(&self, name: &str) -> bool {
+        !matches!(files::kind(&self.folder.join(name)), Ok(None))
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -2,7 +2,9 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use rayon::ThreadPool;
@@ -14,10 +16,13 @@ use super::order::{Brief, Done, Order};
 use crate::error::{BuildError, Result};
 use crate::receipt::Receipt;
 use crate::runner::{self, Runner};
-use crate::shard;
+use crate::shard::{self, Task};
 
 /// Several builds may share a cluster.
 const ORDERS_KEPT: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+
+/// A slow shard may have been handed out twice, so it checks now and then that it is still wanted.
+const ASK_EVERY: Duration = Duration::from_secs(5);
 
 /// A worker that computes on `threads` threads. From here on, this whole process reads and writes
 /// only under the `allowed` folders and prefixes.
@@ -59,7 +64,19 @@ impl Shop {
         let tasks = shard::tasks(&job, (0..job.inputs.num_rows() as u32).collect());
         let has = &|key| brief.keys.contains(&key);
         let runner = Runner { job: &job, has, store: &order.store, pool: &self.pool, outages };
-        let outcome = runner.run([tasks.as_slice()].into_iter(), &|_, _| true)?;
+        let (asked, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
+        let go_on = |_: &[Task], _| {
+            let mut asked = locked(&asked);
+            if asked.elapsed() > ASK_EVERY {
+                *asked = Instant::now();
+                is_dropped.store(!order.awaits(number), Relaxed);
+            }
+            !is_dropped.load(Relaxed)
+        };
+        let outcome = runner.run([tasks.as_slice()].into_iter(), &go_on)?;
+        if is_dropped.into_inner() {
+            return Ok(());
+        }
         let done = Done {
             tally: outcome.tally,
             receipts: outcome.receipts.iter().map(Receipt::name).collect(),

@@ -60,6 +60,14 @@ impl<'a> Span<'a> {
         self.reader.channels()
     }
 
+    /// Whether reading it bit by bit is as good as at once. A segment that the decoder can keep is
+    /// better read whole, since the next may overlap it.
+    pub(crate) fn suits_pieces(&self) -> bool {
+        let samples = self.frames.saturating_mul(self.channels() as u64);
+        self.audio.rate.is_none_or(|rate| rate == self.rate())
+            && (self.audio.start.is_none() || samples > AudioReader::KEPT_SAMPLES)
+    }
+
     /// Those of these frames that exist, counted from the span's start.
     pub(crate) fn read(&mut self, frames: Range<u64>) -> Result<Waveform, Fault> {
         let count = frames.end.min(self.frames).saturating_sub(frames.start);

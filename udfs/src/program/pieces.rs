@@ -8,9 +8,9 @@ use std::ops::Range;
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use datafusion::logical_expr::Expr;
-use wavefeed_dsp::Stride;
+use wavefeed_dsp::{AudioReader, Stride};
 
-use super::Program;
+use super::{Output, Program};
 use crate::audio::Span;
 use crate::function::{Args, Locality, Value};
 use crate::functions::DECODE_AUDIO;
@@ -32,6 +32,7 @@ const HUGE_SECONDS: f64 = 1800.0;
 pub struct Pieces<'a> {
     context: &'a Context,
     sound: Option<Span<'a>>,
+    is_counted: bool,
     /// The innermost call first.
     calls: Vec<(Args<'a>, Stride)>,
     /// The frames in every piece but the last, which takes all the rest.
@@ -53,36 +54,45 @@ pub enum Piece {
 }
 
 impl Program {
-    /// One row's value of an output, if it can be had in pieces and, at about this many seconds of
-    /// sound, is better had so. Whatever keeps it from starting is left for [`Self::run`] to report.
+    /// One row's value of an output, if it can be had in pieces and is better had so. The estimate
+    /// of its seconds spares opening short sounds. Whatever keeps it from starting is left for
+    /// [`Self::run`] to report.
     pub fn pieces<'a>(
         &'a self,
         inputs: &'a RecordBatch,
         row: usize,
         output: usize,
-        seconds: f64,
+        estimated_seconds: f64,
     ) -> Option<Pieces<'a>> {
-        let output = self.outputs.get(output)?;
-        let shares_work = output.needs.contains(&true);
-        if seconds < if shares_work { HUGE_SECONDS } else { LONG_SECONDS } {
-            return None;
-        }
-        let calls = chain(&output.definition)?;
-        let &[input] = output.inputs.as_slice() else { return None };
+        let own = self.outputs.get(output).filter(|_| estimated_seconds >= LONG_SECONDS)?;
+        let calls = chain(&own.definition)?;
+        let &[input] = own.inputs.as_slice() else { return None };
         let audio = AudioColumn::new(inputs.column(input))?.get(row)?;
-        let asked_rate = audio.rate;
         let sound = self.context.recordings.open(audio).ok()?;
-        let strides = asked_rate
-            .is_none_or(|rate| rate == sound.rate())
-            .then(|| strides(&calls, sound.rate(), seconds >= HUGE_SECONDS));
-        let Some(strides) = strides.flatten() else {
+
+        let is_huge = sound.frames as f64 >= HUGE_SECONDS * f64::from(sound.rate());
+        let is_apt = sound.suits_pieces() && (is_huge || !own.needs.contains(&true));
+        let strides = is_apt.then(|| strides(&calls, sound.rate(), is_huge)).flatten();
+        let Some(((piece_frames, left), strides)) =
+            strides.and_then(|strides| Some((cut(&sound, &strides)?, strides)))
+        else {
             self.context.recordings.keep(sound);
             return None;
         };
-        let (piece_frames, left) = cut(&sound, &strides);
-        let calls = calls.into_iter().zip(strides).collect();
-        let (context, sound) = (&*self.context, Some(sound));
-        Some(Pieces { context, sound, calls, piece_frames, left, so_far: None })
+        // Outputs that share a decode count its seconds once.
+        let counts_too = |(index, other): (usize, &Output)| {
+            other.needs.iter().zip(&own.needs).any(|(theirs, ours)| *theirs && *ours)
+                && (index < output || chain(&other.definition).is_none())
+        };
+        Some(Pieces {
+            context: &self.context,
+            sound: Some(sound),
+            is_counted: !self.outputs.iter().enumerate().any(counts_too),
+            calls: calls.into_iter().zip(strides).collect(),
+            piece_frames,
+            left,
+            so_far: None,
+        })
     }
 }
 
@@ -92,10 +102,9 @@ impl Pieces<'_> {
         let done = self.so_far.map_or(0, |format| format.frames);
         let end = match self.left {
             0 => {
-                self.sound
-                    .take()
-                    .into_iter()
-                    .for_each(|sound| self.context.recordings.close(sound));
+                if let Some(sound) = self.sound.take().filter(|_| self.is_counted) {
+                    self.context.recordings.close(sound);
+                }
                 return Ok(self.so_far.map_or(Piece::Void, Piece::End));
             }
             1 => usize::MAX,
@@ -104,7 +113,9 @@ impl Pieces<'_> {
         let Some((format, values)) = self.compute(done..end)? else { return Ok(Piece::Void) };
         let so_far = Format { frames: done + format.frames, ..format };
         let outermost = self.calls.last().map_or(&DECODE_AUDIO, |(args, _)| args.function());
-        so_far.check_size().map_err(|fault| outermost.fail(fault))?;
+        // The pieces to come are no shorter, so a value that is too large is refused at once.
+        let at_least = Format { frames: done + format.frames * self.left, ..format };
+        at_least.check_size().map_err(|fault| outermost.fail(fault))?;
         (self.so_far, self.left) = (Some(so_far), self.left - 1);
         Ok(Piece::Values(values))
     }
@@ -181,8 +192,9 @@ fn strides(calls: &[Args<'_>], rate: u32, may_waste_work: bool) -> Option<Vec<St
     calls.iter().map(stride).collect()
 }
 
-/// The frames of the result in a piece, and the number of pieces.
-fn cut(sound: &Span<'_>, strides: &[Stride]) -> (usize, usize) {
+/// The frames of the result in a piece, and the number of pieces; none if a decoder could not keep
+/// one piece for the overlap with the next.
+fn cut(sound: &Span<'_>, strides: &[Stride]) -> Option<(usize, usize)> {
     // Both in frames of the recording.
     let (mut step, mut margins) = (1.0, 0.0);
     for stride in strides {
@@ -190,5 +202,6 @@ fn cut(sound: &Span<'_>, strides: &[Stride]) -> (usize, usize) {
         step *= stride.input as f64 / stride.output as f64;
     }
     let piece = ((PIECE_SAMPLES / sound.channels()) as f64).max(PIECE_TO_MARGIN * margins);
-    ((piece / step) as usize, ((sound.frames as f64 / piece) as usize).max(1))
+    let is_kept = 3.0 * piece * sound.channels() as f64 <= AudioReader::KEPT_SAMPLES as f64;
+    is_kept.then(|| ((piece / step) as usize, ((sound.frames as f64 / piece) as usize).max(1)))
 }

@@ -13,9 +13,6 @@ pub(super) struct LastSpan {
 }
 
 impl LastSpan {
-    /// The largest span worth keeping. At most twice this is held.
-    pub(super) const MAX_SAMPLES: u64 = 8 << 20;
-
     /// The frames of `span`, of which only those not yet held are decoded.
     pub(super) fn read(&mut self, track: &mut dyn Track, span: Range<u64>) -> Result<&[f32]> {
         let channels = track.spec().channels;

@@ -50,6 +50,9 @@ pub struct AudioReader {
 }
 
 impl AudioReader {
+    /// The largest span that is kept for the next to overlap. At most twice this is held.
+    pub const KEPT_SAMPLES: u64 = 8 << 20;
+
     /// Opens a recording, whose format is told by its content.
     ///
     /// `stream` picks one of the container's audio streams, counted from 0; `None` is its default.
@@ -92,7 +95,7 @@ impl AudioReader {
 
         let is_part = !span.is_empty() && span != (0..length);
         without_panics(|| {
-            if is_part && self.track.is_compressed() && samples <= LastSpan::MAX_SAMPLES {
+            if is_part && self.track.is_compressed() && samples <= Self::KEPT_SAMPLES {
                 out.extend_from_slice(self.last_span.read(&mut *self.track, span)?);
                 Ok(())
             } else {
