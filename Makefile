@@ -57,8 +57,7 @@ BENCH ?= bench
 bench: environment
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r bench/requirements.txt
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile --no-deps audiomentations==0.43.1
-	cargo build --locked --release
-	cargo build --locked --release -p wavefeed-dsp --example floor
+	cargo build --locked --release --bin wavefeed --workspace --example floor
 	cd python && maturin develop --quiet --release
 	WAVEFEED="$(RELEASE)/wavefeed" FLOOR="$(RELEASE)/examples/floor" \
 		python -m $(BENCH) $(AUDIO) $(OPTIONS)

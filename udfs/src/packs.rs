@@ -36,6 +36,16 @@ impl PackId {
         Self(Uuid::new_v4().into_bytes())
     }
 
+    /// The pack with these bytes as its UUID.
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(bytes)
+    }
+
+    /// The bytes of its UUID.
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0
+    }
+
     /// The pack that a file is named for.
     pub fn from_file_name(name: &str) -> Option<Self> {
         Uuid::try_parse(name.strip_suffix(EXTENSION)?).ok().map(|id| Self(id.into_bytes()))

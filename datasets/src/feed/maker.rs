@@ -10,7 +10,8 @@ use arrow::array::{
 use arrow::compute::{concat, take_arrays};
 use arrow::datatypes::UInt64Type;
 use arrow::util::display::array_value_to_string;
-use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use foldhash::{HashMap, HashMapExt};
+use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_udfs::{AudioColumn, Format, Program, TENSOR, Tensor};
 use xxhash_rust::xxh3::xxh3_64;
@@ -23,6 +24,9 @@ use crate::store::{Snapshot, tensors};
 
 /// Rows that go through the program together. It bounds what whole recordings take before a crop.
 const CHUNK: usize = 32;
+
+/// Rows whose formats one thread looks at in turn. Each may take opening a file.
+const SURVEYED: usize = 64;
 
 /// What a feed's query has selected, before any payload is read.
 #[derive(Debug)]
@@ -181,16 +185,24 @@ impl Maker {
     fn try_each_kind_of_row(&self) -> Result<()> {
         let mut examples = vec![0];
         for format_of in self.input_formats() {
-            let kind = |row| format_of(row).map(|format| (collate::kind(&format), format.frames));
-            let kinds: Vec<_> =
-                (0..self.rows()).into_par_iter().with_min_len(64).map(kind).collect();
-            let mut seen = HashSet::new();
-            let kind_at = |row: usize| kinds[row].map(|(kind, _)| kind);
-            examples.extend((0..self.rows()).filter(|&row| {
-                (row == 0 || kind_at(row) != kind_at(row - 1)) && seen.insert(kind_at(row))
-            }));
-            examples
-                .extend((0..self.rows()).min_by_key(|&row| kinds[row].map(|(_, frames)| frames)));
+            // Of each kind, the first row and the shortest.
+            let survey = |first: usize| {
+                let mut kinds: Vec<(_, usize, (Option<usize>, usize))> = Vec::new();
+                for row in first..self.rows().min(first + SURVEYED) {
+                    let format = format_of(row);
+                    let kind = format.as_ref().map(collate::kind);
+                    let length = (format.map(|format| format.frames), row);
+                    match kinds.iter_mut().find(|(known, ..)| *known == kind) {
+                        Some((.., shortest)) => *shortest = length.min(*shortest),
+                        None => kinds.push((kind, row, length)),
+                    }
+                }
+                kinds
+            };
+            let firsts = (0..self.rows()).into_par_iter().step_by(SURVEYED);
+            let kinds: Vec<_> = firsts.flat_map_iter(survey).collect();
+            examples.extend(kinds.iter().unique_by(|(kind, ..)| kind).map(|&(_, first, _)| first));
+            examples.extend(kinds.iter().map(|&(.., shortest)| shortest).min().map(|(_, row)| row));
         }
         examples.sort_unstable();
         examples.dedup();

@@ -2,12 +2,15 @@
 //!
 //! A tensor column `x` is a blob column `x` of raw values and a struct column `_format_x`. A column
 //! that was computed from payloads also has `_key_x`.
+//!
+//! `_format_x` repeats where each blob lies, since Lance reads that ten times as fast as it does the
+//! blob's own descriptor. Where a dataset lacks those fields, the descriptors are read.
 
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, Float32Array, RecordBatch, StringArray,
-    StructArray, UInt32Array,
+    StructArray, UInt32Array, UInt64Array,
 };
 use arrow::datatypes::{
     DataType, Field, FieldRef, Fields, Float32Type, Schema, UInt32Type, UInt64Type,
@@ -154,7 +157,10 @@ fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> 
     let real = |get: fn(&Format) -> f32| {
         Arc::new(formats().map(|f| f.map(get)).collect::<Float32Array>()) as ArrayRef
     };
-    let checksums = tensors.iter().map(|tensor| Some(tensor.as_ref()?.location()?.checksum));
+    let locations = || tensors.iter().map(|tensor| tensor.as_ref()?.location());
+    let bytes = |get: fn(&Location) -> [u8; 16]| {
+        FixedSizeBinaryArray::try_from_sparse_iter_with_size(locations().map(|l| l.map(get)), 16)
+    };
     let columns = [
         ("scale", text(|format| format.scale.name())),
         ("encoding", text(|format| format.encoding.name())),
@@ -166,10 +172,9 @@ fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> 
         ("silence", real(|format| format.silence)),
         ("low", real(|format| format.low)),
         ("step", real(|format| format.step)),
-        (
-            "checksum",
-            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(checksums, 16)?),
-        ),
+        ("checksum", Arc::new(bytes(|location| location.checksum)?)),
+        ("pack", Arc::new(bytes(|location| location.pack.to_bytes())?)),
+        ("offset", Arc::new(locations().map(|l| Some(l?.offset)).collect::<UInt64Array>())),
     ];
     let fields = columns
         .iter()
@@ -182,9 +187,18 @@ fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> 
     )?))
 }
 
+/// The stored columns that a visible one is read from.
+pub(super) fn sources_of(field: &Field, stored: &Schema) -> Vec<String> {
+    let (name, formats) = (field.name().clone(), format_column(field.name()));
+    match stored.field_with_name(&formats).map(Field::data_type) {
+        Ok(DataType::Struct(fields)) if fields.find("pack").is_some() => vec![formats],
+        Ok(_) => vec![name, formats],
+        Err(_) => vec![name],
+    }
+}
+
 /// A tensor column as queries see it; none if the stored columns are not as we write them.
 pub(super) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
-    let blobs = stored.column_by_name(name)?.as_struct_opt()?;
     let formats = stored.column_by_name(&format_column(name))?.as_struct_opt()?;
     let text = |name| formats.column_by_name(name)?.as_string_opt::<i32>();
     let whole = |name| formats.column_by_name(name)?.as_primitive_opt::<UInt32Type>();
@@ -194,22 +208,25 @@ pub(super) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
     let (rate, hop) = (whole("rate")?, whole("hop")?);
     let (silence, low, step) = (real("silence")?, real("low")?, real("step")?);
     let checksum = formats.column_by_name("checksum")?.as_fixed_size_binary_opt()?;
-    let uris = blobs.column_by_name("blob_uri")?.as_string_opt::<i32>()?;
-    let offsets = blobs.column_by_name("position")?.as_primitive_opt::<UInt64Type>()?;
+    let (packs, offsets) = match formats.column_by_name("pack") {
+        Some(packs) => {
+            (packs.as_fixed_size_binary_opt()?.clone(), formats.column_by_name("offset")?)
+        }
+        None => {
+            let blobs = stored.column_by_name(name)?.as_struct_opt()?;
+            (packs_in(blobs.column_by_name("blob_uri")?)?, blobs.column_by_name("position")?)
+        }
+    };
+    let offsets = offsets.as_primitive_opt::<UInt64Type>()?;
 
     let mut tensors = TensorBuilder::with_capacity(stored.num_rows());
-    let mut last_pack = None;
     for row in 0..stored.num_rows() {
         if frames.is_null(row) {
             tensors.push_null();
             continue;
         }
-        let uri = uris.value(row);
-        let pack = match last_pack {
-            Some((last_uri, pack)) if last_uri == uri => pack,
-            _ => PackId::from_file_name(uri.strip_prefix(PACKS)?.strip_prefix('/')?)?,
-        };
-        last_pack = Some((uri, pack));
+        let pack =
+            PackId::from_bytes(packs.is_valid(row).then(|| packs.value(row))?.try_into().ok()?);
         let format = Format {
             scale: Scale::from_name(scale.value(row))?,
             encoding: Encoding::from_name(encoding.value(row))?,
@@ -226,4 +243,11 @@ pub(super) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
         tensors.push_stored(&format, &Location { pack, offset: offsets.value(row), checksum });
     }
     Some(tensors.finish())
+}
+
+/// The pack that each blob's URI names, or null.
+fn packs_in(uris: &ArrayRef) -> Option<FixedSizeBinaryArray> {
+    let pack = |uri: &str| PackId::from_file_name(uri.strip_prefix(PACKS)?.strip_prefix('/')?);
+    let packs = uris.as_string_opt::<i32>()?.iter().map(|uri| Some(pack(uri?)?.to_bytes()));
+    FixedSizeBinaryArray::try_from_sparse_iter_with_size(packs, 16).ok()
 }

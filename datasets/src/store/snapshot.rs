@@ -75,10 +75,9 @@ impl Snapshot {
             let batch = RecordBatch::try_new_with_options(wanted, Vec::new(), &count);
             return stream::iter([batch.map_err(StoreError::from)]).boxed();
         }
-        let tensors = wanted.fields().iter().filter(|field| *field.data_type() == TENSOR);
-        let formats = tensors.map(|field| columns::format_column(field.name()));
+        let all = self.table.schema();
         let stored =
-            wanted.fields().iter().map(|field| field.name().clone()).chain(formats).collect();
+            wanted.fields().iter().flat_map(|field| columns::sources_of(field, &all)).collect();
         let snapshot = self.clone();
         let convert = move |batch: Result<RecordBatch>| {
             let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));

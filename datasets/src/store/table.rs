@@ -136,7 +136,11 @@ impl Table {
     pub(super) fn scan(&self, columns: Vec<String>) -> BoxStream<'static, Result<RecordBatch>> {
         let (lance, root) = (Arc::clone(&self.lance), self.root.clone());
         let start = async move {
-            lance.scan().project(&columns)?.batch_size(32_768).try_into_stream().await
+            // Lance's default spares two cores, which on a small machine leaves it one.
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let mut scan = lance.scan();
+            scan.project(&columns)?.batch_size(32_768).batch_readahead(cores);
+            scan.try_into_stream().await
         };
         futures::stream::once(start.boxed()).try_flatten().map(move |batch| batch.at(&root)).boxed()
     }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use multiversion::multiversion;
+
 use crate::error::within;
 use crate::{KernelError, Signal, Waveform, output};
 
@@ -57,11 +59,9 @@ pub(crate) fn read_channel(
 
 /// Fills `into` with one channel of the interleaved `from`, which must be long enough.
 pub(crate) fn copy_channel(from: &[f32], channel: usize, channels: usize, into: &mut [f32]) {
-    match (channels, channel) {
-        (1, _) => into.copy_from_slice(&from[..into.len()]),
-        // Strides that the compiler knows are vectorised.
-        (2, 0) => into.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[left, _])| *to = left),
-        (2, _) => into.iter_mut().zip(from.as_chunks().0).for_each(|(to, &[_, right])| *to = right),
+    match channels {
+        1 => into.copy_from_slice(&from[..into.len()]),
+        2 => copy_side(from.as_chunks().0, channel, into),
         _ => {
             into.iter_mut().zip(from.chunks_exact(channels)).for_each(|(to, at)| *to = at[channel])
         }
@@ -74,13 +74,26 @@ pub(crate) fn write_channel(from: &[f32], channel: usize, channels: usize, into:
         let len = from.len().min(into.len());
         into[..len].copy_from_slice(&from[..len]);
     } else if channels == 2 {
-        let pairs = into.as_chunks_mut::<2>().0.iter_mut().zip(from);
-        match channel {
-            0 => pairs.for_each(|(to, &value)| *to = [value, to[1]]),
-            _ => pairs.for_each(|(to, &value)| *to = [to[0], value]),
-        }
+        write_side(from, channel, into.as_chunks_mut().0);
     } else {
         into.chunks_exact_mut(channels).zip(from).for_each(|(to, &value)| to[channel] = value);
+    }
+}
+
+// Stereo has loops of its own, since strides that the compiler knows are vectorised.
+
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn copy_side(from: &[[f32; 2]], channel: usize, into: &mut [f32]) {
+    for (to, &[left, right]) in into.iter_mut().zip(from) {
+        *to = if channel == 0 { left } else { right };
+    }
+}
+
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn write_side(from: &[f32], channel: usize, into: &mut [[f32; 2]]) {
+    for (to, &value) in into.iter_mut().zip(from) {
+        let [left, right] = *to;
+        *to = if channel == 0 { [value, right] } else { [left, value] };
     }
 }
 

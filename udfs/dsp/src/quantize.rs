@@ -140,7 +140,16 @@ fn expand<T: Copy + Into<f32>>(steps: Steps, codes: &[T], values: &mut [f32]) {
 /// first, and this form vectorises where `half` makes a call for every eight.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
-    values.extend(halves.iter().map(|&half| widen(half)));
+    for halves in halves.chunks(128) {
+        // A batch is far larger than the caches, and processors do not fetch ahead across pages.
+        #[cfg(target_arch = "x86_64")]
+        if let Some(ahead) = values.spare_capacity_mut().get(1024..1024 + 128) {
+            for line in ahead.as_chunks::<16>().0 {
+                safe_arch::prefetch_t0(line);
+            }
+        }
+        values.extend(halves.iter().map(|&half| widen(half)));
+    }
 }
 
 #[inline(always)]

@@ -121,7 +121,7 @@ impl Spectrum {
 }
 
 /// Fills `into` with the lowest bins of the frame that `samples` begin with.
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub(super) fn analyze(plan: &Spectrum, samples: &[f32], work: &mut Workspace, into: &mut [f32]) {
     let Workspace { frame, bins, scratch, .. } = work;
     let len = frame.len();
