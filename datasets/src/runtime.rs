@@ -8,3 +8,10 @@ static RUNTIME: Runtime = Runtime::new("wavefeed-io", None);
 pub fn block_on<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(future)
 }
+
+/// Runs a future on a thread of the runtime that awaits this one. A panic there goes on here.
+pub(crate) async fn spawned<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
+    tokio::spawn(work).await.unwrap_or_else(|crash| std::panic::resume_unwind(crash.into_panic()))
+}

@@ -204,3 +204,16 @@ fn clips_that_run_a_little_past_their_recording_are_cut_there_and_counted() {
     let lengths = corpus.scratch.sql("data.lance", "SELECT DISTINCT frames(wave) AS n FROM clips");
     assert_eq!(lengths, [json!({ "n": 8000 })]);
 }
+
+#[test]
+fn a_table_that_is_written_in_parts_keeps_its_rows_in_order() {
+    let (scratch, rows) = (Scratch::new(), 20_000);
+    let ramp: Vec<_> = (0..rows).map(|n| n as f32 / 32768.0).collect();
+    scratch.write("ramp.wav", wav(1000, 1, &ramp));
+    let row = |n| json!({ "audio_filepath": "ramp.wav", "offset": n as f64 / 1e3, "duration": 1e-3, "n": n });
+    scratch.write_jsonl("ramp.jsonl", (0..rows).map(row));
+    scratch.build(&["ramp.jsonl", "ramp.lance", "--sql", WAVE]);
+    let found =
+        scratch.sql("ramp.lance", "SELECT n, CAST(peak(wave) * 32768 AS INT) AS sample FROM clips");
+    assert!(found == Vec::from_iter((0..rows).map(|n| json!({ "n": n, "sample": n }))));
+}

@@ -13,7 +13,7 @@ use wavefeed_udfs::TENSOR;
 use super::error::{At, Result, StoreError};
 use super::table::Table;
 use super::{Contents, KEY, Record, Reject, Store, columns, locks, rejects};
-use crate::block_on;
+use crate::runtime::{block_on, spawned};
 
 /// A query has one thread, so others put its next batches' tensors together meanwhile.
 const BATCHES_AHEAD: usize = 4;
@@ -81,10 +81,7 @@ impl Snapshot {
         let snapshot = self.clone();
         let convert = move |batch: Result<RecordBatch>| {
             let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));
-            async move {
-                let task = tokio::task::spawn_blocking(move || snapshot.visible(&batch?, &wanted));
-                task.await.unwrap_or_else(|crash| std::panic::resume_unwind(crash.into_panic()))
-            }
+            spawned(async move { snapshot.visible(&batch?, &wanted) })
         };
         self.table.scan(stored).map(convert).buffered(BATCHES_AHEAD).boxed()
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::Schema;
+use futures::future::{join, join_all};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::Dataset;
@@ -17,13 +18,16 @@ use wavefeed_files::{self as files, Entry, Lock, lance_params, lance_uri};
 
 use super::error::{At, Result};
 use super::{MANIFESTS, list};
-use crate::block_on;
+use crate::runtime::{block_on, spawned};
 
 /// The folders of the files that a manifest names.
 pub(super) const FOLDERS: [&str; 2] = [DATA, TRANSACTIONS];
 
 const DATA: &str = "data";
 const TRANSACTIONS: &str = "_transactions";
+
+/// Consecutive rows as Lance holds them.
+pub(super) type Part = Box<dyn RecordBatchReader + Send>;
 
 /// One version of a dataset's Lance table.
 #[derive(Clone, Debug)]
@@ -52,10 +56,12 @@ impl Table {
         Ok(Some(Self { root: root.to_owned(), lance: Arc::new(lance) }))
     }
 
-    /// Replaces the table with these rows, as one new version that is safe on the disk.
+    /// Replaces the table with these rows, as one new version that is safe on the disk. The parts
+    /// are written side by side, since Lance takes microseconds over each row's blob.
     pub(super) fn overwrite(
         root: &Path,
-        rows: Box<dyn RecordBatchReader + Send>,
+        first: Part,
+        rest: Vec<Part>,
         lock: &Lock,
     ) -> Result<Self> {
         let uri = &lance_uri(root).at(root)?;
@@ -70,9 +76,22 @@ impl Table {
             store_params: Some(lance_params()),
             ..WriteParams::default()
         };
-        let insert = InsertBuilder::new(uri.as_str()).with_params(&params);
-        let transaction = block_on(insert.execute_uncommitted_stream(rows).boxed()).at(root)?;
-        if let Operation::Overwrite { fragments, .. } = &transaction.operation {
+        let write = |rows: Part| {
+            let (uri, params) = (uri.clone(), params.clone());
+            let insert = async move {
+                let insert = InsertBuilder::new(uri.as_str()).with_params(&params);
+                insert.execute_uncommitted_stream(rows).await
+            };
+            spawned(insert.boxed())
+        };
+        let (first, rest) = block_on(join(write(first), join_all(rest.into_iter().map(write))));
+        let mut transaction = first.at(root)?;
+        if let Operation::Overwrite { fragments, .. } = &mut transaction.operation {
+            for part in rest {
+                if let Operation::Overwrite { fragments: more, .. } = part.at(root)?.operation {
+                    fragments.extend(more);
+                }
+            }
             let data = root.join(DATA);
             for file in fragments.iter().flat_map(|fragment| &fragment.files) {
                 files::sync(&data.join(&file.path)).and_then(|()| files::sync(&data)).at(&data)?;

@@ -1,11 +1,13 @@
 //! The right to change a dataset, which one process has at a time.
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchIterator};
-use arrow::datatypes::Schema;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchIterator};
+use arrow::datatypes::{Field, Schema};
+use arrow::error::ArrowError;
 use foldhash::HashSet;
 use wavefeed_files::{self as files, Access, Entry, Lock};
 use wavefeed_udfs::TENSOR;
@@ -13,14 +15,14 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::contents::{ids, row_seconds};
 use super::error::{At, Result, StoreError};
-use super::table::{self, Table};
+use super::table::{self, Part, Table};
 use super::{
     Contents, MANIFESTS, Origin, Record, Snapshot, Store, Summary, columns, digest, list, locks,
     rejects, tensors,
 };
 
 /// Rows that are translated for Lance at a time.
-const CHUNK: usize = 32_768;
+const CHUNK: usize = 16_384;
 
 /// Holds a dataset's lock until it is dropped, or its process dies.
 #[derive(Debug)]
@@ -75,30 +77,23 @@ impl Writer {
         let record = Record { action: action.to_owned(), origin, summary, digest, rejects };
         let metadata = record.to_metadata().map_err(io::Error::from).at(root)?;
 
-        let Contents { rows, keys, .. } = contents;
-        let starts = (0..rows.num_rows()).step_by(CHUNK);
-        let chunk = move |start: usize, most: usize| {
-            let length = most.min(rows.num_rows() - start);
-            let keys: Vec<_> = keys
-                .iter()
-                .map(|(column, keys)| (column.clone(), keys.slice(start, length)))
-                .collect();
-            columns::to_stored(&rows.slice(start, length), &keys)
+        let schema = Arc::new(Schema::new_with_metadata(stored(&contents, 0..0)?.0, metadata));
+        let (rows, contents) = (contents.rows.num_rows(), Arc::new(contents));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let share = rows.div_ceil(cores).max(CHUNK);
+        let part = |first: usize| -> Part {
+            let (contents, own, end) = (contents.clone(), schema.clone(), rows.min(first + share));
+            let chunk = move |start: usize| {
+                RecordBatch::try_new(
+                    own.clone(),
+                    stored(&contents, start..end.min(start + CHUNK))?.1,
+                )
+            };
+            let chunks = (first..end).step_by(CHUNK).map(chunk);
+            Box::new(RecordBatchIterator::new(chunks, schema.clone()))
         };
-        let schema = Arc::new(Schema::new_with_metadata(chunk(0, 0)?.0, metadata));
-        let batches = {
-            let schema = Arc::clone(&schema);
-            starts
-                .map(move |start| RecordBatch::try_new(Arc::clone(&schema), chunk(start, CHUNK)?.1))
-        };
-        Snapshot::new(
-            &self.store,
-            Table::overwrite(
-                root,
-                Box::new(RecordBatchIterator::new(batches, schema)),
-                &self.lock,
-            )?,
-        )
+        let rest = (share..rows).step_by(share).map(part).collect();
+        Snapshot::new(&self.store, Table::overwrite(root, part(0), rest, &self.lock)?)
     }
 
     /// Names a version. A tag is never moved: remove it first.
@@ -181,6 +176,17 @@ impl Writer {
         all.retain(|file| file.size.is_some() && !used.contains(&file.path));
         Ok(all)
     }
+}
+
+/// Some of the rows, as Lance holds them.
+fn stored(
+    contents: &Contents,
+    rows: Range<usize>,
+) -> Result<(Vec<Field>, Vec<ArrayRef>), ArrowError> {
+    let cut =
+        |(column, keys): &(String, ArrayRef)| (column.clone(), keys.slice(rows.start, rows.len()));
+    let keys: Vec<_> = contents.keys.iter().map(cut).collect();
+    columns::to_stored(&contents.rows.slice(rows.start, rows.len()), &keys)
 }
 
 fn digest_of(contents: &Contents, others: &[&str]) -> Result<String> {
