@@ -24,7 +24,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 apt = @dpkg -s $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
-.PHONY: demo test lint install install-cuda bench toolchain environment
+.PHONY: demo test lint lint-rust install install-cuda bench toolchain environment
 
 demo: toolchain
 	$(call apt,espeak-ng)
@@ -38,9 +38,12 @@ test: environment $(WEED)
 	tests/install.sh
 	cargo test --locked --features tch --test integration libtorch
 
-lint: environment
+# What can be checked without Python.
+lint-rust: toolchain
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+lint: lint-rust environment
 	cargo clippy --locked --workspace --all-targets --features tch -- -D warnings
 	ruff format --check
 	ruff check
