@@ -7,35 +7,9 @@ use burn::tensor::module::{conv_transpose2d, conv2d};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
 use burn::tensor::{Device, Int, Tensor};
 
+use crate::geometry::Geometry;
+
 pub(crate) const GLOROT: Initializer = Initializer::XavierUniform { gain: 1.0 };
-
-/// How a convolution moves over `[rows, channels, height, width]`. It is padded so that it divides
-/// each axis by its stride, or multiplies it when it is transposed.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Geometry {
-    pub(crate) kernel: [usize; 2],
-    pub(crate) stride: [usize; 2],
-    pub(crate) dilation: [usize; 2],
-    pub(crate) transposed: bool,
-}
-
-impl Geometry {
-    pub(crate) const fn square(kernel: usize, stride: usize) -> Self {
-        Self { kernel: [kernel; 2], stride: [stride; 2], dilation: [1; 2], transposed: false }
-    }
-
-    pub(crate) const fn transposed(self) -> Self {
-        Self { transposed: true, ..self }
-    }
-
-    pub(crate) fn padding(&self) -> [usize; 2] {
-        [0, 1].map(|axis| (self.kernel[axis] - 1) * self.dilation[axis] / 2)
-    }
-
-    pub(crate) fn output_padding(&self) -> [usize; 2] {
-        self.stride.map(|stride| if self.transposed { stride - 1 } else { 0 })
-    }
-}
 
 /// A plain or transposed convolution with a bias that starts at zero.
 #[derive(Module, Debug)]

@@ -5,6 +5,7 @@
 //! `networks/` and one variant of [`Architecture`].
 
 mod batch;
+mod geometry;
 mod layers;
 mod learner;
 #[cfg(feature = "tch")]

@@ -13,7 +13,7 @@ use burn::backend::libtorch::TchTensor;
 use burn::backend::{Autodiff, LibTorch};
 use burn::tensor::Tensor;
 
-use crate::layers::Geometry;
+use crate::geometry::Geometry;
 
 type Training = Autodiff<LibTorch>;
 
@@ -85,7 +85,8 @@ mod tests {
     use burn::prelude::*;
     use burn::tensor::{Distribution, Tolerance};
 
-    use crate::layers::{Conv, Geometry};
+    use crate::geometry::Geometry;
+    use crate::layers::Conv;
 
     /// The gradients of the input and of the weights.
     fn gradients(conv: &Conv, x: &TensorData, device: Device) -> [TensorData; 2] {

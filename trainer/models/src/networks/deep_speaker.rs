@@ -7,7 +7,8 @@ use burn::tensor::{Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::checked_width;
-use crate::layers::{Conv, GLOROT, Geometry, Pass, accuracy, batch_norm, cross_entropy};
+use crate::geometry::Geometry;
+use crate::layers::{Conv, GLOROT, Pass, accuracy, batch_norm, cross_entropy};
 use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Layout, Result, Scores};

@@ -8,7 +8,8 @@ use burn::tensor::{Device, Distribution, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::checked_width;
-use crate::layers::{Conv, GLOROT, Geometry, l1};
+use crate::geometry::Geometry;
+use crate::layers::{Conv, GLOROT, l1};
 use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};

@@ -9,7 +9,8 @@ use burn::tensor::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::checked_width;
-use crate::layers::{Conv, Geometry, Pass, batch_norm, l1};
+use crate::geometry::Geometry;
+use crate::layers::{Conv, Pass, batch_norm, l1};
 use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};
