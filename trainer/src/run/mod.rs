@@ -125,7 +125,10 @@ impl Run {
         fs::create_dir_all(folder).map_err(at(folder))?;
         let lock = File::create(folder.join(LOCK)).map_err(at(folder))?;
         // A file system without locks is no reason not to train.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        let is_taken = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        // Another process may have saved, and ended, since the folder was inspected.
+        let newest = checkpoint_steps(folder)?.into_iter().max();
+        if is_taken || newest != checkpoint.map(|saved| saved.progress.step) {
             let problem = "another process is training into it".into();
             return Err(Error::Run { folder: folder.into(), problem });
         }
