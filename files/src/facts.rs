@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::check_allowed;
-use crate::outage::note_if_unmounted;
+use crate::outage::note_if_general;
 use crate::s3::Object;
 
 /// A file this many seconds old could change again without its times changing.
@@ -93,7 +93,7 @@ pub fn facts(path: &Path) -> io::Result<Facts> {
 }
 
 fn metadata(path: &Path) -> io::Result<Metadata> {
-    check_allowed(path)?.metadata().map_err(note_if_unmounted(path))
+    check_allowed(path)?.metadata().map_err(note_if_general(path))
 }
 
 /// None for what is not there.

@@ -16,9 +16,9 @@ use crate::{absolute, locked};
 static COUNT: AtomicU64 = AtomicU64::new(0);
 static LATEST: Mutex<String> = Mutex::new(String::new());
 
-/// A store could not be reached, or refused its credentials.
+/// A store could not be reached or refused its credentials, or no more files can be opened.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}; once the store answers, run the command again, which keeps the finished work")]
+#[error("{0} run the command again, which keeps the finished work")]
 pub struct Outage(String);
 
 /// Watches for outages anywhere in this process.
@@ -38,13 +38,18 @@ impl Outages {
 }
 
 pub(crate) fn note(path: &Path, error: io::Error) -> io::Error {
-    *locked(&LATEST) = format!("{}: {error}", path.display());
+    note_with_remedy(path, error, "once the store answers,")
+}
+
+fn note_with_remedy(path: &Path, error: io::Error, remedy: &str) -> io::Error {
+    *locked(&LATEST) = format!("{}: {error}; {remedy}", path.display());
     COUNT.fetch_add(1, SeqCst);
     error
 }
 
-/// Notes the errors of a network file system that has gone away.
-pub(crate) fn note_if_unmounted(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+/// Notes the errors that any file would give: a network file system has gone away, or the process
+/// is out of descriptors.
+pub(crate) fn note_if_general(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     use io::ErrorKind as Kind;
     move |error| match error.kind() {
         Kind::HostUnreachable
@@ -56,6 +61,9 @@ pub(crate) fn note_if_unmounted(path: &Path) -> impl FnOnce(io::Error) -> io::Er
         // A soft mount that timed out says this, but so does one bad sector.
         _ if Errno::from_io_error(&error) == Some(Errno::IO) && !mount_answers(path) => {
             note(path, error)
+        }
+        _ if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
+            note_with_remedy(path, error, "raise `ulimit -n` or use fewer threads, and")
         }
         _ => error,
     }

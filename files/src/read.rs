@@ -15,7 +15,7 @@ use rustix::fs::{Advice, OFlags, fadvise};
 use rustix::io::{ReadWriteFlags, preadv2};
 
 use crate::check_allowed;
-use crate::outage::note_if_unmounted;
+use crate::outage::note_if_general;
 use crate::s3::{Object, Reader};
 
 /// An open file, or a part of one. Clones share it, each at its own position.
@@ -38,7 +38,7 @@ enum Body {
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     match Object::at(path)? {
         Some(object) => object.get().map(Vec::from),
-        None => fs::read(check_allowed(path)?).map_err(note_if_unmounted(path)),
+        None => fs::read(check_allowed(path)?).map_err(note_if_general(path)),
     }
 }
 
@@ -82,7 +82,7 @@ impl File {
         match &self.body {
             _ if range.end - range.start < out.len() as u64 => Err(cut_short()),
             Body::Local(file) => {
-                file.read_exact_at(out, range.start).map_err(note_if_unmounted(&self.path))
+                file.read_exact_at(out, range.start).map_err(note_if_general(&self.path))
             }
             Body::Remote(file) => match file.get(range)? {
                 bytes if bytes.len() < out.len() => Err(cut_short()),
@@ -122,7 +122,7 @@ fn open_local(path: &Path) -> io::Result<(Body, u64)> {
     // Opening a pipe would otherwise wait for its other end.
     let flags = OFlags::NONBLOCK.bits() as i32;
     let file = fs::File::options().read(true).custom_flags(flags).open(check_allowed(path)?);
-    let file = file.map_err(note_if_unmounted(path))?;
+    let file = file.map_err(note_if_general(path))?;
     match file.metadata()? {
         facts if facts.is_file() => Ok((Body::Local(Arc::new(file)), facts.len())),
         facts if facts.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
@@ -141,7 +141,7 @@ impl Read for File {
         let count = match &mut self.body {
             _ if out.is_empty() => 0,
             Body::Local(file) => {
-                file.read_at(out, range.start).map_err(note_if_unmounted(&self.path))?
+                file.read_at(out, range.start).map_err(note_if_general(&self.path))?
             }
             Body::Remote(file) => file.read(out, range.start..self.start + self.size)?,
         };

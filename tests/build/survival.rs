@@ -148,6 +148,34 @@ fn a_disk_that_refuses_writes_loses_nothing() {
 }
 
 #[test]
+fn running_out_of_descriptors_rejects_no_row() {
+    // The files of segments stay open, and these are short enough to share one shard.
+    let mut corpus = Corpus::of_lengths([320; 12]);
+    corpus.rows.iter_mut().for_each(|row| row["offset"] = json!(0.01));
+    corpus.save();
+    // With no pack to open, a recording is the first to lack a descriptor.
+    let recipe = "SELECT id, peak(decode_audio(audio)) AS x FROM manifest";
+    let build = |limit: u32| {
+        let options = "--threads 1 --max-rejects 100% --json";
+        let script = format!(
+            "ulimit -n {limit}; exec \"$0\" build {MANIFEST} {limit}.lance --sql \"$1\" {options}"
+        );
+        let mut limited = Command::new("sh");
+        limited
+            .args(["-c", &script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
+            .current_dir(corpus.scratch.path(""));
+        Run::from(limited.output().unwrap())
+    };
+    for run in (8..32).rev().map(build) {
+        if run.code != Some(0) {
+            return run.fails_with(&[".wav", "Too many open files", "ulimit -n"]);
+        }
+        assert_eq!(run.json()["rejected"], 0);
+    }
+    panic!("no limit was low enough");
+}
+
+#[test]
 fn an_empty_newest_manifest_from_a_power_cut_is_passed_over() {
     let corpus = Corpus::new(2);
     corpus.build(MEL);
