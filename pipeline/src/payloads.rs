@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 use wavefeed_datasets::store::{PackWriter, tensors};
-use wavefeed_udfs::{Packs, Piece, TENSOR, TensorBuilder};
+use wavefeed_udfs::{Format, Packs, Pieces, TENSOR, TensorBuilder};
 
 use crate::error::Result;
 use crate::job::Job;
@@ -40,6 +40,18 @@ pub(crate) fn compute(
     Ok(Ok(cells.into_iter().flatten().collect()))
 }
 
+/// Computes a cell as [`compute`] does, but keeps only its format, if it is a tensor.
+pub(crate) fn measure(job: &Job, task: Task, column: usize) -> Result<Option<Format>, String> {
+    if let Some(mut pieces) = pieces(job, task, column) {
+        while pieces.advance().map_err(|error| error.to_string())?.is_some() {}
+        if let Some(format) = pieces.finish() {
+            return Ok(Some(format));
+        }
+    }
+    let values = job.compute(&[task.row], &[column])?;
+    Ok(tensors(&values[0]).next().flatten().map(|tensor| *tensor.format()))
+}
+
 /// The cell of a long recording, unless it must be computed whole.
 fn in_pieces(
     job: &Job,
@@ -47,25 +59,27 @@ fn in_pieces(
     column: usize,
     pack: &mut PackWriter,
 ) -> Attempt<Option<ArrayRef>> {
-    let (row, output) = (task.row as usize, job.columns[column].output);
-    let Some(mut pieces) = job.program.pieces(&job.inputs, row, output, task.cost.into()) else {
-        return Ok(Ok(None));
-    };
+    let Some(mut pieces) = pieces(job, task, column) else { return Ok(Ok(None)) };
     let mut payload = pack.begin_payload();
-    loop {
+    let format = loop {
         match pieces.advance() {
-            Ok(Piece::Values(bytes)) => payload.append(&bytes)?,
-            Ok(Piece::End(format)) => {
-                let mut stored = TensorBuilder::with_capacity(1);
-                stored.push_stored(&format, &payload.finish());
-                return Ok(Ok(Some(stored.finish())));
-            }
-            void_or_failed => {
-                payload.abandon();
-                return Ok(void_or_failed.map(|_| None).map_err(|error| error.to_string()));
-            }
+            Ok(Some(bytes)) => payload.append(&bytes)?,
+            Ok(None) => break Ok(pieces.finish()),
+            Err(error) => break Err(error.to_string()),
         }
-    }
+    };
+    let Ok(Some(format)) = format else {
+        payload.abandon();
+        return Ok(format.map(|_| None));
+    };
+    let mut stored = TensorBuilder::with_capacity(1);
+    stored.push_stored(&format, &payload.finish());
+    Ok(Ok(Some(stored.finish())))
+}
+
+fn pieces(job: &Job, task: Task, column: usize) -> Option<Pieces<'_>> {
+    let output = job.columns[column].output;
+    job.program.pieces(&job.inputs, task.row as usize, output, task.cost.into())
 }
 
 fn store(values: ArrayRef, packs: &Packs, pack: &mut PackWriter) -> Result<ArrayRef> {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow::array::{Array, AsArray};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Contents, Snapshot, Store, tensors};
+use wavefeed_datasets::store::{Contents, Snapshot, Store};
 use wavefeed_files::{Outages, concurrently};
 
 use crate::cells::Cells;
@@ -17,7 +17,7 @@ use crate::plan::Plan;
 use crate::receipt::Receipt;
 use crate::shard::{self, Task};
 use crate::terms::Terms;
-use crate::{BuildReport, BuildRequest, Forecast, Progress, guards};
+use crate::{BuildReport, BuildRequest, Forecast, Progress, guards, payloads};
 
 /// Rows of each column that are computed in memory to learn their size.
 const SAMPLE: usize = 32;
@@ -108,8 +108,7 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
 /// The bytes and the seconds of sound that a column's cells should have, from a sample of them.
 fn estimate(job: &Job, column: usize, tasks: &[Task]) -> (f64, f64) {
     let measure = |task: &Task| {
-        let values = job.compute(&[task.row], &[column]).ok()?;
-        let format = tensors(&values[0]).next().flatten().map(|tensor| *tensor.format());
+        let format = payloads::measure(job, *task, column).ok()?;
         Some([
             f64::from(task.cost),
             format.map_or(0.0, |format| format.bytes() as f64),

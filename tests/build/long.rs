@@ -59,6 +59,14 @@ fn pieces_join_into_the_whole_value() {
 }
 
 #[test]
+fn a_dry_run_foresees_the_bytes_of_the_pieces() {
+    let scratch = song();
+    let recipe = "SELECT id, quantize(decode_audio(audio), 'f16') AS x FROM manifest";
+    let report = scratch.build(&["songs", "songs.lance", "--sql", recipe, "--dry-run"]);
+    assert_eq!(report["dry_run"]["bytes_to_write"], 2 * 2 * (SECONDS * RATE as usize + 123));
+}
+
+#[test]
 fn calls_that_depend_on_all_of_a_clip_see_all_of_it() {
     let scratch = song();
     for chain in [

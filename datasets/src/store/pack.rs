@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use wavefeed_files::NewFile;
-use wavefeed_udfs::{Location, PackId};
-use xxhash_rust::xxh3::Xxh3Default;
+use wavefeed_udfs::{Checksum, Location, PackId};
 
 use super::Store;
 use super::error::{At, Result};
@@ -28,14 +27,14 @@ impl PackWriter {
 
     /// Appends one payload.
     pub fn append(&mut self, payload: &[u8]) -> Result<Location> {
-        let offset = self.size;
-        self.write(payload)?;
-        Ok(Location { pack: self.pack, offset, checksum: Location::checksum_of(payload) })
+        let mut whole = self.begin_payload();
+        whole.append(payload)?;
+        Ok(whole.finish())
     }
 
     /// Begins a payload that comes in pieces.
     pub fn begin_payload(&mut self) -> PayloadWriter<'_> {
-        PayloadWriter { offset: self.size, pack: self, hasher: Xxh3Default::new() }
+        PayloadWriter { offset: self.size, pack: self, checksum: Checksum::default() }
     }
 
     /// Bytes appended so far.
@@ -63,13 +62,13 @@ impl PackWriter {
 pub struct PayloadWriter<'a> {
     pack: &'a mut PackWriter,
     offset: u64,
-    hasher: Xxh3Default,
+    checksum: Checksum,
 }
 
 impl PayloadWriter<'_> {
     /// Appends the next piece.
     pub fn append(&mut self, piece: &[u8]) -> Result<()> {
-        self.hasher.update(piece);
+        self.checksum.add(piece);
         self.pack.write(piece)
     }
 
@@ -82,7 +81,6 @@ impl PayloadWriter<'_> {
 
     /// Where the whole lies.
     pub fn finish(self) -> Location {
-        let checksum = self.hasher.digest128().to_be_bytes();
-        Location { pack: self.pack.pack, offset: self.offset, checksum }
+        Location { pack: self.pack.pack, offset: self.offset, checksum: self.checksum.finish() }
     }
 }

@@ -28,7 +28,7 @@ pub use features::{
     features,
 };
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
-pub use quantize::{Steps, append_halves, finite_range};
+pub use quantize::{Steps, append_halves, expand_halves, finite_range};
 pub use resample::{resample, resample_by, resample_stride};
 pub use stride::Stride;
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -136,8 +136,16 @@ fn expand<T: Copy + Into<f32>>(steps: Steps, codes: &[T], values: &mut [f32]) {
     }
 }
 
-/// Appends the values of half floats, given as their bits. Appending spares zeroing the output
-/// first, and this form vectorises where `half` makes a call for every eight.
+/// The values of half floats, given as their bits. This form vectorises, where `half` makes a call
+/// for every eight.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+pub fn expand_halves(halves: &[u16], values: &mut [f32]) {
+    for (value, &half) in values.iter_mut().zip(halves) {
+        *value = widen(half);
+    }
+}
+
+/// As [`expand_halves`], at the end of `values`, which spares zeroing them first.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
     for halves in halves.chunks(128) {

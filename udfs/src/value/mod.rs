@@ -7,4 +7,4 @@ mod tensor;
 pub use builder::TensorBuilder;
 pub(crate) use builder::{filled, seal};
 pub use format::{Encoding, Format, Scale};
-pub use tensor::{Location, TENSOR, Tensor};
+pub use tensor::{Checksum, Location, TENSOR, Tensor};

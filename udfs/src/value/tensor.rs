@@ -9,10 +9,8 @@ use std::ops::Range;
 
 use arrow::datatypes::DataType;
 use bytemuck::{Pod, Zeroable};
-use half::f16;
-use half::slice::HalfFloatSliceExt;
-use wavefeed_dsp::append_halves;
-use xxhash_rust::xxh3::xxh3_128;
+use wavefeed_dsp::{append_halves, expand_halves};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 use super::{Encoding, Format, Scale};
 use crate::{Fault, PackId, Packs};
@@ -38,10 +36,25 @@ pub struct Location {
     pub checksum: [u8; 16],
 }
 
-impl Location {
-    /// The checksum of these bytes.
-    pub fn checksum_of(bytes: &[u8]) -> [u8; 16] {
-        xxh3_128(bytes).to_be_bytes()
+/// The checksum of a [`Location`], from bytes that may come in pieces.
+#[derive(Default)]
+pub struct Checksum(Xxh3Default);
+
+impl Checksum {
+    /// Takes in the next bytes.
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// The checksum of them all.
+    pub fn finish(&self) -> [u8; 16] {
+        self.0.digest128().to_be_bytes()
+    }
+
+    fn of(bytes: &[u8]) -> [u8; 16] {
+        let mut checksum = Self::default();
+        checksum.add(bytes);
+        checksum.finish()
     }
 }
 
@@ -148,7 +161,7 @@ impl<'a> Tensor<'a> {
     /// A hash that is equal for equal tensors wherever they lie. Nothing is read.
     pub fn content_hash(&self) -> u128 {
         let checksum = match self.body {
-            Body::InMemory(bytes) => Location::checksum_of(bytes),
+            Body::InMemory(bytes) => Checksum::of(bytes),
             Body::Stored(location) => location.checksum,
         };
         let mut bytes = [0; 16 + size_of::<Trailer>()];
@@ -165,7 +178,7 @@ impl<'a> Tensor<'a> {
                 let mut bytes = vec![0; self.format.bytes()];
                 packs.read(&location, &mut bytes)?;
                 let whole = location.checksum != [0; 16];
-                if whole && Location::checksum_of(&bytes) != location.checksum {
+                if whole && Checksum::of(&bytes) != location.checksum {
                     return Err(packs.damaged(&location));
                 }
                 Ok(Cow::Owned(bytes))
@@ -188,7 +201,7 @@ impl<'a> Tensor<'a> {
         let steps = self.format.steps();
         match self.format.encoding {
             Encoding::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
-            Encoding::F16 => aligned::<f16>(bytes).convert_to_f32_slice(out),
+            Encoding::F16 => expand_halves(&aligned(bytes), out),
             Encoding::I16 => steps.expand_i16(&aligned(bytes), out),
             Encoding::U8 if self.format.scale.is_linear_spectrum() => {
                 steps.expand_log_u8(bytes, out)
