@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
-use lru::LruCache;
+use quick_cache::sync::Cache;
 use rustix::process::{Resource, getrlimit};
 use uuid::Uuid;
 use wavefeed_files::{self as files, DiskCache, File, locked};
@@ -61,7 +60,7 @@ impl PackId {
 #[derive(Debug)]
 pub struct Packs {
     folders: Mutex<Vec<PathBuf>>,
-    open: Mutex<LruCache<PackId, Arc<File>>>,
+    open: Cache<PackId, Arc<File>>,
     wary_batches: AtomicU32,
     /// Payloads that have come from a bucket ahead of their read.
     fetched: Mutex<HashMap<Place, Vec<u8>>>,
@@ -83,10 +82,9 @@ impl Default for Packs {
     fn default() -> Self {
         // A process may run several feeds, and needs descriptors for itself too.
         let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8;
-        let capacity = NonZeroUsize::new(allowed.min(8192) as usize).unwrap_or(NonZeroUsize::MIN);
         Self {
             folders: Mutex::default(),
-            open: Mutex::new(LruCache::new(capacity)),
+            open: Cache::new(allowed.clamp(2, 8192) as usize),
             wary_batches: WARY_BATCHES.into(),
             fetched: Mutex::default(),
             cache: OnceLock::new(),
@@ -142,7 +140,7 @@ impl Packs {
     }
 
     pub(crate) fn close_all(&self) {
-        locked(&self.open).clear();
+        self.open.clear();
     }
 
     pub(crate) fn read(&self, location: &Location, out: &mut [u8]) -> Result<(), Fault> {
@@ -186,12 +184,8 @@ impl Packs {
     }
 
     fn file(&self, pack: PackId) -> io::Result<Arc<File>> {
-        if let Some(file) = locked(&self.open).get(&pack) {
-            return Ok(Arc::clone(file));
-        }
-        let file = Arc::new(File::open_part(&self.path(pack), 0, u64::MAX)?);
-        locked(&self.open).put(pack, Arc::clone(&file));
-        Ok(file)
+        let open = || File::open_part(&self.path(pack), 0, u64::MAX).map(Arc::new);
+        self.open.get_or_insert_with(&pack, open)
     }
 
     /// Where the pack is, or else where it should be.

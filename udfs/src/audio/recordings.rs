@@ -1,13 +1,14 @@
 //! Opens the recordings that references name, and remembers their headers.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
-use std::{fmt, mem};
 
+use dashmap::DashMap;
 use wavefeed_dsp::{AudioReader, DecodeError, Waveform, resample, seconds_to_samples};
 use wavefeed_files::{self as files, File, locked};
 
@@ -54,8 +55,8 @@ struct Header {
 pub(crate) struct Recordings {
     bases: Mutex<Vec<PathBuf>>,
     /// Kept open so that a recording is decoded once for all its segments.
-    open: Mutex<HashMap<ThreadId, Vec<(Key, AudioReader)>>>,
-    headers: Mutex<HashMap<Key, Result<Header, String>>>,
+    open: DashMap<ThreadId, Vec<(Key, AudioReader)>>,
+    headers: DashMap<Key, Result<Header, String>>,
     embedded: Embedded,
     decoded_microseconds: AtomicU64,
     overruns: AtomicU64,
@@ -111,7 +112,7 @@ impl Recordings {
 
     pub(crate) fn open<'a>(&self, audio: AudioRef<'a>) -> Result<Span<'a>, Fault> {
         let key = Key::of(&audio);
-        let kept = locked(&self.open).get_mut(&thread::current().id()).and_then(|readers| {
+        let kept = self.open.get_mut(&thread::current().id()).and_then(|mut readers| {
             let index = readers.iter().position(|(open, _)| *open == key)?;
             Some(readers.remove(index).1)
         });
@@ -133,12 +134,11 @@ impl Recordings {
 
     /// Leaves a span's recording open for this thread's next.
     pub(crate) fn keep(&self, span: Span<'_>) {
-        let mut open = locked(&self.open);
-        let readers = open.entry(thread::current().id()).or_default();
+        let mut readers = self.open.entry(thread::current().id()).or_default();
         readers.push((Key::of(&span.audio), span.reader));
         let oldest = (readers.len() > OPEN_PER_THREAD).then(|| readers.remove(0));
-        // Closing a file takes a while, and other threads want the lock.
-        drop(open);
+        // Closing a file takes a while, and another thread may share this lock.
+        drop(readers);
         drop(oldest);
     }
 
@@ -172,7 +172,7 @@ impl Recordings {
             };
             Some((audio.to_string(), header.as_ref().err()?.clone()))
         };
-        locked(&self.headers).iter().filter_map(failed).collect()
+        self.headers.iter().filter_map(|entry| failed(entry.pair())).collect()
     }
 
     pub(crate) fn take_decoded_seconds(&self) -> f64 {
@@ -184,13 +184,13 @@ impl Recordings {
     }
 
     pub(crate) fn close_all(&self) {
-        drop(mem::take(&mut *locked(&self.open)));
+        self.open.clear();
         self.embedded.close_all();
     }
 
     fn recording_header(&self, audio: &AudioRef<'_>) -> Option<Header> {
         let key = Key::of(audio);
-        if let Some(known) = locked(&self.headers).get(&key) {
+        if let Some(known) = self.headers.get(&key) {
             return known.as_ref().ok().copied();
         }
         let outages = files::Outages::from_now();
@@ -200,7 +200,7 @@ impl Recordings {
         });
         let header = read.as_ref().ok().copied();
         if read.is_ok() || outages.check().is_ok() {
-            locked(&self.headers).insert(key, read.map_err(|fault| fault.to_string()));
+            self.headers.insert(key, read.map_err(|fault| fault.to_string()));
         }
         header
     }

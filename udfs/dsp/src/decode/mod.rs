@@ -117,7 +117,7 @@ impl AudioReader {
 }
 
 /// One audio stream of a file. It stays usable after an error or a panic.
-trait Track: Send {
+trait Track: Send + Sync {
     fn spec(&self) -> Spec;
 
     /// Whether decoding costs more than keeping a copy.

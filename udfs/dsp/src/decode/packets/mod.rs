@@ -57,7 +57,7 @@ fn track(packets: impl Packets + 'static, codec: Codec) -> Box<dyn Track> {
 }
 
 /// The packets of one stream, in order.
-trait Packets: Send {
+trait Packets: Send + Sync {
     /// Goes to the first packet. Called before any other method.
     fn rewind(&mut self) -> Result<()>;
 
