@@ -35,7 +35,7 @@ pub fn build(request: &BuildRequest, progress: &Progress) -> Result<BuildReport>
     let earlier = Receipt::read_all(store)?;
     let mut cells = Cells::load(store, latest.as_ref(), &earlier)?;
     let Outcome { receipts, tally } = compute(request, &plan, &cells, store, driver, progress)?;
-    receipts.iter().for_each(|receipt| cells.add_receipt(receipt));
+    cells.add_receipts(&receipts);
     let fresh = receipts.into_iter().map(|receipt| receipt.path).collect();
 
     progress.enter(Stage::Committing);

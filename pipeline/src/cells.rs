@@ -42,8 +42,10 @@ impl Cells {
         Ok(cells)
     }
 
-    pub(crate) fn add_receipt(&mut self, receipt: &Receipt) {
-        receipt.columns().for_each(|(keys, values)| self.add(keys, values, &[]));
+    pub(crate) fn add_receipts(&mut self, receipts: &[Receipt]) {
+        let columns = || receipts.iter().flat_map(Receipt::columns);
+        self.places.reserve(columns().map(|(keys, _)| keys.len() - keys.null_count()).sum());
+        columns().for_each(|(keys, values)| self.add(keys, values, &[]));
     }
 
     pub(crate) fn has(&self, key: Key) -> bool {

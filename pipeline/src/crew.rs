@@ -36,7 +36,7 @@ impl Crew<'_> {
     pub(crate) fn run(&self, threads: Option<usize>) -> Result<Outcome> {
         let job = &self.plan.job;
         let threads = threads.unwrap_or_else(|| self.usual_threads()).max(1);
-        let shards = shard::cut(self.tasks, threads);
+        let shards = shard::taper(shard::cut(self.tasks, threads), threads);
         let pool = &runner::pool(threads.min(shards.len()))?;
         let has = &|key| self.cells.has(key);
         let runner = Runner { job, has, store: self.store, pool, outages: Outages::from_now() };

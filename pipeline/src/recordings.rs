@@ -1,13 +1,13 @@
 //! The files that a build's rows refer to, and the hashes of their content.
 
 use std::io::{self, Read};
-use std::mem;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use wavefeed_datasets::store::{Store, Writer};
 use wavefeed_files::{self as files, Facts, File, Outages};
@@ -79,14 +79,13 @@ impl Recordings {
         let facts = files::concurrently(&files, self.are_remote(), |places| {
             outages.check().ok().and_then(|()| files::facts(path(&places[0])).ok())
         });
-        let hashes = store.map(HashCache::load).transpose()?.unwrap_or_default();
         for (places, facts) in files.into_iter().zip(facts) {
-            for &place in places {
-                let recording = &mut self.all[place as usize];
-                recording.facts = facts;
-                recording.assume(recording.stamp().and_then(|stamp| hashes.get(&stamp).copied()));
-            }
+            places.iter().for_each(|&place| self.all[place as usize].facts = facts);
         }
+        let hashes = store.map(HashCache::load).transpose()?.unwrap_or_default();
+        self.all.par_iter_mut().for_each(|recording| {
+            recording.assume(recording.stamp().and_then(|stamp| hashes.get(&stamp).copied()));
+        });
         Ok(())
     }
 
@@ -121,8 +120,8 @@ impl Recordings {
         let columns = self.places.iter();
         let places =
             columns.flat_map(|(_, places)| rows.iter().filter_map(|&row| places[row as usize]));
-        let mut seen = vec![false; self.all.len()];
-        places.filter(|&place| !mem::replace(&mut seen[place as usize], true)).collect()
+        let mut seen = HashSet::default();
+        places.dedup().filter(|&place| seen.insert(place)).collect()
     }
 
     /// Takes a driver's word for each recording in turn.

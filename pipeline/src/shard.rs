@@ -17,6 +17,12 @@ const SHARDS_PER_THREAD: f64 = 24.0;
 
 const SHARD_COSTS: (f64, f64) = (2.0, 3600.0);
 
+/// Each of the last shards becomes this many.
+const TAIL_PARTS: f64 = 6.0;
+
+/// Below this, syncing one more pack takes longer than the wait that it saves.
+const LEAST_TAIL_COST: f64 = 20.0;
+
 /// A row and its estimated cost.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Task {
@@ -51,6 +57,14 @@ pub(crate) fn cut(tasks: &[Task], threads: usize) -> Vec<&[Task]> {
     let mut shards: Vec<_> = runs(tasks, budget).collect();
     shards
         .sort_by_cached_key(|shard| std::cmp::Reverse((total_cost(shard) / budget).ceil() as u64));
+    shards
+}
+
+/// The same shards with each thread's last cut finer, so that the threads end together.
+pub(crate) fn taper(mut shards: Vec<&[Task]>, threads: usize) -> Vec<&[Task]> {
+    let last = shards.split_off(shards.len().saturating_sub(threads));
+    let parts = |shard| runs(shard, (total_cost(shard) / TAIL_PARTS).max(LEAST_TAIL_COST));
+    shards.extend(last.into_iter().flat_map(parts));
     shards
 }
 

@@ -6,7 +6,7 @@ use arrow::array::{Array, StringArray, StringBuilder};
 use wavefeed_files::refuse_credentials;
 
 use super::error::{ManifestError, Result};
-use super::strings::append;
+use super::strings::{append, by_row};
 
 /// The commonest first, since a search for a recording by its name tries them in order.
 pub(super) const AUDIO_SUFFIXES: &[&str] = &[
@@ -55,21 +55,20 @@ pub(super) fn resolve(base: &Path, paths: &StringArray) -> Result<StringArray> {
         .map_err(|cause| ManifestError::invalid("a path in the source", cause))?;
     let prefix = |folder: &Path| format!("{}/", folder.to_string_lossy().trim_end_matches('/'));
     let (base, home) = (prefix(base), prefix(&std::env::home_dir().unwrap_or_else(|| "~".into())));
-    let bytes = paths.value_data().len() + paths.len() * base.len();
-    let mut absolute = StringBuilder::with_capacity(paths.len(), bytes.min(i32::MAX as usize));
-    for path in paths {
-        match path.map(|path| path.strip_prefix("file://").unwrap_or(path)) {
-            None => absolute.append_null(),
-            Some(path) if is_relative(path) => {
-                append(&mut absolute, &[&base, path.trim_start_matches("./")])?;
-            }
-            Some(path) => match path.strip_prefix("~/") {
-                Some(path) => append(&mut absolute, &[&home, path])?,
-                None => append(&mut absolute, &[path])?,
-            },
+    let add = |row, absolute: &mut StringBuilder| {
+        if paths.is_null(row) {
+            absolute.append_null();
+            return Ok(());
         }
-    }
-    Ok(absolute.finish())
+        let path = paths.value(row);
+        let path = path.strip_prefix("file://").unwrap_or(path);
+        match path.strip_prefix("~/") {
+            Some(path) => append(absolute, &[&home, path]),
+            None if is_relative(path) => append(absolute, &[&base, path.trim_start_matches("./")]),
+            None => append(absolute, &[path]),
+        }
+    };
+    Ok(by_row(paths.len(), add)?)
 }
 
 pub(super) fn is_relative(path: &str) -> bool {

@@ -6,6 +6,7 @@
 //! `_format_x` repeats where each blob lies, since Lance reads that ten times as fast as it does the
 //! blob's own descriptor. Where a dataset lacks those fields, the descriptors are read.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -16,6 +17,7 @@ use arrow::datatypes::{
     DataType, Field, FieldRef, Fields, Float32Type, Schema, UInt32Type, UInt64Type,
 };
 use arrow::error::ArrowError;
+use itertools::Itertools;
 use lance::blob::{BlobDescriptor, BlobDescriptorArrayBuilder};
 use wavefeed_udfs::{Encoding, Format, Location, PackId, Scale, TENSOR, Tensor, TensorBuilder};
 
@@ -248,6 +250,9 @@ pub(super) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
 /// The pack that each blob's URI names, or null.
 fn packs_in(uris: &ArrayRef) -> Option<FixedSizeBinaryArray> {
     let pack = |uri: &str| PackId::from_file_name(uri.strip_prefix(PACKS)?.strip_prefix('/')?);
-    let packs = uris.as_string_opt::<i32>()?.iter().map(|uri| Some(pack(uri?)?.to_bytes()));
+    // The rows of a pack come together, so each run's URI is parsed once.
+    let runs = uris.as_string_opt::<i32>()?.iter().dedup_with_count();
+    let packs =
+        runs.flat_map(|(rows, uri)| repeat_n(uri.and_then(pack).map(PackId::to_bytes), rows));
     FixedSizeBinaryArray::try_from_sparse_iter_with_size(packs, 16).ok()
 }

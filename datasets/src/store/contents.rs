@@ -3,6 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
+use rayon::prelude::*;
 use wavefeed_udfs::{TENSOR, Tensor};
 
 use super::Reject;
@@ -41,12 +42,20 @@ pub fn tensor_at(column: &ArrayRef, row: usize) -> Option<Tensor<'_>> {
     Tensor::parse(values.value(row)).ok()
 }
 
+/// The bytes of every payload in these rows.
+pub(super) fn payload_bytes(rows: &RecordBatch) -> u64 {
+    let of_column = |column: &ArrayRef| -> u64 {
+        let tensors = (0..column.len()).into_par_iter().filter_map(|row| tensor_at(column, row));
+        tensors.map(|tensor| tensor.format().bytes() as u64).sum()
+    };
+    rows.columns().iter().filter(|column| *column.data_type() == TENSOR).map(of_column).sum()
+}
+
 /// The seconds of sound in each row: of its first tensor, or else its `duration`.
 pub(super) fn row_seconds(rows: &RecordBatch) -> Vec<f64> {
     if let Some(column) = rows.columns().iter().find(|column| *column.data_type() == TENSOR) {
-        return tensors(column)
-            .map(|tensor| tensor.map_or(0.0, |tensor| tensor.format().seconds()))
-            .collect();
+        let seconds = |row| tensor_at(column, row).map_or(0.0, |tensor| tensor.format().seconds());
+        return (0..column.len()).into_par_iter().map(seconds).collect();
     }
     let durations =
         rows.column_by_name("duration").and_then(|column| cast(column, &DataType::Float64).ok());

@@ -13,12 +13,12 @@ use wavefeed_files::{self as files, Access, Entry, Lock};
 use wavefeed_udfs::TENSOR;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::contents::{ids, row_seconds};
+use super::contents::{ids, payload_bytes, row_seconds};
 use super::error::{At, Result, StoreError};
 use super::table::{self, Part, Table};
 use super::{
     Contents, MANIFESTS, Origin, Record, Snapshot, Store, Summary, columns, digest, list, locks,
-    rejects, tensors,
+    rejects,
 };
 
 /// Rows that are translated for Lance at a time.
@@ -215,20 +215,15 @@ fn summarise(contents: &Contents, before: Option<&Snapshot>) -> Result<Summary> 
         before.read(telling.map(|(position, _)| position))
     });
     let before = before.transpose()?;
-    let (rows_added, seconds_added) = only_in(rows, before.as_ref());
-    let (rows_removed, seconds_removed) =
-        before.map_or((0, 0.0), |before| only_in(&before, Some(rows)));
+    let ((rows_added, seconds_added), (rows_removed, seconds_removed)) = rayon::join(
+        || only_in(rows, before.as_ref()),
+        || before.as_ref().map_or((0, 0.0), |before| only_in(before, Some(rows))),
+    );
     Ok(Summary {
         rows: rows.num_rows() as u64,
         rejected: contents.rejects.len() as u64,
-        seconds: only_in(rows, None).1,
-        bytes: rows
-            .columns()
-            .iter()
-            .flat_map(tensors)
-            .flatten()
-            .map(|tensor| tensor.format().bytes() as u64)
-            .sum(),
+        seconds: row_seconds(rows).iter().fold(0.0, |total, seconds| total + seconds),
+        bytes: payload_bytes(rows),
         rows_added,
         rows_removed,
         seconds_added,
