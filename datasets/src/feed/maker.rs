@@ -185,24 +185,23 @@ impl Maker {
     fn try_each_kind_of_row(&self) -> Result<()> {
         let mut examples = vec![0];
         for format_of in self.input_formats() {
-            // Of each kind, the first row and the shortest.
+            // The first row of each kind, and the shortest row.
             let survey = |first: usize| {
-                let mut kinds: Vec<(_, usize, (Option<usize>, usize))> = Vec::new();
+                let (mut kinds, mut shortest) = (Vec::new(), (Some(usize::MAX), first));
                 for row in first..self.rows().min(first + SURVEYED) {
                     let format = format_of(row);
                     let kind = format.as_ref().map(collate::kind);
-                    let length = (format.map(|format| format.frames), row);
-                    match kinds.iter_mut().find(|(known, ..)| *known == kind) {
-                        Some((.., shortest)) => *shortest = length.min(*shortest),
-                        None => kinds.push((kind, row, length)),
+                    if kinds.iter().all(|(known, _)| *known != kind) {
+                        kinds.push((kind, row));
                     }
+                    shortest = shortest.min((format.map(|format| format.frames), row));
                 }
-                kinds
+                (kinds, shortest)
             };
             let firsts = (0..self.rows()).into_par_iter().step_by(SURVEYED);
-            let kinds: Vec<_> = firsts.flat_map_iter(survey).collect();
-            examples.extend(kinds.iter().unique_by(|(kind, ..)| kind).map(|&(_, first, _)| first));
-            examples.extend(kinds.iter().map(|&(.., shortest)| shortest).min().map(|(_, row)| row));
+            let (kinds, shortest): (Vec<_>, Vec<_>) = firsts.map(survey).unzip();
+            examples.extend(kinds.iter().flatten().unique_by(|(kind, _)| kind).map(|(_, row)| row));
+            examples.extend(shortest.iter().min().map(|(_, row)| row));
         }
         examples.sort_unstable();
         examples.dedup();
