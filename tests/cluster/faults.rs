@@ -39,7 +39,6 @@ fn lossy_relay(url: &str) -> String {
 }
 
 #[test]
-#[ignore = "waits a minute"]
 fn a_build_outlives_a_lost_answer_to_a_living_worker() {
     let corpus = Corpus::new(4);
     let (_scheduler, url) = scheduler(&corpus.scratch, "0");
