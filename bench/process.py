@@ -8,7 +8,8 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ class Finished:
     output: bytes
     seconds: float
     cpu_seconds: float
+    main_thread_seconds: float
     peak_bytes: int
     # (seconds, CPU seconds) since the start, from the start on.
     samples: list[tuple[float, float]]
@@ -54,8 +56,11 @@ def run(*arguments: str | Path) -> Finished:
         with subprocess.Popen(arguments, stdout=output, stderr=errors) as child:
             watcher = threading.Thread(target=watch, args=(child.pid,), daemon=True)
             watcher.start()
-            _, status, usage = os.wait4(child.pid, 0)
+            # Until it is reaped, /proc still tells its main thread's time from the others'.
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
             seconds = time.perf_counter() - start
+            main = int(Path(f"/proc/{child.pid}/schedstat").read_text().split()[0]) / 1e9
+            _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
         ended.set()
         watcher.join()
@@ -65,7 +70,18 @@ def run(*arguments: str | Path) -> Finished:
             message = errors.read().decode(errors="replace")
             raise SystemExit(f"{arguments[0]} ended with {child.returncode}\n{message}")
         cpu = usage.ru_utime + usage.ru_stime
-        return Finished(output.read(), seconds, cpu, max(peaks), samples)
+        return Finished(output.read(), seconds, cpu, main, max(peaks), samples)
+
+
+@contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """Keeps every thread of the programs that are run meanwhile on this many cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def cpu_seconds(pid: int) -> float:

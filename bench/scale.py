@@ -7,9 +7,10 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from bench import command, corpus, disk, floor, hard_corpora, loaders, setting
+from bench import command, corpus, disk, floor, hard_corpora, loaders, process, setting
+from bench.process import Finished
 from bench.setting import Setting, say
-from bench.tables import Line, mebibytes, ratio, seconds
+from bench.tables import Figure, Line, mebibytes, ratio, seconds
 from bench.workloads import WORKLOADS
 
 # The size of a public training set for voice activity detection.
@@ -22,7 +23,7 @@ def main() -> None:
     add = parser.add_argument
     add("--workload", action="append", choices=WORKLOADS, help="for growth and threads")
     add("--times", type=int, default=10, help="how far a workload grows (default: 10)")
-    add("--runs", type=int, default=3, help="short runs to take the median of (default: 3)")
+    add("--runs", type=int, default=3, help="runs to take the median of (default: 3)")
     arguments = parser.parse_args()
     bench = Setting.of(arguments)
     parts = arguments.only or ["rows", "growth", "threads"]
@@ -37,7 +38,9 @@ def main() -> None:
             name: hard_corpora.repeated(bench.manifest(name), arguments.times) for name in names
         }
         if not arguments.prepare:
-            lines = [growth(bench, name, large[name], arguments.times) for name in names]
+            lines = [
+                growth(bench, name, large[name], arguments.times, arguments.runs) for name in names
+            ]
             bench.results.add(f"Build of one and of {arguments.times} times a workload", lines)
     if "threads" in parts:
         small = {name: bench.manifest(name) for name in names}
@@ -96,15 +99,16 @@ def first_batch_seconds(dataset: Path, bench: Setting) -> float:
     return time.perf_counter() - start
 
 
-def growth(bench: Setting, name: str, larger: Path, times: int) -> Line:
-    builds = []
-    for manifest in (bench.manifest(name), larger):
+def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> Line:
+    smaller, builds = bench.manifest(name), defaultdict(list)
+    for manifest in [smaller, larger] * runs:
         disk.warm(corpus.files_of(manifest))
         with bench.scratch() as out:
             dataset = disk.clear(out / "dataset")
-            builds.append(command.build(WORKLOADS[name].recipe(), manifest, dataset, bench.cores))
-        say(f"{manifest.parent.name}: built in {builds[-1].seconds:.1f} s")
-    small, large = builds
+            built = command.build(WORKLOADS[name].recipe(), manifest, dataset, bench.cores)
+        builds[manifest].append(built)
+        say(f"{manifest.parent.name}: built in {built.seconds:.1f} s")
+    small, large = middle(builds[smaller]), middle(builds[larger])
     if large.report["bytes_written"] != times * small.report["bytes_written"]:
         raise SystemExit(f"{name}: the larger build did not write {times} times the bytes")
     return {
@@ -112,9 +116,11 @@ def growth(bench: Setting, name: str, larger: Path, times: int) -> Line:
         "Seconds": seconds(small.seconds),
         f"Seconds at {times}×": seconds(large.seconds),
         "Growth of time": ratio(large.seconds / small.seconds),
+        "Of CPU": ratio(large.cpu_seconds / small.cpu_seconds),
         "Peak MiB": mebibytes(small.peak_bytes),
         f"Peak MiB at {times}×": mebibytes(large.peak_bytes),
         "Growth of memory": ratio(large.peak_bytes / small.peak_bytes),
+        f"Main thread at {times}×": main_thread_share(large),
     }
 
 
@@ -124,18 +130,31 @@ def threads(bench: Setting, name: str, manifest: Path, runs: int) -> Line:
     with bench.scratch() as out:
         for count in [1, bench.cores] * runs:
             dataset = disk.clear(out / "dataset")
-            builds[count].append(command.build(workload.recipe(), manifest, dataset, count).seconds)
-            floors[count].append(floor.transform_seconds(workload, manifest, out, count))
-    one, many = statistics.median(builds[1]), statistics.median(builds[bench.cores])
-    say(f"{name}: built in {one:.1f} s and {many:.1f} s")
-    floor_gain = statistics.median(floors[1]) / statistics.median(floors[bench.cores])
+            # `--threads` alone would leave planning, syncing and the commit on every core.
+            with process.on_cores(count):
+                builds[count].append(command.build(workload.recipe(), manifest, dataset, count))
+                floors[count].append(floor.transform_seconds(workload, manifest, out, count))
+    one, many = middle(builds[1]), middle(builds[bench.cores])
+    say(f"{name}: built in {one.seconds:.1f} s and {many.seconds:.1f} s")
+    floor_gain = statistics.median_low(floors[1]) / statistics.median_low(floors[bench.cores])
     return {
         "Workload": name,
-        "Seconds on one": seconds(one),
-        f"Seconds on {bench.cores}": seconds(many),
-        "Gain": ratio(one / many),
+        "Seconds on one": seconds(one.seconds),
+        f"Seconds on {bench.cores}": seconds(many.seconds),
+        "Gain": ratio(one.seconds / many.seconds),
         "Gain of decode + FFT": ratio(floor_gain),
+        "Main thread": main_thread_share(many),
     }
+
+
+def middle(runs: list[Finished]) -> Finished:
+    """The run of median time."""
+    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+
+
+def main_thread_share(build: Finished) -> Figure:
+    """The share of a build's CPU time that more cores cannot shorten."""
+    return Figure(build.main_thread_seconds / build.cpu_seconds, ".1%")
 
 
 if __name__ == "__main__":
