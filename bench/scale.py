@@ -153,7 +153,7 @@ def middle(runs: list[Finished]) -> Finished:
 
 
 def main_thread_share(build: Finished) -> Figure:
-    """The share of a build's CPU time that more cores cannot shorten."""
+    """The main thread's share of a build's CPU time: a lower bound on its serial work."""
     return Figure(build.main_thread_seconds / build.cpu_seconds, ".1%")
 
 
