@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 use wavefeed_datasets::store::{PackWriter, tensors};
-use wavefeed_udfs::{Format, Packs, Pieces, TENSOR, TensorBuilder};
+use wavefeed_udfs::{Format, Packs, Piece, Pieces, TENSOR, TensorBuilder};
 
 use crate::error::Result;
 use crate::job::Job;
@@ -43,9 +43,12 @@ pub(crate) fn compute(
 /// Computes a cell as [`compute`] does, but keeps only its format, if it is a tensor.
 pub(crate) fn measure(job: &Job, task: Task, column: usize) -> Result<Option<Format>, String> {
     if let Some(mut pieces) = pieces(job, task, column) {
-        while pieces.advance().map_err(|error| error.to_string())?.is_some() {}
-        if let Some(format) = pieces.finish() {
-            return Ok(Some(format));
+        loop {
+            match pieces.advance().map_err(|error| error.to_string())? {
+                Piece::Values(_) => {}
+                Piece::End(format) => return Ok(Some(format)),
+                Piece::Void => break,
+            }
         }
     }
     let values = job.compute(&[task.row], &[column])?;
@@ -61,20 +64,20 @@ fn in_pieces(
 ) -> Attempt<Option<ArrayRef>> {
     let Some(mut pieces) = pieces(job, task, column) else { return Ok(Ok(None)) };
     let mut payload = pack.begin_payload();
-    let format = loop {
+    loop {
         match pieces.advance() {
-            Ok(Some(bytes)) => payload.append(&bytes)?,
-            Ok(None) => break Ok(pieces.finish()),
-            Err(error) => break Err(error.to_string()),
+            Ok(Piece::Values(bytes)) => payload.append(&bytes)?,
+            Ok(Piece::End(format)) => {
+                let mut stored = TensorBuilder::with_capacity(1);
+                stored.push_stored(&format, &payload.finish());
+                return Ok(Ok(Some(stored.finish())));
+            }
+            void_or_failed => {
+                payload.abandon();
+                return Ok(void_or_failed.map(|_| None).map_err(|error| error.to_string()));
+            }
         }
-    };
-    let Ok(Some(format)) = format else {
-        payload.abandon();
-        return Ok(format.map(|_| None));
-    };
-    let mut stored = TensorBuilder::with_capacity(1);
-    stored.push_stored(&format, &payload.finish());
-    Ok(Ok(Some(stored.finish())))
+    }
 }
 
 fn pieces(job: &Job, task: Task, column: usize) -> Option<Pieces<'_>> {

@@ -19,5 +19,5 @@ pub use error::{Error, Fault, Result};
 pub use function::{Function, Group, Param, Site};
 pub use functions::{FUNCTIONS, find_function};
 pub use packs::{PackId, Packs, ReadAhead};
-pub use program::{Output, Pieces, Program};
+pub use program::{Output, Piece, Pieces, Program};
 pub use value::{Checksum, Encoding, Format, Location, Scale, TENSOR, Tensor, TensorBuilder};

@@ -14,7 +14,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
 
-pub use self::pieces::Pieces;
+pub use self::pieces::{Piece, Pieces};
 use crate::{Context, Result};
 
 /// One column that a program gives.

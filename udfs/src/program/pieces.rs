@@ -31,7 +31,7 @@ const HUGE_SECONDS: f64 = 1800.0;
 /// One value on its way out of a [`Program`].
 pub struct Pieces<'a> {
     context: &'a Context,
-    sound: Span<'a>,
+    sound: Option<Span<'a>>,
     is_counted: bool,
     /// The innermost call first.
     calls: Vec<(Args<'a>, Stride)>,
@@ -40,6 +40,17 @@ pub struct Pieces<'a> {
     left: usize,
     /// The format of all that has been given.
     so_far: Option<Format>,
+}
+
+/// What comes next of a value.
+#[derive(Debug)]
+pub enum Piece {
+    /// Encoded values that follow those before.
+    Values(Buffer),
+    /// There are no more, and together they have this format.
+    End(Format),
+    /// The value must be computed whole after all, and the pieces so far are void.
+    Void,
 }
 
 impl Program {
@@ -75,7 +86,7 @@ impl Program {
         };
         Some(Pieces {
             context: &self.context,
-            sound,
+            sound: Some(sound),
             is_counted: !self.outputs.iter().enumerate().any(counts_too),
             calls: calls.into_iter().zip(strides).collect(),
             piece_frames,
@@ -86,32 +97,27 @@ impl Program {
 }
 
 impl Pieces<'_> {
-    /// The encoded values that follow those before; none when it is time to [finish](Self::finish).
-    pub fn advance(&mut self) -> Result<Option<Buffer>> {
+    /// Computes the next piece.
+    pub fn advance(&mut self) -> Result<Piece> {
         let done = self.so_far.map_or(0, |format| format.frames);
         let end = match self.left {
-            0 => return Ok(None),
+            0 => {
+                if let Some(sound) = self.sound.take().filter(|_| self.is_counted) {
+                    self.context.recordings.close(sound);
+                }
+                return Ok(self.so_far.map_or(Piece::Void, Piece::End));
+            }
             1 => usize::MAX,
             _ => done + self.piece_frames,
         };
-        let Some((format, values)) = self.compute(done..end)? else { return Ok(None) };
+        let Some((format, values)) = self.compute(done..end)? else { return Ok(Piece::Void) };
         let so_far = Format { frames: done + format.frames, ..format };
         let outermost = self.calls.last().map_or(&DECODE_AUDIO, |(args, _)| args.function());
         // The pieces to come are no shorter, so a value that is too large is refused at once.
         let at_least = Format { frames: done + format.frames * self.left, ..format };
         at_least.check_size().map_err(|fault| outermost.fail(fault))?;
         (self.so_far, self.left) = (Some(so_far), self.left - 1);
-        Ok(Some(values))
-    }
-
-    /// The format of the pieces together. None if they are void, and the value must be computed
-    /// whole after all.
-    pub fn finish(self) -> Option<Format> {
-        let format = self.so_far.filter(|_| self.left == 0)?;
-        if self.is_counted {
-            self.context.recordings.close(self.sound);
-        }
-        Some(format)
+        Ok(Piece::Values(values))
     }
 
     /// The format and the bytes of these frames, or of as many as there are.
@@ -120,7 +126,8 @@ impl Pieces<'_> {
         for (_, stride) in self.calls.iter().rev() {
             parts.insert(0, stride.input_for(&parts[0]));
         }
-        let decoded = self.sound.read(parts[0].start as u64..parts[0].end as u64);
+        let Some(sound) = &mut self.sound else { return Ok(None) };
+        let decoded = sound.read(parts[0].start as u64..parts[0].end as u64);
         let decoded =
             decoded.and_then(Value::waveform).map_err(|fault| DECODE_AUDIO.fail(fault))?;
 

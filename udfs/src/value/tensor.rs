@@ -36,6 +36,15 @@ pub struct Location {
     pub checksum: [u8; 16],
 }
 
+impl Location {
+    /// The checksum of these bytes.
+    pub fn checksum_of(bytes: &[u8]) -> [u8; 16] {
+        let mut checksum = Checksum::default();
+        checksum.add(bytes);
+        checksum.finish()
+    }
+}
+
 /// The checksum of a [`Location`], from bytes that may come in pieces.
 #[derive(Default)]
 pub struct Checksum(Xxh3Default);
@@ -49,12 +58,6 @@ impl Checksum {
     /// The checksum of them all.
     pub fn finish(&self) -> [u8; 16] {
         self.0.digest128().to_be_bytes()
-    }
-
-    fn of(bytes: &[u8]) -> [u8; 16] {
-        let mut checksum = Self::default();
-        checksum.add(bytes);
-        checksum.finish()
     }
 }
 
@@ -161,7 +164,7 @@ impl<'a> Tensor<'a> {
     /// A hash that is equal for equal tensors wherever they lie. Nothing is read.
     pub fn content_hash(&self) -> u128 {
         let checksum = match self.body {
-            Body::InMemory(bytes) => Checksum::of(bytes),
+            Body::InMemory(bytes) => Location::checksum_of(bytes),
             Body::Stored(location) => location.checksum,
         };
         let mut bytes = [0; 16 + size_of::<Trailer>()];
@@ -178,7 +181,7 @@ impl<'a> Tensor<'a> {
                 let mut bytes = vec![0; self.format.bytes()];
                 packs.read(&location, &mut bytes)?;
                 let whole = location.checksum != [0; 16];
-                if whole && Checksum::of(&bytes) != location.checksum {
+                if whole && Location::checksum_of(&bytes) != location.checksum {
                     return Err(packs.damaged(&location));
                 }
                 Ok(Cow::Owned(bytes))
