@@ -94,7 +94,10 @@ impl Table {
             }
             let data = root.join(DATA);
             for file in fragments.iter().flat_map(|fragment| &fragment.files) {
-                files::sync(&data.join(&file.path)).and_then(|()| files::sync(&data)).at(&data)?;
+                files::sync(&data.join(&file.path)).at(&data)?;
+            }
+            if !fragments.is_empty() {
+                files::sync(&data).at(&data)?;
             }
         }
         lock.check().at(root)?;
