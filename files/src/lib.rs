@@ -7,6 +7,7 @@
 mod cache;
 mod concurrent;
 mod confine;
+mod descriptors;
 mod facts;
 mod folders;
 mod lock;
@@ -22,6 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use cache::DiskCache;
 pub use concurrent::concurrently;
 pub use confine::{check_allowed, confine};
+pub use descriptors::raise_open_limit;
 pub use facts::{Facts, Kind, exists, facts, is_file, is_folder, kind};
 pub use folders::{Entry, list, walk};
 pub use lock::{Access, Lock};

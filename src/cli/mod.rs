@@ -87,6 +87,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
             return usage.exit_code() as u8;
         }
     };
+    wavefeed_files::raise_open_limit();
     let Err(error) = run(command) else { return 0 };
     terminal::print_error(&error);
     if matches!(error.downcast_ref(), Some(BuildError::Request(_))) { 2 } else { 1 }

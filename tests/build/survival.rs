@@ -147,32 +147,38 @@ fn a_disk_that_refuses_writes_loses_nothing() {
     assert_eq!((&report["computed"], &report["version"]), (&json!(0), &json!(2)));
 }
 
-#[test]
-fn running_out_of_descriptors_rejects_no_row() {
-    // The files of segments stay open, and these are short enough to share one shard.
+/// Builds twelve segments, whose files stay open, under `ulimit LIMIT`.
+fn build_with_descriptors(limit: &str) -> Run {
+    // These are short enough to share one shard.
     let mut corpus = Corpus::of_lengths([320; 12]);
     corpus.rows.iter_mut().for_each(|row| row["offset"] = json!(0.01));
     corpus.save();
     // With no pack to open, a recording is the first to lack a descriptor.
     let recipe = "SELECT id, peak(decode_audio(audio)) AS x FROM manifest";
-    let build = |limit: u32| {
-        let options = "--threads 1 --max-rejects 100% --json";
-        let script = format!(
-            "ulimit -n {limit}; exec \"$0\" build {MANIFEST} {limit}.lance --sql \"$1\" {options}"
-        );
-        let mut limited = Command::new("sh");
-        limited
-            .args(["-c", &script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
-            .current_dir(corpus.scratch.path(""));
-        Run::from(limited.output().unwrap())
-    };
-    for run in (8..32).rev().map(build) {
+    let options = "--threads 1 --max-rejects 100% --json";
+    let script =
+        format!("ulimit {limit}; exec \"$0\" build {MANIFEST} data.lance --sql \"$1\" {options}");
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", &script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
+        .current_dir(corpus.scratch.path(""));
+    Run::from(limited.output().unwrap())
+}
+
+#[test]
+fn running_out_of_descriptors_rejects_no_row() {
+    for run in (8..32).rev().map(|limit| build_with_descriptors(&format!("-n {limit}"))) {
         if run.code != Some(0) {
             return run.fails_with(&[".wav", "Too many open files", "ulimit -n"]);
         }
         assert_eq!(run.json()["rejected"], 0);
     }
     panic!("no limit was low enough");
+}
+
+#[test]
+fn a_low_soft_limit_on_descriptors_does_not_stop_a_build() {
+    assert_eq!(build_with_descriptors("-S -n 8").json()["rows"], 12);
 }
 
 #[test]
