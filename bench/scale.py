@@ -136,15 +136,21 @@ def threads(bench: Setting, name: str, manifest: Path, runs: int) -> Line:
                 floors[count].append(floor.transform_seconds(workload, manifest, out, count))
     one, many = middle(builds[1]), middle(builds[bench.cores])
     say(f"{name}: built in {one.seconds:.1f} s and {many.seconds:.1f} s")
-    floor_gain = statistics.median_low(floors[1]) / statistics.median_low(floors[bench.cores])
+    times = {count: [run.seconds for run in each] for count, each in builds.items()}
     return {
         "Workload": name,
         "Seconds on one": seconds(one.seconds),
         f"Seconds on {bench.cores}": seconds(many.seconds),
-        "Gain": ratio(one.seconds / many.seconds),
-        "Gain of decode + FFT": ratio(floor_gain),
+        "Gain": gain(times[1], times[bench.cores]),
+        "Gain of decode + FFT": gain(floors[1], floors[bench.cores]),
+        "Cores busy": ratio(many.cores_used()),
         "Main thread": main_thread_share(many),
     }
+
+
+def gain(before: list[float], after: list[float]) -> Figure:
+    """The median over pairs of runs, since a machine's speed drifts less within a pair."""
+    return ratio(statistics.median(a / b for a, b in zip(before, after, strict=True)))
 
 
 def middle(runs: list[Finished]) -> Finished:
