@@ -53,6 +53,16 @@ fn a_query_says_when_a_duration_is_null_for_a_broken_file() {
 }
 
 #[test]
+fn a_missing_manifest_is_named() {
+    let corpus = Corpus::new(1);
+    corpus
+        .scratch
+        .run(&["build", "absent.jsonl", "data.lance", "--sql", MEL])
+        .fails_with(&["absent.jsonl", "check the path"]);
+    assert!(!corpus.scratch.path("data.lance").exists());
+}
+
+#[test]
 fn a_malformed_manifest_line_is_named() {
     let corpus = Corpus::new(2);
     corpus.scratch.write(
@@ -70,7 +80,10 @@ fn a_malformed_manifest_line_is_named() {
 fn a_wrong_recipe_is_refused_before_anything_is_made() {
     let corpus = Corpus::new(2);
     let cases: &[(&str, &[&str])] = &[
-        ("SELECT id, log_mell(decode_audio(audio)) AS x FROM manifest", &["log_mell", "log_mel'"]),
+        (
+            "SELECT id, log_mell(decode_audio(audio)) AS x FROM manifest",
+            &["'log_mell' at line 1, column 12", "log_mel'"],
+        ),
         (
             "SELECT id,\n  log_mel(decode_audio(audio), nmels => 3) AS x FROM manifest",
             &["line 2, column 3", "`nmels`", "`n_mels`"],

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use datafusion::common::Span;
 use datafusion::error::DataFusionError;
 use wavefeed_dsp::{DecodeError, KernelError};
 
@@ -83,6 +84,12 @@ impl From<DataFusionError> for Error {
                 Ok(ours) => *ours,
                 Err(other) => Self::Sql(DataFusionError::External(other)),
             },
+            // Only this layer knows where the function was called.
+            DataFusionError::Diagnostic(ref diagnostic, _)
+                if diagnostic.message.starts_with(UNKNOWN_FUNCTION) =>
+            {
+                Self::Sql(error)
+            }
             DataFusionError::Context(_, cause) | DataFusionError::Diagnostic(_, cause) => {
                 Self::from(*cause)
             }
@@ -91,11 +98,19 @@ impl From<DataFusionError> for Error {
     }
 }
 
+/// How DataFusion begins its message for a function that it does not have.
+const UNKNOWN_FUNCTION: &str = "Invalid function";
+
 /// DataFusion's message without the layers that name its own stages.
 fn describe(error: &DataFusionError) -> String {
     match error.find_root() {
-        DataFusionError::Plan(problem) if problem.starts_with("Invalid function") => {
-            format!("{} `wavefeed functions` lists those for audio", problem.replace('\n', " "))
+        DataFusionError::Plan(problem) if problem.starts_with(UNKNOWN_FUNCTION) => {
+            let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
+            let place = span.map_or_else(String::new, |Span { start, .. }| {
+                format!(" at line {}, column {}", start.line, start.column)
+            });
+            let problem = problem.replace(".\n", &format!("{place}. "));
+            format!("{problem} `wavefeed functions` lists those for audio")
         }
         DataFusionError::NotImplemented(what) => format!("this SQL is not supported: {what}"),
         root => root.message().into_owned(),

@@ -16,7 +16,7 @@ pub(super) type Problem = String;
 #[non_exhaustive]
 pub enum ManifestError {
     /// A file or folder could not be opened or read to its end.
-    #[error("cannot read {}: {cause}", path.display())]
+    #[error("cannot read {}: {cause}{}", path.display(), remedy(cause))]
     Io {
         /// The file or folder.
         path: PathBuf,
@@ -64,6 +64,14 @@ impl ManifestError {
 
     pub(super) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+fn remedy(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "; check the path",
+        io::ErrorKind::PermissionDenied => "; check who may read it",
+        _ => "",
     }
 }
 
