@@ -119,6 +119,15 @@ fn rival_first_builds_each_commit_their_own_rows() {
     }
 }
 
+/// Runs a script in the corpus's folder, with the command as `$0` and the recipe as `$1`.
+fn in_shell(corpus: &Corpus, script: &str, recipe: &str) -> Run {
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
+        .current_dir(corpus.scratch.path(""));
+    shell.output().unwrap().into()
+}
+
 /// A limit on the size of a file fails writes as a full disk does, and needs no privilege.
 #[test]
 fn a_disk_that_refuses_writes_loses_nothing() {
@@ -136,11 +145,7 @@ fn a_disk_that_refuses_writes_loses_nothing() {
     for blocks in [16, 600] {
         let script =
             format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" build data.lance --sql \"$1\"");
-        let mut limited = Command::new("sh");
-        limited
-            .args(["-c", &script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
-            .current_dir(corpus.scratch.path(""));
-        Run::from(limited.output().unwrap()).fails_with(&["data.lance"]);
+        in_shell(&corpus, &script, recipe).fails_with(&["data.lance"]);
         assert!(corpus.scratch.dump("data.lance", None) == before);
     }
     let report = corpus.build(recipe);
@@ -158,11 +163,7 @@ fn build_with_descriptors(limit: &str) -> Run {
     let options = "--threads 1 --max-rejects 100% --json";
     let script =
         format!("ulimit {limit}; exec \"$0\" build {MANIFEST} data.lance --sql \"$1\" {options}");
-    let mut limited = Command::new("sh");
-    limited
-        .args(["-c", &script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
-        .current_dir(corpus.scratch.path(""));
-    Run::from(limited.output().unwrap())
+    in_shell(&corpus, &script, recipe)
 }
 
 #[test]
