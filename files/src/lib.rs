@@ -16,6 +16,7 @@ mod path;
 mod read;
 mod runtime;
 mod s3;
+mod streamed;
 mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

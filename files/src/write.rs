@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::facts::found;
 use crate::s3::{Object, Upload};
+use crate::streamed::Streamed;
 use crate::{check_allowed, concurrently, is_remote};
 
 /// Writes a small file that others see whole or not at all. A power cut may still damage it.
@@ -81,7 +82,7 @@ pub struct NewFile {
 
 #[derive(Debug)]
 enum Sink {
-    Local(BufWriter<fs::File>),
+    Local(BufWriter<Streamed>),
     Remote(Upload),
 }
 
@@ -92,7 +93,7 @@ impl NewFile {
             Some(object) => Sink::Remote(Upload::new(object)),
             None => Sink::Local(BufWriter::with_capacity(
                 256 << 10,
-                create_local(&check_allowed(path)?)?,
+                Streamed::new(create_local(&check_allowed(path)?)?),
             )),
         };
         Ok(Self { path: path.to_owned(), unfinished: Some(sink) })
@@ -109,7 +110,7 @@ impl NewFile {
     /// Returns once the file would survive a power cut.
     pub fn finish(mut self) -> io::Result<()> {
         self.unfinished.iter_mut().try_for_each(|sink| match sink {
-            Sink::Local(file) => file.flush().and_then(|()| file.get_ref().sync_data()),
+            Sink::Local(file) => file.flush().and_then(|()| file.get_ref().sync()),
             Sink::Remote(upload) => upload.finish(),
         })?;
         self.unfinished = None;
