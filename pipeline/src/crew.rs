@@ -32,14 +32,16 @@ pub(crate) struct Crew<'a> {
 }
 
 impl Crew<'_> {
-    /// Runs the tasks on threads that each take the next shard when they are free.
+    /// Runs the tasks on threads that each take the next shard when they are free. When none is
+    /// left, they help those that are still in a long recording.
     pub(crate) fn run(&self, threads: Option<usize>) -> Result<Outcome> {
         let job = &self.plan.job;
         let threads = threads.unwrap_or_else(|| self.usual_threads()).max(1);
         let shards = shard::taper(shard::cut(self.tasks, threads), threads);
         let pool = &runner::pool(threads.min(shards.len()))?;
-        let has = &|key| self.cells.has(key);
-        let runner = Runner { job, has, store: self.store, pool, outages: Outages::from_now() };
+        let idle = &AtomicUsize::new(threads.min(cores()).saturating_sub(shards.len()));
+        let (has, outages) = (&|key| self.cells.has(key), Outages::from_now());
+        let runner = Runner { job, has, store: self.store, pool, idle, outages };
 
         let (next, stopped) = (AtomicUsize::new(0), AtomicBool::new(false));
         let go_on = |batch: &[Task], failed| {
@@ -47,7 +49,11 @@ impl Crew<'_> {
             self.advance(batch, failed, decoded) && !stopped.load(Relaxed)
         };
         let work = || {
-            let mine = iter::from_fn(|| shards.get(next.fetch_add(1, Relaxed)).copied());
+            let mine = iter::from_fn(|| {
+                let shard = shards.get(next.fetch_add(1, Relaxed)).copied();
+                idle.fetch_add(shard.is_none().into(), Relaxed);
+                shard
+            });
             runner.run(mine, &go_on).inspect_err(|_| stopped.store(true, Relaxed))
         };
         thread::scope(|scope| {
@@ -78,7 +84,10 @@ impl Crew<'_> {
         let packs = job.program.context().packs().folders();
         let reads_buckets = job.recordings.are_remote()
             || packs.iter().any(|folder| wavefeed_files::is_remote(folder));
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        cores * if reads_buckets { THREADS_PER_CORE_FOR_BUCKETS } else { 1 }
+        cores() * if reads_buckets { THREADS_PER_CORE_FOR_BUCKETS } else { 1 }
     }
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
 }

@@ -1,5 +1,7 @@
 //! Computes cells and appends their payloads to a pack.
 
+use std::sync::atomic::AtomicUsize;
+
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 use wavefeed_datasets::store::{PackWriter, tensors};
@@ -12,17 +14,19 @@ use crate::shard::Task;
 /// The outer error fails the build, and the inner one is why rows failed.
 type Attempt<T> = Result<Result<T, String>>;
 
-/// These columns of these rows, with each tensor as a reference into the pack.
+/// These columns of these rows, with each tensor as a reference into the pack. Any `idle` threads
+/// help with a long recording.
 pub(crate) fn compute(
     job: &Job,
     tasks: &[Task],
     columns: &[usize],
     pack: &mut PackWriter,
+    idle: &AtomicUsize,
 ) -> Attempt<Vec<ArrayRef>> {
     let mut cells = vec![None; columns.len()];
     if let &[task] = tasks {
         for (cell, &column) in cells.iter_mut().zip(columns) {
-            match in_pieces(job, task, column, pack)? {
+            match in_pieces(job, task, column, pack, idle)? {
                 Ok(stored) => *cell = stored,
                 Err(reason) => return Ok(Err(reason)),
             }
@@ -61,21 +65,19 @@ fn in_pieces(
     task: Task,
     column: usize,
     pack: &mut PackWriter,
+    idle: &AtomicUsize,
 ) -> Attempt<Option<ArrayRef>> {
-    let Some(mut pieces) = pieces(job, task, column) else { return Ok(Ok(None)) };
+    let Some(pieces) = pieces(job, task, column) else { return Ok(Ok(None)) };
     let mut payload = pack.begin_payload();
-    loop {
-        match pieces.advance() {
-            Ok(Piece::Values(bytes)) => payload.append(&bytes)?,
-            Ok(Piece::End(format)) => {
-                let mut stored = TensorBuilder::with_capacity(1);
-                stored.push_stored(&format, &payload.finish());
-                return Ok(Ok(Some(stored.finish())));
-            }
-            void_or_failed => {
-                payload.abandon();
-                return Ok(void_or_failed.map(|_| None).map_err(|error| error.to_string()));
-            }
+    match pieces.pour(idle, |bytes| payload.append(bytes))? {
+        Ok(Piece::End(format)) => {
+            let mut stored = TensorBuilder::with_capacity(1);
+            stored.push_stored(&format, &payload.finish());
+            Ok(Ok(Some(stored.finish())))
+        }
+        void_or_failed => {
+            payload.abandon();
+            Ok(void_or_failed.map(|_| None).map_err(|error| error.to_string()))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs shards: computes their missing cells, appends them to packs, and leaves receipts. A local
 //! build, a `--shard` job and a cluster's worker all run this.
 
+use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, new_null_array};
@@ -23,6 +24,12 @@ use crate::{ipc, payloads};
 /// one core, and memory is bounded whatever the corpus.
 const BATCH_COST: f64 = 8.0;
 
+/// A receipt costs four syncs, so a shard joins the pack of those before it if that is this young.
+const YOUNG_PACK: Duration = Duration::from_millis(250);
+
+/// A shard that is one row of this cost begins a pack, so that it leaves no dead bytes if it fails.
+const OWN_PACK_COST: f32 = 30.0;
+
 /// A shard that takes longer than this leaves a receipt on the way.
 const RECEIPT_EVERY: Duration = Duration::from_secs(3);
 
@@ -32,6 +39,8 @@ pub(crate) struct Runner<'a> {
     pub(crate) has: &'a (dyn Fn(Key) -> bool + Sync),
     pub(crate) store: &'a Store,
     pub(crate) pool: &'a ThreadPool,
+    /// Threads with no shard left to take, which may help with a long recording.
+    pub(crate) idle: &'a AtomicUsize,
     pub(crate) outages: Outages,
 }
 
@@ -77,27 +86,33 @@ impl Runner<'_> {
         finished: Sender<Unsealed>,
     ) -> Result<Tally> {
         let (mut tally, mut current) = (Tally::default(), self.begin());
-        for shard in shards {
+        'shards: for shard in shards {
             tally.shards += 1;
-            let mut batches = shard::runs(shard, BATCH_COST).peekable();
-            while let Some(batch) = batches.next() {
+            let mut longest_open = match shard {
+                [row] if row.cost >= OWN_PACK_COST => Duration::ZERO,
+                _ => YOUNG_PACK,
+            };
+            for batch in shard::runs(shard, BATCH_COST) {
+                if current.started.elapsed() >= longest_open {
+                    tally.bytes += current.pack.size();
+                    if finished.send(std::mem::replace(&mut current, self.begin())).is_err() {
+                        break 'shards;
+                    }
+                }
+                longest_open = RECEIPT_EVERY;
                 let failed_before = tally.failures.len();
                 self.run_batch(batch, &mut current, &mut tally)?;
                 tally.overruns += self.job.program.context().take_overruns();
                 // Rows that failed for want of a store are no rejects.
                 self.outages.check()?;
-                let stops = !go_on(batch, tally.failures.len() - failed_before);
-                if stops || batches.peek().is_none() || current.started.elapsed() > RECEIPT_EVERY {
-                    tally.bytes += current.pack.size();
-                    // The other end hangs up only when it has failed, and will say why.
-                    if finished.send(std::mem::replace(&mut current, self.begin())).is_err()
-                        || stops
-                    {
-                        return Ok(tally);
-                    }
+                if !go_on(batch, tally.failures.len() - failed_before) {
+                    break 'shards;
                 }
             }
         }
+        tally.bytes += current.pack.size();
+        // The other end hangs up only when it has failed, and will say why.
+        let _ = finished.send(current);
         Ok(tally)
     }
 
@@ -127,7 +142,7 @@ impl Runner<'_> {
         tally: &mut Tally,
     ) -> Result<()> {
         let rows: Vec<_> = tasks.iter().map(|task| task.row).collect();
-        let computed = payloads::compute(self.job, tasks, columns, &mut into.pack)?;
+        let computed = payloads::compute(self.job, tasks, columns, &mut into.pack, self.idle)?;
         let mut values = match (computed, rows.as_slice()) {
             (Ok(values), _) => values.into_iter(),
             (Err(reason), &[row]) => {

@@ -20,9 +20,6 @@ const SHARD_COSTS: (f64, f64) = (2.0, 3600.0);
 /// Each of the last shards becomes this many.
 const TAIL_PARTS: f64 = 6.0;
 
-/// Below this, syncing one more pack takes longer than the wait that it saves.
-const LEAST_TAIL_COST: f64 = 20.0;
-
 /// A row and its estimated cost.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Task {
@@ -63,7 +60,7 @@ pub(crate) fn cut(tasks: &[Task], threads: usize) -> Vec<&[Task]> {
 /// The same shards with each thread's last cut finer, so that the threads end together.
 pub(crate) fn taper(mut shards: Vec<&[Task]>, threads: usize) -> Vec<&[Task]> {
     let last = shards.split_off(shards.len().saturating_sub(threads));
-    let parts = |shard| runs(shard, (total_cost(shard) / TAIL_PARTS).max(LEAST_TAIL_COST));
+    let parts = |shard| runs(shard, total_cost(shard) / TAIL_PARTS);
     shards.extend(last.into_iter().flat_map(parts));
     shards
 }

@@ -33,6 +33,14 @@ fn the_report_counts_rows_seconds_and_bytes() {
 }
 
 #[test]
+fn quick_shards_share_a_pack() {
+    let corpus = Corpus::of_lengths([32_000; 40]);
+    let report = corpus.scratch.build(&[MANIFEST, "data.lance", "--sql", WAVE, "--threads", "1"]);
+    assert_eq!(report["shards"], 40);
+    assert!(corpus.packs().len() < 40);
+}
+
+#[test]
 fn progress_is_plain_lines_away_from_a_terminal() {
     let run = Corpus::new(3).scratch.run(&["build", MANIFEST, "data.lance", "--sql", MEL]);
     for phrase in ["3/3 clips", "h of audio", "× real time", "left"] {

@@ -58,6 +58,27 @@ fn pieces_join_into_the_whole_value() {
     }
 }
 
+/// Threads that are done with the short songs join in the long one.
+#[test]
+fn threads_that_share_a_recording_give_the_bits_of_the_whole() {
+    let scratch = Scratch::new();
+    for (seed, seconds) in [(1, 95), (2, 31), (3, 40)] {
+        let samples = noise(seed, 2 * seconds * RATE as usize);
+        scratch.write(&format!("songs/{seed}.wav"), wav(RATE, 2, &samples));
+    }
+    let build = |sound: &str, threads: &str| {
+        let dataset = format!("{threads}.lance");
+        let recipe = format!("SELECT id, log_mel(mono({sound}), hop => 200) AS x FROM manifest");
+        scratch.build(&["songs", &dataset, "--sql", &recipe, "--threads", threads]);
+        scratch.run(&["verify", &dataset]).ok();
+        scratch.dump(&dataset, None)
+    };
+    let whole = build("pad(decode_audio(audio), 1)", "4");
+    for threads in ["1", "2", "3"] {
+        assert!(build("decode_audio(audio)", threads) == whole, "on {threads} threads");
+    }
+}
+
 #[test]
 fn a_dry_run_foresees_the_bytes_of_the_pieces() {
     let scratch = song();
@@ -107,10 +128,16 @@ fn a_fault_in_a_late_piece_rejects_its_row_alone() {
     scratch.write("songs/quiet.wav", wav(RATE, 1, &samples));
     *samples.last_mut().unwrap() = 0.9;
     scratch.write("songs/loud.wav", wav(RATE, 1, &samples));
+    // Here the loud sample is in the second of five pieces.
+    scratch.write(
+        "songs/midway.wav",
+        wav(RATE, 1, &[&samples[700_000..], &vec![0.0; 2_000_000]].concat()),
+    );
     let recipe = "SELECT id, quantize(gain(decode_audio(audio), 120), 'f16') AS x FROM manifest";
-    scratch.build(&["songs", "songs.lance", "--sql", recipe]);
+    let report = scratch.build(&["songs", "songs.lance", "--sql", recipe]);
+    assert_eq!(report["bytes_written"], report["bytes"]);
     let rejects =
         scratch.sql("songs.lance", "SELECT id, reason LIKE 'quantize:%f16%' AS why FROM rejects");
-    assert_eq!(rejects, [json!({ "id": "loud.wav", "why": true })]);
+    assert_eq!(rejects, ["loud.wav", "midway.wav"].map(|id| json!({ "id": id, "why": true })));
     assert_eq!(scratch.run(&["verify", "songs.lance", "--json"]).json()["payloads"], 1);
 }

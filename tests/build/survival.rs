@@ -25,7 +25,7 @@ fn receipts(corpus: &Corpus) -> usize {
         .count()
 }
 
-/// A dataset at version 1, and a second build of it that has finished a shard or two.
+/// A dataset at version 1, and a second build of it that has left its first receipt.
 fn build_under_way() -> (Corpus, Child) {
     let corpus = Corpus::of_lengths([32_000; 60]);
     corpus.build(MEL);
@@ -131,7 +131,7 @@ fn in_shell(corpus: &Corpus, script: &str, recipe: &str) -> Run {
 /// A limit on the size of a file fails writes as a full disk does, and needs no privilege.
 #[test]
 fn a_disk_that_refuses_writes_loses_nothing() {
-    let mut corpus = Corpus::of_lengths([16_000; 8]);
+    let mut corpus = Corpus::of_lengths([8000; 8]);
     corpus.build(MEL);
     let before = corpus.scratch.dump("data.lance", None);
     let mut rng = StdRng::seed_from_u64(0);
@@ -152,9 +152,19 @@ fn a_disk_that_refuses_writes_loses_nothing() {
     assert_eq!((&report["computed"], &report["version"]), (&json!(0), &json!(2)));
 }
 
+#[test]
+fn a_disk_that_fills_within_a_long_recording_stops_the_build() {
+    let corpus = Corpus::of_lengths([3_000_000]);
+    let script = format!(
+        "trap '' XFSZ; ulimit -f 10000; exec \"$0\" build {MANIFEST} data.lance --sql \"$1\""
+    );
+    in_shell(&corpus, &script, WAVE).fails_with(&["_blobs", "File too large"]);
+    assert!(corpus.packs().is_empty());
+    assert_eq!(corpus.build(WAVE)["bytes_written"], 12_000_000);
+}
+
 /// Builds twelve segments, whose files stay open, under `ulimit LIMIT`.
 fn build_with_descriptors(limit: &str) -> Run {
-    // These are short enough to share one shard.
     let mut corpus = Corpus::of_lengths([320; 12]);
     corpus.rows.iter_mut().for_each(|row| row["offset"] = json!(0.01));
     corpus.save();

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -63,7 +63,8 @@ impl Shop {
 
         let tasks = shard::tasks(&job, (0..job.inputs.num_rows() as u32).collect());
         let has = &|key| brief.keys.contains(&key);
-        let runner = Runner { job: &job, has, store: &order.store, pool: &self.pool, outages };
+        let (store, pool, idle) = (&order.store, &self.pool, &AtomicUsize::new(0));
+        let runner = Runner { job: &job, has, store, pool, idle, outages };
         let (asked, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
         let go_on = |_: &[Task], _| {
             let mut asked = locked(&asked);
