@@ -1,5 +1,6 @@
 """Measures how wavefeed scales: to millions of rows, to more audio, and to more threads."""
 
+import itertools
 import json
 import math
 import statistics
@@ -23,7 +24,7 @@ def main() -> None:
     add = parser.add_argument
     add("--workload", action="append", choices=WORKLOADS, help="for growth and threads")
     add("--times", type=int, default=10, help="how far a workload grows (default: 10)")
-    add("--runs", type=int, default=3, help="runs to take the median of (default: 3)")
+    add("--runs", type=int, default=3, help="for each median; 6 give an interval (default: 3)")
     arguments = parser.parse_args()
     bench = Setting.of(arguments)
     parts = arguments.only or ["rows", "growth", "threads"]
@@ -38,10 +39,11 @@ def main() -> None:
             name: hard_corpora.repeated(bench.manifest(name), arguments.times) for name in names
         }
         if not arguments.prepare:
-            lines = [
-                growth(bench, name, large[name], arguments.times, arguments.runs) for name in names
-            ]
-            bench.results.add(f"Build of one and of {arguments.times} times a workload", lines)
+            times = arguments.times
+            pairs = [growth(bench, name, large[name], times, arguments.runs) for name in names]
+            own, machines = map(list, zip(*pairs, strict=True))
+            bench.results.add(f"Build of one and of {times} times a workload", own)
+            bench.results.add("The machine's part in that growth", machines)
     if "threads" in parts:
         small = {name: bench.manifest(name) for name in names}
         if not arguments.prepare:
@@ -75,8 +77,8 @@ def many_rows(bench: Setting, manifest: Path, runs: int) -> None:
     medians = {name: statistics.median(each) for name, each in times.items()}
     parse = medians["Python parses the manifest"]
     lines: list[Line] = []
-    for name, median in medians.items():
-        lines.append({"Step": name, "Seconds": seconds(median), "÷ parse": ratio(median / parse)})
+    for name, taken in medians.items():
+        lines.append({"Step": name, "Seconds": seconds(taken), "÷ parse": ratio(taken / parse)})
         if name in peaks:
             lines[-1]["Peak MiB"] = mebibytes(peaks[name])
     bench.results.add(f"At {built.report['rows']:,} rows", lines)
@@ -99,19 +101,32 @@ def first_batch_seconds(dataset: Path, bench: Setting) -> float:
     return time.perf_counter() - start
 
 
-def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> Line:
-    smaller, builds = bench.manifest(name), defaultdict(list)
-    for manifest in [smaller, larger] * runs:
+def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> tuple[Line, Line]:
+    """The builds of two sizes, and how much of their growth is the machine's."""
+    smaller, recipe = bench.manifest(name), WORKLOADS[name].recipe()
+
+    def builds(manifest: Path, count: int) -> list[Finished]:
         disk.warm(corpus.files_of(manifest))
         with bench.scratch() as out:
-            dataset = disk.clear(out / "dataset")
-            built = command.build(WORKLOADS[name].recipe(), manifest, dataset, bench.cores)
-        builds[manifest].append(built)
-        say(f"{manifest.parent.name}: built in {built.seconds:.1f} s")
-    small, large = middle(builds[smaller]), middle(builds[larger])
+            datasets = (disk.clear(out / str(index)) for index in range(count))
+            return [command.build(recipe, manifest, dataset, bench.cores) for dataset in datasets]
+
+    def write_seconds(build: Finished) -> float:
+        with bench.scratch() as out:
+            return floor.write_seconds(build.report["bytes_written"], out)
+
+    series, larges, small_writes, large_writes = [], [], [], []
+    for _ in range(runs):
+        series.append(builds(smaller, times))
+        larges += builds(larger, 1)
+        small_writes.append(write_seconds(series[-1][0]))
+        large_writes.append(write_seconds(larges[-1]))
+        say(f"{name}: built in {series[-1][0].seconds:.1f} s and {larges[-1].seconds:.1f} s")
+    small, large = middle([each[0] for each in series]), middle(larges)
     if large.report["bytes_written"] != times * small.report["bytes_written"]:
         raise SystemExit(f"{name}: the larger build did not write {times} times the bytes")
-    return {
+    totals = [sum(build.seconds for build in each) for each in series]
+    own: Line = {
         "Workload": name,
         "Seconds": seconds(small.seconds),
         f"Seconds at {times}×": seconds(large.seconds),
@@ -122,35 +137,61 @@ def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> Li
         "Growth of memory": ratio(large.peak_bytes / small.peak_bytes),
         f"Main thread at {times}×": main_thread_share(large),
     }
+    return own, {
+        "Workload": name,
+        f"MiB written at {times}×": mebibytes(large.report["bytes_written"]),
+        "Growth of write + sync": median(quotients(large_writes, small_writes)),
+        f"Seconds of {times} builds": seconds(statistics.median(totals)),
+        f"{times}× ÷ {times} builds": median(quotients([each.seconds for each in larges], totals)),
+    }
 
 
 def threads(bench: Setting, name: str, manifest: Path, runs: int) -> Line:
     workload, builds, floors = WORKLOADS[name], defaultdict(list), defaultdict(list)
     disk.warm(corpus.files_of(manifest))
     with bench.scratch() as out:
-        for count in [1, bench.cores] * runs:
-            dataset = disk.clear(out / "dataset")
-            # `--threads` alone would leave planning, syncing and the commit on every core.
-            with process.on_cores(count):
-                builds[count].append(command.build(workload.recipe(), manifest, dataset, count))
-                floors[count].append(floor.transform_seconds(workload, manifest, out, count))
+        for run in range(runs):
+            for count in (bench.cores, 1) if run % 2 else (1, bench.cores):
+                dataset = disk.clear(out / "dataset")
+                # `--threads` alone would leave planning, syncing and the commit on every core.
+                with process.on_cores(count):
+                    builds[count].append(command.build(workload.recipe(), manifest, dataset, count))
+                    floors[count].append(floor.transform_seconds(workload, manifest, out, count))
     one, many = middle(builds[1]), middle(builds[bench.cores])
     say(f"{name}: built in {one.seconds:.1f} s and {many.seconds:.1f} s")
     times = {count: [run.seconds for run in each] for count, each in builds.items()}
+    gains, floor_gains = (quotients(each[1], each[bench.cores]) for each in (times, floors))
+    shares = quotients(gains, floor_gains)
     return {
         "Workload": name,
         "Seconds on one": seconds(one.seconds),
         f"Seconds on {bench.cores}": seconds(many.seconds),
-        "Gain": gain(times[1], times[bench.cores]),
-        "Gain of decode + FFT": gain(floors[1], floors[bench.cores]),
-        "Cores busy": ratio(many.cores_used()),
+        "Gain": median(gains),
+        "Gain of decode + FFT": median(floor_gains),
+        "÷ floor's": median(shares),
+        **interval(shares),
+        "Cores busy": median([build.cores_used() for build in builds[bench.cores]]),
         "Main thread": main_thread_share(many),
     }
 
 
-def gain(before: list[float], after: list[float]) -> Figure:
-    """The median over pairs of runs, since a machine's speed drifts less within a pair."""
-    return ratio(statistics.median(a / b for a, b in zip(before, after, strict=True)))
+def quotients(above: list[float], below: list[float]) -> list[float]:
+    """Run by run, since a machine's speed drifts less between neighbours."""
+    return [a / b for a, b in zip(above, below, strict=True)]
+
+
+def median(ratios: list[float]) -> Figure:
+    return ratio(statistics.median(ratios))
+
+
+def interval(ratios: list[float]) -> Line:
+    """Where the true median lies, 19 times in 20, by the sign test. It takes six runs."""
+    count = len(ratios)
+    chances = itertools.accumulate(math.comb(count, below) / 2**count for below in range(count))
+    rank = sum(chance <= 0.025 for chance in chances)
+    if not rank:
+        return {}
+    return {"At least": ratio(sorted(ratios)[rank - 1]), "At most": ratio(sorted(ratios)[-rank])}
 
 
 def middle(runs: list[Finished]) -> Finished:
