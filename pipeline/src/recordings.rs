@@ -17,6 +17,9 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 use crate::error::{BuildError, Result};
 use crate::hash_cache::HashCache;
 
+/// How much of a file is asked for before its turn. The system reads on by itself in a longer one.
+const AHEAD_BYTES: u64 = 1 << 20;
+
 /// A file, or a member of an archive.
 #[derive(Debug)]
 pub(crate) struct Recording {
@@ -122,6 +125,17 @@ impl Recordings {
             columns.flat_map(|(_, places)| rows.iter().filter_map(|&row| places[row as usize]));
         let mut seen = HashSet::default();
         places.dedup().filter(|&place| seen.insert(place)).collect()
+    }
+
+    /// Has the system fetch the start of each local recording that these rows will read whole. One
+    /// that is in the page cache speaks for the rest, since asking costs much of a tiny file's time.
+    pub(crate) fn read_ahead(&self, rows: &[u32]) {
+        self.of_rows(rows)
+            .filter(|recording| !recording.is_hashed() || recording.uses == 1)
+            .filter(|recording| !files::is_remote(&recording.path))
+            .filter_map(|recording| File::open_member(&recording.path, recording.member).ok())
+            .take_while(|file| !file.read_if_at_hand(&mut [0], 0))
+            .for_each(|file| file.will_read(0, file.size().min(AHEAD_BYTES)));
     }
 
     /// Takes a driver's word for each recording in turn.

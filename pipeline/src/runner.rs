@@ -24,6 +24,9 @@ use crate::{ipc, payloads};
 /// one core, and memory is bounded whatever the corpus.
 const BATCH_COST: f64 = 8.0;
 
+/// The files of this many batches are on their way from the disk, so that a thread seldom waits.
+const BATCHES_AHEAD: usize = 16;
+
 /// A receipt costs four syncs, so a shard joins the pack of those before it if that is this young.
 const YOUNG_PACK: Duration = Duration::from_millis(250);
 
@@ -92,7 +95,10 @@ impl Runner<'_> {
                 [row] if row.cost >= OWN_PACK_COST => Duration::ZERO,
                 _ => YOUNG_PACK,
             };
+            let mut coming = shard::runs(shard, BATCH_COST);
+            coming.by_ref().take(BATCHES_AHEAD).for_each(|batch| self.read_ahead(batch));
             for batch in shard::runs(shard, BATCH_COST) {
+                self.read_ahead(coming.next().unwrap_or_default());
                 if current.started.elapsed() >= longest_open {
                     tally.bytes += current.pack.size();
                     if finished.send(std::mem::replace(&mut current, self.begin())).is_err() {
@@ -114,6 +120,10 @@ impl Runner<'_> {
         // The other end hangs up only when it has failed, and will say why.
         let _ = finished.send(current);
         Ok(tally)
+    }
+
+    fn read_ahead(&self, batch: &[Task]) {
+        self.job.recordings.read_ahead(&batch.iter().map(|task| task.row).collect_vec());
     }
 
     fn begin(&self) -> Unsealed {
