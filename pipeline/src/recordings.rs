@@ -134,8 +134,10 @@ impl Recordings {
             .filter(|recording| !recording.is_hashed() || recording.uses == 1)
             .filter(|recording| !files::is_remote(&recording.path))
             .filter_map(|recording| File::open_member(&recording.path, recording.member).ok())
-            .take_while(|file| !file.read_if_at_hand(&mut [0], 0))
-            .for_each(|file| file.will_read(0, file.size().min(AHEAD_BYTES)));
+            .map(|file| (file.size().min(AHEAD_BYTES), file))
+            // The first bytes would not tell: planning may have read the header.
+            .take_while(|(ahead, file)| !file.read_if_at_hand(&mut [0], ahead.saturating_sub(1)))
+            .for_each(|(ahead, file)| file.will_read(0, ahead));
     }
 
     /// Takes a driver's word for each recording in turn.
