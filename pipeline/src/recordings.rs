@@ -135,8 +135,8 @@ impl Recordings {
             .filter(|recording| !files::is_remote(&recording.path))
             .filter_map(|recording| File::open_member(&recording.path, recording.member).ok())
             .map(|file| (file.size().min(AHEAD_BYTES), file))
-            // The first bytes would not tell: planning may have read the header.
-            .take_while(|(ahead, file)| !file.read_if_at_hand(&mut [0], ahead.saturating_sub(1)))
+            // Neither end would tell: planning may have read both for the duration.
+            .take_while(|(ahead, file)| !file.read_if_at_hand(&mut [0], ahead - ahead / 4))
             .for_each(|(ahead, file)| file.will_read(0, ahead));
     }
 
