@@ -90,11 +90,13 @@ impl Runner<'_> {
     ) -> Result<Tally> {
         let (mut tally, mut current) = (Tally::default(), self.begin());
         'shards: for shard in shards {
-            tally.shards += 1;
             let mut longest_open = match shard {
                 [row] if row.cost >= OWN_PACK_COST => Duration::ZERO,
+                // The first shard is kept at once, so that even a run that dies young advances.
+                _ if tally.shards == 1 => Duration::ZERO,
                 _ => YOUNG_PACK,
             };
+            tally.shards += 1;
             let mut coming = shard::runs(shard, BATCH_COST);
             coming.by_ref().take(BATCHES_AHEAD).for_each(|batch| self.read_ahead(batch));
             for batch in shard::runs(shard, BATCH_COST) {
