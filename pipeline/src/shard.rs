@@ -60,7 +60,7 @@ pub(crate) fn cut(tasks: &[Task], threads: usize) -> Vec<&[Task]> {
 /// The same shards with each thread's last cut finer, so that the threads end together.
 pub(crate) fn taper(mut shards: Vec<&[Task]>, threads: usize) -> Vec<&[Task]> {
     let last = shards.split_off(shards.len().saturating_sub(threads));
-    let parts = |shard| runs(shard, total_cost(shard) / TAIL_PARTS);
+    let parts = |shard| runs(shard, (total_cost(shard) / TAIL_PARTS).max(SHARD_COSTS.0));
     shards.extend(last.into_iter().flat_map(parts));
     shards
 }

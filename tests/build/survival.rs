@@ -165,6 +165,7 @@ fn a_disk_that_fills_within_a_long_recording_stops_the_build() {
 
 /// Builds twelve segments, whose files stay open, under `ulimit LIMIT`.
 fn build_with_descriptors(limit: &str) -> Run {
+    // These are short enough to share one shard.
     let mut corpus = Corpus::of_lengths([320; 12]);
     corpus.rows.iter_mut().for_each(|row| row["offset"] = json!(0.01));
     corpus.save();
