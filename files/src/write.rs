@@ -1,7 +1,7 @@
 //! Writes that leave a file whole or absent, and removals.
 
 use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
@@ -82,7 +82,7 @@ pub struct NewFile {
 
 #[derive(Debug)]
 enum Sink {
-    Local(BufWriter<Streamed>),
+    Local(Streamed),
     Remote(Upload),
 }
 
@@ -91,10 +91,7 @@ impl NewFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let sink = match Object::at(path)? {
             Some(object) => Sink::Remote(Upload::new(object)),
-            None => Sink::Local(BufWriter::with_capacity(
-                256 << 10,
-                Streamed::new(create_local(&check_allowed(path)?)?),
-            )),
+            None => Sink::Local(Streamed::new(create_local(&check_allowed(path)?)?)?),
         };
         Ok(Self { path: path.to_owned(), unfinished: Some(sink) })
     }
@@ -102,7 +99,7 @@ impl NewFile {
     /// Adds bytes at the end.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.unfinished.iter_mut().try_for_each(|sink| match sink {
-            Sink::Local(file) => file.write_all(bytes),
+            Sink::Local(file) => file.append(bytes),
             Sink::Remote(upload) => upload.append(bytes),
         })
     }
@@ -110,7 +107,7 @@ impl NewFile {
     /// Returns once the file would survive a power cut.
     pub fn finish(mut self) -> io::Result<()> {
         self.unfinished.iter_mut().try_for_each(|sink| match sink {
-            Sink::Local(file) => file.flush().and_then(|()| file.get_ref().sync()),
+            Sink::Local(file) => file.finish(),
             Sink::Remote(upload) => upload.finish(),
         })?;
         self.unfinished = None;

@@ -6,6 +6,7 @@ mod history;
 mod incremental;
 mod long;
 mod mistakes;
+mod packs;
 mod survival;
 mod upkeep;
 
