@@ -127,6 +127,9 @@ fn a_path_that_holds_something_else_is_left_as_it_is() {
         ]);
         scratch.run(&["gc", taken]).fails_with(&[taken, "not a wavefeed dataset"]);
     }
+    scratch
+        .run(&["build", MANIFEST, "notes/thesis.txt/data.lance", "--sql", MEL])
+        .fails_with(&["notes/thesis.txt/data.lance", "is a file"]);
     assert_eq!(fs::read_dir(scratch.path("notes")).unwrap().count(), 1);
     assert_eq!(fs::read_to_string(scratch.path("notes/thesis.txt")).unwrap(), "years of work");
     scratch.run(&["sql", "absent.lance", "SELECT 1"]).fails_with(&["no dataset at absent.lance"]);

@@ -50,6 +50,7 @@ fn advice(cause: &io::Error) -> &'static str {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "; free some space and run the command again, which keeps the finished work"
         }
+        io::ErrorKind::NotADirectory => "; a folder in that path is a file, so correct the path",
         _ => "",
     }
 }
