@@ -23,6 +23,7 @@ class Finished:
     seconds: float
     cpu_seconds: float
     main_thread_seconds: float
+    stolen_seconds: float
     peak_bytes: int
     # (seconds, CPU seconds) since the start, from the start on.
     samples: list[tuple[float, float]]
@@ -52,13 +53,14 @@ def run(*arguments: str | Path) -> Finished:
                 peaks.extend(1024 * int(size) for size in re.findall(r"VmHWM:\s*(\d+)", status))
 
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
+        stolen_before, start = _stolen_seconds(), time.perf_counter()
         with subprocess.Popen(arguments, stdout=output, stderr=errors) as child:
             watcher = threading.Thread(target=watch, args=(child.pid,), daemon=True)
             watcher.start()
             # Until it is reaped, /proc still tells its main thread's time from the others'.
             os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
             seconds = time.perf_counter() - start
+            stolen = _stolen_seconds() - stolen_before
             main = int(Path(f"/proc/{child.pid}/schedstat").read_text().split()[0]) / 1e9
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
@@ -70,7 +72,7 @@ def run(*arguments: str | Path) -> Finished:
             message = errors.read().decode(errors="replace")
             raise SystemExit(f"{arguments[0]} ended with {child.returncode}\n{message}")
         cpu = usage.ru_utime + usage.ru_stime
-        return Finished(output.read(), seconds, cpu, main, max(peaks), samples)
+        return Finished(output.read(), seconds, cpu, main, stolen, max(peaks), samples)
 
 
 @contextmanager
@@ -88,3 +90,8 @@ def cpu_seconds(pid: int) -> float:
     """What a running process has used so far."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _stolen_seconds() -> float:
+    """How long this machine's cores have waited for their host so far."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")

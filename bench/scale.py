@@ -40,10 +40,8 @@ def main() -> None:
         }
         if not arguments.prepare:
             times = arguments.times
-            pairs = [growth(bench, name, large[name], times, arguments.runs) for name in names]
-            own, machines = map(list, zip(*pairs, strict=True))
-            bench.results.add(f"Build of one and of {times} times a workload", own)
-            bench.results.add("The machine's part in that growth", machines)
+            lines = [growth(bench, name, large[name], times, arguments.runs) for name in names]
+            bench.results.add(f"Build of one and of {times} times a workload", lines)
     if "threads" in parts:
         small = {name: bench.manifest(name) for name in names}
         if not arguments.prepare:
@@ -101,48 +99,42 @@ def first_batch_seconds(dataset: Path, bench: Setting) -> float:
     return time.perf_counter() - start
 
 
-def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> tuple[Line, Line]:
-    """The builds of two sizes, and how much of their growth is the machine's."""
+def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> Line:
+    """Sets each large build against `times` small ones, half before it and half after."""
     smaller, recipe = bench.manifest(name), WORKLOADS[name].recipe()
 
     def builds(manifest: Path, count: int) -> list[Finished]:
         disk.warm(corpus.files_of(manifest))
         with bench.scratch() as out:
-            datasets = (disk.clear(out / str(index)) for index in range(count))
+            datasets = (disk.clear(out / "dataset") for _ in range(count))
             return [command.build(recipe, manifest, dataset, bench.cores) for dataset in datasets]
 
-    def write_seconds(build: Finished) -> float:
-        with bench.scratch() as out:
-            return floor.write_seconds(build.report["bytes_written"], out)
-
-    series, larges, small_writes, large_writes = [], [], [], []
+    smalls, larges, typical, totals = [], [], [], []
     for _ in range(runs):
-        series.append(builds(smaller, times))
+        before = builds(smaller, times // 2)
         larges += builds(larger, 1)
-        small_writes.append(write_seconds(series[-1][0]))
-        large_writes.append(write_seconds(larges[-1]))
-        say(f"{name}: built in {series[-1][0].seconds:.1f} s and {larges[-1].seconds:.1f} s")
-    small, large = middle([each[0] for each in series]), middle(larges)
+        around = before + builds(smaller, times - len(before))
+        smalls += around
+        typical.append(statistics.median(build.seconds for build in around))
+        totals.append(sum(build.seconds for build in around))
+        say(f"{name}: built in {typical[-1]:.2f} s and {larges[-1].seconds:.2f} s")
+    small, large = middle(smalls), middle(larges)
     if large.report["bytes_written"] != times * small.report["bytes_written"]:
         raise SystemExit(f"{name}: the larger build did not write {times} times the bytes")
-    totals = [sum(build.seconds for build in each) for each in series]
-    own: Line = {
+    taken = [build.seconds for build in larges]
+    growths = quotients(taken, typical)
+    return {
         "Workload": name,
         "Seconds": seconds(small.seconds),
         f"Seconds at {times}×": seconds(large.seconds),
-        "Growth of time": ratio(large.seconds / small.seconds),
+        "Growth of time": median(growths),
+        **interval(growths),
         "Of CPU": ratio(large.cpu_seconds / small.cpu_seconds),
+        f"÷ {times} builds": median(quotients(taken, totals)),
         "Peak MiB": mebibytes(small.peak_bytes),
         f"Peak MiB at {times}×": mebibytes(large.peak_bytes),
         "Growth of memory": ratio(large.peak_bytes / small.peak_bytes),
         f"Main thread at {times}×": main_thread_share(large),
-    }
-    return own, {
-        "Workload": name,
-        f"MiB written at {times}×": mebibytes(large.report["bytes_written"]),
-        "Growth of write + sync": median(quotients(large_writes, small_writes)),
-        f"Seconds of {times} builds": seconds(statistics.median(totals)),
-        f"{times}× ÷ {times} builds": median(quotients([each.seconds for each in larges], totals)),
     }
 
 
@@ -171,6 +163,7 @@ def threads(bench: Setting, name: str, manifest: Path, runs: int) -> Line:
         "÷ floor's": median(shares),
         **interval(shares),
         "Cores busy": median([build.cores_used() for build in builds[bench.cores]]),
+        "Stolen": stolen_share(builds[bench.cores], bench.cores),
         "Main thread": main_thread_share(many),
     }
 
@@ -202,6 +195,12 @@ def middle(runs: list[Finished]) -> Finished:
 def main_thread_share(build: Finished) -> Figure:
     """The main thread's share of a build's CPU time: a lower bound on its serial work."""
     return Figure(build.main_thread_seconds / build.cpu_seconds, ".1%")
+
+
+def stolen_share(builds: list[Finished], cores: int) -> Figure:
+    """The share of the cores' time that a virtual machine's host withheld."""
+    stolen = sum(build.stolen_seconds for build in builds)
+    return Figure(stolen / (cores * sum(build.seconds for build in builds)), ".1%")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ def parser(module: str, description: str | None, parts: Iterable[str]) -> argpar
     add("--scale", type=float, default=1, help="multiplies the size of the work (default: 1)")
     add("--cores", type=int, default=len(os.sched_getaffinity(0)), help="default: all")
     add("--work", type=Path, default=Path("target/bench"), help="keeps the audio that is made")
+    add("--scratch", type=Path, metavar="FOLDER", help="takes what is built (default: --work)")
     add("--prepare", action="store_true", help="make the audio, and measure nothing")
     add("--json", type=Path, metavar="FILE", help="write the figures here too")
     return made
@@ -41,6 +42,7 @@ class Setting:
     scale: float
     cores: int
     work: Path
+    scratch_root: Path
     results: Results = field(repr=False)
 
     @classmethod
@@ -54,6 +56,7 @@ class Setting:
             arguments.scale,
             arguments.cores,
             arguments.work.resolve(),
+            (arguments.scratch or arguments.work).resolve(),
             Results(arguments.json),
         )
 
@@ -71,6 +74,6 @@ class Setting:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for output, on the same disk as the audio."""
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.work) as folder:
+        """A folder for output."""
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.scratch_root) as folder:
             yield Path(folder)
