@@ -160,17 +160,19 @@ pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
     }
 }
 
+/// Every step is on 32 bits, since tests on 16 cost shuffles between the two widths.
 #[inline(always)]
 fn widen(half: u16) -> f32 {
-    const BIAS: u32 = (127 - 15) << 23;
-    const SMALLEST: f32 = 1.0 / (1 << 24) as f32;
-    let (sign, rest) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7fff));
-    let magnitude = match rest {
-        ..0x0400 => (rest as i32 as f32 * SMALLEST).to_bits(),
-        0x7c00.. => (rest << 13) + 2 * BIAS,
-        _ => (rest << 13) + BIAS,
-    };
-    f32::from_bits(sign | magnitude)
+    const ONE: u32 = 1 << 23;
+    const BIAS: u32 = (127 - 15) * ONE;
+    const EXPONENT: u32 = 31 * ONE;
+    let extended = i32::from(half.cast_signed()).cast_unsigned();
+    let (sign, rest) = (extended & (1 << 31), (extended & 0x7fff) << 13);
+    let exponent = rest & EXPONENT;
+    let normal = rest + BIAS + if exponent == EXPONENT { BIAS } else { 0 };
+    // A subnormal has no leading one: give it one, and subtract that.
+    let subnormal = f32::from_bits(normal + ONE) - f32::from_bits(BIAS + ONE);
+    f32::from_bits(sign | if exponent == 0 { subnormal.to_bits() } else { normal })
 }
 
 #[cfg(test)]
