@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
+use aligned_vec::avec;
 use rand::seq::SliceRandom;
 use realfft::RealFftPlanner;
 use symphonia::core::formats::TrackType;
@@ -102,7 +103,8 @@ fn read(threads: usize, bytes: u64, count: usize, paths: &[String]) -> Result<()
 
     let next = AtomicUsize::new(0);
     on_threads(threads, || {
-        let mut buffer = vec![0; bytes as usize];
+        // `malloc` would start it 16 bytes into a page, where Zen 3 copies five times slower.
+        let mut buffer = avec![[4096]| 0; bytes as usize];
         for index in (next.fetch_add(1, Relaxed)..count).step_by(threads) {
             let (file, offset) = pieces[index % pieces.len()];
             file.read_exact_at(&mut buffer, offset)?;
