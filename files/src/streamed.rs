@@ -19,6 +19,10 @@ const PAGE: usize = 4096;
 
 const BLOCK: usize = 2 << 20;
 
+/// A disk's own cache is emptied this often. Emptying much at once would hold up the reads of audio
+/// for longer than they are asked ahead, and leave the cores idle at the end.
+const SYNC_EVERY: u64 = 8 * BLOCK as u64;
+
 /// The blocks of all files that may be on their way: enough to outlast a short stall of the disk.
 static ROOM: Semaphore = Semaphore::const_new(16);
 
@@ -75,17 +79,34 @@ impl Streamed {
     }
 }
 
+impl Drop for Streamed {
+    /// Waits for the file to close, so that removing it frees its space.
+    fn drop(&mut self) {
+        let _ = self.join();
+    }
+}
+
 fn write_blocks(file: File, blocks: Receiver<Sent>) -> io::Result<File> {
-    for ((block, _room), offset) in blocks.into_iter().zip((0..).step_by(BLOCK)) {
-        let write = |flags| {
-            fcntl_setfl(&file, flags)?;
-            file.write_all_at(&block, offset)
-        };
-        match write(OFlags::DIRECT) {
-            // The last block is seldom whole pages, and some file systems know no other way.
-            Err(error) if error.kind() == io::ErrorKind::InvalidInput => write(OFlags::empty())?,
-            written => written?,
+    let mut size = 0;
+    for (block, room) in blocks {
+        write_block(&file, &block, size)?;
+        size += block.len() as u64;
+        drop((block, room));
+        if size.is_multiple_of(SYNC_EVERY) {
+            file.sync_data()?;
         }
     }
     Ok(file)
+}
+
+fn write_block(file: &File, block: &Block, offset: u64) -> io::Result<()> {
+    let write = |flags| {
+        fcntl_setfl(file, flags)?;
+        file.write_all_at(block, offset)
+    };
+    match write(OFlags::DIRECT) {
+        // The last block is seldom whole pages, and some file systems know no other way.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => write(OFlags::empty()),
+        written => written,
+    }
 }

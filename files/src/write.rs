@@ -119,7 +119,10 @@ impl Drop for NewFile {
     fn drop(&mut self) {
         // What cannot be cleared away here is an orphan for `gc`.
         let _ = match self.unfinished.take() {
-            Some(Sink::Local(_)) => remove(&self.path),
+            Some(Sink::Local(file)) => {
+                drop(file);
+                remove(&self.path)
+            }
             Some(Sink::Remote(upload)) => upload.abort(),
             None => Ok(()),
         };

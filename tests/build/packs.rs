@@ -1,4 +1,4 @@
-//! A pack goes to the disk in blocks of 2 MiB, and its end another way.
+//! A pack goes to the disk in blocks of 2 MiB, with a sync after every eight, and its end another way.
 
 use std::fs;
 
@@ -7,7 +7,8 @@ use crate::support::Corpus;
 #[test]
 fn a_pack_holds_its_samples_wherever_its_end_falls() {
     const BLOCK: usize = 2 << 20;
-    for bytes in [BLOCK - 2, BLOCK, BLOCK + 2, BLOCK + 512, BLOCK + 4096, 9 * BLOCK + 6] {
+    for bytes in [BLOCK - 2, BLOCK, BLOCK + 2, BLOCK + 512, BLOCK + 4096, 8 * BLOCK, 9 * BLOCK + 6]
+    {
         let corpus = Corpus::of_lengths([bytes / 2]);
         corpus.build("SELECT id, quantize(decode_audio(audio), 'i16') AS x FROM manifest");
         let read = |path: &str| fs::read(corpus.scratch.path(path)).unwrap();
