@@ -80,6 +80,19 @@ pub(crate) fn write_channel(from: &[f32], channel: usize, channels: usize, into:
     }
 }
 
+/// Interleaves channels that lie one after another, at the end of `out`.
+pub(crate) fn append_planes(planes: &[f32], channels: usize, out: &mut Vec<f32>) {
+    let len = planes.len() / channels;
+    match channels {
+        1 => out.extend_from_slice(planes),
+        2 => {
+            let (left, right) = planes.split_at(len);
+            out.extend(left.iter().zip(right).flat_map(|(&left, &right)| [left, right]));
+        }
+        _ => out.extend((0..len).flat_map(|at| planes[at..].iter().step_by(len))),
+    }
+}
+
 // Stereo has loops of its own, since strides that the compiler knows are vectorised.
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
@@ -119,6 +132,18 @@ mod tests {
         assert_eq!(channel(signal(3), 2).unwrap().samples, [3.0, 9.0]);
         let error = channel(signal(2), 2).unwrap_err();
         assert_eq!(error.to_string(), "index must be from 0 to 1, not 2");
+    }
+
+    #[test]
+    fn planes_are_interleaved_after_what_is_there() {
+        let appended = |channels| {
+            let mut out = vec![0.0];
+            append_planes(&SAMPLES, channels, &mut out);
+            out
+        };
+        assert_eq!(appended(1), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 9.0]);
+        assert_eq!(appended(2), [0.0, 1.0, 4.0, 2.0, 5.0, 3.0, 9.0]);
+        assert_eq!(appended(3), [0.0, 1.0, 3.0, 5.0, 2.0, 4.0, 9.0]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::preset::{Emphasis, PREEMPHASIS};
 use super::projection::{Block, Projection, Row};
 use super::spectrum::{self, Spectrum, Workspace};
 use super::{FeatureKind, FeatureScale, Features, mel};
-use crate::channels::{copy_channel, write_channel};
+use crate::channels::{append_planes, copy_channel};
 use crate::{KernelError, Signal, output};
 
 pub(super) struct Plan {
@@ -106,33 +106,31 @@ impl Plan {
         let preemphasis = (conventions.emphasis == Emphasis::Clip).then_some(PREEMPHASIS);
         let mut reader = Reader::new(signal, frames.framing.edge(), preemphasis);
         let work = &mut self.work.borrow_mut();
-        let mut powers = vec![0.0; bins];
+        let mut planes = Vec::new();
 
         for first in (0..grid.frames).step_by(LANES) {
             let count = LANES.min(grid.frames - first);
-            values.resize((first + count) * width, 0.0);
-            let into = &mut values[first * width..];
-            for channel in 0..channels {
-                let span = (count - 1) * grid.hop + grid.window_length;
-                let samples = reader.read(channel, grid.start(first), span);
-                if let Some(Pass { projection, block }) = &self.filters {
-                    let block = &mut block.borrow_mut();
+            let (start, span) = (grid.start(first), (count - 1) * grid.hop + grid.window_length);
+            if let Some(Pass { projection, block }) = &self.filters {
+                values.resize((first + count) * width, 0.0);
+                let block = &mut block.borrow_mut();
+                for channel in 0..channels {
+                    let samples = reader.read(channel, start, span);
                     self.spectrum.analyze_block(samples, grid.hop, work, block);
-                    projection.apply(block, channel, channels, into);
-                } else {
-                    for (lane, frame) in into.chunks_exact_mut(width).enumerate() {
-                        spectrum::analyze(
-                            &self.spectrum,
-                            &samples[lane * grid.hop..],
-                            work,
-                            &mut powers,
-                        );
-                        write_channel(&powers, channel, channels, frame);
+                    projection.apply(block, channel, channels, &mut values[first * width..]);
+                }
+            } else {
+                planes.resize(count * width, 0.0);
+                for (channel, plane) in planes.chunks_exact_mut(count * bins).enumerate() {
+                    let samples = reader.read(channel, start, span);
+                    for (lane, frame) in plane.chunks_exact_mut(bins).enumerate() {
+                        spectrum::analyze(&self.spectrum, &samples[lane * grid.hop..], work, frame);
                     }
                 }
+                append_planes(&planes, channels, &mut values);
             }
             if kind != FeatureKind::Spectrogram {
-                logarithm::apply(conventions.logarithm, into);
+                logarithm::apply(conventions.logarithm, &mut values[first * width..]);
             }
         }
         Ok(values)
