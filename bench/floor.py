@@ -3,26 +3,38 @@
 The first two are the example `floor` of `udfs/dsp`, which `FLOOR` names or the path holds.
 """
 
+import fcntl
+import mmap
 import os
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from bench import process
+from bench import disk, process
 from bench.corpus import read_manifest
 from bench.workloads import RATE, Workload
+
+BLOCK = 2 << 20
+SYNC_EVERY = 8 * BLOCK
 
 
 def transform_seconds(workload: Workload, manifest: Path, scratch: Path, cores: int) -> float:
     """Decodes each file once and takes as many FFTs as its rows have frames. Nothing resamples."""
-    n_fft, hop, rate = (4096, 1024, workload.rate) if workload.name == "songs" else (512, 160, RATE)
-    frames: Counter[str] = Counter()
-    for row in read_manifest(manifest):
-        frames[row.audio_filepath] += 1 + round(row.duration * rate) // hop
-    listing = scratch / "floor.txt"
-    lines = (f"{count} {manifest.parent / name}\n" for name, count in frames.items())
-    listing.write_text("".join(lines), encoding="utf-8")
-    return _seconds("transform", cores, n_fft, listing)
+    return _seconds("transform", cores, *_transforms(workload, manifest, scratch))
+
+
+def transform_and_write_seconds(
+    workload: Workload, manifest: Path, size: int, scratch: Path, cores: int
+) -> float:
+    """Both floors side by side, until the later has ended. They share nothing but the machine."""
+    transforms, folder = _transforms(workload, manifest, scratch), disk.clear(scratch / "floor")
+    with ThreadPoolExecutor(1) as beside:
+        writing = beside.submit(_write, size, folder)
+        seconds = max(_seconds("transform", cores, *transforms), writing.result())
+    disk.clear(folder)
+    return seconds
 
 
 def reads_per_second(files: list[Path], item_bytes: int, count: int, cores: int) -> float:
@@ -32,17 +44,40 @@ def reads_per_second(files: list[Path], item_bytes: int, count: int, cores: int)
 
 def write_seconds(size: int, scratch: Path) -> float:
     """Writes one file and syncs it, as a build must and no peer does."""
-    block = os.urandom(1 << 20)
-    path = scratch / "floor.bin"
-    start = time.perf_counter()
-    with path.open("wb") as file:
-        for done in range(0, size, len(block)):
-            file.write(block[: size - done])
-        file.flush()
-        os.fsync(file.fileno())
-    seconds = time.perf_counter() - start
-    path.unlink()
+    folder = disk.clear(scratch / "floor")
+    seconds = _write(size, folder)
+    disk.clear(folder)
     return seconds
+
+
+def _transforms(workload: Workload, manifest: Path, scratch: Path) -> tuple[int, Path]:
+    """The length of the FFT, and a list of the files with the frames of each."""
+    n_fft, hop, rate = (4096, 1024, workload.rate) if workload.name == "songs" else (512, 160, RATE)
+    frames: Counter[str] = Counter()
+    for row in read_manifest(manifest):
+        frames[row.audio_filepath] += 1 + round(row.duration * rate) // hop
+    listing = scratch / "floor.txt"
+    lines = (f"{count} {manifest.parent / name}\n" for name, count in frames.items())
+    listing.write_text("".join(lines), encoding="utf-8")
+    return n_fft, listing
+
+
+def _write(size: int, folder: Path) -> float:
+    """Past the page cache and from one huge page, where the system allows: each is much faster."""
+    folder.mkdir()
+    with mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE) as block, (folder / "bytes").open("wb", 0) as file:
+        with suppress(OSError):
+            block.madvise(mmap.MADV_HUGEPAGE)
+        with suppress(OSError):
+            fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+        block.write(os.urandom(BLOCK))
+        start = time.perf_counter()
+        while file.tell() < size:
+            file.write(block)
+            if file.tell() % SYNC_EVERY == 0:
+                os.fdatasync(file)
+        os.fdatasync(file)
+        return time.perf_counter() - start
 
 
 def _seconds(*arguments: str | int | Path) -> float:
