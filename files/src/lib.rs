@@ -4,6 +4,7 @@
 //! has. Every other crate reaches manifests, audio and datasets through this one, so it is also
 //! where a worker is [confined](confine) and where an [`Outage`] is noticed.
 
+mod block;
 mod cache;
 mod concurrent;
 mod confine;
