@@ -1,9 +1,10 @@
 //! Memory that a disk takes directly.
 //!
 //! It is mapped here and used again, because an allocator splits the huge pages that pass through
-//! it. After a few seconds every block would be hundreds of pieces, which some disks take half as fast.
+//! it. Blocks would soon lie in scattered pages of 4 KiB, which some disks take half as fast.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use memmap2::{Advice, MmapMut};
@@ -19,7 +20,7 @@ static SPARE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 #[derive(Debug)]
 pub(crate) struct Block {
     memory: MmapMut,
-    len: usize,
+    filled: Range<usize>,
 }
 
 impl Block {
@@ -27,19 +28,21 @@ impl Block {
 
     pub(crate) fn new() -> io::Result<Self> {
         let spare = locked(&SPARE).pop();
-        Ok(Self { memory: spare.map_or_else(Self::map, Ok)?, len: 0 })
+        let memory = spare.map_or_else(Self::map, Ok)?;
+        let start = memory.as_ptr().align_offset(Self::SIZE);
+        Ok(Self { memory, filled: start..start })
     }
 
     /// Takes as many bytes as fit, and returns the rest.
     pub(crate) fn fill<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
-        let (taken, rest) = bytes.split_at(bytes.len().min(Self::SIZE - self.len));
-        self.memory[self.len..][..taken.len()].copy_from_slice(taken);
-        self.len += taken.len();
+        let (taken, rest) = bytes.split_at(bytes.len().min(Self::SIZE - self.filled.len()));
+        self.memory[self.filled.end..][..taken.len()].copy_from_slice(taken);
+        self.filled.end += taken.len();
         rest
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.memory[..self.len]
+        &self.memory[self.filled.clone()]
     }
 
     /// Leaves its memory for a later block.
@@ -50,8 +53,9 @@ impl Block {
         }
     }
 
+    /// Twice the size holds a whole huge page wherever it lies. The rest is never touched.
     fn map() -> io::Result<MmapMut> {
-        let memory = MmapMut::map_anon(Self::SIZE)?;
+        let memory = MmapMut::map_anon(2 * Self::SIZE)?;
         // It is only a hint.
         let _ = memory.advise(Advice::HugePage);
         Ok(memory)

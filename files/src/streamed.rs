@@ -16,7 +16,7 @@ use tokio::task::unconstrained;
 use crate::block::Block;
 
 /// A disk's own cache is emptied this often. Emptying much at once would hold up the reads of audio
-/// for longer than they are asked ahead, and leave the cores idle at the end.
+/// for longer than read-ahead covers, and leave the cores idle at the end.
 const SYNC_EVERY: u64 = 8 * Block::SIZE as u64;
 
 /// The blocks of all files that may be on their way: enough to outlast a short stall of the disk.
@@ -43,7 +43,9 @@ impl Streamed {
     /// A failure may show only at a later call.
     pub(crate) fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let mut block = self.filling.take().map_or_else(Block::new, Ok)?;
+            let block = self.filling.take().map_or_else(Block::new, Ok);
+            // Bytes are now missing, so the file must never be finished.
+            let mut block = block.inspect_err(|_| self.give_up())?;
             bytes = block.fill(bytes);
             match block.bytes().len() {
                 Block::SIZE => self.send(block)?,
@@ -72,12 +74,19 @@ impl Streamed {
         drop(full);
         thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
     }
+
+    /// Waits for the file to close, so that removing it frees its space.
+    fn give_up(&mut self) {
+        if let Some((full, thread)) = self.writer.take() {
+            drop(full);
+            let _ = thread.join();
+        }
+    }
 }
 
 impl Drop for Streamed {
-    /// Waits for the file to close, so that removing it frees its space.
     fn drop(&mut self) {
-        let _ = self.join();
+        self.give_up();
     }
 }
 
