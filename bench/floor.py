@@ -25,14 +25,15 @@ def transform_seconds(workload: Workload, manifest: Path, scratch: Path, cores: 
     return _seconds("transform", cores, *_transforms(workload, manifest, scratch))
 
 
-def transform_and_write_seconds(
+def transform_beside_write_seconds(
     workload: Workload, manifest: Path, size: int, scratch: Path, cores: int
 ) -> float:
-    """Both floors side by side, until the later has ended. They share nothing but the machine."""
+    """Decode and FFT while this many bytes are written, which they neither feed nor wait for."""
     transforms, folder = _transforms(workload, manifest, scratch), disk.clear(scratch / "floor")
     with ThreadPoolExecutor(1) as beside:
-        writing = beside.submit(_write, size, folder)
-        seconds = max(_seconds("transform", cores, *transforms), writing.result())
+        writing = beside.submit(_write, size, folder, SYNC_EVERY)
+        seconds = _seconds("transform", cores, *transforms)
+    writing.result()  # Raises what it raised.
     disk.clear(folder)
     return seconds
 
@@ -43,9 +44,9 @@ def reads_per_second(files: list[Path], item_bytes: int, count: int, cores: int)
 
 
 def write_seconds(size: int, scratch: Path) -> float:
-    """Writes one file and syncs it, as a build must and no peer does."""
-    folder = disk.clear(scratch / "floor")
-    seconds = _write(size, folder)
+    """Writes one file and syncs it, as a build must and no peer does, in the faster of two ways."""
+    folder = scratch / "floor"
+    seconds = min(_write(size, disk.clear(folder), every) for every in (SYNC_EVERY, None))
     disk.clear(folder)
     return seconds
 
@@ -62,7 +63,7 @@ def _transforms(workload: Workload, manifest: Path, scratch: Path) -> tuple[int,
     return n_fft, listing
 
 
-def _write(size: int, folder: Path) -> float:
+def _write(size: int, folder: Path, sync_every: int | None) -> float:
     """Past the page cache and from one huge page, where the system allows: each is much faster."""
     folder.mkdir()
     with mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE) as block, (folder / "bytes").open("wb", 0) as file:
@@ -74,7 +75,7 @@ def _write(size: int, folder: Path) -> float:
         start = time.perf_counter()
         while file.tell() < size:
             file.write(block)
-            if file.tell() % SYNC_EVERY == 0:
+            if sync_every and file.tell() % sync_every == 0:
                 os.fdatasync(file)
         os.fdatasync(file)
         return time.perf_counter() - start

@@ -26,8 +26,6 @@ def main() -> None:
     add("--times", type=int, default=10, help="how far a workload grows (default: 10)")
     add("--runs", type=int, default=3, help="for each median; 6 give an interval (default: 3)")
     arguments = parser.parse_args()
-    if arguments.times < 2:
-        parser.error("--times must be 2 or more")
     bench = Setting.of(arguments)
     parts = arguments.only or ["rows", "growth", "threads"]
     names = arguments.workload or list(WORKLOADS)
@@ -43,17 +41,12 @@ def main() -> None:
         if not arguments.prepare:
             times = arguments.times
             lines = [growth(bench, name, large[name], times, arguments.runs) for name in names]
-            add_tables(bench, f"Build of one and of {times} times a workload", lines)
+            bench.results.add(f"Build of one and of {times} times a workload", lines)
     if "threads" in parts:
         small = {name: bench.manifest(name) for name in names}
         if not arguments.prepare:
             lines = [threads(bench, name, small[name], arguments.runs) for name in names]
-            add_tables(bench, f"From one thread to {bench.cores}", lines)
-
-
-def add_tables(bench: Setting, title: str, lines: list[tuple[Line, Line]]) -> None:
-    bench.results.add(title, [alone for alone, _ in lines])
-    bench.results.add(f"{title}, beside both floors at once", [beside for _, beside in lines])
+            bench.results.add(f"From one thread to {bench.cores}", lines)
 
 
 def many_rows(bench: Setting, manifest: Path, runs: int) -> None:
@@ -106,39 +99,31 @@ def first_batch_seconds(dataset: Path, bench: Setting) -> float:
     return time.perf_counter() - start
 
 
-def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> tuple[Line, Line]:
+def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> Line:
     """Sets each large build against `times` small ones, half before it and half after."""
-    smaller, workload = bench.manifest(name), WORKLOADS[name]
+    smaller, recipe = bench.manifest(name), WORKLOADS[name].recipe()
 
-    def builds(manifest: Path, count: int) -> tuple[list[Finished], float]:
-        """Also times both floors at once."""
+    def builds(manifest: Path, count: int) -> list[Finished]:
         disk.warm(corpus.files_of(manifest))
         with bench.scratch() as out:
             datasets = (disk.clear(out / "dataset") for _ in range(count))
-            done = [command.build(workload.recipe(), manifest, to, bench.cores) for to in datasets]
-            disk.clear(out / "dataset")
-            size = done[0].report["bytes"]
-            return done, floor.transform_and_write_seconds(
-                workload, manifest, size, out, bench.cores
-            )
+            return [command.build(recipe, manifest, dataset, bench.cores) for dataset in datasets]
 
-    smalls, larges, typical, totals, floor_growths = [], [], [], [], []
+    smalls, larges, typical, totals = [], [], [], []
     for _ in range(runs):
-        before, floor_before = builds(smaller, times // 2)
-        (large,), floor_large = builds(larger, 1)
-        after, floor_after = builds(smaller, times - len(before))
-        smalls += before + after
-        larges.append(large)
-        typical.append(statistics.median(build.seconds for build in before + after))
-        totals.append(sum(build.seconds for build in before + after))
-        floor_growths.append(floor_large / statistics.mean([floor_before, floor_after]))
-        say(f"{name}: built in {typical[-1]:.2f} s and {large.seconds:.2f} s")
+        before = builds(smaller, times // 2)
+        larges += builds(larger, 1)
+        around = before + builds(smaller, times - len(before))
+        smalls += around
+        typical.append(statistics.median(build.seconds for build in around))
+        totals.append(sum(build.seconds for build in around))
+        say(f"{name}: built in {typical[-1]:.2f} s and {larges[-1].seconds:.2f} s")
     small, large = middle(smalls), middle(larges)
     if large.report["bytes_written"] != times * small.report["bytes_written"]:
         raise SystemExit(f"{name}: the larger build did not write {times} times the bytes")
     taken = [build.seconds for build in larges]
     growths = quotients(taken, typical)
-    alone: Line = {
+    return {
         "Workload": name,
         "Seconds": seconds(small.seconds),
         f"Seconds at {times}×": seconds(large.seconds),
@@ -151,12 +136,11 @@ def growth(bench: Setting, name: str, larger: Path, times: int, runs: int) -> tu
         "Growth of memory": ratio(large.peak_bytes / small.peak_bytes),
         f"Main thread at {times}×": main_thread_share(large),
     }
-    return alone, beside_both_floors(name, "Growth", growths, floor_growths)
 
 
-def threads(bench: Setting, name: str, manifest: Path, runs: int) -> tuple[Line, Line]:
-    workload = WORKLOADS[name]
-    builds, floors, both_floors = defaultdict(list), defaultdict(list), defaultdict(list)
+def threads(bench: Setting, name: str, manifest: Path, runs: int) -> Line:
+    workload, builds, floors = WORKLOADS[name], defaultdict(list), defaultdict(list)
+    floors_beside_writes = defaultdict(list)
     disk.warm(corpus.files_of(manifest))
     with bench.scratch() as out:
         for run in range(runs):
@@ -164,21 +148,20 @@ def threads(bench: Setting, name: str, manifest: Path, runs: int) -> tuple[Line,
                 dataset = disk.clear(out / "dataset")
                 # `--threads` alone would leave planning, syncing and the commit on every core.
                 with process.on_cores(count):
-                    built = command.build(workload.recipe(), manifest, dataset, count)
-                    builds[count].append(built)
+                    builds[count].append(command.build(workload.recipe(), manifest, dataset, count))
                     floors[count].append(floor.transform_seconds(workload, manifest, out, count))
-                    disk.clear(dataset)
-                    size = built.report["bytes"]
-                    both = floor.transform_and_write_seconds(workload, manifest, size, out, count)
-                    both_floors[count].append(both)
+                    size = builds[count][-1].report["bytes"]
+                    floors_beside_writes[count].append(
+                        floor.transform_beside_write_seconds(workload, manifest, size, out, count)
+                    )
     one, many = middle(builds[1]), middle(builds[bench.cores])
     say(f"{name}: built in {one.seconds:.1f} s and {many.seconds:.1f} s")
     times = {count: [run.seconds for run in each] for count, each in builds.items()}
-    gains, floor_gains, both_gains = (
-        quotients(each[1], each[bench.cores]) for each in (times, floors, both_floors)
+    gains, floor_gains, gains_beside_writes = (
+        quotients(each[1], each[bench.cores]) for each in (times, floors, floors_beside_writes)
     )
     shares = quotients(gains, floor_gains)
-    alone: Line = {
+    return {
         "Workload": name,
         "Seconds on one": seconds(one.seconds),
         f"Seconds on {bench.cores}": seconds(many.seconds),
@@ -186,22 +169,10 @@ def threads(bench: Setting, name: str, manifest: Path, runs: int) -> tuple[Line,
         "Gain of decode + FFT": median(floor_gains),
         "÷ floor's": median(shares),
         **interval(shares),
+        "Floor's beside writes": median(gains_beside_writes),
         "Cores busy": median([build.cores_used() for build in builds[bench.cores]]),
         "Stolen": stolen_share(builds[bench.cores], bench.cores),
         "Main thread": main_thread_share(many),
-    }
-    return alone, beside_both_floors(name, "Gain", gains, both_gains)
-
-
-def beside_both_floors(name: str, what: str, builds: list[float], floors: list[float]) -> Line:
-    """What both floors at once lose is the machine's doing, and the rest is the build's."""
-    shares = quotients(builds, floors)
-    return {
-        "Workload": name,
-        what: median(builds),
-        f"{what} of both floors": median(floors),
-        "÷ theirs": median(shares),
-        **interval(shares),
     }
 
 
