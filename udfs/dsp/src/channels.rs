@@ -80,7 +80,8 @@ pub(crate) fn write_channel(from: &[f32], channel: usize, channels: usize, into:
     }
 }
 
-/// Interleaves channels that lie one after another, at the end of `out`.
+/// Interleaves channels that lie one after another, at the end of `out`. Unlike the decoders'
+/// `interleave`, it needs no zeroed room to fill.
 pub(crate) fn append_planes(planes: &[f32], channels: usize, out: &mut Vec<f32>) {
     let len = planes.len() / channels;
     match channels {
