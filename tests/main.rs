@@ -6,6 +6,7 @@ mod cluster;
 mod feature_recipes;
 mod features;
 mod feed;
+mod golden;
 mod manifests;
 mod reference;
 mod sql;

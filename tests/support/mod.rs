@@ -12,6 +12,14 @@ use serde_json::Value;
 pub(crate) use sound::{noise, tone, wav};
 use tempfile::TempDir;
 
+/// The numbers in nested JSON lists, in order.
+pub(crate) fn numbers(list: &Value) -> Vec<f64> {
+    list.as_array().map_or_else(
+        || vec![list.as_f64().unwrap()],
+        |items| items.iter().flat_map(numbers).collect(),
+    )
+}
+
 /// What a run of the command gave.
 #[derive(Debug)]
 pub(crate) struct Run {
