@@ -1,9 +1,8 @@
 -- MarbleNet's input: the first 0.63 s of each labelled clip or segment, at 16 kHz.
 SELECT id, label,
-       -- Without a split, a tenth of the files is held out; a label with two files has one on each side.
+       -- Without a split, a tenth of the files is held out.
        CASE WHEN split IS NOT NULL THEN split
-            WHEN path = min(path) OVER (PARTITION BY label) THEN 'train'
-            WHEN path = max(path) OVER (PARTITION BY label) OR holdout(path, 0.1) THEN 'valid'
+            WHEN holdout(split_key(path, audio), 0.1) THEN 'valid'
             ELSE 'train' END AS split,
        quantize(crop(resample(mono(decode_audio(audio)), 16000), 10080, at => 'start'), 'i16') AS wave
 FROM (

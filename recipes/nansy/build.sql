@@ -5,15 +5,14 @@ SELECT id, speaker, split,
        quantize(log_mel(wave, preset => 'hifigan'), 'f16') AS mel_22k
 FROM (
     SELECT id, speaker,
-           -- Without a split, the last tenth of each speaker's clips is held out.
+           -- Without a split, a tenth of the clips is held out.
            CASE WHEN split IS NOT NULL THEN split
-                WHEN row_number() OVER (PARTITION BY speaker ORDER BY id)
-                     > greatest(0.9 * count(*) OVER (PARTITION BY speaker), 1) THEN 'valid'
+                WHEN holdout(concat(split_key(path, audio), start), 0.1) THEN 'valid'
                 ELSE 'train' END AS split,
            pad(resample(mono(decode_audio(audio)), 22050), 34816) AS wave
     FROM (
         -- Without a `speaker`, the first folder of the path says who speaks, as in CSS10.
-        SELECT id, split, audio,
+        SELECT id, path, start, split, audio,
                coalesce(CAST(COLUMNS('speaker') AS VARCHAR), regexp_match(id, '^([^/]+)/')[1]) AS speaker
         FROM manifest
     )

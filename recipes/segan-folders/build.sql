@@ -1,9 +1,8 @@
 -- The dataset of `segan` from a folder of clean files, joined by name to `--table noisy=FOLDER`.
 SELECT clean.id,
-       -- Without a split, a tenth of the pairs is held out; of two pairs, one is.
+       -- Without a split, a tenth of the pairs is held out.
        CASE WHEN clean.split IS NOT NULL THEN clean.split
-            WHEN clean.id = min(clean.id) OVER () THEN 'train'
-            WHEN clean.id = max(clean.id) OVER () OR holdout(clean.id, 0.1) THEN 'valid'
+            WHEN holdout(split_key(clean.path, clean.audio), 0.1) THEN 'valid'
             ELSE 'train' END AS split,
        quantize(resample(mono(decode_audio(clean.audio)), 16000), 'i16') AS clean,
        quantize(resample(mono(decode_audio(noisy.audio)), 16000), 'i16') AS noisy

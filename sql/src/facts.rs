@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt64Array};
-use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, col, create_udf};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema};
+use datafusion::logical_expr::col;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Statement;
 use wavefeed_datasets::store::tensors;
-use wavefeed_udfs::{AudioColumn, AudioRef, TENSOR};
-use xxhash_rust::xxh3::xxh3_64;
+use wavefeed_udfs::{AudioRef, TENSOR};
 
 use crate::calls::{parse_expr, quoted};
 use crate::error::{Result, refuse};
 use crate::planner::{collect, named_tables};
-use crate::{Session, Statistic};
+use crate::{Session, Statistic, content};
 
 /// The columns that are taken for each fact, the likeliest first.
 const SPLIT: &[&str] = &["split"];
@@ -31,10 +30,18 @@ pub struct Scope {
     pub filter: Option<String>,
 }
 
+/// How `content` tells files apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Files {
+    ByName,
+    ByBytes,
+}
+
 impl Session {
-    /// Reads these columns of `facts` for the rows in scope.
+    /// Reads these columns of `facts` for the rows in scope. No file is read for `content`, so
+    /// here it does not show that two files are copies.
     pub fn facts(&mut self, scope: &Scope, columns: &[&str]) -> Result<RecordBatch> {
-        collect(self.facts_frame(scope)?.select_columns(columns)?)
+        collect(self.facts_frame(scope, Files::ByName)?.select_columns(columns)?)
     }
 
     /// Registers `facts` and `levels` if the statement needs them and the names are free.
@@ -45,7 +52,7 @@ impl Session {
             self.catalog.add_on_demand(&name)?;
             let derived = match name.as_str() {
                 _ if self.catalog.has_table(&name) => continue,
-                "facts" => self.facts_frame(&Scope::default())?,
+                "facts" => self.facts_frame(&Scope::default(), Files::ByBytes)?,
                 "levels" if self.sound_column()?.is_some() => self.frame(Statistic::LEVELS.sql)?,
                 "levels" => {
                     return refuse(
@@ -63,7 +70,7 @@ impl Session {
         Ok(seconds(self.main_schema()?.as_ref()).is_some())
     }
 
-    fn facts_frame(&mut self, scope: &Scope) -> Result<DataFrame> {
+    fn facts_frame(&mut self, scope: &Scope, files: Files) -> Result<DataFrame> {
         let key = parse_expr(scope.by.as_deref().unwrap_or("CAST(NULL AS VARCHAR)"), "--by")?;
         let filter = parse_expr(scope.filter.as_deref().unwrap_or("true"), "--where")?;
         let schema = self.main_schema()?;
@@ -82,7 +89,11 @@ impl Session {
              FROM {table} WHERE {filter}"
         ))?;
         let hashed = frame.schema().field_with_unqualified_name("content")?.data_type().clone();
-        Ok(frame.with_column("content", content_hash(hashed).call(vec![col("content")]))?)
+        let hash = match files == Files::ByBytes && AudioRef::is_type(&hashed) {
+            true => content::by_bytes(col("content"), hashed, Arc::clone(&self.catalog.context)),
+            false => content::without_reading(col("content"), hashed),
+        };
+        Ok(frame.with_column("content", hash)?)
     }
 
     /// The first column of waveforms, or else of references. Only a value says if it is a waveform.
@@ -126,32 +137,4 @@ fn seconds(schema: &Schema) -> Option<String> {
     (first(schema, is_tensor).map(measure))
         .or_else(|| plain_column(schema, &["duration"]).map(stated))
         .or_else(|| first(schema, is_reference).map(measure))
-}
-
-/// Equal for equal stored values, and for references to the same part of one file. It reads neither.
-fn content_hash(of: DataType) -> ScalarUDF {
-    let hash = |args: &[ColumnarValue]| {
-        let column = &ColumnarValue::values_to_arrays(args)?[0];
-        let hashes: UInt64Array = match AudioColumn::new(column) {
-            Some(references) => {
-                (0..column.len()).map(|row| references.get(row).map(reference_hash)).collect()
-            }
-            None if *column.data_type() == TENSOR => {
-                tensors(column).map(|tensor| Some(tensor?.content_hash() as u64)).collect()
-            }
-            None => UInt64Array::new_null(column.len()),
-        };
-        Ok(ColumnarValue::Array(Arc::new(hashes)))
-    };
-    create_udf("content", vec![of], DataType::UInt64, Volatility::Immutable, Arc::new(hash))
-}
-
-fn reference_hash(audio: AudioRef<'_>) -> u64 {
-    let start = audio.start.unwrap_or(0.0).to_bits();
-    let (channel, stream) = (audio.channel.map(u64::from), audio.stream.map(u64::from));
-    let member = audio.member.map(|member| xxh3_64(member.as_bytes()));
-    let length = audio.duration.map(f64::to_bits);
-    let parts = [Some(start), length, member, audio.offset, audio.row, channel, stream];
-    let parts = parts.map(|part| part.unwrap_or(u64::MAX).to_le_bytes());
-    xxh3_64(parts.as_flattened()) ^ xxh3_64(audio.path.as_bytes())
 }

@@ -7,6 +7,7 @@
 mod audio_folder;
 mod calls;
 mod catalog;
+mod content;
 mod dataset;
 mod error;
 mod facts;

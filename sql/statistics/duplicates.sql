@@ -1,6 +1,6 @@
 -- Sets of clips with the same sound, and two clips of each. Sets that cross splits come first.
-WITH repeated AS (
-  SELECT content FROM facts WHERE content IS NOT NULL GROUP BY content HAVING count(*) > 1
+WITH counted AS (
+  SELECT id, split, content, count(*) OVER (PARTITION BY content) AS copies FROM facts
 )
 SELECT count(*) AS clips,
        coalesce(min(split) <> max(split), false) AS crosses_splits,
@@ -8,6 +8,7 @@ SELECT count(*) AS clips,
        min(split) AS split,
        last_value(id ORDER BY split NULLS FIRST, id) AS other_id,
        max(split) AS other_split
-FROM repeated JOIN facts ON facts.content = repeated.content
-GROUP BY facts.content
+FROM counted
+WHERE copies > 1 AND content IS NOT NULL
+GROUP BY content
 ORDER BY crosses_splits DESC, clips DESC, id

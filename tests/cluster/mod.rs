@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::support::{Corpus, MANIFEST, Run, Scratch};
+use crate::support::{Corpus, MANIFEST, Run, Scratch, noise, wav};
 
 /// It draws, picks another row's sound, branches, and computes a plain value.
 const AUGMENTED: &str = "
@@ -119,6 +119,23 @@ fn a_cluster_builds_what_one_machine_does_and_reuses_as_much() {
     corpus.save();
     assert_eq!(counts(&start_build(&corpus, AUGMENTED, &url).finish().json()), [0, 40, 0]);
     assert!(!corpus.scratch.path("data.lance/_wavefeed/orders").exists());
+}
+
+#[test]
+fn a_worker_with_more_slots_than_one_message_can_fill_gets_its_shards() {
+    let scratch = Scratch::new();
+    scratch.write("a.wav", wav(8000, 1, &noise(0, 32_000)));
+    let row =
+        |n| json!({ "audio_filepath": "a.wav", "offset": f64::from(n) / 1000.0, "duration": 2 });
+    scratch.write_jsonl("m.jsonl", (0..1000).map(row));
+    let (_scheduler, url) = scheduler(&scratch, "0");
+    let args = ["worker", "--scheduler", &url, "--threads", "384", "--allow", "."];
+    let mut worker = Process::start(&scratch, &args);
+    worker.await_phrase("working for");
+    let recipe = "SELECT id, rms_db(decode_audio(audio)) AS level FROM manifest";
+    let report = scratch.build(&["m.jsonl", "data.lance", "--sql", recipe, "--cluster", &url]);
+    assert_eq!(counts(&report), [1000, 0, 0]);
+    assert!(report["shards"].as_u64().unwrap() > 400, "{report}");
 }
 
 #[test]

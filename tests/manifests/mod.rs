@@ -2,12 +2,14 @@
 
 mod archives;
 mod corpora;
+mod duplicates;
 mod kaldi;
 mod lhotse;
 mod nemo;
 mod parquet;
 mod paths;
 mod properties;
+mod splits;
 mod tables;
 
 use std::io::Write;

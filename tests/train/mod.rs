@@ -3,6 +3,7 @@
 mod devices;
 mod reports;
 mod runs;
+mod splits;
 mod systems;
 
 use std::fs;

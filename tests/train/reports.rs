@@ -10,7 +10,7 @@ fn a_dry_run_counts_training_and_validation_steps_apart() {
     let changes = [
         NARROW_MARBLENET,
         ("FROM clips WHERE split ILIKE 'train%'", &repeated(2_164_876)),
-        ("FROM clips WHERE split ILIKE 'val%' OR split ILIKE 'dev%'", &repeated(234_914)),
+        ("FROM clips WHERE split ILIKE 'val%'", &format!("{} --", repeated(234_914))),
     ];
     edit(&scratch, "marblenet", &changes);
     let run = scratch.run(&train(&["--dry-run", "-o", "run"]));

@@ -8,6 +8,7 @@ mod format;
 mod paths;
 mod readers;
 mod source;
+mod splits;
 mod strings;
 mod syntax;
 mod table;
@@ -23,6 +24,7 @@ pub use error::ManifestError;
 use error::Result;
 pub use format::{Format, UnknownFormat};
 pub use source::Source;
+use splits::SourceTables;
 pub use strings::may_repeat;
 use table::Table;
 
@@ -117,6 +119,8 @@ struct Reading {
     working_directory: PathBuf,
     /// Lhotse recordings that were given beside their supervisions.
     recordings: Vec<PathBuf>,
+    /// The first row of the source in hand that `_skipme` left out, and the number of such rows.
+    skipped: Option<(String, usize)>,
     warnings: Vec<String>,
 }
 
@@ -137,6 +141,7 @@ impl Reading {
             root,
             working_directory,
             recordings: Vec::new(),
+            skipped: None,
             warnings: Vec::new(),
         })
     }
@@ -147,20 +152,33 @@ impl Reading {
         names: &BTreeMap<String, String>,
     ) -> Result<Manifest> {
         self.recordings = readers::lhotse::take_recordings(&mut inputs, &self.working_directory);
-        let (mut tables, mut bases) = (Vec::new(), Vec::new());
+        let (mut sources, mut tables, mut bases) = (Vec::new(), Vec::new(), Vec::new());
         for input in inputs {
-            let (name, split, mut parts) = self.read_input(input)?;
+            let (name, given, mut parts) = self.read_input(input)?;
+            parts.iter_mut().try_for_each(|part| table::leave_out_skipped(part, &mut self))?;
+            let skipped = self.skipped.take();
             if self.purpose == Purpose::Manifest && parts.iter().all(|part| part.rows == 0) {
-                return Err(ManifestError::invalid(name, "it lists no clips"));
+                let problem = skipped.map_or("it lists no clips", |_| "every row has `_skipme`");
+                return Err(ManifestError::invalid(name, problem));
+            }
+            if let Some((place, rows)) = skipped {
+                self.warn(place, format_args!("rows with `_skipme` are left out (rows: {rows})"));
             }
             bases.extend(parts.first().map(|part| part.base.clone()));
-            for part in &mut parts {
-                if self.purpose == Purpose::Manifest || part.has_audio() {
-                    let name = names.get(&name).unwrap_or(&name);
-                    table::complete(part, name, split.as_deref(), &mut self.warnings)?;
-                }
+            if self.purpose == Purpose::Join && !parts.iter().any(Table::has_audio) {
+                tables.append(&mut parts);
+                continue;
             }
-            tables.append(&mut parts);
+            let name = names.get(&name).cloned().unwrap_or(name);
+            parts.iter_mut().try_for_each(|part| table::complete(part, &name))?;
+            sources.push(SourceTables { name, given, tables: parts });
+        }
+        let names_training = splits::assign(&mut sources, &mut self.warnings)?;
+        for mut source in sources {
+            if names_training && self.purpose == Purpose::Manifest {
+                splits::mark_unassigned(&mut source, &mut self.warnings)?;
+            }
+            tables.append(&mut source.tables);
         }
         let rows = table::combine(tables, self.purpose, &mut self.warnings)?;
         Ok(Manifest { rows, bases, warnings: self.warnings })

@@ -1,28 +1,23 @@
-//! Ballista's executor, with an engine that runs shards and nothing else.
+//! Asks Ballista's scheduler for shards, and runs them and nothing else.
+//!
+//! Ballista's own executor does not fit: it is silent while every slot is busy, asks for all free
+//! slots in one message however large, and goes on as if nothing were lost when a reply is.
 
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, thread};
+use std::{fmt, iter, thread};
 
-use ballista_core::JobId;
-use ballista_core::extension::SessionConfigExt;
+use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::executor_resource::Resource;
+use ballista_core::serde::protobuf::task_status::Status;
 use ballista_core::serde::protobuf::{
-    ExecutorRegistration, ExecutorResource, ExecutorSpecification, PollWorkParams,
-    ShuffleWritePartition,
+    ExecutorRegistration, ExecutorResource, ExecutorSpecification, PollWorkParams, SuccessfulTask,
+    TaskDefinition, TaskStatus,
 };
-use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
-use ballista_executor::execution_engine::{ExecutionEngine, QueryStageExecutor};
-use ballista_executor::execution_loop::poll_loop;
-use ballista_executor::executor::Executor;
-use ballista_executor::metrics::LoggingMetricsCollector;
-use datafusion::error::Result as EngineResult;
 use datafusion::execution::TaskContext;
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::prelude::SessionConfig;
-use tokio::sync::oneshot;
+use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use crate::RUNTIME;
@@ -30,10 +25,14 @@ use crate::error::{ClusterError, Result};
 use crate::link::Link;
 use crate::plan::{Codec, Shards, failure};
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
+/// The time between requests that bring no shard. They also tell the scheduler that we live.
+const POLL: Duration = Duration::from_millis(50);
 
-/// Where Ballista would keep shuffled rows, and clears up after a job. Nothing can be under it.
-const NO_FOLDER: &str = "/dev/null";
+const RETRY: Duration = Duration::from_millis(500);
+
+/// The most shards in one request or reply. Ballista adds over 10 kB of settings to each, and gRPC
+/// refuses a message of over 4 MiB.
+const SHARDS_IN_A_MESSAGE: u32 = 32;
 
 /// Runs a shard of an order, or says why it cannot.
 type RunShard = dyn Fn(&str, usize) -> Result<(), String> + Send + Sync;
@@ -71,12 +70,12 @@ impl Worker {
             let (link, mut has_complained) = (Link::new(url, version)?, false);
             loop {
                 // Under a new name, since shards sent to the old one may have been lost on the way.
-                let executor = Arc::new(self.executor());
-                let loss = match beat(&link, &executor).await {
-                    Ok(()) => {
+                let registration = self.registration();
+                let loss = match poll(&link, &registration, 0, Vec::new()).await {
+                    Ok(_) => {
                         tell(News::Joined);
                         has_complained = false;
-                        work(&link, executor).await
+                        self.work(&link, &registration).await
                     }
                     Err(loss) => loss,
                 };
@@ -86,104 +85,98 @@ impl Worker {
                     refusal => return Err(refusal),
                 }
                 has_complained = true;
-                tokio::time::sleep(HEARTBEAT / 2).await;
+                sleep(RETRY).await;
             }
         })
     }
 
-    fn executor(&self) -> Executor {
+    fn registration(&self) -> ExecutorRegistration {
         let slots = ExecutorResource { resource: Some(Resource::TaskSlots(self.slots)) };
-        let registration = ExecutorRegistration {
+        ExecutorRegistration {
             id: Uuid::new_v4().to_string(),
             // With no host and no port, the scheduler's calls to a worker go nowhere.
             host: Some(String::new()),
             specification: Some(ExecutorSpecification { resources: vec![slots] }),
             os_info: Some(Default::default()),
             ..ExecutorRegistration::default()
-        };
-        let runtime = Arc::new(RuntimeEnv::default());
-        Executor::new(
-            registration,
-            NO_FOLDER,
-            Arc::new(move |_| Ok(Arc::clone(&runtime))),
-            Arc::new(SessionConfig::new_with_ballista),
-            Arc::default(),
-            Arc::new(LoggingMetricsCollector::default()),
-            self.slots as usize,
-            Arc::new(self.clone()),
-        )
-    }
-}
-
-/// Takes shards until the scheduler is lost, and says how it was.
-async fn work(link: &Link, executor: Arc<Executor>) -> ClusterError {
-    let codec: BallistaCodec = BallistaCodec::new(
-        Arc::new(BallistaLogicalExtensionCodec::default()),
-        Arc::new(Codec::default()),
-    );
-    let polling = tokio::spawn(poll_loop(link.calls.clone(), Arc::clone(&executor), codec));
-    loop {
-        tokio::time::sleep(HEARTBEAT).await;
-        if let Err(loss) = beat(link, &executor).await {
-            polling.abort();
-            return loss;
         }
     }
-}
 
-/// Asks for no work. Ballista's own loop is silent while every slot is busy, and would be given up.
-async fn beat(link: &Link, executor: &Executor) -> Result<()> {
-    let nothing =
-        PollWorkParams { metadata: Some(executor.metadata.clone()), ..Default::default() };
-    link.calls.clone().poll_work(nothing).await.map(drop).map_err(|status| link.explain(&status))
-}
+    /// Takes shards until a request fails, and says how it did.
+    async fn work(&self, link: &Link, registration: &ExecutorRegistration) -> ClusterError {
+        let (sender, mut finished) = mpsc::unbounded_channel();
+        let (context, mut free, mut wait) = (TaskContext::default(), self.slots, Duration::ZERO);
+        loop {
+            let first = timeout(wait, finished.recv()).await.ok().flatten();
+            let statuses = first.into_iter().chain(iter::from_fn(|| finished.try_recv().ok()));
+            let statuses: Vec<_> = statuses.take(SHARDS_IN_A_MESSAGE as usize).collect();
+            free += statuses.len() as u32;
+            let asked = free.min(SHARDS_IN_A_MESSAGE);
+            let tasks = match poll(link, registration, asked, statuses).await {
+                Ok(tasks) => tasks,
+                Err(loss) => return loss,
+            };
+            free = free.saturating_sub(tasks.len() as u32);
+            wait = if tasks.is_empty() || free == 0 { POLL } else { Duration::ZERO };
+            for task in tasks {
+                let (worker, name, sender) =
+                    (self.clone(), registration.id.clone(), sender.clone());
+                let order = order_of(&task, &context);
+                tokio::spawn(async move {
+                    let outcome = worker.run_shard(order, task.partition_id as usize).await;
+                    // After a loss nobody listens, and the scheduler hands the shard out again.
+                    let _ = sender.send(status(task, name, outcome));
+                });
+            }
+        }
+    }
 
-impl ExecutionEngine for Worker {
-    fn create_query_stage_exec(
-        &self,
-        _: JobId,
-        _: usize,
-        _: usize,
-        stage: Arc<dyn ExecutionPlan>,
-        _: &str,
-        _: &SessionConfig,
-    ) -> EngineResult<Arc<dyn QueryStageExecutor>> {
-        // The scheduler wraps every plan in a writer of shuffled rows, which is left unrun.
-        let shards = stage.children().first().and_then(|plan| plan.downcast_ref::<Shards>());
-        let shards =
-            shards.ok_or_else(|| failure("a wavefeed worker runs shards and nothing else"))?;
-        Ok(Arc::new(Stage { worker: self.clone(), order: shards.order.clone() }))
+    async fn run_shard(self, order: Option<String>, shard: usize) -> Result<(), String> {
+        let order = order.ok_or("a wavefeed worker runs shards and nothing else")?;
+        let (sender, outcome) = oneshot::channel();
+        let run = move || drop(sender.send((self.run)(&order, shard)));
+        let started = thread::Builder::new().stack_size(16 << 20).spawn(run);
+        started.map_err(|cause| format!("cannot start a thread ({cause}); lower --threads"))?;
+        outcome.await.unwrap_or_else(|_| Err(format!("shard {shard} crashed")))
     }
 }
 
-#[derive(Clone, Debug)]
-struct Stage {
-    worker: Worker,
-    order: String,
+/// Reports on finished shards, and asks for up to `count` more.
+async fn poll(
+    link: &Link,
+    registration: &ExecutorRegistration,
+    count: u32,
+    task_status: Vec<TaskStatus>,
+) -> Result<Vec<TaskDefinition>> {
+    let request =
+        PollWorkParams { metadata: Some(registration.clone()), num_free_slots: count, task_status };
+    let reply = link.calls.clone().poll_work(request).await;
+    Ok(reply.map_err(|status| link.explain(&status))?.into_inner().tasks)
 }
 
-#[async_trait::async_trait]
-impl QueryStageExecutor for Stage {
-    async fn execute_query_stage(
-        &self,
-        shard: usize,
-        _: Arc<TaskContext>,
-    ) -> EngineResult<Vec<ShuffleWritePartition>> {
-        let (Self { worker, order }, (sender, outcome)) = (self.clone(), oneshot::channel());
-        let run = move || drop(sender.send((worker.run)(&order, shard)));
-        thread::Builder::new().stack_size(16 << 20).spawn(run)?;
-        let outcome = outcome.await.unwrap_or_else(|_| Err(format!("shard {shard} panicked")));
-        outcome.map(|()| Vec::new()).map_err(|problem| failure(&problem))
-    }
-
-    fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        Vec::new()
-    }
+/// The order that a task is a shard of; none for any other plan.
+fn order_of(task: &TaskDefinition, context: &TaskContext) -> Option<String> {
+    let stage =
+        physical_plan_from_bytes_with_extension_codec(&task.plan, context, &Codec::default())
+            .ok()?;
+    // The scheduler wraps every plan in a writer of shuffled rows, which is left unrun.
+    Some(stage.children().first()?.downcast_ref::<Shards>()?.order.clone())
 }
 
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.order)
+fn status(task: TaskDefinition, executor_id: String, outcome: Result<(), String>) -> TaskStatus {
+    let status = match outcome {
+        Ok(()) => Status::Successful(SuccessfulTask { executor_id, partitions: Vec::new() }),
+        Err(problem) => Status::Failed(BallistaError::from(failure(&problem)).into()),
+    };
+    TaskStatus {
+        task_id: task.task_id,
+        job_id: task.job_id,
+        stage_id: task.stage_id,
+        stage_attempt_num: task.stage_attempt_num,
+        partition_id: task.partition_id,
+        launch_time: task.launch_time,
+        status: Some(status),
+        ..TaskStatus::default()
     }
 }
 

@@ -8,7 +8,8 @@ pub(super) static HOLDOUT: Function = Function {
     group: Group::Split,
     doc: "True for a share of keys. It depends on its arguments alone, not on the seed or on other \
           rows, so a clip keeps its side as the corpus grows; smaller fractions nest in larger ones. \
-          With a speaker as the key, no speaker is on both sides.",
+          With a speaker as the key, no speaker is on both sides. Where paths may be absolute, \
+          take the key from `split_key`.",
     example: "CASE WHEN holdout(id, 0.1) THEN 'valid' ELSE 'train' END",
     params: &[
         Param::label("key", "What must stay on one side."),

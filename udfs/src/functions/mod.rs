@@ -39,6 +39,7 @@ mod spec_augment;
 mod spectral;
 mod spectrogram;
 mod speed;
+mod split_key;
 mod time_stretch;
 mod to_list;
 mod trim_silence;
@@ -95,6 +96,7 @@ pub static FUNCTIONS: &[&Function] = &[
     &chance::CHANCE,
     // Split
     &holdout::HOLDOUT,
+    &split_key::SPLIT_KEY,
     &require::REQUIRE,
     // Measure
     &seconds::SECONDS,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use arrow::array::{AsArray, StringArray};
 
-use super::folder::{Files, split_of};
+use super::folder::Files;
 use super::parquet;
 use crate::manifest::Reading;
 use crate::manifest::error::Result;
@@ -70,15 +70,6 @@ pub(super) fn read(
             *column = std::sync::Arc::new(paths);
         }
         roles::attach_audio_in(&mut table, vec![folder.to_owned()], reading)?;
-        table.split = split_of(prefix);
-        if let Some(paths) =
-            table.text("path")?.filter(|_| table.split.is_none() && !table.has("split"))
-        {
-            let split = |path: Option<&str>| split_of(path?.rsplit_once('/')?.0);
-            if paths.iter().all(|path| split(path).is_some()) {
-                table.set_text("split", paths.iter().map(split).collect());
-            }
-        }
         tables.push(table);
     }
     let mut unlisted = files.audio.iter().filter(|file| !listed.contains(*file));

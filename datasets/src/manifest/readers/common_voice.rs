@@ -9,7 +9,7 @@ use wavefeed_files::{is_file, is_folder};
 
 use crate::manifest::Reading;
 use crate::manifest::error::Result;
-use crate::manifest::paths::{folder_of, plain_name};
+use crate::manifest::paths::folder_of;
 use crate::manifest::syntax::delimited::{self, Quoting, SEPARATORS};
 use crate::manifest::table::{Table, roles, times};
 
@@ -33,10 +33,6 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     roles::attach_audio_in(&mut table, candidates, reading)?;
     table.alias("text", &["sentence"]);
     table.alias("speaker", &["client_id"]);
-    table.split = SPLITS
-        .iter()
-        .find(|split| plain_name(path) == format!("{split}.tsv"))
-        .map(|split| (*split).to_owned());
     let durations = path.with_file_name("clip_durations.tsv");
     if is_file(&durations) && !table.has("duration") {
         add_durations(&mut table, &durations)?;

@@ -7,10 +7,8 @@ use arrow::array::{AsArray, StringArray, StringBuilder, UInt64Array};
 use itertools::Itertools;
 use wavefeed_files::{File, is_file, within};
 
-use super::folder::split_of;
 use crate::manifest::Reading;
 use crate::manifest::error::{ManifestError, Result};
-use crate::manifest::paths::plain_name;
 use crate::manifest::strings::append;
 use crate::manifest::syntax::delimited::{self, Quoting};
 use crate::manifest::syntax::text::{self, Head};
@@ -22,10 +20,7 @@ const LABELS: [(&str, &str); 4] = [("wrd", "text"), ("ltr", "ltr"), ("phn", "phn
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let has_header =
         Head::of(path)?.lines().take(10).any(|(_, line)| line.to_lowercase().contains("n_frames"));
-    let mut table =
-        if has_header { speech_to_text(path, reading)? } else { wav2vec(path, reading)? };
-    table.split = split_of(&plain_name(path));
-    Ok(table)
+    if has_header { speech_to_text(path, reading) } else { wav2vec(path, reading) }
 }
 
 /// A root folder, then a path and a count of samples on each line.

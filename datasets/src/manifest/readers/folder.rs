@@ -9,14 +9,11 @@ use wavefeed_files::walk;
 
 use super::{audiofolder, librispeech, parquet, speech_commands, webdataset};
 use crate::manifest::error::{ManifestError, Result};
-use crate::manifest::paths::{folder_of, is_audio, parent_name, plain_name};
+use crate::manifest::paths::{folder_of, is_audio, plain_name};
+use crate::manifest::splits::{Folders, is_stray, label_of};
 use crate::manifest::strings::append;
-use crate::manifest::table::{Places, Table, references};
+use crate::manifest::table::{Layout, Places, Table, references};
 use crate::manifest::{Format, Reading};
-
-/// The names that Hugging Face takes for splits.
-const SPLITS: &[&str] =
-    &["train", "training", "valid", "validation", "val", "dev", "test", "testing", "eval"];
 
 /// A folder's files, relative to it and sorted, so that no result depends on the file system.
 pub(super) struct Files {
@@ -80,7 +77,8 @@ pub(super) fn read(
     });
     let mut each = |names: &[&str], read: fn(&Path, &mut Reading) -> Result<Table>| {
         let shard = |name: &&str| {
-            read(&folder.join(name), reading).map(|table| Table { split: split_of(name), ..table })
+            read(&folder.join(name), reading)
+                .map(|table| Table { layout: Layout::Shard((*name).into()), ..table })
         };
         names.iter().map(shard).collect::<Result<Vec<_>>>()
     };
@@ -110,6 +108,9 @@ pub(super) fn read(
         }
     };
     tables.retain(|table| table.rows > 0);
+    for table in tables.iter_mut().filter(|table| table.layout == Layout::Listed) {
+        table.layout = Layout::Folders;
+    }
     if let Some(name) = metadata.first().filter(|_| tables.is_empty() && !files.audio.is_empty()) {
         return Err(ManifestError::in_file(&folder.join(name), "it lists no clips"));
     }
@@ -145,23 +146,15 @@ pub(super) fn of_files(folder: &Path, files: &[impl AsRef<str>]) -> Result<Table
     Ok(table)
 }
 
-/// Files with the splits and labels that their folders spell, as in `train/dog/1.wav`.
+/// Files with the labels that their folders spell, as in `train/dog/1.wav`.
 fn labelled(folder: &Path, files: &[String]) -> Result<Table> {
     let mut table = of_files(folder, files)?;
-    let splits =
-        || files.iter().map(|file| file.split('/').next().filter(|top| SPLITS.contains(top)));
-    if splits().all(|split| split.is_some()) {
-        table.set_text("split", splits().collect());
-    }
-    let labels =
-        || files.iter().map(|file| parent_name(file).filter(|name| !SPLITS.contains(name)));
-    if labels().all(|label| label.is_some()) && !labels().all_equal() {
-        table.set_text("label", labels().collect());
+    let folders = Folders::of(files.iter().map(String::as_str));
+    let labels: StringArray = files.iter().map(|file| label_of(file, &folders)).collect();
+    let in_splits = files.iter().zip(&labels).filter(|(file, _)| !is_stray(file, &folders));
+    let classes: Option<Vec<_>> = in_splits.map(|(_, label)| label).dedup().collect();
+    if classes.is_some_and(|classes| classes.len() > 1) {
+        table.set_text("label", labels);
     }
     Ok(table)
-}
-
-/// The split in a name such as `data/train-00000-of-00004.parquet` or `test/metadata.csv`.
-pub(super) fn split_of(name: &str) -> Option<String> {
-    name.rsplit(['/', '-', '_', '.']).find(|word| SPLITS.contains(word)).map(str::to_owned)
 }

@@ -7,10 +7,10 @@ use arrow::array::StringArray;
 use itertools::Itertools;
 
 use super::folder::{Files, of_files};
-use crate::manifest::Reading;
 use crate::manifest::error::{Result, quoted};
 use crate::manifest::syntax::text::{self, first_word};
 use crate::manifest::table::Table;
+use crate::manifest::{Reading, splits};
 
 pub(super) const TRANSCRIPTS: &str = ".trans.txt";
 
@@ -62,6 +62,7 @@ fn stem(path: &str) -> &str {
 }
 
 /// The part of the corpus, such as `train-clean-100`, from a path's names in reverse.
-fn part<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    names.nth(3).filter(|name| ["train", "dev", "test"].iter().any(|split| name.starts_with(split)))
+fn part<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let name = names.nth(3)?.to_lowercase();
+    splits::in_name(&name).is_some_and(|split| name.starts_with(split)).then_some(name)
 }

@@ -20,14 +20,14 @@ mod speechbrain;
 mod webdataset;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use wavefeed_files::{self as files, Kind};
 
 use super::error::{ManifestError, Result};
 use super::syntax::delimited::{self, Quoting, SEPARATORS};
 use super::syntax::json;
-use super::table::{Table, roles};
+use super::table::{Layout, Table, roles};
 use super::{Format, Reading, paths};
 
 /// The tables of one source.
@@ -87,7 +87,13 @@ fn read_folder(path: &Path, format: Option<Format>, reading: &mut Reading) -> Re
         _ => return folder::read(path, format, reading),
     };
     match format.filter(|_| !files.is_empty()) {
-        Some(format) => files.iter().map(|file| read_file(file, format, reading)).collect(),
+        Some(format) => {
+            let read = |file: &PathBuf| {
+                let layout = Layout::Shard(paths::plain_name(file));
+                read_file(file, format, reading).map(|table| Table { layout, ..table })
+            };
+            files.iter().map(read).collect()
+        }
         None => Err(ManifestError::in_file(
             path,
             "the folder has no manifest of that format; name the file",

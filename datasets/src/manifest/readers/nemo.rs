@@ -10,12 +10,14 @@ use super::nemo_tarred;
 use crate::manifest::error::Result;
 use crate::manifest::strings::append;
 use crate::manifest::syntax::{json, text};
-use crate::manifest::table::{Table, roles};
+use crate::manifest::table::{Table, leave_out_skipped, roles};
 use crate::manifest::{Reading, paths};
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let mut table = json::read(path)?;
     roles::fold_case(&mut table);
+    // Before any check, since a row is often marked because something is wrong with it.
+    leave_out_skipped(&mut table, reading)?;
     refuse_lists(&table)?;
     fill(&mut table, "audio_filepath", "audio_filename")?;
     if table.get("channel_selector").is_some_and(|selector| {

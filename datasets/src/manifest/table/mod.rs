@@ -8,6 +8,7 @@ mod listing;
 pub(super) mod references;
 pub(super) mod roles;
 pub(super) mod samples;
+mod skipped;
 pub(super) mod times;
 mod typing;
 mod union;
@@ -25,6 +26,7 @@ use wavefeed_udfs::AudioRef;
 pub(super) use cells::{Cells, Kind};
 pub(super) use complete::complete;
 pub(super) use listing::Listing;
+pub(super) use skipped::leave_out_skipped;
 
 use super::Purpose;
 use super::error::{ManifestError, Result};
@@ -47,6 +49,8 @@ pub(super) struct Origin {
 #[derive(Clone, Debug)]
 pub(super) enum Places {
     Rows,
+    /// The number in its source, from 0, of each row that was kept.
+    SomeRows(Vec<usize>),
     Lines(Vec<usize>),
     Files(StringArray),
 }
@@ -55,6 +59,7 @@ impl Origin {
     fn place(&self, row: usize) -> String {
         match &self.places {
             Places::Rows => format!("{self}, row {}", row + 1),
+            Places::SomeRows(rows) => format!("{self}, row {}", rows[row] + 1),
             Places::Lines(lines) => format!("{self}, line {}", lines[row]),
             Places::Files(files) => format!("{self}, file {}", files.value(row)),
         }
@@ -67,6 +72,17 @@ impl Display for Origin {
     }
 }
 
+/// Which names below its source may spell the splits of a table's rows.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Layout {
+    /// The source is a file, whose paths may lead anywhere.
+    Listed,
+    /// The column `path` has files below the source.
+    Folders,
+    /// The table is this file below the source.
+    Shard(String),
+}
+
 /// The rows of one file or folder.
 #[derive(Debug)]
 pub(super) struct Table {
@@ -75,15 +91,20 @@ pub(super) struct Table {
     pub(super) columns: Columns,
     /// Where relative paths start: the file's own folder until a better one is chosen.
     pub(super) base: PathBuf,
-    /// The split that the file's name suggests.
-    pub(super) split: Option<String>,
+    pub(super) layout: Layout,
 }
 
 impl Table {
     /// Rows without columns yet.
     pub(super) fn new(name: impl Display, base: &Path, rows: usize, places: Places) -> Self {
         let origin = Origin { name: name.to_string(), places };
-        Self { origin, rows, columns: Columns::new(), base: base.to_owned(), split: None }
+        Self {
+            origin,
+            rows,
+            columns: Columns::new(),
+            base: base.to_owned(),
+            layout: Layout::Listed,
+        }
     }
 
     pub(super) fn of_file(path: &Path, rows: usize, places: Places) -> Self {

@@ -1,0 +1,200 @@
+//! Gives each row its split: its own, or else the one that the user gave or that names spell.
+
+mod names;
+
+use std::path::Path;
+
+use arrow::array::{Array, StringArray, StringBuilder};
+use itertools::Itertools;
+
+use super::error::Result;
+use super::paths::is_audio;
+use super::strings::{append, repeated};
+use super::table::{Layout, Table};
+pub(super) use names::{Folders, in_name};
+use names::{folder_path, is_training, safest};
+
+/// The split of rows that may be held-out sound. Null would not do: feeds train on a null split,
+/// which is that of a corpus without splits.
+const UNASSIGNED: &str = "unassigned";
+
+/// One source and its tables.
+#[derive(Debug)]
+pub(super) struct SourceTables {
+    /// What the user called it.
+    pub(super) name: String,
+    /// The split that the user gave it.
+    pub(super) given: Option<String>,
+    pub(super) tables: Vec<Table>,
+}
+
+/// Sets the column `split` of every table. Returns whether names marked any rows for training.
+pub(super) fn assign(sources: &mut [SourceTables], warnings: &mut Vec<String>) -> Result<bool> {
+    let named = splits_in_names(sources);
+    let mut names_training = false;
+    for (source, named) in sources.iter_mut().zip(named) {
+        let given = source.given.as_deref();
+        let (below, is_divided) = below_source(&source.tables, given.or(named).is_some())?;
+        for (table, below) in source.tables.iter_mut().zip(below) {
+            // What a source says of its own rows comes first, so that naming it for training never
+            // moves test clips there.
+            let own = table.text("split")?.unwrap_or_else(|| StringArray::new_null(table.rows));
+            let (mut splits, mut kept) = (StringBuilder::new(), None);
+            for (own, below) in own.iter().zip(&below) {
+                let spelled = match is_divided {
+                    true => below.or(named.filter(|named| !is_training(named))),
+                    false => safest(below.into_iter().chain(named)),
+                };
+                let split = own.or(below.filter(|_| is_divided)).or(given).or(spelled);
+                names_training |= own.or(given).is_none() && split.is_some_and(is_training);
+                kept = kept.or(split.filter(|_| given.is_some() && split != given));
+                match split {
+                    Some(split) => append(&mut splits, &[split])?,
+                    None => splits.append_null(),
+                }
+            }
+            if let Some((kept, given)) = kept.zip(given) {
+                warnings.push(format!(
+                    "{}: its rows keep their own split, such as {kept:?}, not {given:?}",
+                    table.origin
+                ));
+            }
+            table.set_text("split", splits.finish());
+        }
+    }
+    Ok(names_training)
+}
+
+/// Keeps the rows that have no split out of training, for when names say which rows are for it.
+pub(super) fn mark_unassigned(source: &mut SourceTables, warnings: &mut Vec<String>) -> Result<()> {
+    let (mut count, mut first) = (0, None);
+    for table in &mut source.tables {
+        let splits = table.require("split")?;
+        let Some(row) = splits.iter().position(|split| split.is_none()) else { continue };
+        count += splits.null_count();
+        first.get_or_insert_with(|| table.place(row));
+        table.set_text("split", splits.iter().map(|split| split.or(Some(UNASSIGNED))).collect());
+    }
+    warnings.extend(first.map(|place| {
+        format!(
+            "{place}: other rows are named for training and this one has no split, so it is \
+             {UNASSIGNED:?} and not trained on (rows: {count}); to train on them, give the source \
+             as train={}",
+            source.name
+        )
+    }));
+    Ok(())
+}
+
+/// The label that a file's folder is, unless that folder is a split.
+pub(super) fn label_of<'a>(file: &'a str, folders: &Folders<'_>) -> Option<&'a str> {
+    let folder = folder_path(file);
+    let name = folder.rsplit('/').next().filter(|name| !name.is_empty())?;
+    let is_split =
+        names::is_plain(name) && folders.split_of(folder).is_some_and(|split| split.path == folder);
+    (!is_split).then_some(name)
+}
+
+/// Whether folders divide a source into splits, and a file lies outside of them.
+pub(super) fn is_stray(file: &str, folders: &Folders<'_>) -> bool {
+    folders.divide && folders.split_of(folder_path(file)).is_none()
+}
+
+/// The split that each source's name spells.
+fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<&'static str>> {
+    fn last_part(path: &Path) -> &str {
+        path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+    let names = sources.iter().map(|source| last_part(source.name.as_ref())).counts();
+    let of_source = |source: &SourceTables| {
+        let path = Path::new(&source.name);
+        let name = last_part(path);
+        let is_folder = source.tables.iter().any(|table| table.layout != Layout::Listed);
+        match name {
+            // `train.wav` is more likely the sound of one.
+            _ if is_audio(name) => None,
+            // A corpus that is given alone is meant to be trained on, even `vox1_dev_wav`.
+            _ if is_folder && sources.len() == 1 => names::at_an_end_of(name),
+            // Only their folders tell `train/wav.scp` from `test/wav.scp`.
+            _ if names[name] > 1 => in_name(name).or_else(|| in_name(last_part(path.parent()?))),
+            _ => in_name(name),
+        }
+    };
+    sources.iter().map(of_source).collect()
+}
+
+/// The split of each row of each table by the names below its source, and whether those names
+/// divide the source.
+fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<StringArray>, bool)> {
+    let paths_of = |table: &Table| match &table.layout {
+        Layout::Shard(name) => Ok(Some(StringArray::from(vec![name.as_str()]))),
+        // A list that was made for one split may well draw on the folders of several.
+        Layout::Listed if is_named => Ok(None),
+        _ if table.get("split").is_some_and(|own| own.null_count() == 0) => Ok(None),
+        _ => table
+            .get("path")
+            .filter(|path| !path.data_type().is_nested())
+            .map_or(Ok(None), |_| table.text("path")),
+    };
+    let paths: Vec<Option<StringArray>> = tables.iter().map(paths_of).collect::<Result<_>>()?;
+    let folders = Folders::of(paths.iter().flatten().flatten().flatten());
+    let hub_name = |table: &Table| match &table.layout {
+        Layout::Shard(name) => names::of_hub_shard(name.as_ref()),
+        _ => None,
+    };
+    // A name that all shards bear, such as `data`, tells none from another.
+    let hub_names_differ = !tables.iter().map(hub_name).all_equal();
+
+    let of_table = |(table, paths): (&Table, &Option<StringArray>)| -> Result<StringArray> {
+        let split = match (&table.layout, paths) {
+            (Layout::Shard(name), _) => {
+                let hub_name = hub_name(table);
+                of_shard(name, hub_name.as_deref(), hub_names_differ, &folders).map(str::to_owned)
+            }
+            (layout, Some(paths)) if *layout == Layout::Folders || folders.divide => {
+                return Ok(of_files(paths, &folders, *layout == Layout::Listed));
+            }
+            _ => None,
+        };
+        Ok(match split {
+            Some(split) => repeated(&split, table.rows)?,
+            None => StringArray::new_null(table.rows),
+        })
+    };
+    let splits: Vec<_> = tables.iter().zip(&paths).map(of_table).collect::<Result<_>>()?;
+    let each = || splits.iter().flatten().dedup();
+    let is_divided = !each().all_equal() && each().flatten().any(|split| in_name(split).is_some());
+    Ok((splits, is_divided))
+}
+
+/// A manifest's paths may begin anywhere, so only folders that divide its rows count there.
+fn of_files(paths: &StringArray, folders: &Folders<'_>, must_divide: bool) -> StringArray {
+    let runs = paths.iter().map(|path| path.map(folder_path)).dedup_with_count();
+    let splits = runs.flat_map(|(rows, folder)| {
+        let found = folder.and_then(|folder| folders.split_of(folder));
+        let found = found.filter(|folder| folder.divides || !must_divide);
+        std::iter::repeat_n(found.map(|folder| folder.split), rows)
+    });
+    splits.collect()
+}
+
+/// The split of a shard such as `data/test.clean-00000-of-00004.parquet` or `dev/000.tar`.
+fn of_shard<'a>(
+    path: &str,
+    hub_name: Option<&'a str>,
+    hub_names_differ: bool,
+    folders: &Folders<'_>,
+) -> Option<&'a str> {
+    let named = match (in_name(path.rsplit('/').next()?), hub_name) {
+        // Feeds know a split by its start, so `en_train` must become `train`.
+        (Some(split), Some(name)) if name.starts_with(split) => Some(name),
+        (None, name) if hub_names_differ => name,
+        (split, _) => split,
+    };
+    match folders.split_of(folder_path(path)) {
+        Some(folder) if folder.divides && named.is_none_or(is_training) => {
+            named.filter(|_| is_training(folder.split)).or(Some(folder.split))
+        }
+        folder => named.or(folder.map(|folder| folder.split)),
+    }
+}
