@@ -9,7 +9,7 @@ use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::TableReference;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, when};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 use wavefeed_datasets::manifest::{self, Input, Manifest, ReadOptions};
 use wavefeed_datasets::store::{Reject, Snapshot, rejects_table};
 use wavefeed_udfs::{AudioColumn, AudioRef, Context};
@@ -160,10 +160,8 @@ impl Catalog {
     }
 
     fn new(dataset: Option<Snapshot>) -> Self {
-        // One partition keeps rows in order, which makes a build repeatable. Functions use the cores.
-        let config = SessionConfig::new().with_target_partitions(1).with_information_schema(true);
-        let (engine, context) = (SessionContext::new_with_config(config), Context::new());
-        context.udfs().for_each(|udf| engine.register_udf(udf));
+        let context = Context::new();
+        let engine = crate::engine::new(&context);
         Self {
             engine,
             context,

@@ -26,6 +26,9 @@ pub enum SqlError {
     /// A function or DataFusion failed.
     #[error(transparent)]
     Engine(#[from] wavefeed_udfs::Error),
+    /// DataFusion panicked.
+    #[error("the SQL engine failed on this query; write it another way")]
+    Crashed,
     #[error("the recipe {name}: {problem}")]
     Recipe { name: String, problem: String },
     #[error("the recorded source {} is gone; name the sources again, before the dataset", .0.display())]
@@ -58,7 +61,20 @@ impl From<DataFusionError> for SqlError {
         {
             return Self::Query(no_such_column(field, valid_fields));
         }
-        Self::Engine(error.into())
+        match error.find_root() {
+            DataFusionError::ExecutionJoin(_) => Self::Crashed,
+            _ => Self::Engine(error.into()),
+        }
+    }
+}
+
+/// For our own errors to pass through DataFusion's walks.
+impl From<SqlError> for DataFusionError {
+    fn from(error: SqlError) -> Self {
+        match error {
+            SqlError::Engine(error) => error.into(),
+            other => Self::Plan(other.to_string()),
+        }
     }
 }
 

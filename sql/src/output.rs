@@ -21,6 +21,9 @@ const MAX_TABLE_ROWS: usize = 10_000;
 
 const MAX_LIST_CHARS: usize = 200;
 
+/// Parquet keeps a row group in memory, and by itself ends one only after a million rows.
+const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
+
 /// How rows are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputFormat {
@@ -84,6 +87,9 @@ pub fn write_rows(
                 .map_err(io::Error::from)?;
             for batch in batches {
                 writer.write(&batch?).map_err(io::Error::from)?;
+                if writer.memory_size() > MAX_ROW_GROUP_BYTES {
+                    writer.flush().map_err(io::Error::from)?;
+                }
             }
             writer.close().map_err(io::Error::from)?;
         }

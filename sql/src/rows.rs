@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::util::display::array_value_to_string;
-use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::error::Result as EngineResult;
 use datafusion::prelude::DataFrame;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
@@ -18,19 +18,23 @@ use wavefeed_datasets::block_on;
 use wavefeed_datasets::store::tensors;
 use wavefeed_udfs::{Context, TENSOR};
 
-use crate::error::Result;
-use crate::{AudioFolder, Payload};
+use crate::error::{Result, SqlError, refuse};
+use crate::tensor_use::holds_tensor;
+use crate::{AudioFolder, Payload, tensor_values};
 
 /// The batches of a running query. Dropping it stops the query.
 #[derive(Debug)]
 pub struct Rows {
     schema: SchemaRef,
+    /// The columns as the query computes them.
+    computed: SchemaRef,
     batches: mpsc::Receiver<EngineResult<RecordBatch>>,
-    /// What [`Self::wait`] has received: a batch, or the end.
+    /// What was received and is not given yet: a batch or the rest of one, or the end.
     received: Option<Option<EngineResult<RecordBatch>>>,
     query: Option<JoinHandle<()>>,
     context: Arc<Context>,
     audio_folder: Option<AudioFolder>,
+    gives_values: bool,
     rows_given: usize,
 }
 
@@ -38,13 +42,15 @@ impl Rows {
     pub(crate) fn start(frame: DataFrame, context: Arc<Context>) -> Result<Self> {
         context.spread_rows();
         let mut stream = block_on(frame.execute_stream().boxed())?;
-        let shown = |field: &FieldRef| {
-            let is_tensor = *field.data_type() == TENSOR;
-            let data_type = if is_tensor { DataType::Utf8 } else { field.data_type().clone() };
-            Field::new(field.name(), data_type, true)
-        };
-        let fields: Vec<_> = stream.schema().fields().iter().map(shown).collect();
-        let schema = Arc::new(Schema::new(fields));
+        let nested =
+            |field: &&FieldRef| *field.data_type() != TENSOR && holds_tensor(field.data_type());
+        if let Some(field) = stream.schema().fields().iter().find(nested) {
+            return refuse(format!(
+                "`{}` has a waveform or features inside a list or struct; select it as a column of its own, or call to_list on it first",
+                field.name()
+            ));
+        }
+        let computed = stream.schema();
         let (sender, batches) = mpsc::channel(1);
         let run = async move {
             while let Some(batch) = stream.next().await
@@ -53,12 +59,14 @@ impl Rows {
         };
         let query = block_on(async { Some(tokio::spawn(run)) });
         Ok(Self {
-            schema,
+            schema: with_tensors_as(&computed, &DataType::Utf8),
+            computed,
             batches,
             received: None,
             query,
             context,
             audio_folder: None,
+            gives_values: false,
             rows_given: 0,
         })
     }
@@ -72,6 +80,16 @@ impl Rows {
     /// A file is named after its row's `id`, or else its number.
     pub fn save_audio(&mut self, folder: AudioFolder) {
         self.audio_folder = Some(folder);
+    }
+
+    /// Gives no summaries. Each waveform or features becomes a struct of its `values`, `shape`,
+    /// `rate`, `hop` and `scale`, unless [`Self::save_audio`] was called before.
+    pub fn give_values(&mut self) {
+        self.gives_values = true;
+        if self.audio_folder.is_none() {
+            let values = DataType::Struct(tensor_values::fields());
+            self.schema = with_tensors_as(&self.computed, &values);
+        }
     }
 
     /// How many waveforms have been saved.
@@ -98,11 +116,20 @@ impl Rows {
         unreadable_warning(&self.context)
     }
 
-    fn summarise(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+    fn present(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
+        let reads = self.gives_values && self.audio_folder.is_none();
+        if reads {
+            let (rows, all) = (tensor_values::rows_at_once(&batch), batch.num_rows());
+            self.received = (rows < all).then(|| Some(Ok(batch.slice(rows, all - rows))));
+            batch = batch.slice(0, rows);
+        }
         let mut columns = batch.columns().to_vec();
         for (position, column) in columns.iter_mut().enumerate() {
             if *column.data_type() == TENSOR {
-                *column = self.describe(batch, position)?;
+                *column = match reads {
+                    true => tensor_values::read(column, self.context.packs())?,
+                    false => self.describe(&batch, position)?,
+                };
             }
         }
         self.rows_given += batch.num_rows();
@@ -125,11 +152,24 @@ impl Rows {
                     let wave = Payload::read(&wave, self.context.packs())?;
                     Some(folder.save(&id, column, &wave)?.display().to_string())
                 }
+                (Some(_), _) if self.gives_values => {
+                    return refuse(
+                        "--save-audio saves only waveforms; to write features as Parquet beside their paths, call to_list on them",
+                    );
+                }
                 (tensor, _) => tensor.map(|tensor| tensor.format().to_string()),
             });
         }
         Ok(Arc::new(StringArray::from(texts)))
     }
+}
+
+fn with_tensors_as(schema: &Schema, shown: &DataType) -> SchemaRef {
+    let field = |field: &FieldRef| {
+        let data_type = if *field.data_type() == TENSOR { shown } else { field.data_type() };
+        Field::new(field.name(), data_type.clone(), true)
+    };
+    Arc::new(Schema::new(schema.fields().iter().map(field).collect::<Vec<_>>()))
 }
 
 /// A future's output, if it comes in time. This thread keeps the time itself, since tokio's timers
@@ -167,11 +207,9 @@ impl Iterator for Rows {
 
     fn next(&mut self) -> Option<Self::Item> {
         match self.received.take().unwrap_or_else(|| block_on(self.batches.recv())) {
-            Some(batch) => Some(batch.map_err(Into::into).and_then(|batch| self.summarise(&batch))),
+            Some(batch) => Some(batch.map_err(Into::into).and_then(|batch| self.present(batch))),
             // A query that crashed must not pass for one that ended.
-            None => block_on(self.query.take()?)
-                .err()
-                .map(|crash| Err(DataFusionError::ExecutionJoin(crash.into()).into())),
+            None => block_on(self.query.take()?).err().map(|_| Err(SqlError::Crashed)),
         }
     }
 }

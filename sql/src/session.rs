@@ -19,6 +19,7 @@ use crate::error::{Result, refuse};
 use crate::planner::{self, collect};
 use crate::sources::Sources;
 use crate::split::{Split, Use};
+use crate::stack::with_room;
 use crate::{Payload, Rows, calls, picks, rows};
 
 /// Tables, and our functions over them.
@@ -77,7 +78,7 @@ impl Session {
 
     /// Runs a query. Waveforms and features come back as summaries; `to_list` gives their values.
     pub fn sql(&mut self, query: &str) -> Result<Rows> {
-        Rows::start(self.frame(query)?, Arc::clone(&self.catalog.context))
+        with_room(0, || Rows::start(self.frame(query)?, Arc::clone(&self.catalog.context)))
     }
 
     /// Runs a query to its end. Waveforms and features stay what they are, for [`Self::payload`].
@@ -157,21 +158,35 @@ impl Session {
     pub(crate) fn prepare(&self, statement: &mut Statement) -> Result<()> {
         let schema = self.main_schema()?;
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
-        calls::expand_columns(statement, self.main_table(), &names)?;
-        calls::prepare(statement)
+        with_room(0, || {
+            calls::expand_columns(statement, self.main_table(), &names)?;
+            calls::prepare(statement)
+        })
     }
 
     /// A query, ready to run whole.
     pub(crate) fn frame(&mut self, query: &str) -> Result<DataFrame> {
-        let mut statement = calls::parse(query)?;
-        self.prepare(&mut statement)?;
-        self.add_derived_tables(&statement)?;
-        let plan = planner::plan(&mut self.catalog, statement)?;
-        planner::frame_of(&self.catalog, plan)
+        with_room(0, || {
+            let mut statement = calls::parse(query)?;
+            self.prepare(&mut statement)?;
+            self.add_derived_tables(&statement)?;
+            let seed = planner::seed_of(&self.catalog);
+            let plan = planner::plan(&mut self.catalog, statement, seed)?;
+            planner::frame_of(&self.catalog, plan, seed)
+        })
     }
 
     /// Cuts a prepared query in two and runs its base.
     pub(crate) fn select(
+        &mut self,
+        statement: Statement,
+        purpose: Use,
+        seed: u64,
+    ) -> Result<Selected> {
+        with_room(0, || self.cut_and_run(statement, purpose, seed))
+    }
+
+    fn cut_and_run(
         &mut self,
         mut statement: Statement,
         purpose: Use,
@@ -181,7 +196,7 @@ impl Session {
             return refuse("a recipe or a feed is one SELECT");
         }
         let picked = calls::picked_columns(&mut statement)?;
-        let plan = planner::plan(&mut self.catalog, statement)?;
+        let plan = planner::plan(&mut self.catalog, statement, seed)?;
         for (table, column) in picked {
             picks::check(&mut self.catalog, &table, &column)?;
         }

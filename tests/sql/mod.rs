@@ -5,6 +5,11 @@
 //! 7/16, at 8 Hz; `stereo` has those on the left and their negatives on the right; and `tone` is a
 //! second of 1 kHz at 16 kHz and half of full scale.
 
+mod depth;
+mod order;
+mod picks;
+mod tensors;
+
 use serde_json::json;
 
 use crate::support::{Scratch, tone, wav};

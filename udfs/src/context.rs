@@ -12,7 +12,7 @@ use datafusion::logical_expr::ScalarUDF;
 use crate::audio::Recordings;
 use crate::function::Udf;
 use crate::functions::Choices;
-use crate::{AudioRef, FUNCTIONS, Format, Packs};
+use crate::{AudioRef, FUNCTIONS, Format, OwnRows, Packs};
 
 /// Open files, caches and clocks for the functions of one session.
 #[derive(Debug)]
@@ -64,6 +64,18 @@ impl Context {
     /// Gives `pick(table, column)` the values to choose among.
     pub fn set_choices(&self, table: &str, column: &str, values: ArrayRef) {
         self.choices.set(table, column, values);
+    }
+
+    /// Gives the picks from a column of the query's own table the groups that they stay within.
+    /// `key` tells one query's groups from another's.
+    pub fn set_own_rows(&self, column: &str, key: u64, rows: OwnRows) {
+        self.choices.set_own(column, key, rows);
+    }
+
+    /// Every array that the picks planned so far choose among, in the order of their tables' and
+    /// columns' names, and then each row's group for those from the query's own table.
+    pub fn choices(&self) -> Vec<ArrayRef> {
+        self.choices.arrays()
     }
 
     /// The format that a reference would decode to, from its header; none if that cannot be read.

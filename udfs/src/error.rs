@@ -3,9 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
-use datafusion::common::Span;
 use datafusion::error::DataFusionError;
 use wavefeed_dsp::{DecodeError, KernelError};
+
+use crate::message::{UNKNOWN_FUNCTION, describe};
 
 /// The result of planning or running functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -21,6 +22,16 @@ pub enum Error {
         /// Why it failed.
         fault: Fault,
     },
+    /// An operator or one of DataFusion's functions was given a tensor.
+    #[error(
+        "{0} cannot take a waveform or features; use a measure such as seconds(x) or rms_db(x), to_list(x) for the values, or another of `wavefeed functions`"
+    )]
+    NotForTensors(String),
+    /// One column would hold both tensors and plain values.
+    #[error(
+        "{0} cannot mix a waveform or features with values of another type; use NULL where there is none"
+    )]
+    MixedWithTensors(String),
     /// DataFusion refused the expression around the calls.
     #[error("{}", describe(.0))]
     Sql(DataFusionError),
@@ -95,24 +106,5 @@ impl From<DataFusionError> for Error {
             }
             other => Self::Sql(other),
         }
-    }
-}
-
-/// How DataFusion begins its message for a function that it does not have.
-const UNKNOWN_FUNCTION: &str = "Invalid function";
-
-/// DataFusion's message without the layers that name its own stages.
-fn describe(error: &DataFusionError) -> String {
-    match error.find_root() {
-        DataFusionError::Plan(problem) if problem.starts_with(UNKNOWN_FUNCTION) => {
-            let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
-            let place = span.map_or_else(String::new, |Span { start, .. }| {
-                format!(" at line {}, column {}", start.line, start.column)
-            });
-            let problem = problem.replace(".\n", &format!("{place}. "));
-            format!("{problem} `wavefeed functions` lists those for audio")
-        }
-        DataFusionError::NotImplemented(what) => format!("this SQL is not supported: {what}"),
-        root => root.message().into_owned(),
     }
 }

@@ -129,7 +129,14 @@ fn in_order(
 
 /// `CASE index WHEN 0 THEN first … ELSE last END`.
 fn switch(index: Expr, mut candidates: Vec<Expr>) -> Expr {
-    let last = candidates.last().cloned().map(Box::new);
+    let mut last = candidates.last().cloned().map(Box::new);
+    // A lone candidate stands twice, which would double with each `choice` around it.
+    if let [only] = candidates.as_mut_slice()
+        && find_in_exprs(only, |part| our_call(part).filter(|(f, _)| f.name == "choice").map(drop))
+            .is_some()
+    {
+        last = None;
+    }
     candidates.truncate((candidates.len() - 1).max(1));
     let branch = |(position, result)| CaseWhen { condition: number(position), result };
     Expr::Case {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod columns;
+mod depth;
 mod draws;
 mod lookups;
 mod walk;
@@ -9,22 +10,27 @@ mod walk;
 pub(crate) use columns::expand_columns;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
-    Ident, ObjectName, Select, SelectItem, Statement, Value,
+    Ident, ObjectName, Select, SelectItem, Statement, Value, VisitMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
+pub(crate) use depth::{MAX_DEPTH, too_deep};
 pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
 use wavefeed_udfs::{Function, find_function};
 
 use self::walk::{each_select, find_in_exprs};
 use crate::error::{Result, SqlError, refuse};
+use crate::stack::with_room;
+
+/// What dropping a chain such as `1+1+1` takes for each byte of its text, with room to spare.
+const STACK_BYTES_PER_BYTE: usize = 128;
 
 /// Parses one statement that only reads.
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    make_room_to_recurse();
-    let mut statements = Parser::parse_sql(&GenericDialect, sql).map_err(syntax_error)?;
+    let mut statements =
+        parse_shallow(sql, || Parser::parse_sql(&GenericDialect, sql).map_err(syntax_error))?;
     match (statements.pop(), statements.len()) {
         (None, _) => refuse("the query is empty"),
         (_, 1..) => refuse("give one statement at a time; use WITH to name the steps of a query"),
@@ -43,22 +49,23 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
 
 /// Parses one expression, such as an option's. `what` names it in an error.
 pub(crate) fn parse_expr(sql: &str, what: &str) -> Result<Expr> {
-    make_room_to_recurse();
     let parse = || {
         let mut parser = Parser::new(&GenericDialect).try_with_sql(sql)?;
         let expr = parser.parse_expr()?;
         parser.expect_token(&Token::EOF).map(|_| expr)
     };
-    parse().or_else(|error| {
-        refuse(format!("{what} must be one SQL expression: {}", syntax_error(error)))
-    })
+    parse_shallow(sql, || parse().map_err(syntax_error))
+        .or_else(|error| refuse(format!("{what} must be one SQL expression: {error}")))
 }
 
-/// sqlparser and DataFusion move to a new stack when little of the old is left, and their idea of
-/// little is less than one step of a walk takes in a lightly optimised build.
-fn make_room_to_recurse() {
-    recursive::set_minimum_stack_size(2 << 20);
-    recursive::set_stack_allocation_size(32 << 20);
+/// Parses on a stack that can drop the longest chain that the text could hold, and bounds the
+/// depth of the result.
+fn parse_shallow<T: VisitMut>(sql: &str, parse: impl FnOnce() -> Result<T>) -> Result<T> {
+    with_room(sql.len() * STACK_BYTES_PER_BYTE, || {
+        let mut parsed = parse()?;
+        depth::bound(&mut parsed)?;
+        Ok(parsed)
+    })
 }
 
 fn syntax_error(error: ParserError) -> SqlError {
@@ -67,7 +74,7 @@ fn syntax_error(error: ParserError) -> SqlError {
             format!("the SQL does not parse: {problem}")
         }
         ParserError::RecursionLimitExceeded => {
-            "the SQL nests too deeply; name its steps with WITH".into()
+            "the SQL nests calls, parentheses and subqueries deeper than the limit of 50 levels; name its steps with WITH".into()
         }
     })
 }

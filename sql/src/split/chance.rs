@@ -1,9 +1,7 @@
 //! Ties each draw to the row that it is made for.
 
 use arrow::datatypes::DataType;
-use datafusion::common::plan_datafusion_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, cast, lit};
@@ -11,7 +9,7 @@ use datafusion::scalar::ScalarValue;
 use wavefeed_udfs::Site;
 
 use super::{call, crops, find};
-use crate::error::{Result, SqlError, refuse};
+use crate::error::{Result, refuse};
 
 /// The key that all of a row's draws start from; none without an id. A joined row has several.
 pub(super) fn row_key(ids: &[Expr], state: &SessionState, seed: u64) -> Result<Option<Expr>> {
@@ -72,11 +70,7 @@ pub(super) fn bind_plan(plan: LogicalPlan, state: &SessionState, seed: u64) -> R
             )
         })?)
     };
-    let as_engine_error = |error: SqlError| match error {
-        SqlError::Engine(error) => DataFusionError::from(error),
-        other => plan_datafusion_err!("{other}"),
-    };
-    Ok(plan.transform_up_with_subqueries(|node| bind_node(node).map_err(as_engine_error))?.data)
+    Ok(plan.transform_up_with_subqueries(|node| Ok(bind_node(node)?))?.data)
 }
 
 /// Drops the place of calls that turn out not to draw, so that it is no part of their key.
@@ -95,5 +89,5 @@ fn is_unbound(site: &Site<'_>) -> bool {
 }
 
 fn unbound_call(expr: &Expr) -> Option<&'static str> {
-    Site::of(expr).filter(is_unbound).map(|site| site.function.name)
+    Site::of(expr).filter(is_unbound).map(|site| site.function.written_name())
 }

@@ -72,7 +72,7 @@ fn picked_at(value: &Expr) -> Option<&str> {
             places.collect::<Option<Vec<_>>>()?.first().copied()
         }
         _ => match Site::of(value)? {
-            pick if pick.function.name == "pick" => pick.text("draw"),
+            pick if matches!(pick.function.name, "pick" | "__pick_own") => pick.text("draw"),
             site => picked_at(site.arg("x").or(site.arg("audio"))?),
         },
     }

@@ -9,10 +9,11 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility, ident};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use itertools::Itertools;
 use wavefeed_udfs::{Context, Program, Site};
 
 use super::peel::Peeled;
-use super::{chance, crops, drawing_call, draws, find, find_in_plan, payload_call};
+use super::{chance, crops, drawing_call, draws, find, find_in_plan, payload_call, pick_checks};
 use crate::error::{Result, refuse};
 
 /// What a query is cut for.
@@ -26,7 +27,8 @@ pub(crate) enum Use {
 
 /// A query in two parts.
 pub(crate) struct Split {
-    /// Gives the program's inputs, then the feed's options, then the row's id if it is neither.
+    /// Gives the program's inputs, then the feed's options, then the row's id if it is neither, and
+    /// then the checks of picks.
     pub(crate) base: LogicalPlan,
     pub(crate) program: Program,
     /// The input that a feed varies by epoch.
@@ -76,8 +78,11 @@ impl Split {
         names.truncate(own);
 
         let mut inputs = Inputs { exprs: Vec::new(), purpose };
-        let mut outputs = Vec::new();
+        let (mut outputs, mut checks) = (Vec::new(), Vec::new());
         for column in columns {
+            let (column, own_checks) =
+                pick_checks::take(column, &|part| inputs.belongs_to_base(part))?;
+            checks.extend(own_checks);
             let column =
                 paths_to_references(chance::forget_unused_places(column)?, peeled.schema(), state)?;
             outputs.push(inputs.take_from(column)?);
@@ -93,7 +98,7 @@ impl Split {
         let mut selected = inputs.exprs;
         selected.extend(extras);
         let ids = id.map(|id| position_in(&mut selected, id));
-        let selected = selected.into_iter().enumerate();
+        let selected = selected.into_iter().chain(checks.into_iter().unique()).enumerate();
         let base = peeled
             .project(selected.map(|(index, expr)| expr.alias(input_name(index))).collect())?;
         refuse_in_base(&base, purpose)?;

@@ -7,6 +7,7 @@ mod chance;
 mod crops;
 mod cut;
 mod peel;
+mod pick_checks;
 
 pub(crate) use cut::{Split, Use};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -19,10 +20,7 @@ use crate::error::Result;
 
 /// Makes a plan ready to run whole, with the draws and crops that a recipe of the same text has.
 pub(crate) fn whole(plan: LogicalPlan, state: &SessionState, seed: u64) -> Result<LogicalPlan> {
-    if matches!(
-        plan,
-        LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_)
-    ) {
+    if matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) {
         return chance::bind_plan(plan, state, seed);
     }
     let names: Vec<_> =
@@ -49,22 +47,22 @@ fn call(state: &SessionState, name: &str, args: Vec<Expr>) -> Result<Expr> {
     Ok(state.udf(name)?.call(args))
 }
 
-fn payload_call(expr: &Expr) -> Option<&'static str> {
+pub(crate) fn payload_call(expr: &Expr) -> Option<&'static str> {
     Site::of(expr)
         .filter(|site| site.function.reads_payloads())
         .map(|site| site.function.written_name())
 }
 
-fn drawing_call(expr: &Expr) -> Option<&'static str> {
-    Site::of(expr).filter(Site::draws).map(|site| site.function.name)
+pub(crate) fn drawing_call(expr: &Expr) -> Option<&'static str> {
+    Site::of(expr).filter(Site::draws).map(|site| site.function.written_name())
 }
 
-fn draws(expr: &Expr) -> bool {
+pub(crate) fn draws(expr: &Expr) -> bool {
     find(expr, drawing_call).is_some()
 }
 
 /// What `test` says of the first subexpression that it knows.
-fn find<T>(expr: &Expr, test: impl Fn(&Expr) -> Option<T>) -> Option<T> {
+pub(crate) fn find<T>(expr: &Expr, test: impl Fn(&Expr) -> Option<T>) -> Option<T> {
     let mut found = None;
     // The closure cannot fail.
     let _ = expr.exists(|part| {
@@ -74,7 +72,10 @@ fn find<T>(expr: &Expr, test: impl Fn(&Expr) -> Option<T>) -> Option<T> {
     found
 }
 
-fn find_in_plan<T>(plan: &LogicalPlan, test: impl Fn(&Expr) -> Option<T> + Copy) -> Option<T> {
+pub(crate) fn find_in_plan<T>(
+    plan: &LogicalPlan,
+    test: impl Fn(&Expr) -> Option<T> + Copy,
+) -> Option<T> {
     let mut found = None;
     let _ = plan.apply_with_subqueries(|node| {
         found = node.expressions().iter().find_map(|expr| find(expr, test));

@@ -5,9 +5,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, lit};
 
 use crate::error::{Result, refuse};
-
-/// Each step that uses the one before twice doubles an inlined expression.
-const MAX_NODES: usize = 200_000;
+use crate::growth::{MAX_INLINED, TOO_MUCH_INLINED};
 
 /// A step that drops or orders rows and leaves their columns alone.
 enum Stage {
@@ -20,6 +18,8 @@ enum Stage {
 pub(super) struct Peeled {
     leaf: LogicalPlan,
     stages: Vec<Stage>,
+    /// The nodes in the expressions of the steps so far, as they were written.
+    written: usize,
     /// The plan's columns.
     pub(super) columns: Vec<Expr>,
     /// The outermost columns named `id`, even if a later projection drops them. A join has several.
@@ -33,12 +33,13 @@ impl Peeled {
             _ if is_correlated(&plan) => Self::leaf(plan),
             LogicalPlan::SubqueryAlias(alias) => Self::of(alias.input.as_ref().clone())?,
             LogicalPlan::Projection(projection) => {
-                let below = Self::of(projection.input.as_ref().clone())?;
+                let mut below = Self::of(projection.input.as_ref().clone())?;
                 let columns = projection
                     .expr
                     .iter()
                     .map(|expr| below.inline(expr, projection.input.schema()));
-                Self { columns: columns.collect::<Result<_>>()?, ..below }
+                let columns = columns.collect::<Result<_>>()?;
+                Self { columns, ..below }
             }
             LogicalPlan::Filter(filter) => Self::staged(&filter.input, |below, schema| {
                 Ok(Stage::Filter(below.inline(&filter.predicate, schema)?))
@@ -107,21 +108,24 @@ impl Peeled {
             columns: leaf.schema().columns().into_iter().map(Expr::Column).collect(),
             leaf,
             stages: Vec::new(),
+            written: 0,
             ids: Vec::from_iter(id),
         }
     }
 
     fn staged(
         input: &LogicalPlan,
-        stage: impl FnOnce(&Self, &DFSchema) -> Result<Stage>,
+        stage: impl FnOnce(&mut Self, &DFSchema) -> Result<Stage>,
     ) -> Result<Self> {
         let mut below = Self::of(input.clone())?;
-        below.stages.push(stage(&below, input.schema())?);
+        let stage = stage(&mut below, input.schema())?;
+        below.stages.push(stage);
         Ok(below)
     }
 
     /// An expression over `schema`, which is that of our columns, as one over the leaf.
-    fn inline(&self, expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+    fn inline(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+        self.written += nodes(expr);
         let inlined = expr.clone().transform_up(|part| match part {
             Expr::Column(column) => {
                 Ok(Transformed::yes(self.columns[schema.index_of_column(&column)?].clone()))
@@ -129,18 +133,21 @@ impl Peeled {
             Expr::Alias(alias) => Ok(Transformed::yes(*alias.expr)),
             other => Ok(Transformed::no(other)),
         })?;
-        let mut nodes = 0;
-        inlined.data.apply(|_| {
-            nodes += 1;
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        if nodes > MAX_NODES {
-            return refuse(
-                "the query stacks too many steps that each use the last one twice; store an early step as a column",
-            );
+        if nodes(&inlined.data) > MAX_INLINED + self.written {
+            return refuse(TOO_MUCH_INLINED);
         }
         Ok(inlined.data)
     }
+}
+
+fn nodes(expr: &Expr) -> usize {
+    let mut count = 0;
+    // The closure cannot fail.
+    let _ = expr.apply(|_| {
+        count += 1;
+        Ok(TreeNodeRecursion::Continue)
+    });
+    count
 }
 
 /// Whether a subquery of this node names the columns below it, which inlining would take away.

@@ -82,6 +82,9 @@ impl Printer {
         if let Some(folder) = &self.save_audio {
             rows.save_audio(AudioFolder::new(folder, self.overwrite));
         }
+        if self.format == OutputFormat::Parquet {
+            rows.give_values();
+        }
         let (schema, mut count) = (Arc::clone(rows.schema()), 0);
         let mut batches = std::iter::from_fn(|| {
             while !self.cancelled.load(Relaxed) {

@@ -164,7 +164,7 @@ impl Function {
     pub fn written_name(&self) -> &'static str {
         match self.name {
             "__crop_room" | "__hop_seconds" => "crop",
-            "__decode_once" => "pick",
+            "__decode_once" | "__pick_own" | "__can_pick" => "pick",
             "__audio_file" => "decode_audio",
             "__axes" => "to_list",
             other => other,

@@ -22,6 +22,7 @@ mod normalize;
 mod pad;
 mod peak;
 mod pick;
+mod pick_own;
 mod pitch;
 mod pitch_shift;
 mod planner;
@@ -51,6 +52,7 @@ mod yingram;
 
 pub(crate) use decode_audio::DECODE_AUDIO;
 pub(crate) use pick::Choices;
+pub use pick_own::OwnRows;
 
 use crate::Function;
 
@@ -114,6 +116,8 @@ pub static FUNCTIONS: &[&Function] = &[
     &crop::CROP_ROOM,
     &crop::HOP_SECONDS,
     &pick::DECODE_ONCE,
+    &pick_own::PICK_OWN,
+    &pick_own::CAN_PICK,
     &planner::AUDIO_FILE,
     &planner::ROW_KEY,
     &to_list::AXES,

@@ -1,5 +1,9 @@
 //! The sounds that `pick` chooses among.
 
+mod dividers;
+mod own;
+mod trace;
+
 use std::sync::Arc;
 
 use datafusion::common::TableReference;
@@ -7,6 +11,7 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, ident};
 use datafusion::prelude::DataFrame;
 use futures::FutureExt;
+pub(crate) use own::bind;
 use wavefeed_datasets::block_on;
 use wavefeed_udfs::{AudioColumn, TENSOR};
 

@@ -1,0 +1,27 @@
+//! DataFusion, set up so that a query's rows have one order in every process and on any machine.
+
+mod distinct;
+mod schedule;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use wavefeed_udfs::Context;
+
+/// An engine that has our functions and no tables.
+pub(crate) fn new(context: &Arc<Context>) -> SessionContext {
+    // One partition keeps rows in order, which makes a build repeatable. Functions use the cores.
+    let mut config = SessionConfig::new().with_target_partitions(1).with_information_schema(true);
+    // Such a filter has a join's partitions wait for each other, and no table here can use it.
+    config.options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
+    let state = SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_analyzer_rule(Arc::new(distinct::KeepFirstSeen))
+        .with_physical_optimizer_rule(Arc::new(schedule::PartitionsInTurn))
+        .build();
+    let engine = SessionContext::new_with_state(state);
+    context.udfs().for_each(|udf| engine.register_udf(udf));
+    engine
+}

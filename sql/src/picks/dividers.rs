@@ -1,0 +1,152 @@
+//! Finds where a query itself divides its table's rows into splits: by a column `split` that it
+//! computes or joins, or by `holdout`.
+
+use std::collections::HashSet;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Filter, Join, LogicalPlan, Projection, Subquery, cast, lit,
+};
+use wavefeed_udfs::Site;
+
+use super::trace::{hidden, own_ids, project};
+use crate::split::{draws, find, find_in_plan, payload_call};
+
+pub(super) const SPLIT: &str = "split";
+
+/// A value on which a row and its pick must agree.
+pub(super) struct Divider {
+    /// Gives the ids of the table's rows, and the value as text.
+    pub(super) plan: LogicalPlan,
+    /// Whether the value is the split itself, of which a row can have only one.
+    pub(super) is_split: bool,
+}
+
+impl Divider {
+    pub(super) fn new(rows: &LogicalPlan, value: Expr, is_split: bool) -> Result<Self> {
+        let columns = [own_ids(&[rows]).alias("own"), cast(value, DataType::Utf8).alias("value")];
+        Ok(Self { plan: project(rows.clone(), columns)?, is_split })
+    }
+}
+
+/// Each divider is taken where it is first known, so that a later filter or limit takes no rows
+/// from those to pick.
+#[derive(Default)]
+pub(super) struct Dividers {
+    pub(super) found: Vec<Divider>,
+    /// The names of columns that follow from `holdout`.
+    held_out: HashSet<String>,
+}
+
+impl Dividers {
+    /// Looks at one node, after those below it.
+    pub(super) fn note(&mut self, node: &LogicalPlan) -> Result<()> {
+        match node {
+            LogicalPlan::Projection(projection) => self.note_columns(projection),
+            _ if hidden(node).is_empty() => Ok(()),
+            LogicalPlan::Filter(filter) => {
+                for term in split_conjunction(&filter.predicate) {
+                    if find(term, divides).is_some() {
+                        let passed = Filter::try_new(term.clone(), filter.input.clone())?;
+                        self.add(&LogicalPlan::Filter(passed), lit(true), false)?;
+                    }
+                }
+                Ok(())
+            }
+            LogicalPlan::Join(join) => self.note_join(node, join),
+            // Only a union's first input has to name its columns.
+            LogicalPlan::Union(union) => {
+                let Some(index) = union.schema.index_of_column_by_name(None, SPLIT) else {
+                    return Ok(());
+                };
+                let mut names = union.inputs.iter().map(|input| input.schema().field(index).name());
+                if self.found.is_empty() && names.all(|name| name == SPLIT) {
+                    return Ok(());
+                }
+                self.add(node, Expr::Column(union.schema.qualified_field(index).into()), true)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn note_columns(&mut self, projection: &Projection) -> Result<()> {
+        let input = projection.input.as_ref();
+        for (field, expr) in projection.schema.fields().iter().zip(&projection.expr) {
+            let expr = expr.clone().unalias();
+            let is_held_out = |part: &Expr| match part {
+                Expr::Column(column) => self.held_out.contains(&column.name).then_some(()),
+                _ => holdout(part),
+            };
+            if find(&expr, is_held_out).is_some() {
+                self.held_out.insert(field.name().clone());
+            }
+            if hidden(input).is_empty() {
+                continue;
+            }
+            if field.name() == SPLIT {
+                if !is_split(&expr) {
+                    self.add(input, expr, true)?;
+                }
+            // A `holdout` that chooses how sound is varied makes no split.
+            } else if find(&expr, payload_call).is_none() && !draws(&expr) {
+                expr.apply(|part| match find(part, holdout) {
+                    Some(()) if part.get_type(input.schema())? == DataType::Boolean => {
+                        self.add(input, part.clone(), false).map(|()| TreeNodeRecursion::Jump)
+                    }
+                    Some(()) => Ok(TreeNodeRecursion::Continue),
+                    None => Ok(TreeNodeRecursion::Jump),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_join(&mut self, node: &LogicalPlan, join: &Join) -> Result<()> {
+        let mut chooses = join.filter.iter().any(|test| find(test, divides).is_some());
+        for other in [&join.left, &join.right].into_iter().filter(|side| hidden(side).is_empty()) {
+            chooses |= chooses_a_split(other);
+            for column in other.schema().columns() {
+                let tells = column.name == SPLIT || self.held_out.contains(&column.name);
+                if tells && node.schema().has_column(&column) {
+                    self.add(node, Expr::Column(column), false)?;
+                }
+            }
+        }
+        if chooses { self.add(node, lit(true), false) } else { Ok(()) }
+    }
+
+    fn add(&mut self, rows: &LogicalPlan, value: Expr, is_split: bool) -> Result<()> {
+        self.found.push(Divider::new(rows, value, is_split)?);
+        Ok(())
+    }
+}
+
+fn is_split(expr: &Expr) -> bool {
+    matches!(expr, Expr::Column(column) if column.name == SPLIT)
+}
+
+fn holdout(expr: &Expr) -> Option<()> {
+    Site::of(expr).filter(|site| site.function.name == "holdout").map(drop)
+}
+
+/// Whether a part of a condition chooses rows by `holdout`, or by a subquery's split.
+fn divides(expr: &Expr) -> Option<()> {
+    let Subquery { subquery, .. } = match expr {
+        Expr::InSubquery(test) => &test.subquery,
+        Expr::Exists(test) => &test.subquery,
+        Expr::ScalarSubquery(subquery) => subquery,
+        _ => return holdout(expr),
+    };
+    chooses_a_split(subquery).then_some(())
+}
+
+fn chooses_a_split(plan: &LogicalPlan) -> bool {
+    let filters = |node: &LogicalPlan| match node {
+        LogicalPlan::Filter(filter) => filter.predicate.exists(|part| Ok(is_split(part))),
+        _ => Ok(false),
+    };
+    find_in_plan(plan, holdout).is_some() || plan.exists(filters).unwrap_or(true)
+}

@@ -1,0 +1,63 @@
+//! Moves to the base the check that a row has another to pick, so that a feed stops at its start.
+//!
+//! The base computes a program's inputs for every row, so each check takes along the conditions of
+//! the `CASE`s around it. A row that never reaches its pick needs nothing to pick.
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, lit, when};
+use datafusion::scalar::ScalarValue;
+use wavefeed_udfs::Site;
+
+use super::find;
+
+/// Takes the checks out of a column. `in_base` says which conditions the base can compute.
+pub(super) fn take(column: Expr, in_base: &dyn Fn(&Expr) -> bool) -> Result<(Expr, Vec<Expr>)> {
+    let mut checks = Vec::new();
+    gather(&column, &lit(true), in_base, &mut checks)?;
+    let unchecked = column.transform_up(|part| {
+        let bare = own_pick(&part).map(|pick| pick.with([("checked", lit(ScalarValue::Null))]));
+        Ok(bare.map_or(Transformed::no(part), Transformed::yes))
+    })?;
+    Ok((unchecked.data, checks))
+}
+
+fn gather(
+    expr: &Expr,
+    reached: &Expr,
+    in_base: &dyn Fn(&Expr) -> bool,
+    checks: &mut Vec<Expr>,
+) -> Result<()> {
+    if find(expr, |part| own_pick(part).map(drop)).is_none() {
+        return Ok(());
+    }
+    if let Some(check) = own_pick(expr).and_then(|pick| pick.arg("checked")) {
+        checks.push(when(reached.clone(), check.clone()).end()?);
+    }
+    let Expr::Case(case) = expr else {
+        let gather = |part| gather(part, reached, in_base, checks);
+        return expr.apply_children(continuing(gather)).map(drop);
+    };
+    let mut reached = reached.clone();
+    for (test, result) in &case.when_then_expr {
+        let test = case.expr.iter().fold(*test.clone(), |value, tested| Expr::eq(*tested.clone(), value));
+        gather(&test, &reached, in_base, checks)?;
+        let known = split_conjunction(&test).into_iter().filter(|term| in_base(term));
+        gather(result, &known.cloned().fold(reached.clone(), Expr::and), in_base, checks)?;
+        if in_base(&test) {
+            reached = reached.and(test.is_not_true());
+        }
+    }
+    case.else_expr.iter().try_for_each(|result| gather(result, &reached, in_base, checks))
+}
+
+fn continuing<T>(
+    mut visit: impl FnMut(T) -> Result<()>,
+) -> impl FnMut(T) -> Result<TreeNodeRecursion> {
+    move |part| visit(part).map(|()| TreeNodeRecursion::Continue)
+}
+
+fn own_pick(expr: &Expr) -> Option<Site<'_>> {
+    Site::of(expr).filter(|site| site.function.name == "__pick_own")
+}
