@@ -23,7 +23,6 @@ class Training(lightning.LightningModule):
         self.model = Recogniser()
 
     def train_dataloader(self) -> wavefeed.Feed[wavefeed.Batch]:
-        # Made here, in each process, once Lightning has started its ranks.
         return wavefeed.open(self.dataset).feed(
             QUERY, batch_seconds=self.batch_seconds, map=tokenise, device=self.device
         )

@@ -24,7 +24,7 @@ parser.add_argument("--stop-after", type=int, help="steps to take in this run")
 arguments = parser.parse_args()
 
 dist.init_process_group("gloo")
-# The feed takes its rank and the number of ranks from torchrun.
+# The feed takes its rank and the number of ranks from the process group.
 feed = wavefeed.open(arguments.dataset).feed(
     QUERY, batch_seconds=arguments.batch_seconds, map=tokenise, framework="torch"
 )

@@ -22,7 +22,7 @@ pub(crate) fn to_dict(py: Python<'_>, batch: Batch) -> PyResult<Bound<'_, PyDict
     };
     for (name, column) in batch.columns {
         match column {
-            Column::Padded(Padded { values, shape, lengths }) => {
+            Column::Padded(Padded { values, shape, lengths, .. }) => {
                 let array = match values {
                     Values::F32(values) => hand_over(py, values, shape),
                     Values::F16(values) => hand_over(py, values, shape),

@@ -13,7 +13,7 @@ use wavefeed::{BuildRequest, Progress, Recipe};
 
 use crate::errors::{from_build, from_sql, warn};
 use crate::input::{self, Input};
-use crate::process::watch;
+use crate::process::{enter, watch};
 use crate::to_json;
 
 /// Gives the report as JSON.
@@ -56,7 +56,7 @@ pub(crate) fn build(
         cluster,
         shard: parse("shard", shard)?,
     };
-    run(py, request, dry_run, progress.then(ProgressDisplay::default))
+    enter(|| run(py, request, dry_run, progress.then(ProgressDisplay::default)))
 }
 
 fn run(

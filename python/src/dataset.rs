@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use arrow_pyarrow::{PyArrowType, Table};
+use arrow_pyarrow::{IntoPyArrow, Table};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -12,7 +12,7 @@ use crate::errors::{QueryError, from_sql, raise, warn};
 use crate::feed::Feed;
 use crate::input::{self, Input};
 use crate::options;
-use crate::process::{TICK, Unforked, interruptibly};
+use crate::process::{TICK, Unforked, check_interrupts, enter, interruptibly};
 
 #[pyclass(frozen, module = "wavefeed._wavefeed")]
 pub(crate) struct Dataset(Unforked<wavefeed::Dataset>);
@@ -27,8 +27,10 @@ impl Dataset {
         tables: Vec<(String, Input)>,
     ) -> PyResult<Self> {
         let tables = input::tables(tables)?;
-        let bare = interruptibly(py, move || {
-            wavefeed::Dataset::open(path, at.as_deref()).map_err(from_sql)
+        let bare = enter(|| {
+            interruptibly(py, move || {
+                wavefeed::Dataset::open(path, at.as_deref()).map_err(from_sql)
+            })
         })?;
         let dataset =
             tables.into_iter().fold(bare, |dataset, (name, input)| dataset.with_table(name, input));
@@ -40,20 +42,24 @@ impl Dataset {
         Ok(self.0.get()?.version())
     }
 
-    fn sql(&self, py: Python<'_>, query: String) -> PyResult<PyArrowType<Table>> {
-        let dataset = self.0.get()?.clone();
-        let mut rows = interruptibly(py, move || dataset.sql(&query).map_err(from_sql))?;
-        let mut batches = Vec::new();
-        loop {
-            match py.detach(|| rows.wait(TICK).then(|| rows.next())) {
-                Some(Some(batch)) => batches.push(batch.map_err(from_sql)?),
-                Some(None) => break,
-                None => {}
+    fn sql<'py>(&self, py: Python<'py>, query: String) -> PyResult<Bound<'py, PyAny>> {
+        enter(|| {
+            let dataset = self.0.get()?.clone();
+            let mut rows = interruptibly(py, move || dataset.sql(&query).map_err(from_sql))?;
+            let mut batches = Vec::new();
+            loop {
+                match py.detach(|| rows.wait(TICK).then(|| rows.next())) {
+                    Some(Some(batch)) => batches.push(batch.map_err(from_sql)?),
+                    Some(None) => break,
+                    None => {}
+                }
+                check_interrupts(py)?;
             }
-            py.check_signals()?;
-        }
-        rows.warning().iter().try_for_each(|warning| warn(py, warning))?;
-        Table::try_new(batches, rows.schema().clone()).map(PyArrowType).map_err(raise::<QueryError>)
+            rows.warning().iter().try_for_each(|warning| warn(py, warning))?;
+            Table::try_new(batches, rows.schema().clone())
+                .map_err(raise::<QueryError>)?
+                .into_pyarrow(py)
+        })
     }
 
     fn feed(
@@ -73,7 +79,9 @@ impl Dataset {
         };
         options::overlay(&mut spec.options, options)?;
         let dataset = self.0.get()?.clone();
-        interruptibly(py, move || dataset.feed(&spec.sql, &spec.options).map_err(from_sql))
-            .map(Feed::new)
+        enter(|| {
+            interruptibly(py, move || dataset.feed(&spec.sql, &spec.options).map_err(from_sql))
+        })
+        .map(Feed::new)
     }
 }

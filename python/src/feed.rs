@@ -9,7 +9,7 @@ use pyo3::types::PyDict;
 use wavefeed::State;
 
 use crate::errors::{FeedError, raise};
-use crate::process::{TICK, Unforked, claim};
+use crate::process::{TICK, Unforked, check_interrupts, claim, enter};
 use crate::{batch, to_json};
 
 /// Loops are numbered, so that one that Python has yet to collect cannot disturb a newer one.
@@ -37,7 +37,7 @@ impl Feed {
         work: impl FnOnce(&mut Shared) -> PyResult<T> + Send,
     ) -> PyResult<T> {
         let shared = self.shared.get()?;
-        py.detach(|| work(&mut shared.lock().unwrap_or_else(PoisonError::into_inner)))
+        enter(|| py.detach(|| work(&mut shared.lock().unwrap_or_else(PoisonError::into_inner))))
     }
 
     fn retire_loop(&self) -> u64 {
@@ -49,6 +49,23 @@ impl Feed {
 impl Feed {
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
         self.with(py, |shared| Ok(shared.feed.len()))
+    }
+
+    fn remaining(&self, py: Python<'_>) -> PyResult<usize> {
+        self.with(py, |shared| Ok(shared.feed.remaining()))
+    }
+
+    /// Gives both numbers, with what the environment has filled in.
+    fn set_ranks(
+        &self,
+        py: Python<'_>,
+        rank: Option<usize>,
+        world_size: Option<usize>,
+    ) -> PyResult<(usize, usize)> {
+        self.with(py, |shared| {
+            shared.feed.set_ranks(rank, world_size).map_err(raise::<FeedError>)?;
+            Ok(shared.feed.ranks())
+        })
     }
 
     /// Starts a loop, and gives its number.
@@ -85,9 +102,9 @@ impl Feed {
             })?;
             match answer {
                 Poll::Ready(batch) => {
-                    return batch.map(|batch| batch::to_dict(py, batch)).transpose();
+                    return enter(|| batch.map(|batch| batch::to_dict(py, batch)).transpose());
                 }
-                Poll::Pending => py.check_signals()?,
+                Poll::Pending => check_interrupts(py)?,
             }
         }
     }

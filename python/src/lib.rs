@@ -38,11 +38,15 @@ mod _wavefeed {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::process::prepare(module)
+    }
+
     /// Runs the command, and gives its exit status.
     #[pyfunction]
     fn main(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
-        crate::process::claim()?;
-        let status = py.detach(|| wavefeed::cli::main(arguments));
+        let status = crate::process::enter(|| Ok(py.detach(|| wavefeed::cli::main(arguments))))?;
         // Python exits without a thought for Rust's buffer.
         stdout().flush()?;
         Ok(status)

@@ -1,20 +1,75 @@
-//! Living inside a Python process, which may fork, and may get a Ctrl-C at any moment.
+//! Living inside a Python process, which may fork, exit, or get a Ctrl-C at any moment.
 
-use std::panic::resume_unwind;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe, resume_unwind};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 use std::{mem, process, thread};
 
+use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 
-use crate::errors::ForkError;
+use crate::errors::{Error, ForkError};
 
 /// The longest that a wait goes without a look at Python's signals.
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 
 /// The process that first used the engine, or 0.
 static OWNER: AtomicU32 = AtomicU32::new(0);
+
+/// Whether the interpreter has begun to exit.
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// Calls of [`enter`] that are under way.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// Whether this is the thread that runs the interpreter's exit.
+    static RUNS_EXIT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps panics off stderr, since [`enter`] reports them, and has [`before_exit`] called.
+pub(crate) fn prepare(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    panic::set_hook(Box::new(|_| {}));
+    let hook = wrap_pyfunction!(before_exit, module)?;
+    module.py().import("atexit")?.call_method1("register", (hook,)).map(drop)
+}
+
+/// Python ends a daemon thread that asks for the GIL during the exit by unwinding its stack, which
+/// aborts the process if Rust code is on it. So every other thread must first have left the module.
+#[pyfunction]
+fn before_exit(py: Python<'_>) {
+    RUNS_EXIT.set(true);
+    EXITING.store(true, SeqCst);
+    // A forked child has the count of calls, but not their threads.
+    while is_owner() && CALLS.load(SeqCst) > 0 {
+        py.detach(|| thread::sleep(Duration::from_millis(1)));
+    }
+}
+
+/// Ends a daemon thread, silently, once the interpreter has begun to exit.
+fn check_exit() -> PyResult<()> {
+    if EXITING.load(SeqCst) && !RUNS_EXIT.get() { Err(PySystemExit::new_err(())) } else { Ok(()) }
+}
+
+/// Comes between the ticks of a wait.
+pub(crate) fn check_interrupts(py: Python<'_>) -> PyResult<()> {
+    check_exit()?;
+    py.check_signals()
+}
+
+/// Goes around every call that lets go of the GIL or uses the engine.
+pub(crate) fn enter<T>(call: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    claim()?;
+    CALLS.fetch_add(1, SeqCst);
+    let result = panic::catch_unwind(AssertUnwindSafe(|| check_exit().and_then(|()| call())));
+    CALLS.fetch_sub(1, SeqCst);
+    result.unwrap_or_else(|_| {
+        Err(Error::new_err("wavefeed met a fault in its own code; please report it with this call"))
+    })
+}
 
 fn is_owner() -> bool {
     let own = process::id();
@@ -70,7 +125,6 @@ pub(crate) fn watch<T: Send + 'static>(
     work: impl FnOnce() -> PyResult<T> + Send + 'static,
     mut tick: impl FnMut() -> PyResult<()>,
 ) -> PyResult<T> {
-    claim()?;
     let (sender, mut receiver) = channel();
     // Query plans recurse deeply.
     let worker = thread::Builder::new().stack_size(16 << 20).spawn(move || {
@@ -82,7 +136,7 @@ pub(crate) fn watch<T: Send + 'static>(
         tick()?;
         match answer {
             Ok(result) => return result,
-            Err(RecvTimeoutError::Timeout) => py.check_signals()?,
+            Err(RecvTimeoutError::Timeout) => check_interrupts(py)?,
             Err(RecvTimeoutError::Disconnected) => {
                 resume_unwind(worker.join().expect_err("only a panic sends nothing"))
             }

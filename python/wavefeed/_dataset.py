@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from wavefeed import _wavefeed
 from wavefeed._feed import Batch, Feed
+from wavefeed._ranks import Ranks
 from wavefeed._sources import Source, named_inputs
 
 if TYPE_CHECKING:
@@ -30,9 +30,10 @@ class FeedOptions(TypedDict, total=False):
     shuffle: bool | None
     block_size: int | None
     seed: int | None
-    tail: Literal["keep", "repeat", "drop"] | None
+    tail: Literal["even", "keep", "repeat", "drop"] | None
     rank: int | None
     world_size: int | None
+    process_group: torch.distributed.ProcessGroup | None
     weight: str | None
     epoch_size: int | None
     group_by: str | None
@@ -113,9 +114,11 @@ class Dataset:
             length, max_batch_size: With that, SQL for a row's seconds, and the most rows.
             shuffle, seed: Whether each epoch has its own order, and the seed of it and all draws.
             block_size: Shuffles runs of this many neighbouring rows, for a slow disk.
-            rank, world_size: This process among several; by default from torchrun or
-                `torch.distributed`.
-            tail: "keep" every row once, "repeat" some for equal steps on all ranks, or "drop".
+            rank, world_size: This process among several; by default from `torch.distributed` or
+                torchrun, at the first `len()` or loop.
+            process_group: In their place, the group whose ranks share the rows.
+            tail: "even" gives every row once in equal steps on all ranks. "keep" lets the steps
+                differ, "repeat" repeats rows, and "drop" leaves some out.
             weight, epoch_size: SQL for how often a row comes, and the rows in an epoch.
             group_by, per_group: SQL for a row's group, and the rows of one group in a batch.
             pad_value: What short rows are padded with; by default their own silence.
@@ -142,17 +145,8 @@ class Dataset:
 
             convert = _torch.as_tensors
             upload = None if device is None else _torch.Upload(device)
-        if "world_size" not in options:
-            options = _process_group() | options
+        ranks = Ranks(options)
         native = self._native.feed(
             sql, options.pop("recipe", None), options.pop("split", None), options
         )
-        return Feed(native, convert, map, upload)
-
-
-def _process_group() -> dict[str, int]:
-    """This process's place under launchers that, unlike torchrun, set no `RANK`."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
-        return {}
-    return {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()}
+        return Feed(native, ranks, convert, map, upload)

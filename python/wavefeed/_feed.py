@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import json
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from wavefeed import _lightning
 
 if TYPE_CHECKING:
     from wavefeed import _wavefeed
+    from wavefeed._ranks import Ranks
     from wavefeed._torch import Upload
 
 Batch = dict[str, Any]
@@ -32,23 +37,31 @@ class Feed(Generic[Item_co]):
     def __init__(
         self,
         native: _wavefeed.Feed,
+        ranks: Ranks,
         convert: Callable[[Batch], Batch],
         map: Callable[[Batch], Item_co] | None,
         upload: Upload | None,
     ) -> None:
         self._native = native
+        self._ranks = ranks
         self._convert = convert
         self._map = map
         self._upload = upload
         # While a thread reads ahead, the native feed is further on than the loop. This is the loop.
         self._delivered_state: str | None = None
+        # From a load until a loop asks for a second batch. A loop that does not was only a peek.
+        self._is_loaded = False
+        # Under Lightning, the state before the newest batch.
+        self._state_before: str | None = None
         self._waited = 0.0
 
     def __len__(self) -> int:
-        """This rank's batches in the whole of the current epoch."""
+        """This rank's batches in a whole epoch. Every epoch has as many."""
+        self._ranks.settle(self._native)
         return len(self._native)
 
     def __iter__(self) -> Iterator[Item_co]:
+        self._ranks.settle(self._native)
         direct = self._map is None and self._upload is None
         with closing(self._read() if direct else self._read_ahead()) as batches:
             asked = time.perf_counter()
@@ -56,11 +69,20 @@ class Feed(Generic[Item_co]):
                 self._waited += time.perf_counter() - asked
                 yield batch
                 asked = time.perf_counter()
+                self._is_loaded = False
+                self._ranks.settle(self._native)
+                if self._state_before is not None:
+                    self._state_before = self._state()
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next loop. A position just loaded in that epoch is kept."""
-        self._native.set_epoch(epoch)
+        loop = _lightning.calling_loop("on_advance_start")
+        if loop is not None and loop.restarting:
+            self._resume_lightning(loop, epoch)
+        else:
+            self._native.set_epoch(epoch)
         self._delivered_state = None
+        self._state_before = None if loop is None else self._state()
 
     @property
     def sampler(self) -> Feed[Item_co]:
@@ -69,16 +91,31 @@ class Feed(Generic[Item_co]):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches that the loop has had. It is the same on every rank."""
-        return cast(dict[str, Any], json.loads(self._delivered_state or self._native.state()))
+        loop = _lightning.calling_loop("on_save_checkpoint")
+        before = self._state_before if loop and _lightning.is_inside_step(loop) else None
+        return cast(dict[str, Any], json.loads(before or self._state()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop go on from a saved position, with any number of ranks."""
         self._native.load_state(json.dumps(dict(state)))
         self._delivered_state = None
+        self._is_loaded = True
 
     def stats(self) -> dict[str, Any]:
         """Where the time has gone, in seconds: `waited`, `reading`, `collating`, `functions`."""
         return {**json.loads(self._native.stats()), "waited": self._waited}
+
+    def _state(self) -> str:
+        return self._delivered_state or self._native.state()
+
+    def _resume_lightning(self, loop: Any, epoch: int) -> None:
+        _lightning.load_skipped_states(loop)
+        if not self._is_loaded or _lightning.saved_last_step(loop):
+            self._native.set_epoch(epoch)
+        if self._is_loaded:
+            state = self.state_dict()
+            is_new_epoch = state["position"] == state["offset"] == 0
+            _lightning.align_steps(loop, len(self), self._native.remaining(), is_new_epoch)
 
     def _read(self) -> Generator[Any, None, None]:
         loop = self._native.begin()
@@ -91,19 +128,41 @@ class Feed(Generic[Item_co]):
     def _read_ahead(self) -> Generator[Any, None, None]:
         loop = self._native.begin()
         self._delivered_state = self._native.state()
-        thread = ThreadPoolExecutor(1, "wavefeed-map")
+        thread = ThreadPoolExecutor(1, "wavefeed-map", self._thread_setup())
+        pending: deque[Callable[[], Any]] = deque()
+
+        def top_up(count: int) -> None:
+            while len(pending) < count:
+                try:
+                    pending.append(thread.submit(self._prepare, loop).result)
+                except RuntimeError:
+                    # An executor takes no work once the main thread has ended.
+                    pending.append(partial(self._prepare, loop))
+
         try:
-            pending = deque(thread.submit(self._prepare, loop) for _ in range(AHEAD))
-            while (prepared := pending.popleft().result()) is not None:
-                pending.append(thread.submit(self._prepare, loop))
+            # The engine knows a peek by its taking one batch, so nothing is read ahead of that.
+            top_up(1 if self._is_loaded else AHEAD)
+            while (prepared := pending.popleft()()) is not None:
+                top_up(0 if self._is_loaded else AHEAD)
                 deliver, self._delivered_state = prepared
                 yield deliver()
                 self._native.check(loop)
+                top_up(AHEAD)
             self._delivered_state = None
         finally:
             # First, so that the thread gives up waiting for a batch and can be joined.
             self._native.end(loop)
             thread.shutdown(cancel_futures=True)
+
+    def _thread_setup(self) -> Callable[[], None] | None:
+        """What the thread that maps and uploads calls first."""
+        if self._upload is not None:
+            return self._upload.open()
+        if "torch" not in sys.modules:
+            return None
+        from wavefeed import _torch
+
+        return _torch.inherit_device()
 
     def _prepare(self, loop: int) -> tuple[Callable[[], Any], str] | None:
         """Gives a call that delivers the next batch, and the state once it is delivered."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, MutableMapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,16 +17,30 @@ def as_tensors(batch: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def inherit_device() -> Callable[[], None]:
+    """A call that gives a new thread this thread's CUDA device. A new thread starts on device 0,
+    where a stream or pinned memory would make every rank create a context."""
+    if not torch.cuda.is_initialized():
+        return lambda: None
+    return partial(torch.cuda.set_device, torch.cuda.current_device())
+
+
 class Upload:
     """Moves batches to a device. On CUDA the copy runs beside the model, on a stream of its own."""
 
     def __init__(self, device: torch.device | str | int) -> None:
         self._device = torch.device(device)
-        self._stream = None
-        if self._device.type == "cuda":
+        self._stream: torch.cuda.Stream | None = None
+
+    def open(self) -> Callable[[], None]:
+        """The consumer's thread calls this, and the thread that uploads first calls the result."""
+        if self._device.type != "cuda":
+            return inherit_device()
+        if self._stream is None:
+            # A bare "cuda" means the consumer's device, which may be chosen after the feed is made.
             self._stream = torch.cuda.Stream(self._device)
-            # A bare "cuda" means this thread's device, not that of the thread that uploads.
             self._device = self._stream.device
+        return partial(torch.cuda.set_device, self._device)
 
     def start(self, batch: Any) -> Callable[[], Any]:
         """Starts the copy. The consumer's thread calls the result, and gets the moved batch."""

@@ -1,6 +1,6 @@
 //! A feed that would fail later fails at the start, and says why.
 
-use wavefeed::{FeedOptions, Tail};
+use wavefeed::{FeedOptions, Input, Source, Tail};
 
 use super::{built, epoch, of_size};
 use crate::support::{Corpus, MANIFEST, noise, wav};
@@ -24,7 +24,7 @@ fn wrong_queries_and_options_are_refused() {
         ..of_size(size)
     };
     let wave = "SELECT wave FROM clips";
-    let cases: [(&str, FeedOptions, &[&str]); 14] = [
+    let cases: [(&str, FeedOptions, &[&str]); 17] = [
         ("SELECT wave FROM clips WHERE n > 99", of_size(2), &["selects no rows"]),
         (
             "SELECT wave FROM clips WHERE chance(0.5)",
@@ -59,6 +59,17 @@ fn wrong_queries_and_options_are_refused() {
             &["below world_size"],
         ),
         (wave, FeedOptions { tail: Some(Tail::Drop), ..of_size(10) }, &["leaves no step"]),
+        (
+            wave,
+            FeedOptions { rank: Some(0), world_size: Some(2), ..of_size(1) },
+            &["9 rows", "10 batches", "tail='keep'"],
+        ),
+        (
+            wave,
+            FeedOptions { rank: Some(0), world_size: Some(10), ..of_size(4) },
+            &["9 rows", "fewer ranks"],
+        ),
+        (wave, FeedOptions { threads: Some(1025), ..of_size(2) }, &["at most 1,024"]),
     ];
     for (query, options, phrases) in cases {
         assert_refused(&corpus, query, options, phrases);
@@ -115,7 +126,31 @@ fn a_state_from_another_feed_is_refused() {
         refusal("SELECT wave FROM clips", FeedOptions { seed: 1, ..of_size(2) })
             .contains("its seed")
     );
+    let padded = FeedOptions { pad_value: Some(f32::NEG_INFINITY), ..of_size(2) };
+    assert!(refusal("SELECT wave FROM clips", padded).contains("its pad_value was null"));
     corpus.feed("select wave\n  from clips", of_size(2)).load_state(&state).unwrap();
     corpus.build("SELECT id, decode_audio(audio) AS wave FROM manifest");
     assert!(refusal("SELECT wave FROM clips", of_size(2)).contains("version was 1, and is now 2"));
+}
+
+#[test]
+fn a_state_is_refused_when_a_joined_table_changes_but_not_when_its_files_move() {
+    let corpus = built(Corpus::new(4));
+    let query = "SELECT n, word, [t.audio] AS sounds, decode_audio(t.audio) AS x FROM clips JOIN t USING (id)";
+    let options = FeedOptions { weight: Some("often".into()), ..of_size(2) };
+    let feed = |folder: &str, second_row: &str| {
+        for name in ["a", "b"] {
+            corpus.scratch.write(&format!("{folder}/{name}.wav"), wav(16_000, 1, &noise(0, 99)));
+        }
+        let rows = format!("id,path,word,often\nc0,a.wav,yes,1\n{second_row}\n");
+        let path = corpus.scratch.write(&format!("{folder}/t.csv"), rows);
+        let table = Input::Path(Source { path, split: None });
+        corpus.open().with_table("t", table).feed(query, &options).unwrap()
+    };
+    let state = feed("first", "c1,b.wav,no,1").state();
+    feed("moved", "c1,b.wav,no,1").load_state(&state).unwrap();
+    for row in ["c2,b.wav,no,1", "c1,a.wav,no,1", "c1,b.wav,yes,1", "c1,b.wav,no,2"] {
+        let error = feed("edited", row).load_state(&state).unwrap_err().to_string();
+        assert!(error.contains("other rows or values"), "{row}: {error}");
+    }
 }

@@ -1,6 +1,8 @@
 //! The feed, through the library and `wavefeed bench`.
 
 mod batches;
+mod damage;
+mod lengths;
 mod mistakes;
 mod order;
 mod ranks;

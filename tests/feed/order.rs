@@ -135,3 +135,59 @@ fn a_block_shuffle_gives_every_row_once_in_runs_of_neighbours() {
     }
     assert_ne!(sets(&first), sets(&second));
 }
+
+#[test]
+fn with_weights_and_batch_seconds_every_epoch_has_as_many_batches_and_rows_come_as_weighted() {
+    let mut rng = StdRng::seed_from_u64(1);
+    let corpus = built(Corpus::of_lengths((0..30).map(|_| rng.random_range(400..8000))));
+    let seconds = FeedOptions { batch_seconds: Some(1.0), ..FeedOptions::default() };
+    let weighted =
+        FeedOptions { weight: Some("n % 5".into()), epoch_size: Some(42), ..seconds.clone() };
+    let short = FeedOptions { epoch_size: Some(9), ..seconds };
+    let expectations: [fn(usize) -> f64; 2] = [|n| (n % 5) as f64 * 0.7, |_| 0.3];
+    for (options, expected) in [weighted, short].into_iter().zip(expectations) {
+        let (mut feed, mut totals) = (corpus.feed("SELECT n, wave FROM clips", options), [0; 30]);
+        let announced = feed.len();
+        for _ in 0..200 {
+            let batches = epoch(&mut feed);
+            assert_eq!((batches.len(), feed.len()), (announced, announced));
+            assert!(
+                batches.iter().all(|batch| batch.rows * padded(batch, "wave").shape[1] <= 16_000)
+            );
+            let seen = sorted_numbers(&batches);
+            for (n, total) in totals.iter_mut().enumerate() {
+                let count = seen.iter().filter(|&&own| own == n as i64).count();
+                assert!((count as f64 - expected(n)).abs() < 1.0);
+                *total += count;
+            }
+        }
+        assert!(
+            (0..30).all(|n| (totals[n] as f64 / 200.0 - expected(n)).abs() < 0.13),
+            "{totals:?}"
+        );
+    }
+}
+
+#[test]
+fn one_large_group_makes_a_long_epoch_that_is_dealt_as_it_goes() {
+    let corpus = built(Corpus::new(1));
+    let feed = |large: i64, rows: i64, batch_size| {
+        let group_by = Some(format!("CASE WHEN value < {large} THEN -1 ELSE value / 4 END"));
+        let options = FeedOptions { group_by, per_group: Some(2), ..of_size(batch_size) };
+        corpus.feed(&format!("SELECT value AS n FROM range({rows})"), options)
+    };
+    let batches = Vec::from_iter(epoch(&mut feed(1100, 3100, 500)).iter().map(numbers));
+    assert_eq!(batches.len(), 550);
+    let mut seen = vec![false; 3100];
+    for batch in &batches {
+        let group = |n: i64| if n < 1100 { -1 } else { n / 4 };
+        assert!(batch.chunks(2).all(|hand| hand[0] != hand[1] && group(hand[0]) == group(hand[1])));
+        assert_eq!(BTreeSet::from_iter(batch.iter().map(|&n| group(n))).len(), 250);
+        batch.iter().for_each(|&n| seen[n as usize] = true);
+    }
+    assert!(!seen.contains(&false));
+
+    // A list of this epoch's rows would take 16 GB.
+    let mut vast = feed(200_000, 240_000, 20_000);
+    assert_eq!((vast.len(), vast.epoch().next().unwrap().unwrap().rows), (100_000, 20_000));
+}

@@ -1,10 +1,11 @@
 //! Sharing an epoch among ranks, and resuming it.
 
+use itertools::Itertools;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use wavefeed::{Batch, Feed, FeedOptions, State, Tail};
 
-use super::{built, epoch, of_size, sorted_numbers};
+use super::{built, epoch, numbers, of_size, sorted_numbers};
 use crate::support::Corpus;
 
 const QUERY: &str = "SELECT n, crop(mel, 4) AS x FROM clips";
@@ -29,7 +30,8 @@ fn seven_ranks_take_equal_steps_and_cover_every_row() {
     let corpus = built(Corpus::new(47));
     // 16 batches, the last of two rows.
     for (tail, steps, rows) in [
-        (None, [3; 7], 62),
+        (None, [3; 7], 47),
+        (Some(Tail::Repeat), [3; 7], 62),
         (Some(Tail::Drop), [2; 7], 42),
         (Some(Tail::Keep), [3, 3, 2, 2, 2, 2, 2], 47),
     ] {
@@ -68,7 +70,7 @@ fn any_feed_resumes_at_every_step_on_any_number_of_ranks() {
     let (corpus, mut rng) = (built(Corpus::new(26)), StdRng::seed_from_u64(5));
     let layouts = [
         of_size(4),
-        FeedOptions { batch_seconds: Some(1.1), ..FeedOptions::default() },
+        FeedOptions { batch_seconds: Some(0.2), ..FeedOptions::default() },
         FeedOptions { weight: Some("n + 1".into()), epoch_size: Some(33), ..of_size(5) },
         FeedOptions { group_by: Some("speaker".into()), per_group: Some(2), ..of_size(4) },
     ];
@@ -97,4 +99,103 @@ fn any_feed_resumes_at_every_step_on_any_number_of_ranks() {
             }
         }
     }
+}
+
+/// The rest of the epoch, step by step and rank by rank, with the state after each step.
+fn rest(feeds: &mut [Feed]) -> Vec<(Vec<Vec<i64>>, State)> {
+    let steps = feeds[0].remaining();
+    let mut loops = Vec::from_iter(feeds.iter_mut().map(Feed::epoch));
+    let step = |_| {
+        let batches = loops.iter_mut().map(|own| numbers(&own.next().unwrap().unwrap())).collect();
+        let state = loops[0].feed().state();
+        assert!(loops.iter().all(|own| own.feed().state() == state));
+        (batches, through_json(&state))
+    };
+    let rest = (0..steps).map(step).collect();
+    assert!(loops.iter_mut().all(|own| own.next().is_none()));
+    rest
+}
+
+#[test]
+fn by_default_ranks_take_equal_steps_and_every_row_once_from_any_step_of_any_other_run() {
+    let corpus = built(Corpus::new(29));
+    let data = corpus.open();
+    let seconds = FeedOptions { batch_seconds: Some(0.8), ..FeedOptions::default() };
+    let layouts = [
+        of_size(2),
+        of_size(7),
+        FeedOptions { block_size: Some(3), ..of_size(4) },
+        FeedOptions { weight: Some("n + 1".into()), epoch_size: Some(33), ..of_size(5) },
+        FeedOptions { group_by: Some("speaker".into()), per_group: Some(2), ..of_size(6) },
+        FeedOptions { weight: Some("n + 1".into()), batch_seconds: Some(1.5), ..seconds.clone() },
+        seconds,
+    ];
+    let flat = |steps: &[(Vec<Vec<i64>>, State)]| {
+        steps.iter().flat_map(|step| step.0.concat()).collect_vec()
+    };
+    for options in layouts {
+        let unit = options.per_group.unwrap_or(1);
+        let ranks = |world_size| {
+            let feed = |rank| {
+                let (rank, world_size) = (Some(rank), Some(world_size));
+                let options = FeedOptions { rank, world_size, threads: Some(1), ..options.clone() };
+                data.feed("SELECT n, wave FROM clips", &options).unwrap()
+            };
+            Vec::from_iter((0..world_size).map(feed))
+        };
+        let mut worlds = [1, 3, 4, 7].map(ranks);
+        let runs = worlds.each_mut().map(|feeds| rest(feeds));
+        for (from, run) in runs.iter().enumerate() {
+            assert_eq!((flat(run), run.len()), (flat(&runs[0]), worlds[from][0].len()));
+            assert!(run.iter().flat_map(|step| &step.0).all(|batch| batch.len() % unit == 0));
+            for (step, (_, state)) in run.iter().enumerate() {
+                let due = &run[step + 1..];
+                for (to, feeds) in worlds.iter_mut().enumerate() {
+                    match feeds.iter_mut().try_for_each(|feed| feed.load_state(state)) {
+                        Ok(()) if from == to => assert_eq!(rest(feeds), due, "{options:?}"),
+                        Ok(()) => assert_eq!(flat(&rest(feeds)), flat(due), "{options:?}"),
+                        Err(error) => {
+                            // No cut can help only if some rank would be left without a row.
+                            let batches = runs[0].len() - state.position;
+                            assert!(flat(due).len() / unit < batches.next_multiple_of(feeds.len()));
+                            assert!(
+                                error.to_string().contains("left in the saved epoch"),
+                                "{error}"
+                            );
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn only_the_last_batches_are_cut() {
+    let corpus = built(Corpus::new(75));
+    let sizes = rest(&mut ranks(&corpus, 4, &of_size(8))).into_iter().flat_map(|step| step.0);
+    assert!(sizes.map(|batch| batch.len()).eq([8, 8, 8, 8, 8, 8, 8, 4, 4, 4, 4, 3]));
+}
+
+#[test]
+fn a_peek_after_a_load_costs_nothing() {
+    let corpus = built(Corpus::new(12));
+    let mut feed = corpus.feed(QUERY, of_size(2));
+    let (whole, next) = (epoch(&mut feed), epoch(&mut feed));
+    feed.set_epoch(0);
+    feed.epoch().nth(1);
+    let state = feed.state();
+    for (peeks, sets_epoch, due) in
+        [(1, false, &whole[2..]), (1, true, &whole[2..]), (2, false, &whole[3..])]
+    {
+        feed.load_state(&state).unwrap();
+        (0..peeks).for_each(|_| assert!(feed.epoch().next().unwrap().unwrap() == whole[2]));
+        if sets_epoch {
+            feed.set_epoch(0);
+        }
+        assert!(epoch(&mut feed) == due);
+    }
+    feed.load_state(&state).unwrap();
+    feed.epoch().nth(1);
+    assert!(epoch(&mut feed) == next);
 }

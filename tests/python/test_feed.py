@@ -1,9 +1,11 @@
 """Batches as Python sees them, and positions saved from Python."""
 
+import contextlib
 import gc
 import itertools
 import json
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -164,6 +166,33 @@ def test_a_state_saved_after_a_break_resumes_on_other_ranks(data, clips, map):
         feed.load_state_dict(state)
         seen += [id for batch in feed for id in batch["id"]]
     assert sorted(seen) == [clip["id"] for clip in clips]
+
+
+@with_and_without_map
+@pytest.mark.parametrize("steps", [1, 11])
+def test_a_peek_after_a_load_loses_nothing(data, map, steps):
+    feed = data.feed(IDS, batch_size=4, map=map)
+    batches = iter(feed)
+    list(itertools.islice(batches, steps))
+    state, rest = feed.state_dict(), contents(batches)
+    feed.load_state_dict(state)
+    assert contents([next(iter(feed))]) == rest[:1]
+    assert contents(feed) == rest
+    assert feed.state_dict()["epoch"] == 1
+
+
+def test_the_upload_thread_sets_the_loops_device_before_anything_else(data, monkeypatch):
+    """With a stand-in for `torch.cuda`, so it shows the order of the calls and no more."""
+    feed = data.feed("SELECT id FROM clips", batch_size=99, device="cuda")
+    cuda, threads = Mock(), []
+    cuda.Stream.return_value.device = device = torch.device("cuda", 3)
+    cuda.stream.return_value = contextlib.nullcontext()
+    cuda.set_device.side_effect = lambda _: threads.append(threading.current_thread().name)
+    monkeypatch.setattr(torch, "cuda", cuda)
+    assert len(list(feed)) == 1
+    assert [name for name, *_ in cuda.method_calls][:3] == ["Stream", "set_device", "stream"]
+    cuda.set_device.assert_called_once_with(device)
+    assert threads[0].startswith("wavefeed-map")
 
 
 @with_and_without_map

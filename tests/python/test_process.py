@@ -136,6 +136,44 @@ def test_abandoned_loops_leave_nothing_behind_and_do_not_hold_up_the_exit(script
     assert (python_threads, imported_torch) == (1, False)
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "list(data.feed(query, batch_size=4))",
+        "list(direct)",
+        "list(mapped)",
+        "data.sql(query)",
+        f"data.sql({ENDLESS!r})",
+    ],
+    ids=["new feeds", "loop", "loop with map", "queries", "endless query"],
+)
+def test_python_exits_cleanly_while_a_daemon_thread_is_at_work(python, dataset, work):
+    code = f"""if True:
+        import sys, threading, time, wavefeed
+        data, query = wavefeed.open(sys.argv[1]), "SELECT log_mel(wave) AS x FROM clips"
+        direct, mapped = (data.feed(query, batch_size=4, map=map) for map in [None, dict])
+        def run():
+            while True:
+                {work}
+        threading.Thread(target=run, daemon=True).start()
+        time.sleep(0.2)"""
+    assert [python("-c", code, dataset).stderr for _ in range(3)] == [""] * 3
+
+
+def test_no_more_threads_start_than_an_epoch_has_steps(script, dataset):
+    printed = script(
+        """
+        import pathlib, sys, wavefeed
+        feed = wavefeed.open(sys.argv[1]).feed("SELECT mel FROM clips", batch_size=9, threads=1024)
+        tasks = pathlib.Path("/proc/self/task")
+        before = set(tasks.iterdir())
+        print(max(len(set(tasks.iterdir()) - before) for _ in feed))
+        """,
+        dataset,
+    )
+    assert int(printed) == 5
+
+
 def test_the_module_is_the_command_too(python, command, dataset):
     query = ["sql", dataset, "SELECT id FROM clips ORDER BY id", "--format", "csv"]
     assert python("-m", "wavefeed", *query).stdout == command(*query).stdout

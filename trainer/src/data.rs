@@ -170,8 +170,7 @@ impl Encoder {
                 return Err(Error::Data(format!("both feeds must give {expected}")));
             };
             let [frames, bins, channels] = expected.shape;
-            let ragged = padded.lengths.iter().any(|&length| length != frames as i64);
-            if ragged || signal(&expected.name, &padded) != *expected {
+            if padded.ragged || signal(&expected.name, &padded) != *expected {
                 return Err(Error::Data(format!(
                     "the network takes rows of one shape, and not every row is {expected}; in the \
                      feed, give them one length with crop(), and one number of channels"

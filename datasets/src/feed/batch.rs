@@ -28,8 +28,10 @@ pub struct Padded {
     pub values: Values,
     /// `[batch, time]`, then bins for features, then channels if there are several.
     pub shape: Vec<usize>,
-    /// Each row's samples or frames before padding.
+    /// Each row's samples or frames before any padding, that of `crop` and `pad` included.
     pub lengths: Vec<i64>,
+    /// Whether the query gave rows of several sizes, so that the batch had to pad some.
+    pub ragged: bool,
 }
 
 /// Exact values, unless the query's last call is `quantize`.

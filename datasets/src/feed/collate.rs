@@ -22,12 +22,19 @@ pub(super) struct Collator<'a> {
     maker: &'a Maker,
     visits: &'a [Visit],
     pad_value: Option<f32>,
+    /// The most seconds that rows × longest row may come to.
+    budget: Option<f64>,
     pub(super) reading: Duration,
 }
 
 impl<'a> Collator<'a> {
-    pub(super) fn new(maker: &'a Maker, visits: &'a [Visit], pad_value: Option<f32>) -> Self {
-        Self { maker, visits, pad_value, reading: Duration::ZERO }
+    pub(super) fn new(
+        maker: &'a Maker,
+        visits: &'a [Visit],
+        pad_value: Option<f32>,
+        budget: Option<f64>,
+    ) -> Self {
+        Self { maker, visits, pad_value, budget, reading: Duration::ZERO }
     }
 
     /// One tensor for each visit, or why they cannot share a batch.
@@ -65,11 +72,16 @@ impl<'a> Collator<'a> {
         tensors: impl Iterator<Item = Option<Tensor<'t>>>,
     ) -> Result<Padded> {
         let tensors = self.check(column, tensors)?;
-        let longest = tensors
-            .iter()
-            .map(Tensor::format)
-            .max_by_key(|format| format.frames)
-            .ok_or(FeedError::Empty)?;
+        let formats = tensors.iter().map(Tensor::format).zip(self.visits);
+        let (longest, visit) =
+            formats.max_by_key(|(format, _)| format.frames).ok_or(FeedError::Empty)?;
+        let (rows, seconds) = (tensors.len(), longest.seconds());
+        if let Some(budget) = self.budget.filter(|&budget| rows as f64 * seconds > budget) {
+            return Err(self.maker.blame(visit.row as usize, format!(
+                "`{column}` is {seconds} s long, which takes its batch of {rows} over batch_seconds={budget}; \
+                 `length` must give the most seconds that the row can have after the query's calls"
+            )));
+        }
         if tensors.len() * longest.values() > MAX_BATCH_BYTES / size_of::<f32>() {
             let why = format!(
                 "a batch of {} rows of {longest} passes 16 GiB; crop `{column}`, or use batch_seconds",
@@ -105,7 +117,8 @@ impl<'a> Collator<'a> {
         Ok(Padded {
             values,
             shape,
-            lengths: tensors.iter().map(|tensor| tensor.format().frames as i64).collect(),
+            lengths: tensors.iter().map(|tensor| tensor.unpadded_frames() as i64).collect(),
+            ragged: tensors.iter().any(|tensor| tensor.format().frames != longest.frames),
         })
     }
 

@@ -13,12 +13,13 @@ use arrow::util::display::array_value_to_string;
 use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_udfs::{AudioColumn, Format, Program, TENSOR, Tensor};
+use wavefeed_udfs::{AudioRef, Format, Program, TENSOR};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::collate::{self, Collator};
 use super::error::{FeedError, Result, refuse};
-use super::layout::Visit;
+use super::layout::{Layout, Visit};
+use super::share::Part;
 use super::{Batch, Column, Stats};
 use crate::store::{Snapshot, tensors};
 
@@ -116,32 +117,23 @@ impl Maker {
     /// The format of each row, for each input that is a tensor or a reference.
     pub(super) fn input_formats(
         &self,
-    ) -> impl Iterator<Item = Box<dyn Fn(usize) -> Option<Format> + Sync + '_>> {
+    ) -> impl Iterator<Item = impl Fn(usize) -> Option<Format> + Sync> {
         let context = self.selection.program.context();
-        self.selection.inputs.columns().iter().filter_map(move |input| {
-            let format: Box<dyn Fn(usize) -> Option<Format> + Sync> =
-                match (input.as_binary_view_opt(), AudioColumn::new(input)) {
-                    (Some(stored), _) => Box::new(|row| {
-                        Tensor::parse(stored.is_valid(row).then(|| stored.value(row))?)
-                            .ok()
-                            .map(|tensor| *tensor.format())
-                    }),
-                    (_, Some(references)) => {
-                        Box::new(move |row| context.format_of(&references.get(row)?))
-                    }
-                    _ => return None,
-                };
-            Some(format)
-        })
+        let is_sound = |input: &&ArrayRef| {
+            *input.data_type() == TENSOR || AudioRef::is_type(input.data_type())
+        };
+        let sounds = self.selection.inputs.columns().iter().filter(is_sound);
+        sounds.map(move |input| move |row| context.format_in(input, row))
     }
 
-    pub(super) fn make(&self, visits: &[Visit], epoch: u64) -> Result<Batch> {
+    pub(super) fn make(&self, layout: &Layout, part: Part) -> Result<Batch> {
+        let visits = &layout.batch(part.batch)[part.rows];
         let chunks = visits
             .chunks(CHUNK)
-            .map(|chunk| self.compute(chunk, epoch))
+            .map(|chunk| self.compute(chunk, layout.epoch))
             .collect::<Result<Vec<_>>>()?;
         let started = Instant::now();
-        let mut collator = Collator::new(self, visits, self.pad_value);
+        let mut collator = Collator::new(self, visits, self.pad_value, layout.budget);
         let mut columns = Vec::new();
         for (position, output) in self.selection.program.outputs().iter().enumerate() {
             let parts = chunks.iter().map(|chunk| &chunk[position]);
@@ -217,7 +209,7 @@ impl Maker {
                 self.selection.program.outputs().iter().zip(&first).zip(&second)
             {
                 if output.data_type == TENSOR {
-                    Collator::new(self, &pair, None)
+                    Collator::new(self, &pair, None, None)
                         .check(&output.name, tensors(first).chain(tensors(second)))?;
                 }
             }

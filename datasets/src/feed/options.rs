@@ -6,14 +6,18 @@ use serde::{Deserialize, Serialize};
 use wavefeed_files::{DiskCache, is_remote};
 
 use super::error::{Result, refuse};
+use super::ranks::local_ranks;
 
 /// What becomes of the end of an epoch that does not fill a step on every rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tail {
-    /// Every row comes once, and some ranks may take a step more. The default on one rank.
+    /// Every row comes once, and the last batches are cut smaller so that all ranks take equal
+    /// steps. The default.
+    Even,
+    /// Every row comes once, and some ranks may take a step more.
     Keep,
-    /// Batches from the start of the epoch even the ranks out. The default on several.
+    /// Batches from the start of the epoch even the ranks out.
     Repeat,
     /// A last short batch is left out, and so are batches that not every rank can match.
     Drop,
@@ -27,7 +31,7 @@ pub struct FeedOptions {
     pub batch_size: Option<usize>,
     /// The most that a batch's rows times its longest row may come to. Similar lengths go together.
     pub batch_seconds: Option<f64>,
-    /// SQL for a row's seconds under `batch_seconds`; by default its longest sound before any call.
+    /// SQL for a row's seconds under `batch_seconds`; by default the most that its calls give.
     pub length: Option<String>,
     /// The most rows in a batch under `batch_seconds`.
     pub max_batch_size: Option<usize>,
@@ -54,7 +58,7 @@ pub struct FeedOptions {
     pub per_group: Option<usize>,
     /// What short rows are padded with; by default their own silence.
     pub pad_value: Option<f32>,
-    /// Threads that make batches; by default this rank's share of the cores, up to 16.
+    /// Threads that make batches; by default this rank's share of the cores, up to 16. At most 1,024.
     pub threads: Option<usize>,
     /// A local folder that keeps what is read from a bucket. Feeds and processes can share it.
     pub cache_dir: Option<PathBuf>,
@@ -88,6 +92,15 @@ impl Default for FeedOptions {
 }
 
 impl FeedOptions {
+    pub(super) fn threads(&self) -> Result<usize> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        match self.threads {
+            None => Ok((cores / local_ranks()).clamp(1, 16)),
+            Some(threads @ ..=1024) => Ok(threads.max(1)),
+            Some(threads) => refuse(format!("threads is {threads}, but may be at most 1,024")),
+        }
+    }
+
     pub(super) fn open_cache(&self) -> Result<Option<DiskCache>> {
         match (&self.cache_dir, self.cache_bytes) {
             (None, None) => Ok(None),
@@ -99,19 +112,4 @@ impl FeedOptions {
             _ => refuse("a cache needs cache_dir, a folder on a local disk"),
         }
     }
-}
-
-/// A number that torchrun sets.
-pub(super) fn from_torchrun(name: &str) -> Result<Option<usize>> {
-    match std::env::var(name).ok().map(|text| text.parse().map_err(|_| text)).transpose() {
-        Ok(number) => Ok(number),
-        Err(text) => {
-            refuse(format!("the environment has {name}={text}, which is no number; unset it"))
-        }
-    }
-}
-
-/// How many ranks share this machine's cores.
-pub(super) fn local_ranks() -> usize {
-    from_torchrun("LOCAL_WORLD_SIZE").ok().flatten().unwrap_or(1).max(1)
 }

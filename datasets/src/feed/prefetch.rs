@@ -11,9 +11,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::Batch;
 use super::error::{FeedError, Result};
-use super::layout::{Layout, Sampler};
+use super::layout::Sampler;
 use super::maker::Maker;
-use super::share::{Cursor, Share};
+use super::share::Cursor;
 
 /// The most that batches made ahead may hold, unless two alone pass it.
 const BYTES_AHEAD: usize = 1 << 30;
@@ -21,7 +21,6 @@ const BYTES_AHEAD: usize = 1 << 30;
 #[derive(Debug)]
 struct Pending {
     cursor: Cursor,
-    layout: Arc<Layout>,
     batch: Receiver<Result<Batch>>,
 }
 
@@ -29,10 +28,8 @@ struct Pending {
 pub(super) struct Prefetcher {
     maker: Arc<Maker>,
     sampler: Arc<Sampler>,
-    share: Share,
-    /// The first step that has not been started, and its epoch's layout.
+    /// The first step that has not been started.
     cursor: Cursor,
-    layout: Arc<Layout>,
     pending: VecDeque<Pending>,
     largest_batch: usize,
     stopped: Arc<AtomicBool>,
@@ -44,10 +41,8 @@ impl Prefetcher {
     pub(super) fn start(
         maker: Arc<Maker>,
         sampler: Arc<Sampler>,
-        share: Share,
         thread_count: usize,
         cursor: Cursor,
-        layout: Arc<Layout>,
     ) -> Result<Self> {
         let mut threads = Vec::new();
         let pool = ThreadPoolBuilder::new()
@@ -63,18 +58,8 @@ impl Prefetcher {
             .build()
             .map_err(|error| FeedError::Threads(error.to_string()))?;
         let (pending, stopped, pool) = (VecDeque::new(), Arc::default(), Some(pool));
-        let mut batches = Self {
-            maker,
-            sampler,
-            share,
-            cursor,
-            layout,
-            pending,
-            largest_batch: 0,
-            stopped,
-            pool,
-            threads,
-        };
+        let mut batches =
+            Self { maker, sampler, cursor, pending, largest_batch: 0, stopped, pool, threads };
         batches.top_up();
         Ok(batches)
     }
@@ -90,19 +75,19 @@ impl Prefetcher {
 
     pub(super) fn next(&mut self) -> Result<Batch> {
         let next = self.pending.pop_front().and_then(|next| next.batch.recv().ok());
-        let batch =
-            next.ok_or_else(|| FeedError::Threads("one stopped without its batch".into()))??;
+        let batch = next.ok_or_else(|| {
+            FeedError::Threads(
+                "one met a fault in wavefeed itself; please report it with the query".into(),
+            )
+        })??;
         self.largest_batch = self.largest_batch.max(batch.bytes());
         self.top_up();
         Ok(batch)
     }
 
-    /// The layout of the next batch, if that batch is the one at `cursor`.
-    pub(super) fn layout_if_next(&self, cursor: Cursor) -> Option<Arc<Layout>> {
-        self.pending
-            .front()
-            .filter(|next| next.cursor == cursor)
-            .map(|next| Arc::clone(&next.layout))
+    /// The step of the next batch.
+    pub(super) fn next_cursor(&self) -> Option<&Cursor> {
+        self.pending.front().map(|next| &next.cursor)
     }
 
     fn top_up(&mut self) {
@@ -113,31 +98,24 @@ impl Prefetcher {
     }
 
     fn start_next(&mut self) -> bool {
-        if self.share.batch(&self.layout, self.cursor.position).is_none() {
-            self.cursor = self.cursor.next_epoch();
-            self.layout = Arc::new(self.sampler.layout(self.cursor.epoch));
+        if self.cursor.steps_left() == 0 {
+            let layout = self.sampler.layout(self.cursor.epoch().wrapping_add(1));
+            self.cursor = Cursor::new(self.cursor.share.of(Arc::new(layout)));
         }
-        let (Some(index), Some(pool)) =
-            (self.share.batch(&self.layout, self.cursor.position), &self.pool)
-        else {
+        let Some(pool) = self.pool.as_ref().filter(|_| self.cursor.steps_left() > 0) else {
             return false;
         };
         let (sender, batch) = bounded(1);
-        let (maker, layout, stopped) =
-            (self.maker.clone(), self.layout.clone(), self.stopped.clone());
-        let epoch = self.cursor.epoch;
+        let (maker, stopped) = (self.maker.clone(), self.stopped.clone());
+        let Cursor { share, step } = self.cursor.clone();
         pool.spawn(move || {
             if !stopped.load(Relaxed) {
                 // Nobody listens once the loop has been left.
-                let _ = sender.send(maker.make(layout.batch(index), epoch));
+                let _ = sender.send(maker.make(&share.layout, share.part(step)));
             }
         });
-        self.pending.push_back(Pending {
-            cursor: self.cursor,
-            layout: Arc::clone(&self.layout),
-            batch,
-        });
-        self.cursor = self.share.advance(self.cursor);
+        self.pending.push_back(Pending { cursor: self.cursor.clone(), batch });
+        self.cursor.step += 1;
         true
     }
 }

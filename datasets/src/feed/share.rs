@@ -1,60 +1,87 @@
 //! Which of an epoch's batches one rank takes.
 
+use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Tail;
 use super::error::{Result, refuse};
 use super::layout::Layout;
-use super::options::from_torchrun;
-use super::{FeedOptions, Tail};
+use super::ranks::Ranks;
 
-/// A step of all ranks together.
+/// How much of an epoch has been delivered, over all ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Cursor {
-    pub(super) epoch: u64,
-    /// Batches of the epoch that come before the step, over all ranks.
-    pub(super) position: usize,
+pub(super) struct Position {
+    /// Whole batches.
+    pub(super) batches: usize,
+    /// Rows of the next batch, if that has been cut.
+    pub(super) rows: usize,
 }
 
-impl Cursor {
-    pub(super) fn next_epoch(self) -> Self {
-        Self { epoch: self.epoch.wrapping_add(1), position: 0 }
-    }
+/// A batch of the layout, or a part of one.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub(super) batch: usize,
+    pub(super) rows: Range<usize>,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// One rank's steps from a position to the end of an epoch.
+#[derive(Debug)]
 pub(super) struct Share {
-    rank: usize,
-    world_size: usize,
+    pub(super) layout: Arc<Layout>,
+    /// The batches of all ranks, step after step.
+    parts: Vec<Part>,
+    ranks: Ranks,
     tail: Tail,
 }
 
 impl Share {
-    pub(super) fn new(options: &FeedOptions) -> Result<Self> {
-        let world_size = options
-            .world_size
-            .map_or_else(|| from_torchrun("WORLD_SIZE"), |size| Ok(Some(size)))?
-            .unwrap_or(1);
-        let rank = match options.rank {
-            None if world_size == 1 => Some(0),
-            None => from_torchrun("RANK")?,
-            given => given,
+    pub(super) fn new(
+        layout: Arc<Layout>,
+        from: Position,
+        ranks: Ranks,
+        tail: Option<Tail>,
+    ) -> Self {
+        let tail = tail.unwrap_or(Tail::Even);
+        let rest = |batch| {
+            let first = if batch == from.batches { from.rows } else { 0 };
+            Part { batch, rows: first..layout.rows_in(batch) }
         };
-        let Some(rank) = rank else {
-            return refuse(format!(
-                "world_size is {world_size} and no rank is given; pass `rank`, or start under torchrun"
-            ));
-        };
-        if rank >= world_size {
-            return refuse(format!(
-                "rank is {rank}, but must be below world_size, which is {world_size}"
-            ));
+        let mut parts: Vec<_> =
+            (from.batches..layout.len()).map(rest).filter(|part| !part.rows.is_empty()).collect();
+        if tail == Tail::Even {
+            parts = cut_to_fill(parts, ranks.world_size, layout.unit);
         }
-        let tail = options.tail.unwrap_or(if world_size == 1 { Tail::Keep } else { Tail::Repeat });
-        Ok(Self { rank, world_size, tail })
+        Self { layout, parts, ranks, tail }
+    }
+
+    /// The same rank's share of the whole of another epoch.
+    pub(super) fn of(&self, layout: Arc<Layout>) -> Self {
+        Self::new(layout, Position::default(), self.ranks, Some(self.tail))
+    }
+
+    /// Refuses a share that cannot have equal steps although its tail promises them.
+    pub(super) fn check_even(&self) -> Result<()> {
+        let (batches, ranks) = (self.parts.len(), self.ranks.world_size);
+        if self.tail != Tail::Even || batches.is_multiple_of(ranks) {
+            return Ok(());
+        }
+        let what = if self.layout.unit == 1 { "rows" } else { "groups" };
+        let (which, remedy) = match self.position(0) == Position::default() {
+            true => ("of an epoch", "use larger batches or fewer ranks"),
+            false => ("left in the saved epoch", "finish the epoch on the ranks that began it"),
+        };
+        refuse(format!(
+            "{ranks} ranks cannot take equal steps and every row once: the {batches} {what} {which} are too few for {} batches; \
+             {remedy}, or give tail='keep' for unequal steps, 'repeat' to repeat rows or 'drop' to leave some out",
+            batches.next_multiple_of(ranks)
+        ))
     }
 
     /// Refuses an epoch of no steps, which a training loop would spin on.
-    pub(super) fn check(&self, layout: &Layout) -> Result<()> {
-        if self.tail == Tail::Drop && self.steps(layout, 0) == 0 {
-            let (batches, ranks) = (layout.full_batches(), self.world_size);
+    pub(super) fn check_steps(&self) -> Result<()> {
+        if self.tail == Tail::Drop && self.steps() == 0 {
+            let (batches, ranks) = (self.layout.full_batches(), self.ranks.world_size);
             return refuse(format!(
                 "tail='drop' leaves no step: there are {batches} full batches for {ranks} ranks; use smaller batches or another tail"
             ));
@@ -62,22 +89,90 @@ impl Share {
         Ok(())
     }
 
-    /// The steps that this rank has left from a position.
-    pub(super) fn steps(&self, layout: &Layout, position: usize) -> usize {
-        let left = layout.len().saturating_sub(position);
+    pub(super) fn steps(&self) -> usize {
+        let (left, Ranks { rank, world_size }) = (self.parts.len(), self.ranks);
         match self.tail {
-            Tail::Keep => left.saturating_sub(self.rank).div_ceil(self.world_size),
-            Tail::Repeat => left.div_ceil(self.world_size),
-            Tail::Drop => layout.full_batches().saturating_sub(position) / self.world_size,
+            Tail::Keep => left.saturating_sub(rank).div_ceil(world_size),
+            Tail::Even | Tail::Repeat => left.div_ceil(world_size),
+            Tail::Drop => {
+                left.saturating_sub(self.layout.len() - self.layout.full_batches()) / world_size
+            }
         }
     }
 
-    /// The batch that this rank takes at a position, unless its epoch is over.
-    pub(super) fn batch(&self, layout: &Layout, position: usize) -> Option<usize> {
-        (self.steps(layout, position) > 0).then(|| (position + self.rank) % layout.len())
+    /// What this rank takes in one of its steps.
+    pub(super) fn part(&self, step: usize) -> Part {
+        let index = step * self.ranks.world_size + self.ranks.rank;
+        self.parts.get(index).cloned().unwrap_or_else(|| {
+            let batch = (index - self.parts.len()) % self.layout.len();
+            Part { batch, rows: 0..self.layout.rows_in(batch) }
+        })
     }
 
-    pub(super) fn advance(&self, cursor: Cursor) -> Cursor {
-        Cursor { position: cursor.position.saturating_add(self.world_size), ..cursor }
+    /// Where all ranks stand after this many steps.
+    pub(super) fn position(&self, steps: usize) -> Position {
+        match self.parts.get(steps.saturating_mul(self.ranks.world_size)) {
+            Some(next) => Position { batches: next.batch, rows: next.rows.start },
+            None => Position { batches: self.layout.len(), rows: 0 },
+        }
     }
+}
+
+/// A step of one rank.
+#[derive(Clone, Debug)]
+pub(super) struct Cursor {
+    pub(super) share: Arc<Share>,
+    pub(super) step: usize,
+}
+
+impl Cursor {
+    pub(super) fn new(share: Share) -> Self {
+        Self { share: Arc::new(share), step: 0 }
+    }
+
+    pub(super) fn epoch(&self) -> u64 {
+        self.share.layout.epoch
+    }
+
+    pub(super) fn position(&self) -> Position {
+        self.share.position(self.step)
+    }
+
+    pub(super) fn steps_left(&self) -> usize {
+        self.share.steps() - self.step
+    }
+}
+
+/// Cuts batches at multiples of `unit` rows until they fill a step on every rank, or none can be cut.
+///
+/// Each cut goes to the batch with the largest pieces among the last `world_size`, and to an earlier
+/// batch only when those cannot be cut. By this rule the cuts that lie after a step are the same
+/// whether they are planned from that step or from the start, which makes a resume exact.
+fn cut_to_fill(parts: Vec<Part>, world_size: usize, unit: usize) -> Vec<Part> {
+    let missing = (world_size - parts.len() % world_size) % world_size;
+    if missing == 0 {
+        return parts;
+    }
+    let units = |part: &Part| part.rows.len().div_ceil(unit);
+    let priority = |index: usize, pieces: usize| {
+        let largest = units(&parts[index]).div_ceil(pieces);
+        (largest > 1).then_some((parts.len() - index <= world_size, largest, index))
+    };
+    let mut pieces = vec![1; parts.len()];
+    let mut queue: BinaryHeap<_> =
+        (0..parts.len()).filter_map(|index| priority(index, 1)).collect();
+    for _ in 0..missing {
+        let Some((.., index)) = queue.pop() else { break };
+        pieces[index] += 1;
+        queue.extend(priority(index, pieces[index]));
+    }
+    let mut cut = Vec::new();
+    for (mut rest, pieces) in parts.into_iter().zip(pieces) {
+        for left in (1..=pieces).rev() {
+            let end = rest.rows.end.min(rest.rows.start + units(&rest).div_ceil(left) * unit);
+            cut.push(Part { batch: rest.batch, rows: rest.rows.start..end });
+            rest.rows.start = end;
+        }
+    }
+    cut
 }

@@ -5,11 +5,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
+use super::digest::digest;
 use super::error::{FeedError, Result};
+use super::layout::Rules;
 use super::{FeedOptions, Selection};
 
 /// All that decides an epoch's batches. Rank, world size and tail do not.
 pub(super) type Settings = Map<String, Value>;
+
+/// The setting that holds the hash of the selected rows.
+const SELECTION: &str = "selection";
 
 /// A position in a feed, to save with a checkpoint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,11 +23,17 @@ pub struct State {
     pub epoch: u64,
     /// Batches of that epoch that have been delivered, over all ranks.
     pub position: usize,
+    /// Rows of the next batch that have been delivered too, since it was cut among ranks.
+    #[serde(default)]
+    pub(super) offset: usize,
+    /// The rules by which that epoch is laid out.
+    #[serde(default)]
+    pub(super) layout: Rules,
     #[serde(flatten)]
     pub(super) settings: Settings,
 }
 
-pub(super) fn settings(selection: &Selection, options: &FeedOptions) -> Settings {
+pub(super) fn settings(selection: &Selection, options: &FeedOptions) -> Result<Settings> {
     let settings = json!({
         "version": selection.snapshot.version(),
         "dataset": selection.snapshot.record().digest,
@@ -39,15 +50,35 @@ pub(super) fn settings(selection: &Selection, options: &FeedOptions) -> Settings
         "epoch_size": options.epoch_size,
         "group_by": options.group_by,
         "per_group": options.per_group,
+        // As text, since JSON has no infinity.
+        "pad_value": options.pad_value.map(|value| value.to_string()),
+        SELECTION: digest(selection)?,
     });
-    settings.as_object().cloned().unwrap_or_default()
+    Ok(settings.as_object().cloned().unwrap_or_default())
 }
 
 impl State {
+    /// Whether the feed that saved it had the option `length`.
+    pub(super) fn has_length(&self) -> bool {
+        !self.saved("length").is_null()
+    }
+
+    fn saved(&self, setting: &str) -> &Value {
+        self.settings.get(setting).unwrap_or(&Value::Null)
+    }
+
     pub(super) fn check(&self, current: &Settings) -> Result<()> {
-        let saved = |setting: &str| self.settings.get(setting).unwrap_or(&Value::Null);
-        let Some((setting, value)) =
-            current.iter().find(|(setting, value)| saved(setting) != *value)
+        let is_exempt = |setting: &str| match setting {
+            "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
+            // The first rules did without `length` for queries that now need it.
+            "length" if self.layout == Rules::First => !self.has_length(),
+            _ => false,
+        };
+        let changed = current
+            .iter()
+            .filter(|(setting, value)| self.saved(setting) != *value && !is_exempt(setting));
+        // Most other changes change the selection too, and tell the user more.
+        let Some((setting, value)) = changed.min_by_key(|(setting, _)| *setting == SELECTION)
         else {
             return Ok(());
         };
@@ -55,11 +86,14 @@ impl State {
             "version" | "dataset" => {
                 "open the same dataset at the saved version, or start a new epoch with set_epoch"
             }
+            SELECTION => {
+                "the query now gives other rows or values, so restore the tables that it reads, or start a new epoch with set_epoch"
+            }
             _ => "make the feed as it was, or start a new epoch with set_epoch",
         };
         Err(FeedError::State {
             setting: setting.clone(),
-            saved: saved(setting).to_string(),
+            saved: self.saved(setting).to_string(),
             current: value.to_string(),
             remedy,
         })

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::scalar::ScalarValue;
 
 use super::{Function, Locality};
-use crate::Tensor;
+use crate::{Format, Tensor};
 
 /// One argument, borrowed from its array or literal.
 #[derive(Clone, Copy, Debug)]
@@ -132,6 +132,21 @@ impl<'a> Args<'a> {
 
     pub(crate) fn locality(&self, rate: u32) -> Locality {
         (self.function.locality)(self, rate)
+    }
+
+    /// The frames, rate and hop that the result has at most, if the first argument has this format.
+    pub(crate) fn resize(&self, x: Format) -> Option<Format> {
+        self.function.resize.map_or(Some(x), |resize| (resize.apply)(self, x))
+    }
+
+    /// The same call with a number for one parameter.
+    pub(crate) fn with_number(&self, name: &str, number: f64) -> Self {
+        let mut args = self.clone();
+        if let Some(arg) = self.function.position(name).and_then(|index| args.values.get_mut(index))
+        {
+            *arg = Arg::Number(number);
+        }
+        args
     }
 
     /// An argument that is required or has a default.

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use wavefeed_dsp::Signal;
+use wavefeed_dsp::{Signal, Waveform};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Arg, Args, Param, Value};
@@ -34,7 +34,7 @@ impl Loaded<'_> {
 }
 
 impl Param {
-    /// With [`Self::SECONDS`], the two ways to say a length; see [`Call::length`].
+    /// With [`Self::SECONDS`], the two ways to say a length; see [`Args::length`].
     pub(crate) const LENGTH: Self =
         Self::integer("length", 1, u32::MAX as i64, "The length in samples or frames.").optional();
     pub(crate) const SECONDS: Self =
@@ -43,6 +43,15 @@ impl Param {
 }
 
 impl<'a> Args<'a> {
+    /// The frames of `format` that `length` or `seconds` stands for.
+    pub(crate) fn length(&self, format: &Format) -> Result<usize, Fault> {
+        match (self.optional("length"), self.optional("seconds")) {
+            (Some(frames), None) => Ok(frames),
+            (None, Some(seconds)) => Ok(format.frames_in(seconds)),
+            _ => Err(Fault::invalid("give either `length`, in samples or frames, or `seconds =>`")),
+        }
+    }
+
     /// Calls the function once, outside DataFusion, with this as its first argument.
     pub(crate) fn run_on(
         &self,
@@ -112,13 +121,22 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The frames of `format` that `length` or `seconds` stands for.
-    pub(crate) fn length(&self, format: &Format) -> Result<usize, Fault> {
-        match (self.optional("length"), self.optional("seconds")) {
-            (Some(frames), None) => Ok(frames),
-            (None, Some(seconds)) => Ok(format.frames_in(seconds)),
-            _ => Err(Fault::invalid("give either `length`, in samples or frames, or `seconds =>`")),
-        }
+    /// The call's result, made from `x`. What was padding in `x` stays padding.
+    pub(crate) fn result(&self, format: Format, values: Vec<f32>) -> Result<Value<'a>, Fault> {
+        let x = self.tensor("x")?;
+        let unpadded = match x.unpadded_frames() {
+            _ if x.padding() == 0 => None,
+            0 => Some(0),
+            frames => self.resize(Format { frames, ..*x.format() }).map(|format| format.frames),
+        };
+        let padding = unpadded.map_or(0, |frames| format.frames.saturating_sub(frames));
+        Value::tensor(format, padding, values)
+    }
+
+    /// As [`Self::result`], for a waveform.
+    pub(crate) fn waveform_result(&self, sound: Waveform) -> Result<Value<'a>, Fault> {
+        let format = Format::waveform(sound.signal().frames(), sound.channels, sound.rate);
+        self.result(format, sound.samples)
     }
 
     /// This row's draws at this place in the query. Each call of it starts the same sequence.

@@ -17,7 +17,7 @@ pub use site::Site;
 pub(crate) use udf::Udf;
 pub(crate) use value::Value;
 
-use crate::{Context, Fault};
+use crate::{Context, Fault, Format};
 
 /// Where a function stands in the reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,6 +88,17 @@ impl From<Option<Stride>> for Locality {
     }
 }
 
+/// How the length and time base of a function's result follow from those of its first argument.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Resize {
+    /// The other parameters that have a say.
+    pub(crate) by: &'static [&'static str],
+    /// Whether the longest result for a range of each of those lies at one end of the range.
+    pub(crate) is_monotonic: bool,
+    /// Sets frames, rate and hop. A longer argument never gives a shorter result.
+    pub(crate) apply: fn(&Args<'_>, Format) -> Option<Format>,
+}
+
 /// The value of a parameter that was left out, where that follows from the other arguments.
 pub(crate) type Implied = fn(name: &str, &Args<'_>) -> Option<Arg<'static>>;
 
@@ -109,6 +120,8 @@ pub struct Function {
     pub(crate) implied: Option<Implied>,
     /// Follows from the literal arguments and the rate of `x`.
     pub(crate) locality: fn(&Args<'_>, rate: u32) -> Locality,
+    /// None if the result has the time base of the first argument, and is no longer.
+    pub(crate) resize: Option<Resize>,
     /// Part of every cell's key: raise it with any change to the results, however small.
     pub(crate) version: u32,
     pub(crate) run: for<'a> fn(&Call<'a>) -> Result<Value<'a>, Fault>,
@@ -133,6 +146,7 @@ impl Function {
         draws: Draws::Never,
         implied: None,
         locality: |_, _| Locality::Global,
+        resize: None,
         version: 1,
         run: |_| Ok(Value::Null),
     };

@@ -92,7 +92,8 @@ impl<'a> Site<'a> {
         self.function.params().zip(&self.call.args)
     }
 
-    fn literals(&self) -> Args<'a> {
+    /// The arguments, with [`Arg::Varying`] for each that is no literal.
+    pub(crate) fn literals(&self) -> Args<'a> {
         let literal = |arg: &'a Expr| arg.as_literal().map_or(Arg::Varying, Arg::from_scalar);
         Args { function: self.function, values: self.call.args.iter().map(literal).collect() }
     }

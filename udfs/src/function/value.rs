@@ -32,22 +32,22 @@ pub(crate) enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// A waveform.
+    /// A waveform that has just been decoded.
     pub(crate) fn waveform(sound: Waveform) -> Result<Self, Fault> {
         let format = Format::waveform(sound.signal().frames(), sound.channels, sound.rate);
-        Self::tensor(format, sound.samples)
+        Self::tensor(format, 0, sound.samples)
     }
 
-    /// Exact values in the shape of `format`.
-    pub(crate) fn tensor(format: Format, values: Vec<f32>) -> Result<Self, Fault> {
-        seal(&format.exact(), values).map(Self::Sealed)
+    /// Exact values in the shape of `format`, of which the last `padding` frames are padding.
+    pub(crate) fn tensor(format: Format, padding: usize, values: Vec<f32>) -> Result<Self, Fault> {
+        seal(&format.exact(), padding, values).map(Self::Sealed)
     }
 
     /// A tensor or a slice as it is. One that is stored is not read.
     pub(crate) fn unchanged(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
         match tensor.location() {
             Some(location) => Ok(Self::Stored(*tensor.format(), *location)),
-            None => Self::tensor(*tensor.format(), tensor.owned_values(packs)?),
+            None => Self::tensor(*tensor.format(), tensor.padding(), tensor.owned_values(packs)?),
         }
     }
 }

@@ -44,10 +44,10 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
             }
         };
         if let Some(values) = mixed {
-            return Value::tensor(x.format, values);
+            return call.result(x.format, values);
         }
     }
-    Value::tensor(x.format, x.values.into_owned())
+    call.result(x.format, x.values.into_owned())
 }
 
 fn spectra<'a>(x: &'a Loaded<'_>) -> Spectra<'a> {

@@ -1,6 +1,6 @@
 use wavefeed_dsp::Stride;
 
-use crate::function::{Function, Group, Locality, Param, Value};
+use crate::function::{Function, Group, Locality, Param};
 
 pub(super) static CHANNEL: Function = Function {
     name: "channel",
@@ -13,7 +13,10 @@ pub(super) static CHANNEL: Function = Function {
     ],
     locality: |_, _| Locality::Local(Stride::STEPWISE),
     run: |call| {
-        Value::waveform(wavefeed_dsp::channel(call.waveform("x")?.signal(), call.get("index"))?)
+        call.waveform_result(wavefeed_dsp::channel(
+            call.waveform("x")?.signal(),
+            call.get("index"),
+        )?)
     },
     ..Function::TRANSFORM
 };

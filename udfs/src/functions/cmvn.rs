@@ -30,5 +30,5 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     };
     let values = wavefeed_dsp::cmvn(&x.values, x.format.bins, x.format.channels, axis);
     let scale = if x.format.is_waveform() { Scale::Waveform } else { Scale::Other };
-    Value::tensor(Format { scale, silence: 0.0, ..x.format }, values)
+    call.result(Format { scale, silence: 0.0, ..x.format }, values)
 }

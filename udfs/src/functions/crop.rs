@@ -1,6 +1,8 @@
 use rand::Rng;
 
-use crate::function::{Arg, Args, Call, Draws, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{
+    Arg, Args, Call, Draws, Function, Group, Param, Reads, Resize, Returns, Value,
+};
 use crate::value::filled;
 use crate::{Fault, Format};
 
@@ -23,7 +25,7 @@ pub(super) static CROP: Function = Function {
         Param::word(
             "short",
             &["pad", "repeat", "error"],
-            "What to do with too short a value: add silence, start over from its beginning, or fail.",
+            "What to do with too short a value: add silence that a feed's lengths leave out, start over from its beginning, or fail.",
         )
         .or(Arg::Text("pad")),
         Param::SECONDS,
@@ -31,6 +33,7 @@ pub(super) static CROP: Function = Function {
         Param::number("grid", 0.0, f64::MAX, "The greatest `__hop_seconds` among them.").hide(),
     ],
     draws: Draws::When(is_random),
+    resize: Some(Resize { by: &["length", "seconds"], is_monotonic: true, apply: |args, x| Some(Format { frames: args.length(&x).ok()?, ..x }) }),
     run,
     ..Function::TRANSFORM
 };
@@ -78,16 +81,17 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         return Value::unchanged(part, call.context.packs());
     }
     let mut values = filled(cropped.values(), format.silence);
-    match call.get("short") {
-        "pad" => part.read_into(
-            call.context.packs(),
-            &mut values[..part.format().values()],
-            &mut Vec::new(),
-        )?,
+    let padding = match call.get("short") {
+        "pad" => {
+            let start = &mut values[..part.format().values()];
+            part.read_into(call.context.packs(), start, &mut Vec::new())?;
+            length - part.unpadded_frames()
+        }
         "repeat" => {
             let whole = call.load(x)?.values;
             let looped = whole.iter().cycle().skip(start * format.frame_values());
             values.iter_mut().zip(looped).for_each(|(value, source)| *value = *source);
+            0
         }
         _ => {
             let (left, unit) =
@@ -96,8 +100,8 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
                 "{left} {unit} are too few for a crop of {length}; filter such rows out, or use short => 'pad' or 'repeat'"
             )));
         }
-    }
-    Value::tensor(cropped, values)
+    };
+    Value::tensor(cropped, padding, values)
 }
 
 /// The first frame of the crop, which exists.

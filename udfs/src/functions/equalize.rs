@@ -43,7 +43,7 @@ pub(super) static EQUALIZE: Function = Function {
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.waveform("x")?;
     let is_drawn = !["frequency", "gain_db", "q", "shape"].iter().any(|name| call.is_given(name));
-    Value::waveform(if is_drawn {
+    call.waveform_result(if is_drawn {
         equalize(x.signal(), &Band::random_ten(call.get("max_gain_db"), &mut call.rng()?))
     } else {
         equalize(x.signal(), &[given_band(call, x.format.rate)?])

@@ -19,5 +19,5 @@ pub(super) static FORMANT_SHIFT: Function = Function {
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let change = VoiceChange { formant_ratio: call.get("ratio"), ..VoiceChange::NONE };
-    Value::waveform(change_voice(call.waveform("x")?.signal(), change)?)
+    call.waveform_result(change_voice(call.waveform("x")?.signal(), change)?)
 }

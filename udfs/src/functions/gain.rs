@@ -19,5 +19,5 @@ pub(super) static GAIN: Function = Function {
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    Value::waveform(gain(call.waveform("x")?.signal(), call.get("db")))
+    call.waveform_result(gain(call.waveform("x")?.signal(), call.get("db")))
 }

@@ -26,6 +26,7 @@ pub(super) static LOG_MEL: Function = Function {
     ],
     implied: Some(|name, args| spectral::implied(LogMel, name, args)),
     locality: |args, rate| spectral::options(args, None).stride(LogMel, rate).into(),
+    resize: Some(spectral::framing(|args, x| spectral::framed(LogMel, args, x))),
     run: |call| spectral::run(LogMel, call),
     version: 2,
     ..Function::TRANSFORM

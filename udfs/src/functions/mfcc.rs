@@ -34,6 +34,7 @@ pub(super) static MFCC: Function = Function {
     ],
     implied: Some(|name, args| spectral::implied(Mfcc, name, args)),
     locality: |args, rate| spectral::options(args, None).stride(Mfcc, rate).into(),
+    resize: Some(spectral::framing(|args, x| spectral::framed(Mfcc, args, x))),
     run: |call| spectral::run(Mfcc, call),
     version: 2,
     ..Function::TRANSFORM

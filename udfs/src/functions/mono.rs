@@ -1,6 +1,6 @@
 use wavefeed_dsp::Stride;
 
-use crate::function::{Function, Group, Locality, Param, Value};
+use crate::function::{Function, Group, Locality, Param};
 
 pub(super) static MONO: Function = Function {
     name: "mono",
@@ -9,6 +9,6 @@ pub(super) static MONO: Function = Function {
     example: "mono(decode_audio(audio))",
     params: &[Param::tensor("x", "A waveform.")],
     locality: |_, _| Locality::Local(Stride::STEPWISE),
-    run: |call| Value::waveform(wavefeed_dsp::mono(call.waveform("x")?.signal())),
+    run: |call| call.waveform_result(wavefeed_dsp::mono(call.waveform("x")?.signal())),
     ..Function::TRANSFORM
 };

@@ -33,5 +33,5 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         [None, None, Some(lufs)] => Level::Lufs(lufs),
         _ => return Err(Fault::invalid("give only one of `peak`, `rms_db` and `lufs`")),
     };
-    Value::waveform(wavefeed_dsp::normalize(call.waveform("x")?.signal(), level)?)
+    call.waveform_result(wavefeed_dsp::normalize(call.waveform("x")?.signal(), level)?)
 }

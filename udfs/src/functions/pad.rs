@@ -1,11 +1,12 @@
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Function, Group, Param, Resize, Value};
 use crate::value::filled;
 use crate::{Fault, Format};
 
 pub(super) static PAD: Function = Function {
     name: "pad",
     group: Group::Shape,
-    doc: "Lengthens a value at its end. A longer one passes through; `crop` gives an exact length.",
+    doc: "Lengthens a value at its end. A longer one passes through; `crop` gives an exact length. \
+          In a feed, a row's length leaves out what was added.",
     example: "pad(decode_audio(audio), seconds => 2)",
     params: &[
         Param::tensor("x", "What to lengthen."),
@@ -19,6 +20,11 @@ pub(super) static PAD: Function = Function {
         .optional(),
         Param::SECONDS,
     ],
+    resize: Some(Resize {
+        by: &["length", "seconds"],
+        is_monotonic: true,
+        apply: |args, x| Some(Format { frames: x.frames.max(args.length(&x).ok()?), ..x }),
+    }),
     run,
     ..Function::TRANSFORM
 };
@@ -33,5 +39,5 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     padded.check_size()?;
     let mut values = filled(padded.values(), call.optional("value").unwrap_or(format.silence));
     x.read_into(packs, &mut values[..format.values()], &mut Vec::new())?;
-    Value::tensor(padded, values)
+    Value::tensor(padded, padded.frames - x.unpadded_frames(), values)
 }

@@ -1,3 +1,4 @@
+use wavefeed_dsp::FeatureKind::LogMel;
 use wavefeed_dsp::Preset;
 use wavefeed_dsp::voice::{PitchRange, pitch};
 
@@ -29,13 +30,14 @@ pub(super) static PITCH: Function = Function {
         Param::number("fmax", 20.0, 1e4, "The highest pitch to look for.")
             .or(Arg::Number(PitchRange::SPEECH.fmax)),
     ],
+    resize: Some(spectral::framing(|args, x| spectral::framed(LogMel, args, x))),
     run,
     ..Function::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.waveform("x")?;
-    let grid = spectral::options(call, None).grid(x.format.rate, x.format.frames)?;
+    let grid = spectral::options(call, None).grid(LogMel, x.format.rate, x.format.frames)?;
     let range = PitchRange { fmin: call.get("fmin"), fmax: call.get("fmax") };
-    spectral::value(pitch(x.signal(), grid, range)?, x.format)
+    spectral::value(call, pitch(x.signal(), grid, range)?, x.format)
 }

@@ -39,5 +39,5 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         pitch_range: call.get("pitch_range"),
         formant_ratio: call.get("formant_ratio"),
     };
-    Value::waveform(change_voice(call.waveform("x")?.signal(), change)?)
+    call.waveform_result(change_voice(call.waveform("x")?.signal(), change)?)
 }

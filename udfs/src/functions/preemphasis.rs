@@ -1,6 +1,6 @@
 use wavefeed_dsp::Stride;
 
-use crate::function::{Arg, Function, Group, Locality, Param, Value};
+use crate::function::{Arg, Function, Group, Locality, Param};
 
 pub(super) static PREEMPHASIS: Function = Function {
     name: "preemphasis",
@@ -16,7 +16,7 @@ pub(super) static PREEMPHASIS: Function = Function {
     locality: |_, _| Locality::Local(Stride { margin: 1, ..Stride::STEPWISE }),
     run: |call| {
         let x = call.waveform("x")?;
-        Value::waveform(wavefeed_dsp::preemphasis(x.signal(), call.get("coefficient"))?)
+        call.waveform_result(wavefeed_dsp::preemphasis(x.signal(), call.get("coefficient"))?)
     },
     ..Function::TRANSFORM
 };

@@ -29,14 +29,15 @@ pub(super) static QUANTIZE: Function = Function {
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    let Loaded { format, values } = call.load(call.tensor("x")?)?;
+    let x = call.tensor("x")?;
+    let (Loaded { format, values }, padding) = (call.load(x)?, x.padding());
     let (least, greatest) = finite_range(&values)
         .ok_or_else(|| Fault::invalid("a value is not finite; lower the gain before this call"))?;
     let encoding = Encoding::from_name(call.get("type")).unwrap_or(Encoding::F32);
     let on = |Steps { low, step }| Format { encoding, low, step, ..format };
 
     let sealed = match encoding {
-        Encoding::F32 => seal(&format, values.into_owned()),
+        Encoding::F32 => seal(&format, padding, values.into_owned()),
         Encoding::F16 => {
             let peak = greatest.max(-least);
             if peak > f16::MAX.to_f32() {
@@ -46,14 +47,14 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
             }
             let mut codes = filled(values.len(), 0u16);
             bytemuck::cast_slice_mut::<_, f16>(&mut codes).convert_from_f32_slice(&values);
-            seal(&Format { encoding, ..format }, codes)
+            seal(&Format { encoding, ..format }, padding, codes)
         }
         Encoding::I16 => {
             let fit =
                 if format.is_waveform() { Steps::for_waveform_i16 } else { Steps::spanning_i16 };
             let (steps, mut codes) = (fit(least, greatest), filled(values.len(), 0));
             steps.round_i16(&values, &mut codes);
-            seal(&on(steps), codes)
+            seal(&on(steps), padding, codes)
         }
         Encoding::U8 if format.scale.is_linear_spectrum() => {
             if least < 0.0 {
@@ -65,12 +66,12 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
             let (steps, mut codes) =
                 (Steps::for_spectrum_u8(least, greatest, db_per_decade), filled(values.len(), 0));
             steps.round_log_u8(&values, &mut codes);
-            seal(&on(steps), codes)
+            seal(&on(steps), padding, codes)
         }
         Encoding::U8 => {
             let (steps, mut codes) = (Steps::spanning_u8(least, greatest), filled(values.len(), 0));
             steps.round_u8(&values, &mut codes);
-            seal(&on(steps), codes)
+            seal(&on(steps), padding, codes)
         }
     };
     sealed.map(Value::Sealed)

@@ -1,4 +1,5 @@
-use crate::function::{Function, Group, Param, Value};
+use crate::Format;
+use crate::function::{Function, Group, Param, Resize};
 
 pub(super) static RESAMPLE: Function = Function {
     name: "resample",
@@ -17,8 +18,20 @@ pub(super) static RESAMPLE: Function = Function {
         ),
     ],
     locality: |args, rate| wavefeed_dsp::resample_stride(rate, args.get("rate")).into(),
+    resize: Some(Resize {
+        by: &["rate"],
+        is_monotonic: false,
+        apply: |args, x| {
+            let rate: u32 = args.optional("rate").filter(|&rate| rate > 0)?;
+            let frames = x.frames.saturating_mul(rate as usize).div_ceil(x.rate as usize);
+            Some(Format { frames, rate, ..x })
+        },
+    }),
     run: |call| {
-        Value::waveform(wavefeed_dsp::resample(call.waveform("x")?.signal(), call.get("rate"))?)
+        call.waveform_result(wavefeed_dsp::resample(
+            call.waveform("x")?.signal(),
+            call.get("rate"),
+        )?)
     },
     ..Function::TRANSFORM
 };

@@ -20,5 +20,5 @@ pub(super) static REVERB: Function = Function {
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    Value::waveform(reverb(call.waveform("x")?.signal(), call.waveform("rir")?.signal())?)
+    call.waveform_result(reverb(call.waveform("x")?.signal(), call.waveform("rir")?.signal())?)
 }

@@ -1,5 +1,5 @@
-use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
-use crate::{AudioRef, Fault};
+use crate::function::{Arg, Call, Function, Group, Param, Reads, Resize, Returns, Value};
+use crate::{AudioRef, Fault, Format};
 
 pub(super) static SEGMENT: Function = Function {
     name: "segment",
@@ -16,6 +16,14 @@ pub(super) static SEGMENT: Function = Function {
     ],
     returns: Returns::Audio,
     reads: Reads::Headers,
+    resize: Some(Resize {
+        by: &["duration"],
+        is_monotonic: true,
+        apply: |args, x| {
+            let most = args.optional("duration").map_or(x.frames, |seconds| x.frames_in(seconds));
+            Some(Format { frames: x.frames.min(most), ..x })
+        },
+    }),
     run,
     ..Function::TRANSFORM
 };

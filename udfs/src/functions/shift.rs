@@ -21,8 +21,9 @@ pub(super) static SHIFT: Function = Function {
 const FURTHEST: i64 = u32::MAX as i64;
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    let x = call.load(call.tensor("x")?)?;
-    let frames = match (call.optional("length"), call.optional::<f64>("seconds")) {
+    let tensor = call.tensor("x")?;
+    let x = call.load(tensor)?;
+    let frames: i64 = match (call.optional("length"), call.optional::<f64>("seconds")) {
         (Some(frames), None) => frames,
         (None, Some(seconds)) => x.format.frames_in(seconds.abs()) as i64 * seconds.signum() as i64,
         _ => {
@@ -31,5 +32,8 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
             ));
         }
     };
-    Value::tensor(x.format, shift(&x.values, x.format.frame_values(), frames, x.format.silence))
+    // Sound that moves later takes the place of padding.
+    let padding = tensor.padding().saturating_sub(frames.max(0) as usize);
+    let values = shift(&x.values, x.format.frame_values(), frames, x.format.silence);
+    Value::tensor(x.format, padding, values)
 }

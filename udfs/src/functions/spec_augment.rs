@@ -47,5 +47,5 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         value: call.get("value"),
     };
     let shape = [x.format.frames, x.format.bins, x.format.channels];
-    Value::tensor(x.format, spec_augment(&x.values, shape, &masks, &mut call.rng()?))
+    call.result(x.format, spec_augment(&x.values, shape, &masks, &mut call.rng()?))
 }

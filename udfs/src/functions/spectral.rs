@@ -2,7 +2,7 @@
 
 use wavefeed_dsp::{FeatureKind, FeatureOptions, FeatureScale, Features, Preset, Window};
 
-use crate::function::{Arg, Args, Call, Param, Value};
+use crate::function::{Arg, Args, Call, Param, Resize, Value};
 use crate::{Fault, Format, Scale};
 
 pub(super) const PRESET: Param = Param::word(
@@ -96,13 +96,32 @@ pub(super) fn implied(kind: FeatureKind, name: &str, args: &Args<'_>) -> Option<
     }
 }
 
+/// The [`Resize`] of a function that lays frames over a waveform.
+pub(super) const fn framing(apply: fn(&Args<'_>, Format) -> Option<Format>) -> Resize {
+    Resize {
+        by: &["preset", "n_fft", "window_length", "hop", "center"],
+        is_monotonic: false,
+        apply,
+    }
+}
+
+/// The frames and hop of the features of a waveform.
+pub(super) fn framed(kind: FeatureKind, args: &Args<'_>, x: Format) -> Option<Format> {
+    let grid = options(args, None).grid(kind, x.rate, x.frames).ok()?;
+    Some(Format { frames: grid.frames, hop: grid.hop as u32, ..x })
+}
+
 pub(super) fn run<'a>(kind: FeatureKind, call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.waveform("x")?;
-    value(wavefeed_dsp::features(x.signal(), kind, &options(call, None))?, x.format)
+    value(call, wavefeed_dsp::features(x.signal(), kind, &options(call, None))?, x.format)
 }
 
 /// The features of a waveform that has the format `source`.
-pub(super) fn value<'a>(features: Features, source: Format) -> Result<Value<'a>, Fault> {
+pub(super) fn value<'a>(
+    call: &Call<'a>,
+    features: Features,
+    source: Format,
+) -> Result<Value<'a>, Fault> {
     let scale = match features.scale {
         FeatureScale::Magnitude => Scale::Magnitude,
         FeatureScale::Power => Scale::Power,
@@ -113,5 +132,5 @@ pub(super) fn value<'a>(features: Features, source: Format) -> Result<Value<'a>,
     };
     let (frames, bins, hop) = (features.frames(), features.bins, features.hop as u32);
     let format = Format { scale, frames, bins, hop, silence: features.silence, ..source };
-    Value::tensor(format, features.values)
+    call.result(format, features.values)
 }

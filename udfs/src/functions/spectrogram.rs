@@ -38,6 +38,7 @@ pub(super) static SPECTROGRAM: Function = Function {
     ],
     implied: Some(|name, args| spectral::implied(Spectrogram, name, args)),
     locality: |args, rate| spectral::options(args, None).stride(Spectrogram, rate).into(),
+    resize: Some(spectral::framing(|args, x| spectral::framed(Spectrogram, args, x))),
     run: |call| spectral::run(Spectrogram, call),
     version: 2,
     ..Function::TRANSFORM

@@ -1,7 +1,7 @@
 use wavefeed_dsp::resample_by;
 
-use crate::Fault;
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Function, Group, Param, Resize, Value};
+use crate::{Fault, Format};
 
 pub(super) static SPEED: Function = Function {
     name: "speed",
@@ -13,10 +13,18 @@ pub(super) static SPEED: Function = Function {
         Param::tensor("x", "A waveform."),
         Param::number("factor", 0.1, 10.0, "Above 1 is faster and higher."),
     ],
+    resize: Some(Resize {
+        by: &["factor"],
+        is_monotonic: true,
+        apply: |args, x| {
+            let frames = x.frames as f64 / args.get::<f64>("factor").max(0.0);
+            Some(Format { frames: (frames - 1e-6).ceil() as usize, ..x })
+        },
+    }),
     run,
     ..Function::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    Value::waveform(resample_by(call.waveform("x")?.signal(), call.get("factor"))?)
+    call.waveform_result(resample_by(call.waveform("x")?.signal(), call.get("factor"))?)
 }

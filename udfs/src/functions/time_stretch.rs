@@ -1,7 +1,7 @@
 use wavefeed_dsp::augment::time_stretch;
 
-use crate::Fault;
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Function, Group, Param, Resize, Value};
+use crate::{Fault, Format};
 
 pub(super) static TIME_STRETCH: Function = Function {
     name: "time_stretch",
@@ -12,10 +12,18 @@ pub(super) static TIME_STRETCH: Function = Function {
         Param::tensor("x", "A waveform."),
         Param::number("rate", 0.1, 10.0, "Below 1 is slower and longer."),
     ],
+    resize: Some(Resize {
+        by: &["rate"],
+        is_monotonic: true,
+        apply: |args, x| {
+            let frames = x.frames as f64 / args.get::<f64>("rate").max(0.0);
+            Some(Format { frames: frames.round().max(1.0) as usize, ..x })
+        },
+    }),
     run,
     ..Function::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    Value::waveform(time_stretch(call.waveform("x")?.signal(), call.get("rate"))?)
+    call.waveform_result(time_stretch(call.waveform("x")?.signal(), call.get("rate"))?)
 }

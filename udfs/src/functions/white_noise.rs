@@ -21,5 +21,5 @@ pub(super) static WHITE_NOISE: Function = Function {
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.waveform("x")?;
-    Value::waveform(white_noise(x.signal(), call.get("level_db"), &mut call.rng()?))
+    call.waveform_result(white_noise(x.signal(), call.get("level_db"), &mut call.rng()?))
 }

@@ -1,8 +1,8 @@
 use wavefeed_dsp::voice::{YingramOptions, yingram};
 
 use super::spectral;
-use crate::Fault;
-use crate::function::{Arg, Call, Function, Group, Param, Value};
+use crate::function::{Arg, Call, Function, Group, Param, Resize, Value};
+use crate::{Fault, Format};
 
 pub(super) static YINGRAM: Function = Function {
     name: "yingram",
@@ -28,6 +28,15 @@ pub(super) static YINGRAM: Function = Function {
         Param::integer("highest_note", 0, 127, "The MIDI note of the last bin.")
             .or(Arg::Number(84.0)),
     ],
+    resize: Some(Resize {
+        by: &["window_length", "hop"],
+        is_monotonic: false,
+        apply: |args, x| {
+            let hop: u32 = args.optional("hop").filter(|&hop| hop > 0)?;
+            let frames = x.frames.saturating_sub(args.get("window_length")).div_ceil(hop as usize);
+            Some(Format { frames: frames.max(1), hop, ..x })
+        },
+    }),
     run,
     ..Function::TRANSFORM
 };
@@ -40,5 +49,5 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         lowest_note: call.get("lowest_note"),
         highest_note: call.get("highest_note"),
     };
-    spectral::value(yingram(x.signal(), options)?, x.format)
+    spectral::value(call, yingram(x.signal(), options)?, x.format)
 }

@@ -1,5 +1,6 @@
 //! Row-wise expressions, compiled once and evaluated for each batch.
 
+mod bounds;
 mod pieces;
 mod print;
 mod share;

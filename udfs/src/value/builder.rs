@@ -27,25 +27,31 @@ impl Format {
     }
 }
 
-/// `count` copies of a value, with room for a trailer.
+/// `count` copies of a value, with room for what [`seal`] adds.
 pub(crate) fn filled<T: Copy>(count: usize, value: T) -> Vec<T> {
-    let mut values = vec![value; count + size_of::<Trailer>() / size_of::<T>()];
+    let mut values = vec![value; count + size_of::<(u32, Trailer)>() / size_of::<T>()];
     values.truncate(count);
     values
 }
 
-/// Turns a kernel's output into one tensor's bytes, in place.
+/// Turns a kernel's output into one tensor's bytes, in place. Its last `padding` frames are padding.
 pub(crate) fn seal<T: Pod + ArrowNativeType>(
     format: &Format,
+    padding: usize,
     mut values: Vec<T>,
 ) -> Result<Buffer, Fault> {
     format.check_size()?;
     if size_of_val(values.as_slice()) != format.bytes() {
         return Err(Fault::invalid(format!("{} values do not make {format}", values.len())));
     }
-    let trailer = Trailer::in_memory(format);
+    let (count, trailer): (&[u32], _) = match padding {
+        0 => (&[], Trailer::in_memory(format)),
+        _ => (&[padding as u32], Trailer::padded(format)),
+    };
+    let count: &[T] = bytemuck::cast_slice(count);
     let trailer: &[T] = bytemuck::cast_slice(std::slice::from_ref(&trailer));
-    values.reserve_exact(trailer.len());
+    values.reserve_exact(count.len() + trailer.len());
+    values.extend_from_slice(count);
     values.extend_from_slice(trailer);
     Ok(Buffer::from_vec(values))
 }

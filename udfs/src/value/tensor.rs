@@ -2,9 +2,11 @@
 //!
 //! The bytes are a body and then a trailer that holds the format. The body is the values, or for a
 //! stored tensor their place in a pack. The format comes last so that a kernel's output becomes an
-//! Arrow buffer without being moved.
+//! Arrow buffer without being moved. A tensor in memory that ends in padding has the number of those
+//! frames between its values and its trailer.
 
 use std::borrow::Cow;
+use std::mem;
 use std::ops::Range;
 
 use arrow::datatypes::DataType;
@@ -18,10 +20,11 @@ use crate::{Fault, PackId, Packs};
 /// The Arrow type of waveforms and features. No other column has it.
 pub const TENSOR: DataType = DataType::BinaryView;
 
-/// Stored codes are read this many at a time, to be widened while the core's cache still has them.
+/// Stored bytes are read this many at a time, to be hashed and widened while they are in the cache.
 const PART_BYTES: usize = 128 << 10;
 
 const IN_MEMORY: [u8; 4] = *b"wfm1";
+const PADDED: [u8; 4] = *b"wfp1";
 const STORED: [u8; 4] = *b"wfs1";
 
 /// Where a stored tensor's values lie.
@@ -39,9 +42,29 @@ pub struct Location {
 impl Location {
     /// The checksum of these bytes.
     pub fn checksum_of(bytes: &[u8]) -> [u8; 16] {
-        let mut checksum = Checksum::default();
-        checksum.add(bytes);
-        checksum.finish()
+        xxh3_128(bytes).to_be_bytes()
+    }
+
+    fn is_whole(&self) -> bool {
+        self.checksum != [0; 16]
+    }
+
+    /// Reads the bytes. A whole payload is checked, and a part is added to `checksum`, if given.
+    fn read(
+        &self,
+        packs: &Packs,
+        out: &mut [u8],
+        checksum: Option<&mut Checksum>,
+    ) -> Result<(), Fault> {
+        packs.read(self, out)?;
+        if let Some(checksum) = checksum {
+            checksum.add(out);
+        }
+        if self.is_whole() { self.check(packs, Self::checksum_of(out)) } else { Ok(()) }
+    }
+
+    fn check(&self, packs: &Packs, found: [u8; 16]) -> Result<(), Fault> {
+        if found == self.checksum { Ok(()) } else { Err(packs.damaged(self)) }
     }
 }
 
@@ -80,6 +103,10 @@ pub(super) struct Trailer {
 impl Trailer {
     pub(super) fn in_memory(format: &Format) -> Self {
         Self::new(format, IN_MEMORY)
+    }
+
+    pub(super) fn padded(format: &Format) -> Self {
+        Self::new(format, PADDED)
     }
 
     pub(super) fn stored(format: &Format) -> Self {
@@ -129,6 +156,7 @@ enum Body<'a> {
 pub struct Tensor<'a> {
     format: Format,
     body: Body<'a>,
+    padding: usize,
 }
 
 impl<'a> Tensor<'a> {
@@ -138,12 +166,18 @@ impl<'a> Tensor<'a> {
             let (body, trailer) = bytes.split_at(bytes.len().checked_sub(size_of::<Trailer>())?);
             let trailer: Trailer = bytemuck::pod_read_unaligned(trailer);
             let format = trailer.format()?;
+            let (body, padding) = match trailer.tag {
+                PADDED => {
+                    body.split_last_chunk().map(|(body, n)| (body, u32::from_ne_bytes(*n)))?
+                }
+                _ => (body, 0),
+            };
             let body = match trailer.tag {
-                IN_MEMORY if body.len() == format.bytes() => Body::InMemory(body),
+                IN_MEMORY | PADDED if body.len() == format.bytes() => Body::InMemory(body),
                 STORED => Body::Stored(bytemuck::try_pod_read_unaligned(body).ok()?),
                 _ => return None,
             };
-            Some(Self { format, body })
+            Some(Self { format, body, padding: format.frames.min(padding as usize) })
         };
         parse().ok_or_else(|| Fault::invalid("these bytes are neither a waveform nor features"))
     }
@@ -151,6 +185,16 @@ impl<'a> Tensor<'a> {
     /// The shape, time base and encoding.
     pub fn format(&self) -> &Format {
         &self.format
+    }
+
+    /// The frames that come before any padding that `crop` or `pad` added. Storing a tensor makes
+    /// its padding a part of it.
+    pub fn unpadded_frames(&self) -> usize {
+        self.format.frames - self.padding
+    }
+
+    pub(crate) fn padding(&self) -> usize {
+        self.padding
     }
 
     /// Where the values lie, unless they are in memory.
@@ -179,28 +223,86 @@ impl<'a> Tensor<'a> {
             Body::InMemory(bytes) => Ok(Cow::Borrowed(bytes)),
             Body::Stored(location) => {
                 let mut bytes = vec![0; self.format.bytes()];
-                packs.read(&location, &mut bytes)?;
-                let whole = location.checksum != [0; 16];
-                if whole && Location::checksum_of(&bytes) != location.checksum {
-                    return Err(packs.damaged(&location));
-                }
+                location.read(packs, &mut bytes, None)?;
                 Ok(Cow::Owned(bytes))
             }
         }
     }
 
     /// Writes the values into `out`, which has room for exactly them. `scratch` saves an
-    /// allocation on the next call.
+    /// allocation on the next call. Like every read, it checks a whole stored payload.
     pub fn read_into(
+        &self,
+        packs: &Packs,
+        mut out: &mut [f32],
+        scratch: &mut Vec<u32>,
+    ) -> Result<(), Fault> {
+        self.in_parts(packs, |part, checksum| {
+            let (own, rest) = mem::take(&mut out).split_at_mut(part.format.values());
+            out = rest;
+            part.read_at_once(packs, own, scratch, checksum)
+        })
+    }
+
+    /// As [`Self::read_into`], at the end of `out`.
+    pub fn append_to(
+        &self,
+        packs: &Packs,
+        out: &mut Vec<f32>,
+        scratch: &mut Vec<u32>,
+    ) -> Result<(), Fault> {
+        self.in_parts(packs, |part, checksum| {
+            match (part.body, part.format.encoding) {
+                (_, Encoding::F16) => {
+                    append_halves(&aligned(part.codes(packs, scratch, checksum)?), out)
+                }
+                (Body::InMemory(bytes), Encoding::F32) => out.extend_from_slice(&aligned(bytes)),
+                _ => {
+                    let start = out.len();
+                    out.resize(start + part.format.values(), 0.0);
+                    part.read_at_once(packs, &mut out[start..], scratch, checksum)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Appends the values as they are encoded, for which `T` must be the type.
+    pub fn append_encoded<T: Pod>(&self, packs: &Packs, out: &mut Vec<T>) -> Result<(), Fault> {
+        self.bytes(packs).map(|bytes| out.extend_from_slice(&aligned(&bytes)))
+    }
+
+    /// Has `read` take the tensor at once, or a large local one in parts. The parts of a whole
+    /// payload add their bytes to one checksum, which is compared at the end.
+    fn in_parts(
+        &self,
+        packs: &Packs,
+        mut read: impl FnMut(Self, Option<&mut Checksum>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let frames = self.format.frames;
+        let step = frames.div_ceil(self.format.bytes().div_ceil(PART_BYTES));
+        let Some(location) = self.location().filter(|at| step < frames && packs.is_local(at.pack))
+        else {
+            return read(*self, None);
+        };
+        let mut checksum = location.is_whole().then(Checksum::default);
+        for first in (0..frames).step_by(step) {
+            read(self.slice(first..frames.min(first + step)), checksum.as_mut())?;
+        }
+        checksum.map_or(Ok(()), |checksum| location.check(packs, checksum.finish()))
+    }
+
+    fn read_at_once(
         &self,
         packs: &Packs,
         out: &mut [f32],
         scratch: &mut Vec<u32>,
+        checksum: Option<&mut Checksum>,
     ) -> Result<(), Fault> {
         if let (Body::Stored(location), Encoding::F32) = (self.body, self.format.encoding) {
-            return packs.read(&location, bytemuck::cast_slice_mut(out));
+            return location.read(packs, bytemuck::cast_slice_mut(out), checksum);
         }
-        let bytes = self.unchecked_bytes(packs, scratch)?;
+        let bytes = self.codes(packs, scratch, checksum)?;
         let steps = self.format.steps();
         match self.format.encoding {
             Encoding::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
@@ -214,51 +316,12 @@ impl<'a> Tensor<'a> {
         Ok(())
     }
 
-    /// As [`Self::read_into`], at the end of `out`.
-    pub fn append_to(
-        &self,
-        packs: &Packs,
-        out: &mut Vec<f32>,
-        scratch: &mut Vec<u32>,
-    ) -> Result<(), Fault> {
-        let frames = self.format.frames;
-        let parts = self.format.bytes().div_ceil(PART_BYTES);
-        let is_local = || self.location().is_some_and(|location| packs.is_local(location.pack));
-        let step = if parts > 1 && is_local() { frames.div_ceil(parts) } else { frames };
-        (0..frames).step_by(step).try_for_each(|first| {
-            self.slice(first..frames.min(first + step)).append_at_once(packs, out, scratch)
-        })
-    }
-
-    fn append_at_once(
-        &self,
-        packs: &Packs,
-        out: &mut Vec<f32>,
-        scratch: &mut Vec<u32>,
-    ) -> Result<(), Fault> {
-        match (self.body, self.format.encoding) {
-            (_, Encoding::F16) => {
-                append_halves(&aligned(self.unchecked_bytes(packs, scratch)?), out)
-            }
-            (Body::InMemory(bytes), Encoding::F32) => out.extend_from_slice(&aligned(bytes)),
-            _ => {
-                let start = out.len();
-                out.resize(start + self.format.values(), 0.0);
-                self.read_into(packs, &mut out[start..], scratch)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Appends the values as they are encoded, for which `T` must be the type.
-    pub fn append_encoded<T: Pod>(&self, packs: &Packs, out: &mut Vec<T>) -> Result<(), Fault> {
-        self.bytes(packs).map(|bytes| out.extend_from_slice(&aligned(&bytes)))
-    }
-
-    fn unchecked_bytes<'s>(
+    /// The encoded values, in `scratch` if they have to be read.
+    fn codes<'s>(
         &'s self,
         packs: &Packs,
         scratch: &'s mut Vec<u32>,
+        checksum: Option<&mut Checksum>,
     ) -> Result<&'s [u8], Fault> {
         match self.body {
             Body::InMemory(bytes) => Ok(bytes),
@@ -266,7 +329,7 @@ impl<'a> Tensor<'a> {
                 let words = self.format.bytes().div_ceil(size_of::<u32>());
                 scratch.resize(scratch.len().max(words), 0);
                 let bytes = &mut bytemuck::cast_slice_mut(scratch)[..self.format.bytes()];
-                packs.read(&location, bytes)?;
+                location.read(packs, bytes, checksum)?;
                 Ok(bytes)
             }
         }
@@ -302,7 +365,8 @@ impl<'a> Tensor<'a> {
                 checksum: [0; 16],
             }),
         };
-        Self { format: Format { frames: frames.len(), ..self.format }, body }
+        let padding = frames.end.saturating_sub(self.unpadded_frames()).min(frames.len());
+        Self { format: Format { frames: frames.len(), ..self.format }, body, padding }
     }
 }
 

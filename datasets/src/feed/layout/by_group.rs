@@ -1,22 +1,30 @@
 //! Batches of P groups × K rows, as for metric learning on speakers.
 
+use std::ops::Range;
+use std::sync::Mutex;
+
 use arrow::array::{Array, ArrayRef};
 use arrow::util::display::array_value_to_string;
 use indexmap::IndexMap;
-use rand::Rng;
 use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use wavefeed_files::locked;
 
+use super::Visit;
 use crate::feed::FeedOptions;
 use crate::feed::error::{Result, refuse};
-use crate::feed::maker::Maker;
+use crate::feed::maker::{Maker, mix};
 use crate::store::RowHasher;
+
+/// The fewest rows in a round.
+const ROUND_ROWS: usize = 1 << 17;
 
 #[derive(Debug)]
 pub(super) struct ByGroup {
     members: Vec<Vec<u32>>,
-    per_group: usize,
+    pub(super) per_group: usize,
     groups_per_batch: usize,
-    batches: usize,
+    pub(super) batches: usize,
 }
 
 impl ByGroup {
@@ -80,7 +88,9 @@ impl ByGroup {
                 // The rows already in this hand go to the bottom of the new deck.
                 deck.clone_from(&self.members[group]);
                 deck.shuffle(rng);
-                deck.sort_by_key(|row| !rows[hand..].contains(row));
+                if missing < self.per_group {
+                    deck.sort_by_key(|row| !rows[hand..].contains(row));
+                }
                 rows.extend(deck.drain(deck.len() - missing..));
             }
         }
@@ -114,15 +124,99 @@ impl ByGroup {
         for (seat, group) in dealt.enumerate() {
             batches[seat % self.batches].push(group);
         }
+        // Counts a batch's groups by their last bits, so that most searches of it can be skipped.
+        let slots = (8 * self.groups_per_batch).min(self.members.len()).next_power_of_two();
+        let slot = |batch: usize, group: usize| batch * slots + (group & (slots - 1));
+        let mut counts = vec![0_u8; self.batches * slots];
+        for (batch, groups) in batches.iter().enumerate() {
+            groups.iter().for_each(|&group| count(&mut counts[slot(batch, group)], 1));
+        }
         for seat in (0..seats).chain(0..seats) {
             let (a, i) = (seat % self.batches, seat / self.batches);
             let (b, j) =
                 (rng.random_range(0..self.batches), rng.random_range(0..self.groups_per_batch));
             let (ours, theirs) = (batches[a][i], batches[b][j]);
-            if a == b || !(batches[a].contains(&theirs) || batches[b].contains(&ours)) {
+            let has = |batch: usize, group| {
+                counts[slot(batch, group)] > 0 && batches[batch].contains(&group)
+            };
+            if a == b || !(has(a, theirs) || has(b, ours)) {
+                for (batch, group, change) in
+                    [(a, ours, -1), (a, theirs, 1), (b, theirs, -1), (b, ours, 1)]
+                {
+                    count(&mut counts[slot(batch, group)], change);
+                }
                 (batches[a][i], batches[b][j]) = (theirs, ours);
             }
         }
         batches
+    }
+}
+
+/// A count that has reached its limit stays there, so that it is never too low.
+fn count(count: &mut u8, change: i8) {
+    if *count < u8::MAX {
+        *count = count.saturating_add_signed(change);
+    }
+}
+
+/// An epoch that is dealt a round at a time, as its batches are needed.
+///
+/// A group is in each batch at most once, so one large group makes an epoch many times longer than
+/// the rows. A round has every row of the small groups, and the next stretch of each large one.
+#[derive(Debug)]
+pub(super) struct Rounds {
+    /// With each group's rows shuffled.
+    epoch: ByGroup,
+    count: usize,
+    seed: u64,
+    /// The last two rounds that were dealt, since threads reach a new one at different times.
+    dealt: Mutex<Vec<(usize, Vec<u32>)>>,
+}
+
+impl Rounds {
+    /// None if the epoch is too short for two rounds.
+    pub(super) fn new(groups: &ByGroup, rng: &mut impl Rng) -> Option<Self> {
+        let has_room = |batches: usize| {
+            let turns = |rows: &Vec<u32>| rows.len().div_ceil(groups.per_group).min(batches);
+            groups.members.iter().map(turns).sum::<usize>() <= batches * groups.groups_per_batch
+        };
+        let least = ROUND_ROWS.div_ceil(groups.batch_size());
+        let sizes = std::iter::successors(Some(least), |size| Some(size + size.div_ceil(8)));
+        let size =
+            sizes.take_while(|size| 2 * size <= groups.batches).find(|&size| has_room(size))?;
+        let mut members = groups.members.clone();
+        members.iter_mut().for_each(|rows| rows.shuffle(rng));
+        let epoch = ByGroup { members, ..*groups };
+        Some(Self {
+            epoch,
+            count: groups.batches / size,
+            seed: rng.random(),
+            dealt: Mutex::default(),
+        })
+    }
+
+    pub(super) fn batch(&self, index: usize) -> Vec<Visit> {
+        let round = ((index + 1) * self.count - 1) / self.epoch.batches;
+        let [first, end] = [round, round + 1].map(|round| round * self.epoch.batches / self.count);
+        let mut dealt = locked(&self.dealt);
+        let place = dealt.iter().position(|(own, _)| *own == round).unwrap_or_else(|| {
+            dealt.truncate(1);
+            dealt.insert(0, (round, self.deal(first..end)));
+            0
+        });
+        let size = self.epoch.batch_size();
+        let rows = &dealt[place].1[(index - first) * size..][..size];
+        rows.iter().map(|&row| Visit { row, repeat: index as u32 }).collect()
+    }
+
+    fn deal(&self, batches: Range<usize>) -> Vec<u32> {
+        let per_group = self.epoch.per_group;
+        let stretch = |rows: &Vec<u32>| {
+            let places = batches.start * per_group..batches.end * per_group;
+            places.take(rows.len()).map(|place| rows[place % rows.len()]).collect()
+        };
+        let members = self.epoch.members.iter().map(stretch).collect();
+        let rng = &mut super::Rng::seed_from_u64(mix([self.seed, batches.start as u64, 0]));
+        ByGroup { members, batches: batches.len(), ..self.epoch }.deal(rng)
     }
 }

@@ -7,9 +7,12 @@ use arrow::datatypes::Float64Type;
 use itertools::Itertools;
 use rand::Rng;
 use rand::seq::SliceRandom;
+use wavefeed_udfs::TENSOR;
 
+use super::Rules;
 use crate::feed::error::{Result, refuse};
 use crate::feed::maker::Maker;
+use crate::feed::{FeedOptions, Selection};
 
 /// Rows down to this share of the longest are mixed freely, for about 2% of padding.
 const ALIKE: f64 = 0.96;
@@ -20,6 +23,10 @@ const NEARLY_ALIKE: f64 = 0.91;
 /// A row may move to a batch whose longest is this share of its length.
 const BORDER_ALIKE: f64 = 0.985;
 
+/// A `length` this many seconds or less under a row's bound has only left out the rounding to whole
+/// frames, and the bound takes its place.
+const ROUNDING: f64 = 0.1;
+
 /// Rows that are dealt at random into whole batches of one size.
 struct Bucket {
     rows: Range<usize>,
@@ -28,54 +35,50 @@ struct Bucket {
 
 #[derive(Debug)]
 pub(super) struct ByLength {
-    seconds: Vec<f64>,
-    budget: f64,
+    pub(super) seconds: Vec<f64>,
+    pub(super) budget: f64,
     max_rows: usize,
 }
 
 impl ByLength {
-    pub(super) fn new(maker: &Maker, budget: f64, max_rows: Option<usize>) -> Result<Self> {
+    pub(super) fn new(
+        maker: &Maker,
+        budget: f64,
+        options: &FeedOptions,
+        rules: Rules,
+    ) -> Result<Self> {
         if !(budget > 0.0 && budget.is_finite()) {
             return refuse(format!("batch_seconds is {budget}; it must be above 0"));
         }
-        let formats: Vec<_> = maker.input_formats().collect();
-        let given =
-            maker.selection.lengths.as_ref().map(|lengths| lengths.as_primitive::<Float64Type>());
-        if given.is_none() && formats.is_empty() {
-            return refuse(
-                "batch_seconds needs sound among the query's columns, or `length` to say each row's seconds",
-            );
-        }
-        let longest_input = |row| {
-            formats
-                .iter()
-                .filter_map(|format| format(row))
-                .map(|format| format.seconds())
-                .reduce(f64::max)
-        };
-        let lengths: Vec<_> = given.map_or_else(
-            || (0..maker.rows()).map(longest_input).collect(),
-            |given| given.iter().collect(),
-        );
-
         let check = |(row, length): (usize, Option<f64>)| {
-            match length {
-            Some(seconds) if seconds > budget => Err(maker.blame(row, format!(
-                "it is {seconds} s long, over batch_seconds={budget}; raise that, leave long rows out with WHERE, or say how long its crop is with `length`"
-            ))),
-            Some(seconds @ 0.0..) => Ok(seconds),
-            _ => Err(maker.blame(row, format!("its length is {}; `length` must give seconds", super::shown(length)))),
-        }
+            let cause = match length {
+                Some(f64::INFINITY) if options.length.is_none() => {
+                    "batch_seconds cannot tell how long the query's calls make it; give the most seconds that a row can have as `length`".into()
+                }
+                Some(seconds) if seconds > budget => format!(
+                    "it can be {seconds} s long, over batch_seconds={budget}; raise that, crop long rows or leave them out with WHERE, or give a closer bound as `length`"
+                ),
+                Some(seconds @ 0.0..) => return Ok(seconds),
+                _ => format!("its length is {}; `length` must give seconds", super::shown(length)),
+            };
+            Err(maker.blame(row, cause))
         };
-        let seconds = lengths.into_iter().enumerate().map(check).collect::<Result<_>>()?;
-        Ok(Self { seconds, budget, max_rows: max_rows.unwrap_or(usize::MAX) })
+        let lengths = lengths(maker, options, rules)?.into_iter();
+        let seconds = lengths.enumerate().map(check).collect::<Result<_>>()?;
+        Ok(Self { seconds, budget, max_rows: options.max_batch_size.unwrap_or(usize::MAX) })
     }
 
-    /// Reorders `rows` and cuts them into batches. The cuts follow from the lengths alone, so every
-    /// epoch of the same rows has as many batches; chance decides who shares one, and their order.
-    pub(super) fn group(&self, rows: &mut [u32], rng: Option<&mut impl Rng>) -> Vec<Range<usize>> {
+    /// Reorders `rows` and cuts them into batches. The cuts follow from lengths alone: those of
+    /// `longest` if the rows differ by epoch, so that every epoch has as many batches. Who shares a
+    /// batch, and the order of the batches, are random.
+    pub(super) fn group(
+        &self,
+        rows: &mut [u32],
+        longest: Option<Vec<u32>>,
+        rng: Option<&mut impl Rng>,
+    ) -> Vec<Range<usize>> {
         rows.sort_by(|a, b| self.seconds(*b).total_cmp(&self.seconds(*a)));
-        let buckets = self.buckets(rows);
+        let buckets = self.buckets(longest.as_deref().unwrap_or(rows));
         let cut = |bucket: &Bucket| {
             let size = bucket.batch_size;
             bucket.rows.clone().step_by(size).map(move |start| start..start + size)
@@ -127,5 +130,41 @@ impl ByLength {
         let most = longer.rows.len().min(shorter.rows.len()) / 2;
         let reach = rows[cut - most..cut].iter().rev().take_while(fits).count();
         cut - reach..cut + reach
+    }
+}
+
+/// The most seconds that each row has in a batch.
+fn lengths(maker: &Maker, options: &FeedOptions, rules: Rules) -> Result<Vec<Option<f64>>> {
+    let Selection { program, inputs, lengths, .. } = &maker.selection;
+    let given = lengths.as_ref().filter(|_| options.length.is_some());
+    let gives_sound = program.outputs().iter().any(|output| output.data_type == TENSOR);
+    let bounds = (gives_sound && rules == Rules::Second).then(|| program.longest_outputs(inputs));
+    match (given.map(|given| given.as_primitive::<Float64Type>()), bounds) {
+        (Some(given), Some(bounds)) => {
+            let round = |(given, bound): (Option<f64>, Option<f64>)| {
+                let given = given?;
+                Some(
+                    bound
+                        .filter(|bound| (given..=given + ROUNDING).contains(bound))
+                        .unwrap_or(given),
+                )
+            };
+            Ok(given.iter().zip(bounds).map(round).collect())
+        }
+        (Some(given), None) => Ok(given.iter().collect()),
+        (None, Some(bounds)) => Ok(bounds),
+        (None, None) => {
+            let formats: Vec<_> = maker.input_formats().collect();
+            if formats.is_empty() {
+                return refuse(
+                    "batch_seconds needs sound among the query's columns, or `length` to say each row's seconds",
+                );
+            }
+            let longest_input = |row| {
+                let formats = formats.iter().filter_map(|format| format(row));
+                formats.map(|format| format.seconds()).reduce(f64::max)
+            };
+            Ok((0..maker.rows()).map(longest_input).collect())
+        }
     }
 }

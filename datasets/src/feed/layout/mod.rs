@@ -4,13 +4,15 @@ mod by_group;
 mod by_length;
 mod weights;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use rand::seq::SliceRandom;
 use rand::{Rng as _, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
+use serde::{Deserialize, Serialize};
 
-use self::by_group::ByGroup;
+use self::by_group::{ByGroup, Rounds};
 use self::by_length::ByLength;
 use self::weights::Weights;
 use super::FeedOptions;
@@ -21,16 +23,40 @@ use super::maker::{Maker, mix};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Visit {
     pub(super) row: u32,
-    /// How often the epoch has had this row before. Each appearance draws afresh.
+    /// Tells the appearances of a row in an epoch apart, so that each draws afresh.
     pub(super) repeat: u32,
+}
+
+/// The rules by which epochs are laid out. A saved position counts batches, so it holds only under
+/// the rules that it was saved under, and the rest of its epoch follows those.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Rules {
+    /// A row's length is that of its inputs, weights ignore lengths, and groups have one round.
+    #[default]
+    #[serde(rename = "v1")]
+    First,
+    #[serde(rename = "v2")]
+    Second,
 }
 
 /// The batches of one epoch, for all ranks.
 #[derive(Debug)]
 pub(super) struct Layout {
-    visits: Vec<Visit>,
+    pub(super) epoch: u64,
+    pub(super) rules: Rules,
+    /// A batch may be cut at any multiple of this many rows.
+    pub(super) unit: usize,
+    /// The most seconds that a batch's rows × longest row may come to.
+    pub(super) budget: Option<f64>,
+    visits: Visits,
     batches: Vec<Range<usize>>,
     ends_short: bool,
+}
+
+#[derive(Debug)]
+enum Visits {
+    Listed(Vec<Visit>),
+    InRounds(Rounds),
 }
 
 impl Layout {
@@ -42,8 +68,15 @@ impl Layout {
         self.len() - usize::from(self.ends_short)
     }
 
-    pub(super) fn batch(&self, index: usize) -> &[Visit] {
-        &self.visits[self.batches[index].clone()]
+    pub(super) fn rows_in(&self, batch: usize) -> usize {
+        self.batches[batch].len()
+    }
+
+    pub(super) fn batch(&self, index: usize) -> Cow<'_, [Visit]> {
+        match &self.visits {
+            Visits::Listed(visits) => visits[self.batches[index].clone()].into(),
+            Visits::InRounds(rounds) => rounds.batch(index).into(),
+        }
     }
 }
 
@@ -57,6 +90,7 @@ enum Batching {
 #[derive(Debug)]
 pub(super) struct Sampler {
     rows: usize,
+    rules: Rules,
     batching: Batching,
     weights: Option<Weights>,
     shuffle: bool,
@@ -65,26 +99,27 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub(super) fn new(maker: &Maker, options: &FeedOptions) -> Result<Self> {
+    pub(super) fn new(maker: &Maker, options: &FeedOptions, rules: Rules) -> Result<Self> {
         check(options)?;
+        let resamples = options.group_by.is_none()
+            && (options.weight.is_some() || options.epoch_size.is_some());
+        let weights = resamples.then(|| Weights::new(maker, options.epoch_size)).transpose()?;
         let batching = match (options.batch_size, options.batch_seconds, &maker.selection.groups) {
             (Some(size), None, None) => Batching::Size(size),
             (Some(size), None, Some(groups)) => {
                 Batching::Group(ByGroup::new(maker, groups, size, options)?)
             }
             (None, Some(budget), None) => {
-                Batching::Length(ByLength::new(maker, budget, options.max_batch_size)?)
+                Batching::Length(ByLength::new(maker, budget, options, rules)?)
             }
             (None, Some(_), Some(_)) => {
                 return refuse("group_by needs batch_size, not batch_seconds");
             }
             _ => return refuse("give either batch_size or batch_seconds"),
         };
-        let resamples = options.group_by.is_none()
-            && (options.weight.is_some() || options.epoch_size.is_some());
-        let weights = resamples.then(|| Weights::new(maker, options.epoch_size)).transpose()?;
         Ok(Self {
             rows: maker.rows(),
+            rules,
             batching,
             weights,
             shuffle: options.shuffle,
@@ -96,30 +131,53 @@ impl Sampler {
     pub(super) fn layout(&self, epoch: u64) -> Layout {
         let rng =
             &mut Rng::seed_from_u64(mix([self.seed, if self.shuffle { epoch } else { 0 }, 0]));
-        let even = |rows: &[u32], size: usize| -> Vec<_> {
-            (0..rows.len())
-                .step_by(size)
-                .map(|start| start..rows.len().min(start.saturating_add(size)))
-                .collect()
+        let is_current = self.rules == Rules::Second;
+        let of_size = |rows: usize, size: usize| -> Vec<_> {
+            (0..rows).step_by(size).map(|start| start..rows.min(start + size)).collect()
         };
-        let mut rows = match &self.batching {
-            Batching::Group(groups) => groups.deal(rng),
-            _ => self.draw_rows(rng),
-        };
-        let (batches, ends_short) = match &self.batching {
-            Batching::Size(size) => (even(&rows, *size), !rows.len().is_multiple_of(*size)),
-            Batching::Group(groups) => (even(&rows, groups.batch_size()), false),
+        let (mut unit, mut budget, mut ends_short) = (1, None, false);
+        let (visits, batches) = match &self.batching {
+            Batching::Size(size) => {
+                let rows = self.draw_rows(rng);
+                ends_short = !rows.len().is_multiple_of(*size);
+                (self.list(&rows), of_size(rows.len(), *size))
+            }
+            Batching::Group(groups) => {
+                unit = groups.per_group;
+                let visits = match is_current.then(|| Rounds::new(groups, rng)).flatten() {
+                    Some(rounds) => Visits::InRounds(rounds),
+                    None => self.list(&groups.deal(rng)),
+                };
+                (visits, of_size(groups.batches * groups.batch_size(), groups.batch_size()))
+            }
             Batching::Length(lengths) => {
-                (lengths.group(&mut rows, self.shuffle.then_some(rng)), false)
+                // The slack is for rounding in a product of seconds.
+                budget = is_current.then_some(lengths.budget * (1.0 + 1e-9));
+                let (mut rows, longest) = match self.weights.as_ref().filter(|_| is_current) {
+                    Some(weights) => {
+                        let (mut rows, longest) = weights.draw_by_length(&lengths.seconds, rng);
+                        if !self.shuffle {
+                            rows.sort_unstable();
+                        }
+                        (rows, Some(longest))
+                    }
+                    None => (self.draw_rows(rng), None),
+                };
+                let batches = lengths.group(&mut rows, longest, self.shuffle.then_some(rng));
+                (self.list(&rows), batches)
             }
         };
+        Layout { epoch, rules: self.rules, unit, budget, visits, batches, ends_short }
+    }
+
+    fn list(&self, rows: &[u32]) -> Visits {
         let mut counts = vec![0; self.rows];
-        let visit = |row: u32| {
+        let visit = |&row: &u32| {
             let count = &mut counts[row as usize];
             *count += 1;
             Visit { row, repeat: *count - 1 }
         };
-        Layout { visits: rows.into_iter().map(visit).collect(), batches, ends_short }
+        Visits::Listed(rows.iter().map(visit).collect())
     }
 
     fn draw_rows(&self, rng: &mut Rng) -> Vec<u32> {

@@ -1,5 +1,7 @@
 //! Draws an epoch's rows in proportion to their weights.
 
+use std::mem;
+
 use arrow::array::AsArray;
 use arrow::datatypes::Float64Type;
 use rand::Rng;
@@ -68,5 +70,50 @@ impl Weights {
         // Rounding in the sum can leave the last place empty.
         rows.resize(self.epoch_size, expected.last().map_or(0, |&(row, _)| row));
         rows
+    }
+
+    /// Draws by the pivotal method, longest row first. Each row comes as often as in [`Self::draw`],
+    /// and so does every set of rows above some length: its expected number of times, rounded.
+    ///
+    /// The second list is the draw in which every such number is rounded up. No epoch has a longer
+    /// row in any place, and its lengths are the same in all, so batches that fit it fit every epoch.
+    pub(super) fn draw_by_length(
+        &self,
+        seconds: &[f64],
+        rng: &mut impl Rng,
+    ) -> (Vec<u32>, Vec<u32>) {
+        // Whole numbers add up alike in any order.
+        const ONE: u64 = 1 << 30;
+        let total = self.epoch_size as u64 * ONE;
+        let mut shares: Vec<_> = self
+            .expected
+            .iter()
+            .map(|&(row, count)| (row, (count * ONE as f64).round() as u64))
+            .collect();
+        let sum: u64 = shares.iter().map(|(_, share)| share).sum();
+        if let Some((_, largest)) = shares.iter_mut().max_by_key(|(_, share)| *share) {
+            *largest = (*largest + total).saturating_sub(sum);
+        }
+        shares.shuffle(rng);
+        shares.sort_by(|a, b| seconds[b.0 as usize].total_cmp(&seconds[a.0 as usize]));
+
+        let (mut drawn, mut longest) = (Vec::new(), Vec::new());
+        // The candidate is the one row so far that may yet come once more, with the chance `open`.
+        let (mut reached, mut candidate) = (0, 0);
+        for (row, share) in shares {
+            let (open, own) = (reached % ONE, share % ONE);
+            if open + own >= ONE {
+                let candidate_wins = rng.random_range(0..2 * ONE - open - own) < ONE - own;
+                drawn.push(if candidate_wins { mem::replace(&mut candidate, row) } else { row });
+            } else if own > 0 && rng.random_range(0..open + own) < own {
+                candidate = row;
+            }
+            reached += share;
+            drawn.resize((reached / ONE) as usize, row);
+            longest.resize(reached.div_ceil(ONE) as usize, row);
+        }
+        drawn.truncate(self.epoch_size);
+        longest.truncate(self.epoch_size);
+        (drawn, longest)
     }
 }

@@ -116,10 +116,15 @@ impl FeatureOptions {
         }
     }
 
-    /// Where [`FeatureKind::LogMel`] puts its frames in a clip of `samples` in each channel.
-    pub fn grid(&self, rate: u32, samples: usize) -> Result<FrameGrid, KernelError> {
-        let usual = Conventions::of(self.preset, FeatureKind::LogMel);
-        Ok(self.with_defaults(FeatureKind::LogMel).frame_settings(&usual, rate)?.grid(samples))
+    /// Where features of this kind have their frames in a clip of `samples` in each channel.
+    pub fn grid(
+        &self,
+        kind: FeatureKind,
+        rate: u32,
+        samples: usize,
+    ) -> Result<FrameGrid, KernelError> {
+        let usual = Conventions::of(self.preset, kind);
+        Ok(self.with_defaults(kind).frame_settings(&usual, rate)?.grid(samples))
     }
 
     /// How the frames line up with the samples, unless they depend on the whole clip.

@@ -144,7 +144,7 @@ fn each_preset_counts_frames_by_its_own_rule() {
     let samples = vec![0.0; 224_900];
     let counts = presets().map(|(options, rate)| {
         let frames = of(&samples, rate, LogMel, options).frames();
-        assert_eq!(options.grid(rate, samples.len()).unwrap().frames, frames);
+        assert_eq!(options.grid(LogMel, rate, samples.len()).unwrap().frames, frames);
         frames
     });
     assert_eq!(counts.collect::<Vec<_>>(), [1404, 1406, 1405, 1405, 440, 878, 1405, 1406]);
@@ -155,7 +155,7 @@ fn a_click_is_loudest_in_the_frame_centred_on_it() {
     for (options, rate) in presets() {
         let options = FeatureOptions { window: Some(Window::Hann), ..options };
         let mut samples = vec![0.0; 20_000];
-        samples[options.grid(rate, 20_000).unwrap().center(17) as usize] = 1.0;
+        samples[options.grid(LogMel, rate, 20_000).unwrap().center(17) as usize] = 1.0;
         let got = of(&samples, rate, Spectrogram, options);
         let energy = |frame: usize| got.values[frame * got.bins..][..got.bins].iter().sum::<f32>();
         assert!(energy(17) > energy(16), "{options:?}");
