@@ -92,6 +92,14 @@ pub fn facts(path: &Path) -> io::Result<Facts> {
     })
 }
 
+/// When a file was last written.
+pub fn modified(path: &Path) -> io::Result<SystemTime> {
+    match Object::at(path)? {
+        Some(object) => Ok(object.head()?.last_modified.into()),
+        None => metadata(path)?.modified(),
+    }
+}
+
 fn metadata(path: &Path) -> io::Result<Metadata> {
     check_allowed(path)?.metadata().map_err(note_if_general(path))
 }

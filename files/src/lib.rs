@@ -26,7 +26,7 @@ pub use cache::DiskCache;
 pub use concurrent::concurrently;
 pub use confine::{check_allowed, confine};
 pub use descriptors::raise_open_limit;
-pub use facts::{Facts, Kind, exists, facts, is_file, is_folder, kind};
+pub use facts::{Facts, Kind, exists, facts, is_file, is_folder, kind, modified};
 pub use folders::{Entry, list, walk};
 pub use lock::{Access, Lock};
 pub use outage::{Outage, Outages};
@@ -34,7 +34,9 @@ pub use path::{absolute, check_url, is_remote, refuse_credentials, resolved, wit
 pub use read::{File, read};
 pub use runtime::Runtime;
 pub use s3::{lance_params, lance_uri, scrub};
-pub use write::{NewFile, ensure_exists, remove, remove_folder, sync, write, write_durably};
+pub use write::{
+    NewFile, can_hard_link, ensure_exists, remove, remove_folder, sync, write, write_durably,
+};
 
 /// Locks a cache or a counter. A panic elsewhere cannot leave one half changed, so poison is ignored.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -48,6 +48,12 @@ pub fn ensure_exists(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether the file system of a local file has hard links. exFAT and most mounts of buckets do not.
+pub fn can_hard_link(file: &Path) -> bool {
+    let link = file.with_file_name(format!("{}.partial", Uuid::new_v4()));
+    fs::hard_link(file, &link).and_then(|()| fs::remove_file(&link)).is_ok()
+}
+
 /// Flushes a file, or a folder's list of names. What a bucket has accepted is safe already.
 pub fn sync(path: &Path) -> io::Result<()> {
     if is_remote(path) { Ok(()) } else { fs::File::open(check_allowed(path)?)?.sync_all() }

@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take;
 use foldhash::HashSet;
+use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Contents, Reject, Snapshot, Store, storable};
+use wavefeed_datasets::store::{
+    Action, Attachment, Contents, HashCache, Reject, Snapshot, Store, storable,
+};
 
 use crate::cells::Cells;
 use crate::crew::Crew;
@@ -15,7 +18,9 @@ use crate::keys::Key;
 use crate::outcome::{Outcome, Tally};
 use crate::plan::Plan;
 use crate::receipt::Receipt;
+use crate::referenced::Referenced;
 use crate::remote::{self, Driver};
+use crate::resplit::{self, Locations};
 use crate::terms::Terms;
 use crate::{BuildReport, BuildRequest, Progress, Stage, guards, shard};
 
@@ -33,24 +38,29 @@ pub fn build(request: &BuildRequest, progress: &Progress) -> Result<BuildReport>
     remote::withdraw_orders(store)?;
 
     let earlier = Receipt::read_all(store)?;
-    let mut cells = Cells::load(store, latest.as_ref(), &earlier)?;
+    let mut cells = Cells::load(store, &earlier)?;
     let Outcome { receipts, tally } = compute(request, &plan, &cells, store, driver, progress)?;
     cells.add_receipts(&receipts);
     let fresh = receipts.into_iter().map(|receipt| receipt.path).collect();
 
-    progress.enter(Stage::Committing);
     let (rows, rejects) = sort_out(&plan, &tally);
     request.max_rejects.check(&rejects, plan.all_rows)?;
     if !request.allow_shrink {
         guards::check_shrink(latest.as_ref(), rows.len() as u64)?;
     }
     let mut report = BuildReport::new(&plan.job, &tally, rows.len(), &rejects);
-    let contents = assemble(&plan, cells, rows, rejects)?;
-    let (origin, recordings) = plan.finish();
+    let mut contents = assemble(&plan, cells, &rows, rejects)?;
+    let hashes = attach(&mut contents, &plan, &rows, store, progress)?;
+
+    progress.enter(Stage::Committing);
+    let origin = plan.into_origin();
+    if let Some(before) = latest.as_ref().filter(|_| !request.allow_resplit) {
+        resplit::check(before, &contents, &origin)?;
+    }
     let spent = [fresh, spent(earlier, &contents)].concat();
-    let version = writer.commit(contents, origin, "build")?;
+    let version = writer.commit(contents, Action::Build(&origin))?;
     writer.remove(&spent)?;
-    recordings.tidy_cache(&writer)?;
+    HashCache::tidy(&writer, &hashes)?;
 
     let summary = &version.record().summary;
     report.version = version.version();
@@ -65,7 +75,7 @@ fn build_share(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
     let join =
         |store: &Store| Ok((store.clone(), progress.wait_for(|go_on| store.contribute(go_on))?));
     let ((store, _contributor), latest, plan) = begin(request, progress, join)?;
-    let cells = Cells::load(&store, latest.as_ref(), &Receipt::read_all(&store)?)?;
+    let cells = Cells::load(&store, &Receipt::read_all(&store)?)?;
     let tally = compute(request, &plan, &cells, &store, None, progress)?.tally;
     let (rows, rejects) = sort_out(&plan, &tally);
     request.max_rejects.check(&rejects, plan.all_rows)?;
@@ -87,12 +97,25 @@ fn begin<Lock>(
     let plan = |store, latest| Plan::new(&Terms::new(request, latest, progress)?, store, progress);
     if let Some(store) = Store::find(&request.dataset)? {
         let (lock, latest) = (lock(&store)?, store.latest()?);
+        warn_of_unreadable(&store, latest.as_ref(), progress)?;
         let plan = plan(Some(&store), latest.as_ref())?;
         return Ok((lock, latest, plan));
     }
     let plan = plan(None, None)?;
     let store = Store::create(&request.dataset)?;
     Ok((lock(&store)?, store.latest()?, plan))
+}
+
+/// A build goes on from an earlier version than the newest if it must, whose recipe may be older.
+fn warn_of_unreadable(store: &Store, latest: Option<&Snapshot>, progress: &Progress) -> Result<()> {
+    if let Some((newest, latest)) = store.numbers()?.pop().zip(latest.map(Snapshot::version))
+        && newest != latest
+    {
+        progress.warn(format!(
+            "version {newest} is damaged or was committed by another program, so this build goes on from version {latest}"
+        ));
+    }
+    Ok(())
 }
 
 fn compute(
@@ -121,7 +144,8 @@ fn compute(
             "{overruns} of the clips ran past the end of their recording, and are shorter than the manifest states"
         ));
     }
-    saved.and(progress.check_cancelled()).map(|()| outcome)
+    saved?;
+    progress.check_cancelled().map(|()| outcome)
 }
 
 /// The rows that were built, and those that failed.
@@ -133,9 +157,9 @@ fn sort_out(plan: &Plan, tally: &Tally) -> (Vec<u32>, Vec<Reject>) {
     (plan.rows.iter().copied().filter(|row| !failed.contains(row)).collect(), rejects)
 }
 
-fn assemble(plan: &Plan, cells: Cells, rows: Vec<u32>, rejects: Vec<Reject>) -> Result<Contents> {
+fn assemble(plan: &Plan, cells: Cells, rows: &[u32], rejects: Vec<Reject>) -> Result<Contents> {
     let job = &plan.job;
-    let kept = (rows.len() < job.inputs.num_rows()).then(|| UInt32Array::from(rows.clone()));
+    let kept = (rows.len() < job.inputs.num_rows()).then(|| UInt32Array::from(rows.to_vec()));
     let (mut columns, mut all_keys) = (Vec::new(), Vec::new());
     for (index, output) in job.program.outputs().iter().enumerate() {
         let values = match job.columns.iter().position(|column| column.output == index) {
@@ -153,7 +177,26 @@ fn assemble(plan: &Plan, cells: Cells, rows: Vec<u32>, rejects: Vec<Reject>) -> 
     }
     all_keys.sort_by(|a, b| a.0.cmp(&b.0));
     let rows = RecordBatch::try_from_iter_with_nullable(columns)?;
-    Ok(Contents { rows, keys: all_keys, rejects })
+    Ok(Contents { rows, keys: all_keys, rejects, attachments: plan.kept_rows.clone() })
+}
+
+/// Attaches what the version must know of its audio files, and gives their entries for the cache
+/// of hashes.
+fn attach(
+    contents: &mut Contents,
+    plan: &Plan,
+    rows: &[u32],
+    store: &Store,
+    progress: &Progress,
+) -> Result<Vec<[u128; 2]>> {
+    let Contents { rows: clips, attachments, .. } = contents;
+    let tables = plan.tables.iter().map(|table| (table.name.as_str(), &table.rows));
+    let referenced = Referenced::hash(tables.chain([("clips", &*clips)]), store, progress)?;
+    attachments.extend(referenced.attachments()?);
+    if let Some(locations) = Locations::of(plan, rows, clips, &referenced)? {
+        attachments.insert(Attachment::Locations.to_string(), locations.to_table()?);
+    }
+    Ok(plan.job.recordings.cache_entries().chain(referenced.cache_entries()).collect_vec())
 }
 
 /// The files of the earlier receipts that these contents finish.

@@ -5,10 +5,9 @@ use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Snapshot, Store, tensor_at};
+use wavefeed_datasets::store::{Damaged, IfReadable, Store, tensor_at};
 use wavefeed_udfs::PackId;
 
-use crate::damaged::Damaged;
 use crate::error::{BuildError, Result};
 use crate::keys::Key;
 use crate::receipt::Receipt;
@@ -21,19 +20,19 @@ pub(crate) struct Cells {
 }
 
 impl Cells {
-    /// The cells of `latest` and of these receipts, but for those whose payload is lost or damaged.
-    pub(crate) fn load(
-        store: &Store,
-        latest: Option<&Snapshot>,
-        receipts: &[Receipt],
-    ) -> Result<Self> {
+    /// The cells of the newest readable version and of these receipts, but for those whose payload
+    /// is lost or damaged.
+    pub(crate) fn load(store: &Store, receipts: &[Receipt]) -> Result<Self> {
         let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
         let damaged = Damaged::load(store)?;
         let mut cells = Self::default();
         let mut add = |keys: &ArrayRef, values: &ArrayRef| {
             cells.add(keys, values, &lost_rows(values, &packs, &damaged))
         };
-        for (keys, values) in latest.map(Snapshot::cells).transpose()?.unwrap_or_default() {
+        let stored = store
+            .readable()?
+            .find_map(|version| version.and_then(|v| v.cells()).if_readable().transpose());
+        for (keys, values) in stored.transpose()?.unwrap_or_default() {
             add(&keys, &values);
         }
         for receipt in receipts {

@@ -32,6 +32,11 @@ pub enum BuildError {
          check the sources and the recipe's WHERE, or pass --allow-shrink"
     )]
     Shrinks { before: u64, after: u64 },
+    #[error(
+        "{rows} of the clips have the same audio at a new path or id, and would change their split, such as {example}; so nothing was committed. \
+         Make the split follow from what does not move, as in holdout(speaker, 0.1), or put the files back. If the change is meant, pass --allow-resplit"
+    )]
+    Resplit { rows: usize, example: String },
     #[error("stopped; run it again to go on from the finished work")]
     Cancelled,
     #[error("{} changed or went out of sight after the build began; check the mounts and run it again, which keeps the finished work", .0.display())]

@@ -6,11 +6,14 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_record_batch};
 use itertools::Itertools;
 use wavefeed_datasets::store::storable;
-use wavefeed_udfs::{AudioColumn, AudioRef, Output, Program};
+use wavefeed_udfs::{AudioColumn, AudioRef, Error, Fault, Output, Program};
 
 use crate::error::Result;
 use crate::keys::{Key, Keys};
 use crate::recordings::Recordings;
+
+/// The outer error fails the build, and the inner one is why rows failed.
+pub(crate) type Attempt<T> = Result<Result<T, String>>;
 
 /// One of a program's outputs that is made of cells.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +45,7 @@ impl Job {
         let needs = columns.iter().flat_map(|column| &program.outputs()[column.output].inputs);
         let used: Vec<_> = needs.copied().unique().collect();
         let (recordings, keys) = (Recordings::find(&inputs, &used), Keys::new(&inputs, &used)?);
+        program.context().packs().distrust_all();
         Ok(Self { program, inputs, columns, used, recordings, keys })
     }
 
@@ -67,12 +71,18 @@ impl Job {
     }
 
     /// Computes some columns of some rows, in the types that a dataset holds.
-    pub(crate) fn compute(&self, rows: &[u32], columns: &[usize]) -> Result<Vec<ArrayRef>, String> {
-        let inputs = take_record_batch(&self.inputs, &UInt32Array::from(rows.to_vec()))
-            .map_err(|error| error.to_string())?;
+    pub(crate) fn compute(&self, rows: &[u32], columns: &[usize]) -> Attempt<Vec<ArrayRef>> {
+        let inputs = take_record_batch(&self.inputs, &UInt32Array::from(rows.to_vec()))?;
         let outputs: Vec<_> = columns.iter().map(|&column| self.columns[column].output).collect();
-        let values = self.program.run(&inputs, &outputs).map_err(|error| error.to_string())?;
+        let values = match self.program.run(&inputs, &outputs) {
+            Ok(values) => values,
+            // The row is sound, and it is the dataset being read that needs repair.
+            Err(Error::Call { fault: damage @ Fault::Pack { .. }, .. }) => {
+                return Err(damage.into());
+            }
+            Err(error) => return Ok(Err(error.to_string())),
+        };
         let stored = values.iter().map(|values| cast(values, &storable(values.data_type())));
-        stored.try_collect().map_err(|error| error.to_string())
+        Ok(stored.try_collect().map_err(|error| error.to_string()))
     }
 }

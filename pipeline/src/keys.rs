@@ -105,7 +105,7 @@ impl Hashes {
     }
 }
 
-fn hash_span(audio: &AudioRef<'_>) -> u128 {
+pub(crate) fn hash_span(audio: &AudioRef<'_>) -> u128 {
     let number = |number: Option<u32>| number.map_or(u64::MAX, u64::from);
     let span = [
         audio.start.map_or(u64::MAX, f64::to_bits),
@@ -121,6 +121,6 @@ fn hash_span(audio: &AudioRef<'_>) -> u128 {
     xxh3_128(bytemuck::cast_slice(&span))
 }
 
-fn chain(first: u128, second: u128) -> u128 {
+pub(crate) fn chain(first: u128, second: u128) -> u128 {
     xxh3_128(bytemuck::cast_slice(&[first, second]))
 }

@@ -8,11 +8,8 @@ use wavefeed_datasets::store::{PackWriter, tensors};
 use wavefeed_udfs::{Format, Packs, Piece, Pieces, TENSOR, TensorBuilder};
 
 use crate::error::Result;
-use crate::job::Job;
+use crate::job::{Attempt, Job};
 use crate::shard::Task;
-
-/// The outer error fails the build, and the inner one is why rows failed.
-type Attempt<T> = Result<Result<T, String>>;
 
 /// These columns of these rows, with each tensor as a reference into the pack. Any `idle` threads
 /// help with a long recording.
@@ -34,7 +31,7 @@ pub(crate) fn compute(
     }
     let (open, columns): (Vec<_>, Vec<usize>) =
         cells.iter_mut().zip(columns).filter(|(cell, _)| cell.is_none()).unzip();
-    let values = match job.compute(&tasks.iter().map(|task| task.row).collect_vec(), &columns) {
+    let values = match job.compute(&tasks.iter().map(|task| task.row).collect_vec(), &columns)? {
         Ok(values) => values,
         Err(reason) => return Ok(Err(reason)),
     };
@@ -55,7 +52,7 @@ pub(crate) fn measure(job: &Job, task: Task, column: usize) -> Result<Option<For
             }
         }
     }
-    let values = job.compute(&[task.row], &[column])?;
+    let values = job.compute(&[task.row], &[column]).map_err(|error| error.to_string())??;
     Ok(tensors(&values[0]).next().flatten().map(|tensor| *tensor.format()))
 }
 

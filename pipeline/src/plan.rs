@@ -1,5 +1,6 @@
 //! A planned build: the rows that the recipe gives, and the job that makes their cells.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
@@ -11,14 +12,13 @@ use rayon::prelude::*;
 use wavefeed_datasets::manifest::may_repeat;
 use wavefeed_datasets::store::{Origin, Reject, Snapshot, Store, check_column, storable};
 use wavefeed_files::Outages;
-use wavefeed_sql::{RecipePlan, Session, printable};
+use wavefeed_sql::{NamedTable, RecipePlan, Session, printable};
 use wavefeed_udfs::{Output, TENSOR};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::cells::Cells;
 use crate::error::{BuildError, Result};
 use crate::job::{Column, Job};
-use crate::recordings::Recordings;
 use crate::terms::Terms;
 use crate::{Progress, Share};
 
@@ -33,6 +33,9 @@ pub(crate) struct Plan {
     /// The rows of every share, failed ones included.
     pub(crate) all_rows: usize,
     pub(crate) origin: Origin,
+    pub(crate) tables: Vec<NamedTable>,
+    /// The attachments that keep the rows of its tables.
+    pub(crate) kept_rows: BTreeMap<String, RecordBatch>,
     /// Source datasets, which stay safe from `gc` while their payloads may be read.
     _borrowed: Vec<Snapshot>,
 }
@@ -51,6 +54,7 @@ impl Plan {
         session.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
         let RecipePlan { program, inputs, unreadable, normal_sql } =
             session.plan_recipe(&terms.sql, terms.seed)?;
+        let tables = session.named_tables().to_vec();
         // The session goes here, and with it the manifest's rows.
         let (bases, borrowed) = (session.bases().to_vec(), session.into_borrowed());
         check_columns(program.outputs())?;
@@ -64,7 +68,8 @@ impl Plan {
                 (column, (name.clone(), formula.clone()))
             })
             .unzip();
-        let origin = terms.origin(&normal_sql, &bases, formulas);
+        let origin = terms.origin(&normal_sql, &bases, &tables, formulas);
+        let kept_rows = terms.rows_to_keep(&tables);
         let mut job = Job::new(Arc::new(program), columns, inputs)?;
 
         let failed: HashSet<_> = unreadable.iter().map(|reject| reject.id.as_str()).collect();
@@ -78,7 +83,17 @@ impl Plan {
             rows.retain(|&row| unit(row) as usize % count == index);
         }
         job.recordings.look_up(&rows, store)?;
-        Ok(Self { job, ids, rows, unreadable, all_rows, origin, _borrowed: borrowed })
+        Ok(Self {
+            job,
+            ids,
+            rows,
+            unreadable,
+            all_rows,
+            origin,
+            tables,
+            kept_rows,
+            _borrowed: borrowed,
+        })
     }
 
     /// The rows that may lack a cell: those that do, and those whose files must be read to know.
@@ -97,8 +112,8 @@ impl Plan {
     }
 
     /// Frees all but what a commit still needs.
-    pub(crate) fn finish(self) -> (Origin, Recordings) {
-        (self.origin, self.job.recordings)
+    pub(crate) fn into_origin(self) -> Origin {
+        self.origin
     }
 
     /// The values of a column that is not made of cells.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow::array::{Array, AsArray};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Contents, Snapshot, Store};
+use wavefeed_datasets::store::{Contents, IfReadable, Snapshot, Store};
 use wavefeed_files::{Outages, concurrently};
 
 use crate::cells::Cells;
@@ -34,7 +34,7 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
     let plan =
         Plan::new(&Terms::new(request, latest.as_ref(), progress)?, store.as_ref(), progress)?;
     let (job, outages) = (&plan.job, Outages::from_now());
-    let load = |store| Cells::load(store, latest.as_ref(), &Receipt::read_all(store)?);
+    let load = |store| Cells::load(store, &Receipt::read_all(store)?);
     let cells = store.as_ref().map(load).transpose()?.unwrap_or_default();
 
     let missing = |&row: &u32| {
@@ -47,7 +47,7 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
     let is_gone = |row| job.recordings.of_row(row).any(|file| file.size().is_none());
     let (gone, needs): (Vec<_>, Vec<_>) = needs.into_iter().partition(|(row, _)| is_gone(*row));
 
-    let contents = latest.as_ref().map(Snapshot::contents).transpose()?;
+    let contents = latest.as_ref().map(Snapshot::contents).transpose().if_readable()?.flatten();
     let before = latest
         .as_ref()
         .zip(contents.as_ref())

@@ -1,6 +1,6 @@
 //! The files that a build's rows refer to, and the hashes of their content.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -9,13 +9,12 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use wavefeed_datasets::store::{Store, Writer};
+use wavefeed_datasets::store::{HashCache, Member, Store, hash_content, stamp};
 use wavefeed_files::{self as files, Facts, File, Outages};
 use wavefeed_udfs::AudioColumn;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{BuildError, Result};
-use crate::hash_cache::HashCache;
 
 /// How much of a file is asked for before its turn. The system reads on by itself in a longer one.
 const AHEAD_BYTES: u64 = 1 << 20;
@@ -24,7 +23,7 @@ const AHEAD_BYTES: u64 = 1 << 20;
 #[derive(Debug)]
 pub(crate) struct Recording {
     pub(crate) path: PathBuf,
-    member: Option<(u64, u64)>,
+    member: Member,
     /// How many references name it.
     uses: u32,
     /// None if it is not there.
@@ -191,10 +190,9 @@ impl Recordings {
         touched.map_or(Ok(()), |file| Err(BuildError::Changed(file.path.clone())))
     }
 
-    /// Rewrites the cache if it has grown untidy.
-    pub(crate) fn tidy_cache(&self, writer: &Writer) -> Result<()> {
-        let entry = |recording: &Recording| Some([recording.stamp()?, recording.known_content()?]);
-        HashCache::tidy(writer, self.all.len(), || self.iter().filter_map(entry).collect())
+    /// The stamp and the content hash of each recording that has both.
+    pub(crate) fn cache_entries(&self) -> impl Iterator<Item = [u128; 2]> {
+        self.iter().filter_map(|recording| Some([recording.stamp()?, recording.known_content()?]))
     }
 
     fn settle(&self, recording: &Recording, find: impl FnOnce() -> Option<u128>) -> Option<u128> {
@@ -242,26 +240,11 @@ impl Recording {
         self.content = content.map_or_else(OnceLock::new, |content| Some(content).into());
     }
 
-    /// Changes whenever its content does.
     fn stamp(&self) -> Option<u128> {
-        let (offset, size) = self.member.unwrap_or((0, u64::MAX));
-        let path = xxh3_128(self.path.as_os_str().as_encoded_bytes());
-        Some(xxh3_128(bytemuck::cast_slice(&[
-            self.facts?.stamp?,
-            path,
-            offset.into(),
-            size.into(),
-        ])))
+        stamp(&self.path, self.member, self.facts.as_ref()?)
     }
 
     fn hash(&self) -> io::Result<u128> {
-        let mut file = File::open_member(&self.path, self.member)?;
-        let (mut hasher, mut buffer) = (Xxh3Default::new(), [0; 64 << 10]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(hasher.digest128()),
-                read => hasher.update(&buffer[..read]),
-            }
-        }
+        hash_content(&self.path, self.member)
     }
 }

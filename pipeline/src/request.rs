@@ -33,6 +33,8 @@ pub struct BuildRequest {
     pub max_rejects: MaxRejects,
     /// Lets the dataset lose over half its rows.
     pub allow_shrink: bool,
+    /// Lets audio that has moved to another path change its split.
+    pub allow_resplit: bool,
     /// The URL of a scheduler, whose workers then do the computing.
     pub cluster: Option<String>,
     /// Computes one share of the rows and commits nothing. A later build without it commits all.
@@ -62,9 +64,17 @@ impl FromStr for Share {
 
 impl BuildRequest {
     pub(crate) fn check(&self) -> Result<()> {
-        match self.cluster.is_some() && self.shard.is_some() {
-            true => Err(BuildError::Request("give a cluster or a shard, not both".into())),
-            false => Ok(()),
+        if self.cluster.is_some() && self.shard.is_some() {
+            return Err(BuildError::Request("give a cluster or a shard, not both".into()));
         }
+        self.threads.map_or(Ok(()), check_threads)
+    }
+}
+
+/// Refuses a count of threads that would only exhaust the machine.
+pub(crate) fn check_threads(threads: usize) -> Result<()> {
+    match threads {
+        0..=1024 => Ok(()),
+        _ => Err(BuildError::Request(format!("{threads} threads are too many; the limit is 1024"))),
     }
 }

@@ -1,12 +1,14 @@
 //! A request with its gaps filled from the dataset's record, and what the new version will record.
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 use std::path::{Path, PathBuf};
 
+use arrow::array::RecordBatch;
 use wavefeed_datasets::manifest::{Input, ReadOptions};
-use wavefeed_datasets::store::{Origin, RecordedSource, Snapshot};
+use wavefeed_datasets::store::{Attachment, Origin, RecordedSource, Snapshot};
 use wavefeed_files::{absolute, check_url, exists, is_remote, resolved};
-use wavefeed_sql::{Recipe, Sources, recorded_input};
+use wavefeed_sql::{NamedTable, Recipe, Sources, recorded_input};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{BuildError, Result};
@@ -55,8 +57,14 @@ impl Terms {
                     .iter()
                     .for_each(|source| warn_if_copied(source, &dataset, progress));
                 let (mut inputs, mut options) = (Vec::new(), recorded.options.clone());
-                for source in &recorded.sources {
-                    let input = recorded_input(source, source.name.clone(), &dataset)?;
+                for (position, source) in recorded.sources.iter().enumerate() {
+                    let kept = latest.map(|latest| latest.attachment(Attachment::Source(position)));
+                    let input = match kept.transpose()?.flatten() {
+                        Some(rows) => {
+                            Input::Table { name: source.written.clone().unwrap_or_default(), rows }
+                        }
+                        None => recorded_input(source, source.name.clone(), &dataset)?,
+                    };
                     options.names.extend(shown_path(&input).zip(source.written.clone()));
                     inputs.push(input);
                 }
@@ -94,14 +102,22 @@ impl Terms {
             .iter()
             .map(|(name, input)| (name.to_lowercase(), anchored(input)))
             .collect();
-        for table in recorded.iter().flat_map(|recorded| &recorded.tables) {
+        let mut kept = Vec::new();
+        for (latest, table) in
+            latest.iter().flat_map(|it| repeat(it).zip(&it.record().origin.tables))
+        {
             let name = table.name.clone().unwrap_or_default();
-            match recorded_input(table, None, &dataset) {
-                _ if tables.iter().any(|(given, _)| *given == name) => {}
-                Ok(input) => tables.push((name, input)),
-                Err(error) if sql.to_lowercase().contains(&name) => return Err(error.into()),
-                // A table that is gone matters only to a recipe that names it.
-                Err(_) => {}
+            if tables.iter().any(|(given, _)| *given == name) {
+                continue;
+            }
+            let found = match table.path {
+                Some(_) => recorded_input(table, None, &dataset)
+                    .map(|input| tables.push((name.clone(), input))),
+                None => NamedTable::recorded(latest, table).map(|(table, _)| kept.push(table)),
+            };
+            // A table that is gone matters only to a recipe that names it.
+            if sql.to_lowercase().contains(&name) {
+                found?;
             }
         }
         tables.sort_by(|a, b| a.0.cmp(&b.0));
@@ -118,7 +134,7 @@ impl Terms {
         }
         let seed = request.seed.or(recorded.map(|recorded| recorded.seed)).unwrap_or(0);
         Ok(Self {
-            sources: Sources { inputs, tables, options },
+            sources: Sources { inputs, tables, kept, options },
             recipe,
             sql,
             seed,
@@ -127,34 +143,58 @@ impl Terms {
         })
     }
 
+    /// The attachments that keep the rows which could not be read again as they are: those of the
+    /// sources in memory, and of every table that is not a version of another dataset.
+    pub(crate) fn rows_to_keep(&self, tables: &[NamedTable]) -> BTreeMap<String, RecordBatch> {
+        let in_memory = |(position, input): (usize, &Input)| match input {
+            Input::Table { rows, .. } => {
+                Some((Attachment::Source(position).to_string(), rows.clone()))
+            }
+            _ => None,
+        };
+        let tables = (tables.iter().filter(|table| table.dataset.is_none()))
+            .map(|table| (Attachment::Table(&table.name).to_string(), table.rows.clone()));
+        self.sources.inputs.iter().enumerate().filter_map(in_memory).chain(tables).collect()
+    }
+
     /// What the new version will remember. `normal_sql` and `bases` stand in its fingerprint for
     /// the recipe and the working directory, which can change and mean the same.
     pub(crate) fn origin(
         &self,
         normal_sql: &str,
         bases: &[PathBuf],
+        tables: &[NamedTable],
         formulas: BTreeMap<String, String>,
     ) -> Origin {
-        let record = |name: Option<String>, input: &Input| {
-            let path = path_of(input).map(absolute);
+        let record = |name: Option<String>, input: Option<&Input>| {
+            let path = input.and_then(path_of).map(absolute);
             let alike = path.as_ref().filter(|path| is_remote(path) == is_remote(&self.dataset));
             let relative_path =
                 alike.and_then(|path| pathdiff::diff_paths(resolved(path), &self.dataset));
             let names = &self.sources.options.names;
-            let written = shown_path(input).map(|path| names.get(&path).cloned().unwrap_or(path));
-            RecordedSource { name, path, relative_path, written }
+            let written = match input {
+                Some(Input::Table { name, .. }) => Some(name.clone()),
+                _ => {
+                    input.and_then(shown_path).map(|path| names.get(&path).cloned().unwrap_or(path))
+                }
+            };
+            RecordedSource { name, path, relative_path, written, base: None, version: None }
         };
         let split = |input: &Input| {
             if let Input::Path(source) = input { source.split.clone() } else { None }
         };
         let sources: Vec<_> =
-            self.sources.inputs.iter().map(|input| record(split(input), input)).collect();
-        let tables: Vec<_> = self
-            .sources
-            .tables
-            .iter()
-            .map(|(name, input)| record(Some(name.clone()), input))
-            .collect();
+            self.sources.inputs.iter().map(|input| record(split(input), Some(input))).collect();
+        let record_table = |table: &NamedTable| {
+            let given = self.sources.tables.iter().find(|(name, _)| *name == table.name);
+            RecordedSource {
+                base: table.base.clone(),
+                version: table.dataset.as_ref().map(Snapshot::id),
+                ..record(Some(table.name.clone()), given.map(|(_, input)| input))
+            }
+        };
+        let mut tables: Vec<_> = tables.iter().map(record_table).collect();
+        tables.sort_by(|a, b| a.name.cmp(&b.name));
         let options = self.sources.options.clone();
 
         let places: Vec<_> = sources
@@ -163,7 +203,10 @@ impl Terms {
             .map(|source| (&source.name, source.path.as_deref().map(resolved)))
             .collect();
         let bases: Vec<_> = bases.iter().map(|base| resolved(base)).collect();
-        let meaning = format!("{:?}", (normal_sql, self.seed, places, bases, options.format));
+        let mut meaning = format!("{:?}", (normal_sql, self.seed, places, bases, options.format));
+        for version in tables.iter().filter_map(|table| table.version.as_ref()) {
+            meaning += &format!(" {} {}", version.number, version.digest);
+        }
         let fingerprint = format!("{:032x}", xxh3_128(meaning.as_bytes()));
         Origin {
             recipe: self.recipe.clone(),

@@ -10,12 +10,13 @@ use datafusion::common::TableReference;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, when};
 use datafusion::prelude::SessionContext;
-use wavefeed_datasets::manifest::{self, Input, Manifest, ReadOptions};
-use wavefeed_datasets::store::{Reject, Snapshot, rejects_table};
+use wavefeed_datasets::manifest::{self, Input, ReadOptions};
+use wavefeed_datasets::store::{ReferencedFiles, Reject, Relocation, Snapshot, rejects_table};
 use wavefeed_udfs::{AudioColumn, AudioRef, Context};
 
+use crate::NamedTable;
 use crate::error::{Result, refuse};
-use crate::sources::{Sources, load_if_dataset, recorded_input};
+use crate::sources::{Sources, load_if_dataset};
 use crate::suggestion::suggestion;
 use crate::table::Table;
 use crate::versions::versions_table;
@@ -28,6 +29,7 @@ pub(crate) struct Catalog {
     manifest: Option<RecordBatch>,
     /// Other datasets that are read, which stay safe from `gc` meanwhile.
     pub(crate) borrowed: Vec<Snapshot>,
+    pub(crate) tables: Vec<NamedTable>,
     pub(crate) bases: Vec<PathBuf>,
     pub(crate) warnings: Vec<String>,
 }
@@ -36,12 +38,18 @@ impl Catalog {
     /// With the rows of these sources as `manifest`.
     pub(crate) fn over_sources(sources: Sources) -> Result<Self> {
         let mut catalog = Self::new(None);
-        let inputs =
-            sources.inputs.into_iter().map(|input| catalog.borrow(input)).collect::<Result<_>>()?;
+        let mut inputs = Vec::new();
+        for input in sources.inputs {
+            let (input, dataset) = load_if_dataset(input)?;
+            dataset.into_iter().try_for_each(|version| catalog.borrow(version))?;
+            inputs.push(input);
+        }
         let manifest = manifest::read(inputs, &sources.options)?;
+        (catalog.bases, catalog.warnings) = (manifest.bases, manifest.warnings);
+        catalog.bases.iter().for_each(|base| catalog.context.add_base(base.clone()));
         catalog.manifest = Some(manifest.rows.clone());
-        catalog.bases.clone_from(&manifest.bases);
-        catalog.add_manifest("manifest", manifest)?;
+        catalog.register("manifest", manifest.rows)?;
+        sources.kept.into_iter().try_for_each(|table| catalog.add_named(table))?;
         for (name, input) in sources.tables {
             catalog.add_table(&name, input, &sources.options)?;
         }
@@ -52,7 +60,8 @@ impl Catalog {
     /// version was built with are read when a query names them.
     pub(crate) fn over_dataset(snapshot: Snapshot) -> Result<Self> {
         let catalog = Self::new(Some(snapshot.clone()));
-        catalog.context.packs().add_folder(&snapshot.store().packs_folder());
+        snapshot.store().share_packs(catalog.context.packs())?;
+        catalog.check_files(&snapshot, "clips", None);
         let schema = Arc::clone(snapshot.schema());
         catalog.engine.register_table("clips", Arc::new(Table::Stored(snapshot, schema)))?;
         Ok(catalog)
@@ -69,12 +78,21 @@ impl Catalog {
         input: Input,
         options: &ReadOptions,
     ) -> Result<()> {
-        let name = name.to_lowercase();
-        if self.has_table(&name) {
+        let (table, mut warnings) = NamedTable::read(name, input, options)?;
+        self.warnings.append(&mut warnings);
+        self.add_named(table)
+    }
+
+    fn add_named(&mut self, table: NamedTable) -> Result<()> {
+        let name = &table.name;
+        if self.has_table(name) {
             return refuse(format!("there is a table named {name} already; choose another name"));
         }
-        let input = self.borrow(input)?;
-        self.add_manifest(&name, manifest::read_table(input, options)?)
+        table.dataset.iter().try_for_each(|version| self.borrow(version.clone()))?;
+        table.base.iter().for_each(|base| self.context.add_base(base.clone()));
+        self.register(name, table.rows.clone())?;
+        self.tables.push(table);
+        Ok(())
     }
 
     /// Registers one of a dataset's other tables, if it has one of that name.
@@ -87,12 +105,10 @@ impl Catalog {
             match (name, origin.tables.iter().find(|table| table.name.as_deref() == Some(name))) {
                 ("rejects", _) => rejects_table(&snapshot.rejects()?)?,
                 ("versions", _) => versions_table(&snapshot.store().versions()?)?,
-                (_, Some(table)) => {
-                    return self.add_table(
-                        name,
-                        recorded_input(table, None, snapshot.store().path())?,
-                        &origin.options,
-                    );
+                (_, Some(source)) => {
+                    let (table, relocation) = NamedTable::recorded(&snapshot, source)?;
+                    self.check_files(&snapshot, name, relocation);
+                    return self.add_named(table);
                 }
                 (_, None) => return Ok(()),
             };
@@ -168,18 +184,22 @@ impl Catalog {
             dataset,
             manifest: None,
             borrowed: Vec::new(),
+            tables: Vec::new(),
             bases: Vec::new(),
             warnings: Vec::new(),
         }
     }
 
-    fn borrow(&mut self, input: Input) -> Result<Input> {
-        let (input, snapshot) = load_if_dataset(input)?;
-        if let Some(snapshot) = snapshot {
-            self.context.packs().add_folder(&snapshot.store().packs_folder());
-            self.borrowed.push(snapshot);
-        }
-        Ok(input)
+    fn borrow(&mut self, version: Snapshot) -> Result<()> {
+        version.store().share_packs(self.context.packs())?;
+        self.borrowed.push(version);
+        Ok(())
+    }
+
+    /// Refuses the files of one of a version's tables if they have changed since it was built.
+    fn check_files(&self, version: &Snapshot, table: &str, relocation: Option<Relocation>) {
+        let files = ReferencedFiles::new(version.clone(), table, relocation);
+        self.context.add_file_check(Arc::new(files));
     }
 
     pub(crate) fn has_table(&self, name: &str) -> bool {
@@ -187,10 +207,7 @@ impl Catalog {
     }
 
     /// Registers rows, with any `duration` that they lack to be read from a header on demand.
-    fn add_manifest(&mut self, name: &str, manifest: Manifest) -> Result<()> {
-        let Manifest { rows, bases, mut warnings } = manifest;
-        self.warnings.append(&mut warnings);
-        bases.into_iter().for_each(|base| self.context.add_base(base));
+    fn register(&self, name: &str, rows: RecordBatch) -> Result<()> {
         let has_audio =
             rows.column_by_name("audio").is_some_and(|audio| AudioRef::is_type(audio.data_type()));
         let lacks_durations = has_audio

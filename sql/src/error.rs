@@ -37,6 +37,11 @@ pub enum SqlError {
         "the dataset was built from a table in memory, which it cannot read again; pass the table once more"
     )]
     SourceInMemory,
+    #[error(
+        "the table {table} is version {version} of {}, which is gone; `wavefeed build` makes a new version with the newest, and --table {table}=SOURCE gives another. A tag keeps a version from gc",
+        dataset.display()
+    )]
+    TableVersionGone { table: String, dataset: PathBuf, version: u64 },
     #[error("cannot write the result: {0}")]
     Output(#[from] io::Error),
     #[error("cannot write {}: {cause}", path.display())]

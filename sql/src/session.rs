@@ -20,7 +20,7 @@ use crate::planner::{self, collect};
 use crate::sources::Sources;
 use crate::split::{Split, Use};
 use crate::stack::with_room;
-use crate::{Payload, Rows, calls, picks, rows};
+use crate::{NamedTable, Payload, Rows, calls, picks, rows};
 
 /// Tables, and our functions over them.
 pub struct Session {
@@ -122,6 +122,11 @@ impl Session {
     /// The folder that each source's relative paths start from.
     pub fn bases(&self) -> &[PathBuf] {
         &self.catalog.bases
+    }
+
+    /// The tables that were added to it.
+    pub fn named_tables(&self) -> &[NamedTable] {
+        &self.catalog.tables
     }
 
     /// Takes what reading the tables gave cause to say.

@@ -6,6 +6,7 @@ use wavefeed_datasets::manifest::{Input, ReadOptions, Source};
 use wavefeed_datasets::store::{RecordedSource, Snapshot, Store, StoreError};
 use wavefeed_files as files;
 
+use crate::NamedTable;
 use crate::error::{Result, SqlError};
 
 /// What a recipe reads.
@@ -15,6 +16,8 @@ pub struct Sources {
     pub inputs: Vec<Input>,
     /// Other tables, by name.
     pub tables: Vec<(String, Input)>,
+    /// Other tables that have been read already.
+    pub kept: Vec<NamedTable>,
     /// How they are read.
     pub options: ReadOptions,
 }
@@ -48,15 +51,13 @@ pub(crate) fn load_if_dataset(input: Input) -> Result<(Input, Option<Snapshot>)>
     match input {
         Input::Path(Source { path, split }) if Store::exists(&path) => {
             let snapshot = Store::open(&path)?.at(None)?;
-            Ok((
-                Input::Clips {
-                    name: path.display().to_string(),
-                    split,
-                    rows: snapshot.read_all()?,
-                },
-                Some(snapshot),
-            ))
+            Ok((clips_of(&snapshot, &path, split)?, Some(snapshot)))
         }
         other => Ok((other, None)),
     }
+}
+
+/// A version's clips as an input that is called `path`.
+pub(crate) fn clips_of(version: &Snapshot, path: &Path, split: Option<String>) -> Result<Input> {
+    Ok(Input::Clips { name: path.display().to_string(), split, rows: version.read_all()? })
 }

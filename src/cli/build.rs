@@ -53,6 +53,9 @@ pub(super) struct Args {
     /// Commit even if the dataset loses over half its rows
     #[arg(long)]
     allow_shrink: bool,
+    /// Commit even if audio that has moved to another path changes its split
+    #[arg(long)]
+    allow_resplit: bool,
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
@@ -80,6 +83,7 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         threads: args.threads.map(usize::from),
         max_rejects: args.max_rejects.unwrap_or_default(),
         allow_shrink: args.allow_shrink,
+        allow_resplit: args.allow_resplit,
         cluster: args.cluster,
         shard: args.shard,
     };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
+use wavefeed_datasets::store::Store;
 use wavefeed_sql::{Dataset, OutputFormat, json_rows, printable};
 
 use super::progress::watch;
@@ -33,7 +34,9 @@ const VERSIONS: &str = "
     FROM versions";
 
 pub(super) fn versions(args: Versions) -> Result<()> {
-    let mut session = Dataset::open(&args.dataset, None)?.session()?;
+    // The newest version may be the one that is damaged, and this list says what to go back to.
+    let readable = Store::open(&args.dataset)?.latest()?.map(|it| it.version().to_string());
+    let mut session = Dataset::open(&args.dataset, readable.as_deref())?.session()?;
     match args.json {
         true => print_json(
             &json!({ "versions": json_rows(&session.sql("SELECT * FROM versions")?.collect_all()?)? }),

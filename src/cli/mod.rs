@@ -10,6 +10,7 @@ mod completions;
 mod doctor;
 mod functions;
 mod history;
+mod panics;
 mod progress;
 mod queries;
 mod recipes;
@@ -22,11 +23,14 @@ mod upkeep;
 mod words;
 
 use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
+#[doc(hidden)]
+pub use panics::{DEFECT, silence_panics};
 pub use progress::ProgressDisplay;
 use terminal::{print_json, warn};
 use wavefeed_pipeline::BuildError;
@@ -88,7 +92,9 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     wavefeed_files::raise_open_limit();
-    let Err(error) = run(command) else { return 0 };
+    silence_panics();
+    let outcome = catch_unwind(AssertUnwindSafe(|| run(command)));
+    let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!(DEFECT))) else { return 0 };
     terminal::print_error(&error);
     if matches!(error.downcast_ref(), Some(BuildError::Request(_))) { 2 } else { 1 }
 }

@@ -92,6 +92,7 @@ impl Target {
                 inputs: vec![Input::Path(Source::parse(&self.target))],
                 tables: tables.inputs(),
                 options,
+                ..Sources::default()
             })?
         };
         session.take_warnings().into_iter().for_each(warn);

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
@@ -52,7 +53,7 @@ pub(super) fn verify(args: Verify) -> Result<()> {
     Ok(())
 }
 
-/// Drop old versions and free their room. Tagged and open versions and unfinished builds stay
+/// Drop old versions and free their room. Recent, tagged and open versions and unfinished builds stay
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  wavefeed gc speech.lance --dry-run\n  wavefeed gc speech.lance --keep 3"
@@ -60,9 +61,12 @@ pub(super) fn verify(args: Verify) -> Result<()> {
 pub(super) struct Gc {
     /// The dataset's folder
     dataset: PathBuf,
-    /// How many of the newest versions stay
-    #[arg(long, value_name = "N", default_value = "1")]
-    keep: NonZeroUsize,
+    /// Keep this many of the newest versions, and drop the others however recent they are
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZeroUsize>,
+    /// Drop only versions that a newer one replaced this many days ago [default: 14, or 0 with --keep]
+    #[arg(long, value_name = "DAYS", value_parser = days)]
+    older_than: Option<Duration>,
     /// Drop the work of unfinished builds too
     #[arg(long)]
     unfinished: bool,
@@ -74,9 +78,27 @@ pub(super) struct Gc {
     json: bool,
 }
 
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+fn days(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<f64>().map(|days| days * DAY.as_secs_f64());
+    seconds
+        .ok()
+        .and_then(|it| Duration::try_from_secs_f64(it).ok())
+        .ok_or("give a number of days, 0 or more")
+}
+
 pub(super) fn gc(args: Gc) -> Result<()> {
-    let options =
-        GcOptions { keep: args.keep.into(), unfinished: args.unfinished, dry_run: args.dry_run };
+    let options = GcOptions {
+        keep: args.keep.map_or(1, usize::from),
+        older_than: args.older_than.unwrap_or(if args.keep.is_some() {
+            Duration::ZERO
+        } else {
+            14 * DAY
+        }),
+        unfinished: args.unfinished,
+        dry_run: args.dry_run,
+    };
     let report = watch(|progress| wavefeed_pipeline::gc(&args.dataset, options, progress))?;
     if args.json {
         return print_json(&report);
@@ -96,6 +118,15 @@ pub(super) fn gc(args: Gc) -> Result<()> {
             "Kept for unfinished builds: {}, which --unfinished drops",
             DecimalBytes(report.bytes_unfinished)
         );
+    }
+    if !report.versions_recent.is_empty() {
+        println!(
+            "Kept because they are recent: versions {}, which --older-than 0 drops",
+            report.versions_recent.iter().join(", ")
+        );
+    }
+    for (version, tags) in &report.versions_tagged {
+        println!("Kept for its tags: version {version} ({})", printable(&tags.join(", ")));
     }
     if !report.versions_in_use.is_empty() {
         println!(

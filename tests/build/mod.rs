@@ -1,5 +1,6 @@
 //! Building a dataset, keeping it up to date, and keeping it whole.
 
+mod damage;
 mod first;
 mod format;
 mod history;
@@ -7,9 +8,17 @@ mod incremental;
 mod long;
 mod mistakes;
 mod packs;
+mod pinned;
+mod recovery;
+mod resplit;
 mod survival;
 mod upkeep;
 
 const MEL: &str =
     "SELECT id, text, quantize(log_mel(decode_audio(audio)), 'f16') AS mel FROM manifest";
 const WAVE: &str = "SELECT id, n, decode_audio(audio) AS wave FROM manifest";
+
+/// The file of a version of `data.lance`.
+fn manifest(corpus: &crate::support::Corpus, version: u64) -> std::path::PathBuf {
+    corpus.scratch.path(&format!("data.lance/_versions/{:020}.manifest", u64::MAX - version))
+}

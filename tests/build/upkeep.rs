@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use wavefeed::FeedOptions;
 
-use super::{MEL, WAVE};
+use super::{MEL, WAVE, manifest};
 use crate::support::Corpus;
 
 fn gc(corpus: &Corpus, options: &[&str]) -> Value {
@@ -62,17 +62,17 @@ fn gc_takes_old_versions_and_orphans_but_not_what_a_tag_needs() {
     let tagged_bytes = corpus.build(MEL)["bytes"].as_u64().unwrap();
     corpus.scratch.run(&["tag", "data.lance", "paper"]).ok();
     corpus.build(&MEL.replace("'f16'", "'u8'"));
-    let newest_bytes = corpus.build(WAVE)["bytes"].as_u64().unwrap();
     corpus
         .scratch
         .write("data.lance/_blobs/00000000-0000-4000-8000-000000000000.blob", "an orphan");
+    let newest_bytes = corpus.build(WAVE)["bytes"].as_u64().unwrap();
     let kept = [1, 3].map(|version| corpus.scratch.dump("data.lance", Some(version)));
 
     let packs = corpus.packs();
     assert_eq!(gc(&corpus, &["--dry-run", "--keep", "2"])["versions_removed"], json!([]));
-    let forecast = gc(&corpus, &["--dry-run"]);
+    let forecast = gc(&corpus, &["--dry-run", "--keep", "1"]);
     assert_eq!(corpus.packs(), packs);
-    assert_eq!(gc(&corpus, &[]), forecast);
+    assert_eq!(gc(&corpus, &["--keep", "1"]), forecast);
     assert_eq!(forecast["versions_removed"], json!([2]));
     assert_eq!(pack_bytes(&corpus), tagged_bytes + newest_bytes);
     assert!([1, 3].map(|version| corpus.scratch.dump("data.lance", Some(version))) == kept);
@@ -85,7 +85,7 @@ fn gc_repacks_a_mostly_dead_pack() {
     corpus.build(&MEL.replace("SELECT id,", "SELECT id, decode_audio(audio) AS wave,"));
     let live_bytes = corpus.build(MEL)["bytes"].as_u64().unwrap();
     let before = corpus.scratch.dump("data.lance", None);
-    assert!(gc(&corpus, &[])["packs_repacked"].as_u64().unwrap() > 0);
+    assert!(gc(&corpus, &["--older-than", "0"])["packs_repacked"].as_u64().unwrap() > 0);
     assert_eq!(pack_bytes(&corpus), live_bytes);
     assert!(corpus.scratch.dump("data.lance", None) == before);
     corpus.scratch.run(&["verify", "data.lance"]).ok();
@@ -107,12 +107,82 @@ fn a_running_feed_is_undisturbed_by_a_build_and_a_gc() {
     let mut epoch = feed.epoch();
     let first = epoch.next().unwrap().unwrap();
     corpus.build(MEL);
-    assert_eq!(gc(&corpus, &[])["versions_in_use"], json!([1]));
+    assert_eq!(gc(&corpus, &["--keep", "1"])["versions_in_use"], json!([1]));
     assert!([first].into_iter().chain(epoch.map(Result::unwrap)).eq(expected.clone()));
     // Starting over opens every pack anew.
     feed.set_epoch(0);
     assert!(feed.epoch().map(Result::unwrap).eq(expected));
 
     drop(feed);
-    assert_eq!(gc(&corpus, &[])["versions_removed"], json!([1]));
+    assert_eq!(gc(&corpus, &["--keep", "1"])["versions_removed"], json!([1]));
+}
+
+#[test]
+fn a_plain_gc_spares_recent_versions() {
+    let corpus = Corpus::new(3);
+    for recipe in [MEL, WAVE, "SELECT id FROM manifest"] {
+        corpus.build(recipe);
+    }
+    let packs = corpus.packs();
+    for options in [&[][..], &["--keep", "1", "--older-than", "0.5"]] {
+        let report = gc(&corpus, options);
+        assert_eq!(
+            (&report["versions_recent"], &report["bytes_freed"]),
+            (&json!([1, 2]), &json!(0))
+        );
+    }
+    assert_eq!(corpus.packs(), packs);
+    assert_eq!(gc(&corpus, &["--older-than", "0"])["versions_removed"], json!([1, 2]));
+    assert!(corpus.packs().is_empty());
+}
+
+#[test]
+fn gc_takes_nothing_from_a_folder_that_is_half_copied() {
+    let corpus = Corpus::new(3);
+    for recipe in [MEL, WAVE, &MEL.replace("'f16'", "'u8'")] {
+        corpus.build(recipe);
+    }
+    let (root, aside) = (corpus.scratch.path("data.lance"), corpus.scratch.path("aside"));
+    let files = |folder: &str| {
+        let mut files = Vec::from_iter(
+            fs::read_dir(root.join(folder)).unwrap().map(|file| file.unwrap().path()),
+        );
+        files.retain(|file| !file.ends_with("latest_version_hint.json"));
+        files
+    };
+    for late in [vec![root.join("_versions")], files("_versions"), files("data")].concat() {
+        // A version that no manifest names yet can be told from garbage only if it is the newest.
+        if late.extension().is_some_and(|it| it == "manifest") && late != manifest(&corpus, 3) {
+            continue;
+        }
+        fs::rename(&late, &aside).unwrap();
+        let run = corpus.scratch.run(&["gc", "data.lance"]);
+        if late.ends_with("_versions") {
+            run.fails_with(&["has no version"]);
+        }
+        fs::rename(&aside, &late).unwrap();
+        for version in ["1", "2", "3"] {
+            corpus.scratch.run(&["verify", "data.lance", "--at", version]).ok();
+        }
+    }
+}
+
+#[test]
+fn versions_can_be_listed_while_gc_drops_them() {
+    let corpus = Corpus::new(1);
+    corpus.build("SELECT id FROM manifest");
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for n in 0..12 {
+                corpus.build(&format!("SELECT id, {n} AS n FROM manifest"));
+                if n % 3 == 2 {
+                    gc(&corpus, &["--keep", "1"]);
+                }
+            }
+        });
+        while !writer.is_finished() {
+            let listed = corpus.open().sql("SELECT version FROM versions").unwrap().collect_all();
+            assert!(listed.unwrap().num_rows() > 0);
+        }
+    });
 }

@@ -22,7 +22,7 @@ fn after_every_share_the_plain_build_computes_nothing() {
     for report in run_shares(&corpus, &["0/3", "1/3", "2/3"]) {
         assert_eq!((counts(&report), &report["committed"]), ([10, 0, 0], &false.into()));
     }
-    corpus.scratch.run(&["gc", "data.lance"]).ok();
+    corpus.scratch.run(&["gc", "data.lance"]).fails_with(&["has no version yet"]);
     assert_eq!(counts(&corpus.build(AUGMENTED)), [0, 30, 0]);
     assert_equals_local_build(&corpus, AUGMENTED);
 }

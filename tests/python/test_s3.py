@@ -137,7 +137,7 @@ def test_a_dataset_lives_its_whole_life_on_s3(s3, feed, clips, manifest, tmp_pat
     s3.run("tag", dataset, "second", "--delete")
 
     report = s3.json("build", dataset, "--sql", WAVE)
-    assert s3.json("gc", dataset)["versions_removed"] == [1, 2]
+    assert s3.json("gc", dataset, "--keep", "1")["versions_removed"] == [1, 2]
     assert sum(pack.size for pack in s3.objects("speech.lance/_blobs")) == report["bytes"]
     assert s3.json("verify", dataset)["payloads"] == len(clips)
     assert s3.objects("speech.lance/_wavefeed/leases") == []
@@ -252,9 +252,9 @@ def test_gc_spares_the_version_that_a_feed_has_open(s3, clips):
     ) as reader:
         assert reader.stdout.readline() == "open\n"
         s3.run("build", dataset, "--sql", MEL)
-        assert s3.json("gc", dataset)["versions_in_use"] == [1]
+        assert s3.json("gc", dataset, "--keep", "1")["versions_in_use"] == [1]
         assert reader.communicate("\n")[0] == "4\n"
-    assert s3.json("gc", dataset)["versions_removed"] == [1]
+    assert s3.json("gc", dataset, "--keep", "1")["versions_removed"] == [1]
 
 
 def test_job_arrays_and_workers_share_a_bucket(s3, clips, manifest, binary, tmp_path):

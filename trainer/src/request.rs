@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use wavefeed_datasets::store::{Store, StoreError};
 use wavefeed_sql::{Dataset, Recipe};
 
 use crate::config::{Config, Length};
@@ -49,6 +50,12 @@ impl TrainRequest {
             trainer.data.train.load_state(&saved.progress.feed)?;
         }
         let run = Run::open(&options.folder, checkpoint.as_ref())?;
+        let version = trainer.stepper.setup.dataset_version;
+        if let Err(cause) = keep_from_gc(&self.dataset, version) {
+            tell(Event::Warning(format!(
+                "version {version} could not be tagged, so `wavefeed gc` may drop it before this run resumes: {cause}"
+            )));
+        }
         if let Some(Checkpoint { progress, .. }) = checkpoint {
             run.restore(progress.step, &mut *trainer.stepper.learner)?;
             trainer.stepper.progress = progress;
@@ -150,6 +157,11 @@ impl TrainRequest {
         let stepper = Stepper::new(learner, config.training, outline, setup, progress);
         Ok(Trainer { data, device: self.device.clone(), stepper })
     }
+}
+
+/// Tags the version that a run trains on. The tag outlives the run, which may be lengthened later.
+fn keep_from_gc(dataset: &Path, version: u64) -> std::result::Result<(), StoreError> {
+    Store::open(dataset)?.at(Some(&version.to_string()))?.tag(&format!("trained-{version}"))
 }
 
 /// The most memory that this process has held.

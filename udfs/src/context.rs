@@ -12,7 +12,7 @@ use datafusion::logical_expr::ScalarUDF;
 use crate::audio::Recordings;
 use crate::function::Udf;
 use crate::functions::Choices;
-use crate::{AudioRef, FUNCTIONS, Format, OwnRows, Packs};
+use crate::{AudioRef, FUNCTIONS, FileCheck, Format, OwnRows, Packs};
 
 /// Open files, caches and clocks for the functions of one session.
 #[derive(Debug)]
@@ -49,6 +49,11 @@ impl Context {
     /// Resolves relative paths given as text against this folder too.
     pub fn add_base(&self, folder: PathBuf) {
         self.recordings.add_base(folder);
+    }
+
+    /// Has every audio file pass this check too before it is read.
+    pub fn add_file_check(&self, check: Arc<dyn FileCheck>) {
+        self.recordings.add_check(check);
     }
 
     /// The folders given to [`Self::add_base`].

@@ -14,7 +14,7 @@ mod packs;
 mod program;
 mod value;
 
-pub use audio::{AudioColumn, AudioRef, AudioRefBuilder, identify_recordings};
+pub use audio::{AudioColumn, AudioRef, AudioRefBuilder, FileCheck, identify_recordings};
 pub use context::Context;
 pub use error::{Error, Fault, Result};
 pub use function::{Function, Group, Param, Site};

@@ -1,19 +1,20 @@
 //! Positional reads of stored payloads through a bounded set of open files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use arrow::array::{ArrayRef, AsArray};
 use bytemuck::{Pod, Zeroable};
 use quick_cache::sync::Cache;
 use rustix::process::{Resource, getrlimit};
 use uuid::Uuid;
 use wavefeed_files::{self as files, DiskCache, File, locked};
 
-use crate::{Fault, Location, Tensor};
+use crate::{Checksum, Fault, Location, Tensor};
 
 /// How many batches are read ahead after a read that had to wait. From a warm page cache, reading
 /// ahead would only double the system calls.
@@ -21,6 +22,9 @@ const WARY_BATCHES: u32 = 64;
 
 /// Payloads this close together are asked for as one.
 const GAP: u64 = 64 << 10;
+
+/// A payload is checked this many bytes at a time.
+const CHECKED_BYTES: usize = 4 << 20;
 
 const EXTENSION: &str = ".blob";
 
@@ -65,6 +69,15 @@ pub struct Packs {
     /// Payloads that have come from a bucket ahead of their read.
     fetched: Mutex<HashMap<Place, Vec<u8>>>,
     cache: OnceLock<DiskCache>,
+    trust: Mutex<Trust>,
+}
+
+/// Which payloads, by pack and offset, must match their checksum before a part of them is read.
+#[derive(Debug, Default)]
+struct Trust {
+    distrusts_all: bool,
+    distrusted: HashSet<(PackId, u64)>,
+    checked: HashSet<(PackId, u64)>,
 }
 
 /// A pack, and some bytes of it.
@@ -88,6 +101,7 @@ impl Default for Packs {
             wary_batches: WARY_BATCHES.into(),
             fetched: Mutex::default(),
             cache: OnceLock::new(),
+            trust: Mutex::default(),
         }
     }
 }
@@ -106,6 +120,54 @@ impl Packs {
     /// Keeps what is read from a bucket in this cache. The first one given stands.
     pub fn cache_in(&self, cache: DiskCache) {
         self.cache.get_or_init(|| cache);
+    }
+
+    /// Has the payloads at these packs and offsets checked whole before any part of them is used.
+    pub fn distrust(&self, payloads: impl IntoIterator<Item = (PackId, u64)>) {
+        locked(&self.trust).distrusted.extend(payloads);
+    }
+
+    /// As [`Self::distrust`], for every payload. A build does this, since it keeps what it computes.
+    pub fn distrust_all(&self) {
+        locked(&self.trust).distrusts_all = true;
+    }
+
+    /// Checks the distrusted payloads in a column, each once.
+    pub fn check_distrusted(&self, column: &ArrayRef) -> Result<(), Fault> {
+        let due: Vec<_> = {
+            let Trust { distrusts_all, distrusted, checked } = &*locked(&self.trust);
+            let values =
+                column.as_binary_view_opt().filter(|_| *distrusts_all || !distrusted.is_empty());
+            let if_due = |tensor: Tensor<'_>| {
+                let location = *tensor.location().filter(|whole| whole.checksum != [0; 16])?;
+                let key = (location.pack, location.offset);
+                let is_due =
+                    (*distrusts_all || distrusted.contains(&key)) && !checked.contains(&key);
+                is_due.then(|| (location, tensor.format().bytes()))
+            };
+            values
+                .into_iter()
+                .flatten()
+                .flatten()
+                .flat_map(Tensor::parse)
+                .filter_map(if_due)
+                .collect()
+        };
+        due.iter().try_for_each(|(location, bytes)| self.check(location, *bytes))
+    }
+
+    fn check(&self, location: &Location, bytes: usize) -> Result<(), Fault> {
+        let (mut checksum, mut buffer) = (Checksum::default(), vec![0; bytes.min(CHECKED_BYTES)]);
+        for start in (0..bytes).step_by(CHECKED_BYTES) {
+            let part = &mut buffer[..CHECKED_BYTES.min(bytes - start)];
+            self.read(&Location { offset: location.offset + start as u64, ..*location }, part)?;
+            checksum.add(part);
+        }
+        if checksum.finish() != location.checksum {
+            return Err(self.damaged(location));
+        }
+        locked(&self.trust).checked.insert((location.pack, location.offset));
+        Ok(())
     }
 
     /// Asks for all these tensors at once, so that a slow disk or a bucket has many reads in flight.

@@ -4,9 +4,8 @@
 //! that was computed from payloads also has `_key_x`.
 //!
 //! `_format_x` repeats where each blob lies, since Lance reads that ten times as fast as it does the
-//! blob's own descriptor. Where a dataset lacks those fields, the descriptors are read.
+//! blob's own descriptor.
 
-use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -17,7 +16,6 @@ use arrow::datatypes::{
     DataType, Field, FieldRef, Fields, Float32Type, Schema, UInt32Type, UInt64Type,
 };
 use arrow::error::ArrowError;
-use itertools::Itertools;
 use lance::blob::{BlobDescriptor, BlobDescriptorArrayBuilder};
 use wavefeed_udfs::{Encoding, Format, Location, PackId, Scale, TENSOR, Tensor, TensorBuilder};
 
@@ -189,14 +187,9 @@ fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> 
     )?))
 }
 
-/// The stored columns that a visible one is read from.
-pub(super) fn sources_of(field: &Field, stored: &Schema) -> Vec<String> {
-    let (name, formats) = (field.name().clone(), format_column(field.name()));
-    match stored.field_with_name(&formats).map(Field::data_type) {
-        Ok(DataType::Struct(fields)) if fields.find("pack").is_some() => vec![formats],
-        Ok(_) => vec![name, formats],
-        Err(_) => vec![name],
-    }
+/// The stored column that a visible one is read from.
+pub(super) fn source_of(field: &FieldRef) -> String {
+    if *field.data_type() == TENSOR { format_column(field.name()) } else { field.name().clone() }
 }
 
 /// A tensor column as queries see it; none if the stored columns are not as we write them.
@@ -210,16 +203,8 @@ pub(super) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
     let (rate, hop) = (whole("rate")?, whole("hop")?);
     let (silence, low, step) = (real("silence")?, real("low")?, real("step")?);
     let checksum = formats.column_by_name("checksum")?.as_fixed_size_binary_opt()?;
-    let (packs, offsets) = match formats.column_by_name("pack") {
-        Some(packs) => {
-            (packs.as_fixed_size_binary_opt()?.clone(), formats.column_by_name("offset")?)
-        }
-        None => {
-            let blobs = stored.column_by_name(name)?.as_struct_opt()?;
-            (packs_in(blobs.column_by_name("blob_uri")?)?, blobs.column_by_name("position")?)
-        }
-    };
-    let offsets = offsets.as_primitive_opt::<UInt64Type>()?;
+    let packs = formats.column_by_name("pack")?.as_fixed_size_binary_opt()?;
+    let offsets = formats.column_by_name("offset")?.as_primitive_opt::<UInt64Type>()?;
 
     let mut tensors = TensorBuilder::with_capacity(stored.num_rows());
     for row in 0..stored.num_rows() {
@@ -245,14 +230,4 @@ pub(super) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
         tensors.push_stored(&format, &Location { pack, offset: offsets.value(row), checksum });
     }
     Some(tensors.finish())
-}
-
-/// The pack that each blob's URI names, or null.
-fn packs_in(uris: &ArrayRef) -> Option<FixedSizeBinaryArray> {
-    let pack = |uri: &str| PackId::from_file_name(uri.strip_prefix(PACKS)?.strip_prefix('/')?);
-    // The rows of a pack come together, so each run's URI is parsed once.
-    let runs = uris.as_string_opt::<i32>()?.iter().dedup_with_count();
-    let packs =
-        runs.flat_map(|(rows, uri)| repeat_n(uri.and_then(pack).map(PackId::to_bytes), rows));
-    FixedSizeBinaryArray::try_from_sparse_iter_with_size(packs, 16).ok()
 }

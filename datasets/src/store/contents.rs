@@ -1,5 +1,7 @@
 //! The rows of a version in memory.
 
+use std::collections::BTreeMap;
+
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
@@ -17,6 +19,8 @@ pub struct Contents {
     pub keys: Vec<(String, ArrayRef)>,
     /// The table `rejects`.
     pub rejects: Vec<Reject>,
+    /// Its other tables, by the text of their [`Attachment`](super::Attachment).
+    pub attachments: BTreeMap<String, RecordBatch>,
 }
 
 impl Contents {

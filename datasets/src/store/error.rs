@@ -25,8 +25,12 @@ pub enum StoreError {
     NoSuchVersion { path: PathBuf, name: String },
     #[error("{} is in format {found}, and this wavefeed reads formats up to {}; upgrade wavefeed", path.display(), super::record::FORMAT)]
     NewerFormat { path: PathBuf, found: String },
-    #[error("{} is damaged, or was changed by another program: {what}", path.display())]
-    Damaged { path: PathBuf, what: String },
+    #[error(
+        "version {version} of {} cannot be read: {why}. If the folder is being copied, let that finish. \
+         Otherwise `wavefeed build` makes a new version from the sources, and `wavefeed restore` goes back to one that `wavefeed versions` lists",
+        path.display()
+    )]
+    Unreadable { path: PathBuf, version: u64, why: String },
     #[error("the column `{name}` cannot be stored: {why}")]
     Column { name: String, why: &'static str },
     #[error("cannot use the tag `{tag}`: {why}")]
@@ -69,11 +73,36 @@ impl<T> At<T> for io::Result<T> {
 
 impl<T> At<T> for lance::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        let plain = |error: lance::Error| {
-            let mut causes = iter::successors(error.source(), |&cause| cause.source());
-            let kind = causes.find_map(|cause| cause.downcast_ref().map(io::Error::kind));
-            io::Error::new(kind.unwrap_or(io::ErrorKind::Other), scrub(&error.to_string()))
+        let plain = |error: lance::Error| match cause_of::<io::Error>(&error) {
+            Some(cause) => io::Error::new(cause.kind(), scrub(&cause.to_string())),
+            None => io::Error::other(scrub(&error.to_string())),
         };
         self.map_err(plain).at(path)
+    }
+}
+
+/// The first cause of this type behind one of Lance's errors.
+pub(super) fn cause_of<E: Error + 'static>(error: &lance::Error) -> Option<&E> {
+    iter::successors(error.source(), |&cause| cause.source()).find_map(|cause| cause.downcast_ref())
+}
+
+impl StoreError {
+    pub(super) fn unreadable(root: &Path, version: u64, why: impl Into<String>) -> Self {
+        Self::Unreadable { path: root.to_owned(), version, why: why.into() }
+    }
+}
+
+/// For callers that can do without a version that is damaged.
+pub trait IfReadable<T> {
+    /// None in place of [`StoreError::Unreadable`]. Any other error stays one.
+    fn if_readable(self) -> Result<Option<T>>;
+}
+
+impl<T> IfReadable<T> for Result<T> {
+    fn if_readable(self) -> Result<Option<T>> {
+        match self {
+            Err(StoreError::Unreadable { .. }) => Ok(None),
+            other => other.map(Some),
+        }
     }
 }

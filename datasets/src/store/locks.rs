@@ -8,9 +8,8 @@ use std::time::Duration;
 use rand::Rng;
 use wavefeed_files::{self as files, Access, Lock};
 
-use super::Store;
 use super::error::{At, Result, StoreError};
-use super::table::Table;
+use super::{Store, manifests};
 
 pub(super) const WRITER_FILE: &str = "writer.lock";
 
@@ -48,8 +47,8 @@ pub(super) fn for_writing(
 
 /// Keeps `gc` from a version. None where that cannot be done, as in a bucket that is only ours to
 /// read: the version can still be read.
-pub(super) fn for_reading(store: &Store, table: &Table) -> Result<Option<Lock>> {
-    let path = version_lock(store, table);
+pub(super) fn for_reading(store: &Store, version: u64) -> Result<Option<Lock>> {
+    let path = version_lock(store, version);
     loop {
         match Lock::try_new(&path, Access::Shared) {
             // A gc is deciding on it.
@@ -63,16 +62,16 @@ pub(super) fn for_reading(store: &Store, table: &Table) -> Result<Option<Lock>> 
 }
 
 /// Bars readers from a version; none if one has it open.
-pub(super) fn for_dropping(store: &Store, table: &Table) -> Result<Option<Lock>> {
-    let path = version_lock(store, table);
+pub(super) fn for_dropping(store: &Store, version: u64) -> Result<Option<Lock>> {
+    let path = version_lock(store, version);
     Lock::try_new(&path, Access::Exclusive).at(&path)
 }
 
 /// On a disk it is the version's manifest, so that readers need no write access.
-fn version_lock(store: &Store, table: &Table) -> PathBuf {
+fn version_lock(store: &Store, version: u64) -> PathBuf {
     match store.is_remote() {
-        true => store.own_path(&format!("leases/{}", table.version())),
-        false => table.manifest_path(),
+        true => store.own_path(&format!("leases/{version}")),
+        false => manifests::path(&store.root, version),
     }
 }
 

@@ -2,41 +2,50 @@
 //!
 //! `docs/format.md` describes the files.
 
+mod attachments;
 mod columns;
 mod contents;
+mod damaged;
 mod digest;
 mod error;
+mod hash_cache;
 mod locks;
+mod manifests;
 mod pack;
 mod record;
+mod referenced;
 mod rejects;
 mod snapshot;
 mod table;
+mod tags;
 mod writer;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use attachments::Attachment;
 pub use columns::{KEY, check_column, storable};
 pub use contents::{Contents, tensor_at, tensors};
+pub use damaged::Damaged;
 pub(crate) use digest::RowHasher;
 pub use digest::hash_rows;
-pub use error::{At, StoreError};
+pub use error::{At, IfReadable, StoreError};
+pub use hash_cache::{HashCache, Member, hash_content, stamp};
 pub use locks::Contributor;
 pub use pack::{PackWriter, PayloadWriter};
-pub use record::{Origin, Record, RecordedSource, Summary};
+pub use record::{Origin, Record, RecordedSource, Summary, VersionId};
+pub use referenced::{ReferencedFiles, Relocation, files_table};
 pub use rejects::{Reject, rejects_table};
 pub use snapshot::Snapshot;
 use wavefeed_files::{self as files, Entry, Kind};
-use wavefeed_udfs::PackId;
-pub use writer::{Retired, Writer};
+use wavefeed_udfs::{PackId, Packs};
+pub use writer::{Action, Retired, Writer};
 
 use self::error::Result;
 use self::table::Table;
 
 const PACKS: &str = "_blobs";
 const OWN_FILES: &str = "_wavefeed";
-const MANIFESTS: &str = "_versions";
 
 /// A dataset's folder.
 #[derive(Clone, Debug)]
@@ -112,6 +121,13 @@ impl Store {
         self.root.join(PACKS)
     }
 
+    /// Lets `packs` read this dataset's payloads, and tells it which ones `verify` found damaged.
+    pub fn share_packs(&self, packs: &Packs) -> Result<()> {
+        packs.add_folder(&self.packs_folder());
+        packs.distrust(Damaged::load(self)?.0);
+        Ok(())
+    }
+
     /// The file of a pack.
     pub fn pack_path(&self, pack: PackId) -> PathBuf {
         self.packs_folder().join(pack.file_name())
@@ -133,50 +149,75 @@ impl Store {
         list(&self.own_path(folder))
     }
 
-    /// The newest version, if a build has finished.
+    /// The files that versions use or have left behind, but for manifests and packs.
+    pub fn version_files(&self) -> Result<Vec<Entry>> {
+        let own = [rejects::FOLDER, attachments::FOLDER].map(|folder| self.own_path(folder));
+        let mut all = Vec::new();
+        for folder in table::FOLDERS.map(|folder| self.root.join(folder)).iter().chain(&own) {
+            all.extend(list(folder)?.into_iter().filter(|file| file.size.is_some()));
+        }
+        Ok(all)
+    }
+
+    /// The number of every version that is kept, readable or not, the oldest first.
+    pub fn numbers(&self) -> Result<Vec<u64>> {
+        manifests::numbers(&self.root)
+    }
+
+    /// The version with this number, if it is kept.
+    pub fn version(&self, number: u64) -> Result<Option<Snapshot>> {
+        Table::open(&self.root, number)?.map_or(Ok(None), |table| Snapshot::new(self, table))
+    }
+
+    /// The versions whose manifest is whole and wavefeed's own, the newest first.
+    pub fn readable(&self) -> Result<impl Iterator<Item = Result<Snapshot>>> {
+        let open = |number| self.version(number).if_readable().map(Option::flatten).transpose();
+        Ok(self.numbers()?.into_iter().rev().filter_map(open))
+    }
+
+    /// The newest of [`Self::readable`], which is what a build goes on from.
     pub fn latest(&self) -> Result<Option<Snapshot>> {
-        loop {
-            let Some(table) = Table::open(&self.root)? else { return Ok(None) };
-            let number = table.version();
-            match Snapshot::new(self, table) {
-                // A gc has committed a newer version since we looked, and has dropped this one.
-                Err(StoreError::NoSuchVersion { .. }) if self.table()?.version() > number => {}
-                snapshot => return snapshot.map(Some),
-            }
-        }
+        self.readable()?.next().transpose()
     }
 
-    /// The version with this number or tag, or the newest.
+    /// The version with this number or tag, or the newest. The number of a version that was
+    /// repacked leads to the one that replaced it.
     pub fn at(&self, version: Option<&str>) -> Result<Snapshot> {
-        let Some(name) = version else {
-            return self.latest()?.ok_or_else(|| StoreError::Unfinished(self.root.clone()));
+        let Some(name) = version else { return self.newest() };
+        let absent = || match self.numbers() {
+            Ok(numbers) if numbers.is_empty() => StoreError::Unfinished(self.root.clone()),
+            _ => StoreError::NoSuchVersion { path: self.root.clone(), name: name.to_owned() },
         };
-        let table = self.table()?;
-        let number = name.parse().ok().or(table.tags()?.get(name).copied());
-        match number.map(|number| table.at(number)).transpose()?.flatten() {
-            Some(table) => Snapshot::new(self, table),
-            None => {
-                Err(StoreError::NoSuchVersion { path: self.root.clone(), name: name.to_owned() })
-            }
+        let number = match name.parse() {
+            Ok(number) => number,
+            Err(_) => *self.tags()?.get(name).ok_or_else(absent)?,
+        };
+        if self.numbers()?.contains(&number)
+            && let Some(snapshot) = self.version(number)?
+        {
+            return Ok(snapshot);
         }
+        let replaces =
+            |later: &Snapshot| later.record().replaces.iter().any(|id| id.number == number);
+        self.readable()?.find(|later| later.as_ref().map_or(true, replaces)).ok_or_else(absent)?
     }
 
-    /// Every version that is kept, the oldest first.
+    /// Every version that is kept and readable, the oldest first.
     pub fn versions(&self) -> Result<Vec<Version>> {
-        let Some(newest) = Table::open(&self.root)? else { return Ok(Vec::new()) };
-        let tags = newest.tags()?;
-        let describe = |table: Table| {
-            let number = table.version();
-            let tags =
-                tags.iter().filter(|(_, version)| **version == number).map(|(tag, _)| tag.clone());
-            Ok(Version {
-                number,
-                time: table.time(),
-                tags: tags.collect(),
-                record: Record::of(&table, &self.root)?,
-            })
+        let tags = self.tags()?;
+        let describe = |number: u64| {
+            let Some(table) = Table::open(&self.root, number)? else { return Ok(None) };
+            let record = match Record::of(&table, &self.root) {
+                // A gc may drop the version between any two reads.
+                Err(_) if !self.numbers()?.contains(&number) => return Ok(None),
+                record => record?,
+            };
+            let tags = tags.iter().filter(|(_, tagged)| **tagged == number);
+            let tags = tags.map(|(tag, _)| tag.clone()).collect();
+            Ok(Some(Version { number, time: table.time(), tags, record }))
         };
-        newest.history()?.into_iter().map(describe).collect()
+        let readable = |number| describe(number).if_readable().map(Option::flatten).transpose();
+        self.numbers()?.into_iter().filter_map(readable).collect()
     }
 
     /// Takes the right to change the dataset. If another process has it, calls `waiting`
@@ -190,8 +231,16 @@ impl Store {
         Contributor::new(self, waiting)
     }
 
-    fn table(&self) -> Result<Table> {
-        Table::open(&self.root)?.ok_or_else(|| StoreError::Unfinished(self.root.clone()))
+    fn newest(&self) -> Result<Snapshot> {
+        let mut tried = None;
+        // The version is gone only if a gc has committed a newer one since we looked.
+        while let Some(number) = self.numbers()?.pop().filter(|&number| Some(number) != tried) {
+            match self.version(number)? {
+                Some(snapshot) => return Ok(snapshot),
+                None => tried = Some(number),
+            }
+        }
+        Err(StoreError::Unfinished(self.root.clone()))
     }
 }
 

@@ -26,6 +26,21 @@ pub struct RecordedSource {
     pub relative_path: Option<PathBuf>,
     /// The path as it was typed, which is its rows' `source` wherever it is found later.
     pub written: Option<String>,
+    /// For a `--table`, the folder that its relative paths started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<PathBuf>,
+    /// For a `--table` that is another dataset, the version that was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<VersionId>,
+}
+
+/// Names a version for good. A number alone does not, since a dataset may be deleted and built anew.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VersionId {
+    /// Its number.
+    pub number: u64,
+    /// Its [`Record::digest`].
+    pub digest: String,
 }
 
 /// What a version was built from: enough to build it again.
@@ -83,23 +98,33 @@ pub struct Record {
     pub digest: String,
     /// The name of its file of rejects, if it has any.
     pub(super) rejects: Option<String>,
+    /// The name of each attachment's file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) attachments: BTreeMap<String, String>,
+    /// The versions with the same rows that repacking has replaced with this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) replaces: Vec<VersionId>,
+    /// The number that it was committed under.
+    #[serde(default)]
+    pub(super) version: Option<u64>,
 }
 
 impl Record {
     pub(super) fn of(table: &Table, path: &Path) -> Result<Self> {
-        let damaged = |what: String| StoreError::Damaged { path: path.to_owned(), what };
-        let entry = |key: &str| {
-            table
-                .metadata()
-                .get(key)
-                .ok_or_else(|| damaged(format!("version {} lacks {key}", table.version())))
-        };
+        let foreign = || table.unreadable("another program committed it".into());
+        let entry = |key: &str| table.metadata().get(key).ok_or_else(foreign);
         let found = entry(FORMAT_KEY)?;
         if !found.parse::<u32>().is_ok_and(|format| format <= FORMAT) {
             return Err(StoreError::NewerFormat { path: path.to_owned(), found: found.clone() });
         }
-        serde_json::from_str(entry(RECORD_KEY)?)
-            .map_err(|error| damaged(format!("{RECORD_KEY}: {error}")))
+        let record: Self = serde_json::from_str(entry(RECORD_KEY)?)
+            .map_err(|_| table.unreadable("its record is damaged".into()))?;
+        // Stock Lance copies the record into the versions that it commits, where it is untrue.
+        let is_ours = match record.version {
+            Some(version) => version == table.version(),
+            None => table.is_overwrite_with(record.summary.rows)?,
+        };
+        if is_ours { Ok(record) } else { Err(foreign()) }
     }
 
     pub(super) fn to_metadata(&self) -> serde_json::Result<HashMap<String, String>> {

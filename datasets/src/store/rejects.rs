@@ -1,14 +1,13 @@
 //! The rows that a build had to leave out.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::error::{At, Result};
+use super::error::Result;
 
 pub(super) const FOLDER: &str = "rejects";
 
@@ -45,11 +44,7 @@ pub(super) fn encode(rejects: &[Reject]) -> io::Result<(String, Vec<u8>)> {
     Ok((format!("{:032x}.jsonl", xxh3_128(&bytes)), bytes))
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<Reject>> {
-    let bytes = wavefeed_files::read(path).at(path)?;
-    serde_json::Deserializer::from_slice(&bytes)
-        .into_iter()
-        .collect::<Result<_, _>>()
-        .map_err(io::Error::from)
-        .at(path)
+/// The rejects in a file; none if it is damaged.
+pub(super) fn decode(bytes: &[u8]) -> Option<Vec<Reject>> {
+    serde_json::Deserializer::from_slice(bytes).into_iter().collect::<Result<_, _>>().ok()
 }

@@ -1,5 +1,7 @@
 //! One version of a dataset, held open for reading.
 
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -12,7 +14,10 @@ use wavefeed_udfs::TENSOR;
 
 use super::error::{At, Result, StoreError};
 use super::table::Table;
-use super::{Contents, KEY, Record, Reject, Store, columns, locks, rejects};
+use super::{
+    Attachment, Contents, KEY, Record, Reject, Store, VersionId, attachments, columns, locks,
+    manifests, rejects,
+};
 use crate::runtime::{block_on, spawned};
 
 /// A query has one thread, so others put its next batches' tensors together meanwhile.
@@ -22,28 +27,26 @@ const BATCHES_AHEAD: usize = 4;
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     store: Store,
-    pub(super) table: Table,
+    table: Table,
     record: Arc<Record>,
     schema: SchemaRef,
     _lease: Option<Arc<Lock>>,
 }
 
 impl Snapshot {
-    pub(super) fn new(store: &Store, table: Table) -> Result<Self> {
-        let lease = locks::for_reading(store, &table)?;
-        if files::kind(&table.manifest_path()).at(&store.root)?.is_none() {
-            return Err(StoreError::NoSuchVersion {
-                path: store.root.clone(),
-                name: table.version().to_string(),
-            });
+    /// None if `gc` has dropped the version since its table was opened.
+    pub(super) fn new(store: &Store, table: Table) -> Result<Option<Self>> {
+        let lease = locks::for_reading(store, table.version())?;
+        if files::kind(&manifests::path(&store.root, table.version())).at(&store.root)?.is_none() {
+            return Ok(None);
         }
-        Ok(Self {
+        Ok(Some(Self {
             store: store.clone(),
             record: Arc::new(Record::of(&table, &store.root)?),
             schema: Arc::new(columns::visible_schema(&table.schema())),
             table,
             _lease: lease.map(Arc::new),
-        })
+        }))
     }
 
     /// The dataset that it is a version of.
@@ -54,6 +57,21 @@ impl Snapshot {
     /// Its number.
     pub fn version(&self) -> u64 {
         self.table.version()
+    }
+
+    /// What names it for good.
+    pub fn id(&self) -> VersionId {
+        VersionId { number: self.version(), digest: self.record.digest.clone() }
+    }
+
+    /// Whether it is that version, or has replaced it with the same rows in other packs.
+    pub fn stands_for(&self, version: &VersionId) -> bool {
+        self.id() == *version || self.record.replaces.contains(version)
+    }
+
+    /// When it was committed.
+    pub fn time(&self) -> chrono::DateTime<chrono::Utc> {
+        self.table.time()
     }
 
     /// What made it and what it holds.
@@ -75,9 +93,7 @@ impl Snapshot {
             let batch = RecordBatch::try_new_with_options(wanted, Vec::new(), &count);
             return stream::iter([batch.map_err(StoreError::from)]).boxed();
         }
-        let all = self.table.schema();
-        let stored =
-            wanted.fields().iter().flat_map(|field| columns::sources_of(field, &all)).collect();
+        let stored = wanted.fields().iter().map(columns::source_of).collect();
         let snapshot = self.clone();
         let convert = move |batch: Result<RecordBatch>| {
             let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));
@@ -106,7 +122,7 @@ impl Snapshot {
         )
     }
 
-    /// Its rows, keys and rejects.
+    /// Its rows, keys, rejects and attachments.
     pub fn contents(&self) -> Result<Contents> {
         let keys = self
             .record
@@ -114,11 +130,34 @@ impl Snapshot {
             .formulas
             .keys()
             .map(|column| Ok((column.clone(), self.keys(column)?)));
+        let attachments = (self.record.attachments.iter())
+            .map(|(key, file)| Ok((key.clone(), self.read_attachment(file)?)));
         Ok(Contents {
             rows: self.read_all()?,
             keys: keys.collect::<Result<_>>()?,
             rejects: self.rejects()?,
+            attachments: attachments.collect::<Result<_>>()?,
         })
+    }
+
+    /// Reads all but its payloads, and keeps nothing.
+    pub(super) fn check(&self) -> Result<()> {
+        let keys = self.record.origin.formulas.keys().map(|column| columns::key_column(column));
+        let stored = self.schema.fields().iter().map(columns::source_of).chain(keys).collect();
+        block_on(self.table.scan(stored).try_for_each(async |_| Ok(())))?;
+        self.record
+            .attachments
+            .values()
+            .try_for_each(|file| self.read_attachment(file).map(drop))?;
+        self.rejects().map(drop)
+    }
+
+    /// Every file that it needs, but for its manifest and its packs.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let own = |folder| move |name| self.store.own_path(folder).join(name);
+        (self.table.files())
+            .chain(self.record.rejects.iter().map(own(rejects::FOLDER)))
+            .chain(self.record.attachments.values().map(own(attachments::FOLDER)))
     }
 
     /// The keys and the values of each column that was computed from payloads.
@@ -131,11 +170,38 @@ impl Snapshot {
 
     /// The rows that its build left out.
     pub fn rejects(&self) -> Result<Vec<Reject>> {
-        let read = |name| rejects::read(&self.store.own_path(rejects::FOLDER).join(name));
+        let read = |name: &String| self.read_file(rejects::FOLDER, name, rejects::decode);
         self.record.rejects.as_ref().map_or(Ok(Vec::new()), read)
     }
 
-    fn keys(&self, column: &str) -> Result<ArrayRef> {
+    /// One of the tables that it keeps beside its clips, if it has that one.
+    pub fn attachment(&self, which: Attachment<'_>) -> Result<Option<RecordBatch>> {
+        let file = self.record.attachments.get(&which.to_string());
+        file.map(|file| self.read_attachment(file)).transpose()
+    }
+
+    fn read_attachment(&self, name: &str) -> Result<RecordBatch> {
+        self.read_file(attachments::FOLDER, name, |bytes| attachments::decode(name, bytes))
+    }
+
+    fn read_file<T>(
+        &self,
+        folder: &str,
+        name: &str,
+        decode: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<T> {
+        let path = self.store.own_path(folder).join(name);
+        let decoded = match files::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            bytes => decode(&bytes.at(&path)?),
+        };
+        decoded.ok_or_else(|| {
+            self.table.unreadable(format!("{} is missing or damaged", path.display()))
+        })
+    }
+
+    /// The keys of a column that was computed from payloads.
+    pub fn keys(&self, column: &str) -> Result<ArrayRef> {
         let batches: Vec<_> =
             block_on(self.table.scan(vec![columns::key_column(column)]).try_collect())?;
         let empty = arrow::array::new_empty_array(&KEY);
@@ -152,9 +218,9 @@ impl Snapshot {
                     .column_by_name(name)
                     .and_then(|column| cast(column, field.data_type()).ok()),
             };
-            let what = || format!("the column {name} is not as wavefeed writes it");
-            column
-                .ok_or_else(|| StoreError::Damaged { path: self.store.root.clone(), what: what() })
+            column.ok_or_else(|| {
+                self.table.unreadable(format!("the column {name} is not as wavefeed writes it"))
+            })
         });
         Ok(RecordBatch::try_new(Arc::clone(wanted), columns.collect::<Result<_>>()?)?)
     }

@@ -1,6 +1,8 @@
 //! Every call into Lance. Its futures are huge, so each is boxed and awaited in one place.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,10 +16,10 @@ use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::transaction::Operation;
 use lance::dataset::{CommitBuilder, InsertBuilder, WriteMode, WriteParams};
 use lance_file::version::LanceFileVersion;
-use wavefeed_files::{self as files, Entry, Lock, lance_params, lance_uri};
+use wavefeed_files::{self as files, Lock, lance_params, lance_uri};
 
-use super::error::{At, Result};
-use super::{MANIFESTS, list};
+use super::error::{At, Result, StoreError, cause_of};
+use super::manifests::{self, Committer};
 use crate::runtime::{block_on, spawned};
 
 /// The folders of the files that a manifest names.
@@ -37,23 +39,27 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// The newest version, if there is one.
-    pub(super) fn open(root: &Path) -> Result<Option<Self>> {
-        // Lance names a manifest for how far its version is from the last number. A power cut
-        // between its commit and our sync can leave the newest one empty.
-        let version = |file: Entry| {
-            let distance: u64 = file.name().strip_suffix(".manifest")?.parse().ok()?;
-            (file.size? > 0).then_some(u64::MAX - distance)
-        };
-        let Some(newest) = list(&root.join(MANIFESTS))?.into_iter().filter_map(version).max()
-        else {
-            return Ok(None);
-        };
+    /// A version, if it is kept.
+    pub(super) fn open(root: &Path, version: u64) -> Result<Option<Self>> {
         let builder = DatasetBuilder::from_uri(lance_uri(root).at(root)?)
             .with_store_params(lance_params())
-            .with_version(newest);
-        let lance = block_on(builder.load().boxed()).at(root)?;
-        Ok(Some(Self { root: root.to_owned(), lance: Arc::new(lance) }))
+            .with_version(version);
+        let failure = match block_on(AssertUnwindSafe(builder.load().boxed()).catch_unwind()) {
+            Ok(Ok(lance)) => return Ok(Some(Self { root: root.to_owned(), lance: lance.into() })),
+            failed => failed.ok().and_then(Result::err),
+        };
+        let path = manifests::path(root, version);
+        match (files::read(&path), failure) {
+            (Err(error), _) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            (Err(error), _) => Err(error).at(&path),
+            (Ok(bytes), _) if bytes.is_empty() => Ok(None),
+            (Ok(bytes), Some(error))
+                if bytes.ends_with(lance_file::format::MAGIC) && !means_damage(&error) =>
+            {
+                Err(error).at(&path)
+            }
+            _ => Err(StoreError::unreadable(root, version, "its manifest is damaged")),
+        }
     }
 
     /// Replaces the table with these rows, as one new version that is safe on the disk. The parts
@@ -62,14 +68,14 @@ impl Table {
         root: &Path,
         first: Part,
         rest: Vec<Part>,
+        committer: Arc<Committer>,
         lock: &Lock,
     ) -> Result<Self> {
         let uri = &lance_uri(root).at(root)?;
         let params = WriteParams {
-            mode: if Self::open(root)?.is_some() {
-                WriteMode::Overwrite
-            } else {
-                WriteMode::Create
+            mode: match manifests::numbers(root)?.is_empty() {
+                true => WriteMode::Create,
+                false => WriteMode::Overwrite,
             },
             // Pinned, so that a newer Lance does not change our format.
             data_storage_version: Some(LanceFileVersion::V2_2),
@@ -103,10 +109,11 @@ impl Table {
         lock.check().at(root)?;
         let commit = CommitBuilder::new(uri.as_str())
             .with_store_params(lance_params())
+            .with_commit_handler(committer)
             .with_skip_auto_cleanup(true);
         let lance = Arc::new(block_on(commit.execute(transaction).boxed()).at(root)?);
         let table = Self { root: root.to_owned(), lance };
-        for path in [&table.manifest_path(), &root.join(MANIFESTS), root] {
+        for path in [&manifests::path(root, table.version()), &root.join(manifests::FOLDER), root] {
             files::sync(path).at(path)?;
         }
         Ok(table)
@@ -128,35 +135,19 @@ impl Table {
         &self.lance.schema().metadata
     }
 
-    pub(super) fn manifest_path(&self) -> PathBuf {
-        self.root
-            .join(MANIFESTS)
-            .join(self.lance.manifest_location().path.filename().unwrap_or_default())
-    }
-
-    /// Another version, if it is kept.
-    pub(super) fn at(&self, version: u64) -> Result<Option<Self>> {
-        match block_on(self.lance.checkout_version(version).boxed()) {
-            Err(
-                lance::Error::DatasetNotFound { .. }
-                | lance::Error::NotFound { .. }
-                | lance::Error::VersionNotFound { .. },
-            ) => Ok(None),
-            lance => {
-                Ok(Some(Self { root: self.root.clone(), lance: Arc::new(lance.at(&self.root)?) }))
-            }
+    /// Whether its commit replaced every row, as ours do, with this many.
+    pub(super) fn is_overwrite_with(&self, rows: u64) -> Result<bool> {
+        let fragments = self.lance.manifest().fragments.iter();
+        if fragments.filter_map(|fragment| fragment.num_rows()).sum::<usize>() as u64 != rows {
+            return Ok(false);
         }
-    }
-
-    /// Every version that is kept, the oldest first.
-    pub(super) fn history(&self) -> Result<Vec<Self>> {
-        let versions = block_on(self.lance.versions().boxed()).at(&self.root)?;
-        versions.iter().filter_map(|version| self.at(version.version).transpose()).collect()
+        let transaction = block_on(self.lance.read_transaction().boxed()).at(&self.root)?;
+        Ok(transaction.is_some_and(|it| matches!(it.operation, Operation::Overwrite { .. })))
     }
 
     /// These columns of every row, in order. Blobs come as descriptors.
     pub(super) fn scan(&self, columns: Vec<String>) -> BoxStream<'static, Result<RecordBatch>> {
-        let (lance, root) = (Arc::clone(&self.lance), self.root.clone());
+        let (lance, table) = (Arc::clone(&self.lance), self.clone());
         let start = async move {
             // Lance's default spares two cores, which on a small machine leaves it one.
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -164,20 +155,37 @@ impl Table {
             scan.project(&columns)?.batch_size(32_768).batch_readahead(cores);
             scan.try_into_stream().await
         };
-        futures::stream::once(start.boxed()).try_flatten().map(move |batch| batch.at(&root)).boxed()
+        let batches = futures::stream::once(start.boxed()).try_flatten();
+        let explain = move |batch: std::thread::Result<lance::Result<RecordBatch>>| match batch {
+            Ok(Ok(batch)) => Ok(batch),
+            Ok(Err(error)) if !means_damage(&error) => {
+                table.check_sizes().and(Err(error).at(&table.root))
+            }
+            _ => table.check_sizes().and(Err(table.unreadable("its table is damaged".into()))),
+        };
+        // Lance's decoders panic on some damaged pages.
+        AssertUnwindSafe(batches).catch_unwind().map(explain).boxed()
     }
 
-    pub(super) fn tags(&self) -> Result<BTreeMap<String, u64>> {
-        let tags = block_on(self.lance.tags().list().boxed()).at(&self.root)?;
-        Ok(tags.into_iter().map(|(tag, contents)| (tag, contents.version)).collect())
+    /// Fails if a file of the table is missing or cut short.
+    fn check_sizes(&self) -> Result<()> {
+        for file in self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files) {
+            let path = self.root.join(DATA).join(&file.path);
+            let problem = match files::facts(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => "is missing",
+                Err(error) => return Err(error).at(&path),
+                Ok(found) if file.file_size_bytes.get().is_some_and(|s| s.get() > found.size) => {
+                    "is cut short"
+                }
+                Ok(_) => continue,
+            };
+            return Err(self.unreadable(format!("{DATA}/{} {problem}", file.path)));
+        }
+        Ok(())
     }
 
-    pub(super) fn tag(&self, tag: &str) -> Result<()> {
-        block_on(self.lance.tags().create(tag, self.version()).boxed()).at(&self.root)
-    }
-
-    pub(super) fn untag(&self, tag: &str) -> Result<()> {
-        block_on(self.lance.tags().delete(tag).boxed()).at(&self.root)
+    pub(super) fn unreadable(&self, why: String) -> StoreError {
+        StoreError::unreadable(&self.root, self.version(), why)
     }
 
     /// The files in [`FOLDERS`] that this version names.
@@ -188,4 +196,11 @@ impl Table {
         data.map(|file| self.root.join(DATA).join(&file.path))
             .chain(transaction.map(|name| self.root.join(TRANSACTIONS).join(name)))
     }
+}
+
+/// Whether Lance failed on the bytes that it read, and not on the way to them.
+fn means_damage(error: &lance::Error) -> bool {
+    cause_of::<object_store::Error>(error).is_none()
+        && cause_of::<io::Error>(error).is_none_or(|cause| cause.raw_os_error().is_none())
+        && !matches!(error, lance::Error::NotSupported { .. } | lance::Error::Timeout { .. })
 }

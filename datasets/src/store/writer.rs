@@ -1,5 +1,6 @@
 //! The right to change a dataset, which one process has at a time.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -9,16 +10,17 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchIterator};
 use arrow::datatypes::{Field, Schema};
 use arrow::error::ArrowError;
 use foldhash::HashSet;
-use wavefeed_files::{self as files, Access, Entry, Lock};
+use wavefeed_files::{self as files, Access, Lock};
 use wavefeed_udfs::TENSOR;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::contents::{ids, payload_bytes, row_seconds};
-use super::error::{At, Result, StoreError};
-use super::table::{self, Part, Table};
+use super::error::{At, IfReadable, Result};
+use super::manifests::{self, Committer};
+use super::table::{Part, Table};
 use super::{
-    Contents, MANIFESTS, Origin, Record, Snapshot, Store, Summary, columns, digest, list, locks,
-    rejects,
+    Attachment, Contents, Origin, Record, Snapshot, Store, Summary, attachments, columns, digest,
+    locks, rejects,
 };
 
 /// Rows that are translated for Lance at a time.
@@ -40,15 +42,21 @@ pub struct Retired {
     lock: Lock,
 }
 
+/// What makes a version.
+#[derive(Clone, Copy, Debug)]
+pub enum Action<'a> {
+    /// A build, from this origin.
+    Build(&'a Origin),
+    /// Going back to this version.
+    Restore(&'a Snapshot),
+    /// Moving this version's payloads to other packs.
+    Repack(&'a Snapshot),
+}
+
 impl Writer {
     pub(super) fn new(store: Store, waiting: &mut dyn FnMut() -> bool) -> Result<Self> {
         let lock = locks::for_writing(&store, Access::Exclusive, waiting)?;
-        // A manifest that a power cut left empty would block the next commit.
-        for manifest in list(&store.root.join(MANIFESTS))? {
-            if manifest.size == Some(0) {
-                files::remove(&manifest.path).at(&manifest.path)?;
-            }
-        }
+        manifests::remove_empty(&store.root)?;
         Ok(Self { store, lock })
     }
 
@@ -57,30 +65,60 @@ impl Writer {
         &self.store
     }
 
-    /// Makes these contents the newest version, unless they already are. Their packs must be safe
-    /// on the disk. `action` says in a word or two what made them.
-    pub fn commit(&self, contents: Contents, origin: Origin, action: &str) -> Result<Snapshot> {
+    /// Makes these contents the newest version, unless they already are and that version is whole.
+    /// Their packs must be safe on the disk.
+    pub fn commit(&self, contents: Contents, action: Action<'_>) -> Result<Snapshot> {
         let root = &self.store.root;
-        let (rejects_name, rejects_bytes) = rejects::encode(&contents.rejects).at(root)?;
-        let digest = digest_of(&contents, &[&rejects_name, &origin.fingerprint])?;
-        let before = match self.store.latest()? {
-            Some(latest) if latest.record().digest == digest => return Ok(latest),
-            other => other,
+        let (action, origin, replaces) = match action {
+            Action::Build(origin) => ("build".into(), origin, Vec::new()),
+            Action::Restore(old) => {
+                (format!("restore of {}", old.version()), &old.record().origin, Vec::new())
+            }
+            Action::Repack(old) => {
+                let replaces = [old.record().replaces.as_slice(), &[old.id()]].concat();
+                ("gc".into(), &old.record().origin, replaces)
+            }
         };
+        let (rejects_name, rejects_bytes) = rejects::encode(&contents.rejects).at(root)?;
+        let (mut attachments, mut new_files) = (BTreeMap::new(), Vec::new());
+        for (key, rows) in &contents.attachments {
+            let (name, bytes) = attachments::encode(rows)?;
+            new_files.push((self.store.own_path(attachments::FOLDER).join(&name), bytes));
+            attachments.insert(key.clone(), name);
+        }
+        let digest = digest_of(&contents, &[&rejects_name, &origin.fingerprint], &attachments)?;
+
+        let (before, version) = (self.store.latest()?, manifests::next_number(root)?);
+        if let Some(latest) = &before
+            && (latest.version() + 1, &latest.record().digest) == (version, &digest)
+            && latest.check().if_readable()?.is_some()
+        {
+            return Ok(latest.clone());
+        }
 
         let rejects = (!contents.rejects.is_empty()).then_some(rejects_name);
-        if let Some(name) = &rejects {
-            let path = self.store.own_path(rejects::FOLDER).join(name);
-            files::write_durably(&path, &rejects_bytes).at(&path)?;
+        let rejects_path =
+            rejects.as_ref().map(|name| self.store.own_path(rejects::FOLDER).join(name));
+        for (path, bytes) in new_files.into_iter().chain(rejects_path.zip(Some(rejects_bytes))) {
+            files::write_durably(&path, &bytes).at(&path)?;
         }
-        let summary = summarise(&contents, before.as_ref())?;
-        let record = Record { action: action.to_owned(), origin, summary, digest, rejects };
+        let record = Record {
+            action,
+            origin: origin.clone(),
+            summary: summarise(&contents, before.as_ref())?,
+            digest,
+            rejects,
+            attachments,
+            replaces,
+            version: Some(version),
+        };
         let metadata = record.to_metadata().map_err(io::Error::from).at(root)?;
 
         let schema = Arc::new(Schema::new_with_metadata(stored(&contents, 0..0)?.0, metadata));
         let (rows, contents) = (contents.rows.num_rows(), Arc::new(contents));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let share = rows.div_ceil(cores).max(CHUNK);
+        // Whole chunks, so that a scan's batches end at the same rows whatever machine wrote them.
+        let share = rows.div_ceil(cores).max(1).next_multiple_of(CHUNK);
         let part = |first: usize| -> Part {
             let (contents, own, end) = (contents.clone(), schema.clone(), rows.min(first + share));
             let chunk = move |start: usize| {
@@ -93,47 +131,34 @@ impl Writer {
             Box::new(RecordBatchIterator::new(chunks, schema.clone()))
         };
         let rest = (share..rows).step_by(share).map(part).collect();
-        Snapshot::new(&self.store, Table::overwrite(root, part(0), rest, &self.lock)?)
+
+        self.set_damaged_manifests_aside()?;
+        let has_links = self.store.is_remote()
+            || files::can_hard_link(&self.store.own_path(locks::WRITER_FILE));
+        Table::overwrite(root, part(0), rest, Committer::new(version, has_links), &self.lock)?;
+        self.store.at(Some(&version.to_string()))
     }
 
-    /// Names a version. A tag is never moved: remove it first.
-    pub fn tag(&self, version: &Snapshot, tag: &str) -> Result<()> {
-        let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
-        let why = match version.table.tags()?.get(tag) {
-            Some(&tagged) if tagged == version.version() => return Ok(()),
-            Some(tagged) => format!("it names version {tagged}; remove it first with --delete"),
-            None if tag.parse::<u64>().is_ok() => {
-                "it would read as a version's number; add a letter".into()
+    /// Lance reads the newest manifest before it commits, so that one must be whole.
+    fn set_damaged_manifests_aside(&self) -> Result<()> {
+        let root = &self.store.root;
+        for version in manifests::numbers(root)?.into_iter().rev() {
+            if Table::open(root, version).if_readable()?.is_some() {
+                break;
             }
-            None if tag.is_empty() || !tag.chars().all(plain) => {
-                "use letters, digits, dots, hyphens and underscores".into()
-            }
-            None => return version.table.tag(tag),
-        };
-        Err(StoreError::Tag { tag: tag.to_owned(), why })
-    }
-
-    /// Removes a tag. Its version stays until `gc`.
-    pub fn untag(&self, tag: &str) -> Result<()> {
-        let table = self.store.table()?;
-        match table.tags()?.contains_key(tag) {
-            true => table.untag(tag),
-            false => Err(StoreError::NoSuchVersion {
-                path: self.store.root.clone(),
-                name: tag.to_owned(),
-            }),
+            self.lock.check().at(root)?;
+            manifests::set_aside(root, version)?;
         }
+        Ok(())
     }
 
-    /// Bars readers from a version; none if one has it open.
+    /// Bars readers from a version; none if one has it open, or if it has a tag.
     pub fn retire(&self, version: u64) -> Result<Option<Retired>> {
-        let Some(table) = self.store.table()?.at(version)? else { return Ok(None) };
-        let manifest = table.manifest_path();
-        Ok(locks::for_dropping(&self.store, &table)?.map(|lock| Retired {
-            version,
-            manifest,
-            lock,
-        }))
+        let Some(lock) = locks::for_dropping(&self.store, version)? else { return Ok(None) };
+        // A reader may tag the version that it has open, so only now are its tags certain.
+        let is_tagged = self.store.tags()?.values().any(|&tagged| tagged == version);
+        let manifest = manifests::path(&self.store.root, version);
+        Ok((!is_tagged).then_some(Retired { version, manifest, lock }))
     }
 
     /// Drops versions, which leaves their files spare. Lance's own cleanup would also take the packs
@@ -143,7 +168,7 @@ impl Writer {
             lock.check().at(manifest)?;
             self.remove(std::slice::from_ref(manifest))?;
         }
-        let folder = self.store.root.join(MANIFESTS);
+        let folder = self.store.root.join(manifests::FOLDER);
         if versions.is_empty() { Ok(()) } else { files::sync(&folder).at(&folder) }
     }
 
@@ -151,30 +176,6 @@ impl Writer {
     pub fn remove(&self, paths: &[PathBuf]) -> Result<()> {
         let remove = |path: &PathBuf| self.lock.check().and_then(|()| files::remove(path)).at(path);
         files::concurrently(paths, self.store.is_remote(), remove).into_iter().collect()
-    }
-
-    /// The files of tables and rejects that no version but those in `dropped` uses.
-    pub fn spare_files(&self, dropped: &[u64]) -> Result<Vec<Entry>> {
-        let root = &self.store.root;
-        let mut used = HashSet::default();
-        for table in
-            Table::open(root)?.map(|newest| newest.history()).transpose()?.unwrap_or_default()
-        {
-            if !dropped.contains(&table.version()) {
-                used.extend(table.files());
-                used.extend(
-                    Record::of(&table, root)?
-                        .rejects
-                        .map(|name| self.store.own_path(rejects::FOLDER).join(name)),
-                );
-            }
-        }
-        let mut all = self.store.own_files(rejects::FOLDER)?;
-        for folder in table::FOLDERS {
-            all.append(&mut list(&root.join(folder))?);
-        }
-        all.retain(|file| file.size.is_some() && !used.contains(&file.path));
-        Ok(all)
     }
 }
 
@@ -189,12 +190,22 @@ fn stored(
     columns::to_stored(&contents.rows.slice(rows.start, rows.len()), &keys)
 }
 
-fn digest_of(contents: &Contents, others: &[&str]) -> Result<String> {
+fn digest_of(
+    contents: &Contents,
+    others: &[&str],
+    attachments: &BTreeMap<String, String>,
+) -> Result<String> {
     let names = contents.rows.schema_ref().fields().iter().map(|field| field.name());
     let keys = contents.keys.iter().map(|(name, keys)| (name, keys));
     let mut parts = others.join("\n");
     for (name, column) in names.zip(contents.rows.columns()).chain(keys) {
         parts += &format!("\n{name:?} {} {:x}", column.data_type(), digest::hash_column(column)?);
+    }
+    // No query reads the locations, so they alone make no new version.
+    for (key, file) in
+        attachments.iter().filter(|(key, _)| **key != Attachment::Locations.to_string())
+    {
+        parts += &format!("\n{key:?} {file}");
     }
     Ok(format!("{:032x}", xxh3_128(parts.as_bytes())))
 }
@@ -214,7 +225,7 @@ fn summarise(contents: &Contents, before: Option<&Snapshot>) -> Result<Summary> 
         });
         before.read(telling.map(|(position, _)| position))
     });
-    let before = before.transpose()?;
+    let before = before.transpose().if_readable()?.flatten();
     let ((rows_added, seconds_added), (rows_removed, seconds_removed)) = rayon::join(
         || only_in(rows, before.as_ref()),
         || before.as_ref().map_or((0, 0.0), |before| only_in(before, Some(rows))),

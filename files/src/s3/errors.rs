@@ -19,9 +19,16 @@ static ANSWER: LazyLock<Regex> = LazyLock::new(|| {
 static USER_IN_URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("a valid pattern"));
 
-/// A library's message about a bucket, fit to show.
+/// Lance wraps a cause in its error's name and in the place in its source code that raised it.
+static LANCE_WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"LanceError\(\w+\): |(Wrapped|Cloned) error: |,? (location: )?\S+\.rs:\d+(:\d+)?")
+        .expect("a valid pattern")
+});
+
+/// A library's message about a store, fit to show.
 pub fn scrub(message: &str) -> String {
-    let message = USER_IN_URL.replace_all(&ANSWER.replace(message, "$code"), "://").into_owned();
+    let message = LANCE_WRAPPING.replace_all(message, "");
+    let message = USER_IN_URL.replace_all(&ANSWER.replace(&message, "$code"), "://").into_owned();
     let secrets = SECRETS.iter().filter_map(|name| std::env::var(name).ok());
     secrets
         .filter(|secret| secret.len() >= SHORTEST_SECRET)

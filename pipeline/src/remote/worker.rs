@@ -15,6 +15,7 @@ use super::SLOTS_PER_THREAD;
 use super::order::{Brief, Done, Order};
 use crate::error::{BuildError, Result};
 use crate::receipt::Receipt;
+use crate::request::check_threads;
 use crate::runner::{self, Runner};
 use crate::shard::{self, Task};
 
@@ -27,6 +28,7 @@ const ASK_EVERY: Duration = Duration::from_secs(5);
 /// A worker that computes on `threads` threads. From here on, this whole process reads and writes
 /// only under the `allowed` folders and prefixes.
 pub fn cluster_worker(allowed: &[PathBuf], threads: usize) -> Result<Worker> {
+    check_threads(threads)?;
     for folder in allowed {
         files::check_url(folder)
             .map_err(|cause| BuildError::Request(format!("--allow: {cause}")))?;

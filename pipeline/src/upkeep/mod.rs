@@ -10,7 +10,7 @@ use std::path::Path;
 pub use diff::{Change, Diff, diff};
 pub use gc::{GcOptions, GcReport, gc};
 pub use verify::{Damage, Verification, verify};
-use wavefeed_datasets::store::Store;
+use wavefeed_datasets::store::{Action, Store};
 
 use crate::Progress;
 use crate::error::Result;
@@ -20,19 +20,18 @@ use crate::error::Result;
 pub fn restore(dataset: &Path, version: &str, progress: &Progress) -> Result<u64> {
     let writer = progress.lock(&Store::open(dataset)?)?;
     let earlier = writer.store().at(Some(version))?;
-    let action = format!("restore of {}", earlier.version());
-    Ok(writer.commit(earlier.contents()?, earlier.record().origin.clone(), &action)?.version())
+    Ok(writer.commit(earlier.contents()?, Action::Restore(&earlier))?.version())
 }
 
 /// Names a version, the newest by default, and gives its number. `gc` never drops a tagged version.
 pub fn tag(dataset: &Path, name: &str, version: Option<&str>, progress: &Progress) -> Result<u64> {
     let writer = progress.lock(&Store::open(dataset)?)?;
     let version = writer.store().at(version)?;
-    writer.tag(&version, name)?;
+    version.tag(name)?;
     Ok(version.version())
 }
 
 /// Removes a tag.
 pub fn untag(dataset: &Path, name: &str, progress: &Progress) -> Result<()> {
-    Ok(progress.lock(&Store::open(dataset)?)?.untag(name)?)
+    Ok(progress.lock(&Store::open(dataset)?)?.store().untag(name)?)
 }

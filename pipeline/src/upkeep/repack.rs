@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashMapExt, HashSet};
-use wavefeed_datasets::store::{Contents, PackWriter, Writer, tensors};
+use wavefeed_datasets::store::{Action, Contents, PackWriter, Snapshot, Writer, tensors};
 use wavefeed_udfs::{Location, PackId, Packs, TENSOR, TensorBuilder};
 
 use crate::error::Result;
@@ -11,7 +11,7 @@ use crate::error::Result;
 const PACK_BYTES: u64 = 256 << 20;
 
 /// Commits the newest version again with its payloads moved out of the `sparse` packs.
-pub(super) fn repack(writer: &Writer, sparse: &HashSet<PackId>) -> Result<()> {
+pub(super) fn repack(writer: &Writer, sparse: &HashSet<PackId>) -> Result<Snapshot> {
     let store = writer.store();
     let newest = store.at(None)?;
     let contents = newest.contents()?;
@@ -45,6 +45,5 @@ pub(super) fn repack(writer: &Writer, sparse: &HashSet<PackId>) -> Result<()> {
     }
     pack.finish()?;
     let rows = RecordBatch::try_new(contents.rows.schema(), columns)?;
-    writer.commit(Contents { rows, ..contents }, newest.record().origin.clone(), "gc")?;
-    Ok(())
+    Ok(writer.commit(Contents { rows, ..contents }, Action::Repack(&newest))?)
 }

@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use serde::Serialize;
-use wavefeed_datasets::store::{Store, tensors};
+use wavefeed_datasets::store::{Damaged, Store, tensors};
 use wavefeed_files::{self as files, Outages};
-use wavefeed_udfs::{Fault, Packs};
+use wavefeed_udfs::{Fault, PackId, Packs};
 
 use crate::Progress;
-use crate::damaged::{Damaged, Place, place};
 use crate::error::Result;
 
 /// A cell whose payload is gone or changed.
@@ -46,7 +45,8 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
     let mut cells = Vec::new();
     for (field, column) in contents.rows.schema_ref().fields().iter().zip(contents.rows.columns()) {
         let stored = contents.ids().zip(tensors(column)).filter_map(|(id, tensor)| {
-            Some((place(tensor?.location()?), id, field.name(), tensor?))
+            let location = *tensor?.location()?;
+            Some(((location.pack, location.offset), id, field.name(), tensor?))
         });
         cells.extend(stored);
     }
@@ -71,7 +71,7 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
 
     let known = Damaged::load(&store)?;
     let was_checked =
-        |place: &&Place| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
+        |place: &&(PackId, u64)| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
     let now = Damaged(
         known.0.iter().filter(|place| !was_checked(place)).copied().chain(places).collect(),
     );

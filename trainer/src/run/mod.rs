@@ -58,7 +58,6 @@ impl Setup {
     /// Why a run that began with this setup cannot go on with `other`.
     pub(crate) fn conflict(&self, other: &Self) -> Option<String> {
         let changes = [
-            ("dataset version", self.dataset_version != other.dataset_version),
             ("[model]", self.model != other.model),
             ("optimizer", self.optimizer != other.optimizer),
             ("set of columns", self.signals != other.signals),

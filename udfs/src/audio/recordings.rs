@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use dashmap::DashMap;
@@ -50,6 +50,12 @@ struct Header {
     rate: u32,
 }
 
+/// Decides whether a file may be read, each time that it is opened.
+pub trait FileCheck: Send + Sync {
+    /// Fails if the reference's file must not be used.
+    fn check(&self, audio: &AudioRef<'_>) -> Result<(), Fault>;
+}
+
 /// The recordings of one session.
 #[derive(Default)]
 pub(crate) struct Recordings {
@@ -58,6 +64,9 @@ pub(crate) struct Recordings {
     open: DashMap<ThreadId, Vec<(Key, AudioReader)>>,
     headers: DashMap<Key, Result<Header, String>>,
     embedded: Embedded,
+    checks: Mutex<Vec<Arc<dyn FileCheck>>>,
+    /// The failed check of a file whose header was asked for.
+    refusal: Mutex<Option<Fault>>,
     decoded_microseconds: AtomicU64,
     overruns: AtomicU64,
 }
@@ -72,6 +81,16 @@ impl Recordings {
 
     pub(crate) fn bases(&self) -> Vec<PathBuf> {
         locked(&self.bases).clone()
+    }
+
+    pub(crate) fn add_check(&self, check: Arc<dyn FileCheck>) {
+        locked(&self.checks).push(check);
+    }
+
+    /// Fails if a header was withheld by a check. An unreadable header only gives null, and a filter
+    /// on it would drop the row unseen.
+    pub(crate) fn take_refusal(&self) -> Result<(), Fault> {
+        locked(&self.refusal).take().map_or(Ok(()), Err)
     }
 
     /// The file that a path given as text means.
@@ -199,13 +218,17 @@ impl Recordings {
             Ok(Header { frames, channels: reader.channels(), rate: reader.rate() })
         });
         let header = read.as_ref().ok().copied();
-        if read.is_ok() || outages.check().is_ok() {
+        if let Err(Fault::Changed(_)) = read {
+            *locked(&self.refusal) = read.err();
+        } else if read.is_ok() || outages.check().is_ok() {
             self.headers.insert(key, read.map_err(|fault| fault.to_string()));
         }
         header
     }
 
     fn open_reader(&self, audio: &AudioRef<'_>) -> Result<AudioReader, Fault> {
+        let checks = locked(&self.checks).clone();
+        checks.iter().try_for_each(|check| check.check(audio))?;
         let stream = audio.stream.map(|stream| stream as usize);
         let open = || match (audio.member.zip(audio.row), audio.offset.zip(audio.size)) {
             (Some((column, row)), _) => {

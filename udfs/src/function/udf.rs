@@ -60,6 +60,15 @@ impl Udf {
             (function.run)(call)
         };
 
+        if function.reads_payloads() {
+            // A whole read checks itself, and a part has no checksum of its own.
+            let partly_read = columns.iter().skip(function.reads_whole_input().into());
+            for column in partly_read.filter(|column| column.data_type() == TENSOR) {
+                self.context
+                    .packs()
+                    .check_distrusted(&column.to_array(1).map_err(Fault::invalid)?)?;
+            }
+        }
         let _ahead = match columns.first() {
             Some(ColumnarValue::Array(first)) if function.reads_whole_input() => {
                 let values = first.as_binary_view_opt().into_iter().flatten().flatten();
@@ -87,6 +96,7 @@ impl Udf {
         // A header that cannot be read gives null, which an outage must not.
         if opens_files() {
             outages.check()?;
+            self.context.recordings.take_refusal()?;
         }
         values
     }

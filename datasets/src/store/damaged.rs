@@ -3,27 +3,22 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use wavefeed_datasets::store::{At, Store};
 use wavefeed_files as files;
 use wavefeed_udfs::{Location, PackId};
 
-use crate::error::Result;
+use super::Store;
+use super::error::{At, Result};
 
 /// A line for each payload: its pack's file and its offset.
 const FILE: &str = "damaged.txt";
 
-/// A payload's pack and offset.
-pub(crate) type Place = (PackId, u64);
-
-pub(crate) fn place(location: &Location) -> Place {
-    (location.pack, location.offset)
-}
-
+/// The pack and the offset of each damaged payload.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Damaged(pub(crate) BTreeSet<Place>);
+pub struct Damaged(pub BTreeSet<(PackId, u64)>);
 
 impl Damaged {
-    pub(crate) fn load(store: &Store) -> Result<Self> {
+    /// Those that are noted in a dataset.
+    pub fn load(store: &Store) -> Result<Self> {
         let path = store.own_path(FILE);
         let bytes = match files::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -36,17 +31,19 @@ impl Damaged {
         Ok(Self(String::from_utf8_lossy(&bytes).lines().filter_map(parse).collect()))
     }
 
-    pub(crate) fn has(&self, location: &Location) -> bool {
-        self.0.contains(&place(location))
+    /// Whether the payload at this location is among them.
+    pub fn has(&self, location: &Location) -> bool {
+        self.0.contains(&(location.pack, location.offset))
     }
 
-    pub(crate) fn save(&self, store: &Store) -> Result<()> {
+    /// Notes them in a dataset, in place of those before.
+    pub fn save(&self, store: &Store) -> Result<()> {
         let lines: String = self
             .0
             .iter()
             .map(|(pack, offset)| format!("{} {offset}\n", pack.file_name()))
             .collect();
         let path = store.own_path(FILE);
-        Ok(files::write_durably(&path, lines.as_bytes()).at(&path)?)
+        files::write_durably(&path, lines.as_bytes()).at(&path)
     }
 }
