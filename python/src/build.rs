@@ -32,6 +32,7 @@ pub(crate) fn build(
     threads: Option<NonZeroUsize>,
     max_rejects: Option<&str>,
     allow_shrink: bool,
+    allow_resplit: bool,
     cluster: Option<String>,
     shard: Option<&str>,
     dry_run: bool,
@@ -53,6 +54,7 @@ pub(crate) fn build(
         threads: threads.map(usize::from),
         max_rejects: parse("max_rejects", max_rejects)?.unwrap_or_default(),
         allow_shrink,
+        allow_resplit,
         cluster,
         shard: parse("shard", shard)?,
     };

@@ -10,6 +10,7 @@ use std::{mem, process, thread};
 
 use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
+use wavefeed::cli::{DEFECT, silence_panics};
 
 use crate::errors::{Error, ForkError};
 
@@ -32,7 +33,7 @@ thread_local! {
 
 /// Keeps panics off stderr, since [`enter`] reports them, and has [`before_exit`] called.
 pub(crate) fn prepare(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    panic::set_hook(Box::new(|_| {}));
+    silence_panics();
     let hook = wrap_pyfunction!(before_exit, module)?;
     module.py().import("atexit")?.call_method1("register", (hook,)).map(drop)
 }
@@ -66,9 +67,7 @@ pub(crate) fn enter<T>(call: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
     CALLS.fetch_add(1, SeqCst);
     let result = panic::catch_unwind(AssertUnwindSafe(|| check_exit().and_then(|()| call())));
     CALLS.fetch_sub(1, SeqCst);
-    result.unwrap_or_else(|_| {
-        Err(Error::new_err("wavefeed met a fault in its own code; please report it with this call"))
-    })
+    result.unwrap_or_else(|_| Err(Error::new_err(DEFECT)))
 }
 
 fn is_owner() -> bool {

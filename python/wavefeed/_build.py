@@ -23,6 +23,7 @@ def build(
     threads: int | None = None,
     max_rejects: int | str | None = None,
     allow_shrink: bool = False,
+    allow_resplit: bool = False,
     cluster: str | None = None,
     shard: tuple[int, int] | None = None,
     dry_run: bool = False,
@@ -44,6 +45,7 @@ def build(
         threads: Threads that compute; by default one for each core.
         max_rejects: How many rows may fail: a count, or a share such as "10%".
         allow_shrink: Commit even if the dataset loses over half its rows.
+        allow_resplit: Commit even if audio that has moved to another path changes its split.
         cluster: The `df://HOST:PORT` of a scheduler, whose workers then do the computing.
         shard: `(k, n)` computes share k of n, from 0, for a later build without it to commit.
         dry_run: Say what would be computed and why, and write nothing.
@@ -72,6 +74,7 @@ def build(
         threads=threads,
         max_rejects=None if max_rejects is None else str(max_rejects),
         allow_shrink=allow_shrink,
+        allow_resplit=allow_resplit,
         cluster=cluster,
         shard=None if shard is None else f"{shard[0]}/{shard[1]}",
         dry_run=dry_run,

@@ -47,6 +47,7 @@ def build(
     threads: int | None,
     max_rejects: str | None,
     allow_shrink: bool,
+    allow_resplit: bool,
     cluster: str | None,
     shard: str | None,
     dry_run: bool,

@@ -99,6 +99,16 @@ fn an_update_of_a_released_dataset_recomputes_no_cell() {
     assert_eq!(scratch.run(&["verify", DATASET, "--json"]).json()["payloads"], 120);
 }
 
+#[test]
+fn a_released_dataset_notices_audio_that_moves_to_another_split() {
+    let scratch = copy_of_release();
+    let mut rows = read_jsonl(&scratch, "clips.jsonl");
+    rows[0]["id"] = json!("moved");
+    rows[0]["split"] = json!("test");
+    scratch.write_jsonl("clips.jsonl", rows);
+    scratch.run(&["build", DATASET]).fails_with(&["1 of the clips", "moved from", "to test"]);
+}
+
 fn integers(batch: &Batch, name: &str) -> Vec<i64> {
     let Some(Column::Plain(values)) = batch.column(name) else { panic!("no column {name}") };
     values.as_primitive::<Int64Type>().values().to_vec()

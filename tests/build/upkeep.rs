@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use wavefeed::FeedOptions;
+use wavefeed::{Dataset, FeedOptions};
 
 use super::{MEL, WAVE, manifest};
 use crate::support::Corpus;
@@ -30,6 +30,9 @@ fn verify_names_a_damaged_row_and_the_next_build_recomputes_it() {
     let run = corpus.scratch.run(&["verify", "data.lance"]);
     run.fails_with(&["1 of 5 payloads", "wavefeed build"]);
     assert!(run.stdout.starts_with("c0 (wave)"), "{}", run.stdout);
+    let options = FeedOptions { batch_size: Some(2), ..FeedOptions::default() };
+    let refusal = corpus.open().feed("SELECT id, crop(wave, 9) FROM clips", &options).unwrap_err();
+    assert!(refusal.to_string().starts_with("row c0: "), "{refusal}");
     assert_eq!(
         corpus.scratch.build(&["data.lance", "--dry-run"])["dry_run"]["reasons"]["wave"],
         json!({ "damaged": 1 })
@@ -185,4 +188,26 @@ fn versions_can_be_listed_while_gc_drops_them() {
             assert!(listed.unwrap().num_rows() > 0);
         }
     });
+}
+
+#[test]
+fn a_saved_state_resumes_across_a_repack() {
+    let corpus = Corpus::new(8);
+    corpus.build(&MEL.replace("SELECT id,", "SELECT id, decode_audio(audio) AS wave,"));
+    corpus.build(MEL);
+    let query = "SELECT id, crop(mel, 4) AS x, pick('clips', 'mel') AS y FROM clips";
+    let options = FeedOptions { batch_size: Some(2), ..FeedOptions::default() };
+    let (state, due) = {
+        let mut feed = corpus.feed(query, options.clone());
+        let mut epoch = feed.epoch();
+        epoch.next();
+        (epoch.feed().state(), Vec::from_iter(epoch.map(Result::unwrap)))
+    };
+    assert_eq!(gc(&corpus, &["--keep", "1"])["versions_removed"], json!([1, 2]));
+    for version in [Some("2"), None] {
+        let dataset = Dataset::open(corpus.scratch.path("data.lance"), version).unwrap();
+        let mut feed = dataset.feed(query, &options).unwrap();
+        feed.load_state(&state).unwrap();
+        assert!(feed.epoch().map(Result::unwrap).eq(due.clone()));
+    }
 }

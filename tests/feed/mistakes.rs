@@ -154,3 +154,19 @@ fn a_state_is_refused_when_a_joined_table_changes_but_not_when_its_files_move() 
         assert!(error.contains("other rows or values"), "{row}: {error}");
     }
 }
+
+#[test]
+fn a_state_is_refused_when_the_table_to_pick_from_has_grown() {
+    let corpus = built(Corpus::new(4));
+    let feed = |files: u64| {
+        for n in 0..files {
+            corpus.scratch.write(&format!("noise/{n}.wav"), wav(16_000, 1, &noise(n, 99)));
+        }
+        let table = Input::Path(Source { path: corpus.scratch.path("noise"), split: None });
+        let query = "SELECT add_noise(wave, pick('noise')) AS x FROM clips";
+        corpus.open().with_table("noise", table).feed(query, &of_size(2)).unwrap()
+    };
+    let state = feed(2).state();
+    feed(2).load_state(&state).unwrap();
+    assert!(feed(3).load_state(&state).unwrap_err().to_string().contains("other rows or values"));
+}

@@ -21,7 +21,7 @@ fn start(scratch: &Scratch, options: &[&str], steps: usize) -> Child {
 }
 
 #[test]
-fn a_killed_run_resumes_to_the_same_weights_though_the_dataset_has_grown() {
+fn a_killed_run_resumes_to_the_same_weights_after_a_build_and_a_gc() {
     let scratch = tones(24);
     edit(&scratch, "marblenet", &[NARROW_MARBLENET]);
     let whole = scratch.run(&train(&["-o", "whole", "--epochs", "4", "--batch-size", "2"])).json();
@@ -30,6 +30,8 @@ fn a_killed_run_resumes_to_the_same_weights_though_the_dataset_has_grown() {
     child.kill().unwrap();
     assert_eq!(child.wait().unwrap().code(), None);
     build_tones(&scratch, 30);
+    let report = scratch.run(&["gc", "data", "--keep", "1", "--json"]).json();
+    assert_eq!(report["versions_tagged"], json!({ "1": ["trained-1"] }));
     let run = scratch.run(&train(&["-o", "run", "--resume"]));
     assert!(run.stderr.contains("Resuming after step"), "{}", run.stderr);
 

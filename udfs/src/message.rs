@@ -3,8 +3,6 @@
 use datafusion::common::Span;
 use datafusion::error::DataFusionError;
 
-use crate::Error;
-
 /// How DataFusion begins its message for a function that it does not have.
 pub(crate) const UNKNOWN_FUNCTION: &str = "Invalid function";
 
@@ -23,6 +21,6 @@ pub(crate) fn describe(error: &DataFusionError) -> String {
             format!("{problem} `wavefeed functions` lists those for audio")
         }
         DataFusionError::NotImplemented(what) => format!("this SQL is not supported: {what}"),
-        root => root.message().into_owned(),
+        root => root.message().replace(TENSOR_NAME, "waveform or features"),
     }
 }

@@ -1,4 +1,4 @@
-//! A hash of the rows that a feed has selected, which stays the same when their files move.
+//! A hash of the rows that a feed has selected or may pick, which stays the same when their files move.
 
 use std::sync::Arc;
 
@@ -13,11 +13,10 @@ use super::Selection;
 use crate::store::hash_rows;
 
 pub(super) fn digest(selection: &Selection) -> Result<String, ArrowError> {
-    let Selection { inputs, ids, lengths, weights, groups, .. } = selection;
+    let Selection { program, inputs, ids, lengths, weights, groups, .. } = selection;
     let mut hasher = Xxh3Default::new();
-    for column in
-        inputs.columns().iter().chain([ids, lengths, weights, groups].into_iter().flatten())
-    {
+    let (options, choices) = ([ids, lengths, weights, groups], program.context().choices());
+    for column in inputs.columns().iter().chain(options.into_iter().flatten()).chain(&choices) {
         add(&mut hasher, column)?;
     }
     Ok(format!("{:032x}", hasher.digest128()))

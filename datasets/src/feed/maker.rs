@@ -82,6 +82,7 @@ impl Maker {
         };
         let keys = given.into_iter().flat_map(|keys| keys.values()).map(distinct).collect();
         let maker = Self { selection, keys, pad_value, reading: 0.into(), collating: 0.into() };
+        maker.refuse_known_damage()?;
         maker.try_each_kind_of_row()?;
         maker.selection.program.context().reset_clocks();
         Ok(maker)
@@ -170,6 +171,19 @@ impl Maker {
                 .find_map(|one| self.compute(one, epoch).err());
             singly.unwrap_or_else(|| self.blame(visits[0].row as usize, cause))
         })
+    }
+
+    /// Fails now, and not in mid-epoch, on a payload that `verify` has found damaged.
+    fn refuse_known_damage(&self) -> Result<()> {
+        let packs = self.selection.program.context().packs();
+        for input in self.selection.inputs.columns() {
+            if packs.check_distrusted(input).is_err() {
+                (0..input.len()).try_for_each(|row| {
+                    packs.check_distrusted(&input.slice(row, 1)).map_err(|it| self.blame(row, it))
+                })?;
+            }
+        }
+        Ok(())
     }
 
     /// Runs the program on one row of each rate and shape, and on the shortest, and checks that

@@ -161,7 +161,7 @@ impl Feed {
 
     /// Goes to a saved position, whatever the rank, world size and tail were then.
     pub fn load_state(&mut self, state: &State) -> Result<()> {
-        state.check(&self.settings)?;
+        state.check(&self.settings, &self.maker.selection.snapshot)?;
         let layout = match state.layout {
             Rules::Second => self.layout(state.epoch),
             rules => {

@@ -9,6 +9,7 @@ use super::digest::digest;
 use super::error::{FeedError, Result};
 use super::layout::Rules;
 use super::{FeedOptions, Selection};
+use crate::store::{Snapshot, VersionId};
 
 /// All that decides an epoch's batches. Rank, world size and tail do not.
 pub(super) type Settings = Map<String, Value>;
@@ -67,8 +68,14 @@ impl State {
         self.settings.get(setting).unwrap_or(&Value::Null)
     }
 
-    pub(super) fn check(&self, current: &Settings) -> Result<()> {
+    pub(super) fn check(&self, current: &Settings, snapshot: &Snapshot) -> Result<()> {
+        let saved_version = (self.saved("version").as_u64().zip(self.saved("dataset").as_str()))
+            .map(|(number, digest)| VersionId { number, digest: digest.to_owned() });
         let is_exempt = |setting: &str| match setting {
+            // A repack gives the same rows a new number and digest.
+            "version" | "dataset" => {
+                saved_version.as_ref().is_some_and(|id| snapshot.stands_for(id))
+            }
             "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
             // The first rules did without `length` for queries that now need it.
             "length" if self.layout == Rules::First => !self.has_length(),

@@ -41,7 +41,8 @@ fn gather(
     };
     let mut reached = reached.clone();
     for (test, result) in &case.when_then_expr {
-        let test = case.expr.iter().fold(*test.clone(), |value, tested| Expr::eq(*tested.clone(), value));
+        let test =
+            case.expr.iter().fold(*test.clone(), |value, tested| Expr::eq(*tested.clone(), value));
         gather(&test, &reached, in_base, checks)?;
         let known = split_conjunction(&test).into_iter().filter(|term| in_base(term));
         gather(result, &known.cloned().fold(reached.clone(), Expr::and), in_base, checks)?;

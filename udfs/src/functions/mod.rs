@@ -50,14 +50,11 @@ mod white_noise;
 mod windows;
 mod yingram;
 
-use arrow::array::ArrayRef;
-
 pub(crate) use decode_audio::DECODE_AUDIO;
 pub(crate) use pick::Choices;
 pub use pick_own::OwnRows;
 
-use crate::function::Args;
-use crate::{Context, Function};
+use crate::Function;
 
 /// Every function, in the order of the reference within its group.
 pub static FUNCTIONS: &[&Function] = &[
@@ -129,9 +126,4 @@ pub static FUNCTIONS: &[&Function] = &[
 /// The function of that name.
 pub fn find_function(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().copied().find(|function| function.name == name)
-}
-
-/// The sounds that a call of `pick` chooses among.
-pub(crate) fn choices_of(args: &Args<'_>, context: &Context) -> Option<ArrayRef> {
-    None
 }

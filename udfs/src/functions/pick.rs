@@ -79,7 +79,7 @@ impl Choices {
         locked(&self.own).get(&(column.to_owned(), key)).cloned()
     }
 
-    pub(super) fn of(&self, args: &Args<'_>) -> Result<ArrayRef, Fault> {
+    pub(crate) fn of(&self, args: &Args<'_>) -> Result<ArrayRef, Fault> {
         let (table, column): (&str, &str) = (args.get("table"), args.get("column"));
         let values = locked(&self.columns).get(&(table.to_owned(), column.to_owned())).cloned();
         values.filter(|values| !values.is_empty()).ok_or_else(|| {

@@ -17,7 +17,6 @@ use datafusion::physical_expr::create_physical_expr;
 use rayon::prelude::*;
 
 use super::Program;
-use crate::functions::choices_of;
 use crate::{AudioColumn, Context, Format, Site, TENSOR, Tensor};
 
 /// Stands for any number of frames. A sound of unknown length keeps its time base, so that a later
@@ -102,7 +101,7 @@ impl<'a> Bounds<'a> {
         let site = Site::of(expr)?;
         let args = site.literals();
         if site.arg("table").is_some() {
-            let choices = choices_of(&args, context)?;
+            let choices = context.choices.of(&args).ok()?;
             let formats = (0..choices.len()).filter_map(|row| context.format_in(&choices, row));
             let longest = longest_of_each_time_base(formats);
             return Some(Arc::new(move |_| Some(longest.clone())));
