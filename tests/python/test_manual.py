@@ -15,14 +15,16 @@ import seaweed
 import soundfile
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 WALKTHROUGHS = [
     ROOT / "README.md",
     ROOT / "docs/tour.md",
     ROOT / "docs/augmentation.md",
     *sorted(ROOT.glob("docs/from-*.md")),
 ]
-REFERENCES = [ROOT / f"docs/{p}.md" for p in ["building", "feeds", "report", "sources", "sql"]]
+REFERENCES = [
+    ROOT / f"docs/{p}.md" for p in ["audio", "building", "feeds", "report", "sources", "sql"]
+]
 
 # Runs its script at once, and an array's tasks one after another.
 SBATCH = """#!/bin/bash
@@ -144,6 +146,7 @@ def test_a_walkthrough_runs(page):
     """Runs `sh` and `python` blocks in order, and saves `sql` ones under the name on their first
     line. A `py` block is only shown, and `tests/install.sh` tries the ways to install."""
     names = {}
+    assert blocks(page, "sh") or page.name == "from-dataloader.md", "the `sh` blocks are gone"
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(compile(code, f"a block of {name(page)}", "exec"), names)
@@ -157,7 +160,9 @@ def test_a_walkthrough_runs(page):
 @pytest.mark.parametrize("page", REFERENCES, ids=name)
 def test_a_references_commands_run(page, work, built):
     shutil.copytree(built, work, dirs_exist_ok=True)
-    bash("".join(blocks(page, "sh")))
+    commands = "".join(blocks(page, "sh"))
+    assert "wavefeed " in commands, f"{name(page)} has no `sh` block that runs wavefeed"
+    bash(commands)
 
 
 def test_the_slurm_script_leaves_the_last_build_nothing_to_compute(work, tmp_path, capfd):
