@@ -204,9 +204,8 @@ fn a_bad_file_among_those_to_pick_stops_a_build_or_a_feed_at_its_start() {
 
     scratch.write("noise/b.wav", "");
     let feed = ["bench", "data.lance", "--sql", &seldom("x", "clips"), "--batch-size", "1"];
-    for command in [&build[..], &feed] {
-        scratch.run(command).fails_with(&["1 of the files in the table noise", "b.wav", "empty"]);
-    }
+    scratch.run(&build).fails_with(&["1 of the files in the table noise", "b.wav", "empty"]);
+    scratch.run(&feed).fails_with(&["pick: ", "b.wav has changed since version 1"]);
 }
 
 #[test]

@@ -114,7 +114,7 @@ fn each_function_gives_what_its_version_gave() {
         assert!(call.contains(&format!("{name}(")), "{call} does not call {name}");
         let current = find_function(name).unwrap().version().to_string();
         assert_eq!(version, current, "{name} has a new version; write its cases anew");
-        let sounds = "SELECT id, audio, decode_audio(audio) AS stereo,
+        let sounds = "SELECT id, path, audio, decode_audio(audio) AS stereo,
                              channel(decode_audio(audio), 0) AS wave FROM manifest";
         query("voice.wav", &format!("SELECT {call} AS x FROM ({sounds})"))
     });

@@ -89,6 +89,11 @@ class Feed(Generic[Item_co]):
         """The feed itself, for Lightning and other code that calls `loader.sampler.set_epoch`."""
         return self
 
+    @property
+    def batch_sampler(self) -> None:
+        """None. Lightning reads this attribute of any validation loader that has a `sampler`."""
+        return None
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches that the loop has had. It is the same on every rank."""
         loop = _lightning.calling_loop("on_save_checkpoint")

@@ -165,7 +165,9 @@ impl Session {
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
         with_room(0, || {
             calls::expand_columns(statement, self.main_table(), &names)?;
-            calls::prepare(statement)
+            calls::prepare(statement)?;
+            calls::bound_aliases(statement, self.catalog.engine.state().scalar_functions());
+            Ok(())
         })
     }
 

@@ -10,7 +10,7 @@ use wavefeed_udfs::{Error, Site, TENSOR};
 
 /// DataFusion's functions that choose among their arguments or list them, and so need one type.
 const OF_ONE_TYPE: &[&str] =
-    &["coalesce", "nvl", "nvl2", "make_array", "array_append", "array_prepend", "array_concat"];
+    &["coalesce", "nvl2", "make_array", "array_append", "array_prepend", "array_concat"];
 
 /// Other functions that only count values or move them. `content` is the hash in `facts`.
 #[rustfmt::skip]

@@ -166,8 +166,8 @@ def test_no_more_threads_start_than_an_epoch_has_steps(script, dataset):
         import pathlib, sys, wavefeed
         feed = wavefeed.open(sys.argv[1]).feed("SELECT mel FROM clips", batch_size=9, threads=1024)
         tasks = pathlib.Path("/proc/self/task")
-        before = set(tasks.iterdir())
-        print(max(len(set(tasks.iterdir()) - before) for _ in feed))
+        names = lambda: [name.read_text() for name in tasks.glob("*/comm")]
+        print(max(names().count("wavefeed-feed\\n") for _ in feed))
         """,
         dataset,
     )

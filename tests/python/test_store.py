@@ -49,7 +49,9 @@ def test_a_file_system_without_hard_links_takes_versions_and_tags(command, manif
         "int link() { errno = EPERM; return -1; }\n"
         "int linkat() { errno = EPERM; return -1; }\n"
     )
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", "nolink.so", "nolink.c"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", "nolink.so", "nolink.c"], cwd=tmp_path, check=True
+    )
     path, env = tmp_path / "a.lance", {**os.environ, "LD_PRELOAD": str(tmp_path / "nolink.so")}
     command("build", manifest, path, "--sql", RECIPE, env=env)
     command("tag", path, "first", env=env)

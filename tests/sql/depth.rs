@@ -58,7 +58,10 @@ fn long_and_deep_queries_work() {
         (chain(300, " UNION ALL ", |k| format!("SELECT {k} AS id")), "0"),
         (format!("SELECT {} FROM clips", nested(40, "coalesce(_, 7)", "nullif(n, 8)")), "7"),
         (format!("SELECT {} FROM clips", nested(20, "abs(ifnull(_, -7))", "nullif(n, 8)")), "7"),
-        (format!("SELECT frames({}) FROM clips", nested(20, "mono(nvl(_, wave))", "wave")), "8"),
+        (
+            format!("SELECT frames({}) FROM clips", nested(20, "mono(coalesce(_, wave))", "wave")),
+            "8",
+        ),
         (format!("SELECT {} FROM clips", nested(40, "choice(_)", "n")), "8"),
         (steps(60, "coalesce(x + 1, 0)", "WHERE x < 100"), "59"),
     ] {

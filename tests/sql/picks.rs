@@ -116,7 +116,7 @@ fn splits_that_the_query_makes_count_too() {
         "clips WHERE NOT holdout(id, 0.4)",
         "(SELECT *, holdout(id, 0.4) AS held FROM clips) WHERE held",
         "clips WHERE id IN (SELECT 'c' || value FROM range(99) WHERE holdout('c' || value, 0.4))",
-        "clips JOIN (SELECT value AS n, holdout('c' || value, 0.4) AS held FROM range(99)) USING (n) WHERE held",
+        "clips JOIN (SELECT value AS n, holdout('c' || value, 0.4) AS held FROM range(99)) h USING (n) WHERE held",
     ] {
         assert_apart(&fed(&scratch, rows), is_held, rows);
     }

@@ -30,7 +30,7 @@ fn operators_and_functions_of_plain_values_are_refused() {
         "length(wave)", "upper(wave)", "abs(wave)", "concat(wave, 'x')", "encode(wave, 'hex')",
         "greatest(wave, mel)", "nullif(wave, mel)", "max(wave)", "sum(wave)", "string_agg(wave, '')",
         "CASE WHEN id = 'a' THEN wave ELSE 'x' END", "CASE WHEN id = 'a' THEN 'x' ELSE wave END",
-        "CASE wave WHEN mel THEN 1 END", "coalesce(wave, 'x')", "coalesce(wave, 1)", "ifnull(id, wave)",
+        "CASE wave WHEN mel THEN 1 END", "coalesce(wave, 'x')", "coalesce(wave, 1)", "ifnull(mel, wave)",
         "lag(wave, 1, 'x') OVER ()", "rank() OVER (ORDER BY wave)", "array_to_string([wave], '')",
         "[wave]", "wave[1]", "wave IS TRUE", "id FROM clips UNION ALL SELECT wave",
         "wave FROM clips EXCEPT SELECT id",
@@ -52,7 +52,7 @@ fn operators_and_functions_of_plain_values_are_refused() {
 #[test]
 fn tensors_can_be_chosen_moved_and_counted() {
     let (scratch, _) = built();
-    let query = "SELECT mel IS NULL AS lacks, frames(coalesce(mel, wave, NULL)) AS chosen, \
+    let query = "SELECT mel IS NULL AS lacks, frames(coalesce(mel, wave)) AS chosen, \
                  frames(CASE WHEN id <> 'stereo' THEN wave END) AS branch, count(mel) OVER () AS counted, \
                  frames(lag(wave) OVER ()) AS before, frames(first_value(wave) OVER ()) AS first, \
                  frames([mel, wave][2]) AS listed \

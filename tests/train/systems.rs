@@ -67,7 +67,7 @@ fn a_manifest_without_labels_is_told_so() {
 #[test]
 fn spleeter_follows_the_columns_with_short_and_unequal_stems() {
     let scratch = Scratch::new();
-    let mut manifest = "mix_path,vocals_path,drums_path,bass_path,duration\n".to_owned();
+    let mut manifest = "mix_path,vocals_path,drums_path,bass_path,split,duration\n".to_owned();
     for song in 0..2 {
         for (stem, samples) in
             [("mix", 90_000), ("vocals", 80_000), ("drums", 20_000), ("bass", 90_500)]
@@ -78,7 +78,7 @@ fn spleeter_follows_the_columns_with_short_and_unequal_stems() {
             );
             manifest += &format!("{song}/{stem}.wav,");
         }
-        manifest += "2.0\n";
+        manifest += ["train,2.0\n", "valid,2.0\n"][song as usize];
     }
     scratch.write("songs.csv", manifest);
     scratch.build(&["songs.csv", "data", "--recipe", "spleeter"]);
@@ -99,8 +99,9 @@ fn speakers(count: u64) -> Scratch {
     let scratch = Scratch::new();
     for (speaker, clip) in (0..count).flat_map(|speaker| (0..6).map(move |clip| (speaker, clip))) {
         let samples = hum(500.0 * (speaker + 1) as f64, 16_000, 8000, 10 * speaker + clip);
+        let split = if clip < 4 { "train" } else { "dev" };
         scratch.write(
-            &format!("corpus/{speaker}/7/{speaker}-7-000{clip}.wav"),
+            &format!("corpus/{split}/{speaker}/7/{speaker}-7-000{clip}.wav"),
             wav(16_000, 1, &samples),
         );
     }
@@ -144,13 +145,13 @@ fn deep_speaker_refuses_one_speaker() {
 #[test]
 fn segan_takes_pairs_from_rows_or_from_two_folders() {
     let scratch = Scratch::new();
-    let mut manifest = "clean_path,noisy_path\n".to_owned();
+    let mut manifest = "clean_path,noisy_path,split\n".to_owned();
     // Three windows and a tail; and less than one window.
-    for (name, samples) in [("a", 40_000), ("b", 3000)] {
+    for (name, samples) in [("train/a", 40_000), ("valid/b", 3000)] {
         scratch.write(&format!("clean/{name}.wav"), wav(16_000, 1, &tone(440.0, 16_000, samples)));
         scratch
             .write(&format!("noisy/{name}.wav"), wav(16_000, 1, &hum(440.0, 16_000, samples, 0)));
-        manifest += &format!("clean/{name}.wav,noisy/{name}.wav\n");
+        manifest += &format!("clean/{name}.wav,noisy/{name}.wav,{}\n", &name[..5]);
     }
     scratch.write("pairs.csv", manifest);
     scratch.build(&["pairs.csv", "data", "--recipe", "segan"]);

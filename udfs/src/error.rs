@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use datafusion::error::DataFusionError;
 use wavefeed_dsp::{DecodeError, KernelError};
 
-use crate::message::{UNKNOWN_FUNCTION, describe};
+use crate::message::{UNKNOWN_FUNCTION, describe, not_for_tensors};
 
 /// The result of planning or running functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,9 +23,7 @@ pub enum Error {
         fault: Fault,
     },
     /// An operator or one of DataFusion's functions was given a tensor.
-    #[error(
-        "{0} cannot take a waveform or features; use a measure such as seconds(x) or rms_db(x), to_list(x) for the values, or another of `wavefeed functions`"
-    )]
+    #[error("{}", not_for_tensors(.0))]
     NotForTensors(String),
     /// One column would hold both tensors and plain values.
     #[error(

@@ -6,6 +6,8 @@ use datafusion::error::DataFusionError;
 /// How DataFusion begins its message for a function that it does not have.
 pub(crate) const UNKNOWN_FUNCTION: &str = "Invalid function";
 
+/// What precedes the call in DataFusion's message for arguments of the wrong types.
+const NO_MATCH: &str = "No function matches the given name and argument types '";
 /// Arrow's name for [`TENSOR`](crate::TENSOR).
 const TENSOR_NAME: &str = "BinaryView";
 
@@ -20,7 +22,33 @@ pub(crate) fn describe(error: &DataFusionError) -> String {
             let problem = problem.replace(".\n", &format!("{place}. "));
             format!("{problem} `wavefeed functions` lists those for audio")
         }
-        DataFusionError::NotImplemented(what) => format!("this SQL is not supported: {what}"),
-        root => root.message().replace(TENSOR_NAME, "waveform or features"),
+        DataFusionError::NotImplemented(what) => {
+            format!("this SQL is not supported: {}", without_debug_print(what))
+        }
+        DataFusionError::Internal(what) => format!(
+            "the SQL engine failed on this query ({}); write it another way",
+            without_debug_print(what)
+        ),
+        root => {
+            let message = root.message();
+            let call = message.split_once(NO_MATCH).and_then(|(_, call)| call.split_once('('));
+            match call.filter(|(_, arguments)| arguments.contains(TENSOR_NAME)) {
+                Some(("coalesce", _)) => "coalesce cannot mix a waveform or features with another type, or with a plain NULL".into(),
+Some((function, _)) => not_for_tensors(function),
+                None => message.replace(TENSOR_NAME, "waveform or features"),
+            }
+        }
     }
+}
+
+pub(crate) fn not_for_tensors(operator: &str) -> String {
+    format!(
+        "{operator} cannot take a waveform or features; use a measure such as seconds(x) or rms_db(x), to_list(x) for the values, or another of `wavefeed functions`"
+    )
+}
+
+/// Some of DataFusion's messages end in a Rust value such as `Identifier(Ident { … })`.
+fn without_debug_print(message: &str) -> &str {
+    let Some(brace) = message.find(" { ") else { return message };
+    message[..brace].rsplit_once(' ').map_or("", |(words, _)| words.trim_end_matches(':'))
 }

@@ -89,8 +89,11 @@ impl Writer {
         let digest = digest_of(&contents, &[&rejects_name, &origin.fingerprint], &attachments)?;
 
         let (before, version) = (self.store.latest()?, manifests::next_number(root)?);
+        let locations = Attachment::Locations.to_string();
         if let Some(latest) = &before
             && (latest.version() + 1, &latest.record().digest) == (version, &digest)
+            // A version that knows where its audio lies must learn of a move.
+            && latest.record().attachments.get(&locations).is_none_or(|old| Some(old) == attachments.get(&locations))
             && latest.check().if_readable()?.is_some()
         {
             return Ok(latest.clone());
@@ -201,7 +204,7 @@ fn digest_of(
     for (name, column) in names.zip(contents.rows.columns()).chain(keys) {
         parts += &format!("\n{name:?} {} {:x}", column.data_type(), digest::hash_column(column)?);
     }
-    // No query reads the locations, so they alone make no new version.
+    // Versions of release 0.1.0 have no locations, and must keep their digest.
     for (key, file) in
         attachments.iter().filter(|(key, _)| **key != Attachment::Locations.to_string())
     {

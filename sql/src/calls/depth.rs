@@ -6,13 +6,16 @@
 use std::collections::HashMap;
 use std::mem::replace;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::sql::sqlparser::ast::{
-    ArrayElemTypeDef, BinaryOperator, DataType, Expr, Query, Select, SetExpr, TableFactor, Value,
-    VisitMut, VisitorMut, visit_relations,
+    ArrayElemTypeDef, BinaryOperator, DataType, Expr, Ident, Query, Select, SetExpr, Statement,
+    TableFactor, Value, VisitMut, VisitorMut, visit_relations,
 };
 
 use super::folded;
+use super::walk::each_expr;
 use crate::error::{Result, refuse};
 
 /// The most levels in an expression.
@@ -27,9 +30,33 @@ const MAX_READS: usize = 10_000;
 /// A chain of `AND` or `OR` up to this length keeps its shape, which is part of a cell's key.
 const MAX_CHAIN: usize = 256;
 
+/// This many calls by an alias may stand within one another.
+const MAX_ALIASES: usize = 6;
+
 /// Balances long chains of `AND` and `OR`, and refuses whatever else is too deep.
 pub(super) fn bound(node: &mut impl VisitMut) -> Result<()> {
     node.visit(&mut Bound::default()).break_value().map_or(Ok(()), refuse)
+}
+
+/// Calls a function by its own name where many aliases such as `ifnull` nest. DataFusion labels a
+/// call by an alias with the text of its arguments, which doubles that text at each level.
+pub(crate) fn bound_aliases(
+    statement: &mut Statement,
+    functions: &HashMap<String, Arc<ScalarUDF>>,
+) {
+    let own_name = |expr: &Expr| {
+        let Expr::Function(call) = expr else { return None };
+        let written = call.name.to_string().to_lowercase();
+        Some(functions.get(&written)?.name()).filter(|name| *name != written)
+    };
+    each_expr(statement, |expr| {
+        let Some(name) = own_name(expr) else { return };
+        let mut aliases = 0;
+        each_expr(expr, |part| aliases += usize::from(own_name(part).is_some()));
+        if let (Expr::Function(call), true) = (expr, aliases > MAX_ALIASES) {
+            call.name = vec![Ident::new(name)].into();
+        }
+    });
 }
 
 #[derive(Default)]

@@ -8,21 +8,24 @@ mod lookups;
 mod walk;
 
 pub(crate) use columns::expand_columns;
+
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
-    Ident, ObjectName, Select, SelectItem, Statement, Value, VisitMut,
+    AccessExpr, Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, ObjectName, Select, SelectFlavor, SelectItem, Statement, Value,
+    VisitMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
-pub(crate) use depth::{MAX_DEPTH, too_deep};
-pub(crate) use draws::SHARED_BY_CROPS;
-pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
 use wavefeed_udfs::{Function, find_function};
 
-use self::walk::{each_select, find_in_exprs};
+use self::walk::{each_expr, each_select, find_in_exprs};
 use crate::error::{Result, SqlError, refuse};
 use crate::stack::with_room;
+
+pub(crate) use depth::{MAX_DEPTH, bound_aliases, too_deep};
+pub(crate) use draws::SHARED_BY_CROPS;
+pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
 
 /// What dropping a chain such as `1+1+1` takes for each byte of its text, with room to spare.
 const STACK_BYTES_PER_BYTE: usize = 128;
@@ -81,10 +84,30 @@ fn syntax_error(error: ParserError) -> SqlError {
 
 /// Gives every call of ours all its arguments, in order, and every draw its place.
 pub(crate) fn prepare(statement: &mut Statement) -> Result<()> {
+    each_select(statement, select_all_by_default);
     each_select(statement, name_columns);
+    each_expr(statement, quote_fields);
     arguments::order(statement)?;
     draws::mark(statement);
     Ok(())
+}
+
+/// DataFusion would give `FROM clips` rows without columns.
+fn select_all_by_default(select: &mut Select) {
+    if select.flavor == SelectFlavor::FromFirstNoSelect {
+        select.flavor = SelectFlavor::Standard;
+        select.projection.push(SelectItem::Wildcard(Default::default()));
+    }
+}
+
+/// After a subscript, as in `parts[1].audio`, DataFusion takes a field's name only as text.
+fn quote_fields(expr: &mut Expr) {
+    let Expr::CompoundFieldAccess { access_chain, .. } = expr else { return };
+    for access in access_chain.iter_mut().skip_while(|it| matches!(it, AccessExpr::Dot(_))) {
+        if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+            *access = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(folded(name))));
+        }
+    }
 }
 
 /// Names unnamed columns as they were written, since their calls are about to be rewritten.

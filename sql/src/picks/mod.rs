@@ -11,13 +11,14 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, ident};
 use datafusion::prelude::DataFrame;
 use futures::FutureExt;
-pub(crate) use own::bind;
 use wavefeed_datasets::block_on;
-use wavefeed_udfs::{AudioColumn, TENSOR};
+use wavefeed_udfs::{AudioColumn, Error, TENSOR};
 
 use crate::catalog::Catalog;
-use crate::error::{Result, refuse};
+use crate::error::{Result, SqlError, refuse};
 use crate::planner::collect;
+
+pub(crate) use own::bind;
 
 /// Gives `pick(table, column)` its sounds.
 pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
@@ -34,7 +35,16 @@ pub(crate) fn check(catalog: &mut Catalog, table: &str, column: &str) -> Result<
         return Ok(());
     }
     let rate = catalog.engine.udf("sample_rate")?.call(vec![col("sound")]);
-    let bad = collect(sounds(catalog, table, column)?.filter(rate.is_null())?)?;
+    let bad =
+        collect(sounds(catalog, table, column)?.filter(rate.is_null())?).map_err(|error| {
+            match error {
+                // The user wrote `pick`, and not `sample_rate`.
+                SqlError::Engine(Error::Call { fault, .. }) => {
+                    Error::Call { function: "pick", fault }.into()
+                }
+                other => other,
+            }
+        })?;
     let files = AudioColumn::new(bad.column(0)).filter(|_| bad.num_rows() > 0);
     let Some(first) = files.and_then(|files| files.get(0)).map(|audio| audio.to_string()) else {
         return Ok(());

@@ -20,17 +20,19 @@ const OWN: Param = Param::text("own", "");
 pub(super) static PICK_OWN: Function = Function {
     name: "__pick_own",
     group: Group::Internal,
-    params: &[TABLE, COLUMN, KEY, OWN, Param::boolean("checked", "").optional()],
+    params: &[TABLE, COLUMN, KEY, OWN, Param::integer("checked", 0, 0, "").optional()],
     run: pick,
     ..PICK
 };
 
+/// Gives a number, since the optimiser would turn a `CASE` of booleans into an `AND` that makes
+/// the call for every row.
 pub(super) static CAN_PICK: Function = Function {
     name: "__can_pick",
     params: &[TABLE, COLUMN, KEY, OWN],
-    returns: Returns::Boolean,
+    returns: Returns::Integer,
     reads: Reads::Headers,
-    run: |call| own_rows(call)?.candidates(call).map(|_| Value::Boolean(true)),
+    run: |call| own_rows(call)?.candidates(call).map(|_| Value::Integer(0)),
     ..Function::TRANSFORM
 };
 

@@ -195,6 +195,6 @@ fn of_shard<'a>(
         Some(folder) if folder.divides && named.is_none_or(is_training) => {
             named.filter(|_| is_training(folder.split)).or(Some(folder.split))
         }
-        folder => named.or(folder.map(|folder| folder.split)),
+        folder => safest(named.into_iter().chain(folder.map(|folder| folder.split))),
     }
 }
