@@ -1,4 +1,4 @@
-//! What a network is fed.
+//! A network's input: the layout of a feed's batches, and one batch on a device.
 
 use std::fmt;
 
@@ -27,23 +27,23 @@ impl fmt::Display for Signal {
 pub struct Layout {
     /// The waveform and feature columns, in the feed's order.
     pub signals: Vec<Signal>,
-    /// How many values the `label` column takes; 0 without one.
+    /// The number of distinct values in the `label` column; 0 if there is no such column.
     pub classes: usize,
 }
 
 impl Layout {
-    /// The place and the shape of the signal called `name`.
+    /// Finds the signal called `name`, with its index.
     pub(crate) fn signal(&self, name: &str) -> Result<(usize, &Signal)> {
         self.signals.iter().enumerate().find(|(_, signal)| signal.name == name).ok_or_else(|| {
             Error::Layout(format!("it needs a waveform or feature column named `{name}`"))
         })
     }
 
-    /// The place, the frames and the bins of the one-channel features called `name`.
+    /// The index and the `[frames, bins]` of the signal `name`, which must be mono features.
     pub(crate) fn features(&self, name: &str) -> Result<(usize, [usize; 2])> {
         match self.signal(name)? {
-            (place, &Signal { shape: [frames, bins, 1], .. }) if bins > 1 => {
-                Ok((place, [frames, bins]))
+            (index, &Signal { shape: [frames, bins, 1], .. }) if bins > 1 => {
+                Ok((index, [frames, bins]))
             }
             (_, signal) => Err(Error::Layout(format!(
                 "{signal} must be features of one channel, such as log_mel(mono(…))"
@@ -51,7 +51,7 @@ impl Layout {
         }
     }
 
-    /// The number of classes, for a network that tells them apart.
+    /// The number of classes, which must be at least two for a classifier.
     pub(crate) fn distinct_classes(&self) -> Result<usize> {
         match self.classes {
             0 => Err(Error::Layout("it needs a column named `label`".into())),
@@ -73,14 +73,14 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// How many rows the batch has.
+    /// The number of rows.
     pub fn rows(&self) -> usize {
         self.classes.dims()[0]
     }
 
     /// A signal as `[rows, channels, time, bins]`.
-    pub(crate) fn image(&self, place: usize) -> Tensor<4> {
-        self.signals[place].clone().permute([0, 3, 1, 2])
+    pub(crate) fn image(&self, index: usize) -> Tensor<4> {
+        self.signals[index].clone().permute([0, 3, 1, 2])
     }
 
     pub(crate) fn autodiff(&self) -> Self {

@@ -1,7 +1,7 @@
 //! The shape of a convolution.
 
-/// How a convolution moves over `[rows, channels, height, width]`. It is padded so that it divides
-/// each axis by its stride, or multiplies it when it is transposed.
+/// A convolution over `[rows, channels, height, width]`. The padding is chosen so that the output
+/// size is the input size divided by the stride, or multiplied by it when transposed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Geometry {
     pub(crate) kernel: [usize; 2],

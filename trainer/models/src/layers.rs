@@ -8,8 +8,17 @@ use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
 use burn::tensor::{Device, Int, Tensor};
 
 use crate::geometry::Geometry;
+use crate::{Error, Result};
 
 pub(crate) const GLOROT: Initializer = Initializer::XavierUniform { gain: 1.0 };
+
+/// Validates the `width` setting of any network: the channels of its narrowest stage.
+pub(crate) fn checked_width(width: usize) -> Result<usize> {
+    match width {
+        1..=256 => Ok(width),
+        _ => Err(Error::Setting { name: "width", range: "from 1 to 256" }),
+    }
+}
 
 /// A plain or transposed convolution with a bias that starts at zero.
 #[derive(Module, Debug)]
@@ -67,13 +76,13 @@ pub(crate) fn batch_norm(channels: usize, device: &Device) -> BatchNorm {
 /// One forward pass through a network.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pass {
-    /// The training steps before this one; of no account in validation.
+    /// The number of training steps already taken. Validation ignores it.
     pub(crate) step: u64,
 }
 
 impl Pass {
-    /// Applies `norm`, whose running statistics are a plain mean over the first steps. With a fixed
-    /// momentum their start at variance 1 would spoil validation for a hundred steps.
+    /// Applies `norm`. Over the first steps its running statistics are a cumulative mean: with a
+    /// fixed momentum, the initial variance of 1 would distort validation for a hundred steps.
     pub(crate) fn normalize<const D: usize>(self, norm: &BatchNorm, x: Tensor<D>) -> Tensor<D> {
         let momentum = norm.momentum.max(1.0 / (self.step + 1) as f64);
         // Clones share their running statistics.

@@ -17,7 +17,7 @@ const OPTIMIZER: &str = "optimizer.bpk";
 
 /// A network that is being trained.
 pub trait Learner {
-    /// The number of trainable parameters, over all its networks.
+    /// The number of trainable parameters. A GAN counts both of its networks.
     fn parameters(&self) -> usize;
 
     /// Takes training step number `step` and returns its loss, which stays on the device.
@@ -25,7 +25,7 @@ pub trait Learner {
     /// Dropout and noise depend on the seed and on `step` alone, so a resumed run repeats them.
     fn learn(&mut self, batch: &Batch, step: u64, learning_rate: f64) -> Tensor<1>;
 
-    /// Adds the network's figures on a validation batch to `scores`.
+    /// Adds the network's metrics on a validation batch to `scores`.
     fn evaluate(&self, batch: &Batch, scores: &mut Scores);
 
     /// Writes the weights and the optimiser's state into `folder`.
@@ -37,7 +37,7 @@ pub trait Learner {
     /// Replaces the safetensors file `path`, atomically, with the weights in PyTorch's layout.
     fn export(&self, path: &Path, metadata: &[(&str, String)]) -> Result<()>;
 
-    /// Takes the weights from a file that [`export`](Self::export) wrote, which may hold more.
+    /// Loads weights from a file that [`export`](Self::export) wrote. Extra tensors are ignored.
     fn import(&mut self, path: &Path) -> Result<()>;
 }
 
@@ -46,12 +46,11 @@ pub(crate) trait Network: Module + 'static {
     /// Takes one training step and returns its loss.
     fn learn(&mut self, batch: &Batch, update: &mut Update) -> Tensor<1>;
 
-    /// Adds its figures on a validation batch to `scores`.
     fn evaluate(&self, batch: &Batch, scores: &mut Scores);
 }
 
 /// The [`Learner`] of any [`Network`].
-pub(crate) struct Trainee<N> {
+pub(crate) struct Model<N> {
     network: N,
     optimizer: ModuleOptimizer,
     device: Device,
@@ -59,17 +58,17 @@ pub(crate) struct Trainee<N> {
     parameters: usize,
 }
 
-impl<N: Network> Trainee<N> {
+impl<N: Network> Model<N> {
     pub(crate) fn new(network: N, optimizer: ModuleOptimizer, device: Device, seed: u64) -> Self {
-        // Weights are drawn when first read, so counting them also draws them, in a fixed order.
+        // Weights are initialised lazily, so counting them also initialises them in a fixed order.
         device.seed(seed);
-        let mut count = Trainable(0);
+        let mut count = ParameterCounter(0);
         network.visit(&mut count);
         Self { network, optimizer, device, seed, parameters: count.0 }
     }
 }
 
-impl<N: Network> Learner for Trainee<N> {
+impl<N: Network> Learner for Model<N> {
     fn parameters(&self) -> usize {
         self.parameters
     }
@@ -89,7 +88,7 @@ impl<N: Network> Learner for Trainee<N> {
 
     fn save(&self, folder: &Path) -> Result<()> {
         let (weights, optimizer) = (folder.join(WEIGHTS), folder.join(OPTIMIZER));
-        // `valid` brings the running statistics of the last step in.
+        // `valid` syncs the running statistics of batch norm with the last step.
         self.network.valid().save_file(&weights).map_err(at(&weights))?;
         self.optimizer.save(&optimizer).map_err(at(&optimizer))
     }
@@ -119,9 +118,9 @@ fn at<E: Display>(path: &Path) -> impl FnOnce(E) -> Error {
 }
 
 /// Counts parameters, leaving out running statistics.
-struct Trainable(usize);
+struct ParameterCounter(usize);
 
-impl ModuleVisitor for Trainable {
+impl ModuleVisitor for ParameterCounter {
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         let tensor = param.val();
         if tensor.is_require_grad() {

@@ -1,7 +1,7 @@
 //! Convolutions whose gradients come from libtorch's own kernels.
 //!
-//! burn writes a weight's gradient as a forward convolution whose kernel is the whole output. That
-//! leaves a GPU a few dozen sums of a million terms each, and most of it idle.
+//! burn computes a weight's gradient as a forward convolution whose kernel is the whole output.
+//! That is a few dozen sums of a million terms each, which leaves most of a GPU idle.
 
 #![allow(deprecated, reason = "libtorch is burn's one GPU back end that builds offline")]
 
@@ -17,7 +17,7 @@ use crate::geometry::Geometry;
 
 type Training = Autodiff<LibTorch>;
 
-/// The convolution of `x`, or `None` unless it is being trained on libtorch.
+/// Convolves `x`. Returns `None` unless the tensors are on libtorch with autodiff.
 pub(crate) fn convolve(
     x: Tensor<4>,
     weight: Tensor<4>,
@@ -48,18 +48,18 @@ pub(crate) fn convolve(
     );
     let value = TchTensor::new(output.detach());
     let nodes = operands.each_ref().map(|operand| operand.node());
-    let result = match Replay.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
+    let result = match ConvBackward.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
         OpsKind::Tracked(step) => step.finish((leaves, TchTensor::new(output)), value),
         OpsKind::UnTracked(step) => step.finish(value),
     };
     Some(Tensor::from_primitive::<Training>(result))
 }
 
-/// Runs libtorch's graph of one operation backwards, as one step of burn's.
+/// A node of burn's autodiff graph that runs libtorch's backward pass for one convolution.
 #[derive(Debug)]
-struct Replay;
+struct ConvBackward;
 
-impl Backward<LibTorch, 3> for Replay {
+impl Backward<LibTorch, 3> for ConvBackward {
     type State = ([TchTensor; 3], TchTensor);
 
     fn backward(self, ops: Ops<Self::State, 3>, grads: &mut Gradients, _: &mut Checkpointer) {
@@ -68,7 +68,7 @@ impl Backward<LibTorch, 3> for Replay {
         let (nodes, wanted): (Vec<_>, Vec<_>) = (ops.parents.into_iter().zip(&leaves))
             .filter_map(|(node, leaf)| Some((node?, &leaf.tensor)))
             .unzip();
-        // tch always starts a backward pass from ones; the product turns them into `upstream`.
+        // tch seeds a backward pass with ones. Multiplying makes `upstream` the output's gradient.
         let root = output.tensor * upstream.tensor;
         for (node, grad) in
             nodes.iter().zip(tch::Tensor::run_backward(&[root], &wanted, false, false))
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn gradients_equal_those_of_burn() {
-        let _turn = crate::generator_turn();
+        let _rng = crate::lock_rng();
         let flex = Device::flex();
         let x = Tensor::<4>::random([2, 3, 8, 6], Distribution::Default, &flex).into_data();
         for geometry in [Geometry::square(5, 2), Geometry::square(5, 2).transposed()] {

@@ -59,7 +59,7 @@ impl Optimizer {
     }
 }
 
-/// One training step's use of the optimiser.
+/// The optimiser, with the settings of one training step.
 pub(crate) struct Update<'a> {
     pub(crate) optimizer: &'a mut ModuleOptimizer,
     pub(crate) learning_rate: f64,
@@ -67,7 +67,7 @@ pub(crate) struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// Moves `module` down the gradient of `loss`, and gives the loss back without its graph.
+    /// Backpropagates `loss`, takes an optimiser step on `module`, and returns the detached loss.
     pub(crate) fn descend<M: Module>(&mut self, module: &mut M, loss: Tensor<1>) -> Tensor<1> {
         let gradients = GradientsParams::from_grads(loss.backward(), module);
         *module = self.optimizer.step(self.learning_rate, module.clone(), gradients);

@@ -1,10 +1,10 @@
-//! Validation figures, gathered over batches.
+//! Validation metrics, accumulated over batches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use burn::tensor::{Int, Tensor};
 
-/// The figures of one pass over the validation clips.
+/// The metrics of one pass over the validation clips.
 #[derive(Debug, Default)]
 pub struct Scores {
     /// Weighted sum and total weight.
@@ -33,7 +33,7 @@ impl Scores {
         self.embeddings.extend(classes.iter::<i64>().zip(values.chunks(size).map(<[f32]>::to_vec)));
     }
 
-    /// Each figure by its name.
+    /// The final metrics by name.
     pub fn finish(mut self) -> BTreeMap<String, f64> {
         self.embeddings.sort_by_key(|(class, _)| *class);
         let rate =
@@ -43,8 +43,9 @@ impl Scores {
     }
 }
 
-/// The cosine of pairs of clips, and whether they are of one class. All pairs would take quadratic
-/// time, so each clip meets its neighbours in class order and some clips spread over the rest.
+/// Verification trials: the cosine of two clips, and whether they have the same class. All pairs
+/// would take quadratic time, so each clip is paired with its neighbours in class order and with
+/// some clips spread evenly over the rest.
 fn trials(embeddings: &[(i64, Vec<f32>)]) -> Vec<(f32, bool)> {
     const PARTNERS: usize = 16;
     let half = embeddings.len() / 2;
@@ -66,7 +67,7 @@ fn equal_error_rate(mut trials: Vec<(f32, bool)>) -> Option<f64> {
     }
     trials.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (mut rejected, mut accepted) = (0, impostors);
-    // A threshold cannot part equal scores.
+    // A threshold cannot separate equal scores.
     let rates = trials.chunk_by(|a, b| a.0 == b.0).map(|tied| {
         let same = tied.iter().filter(|(_, same)| *same).count();
         rejected += same;

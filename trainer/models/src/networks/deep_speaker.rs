@@ -1,4 +1,4 @@
-//! Deep Speaker's ResCNN (Li and others, 2017): a unit vector for the voice in a clip.
+//! Deep Speaker's ResCNN (Li and others, 2017): a unit-length speaker embedding for each clip.
 
 use burn::module::Module;
 use burn::nn::{BatchNorm, Dropout, DropoutConfig, Linear, LinearConfig};
@@ -6,9 +6,8 @@ use burn::tensor::activation::relu;
 use burn::tensor::{Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::checked_width;
 use crate::geometry::Geometry;
-use crate::layers::{Conv, GLOROT, Pass, accuracy, batch_norm, cross_entropy};
+use crate::layers::{Conv, GLOROT, Pass, accuracy, batch_norm, checked_width, cross_entropy};
 use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Layout, Result, Scores};
@@ -16,7 +15,7 @@ use crate::{Batch, Layout, Result, Scores};
 const STAGES: usize = 4;
 const BLOCKS: usize = 3;
 const MARGIN: f64 = 0.1;
-/// Where every activation is clipped.
+/// The upper limit of the clipped ReLU.
 const CEILING: f64 = 20.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,8 +116,8 @@ fn unit_length(x: Tensor<2>) -> Tensor<2> {
     x.clone() / (x.square().sum_dim(1) + 1e-12).sqrt()
 }
 
-/// The mean over every anchor, positive and negative in the batch of how far the negative's cosine
-/// comes within the margin of the positive's.
+/// The hinge loss `max(0, cos(anchor, negative) - cos(anchor, positive) + MARGIN)`, averaged over
+/// all triplets in the batch.
 fn triplet_loss(embeddings: Tensor<2>, speakers: Tensor<1, Int>) -> Tensor<1> {
     let [rows] = speakers.dims();
     let equal =
@@ -143,7 +142,7 @@ impl Stage {
     fn forward(&self, x: Tensor<4>, pass: Pass) -> Tensor<4> {
         self.blocks.iter().fold(self.entry.forward(x, pass), |x, block| {
             let inner = block.second.forward(block.first.forward(x.clone(), pass), pass);
-            // Both terms are positive already.
+            // Neither term is negative, so the clipped ReLU needs only its upper limit.
             (inner + x).clamp_max(CEILING)
         })
     }
@@ -179,7 +178,7 @@ mod tests {
             triplet_loss(embeddings.clone(), Tensor::from_ints(speakers, &device))
                 .into_scalar::<f32>()
         };
-        // Anchor 0 is safe (0.6 against 0); anchor 1 has its negative at 0.8 and its positive at 0.6.
+        // Anchor 0 has no loss (positive 0.6, negative 0). Anchor 1 has positive 0.6, negative 0.8.
         assert!((loss([7, 7, 9]) - (0.0 + 0.3) / 2.0).abs() < 1e-6);
         assert_eq!(loss([1, 2, 3]), 0.0);
     }

@@ -1,7 +1,7 @@
 //! MarbleNet 3x2x64 (Jia, Majumdar and Ginsburg, 2021): a classifier of short clips.
 //!
 //! Activations are `[channels, rows, frames]`, so that both halves of a separable convolution are
-//! matrix products. burn's grouped convolution loops over the channels for its gradient.
+//! matrix products. That avoids burn's grouped convolution, whose gradient loops over the channels.
 
 use burn::module::{Module, Param};
 use burn::nn::{BatchNorm, Linear, LinearConfig};
@@ -9,13 +9,12 @@ use burn::tensor::activation::relu;
 use burn::tensor::{Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::checked_width;
-use crate::layers::{GLOROT, Pass, accuracy, batch_norm, cross_entropy};
+use crate::layers::{GLOROT, Pass, accuracy, batch_norm, checked_width, cross_entropy};
 use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};
 
-/// A depthwise filter costs the square of the frames.
+/// The cost of a depthwise convolution here is quadratic in the frames.
 const MAX_FRAMES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,7 +105,7 @@ impl Block {
     }
 }
 
-/// A filter over time for each channel, then a [`Pointwise`].
+/// A depthwise convolution over time, then a [`Pointwise`].
 #[derive(Module, Debug)]
 struct Separable {
     /// `[channels, 1, taps]`.
@@ -125,12 +124,12 @@ impl Separable {
     }
 
     fn forward(&self, x: Tensor<3>, pass: Pass) -> Tensor<3> {
-        self.pointwise.forward(filter(x, self.depthwise.val(), self.dilation), pass)
+        self.pointwise.forward(depthwise_conv(x, self.depthwise.val(), self.dilation), pass)
     }
 }
 
-/// Convolves each channel with its own taps, as a product with their banded matrix.
-fn filter(x: Tensor<3>, weight: Tensor<3>, dilation: usize) -> Tensor<3> {
+/// Convolves each channel with its own taps, by multiplying it with a banded matrix of those taps.
+fn depthwise_conv(x: Tensor<3>, weight: Tensor<3>, dilation: usize) -> Tensor<3> {
     let ([channels, _, frames], [_, _, taps]) = (x.dims(), weight.dims());
     let count = |end: usize| Tensor::<1, Int>::arange(0..end as i64, &x.device());
     let lags = count(frames).reshape([frames, 1]) - count(frames).reshape([1, frames]);
@@ -175,14 +174,15 @@ mod tests {
 
     #[test]
     fn the_banded_product_is_a_depthwise_convolution() {
-        let _turn = crate::generator_turn();
+        let _rng = crate::lock_rng();
         let device = Device::flex();
         let x = Tensor::<3>::random([2, 3, 20], Distribution::Default, &device);
         let weight = Tensor::<3>::random([3, 1, 7], Distribution::Default, &device);
         for dilation in [1, 2] {
             let options = ConvOptions::new([1], [3 * dilation], [dilation], 3);
             let expected = conv1d(x.clone(), weight.clone(), None, options).into_data();
-            let found = filter(x.clone().swap_dims(0, 1), weight.clone(), dilation).swap_dims(0, 1);
+            let found =
+                depthwise_conv(x.clone().swap_dims(0, 1), weight.clone(), dilation).swap_dims(0, 1);
             found.into_data().assert_approx_eq::<f32>(&expected, Tolerance::absolute(1e-5));
         }
     }

@@ -1,4 +1,4 @@
-//! The networks, one a file, and the table of a recipe that chooses among them.
+//! The networks, one per file, and the recipe's `[model]` table that chooses among them.
 
 mod deep_speaker;
 mod marblenet;
@@ -10,8 +10,8 @@ mod tests;
 use burn::tensor::Device;
 use serde::{Deserialize, Serialize};
 
-use crate::learner::Trainee;
-use crate::{Error, Layout, Learner, Optimizer, Result};
+use crate::learner::Model;
+use crate::{Layout, Learner, Optimizer, Result};
 
 /// A recipe's `[model]` table: `network` names the network, and the other keys are its settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ enum Settings {
 }
 
 impl Architecture {
-    /// Makes the network for batches of `layout`, with weights drawn from `seed`.
+    /// Builds the network for batches of `layout`. `seed` decides the initial weights.
     pub fn build(
         &self,
         layout: &Layout,
@@ -39,25 +39,17 @@ impl Architecture {
         let (optimizer, device) = (optimizer.init()?, device.clone().autodiff());
         Ok(match &self.0 {
             Settings::DeepSpeaker(settings) => {
-                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Model::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
             Settings::Marblenet(settings) => {
-                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Model::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
             Settings::Segan(settings) => {
-                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Model::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
             Settings::Spleeter(settings) => {
-                Box::new(Trainee::new(settings.init(layout, &device)?, optimizer, device, seed))
+                Box::new(Model::new(settings.init(layout, &device)?, optimizer, device, seed))
             }
         })
-    }
-}
-
-/// The `width` setting, which every network has: the channels of its narrowest stage.
-fn checked_width(width: usize) -> Result<usize> {
-    match width {
-        1..=256 => Ok(width),
-        _ => Err(Error::Setting { name: "width", range: "from 1 to 256" }),
     }
 }

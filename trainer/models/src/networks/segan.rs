@@ -1,5 +1,5 @@
-//! SEGAN (Pascual, Bonafonte and Serrà, 2017): a generator that cleans a waveform, trained against a
-//! discriminator. Activations are `[rows, channels, 1, samples]`.
+//! SEGAN (Pascual, Bonafonte and Serrà, 2017): a generator that denoises a waveform, trained
+//! against a discriminator. Activations are `[rows, channels, 1, samples]`.
 
 use burn::module::{Module, Param};
 use burn::nn::{Initializer, Linear, LinearConfig, PRelu, PReluConfig};
@@ -7,19 +7,18 @@ use burn::tensor::activation::leaky_relu;
 use burn::tensor::{Device, Distribution, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::checked_width;
 use crate::geometry::Geometry;
-use crate::layers::{Conv, GLOROT, l1};
+use crate::layers::{Conv, GLOROT, checked_width, l1};
 use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};
 
 /// The channels of each level, in units of the width.
 const LEVELS: [usize; 11] = [1, 2, 2, 4, 4, 8, 8, 16, 16, 32, 64];
-const SHRINK: usize = 1 << LEVELS.len();
+const STRIDE: usize = 1 << LEVELS.len();
 const HALVE: Geometry =
     Geometry { kernel: [1, 31], stride: [1, 2], dilation: [1; 2], transposed: false };
-/// The spread of a normal of 0.02 that is cut off at twice that.
+/// Has the variance of a normal distribution with σ = 0.02, truncated at 2σ.
 const NORMAL: Initializer = Initializer::Normal { mean: 0.0, std: 0.0176 };
 const L1_WEIGHT: f64 = 100.0;
 
@@ -41,9 +40,9 @@ impl Settings {
     pub(super) fn init(&self, layout: &Layout, device: &Device) -> Result<Segan> {
         let ((clean, target), (noisy, input)) = (layout.signal("clean")?, layout.signal("noisy")?);
         let samples = input.shape[0];
-        if target.shape != [samples, 1, 1] || input.shape != target.shape || samples % SHRINK != 0 {
+        if target.shape != [samples, 1, 1] || input.shape != target.shape || samples % STRIDE != 0 {
             return Err(Error::Layout(format!(
-                "{target} and {input} must be mono waveforms of one length, a multiple of {SHRINK}"
+                "{target} and {input} must be mono waveforms of one length, a multiple of {STRIDE}"
             )));
         }
         if !(0.0..1.0).contains(&self.preemphasis) {
@@ -53,7 +52,7 @@ impl Settings {
         let levels = LEVELS.map(|level| level * width);
         Ok(Segan {
             generator: Generator::new(&levels, device),
-            discriminator: Discriminator::new(&levels, samples / SHRINK, device),
+            discriminator: Discriminator::new(&levels, samples / STRIDE, device),
             clean,
             noisy,
             preemphasis: self.preemphasis,
@@ -72,8 +71,8 @@ pub(super) struct Segan {
 
 impl Segan {
     fn clean_and_noisy(&self, batch: &Batch) -> [Tensor<4>; 2] {
-        [self.clean, self.noisy].map(|place| {
-            let signal = batch.signals[place].clone();
+        [self.clean, self.noisy].map(|index| {
+            let signal = batch.signals[index].clone();
             let [rows, samples, ..] = signal.dims();
             signal.reshape([rows, 1, 1, samples])
         })
@@ -85,16 +84,16 @@ impl Network for Segan {
     fn learn(&mut self, batch: &Batch, update: &mut Update) -> Tensor<1> {
         let [clean, noisy] = self.clean_and_noisy(batch);
         let enhanced = self.generator.forward(noisy.clone());
-        let beside_noisy = |x: Tensor<4>| Tensor::cat(vec![x, noisy.clone()], 1);
-        let real = beside_noisy(clean.clone());
+        let with_noisy = |x: Tensor<4>| Tensor::cat(vec![x, noisy.clone()], 1);
+        let real = with_noisy(clean.clone());
 
         let [of_real, of_fake] =
-            self.discriminator.forward(real.clone(), beside_noisy(enhanced.clone().detach()));
+            self.discriminator.forward(real.clone(), with_noisy(enhanced.clone().detach()));
         let loss = (of_real - 1.0).square().mean() + of_fake.square().mean();
         update.descend(&mut self.discriminator, loss);
 
-        let judge = self.discriminator.clone().no_grad();
-        let [_, of_fake] = judge.forward(real, beside_noisy(enhanced.clone()));
+        let frozen = self.discriminator.clone().no_grad();
+        let [_, of_fake] = frozen.forward(real, with_noisy(enhanced.clone()));
         let loss = (of_fake - 1.0).square().mean() + l1(enhanced, clean) * L1_WEIGHT;
         update.descend(&mut self.generator, loss)
     }
@@ -125,7 +124,7 @@ fn deemphasize(x: Tensor<4>, coefficient: f32) -> Vec<Vec<f32>> {
     values.chunks(samples).map(|row| row.iter().scan(0.0, undo).collect()).collect()
 }
 
-/// The SNR of each 30 ms at 16 kHz, held to the usual −10 to 35 dB.
+/// The SNR of each 30 ms segment at 16 kHz, clamped to the usual −10 to 35 dB.
 fn segment_snrs(clean: &[f32], estimate: &[f32]) -> impl Iterator<Item = f64> {
     const SEGMENT: usize = 480;
     clean.chunks_exact(SEGMENT).zip(estimate.chunks_exact(SEGMENT)).map(|(clean, estimate)| {
@@ -157,11 +156,11 @@ impl Generator {
                 .with_alpha(0.0)
                 .init(device),
         };
-        // Each decoder also takes the noise, or a skip connection, of as many channels.
+        // The noise, or a skip connection, doubles the input channels of each decoder stage.
         let decoder =
             levels.windows(2).rev().map(|pair| stage([2 * pair[1], pair[0]], HALVE.transposed()));
         Self {
-            encoder: chain(1, levels).map(|channels| stage(channels, HALVE)).collect(),
+            encoder: channel_pairs(1, levels).map(|channels| stage(channels, HALVE)).collect(),
             decoder: decoder.collect(),
             output: Conv::new([2 * levels[0], 1], HALVE.transposed(), &NORMAL, device),
         }
@@ -182,8 +181,8 @@ impl Generator {
     }
 }
 
-/// The inputs and outputs of layers that lead from `first` channels through `levels`.
-fn chain(first: usize, levels: &[usize]) -> impl Iterator<Item = [usize; 2]> {
+/// The input and output channels of each layer, starting at `first` and going through `levels`.
+fn channel_pairs(first: usize, levels: &[usize]) -> impl Iterator<Item = [usize; 2]> {
     levels
         .iter()
         .scan(first, |inputs, &outputs| Some([std::mem::replace(inputs, outputs), outputs]))
@@ -198,7 +197,7 @@ struct Discriminator {
 
 impl Discriminator {
     fn new(levels: &[usize], length: usize, device: &Device) -> Self {
-        let layers = chain(2, levels).map(|channels| Layer {
+        let layers = channel_pairs(2, levels).map(|channels| Layer {
             conv: Conv::new(channels, HALVE, &NORMAL, device),
             gain: Initializer::Normal { mean: 1.0, std: 0.02 }.init([channels[1]], device),
             shift: Initializer::Zeros.init([channels[1]], device),
@@ -234,12 +233,12 @@ struct Layer {
 impl Layer {
     fn forward(&self, pair: [Tensor<4>; 2]) -> [Tensor<4>; 2] {
         let [real, fake] = pair.map(|x| self.conv.forward(x));
-        let own_share = 1.0 / (real.dims()[0] + 1) as f64;
+        let own_weight = 1.0 / (real.dims()[0] + 1) as f64;
         let moments =
             |x: &Tensor<4>| [x.clone(), x.clone().square()].map(|x| x.mean_dim(3).mean_dim(0));
         let (reference, own) = (moments(&real), moments(&fake));
         let blended = [0, 1]
-            .map(|nth| own[nth].clone() * own_share + reference[nth].clone() * (1.0 - own_share));
+            .map(|nth| own[nth].clone() * own_weight + reference[nth].clone() * (1.0 - own_weight));
         [(real, reference), (fake, blended)].map(|(x, [mean, mean_square])| {
             let variance = (mean_square - mean.clone().square()).clamp_min(0.0);
             let gain = self.gain.val().reshape(mean.dims()) / (variance + 1e-5).sqrt();

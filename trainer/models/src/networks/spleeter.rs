@@ -8,9 +8,8 @@ use burn::tensor::activation::{leaky_relu, relu, sigmoid, softmax};
 use burn::tensor::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::checked_width;
 use crate::geometry::Geometry;
-use crate::layers::{Conv, Pass, batch_norm, l1};
+use crate::layers::{Conv, Pass, batch_norm, checked_width, l1};
 use crate::learner::Network;
 use crate::optimizer::Update;
 use crate::{Batch, Error, Layout, Result, Scores};
@@ -36,7 +35,7 @@ impl Default for Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Activation {
-    /// Leaky on the way down.
+    /// Leaky in the encoder.
     Relu,
     Elu,
 }
@@ -51,7 +50,7 @@ enum Mask {
 
 impl Settings {
     pub(super) fn init(&self, layout: &Layout, device: &Device) -> Result<Spleeter> {
-        let (place, mix) = layout.signal("mix")?;
+        let (index, mix) = layout.signal("mix")?;
         let [frames, bins, channels] = mix.shape;
         if frames % (1 << DEPTH) != 0 || bins % (1 << DEPTH) != 0 {
             return Err(Error::Layout(format!(
@@ -69,7 +68,7 @@ impl Settings {
         }
         let width = checked_width(self.width)?;
         let stems = (1..layout.signals.len()).map(|_| UNet::new(channels, width, device)).collect();
-        Ok(Spleeter { stems, mix: place, settings: self.clone() })
+        Ok(Spleeter { stems, mix: index, settings: self.clone() })
     }
 }
 
@@ -97,8 +96,8 @@ impl Spleeter {
 
     /// The sum over the stems of each estimate's mean absolute error.
     fn error(&self, estimates: Vec<Tensor<4>>, batch: &Batch) -> Tensor<1> {
-        let stems = (0..batch.signals.len()).filter(|&place| place != self.mix);
-        let errors = stems.zip(estimates).map(|(place, estimate)| l1(estimate, batch.image(place)));
+        let stems = (0..batch.signals.len()).filter(|&index| index != self.mix);
+        let errors = stems.zip(estimates).map(|(index, estimate)| l1(estimate, batch.image(index)));
         Tensor::cat(errors.collect(), 0).sum()
     }
 }
@@ -141,7 +140,7 @@ impl UNet {
         let down =
             (0..DEPTH - 1).map(|level| stage([above(level, channels), width << level], HALVE));
         let up = (0..DEPTH).rev().map(|level| {
-            // Every level but the lowest also takes a skip connection.
+            // Every level except the lowest also takes a skip connection.
             let inputs = width << (level + 1).min(DEPTH - 1);
             stage([inputs, above(level, 1)], HALVE.transposed())
         });
@@ -180,7 +179,7 @@ impl UNet {
     }
 }
 
-/// burn's `elu` also exponentiates large inputs, and their gradient is then not a number.
+/// Replaces burn's `elu`, which also exponentiates large inputs and so gives them a NaN gradient.
 fn elu(x: Tensor<4>) -> Tensor<4> {
     let positive = relu(x.clone());
     (x - positive.clone()).exp() + positive - 1.0

@@ -1,4 +1,4 @@
-//! Every network has its published size, and learns at a small one.
+//! Every network has its published parameter count, and learns at a small width.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ fn layout(signals: &[(&str, [usize; 3])], classes: usize) -> Layout {
     Layout { signals: signals.collect(), classes }
 }
 
-/// The trainable parameters under each field of `network`, counted without drawing them.
+/// The trainable parameters under each field of `network`, counted without initialising them.
 fn sizes(network: impl Module) -> BTreeMap<String, usize> {
     #[derive(Default)]
     struct Sizes(Vec<String>, BTreeMap<String, usize>);
@@ -82,7 +82,7 @@ fn fit(
     (steps, learning_rate): (u64, f64),
     value: impl Fn(&str, usize, usize, usize) -> f32,
 ) -> Outcome {
-    let _turn = crate::generator_turn();
+    let _rng = crate::lock_rng();
     let device = Device::flex();
     let signals = layout.signals.iter().map(|Signal { name, shape: [frames, bins, _] }| {
         let values = (0..rows * frames * bins)
@@ -96,7 +96,7 @@ fn fit(
     let architecture: Architecture = serde_json::from_value(model).unwrap();
     let adam = serde_json::from_value(json!({ "name": "adam" })).unwrap();
     let mut learner = architecture.build(layout, &adam, &device, 1).unwrap();
-    // The rate falls off, so that running statistics catch up with the weights.
+    // The learning rate decays, so that running statistics catch up with the weights.
     let rate = |step| learning_rate * (1.0 - step as f64 / steps as f64).powi(2);
     let losses: Vec<f32> =
         (0..steps).map(|step| learner.learn(&batch, step, rate(step)).into_scalar()).collect();
@@ -130,7 +130,7 @@ fn deep_speaker_learns_by_either_loss() {
 
 #[test]
 fn spleeter_learns_with_either_mask() {
-    // The stems take turns in time, and the low one is the louder.
+    // The stems alternate in time, and `low` is the louder one.
     let stem = |name: &str, row: usize, time: usize, bin: usize| {
         let low = (time / 16 + row).is_multiple_of(2);
         let level = (if low { 4.0 } else { 1.0 }) + 0.1 * noise(row, time, bin);
