@@ -28,7 +28,7 @@ pub(crate) struct Training {
     pub(crate) seed: u64,
     pub(crate) optimizer: Optimizer,
     learning_rate: f64,
-    /// Like `hold`, a share of the run when below 1, and otherwise steps.
+    /// A fraction of the run if below 1, and otherwise a number of steps. So is `hold`.
     #[serde(default)]
     warmup: f64,
     #[serde(default)]
@@ -38,16 +38,16 @@ pub(crate) struct Training {
 
 impl Config {
     pub(crate) fn of(recipe: &Recipe) -> Result<Self> {
-        let fault = |problem: String| Error::Recipe { recipe: recipe.name().into(), problem };
+        let invalid = |problem: String| Error::Recipe { recipe: recipe.name().into(), problem };
         let text = recipe.train_toml().unwrap_or_default();
         if text.parse::<toml::Table>().is_ok_and(|tables| !tables.contains_key("model")) {
-            return Err(fault(
+            return Err(invalid(
                 "it has no [model] in a train.toml, so there is no network to train; feed your own \
                  from Python, or choose marblenet, spleeter, deep-speaker or segan"
                     .into(),
             ));
         }
-        let config: Self = toml::from_str(text).map_err(|error| fault(error.to_string()))?;
+        let config: Self = toml::from_str(text).map_err(|error| invalid(error.to_string()))?;
         let Training { learning_rate, warmup, hold, final_learning_rate, .. } = config.training;
         for (name, value) in [
             ("learning_rate", learning_rate),
@@ -56,7 +56,7 @@ impl Config {
             ("final_learning_rate", final_learning_rate.unwrap_or_default()),
         ] {
             if !(0.0..f64::INFINITY).contains(&value) {
-                return Err(fault(format!("`{name}` is {value}, and must be 0 or more")));
+                return Err(invalid(format!("`{name}` is {value}, and must be 0 or more")));
             }
         }
         Ok(config)
@@ -72,23 +72,23 @@ impl Training {
         Length { epochs: self.epochs, steps: self.steps }
     }
 
-    /// The rate of step `step` (from 0) of `total`: a linear rise, a plateau and a quadratic fall.
+    /// The learning rate at `step` (from 0) of `total`: linear warm-up, hold, quadratic decay.
     pub(crate) fn learning_rate(&self, step: u64, total: u64) -> f64 {
         let (step, total) = (step as f64, total as f64);
         let in_steps = |span: f64| if span < 1.0 { (span * total).floor() } else { span };
         let warmup = in_steps(self.warmup);
-        let fall = warmup + in_steps(self.hold);
+        let decay = warmup + in_steps(self.hold);
         match self.final_learning_rate {
             _ if step < warmup => self.learning_rate * (step + 1.0) / (warmup + 1.0),
-            Some(last) if step > fall => {
-                last + (self.learning_rate - last) * ((total - step) / (total - fall)).powi(2)
+            Some(last) if step > decay => {
+                last + (self.learning_rate - last) * ((total - step) / (total - decay)).powi(2)
             }
             _ => self.learning_rate,
         }
     }
 }
 
-/// How long a run is: until the first of its limits.
+/// A run's length. The run ends at whichever limit it reaches first.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Length {
     pub(crate) epochs: Option<NonZeroU64>,

@@ -1,4 +1,4 @@
-//! Opens a recipe's feeds, and turns their batches into what a network takes.
+//! Opens a recipe's feeds, and converts their batches to a network's input.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -31,23 +31,23 @@ impl Data {
         recipe: &Recipe,
         config: &Config,
         batch_size: Option<usize>,
-        tell: &mut dyn FnMut(Event),
+        emit: &mut dyn FnMut(Event),
     ) -> Result<Self> {
         let select = |name| Selection::new(dataset, recipe.feed(name)?, batch_size);
         let mut train = select("train")?;
         if train.rows == 0 {
             return Err(Error::Data(format!(
-                "the training feed of `{}` selects no clip; see that `split` is 'train' for some: \
+                "the training feed of `{}` selects no clip; check that `split` is 'train' for some: \
                  wavefeed sql DATASET \"SELECT split, count(*) FROM clips GROUP BY 1\"",
                 recipe.name()
             )));
         }
         if let Some(warning) = train.fit_groups() {
-            tell(Event::Warning(warning));
+            emit(Event::Warning(warning));
         }
         let mut valid = config.validates().then(|| select("valid")).transpose()?;
         if valid.take_if(|valid| valid.rows == 0).is_some() {
-            tell(Event::Warning("no clip has the split 'valid', so nothing is validated".into()));
+            emit(Event::Warning("no clip has the split 'valid', so nothing is validated".into()));
         }
 
         let mut classes: Vec<String> = train.labels.keys().cloned().collect();
@@ -57,7 +57,7 @@ impl Data {
         classes.extend(unseen.cloned());
         if let Some(first) = classes.get(seen) {
             let count = classes.len() - seen;
-            tell(Event::Warning(format!(
+            emit(Event::Warning(format!(
                 "labels that only validation clips have: {count}, such as {first:?}"
             )));
         }
@@ -70,8 +70,8 @@ impl Data {
         let signals = train.epoch().next().transpose()?.as_ref().map(signals).unwrap_or_default();
         train.load_state(&start)?;
         let layout = Layout { signals, classes: classes.len() };
-        let numbers = classes.iter().cloned().zip(0..).collect();
-        Ok(Self { train, valid, encoder: Encoder { layout, numbers }, classes })
+        let indices = classes.iter().cloned().zip(0..).collect();
+        Ok(Self { train, valid, encoder: Encoder { layout, indices }, classes })
     }
 }
 
@@ -87,7 +87,7 @@ fn sort_classes(classes: &mut [String]) {
 struct Selection {
     spec: FeedSpec,
     rows: u64,
-    /// The rows of each label.
+    /// The number of rows with each label.
     labels: BTreeMap<String, u64>,
 }
 
@@ -96,7 +96,7 @@ impl Selection {
         if batch_size.is_some() {
             (spec.options.batch_size, spec.options.batch_seconds) = (batch_size, None);
         }
-        // One process trains on all of an epoch, even under a launcher that sets `RANK`.
+        // Training is single-process, so it takes the whole epoch even if a launcher sets `RANK`.
         (spec.options.rank, spec.options.world_size) = (Some(0), Some(1));
         let feed = format!("(\n{}\n)", spec.sql.trim().trim_end_matches(';'));
         let labelled =
@@ -120,7 +120,7 @@ impl Selection {
         Ok(Self { spec, rows, labels })
     }
 
-    /// Shrinks a batch of groups that needs more labels than there are, and says so.
+    /// Lowers the batch size, with a warning, if too few labels exist to fill a grouped batch.
     fn fit_groups(&mut self) -> Option<String> {
         let options = &mut self.spec.options;
         let (groups, per_group) = (self.labels.len(), options.per_group?);
@@ -158,7 +158,7 @@ fn signals(batch: &feed::Batch) -> Vec<Signal> {
 /// Turns a feed's batches into a network's.
 pub(crate) struct Encoder {
     pub(crate) layout: Layout,
-    numbers: HashMap<String, u32>,
+    indices: HashMap<String, u32>,
 }
 
 impl Encoder {
@@ -185,17 +185,17 @@ impl Encoder {
         };
         let signals = self.layout.signals.iter().map(&mut upload).collect::<Result<_>>()?;
         let classes = match batch.take(LABEL) {
-            Some(Column::Plain(labels)) => device.upload(self.numbers_of(&labels)?, [rows]).int(),
-            _ if self.numbers.is_empty() => Tensor::zeros([rows], &device.burn),
+            Some(Column::Plain(labels)) => device.upload(self.indices_of(&labels)?, [rows]).int(),
+            _ if self.indices.is_empty() => Tensor::zeros([rows], &device.burn),
             _ => return Err(Error::Data(format!("both feeds must give `{LABEL}`"))),
         };
         Ok(Batch { signals, classes })
     }
 
-    /// As floats, which hold any class number and go up the way that signals do.
-    fn numbers_of(&self, labels: &ArrayRef) -> Result<Vec<f32>> {
-        let number = |label: Option<&str>| Some(*self.numbers.get(label?)? as f32);
-        (text(labels)?.iter().map(number).collect::<Option<_>>())
-            .ok_or_else(|| Error::Data(format!("`{LABEL}` must not depend on chance")))
+    /// The class index of each label. Floats hold any index, and are uploaded like the signals.
+    fn indices_of(&self, labels: &ArrayRef) -> Result<Vec<f32>> {
+        let index = |label: Option<&str>| Some(*self.indices.get(label?)? as f32);
+        (text(labels)?.iter().map(index).collect::<Option<_>>())
+            .ok_or_else(|| Error::Data(format!("`{LABEL}` must not be random")))
     }
 }

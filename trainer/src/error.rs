@@ -3,7 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Why a run could not start or go on.
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Why a run could not start or continue.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,7 +23,7 @@ pub enum Error {
     Recipe {
         /// The recipe's name.
         recipe: String,
-        /// What is wrong with it.
+        /// What is wrong with the recipe.
         problem: String,
     },
     /// The clips cannot be trained on as they are.
@@ -40,7 +42,7 @@ pub enum Error {
     Run {
         /// The folder.
         folder: PathBuf,
-        /// What stands in the way, and what to do.
+        /// What is wrong, and what to do.
         problem: String,
     },
     /// The loss was infinite or not a number. No checkpoint holds that step.

@@ -1,4 +1,4 @@
-//! What a run tells its caller.
+//! The events and results that a run reports to its caller.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -19,7 +19,7 @@ pub enum Event<'a> {
         /// The steps that a checkpoint already holds.
         step: u64,
     },
-    /// The losses up to a step have been read; about once a second.
+    /// Sent about once a second, when losses have been read from the device.
     Progress {
         /// The steps taken so far.
         step: u64,
@@ -63,9 +63,9 @@ impl Outline {
 /// Where the time of some training steps went.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TimeSplit {
-    /// The steps.
+    /// The number of steps.
     pub steps: u64,
-    /// Their rows.
+    /// The rows in those steps.
     pub rows: u64,
     /// Waiting for the feed to finish a batch.
     pub data_wait: Duration,
@@ -81,12 +81,12 @@ impl TimeSplit {
         self.data_wait + self.upload + self.compute
     }
 
-    /// The shares of data wait, upload and compute.
+    /// The fractions of the total that are data wait, upload and compute.
     pub fn fractions(&self) -> [f64; 3] {
         [self.data_wait, self.upload, self.compute].map(|part| part.div_duration_f64(self.total()))
     }
 
-    /// Rows trained on in a second.
+    /// Training rows per second.
     pub fn clips_per_second(&self) -> f64 {
         self.rows as f64 / self.total().as_secs_f64()
     }
@@ -107,17 +107,17 @@ impl AddAssign for TimeSplit {
     }
 }
 
-/// The costliest part of a feed that keeps the trainer waiting.
+/// The slowest stage of a feed, when training waits for data.
 #[derive(Clone, Debug)]
 pub struct Bottleneck {
     /// The SQL function, or `None` when it is the reading and copying of stored values.
     pub function: Option<String>,
-    /// Its share of the feed's work.
-    pub share: f64,
+    /// That stage's fraction of the feed's working time.
+    pub fraction: f64,
 }
 
 impl Bottleneck {
-    /// The share of data wait from which a feed is said to hold training up.
+    /// A feed is a bottleneck when data wait exceeds this fraction of the time.
     const HIGH_WAIT: f64 = 0.1;
 
     pub(crate) fn find(time: &TimeSplit, feed: &Stats) -> Option<Self> {
@@ -126,18 +126,18 @@ impl Bottleneck {
         let total: Duration = parts.clone().map(|(_, time)| time).sum();
         let (function, cost) = parts.max_by_key(|(_, time)| *time)?;
         (time.fractions()[0] > Self::HIGH_WAIT)
-            .then(|| Self { function: function.cloned(), share: cost.div_duration_f64(total) })
+            .then(|| Self { function: function.cloned(), fraction: cost.div_duration_f64(total) })
     }
 }
 
-/// The figures of one epoch.
+/// The results of one epoch.
 #[derive(Clone, Debug)]
 pub struct EpochReport {
     /// The epoch, counted from 1.
     pub epoch: u64,
     /// The mean training loss.
     pub loss: f64,
-    /// The validation figures by name.
+    /// The validation metrics by name.
     pub metrics: BTreeMap<String, f64>,
     /// Where the time of its training steps went.
     pub time: TimeSplit,
@@ -156,7 +156,7 @@ pub struct Summary {
     pub time: TimeSplit,
     /// Why the data wait was high, when it was.
     pub bottleneck: Option<Bottleneck>,
-    /// The last validation figures by name.
+    /// The last validation metrics by name.
     pub metrics: BTreeMap<String, f64>,
 }
 
@@ -167,7 +167,7 @@ pub struct Estimate {
     pub seconds_per_epoch: f64,
     /// The whole run.
     pub total_seconds: f64,
-    /// The most memory that the process held, where the system tells.
+    /// The process's peak resident memory, if the system reports it.
     pub memory_bytes: Option<u64>,
     /// How much more of the GPUs' memory was in use after the steps than before.
     pub gpu_memory_bytes: Option<u64>,

@@ -1,8 +1,8 @@
 //! Trains the built-in networks from a feed.
 //!
-//! A [`TrainRequest`] names a dataset, a recipe and a [`Device`]. [`TrainRequest::train`] runs it
-//! into a folder of checkpoints and metrics, and [`TrainRequest::dry_run`] says what that would
-//! take. Both tell their caller of each [`Event`], and print nothing themselves.
+//! A [`TrainRequest`] names a dataset, a recipe and a [`Device`]. [`TrainRequest::train`] writes
+//! checkpoints and metrics to a folder, and [`TrainRequest::dry_run`] estimates the time and
+//! memory. Both pass each [`Event`] to a callback, and print nothing.
 
 mod config;
 mod data;
@@ -17,8 +17,7 @@ mod trainer;
 
 pub use device::{Check, Device, DeviceChoice, cuda_checks};
 pub use error::Error;
+use error::Result;
 pub use events::{Bottleneck, EpochReport, Estimate, Event, Outline, Summary, TimeSplit};
 pub use request::TrainRequest;
 pub use run::RunOptions;
-
-type Result<T> = std::result::Result<T, Error>;

@@ -1,4 +1,4 @@
-//! Sends batches to the device on a second thread, while the step before computes.
+//! Prefetches batches to the device on a second thread, while the previous step computes.
 
 use std::ops::ControlFlow;
 use std::sync::mpsc::sync_channel;
@@ -20,12 +20,12 @@ pub(crate) struct Loaded {
     pub(crate) ids: Option<ArrayRef>,
     /// The feed's position after this batch.
     pub(crate) position: State,
-    /// When the feed handed it over.
+    /// When the feed delivered the batch.
     fed_at: Instant,
 }
 
-/// Hands the rest of the feed's epoch to `consume`, each batch with the time that was spent waiting
-/// for it. After a break the feed stands a little past the last batch that was consumed.
+/// Passes each remaining batch of the epoch to `consume`, with the time spent waiting for that
+/// batch. After a break, prefetching has left the feed a little past the last consumed batch.
 pub(crate) fn for_each(
     feed: &mut Feed,
     encoder: &Encoder,

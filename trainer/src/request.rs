@@ -20,17 +20,17 @@ use crate::{Device, Error, Estimate, Event, Outline, Result, RunOptions, Summary
 pub struct TrainRequest {
     /// The dataset's folder.
     pub dataset: PathBuf,
-    /// A version or a tag of it; the newest if `None`.
+    /// The dataset's version or tag; the newest version if `None`.
     pub at: Option<String>,
     /// The feeds, the network and its training.
     pub recipe: Recipe,
     /// Where the network computes.
     pub device: Device,
-    /// The most epochs. This and `steps` each replace the recipe's length.
+    /// The limit on epochs. Giving this or `steps` overrides both of the recipe's limits.
     pub epochs: Option<NonZeroU64>,
-    /// The most training steps.
+    /// The limit on training steps.
     pub steps: Option<NonZeroU64>,
-    /// The rows of a batch, in place of the recipe's.
+    /// Overrides the recipe's batch size.
     pub batch_size: Option<NonZeroUsize>,
     /// A safetensors file of an earlier run to start from, in place of random weights.
     pub weights: Option<PathBuf>,
@@ -38,9 +38,9 @@ pub struct TrainRequest {
 
 impl TrainRequest {
     /// Trains the network.
-    pub fn train(&self, options: &RunOptions, mut tell: impl FnMut(Event)) -> Result<Summary> {
+    pub fn train(&self, options: &RunOptions, mut emit: impl FnMut(Event)) -> Result<Summary> {
         let checkpoint = Run::inspect(&options.folder, options.resume)?;
-        let mut trainer = self.open(checkpoint.as_ref().map(|saved| &saved.setup), &mut tell)?;
+        let mut trainer = self.open(checkpoint.as_ref().map(|saved| &saved.setup), &mut emit)?;
         if let Some(problem) =
             checkpoint.as_ref().and_then(|saved| saved.setup.conflict(&trainer.stepper.setup))
         {
@@ -52,7 +52,7 @@ impl TrainRequest {
         let run = Run::open(&options.folder, checkpoint.as_ref())?;
         let version = trainer.stepper.setup.dataset_version;
         if let Err(cause) = keep_from_gc(&self.dataset, version) {
-            tell(Event::Warning(format!(
+            emit(Event::Warning(format!(
                 "version {version} could not be tagged, so `wavefeed gc` may drop it before this run resumes: {cause}"
             )));
         }
@@ -61,30 +61,30 @@ impl TrainRequest {
             trainer.stepper.progress = progress;
         }
         trainer.stepper.run = Some(run);
-        tell(Event::Started {
+        emit(Event::Started {
             outline: &trainer.stepper.outline,
             step: trainer.stepper.progress.step,
         });
-        trainer.train(options, &mut tell)?;
+        trainer.train(options, &mut emit)?;
         Ok(trainer.summary())
     }
 
-    /// Takes every step on one batch that stays on the device, and writes nothing. That is the rate
-    /// which no feed can beat.
-    pub fn train_resident(&self, mut tell: impl FnMut(Event)) -> Result<Summary> {
-        let mut trainer = self.open(None, &mut tell)?;
-        tell(Event::Started { outline: &trainer.stepper.outline, step: 0 });
-        trainer.train_resident(&mut tell)?;
+    /// Takes every step on one batch that stays on the device, and writes nothing. This measures
+    /// the network's speed with no data loading.
+    pub fn train_resident(&self, mut emit: impl FnMut(Event)) -> Result<Summary> {
+        let mut trainer = self.open(None, &mut emit)?;
+        emit(Event::Started { outline: &trainer.stepper.outline, step: 0 });
+        trainer.train_resident(&mut emit)?;
         Ok(trainer.summary())
     }
 
-    /// Takes a few steps to tell what the whole run needs, and writes nothing.
-    pub fn dry_run(&self, mut tell: impl FnMut(Event)) -> Result<(Summary, Estimate)> {
-        let gpu_memory = || self.device.card.and_then(|_| nvidia::memory_in_use());
+    /// Takes a few steps to estimate the time and memory of the whole run, and writes nothing.
+    pub fn dry_run(&self, mut emit: impl FnMut(Event)) -> Result<(Summary, Estimate)> {
+        let gpu_memory = || self.device.gpu.and_then(|_| nvidia::memory_in_use());
         let gpu_memory_before = gpu_memory();
-        let mut trainer = self.open(None, &mut tell)?;
-        tell(Event::Started { outline: &trainer.stepper.outline, step: 0 });
-        let valid_step = trainer.sample()?.as_secs_f64();
+        let mut trainer = self.open(None, &mut emit)?;
+        emit(Event::Started { outline: &trainer.stepper.outline, step: 0 });
+        let valid_step = trainer.time_steps()?.as_secs_f64();
 
         let summary = trainer.summary();
         let (outline, step) = (&summary.outline, summary.time.seconds_per_step());
@@ -100,14 +100,14 @@ impl TrainRequest {
         Ok((summary, estimate))
     }
 
-    /// Opens the feeds and builds the network. What is left open here is taken from `resumed`.
-    fn open(&self, resumed: Option<&Setup>, tell: &mut dyn FnMut(Event)) -> Result<Trainer> {
+    /// Opens the feeds and builds the network. Options that the request omits come from `resumed`.
+    fn open(&self, resumed: Option<&Setup>, emit: &mut dyn FnMut(Event)) -> Result<Trainer> {
         let config = Config::of(&self.recipe)?;
         let at = self.at.clone().or(resumed.map(|setup| setup.dataset_version.to_string()));
         let dataset = Dataset::open(&self.dataset, at.as_deref())?;
         let batch_size =
             self.batch_size.map(NonZeroUsize::get).or(resumed.and_then(|setup| setup.batch_size));
-        let data = Data::open(&dataset, &self.recipe, &config, batch_size, tell)?;
+        let data = Data::open(&dataset, &self.recipe, &config, batch_size, emit)?;
 
         let length = match (self.epochs, self.steps) {
             (None, None) => resumed.map_or(config.training.length(), |setup| setup.length),
@@ -159,12 +159,12 @@ impl TrainRequest {
     }
 }
 
-/// Tags the version that a run trains on. The tag outlives the run, which may be lengthened later.
+/// Tags the version that a run trains on. The tag outlives the run, which may be extended later.
 fn keep_from_gc(dataset: &Path, version: u64) -> std::result::Result<(), StoreError> {
     Store::open(dataset)?.at(Some(&version.to_string()))?.tag(&format!("trained-{version}"))
 }
 
-/// The most memory that this process has held.
+/// This process's peak resident memory, in bytes.
 fn peak_memory() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;

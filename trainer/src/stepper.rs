@@ -1,4 +1,4 @@
-//! Takes training steps: their rate, their losses, their time and their checkpoints.
+//! Takes training steps, and tracks their learning rate, losses, timing and checkpoints.
 
 use std::time::{Duration, Instant};
 
@@ -12,15 +12,15 @@ use crate::loader::Loaded;
 use crate::run::{Progress, Run, Setup};
 use crate::{Error, Event, Outline, Result, TimeSplit};
 
-/// The first steps load kernels and grow memory pools, so they are left out of a run's rate.
+/// The first steps load kernels and grow memory pools, so they are left out of a run's speed.
 const WARM_UP: u64 = 2;
-/// Reading a loss waits for the device, so losses are read together, this often.
+/// Reading a loss synchronises with the device, so losses are read in bulk at this interval.
 const READ_EVERY: Duration = Duration::from_secs(1);
-/// A longer run logs the loss of only every so many steps.
+/// The most steps whose loss is logged. A longer run logs every nth step.
 const LOGGED_STEPS: u64 = 10_000;
 
 /// A step whose loss is still on the device.
-struct Unread {
+struct Pending {
     loss: Tensor<1>,
     ids: Option<ArrayRef>,
     learning_rate: f64,
@@ -31,14 +31,14 @@ pub(crate) struct Stepper {
     pub(crate) outline: Outline,
     pub(crate) setup: Setup,
     pub(crate) progress: Progress,
-    /// Where checkpoints and metrics go; a measurement has no such place.
+    /// Where checkpoints and metrics go; `None` for a dry run or a resident run.
     pub(crate) run: Option<Run>,
-    /// The time of the epoch in hand.
+    /// The time of the current epoch.
     pub(crate) epoch_time: TimeSplit,
     training: Training,
     warm_up_time: TimeSplit,
     steady_time: TimeSplit,
-    unread: Vec<Unread>,
+    pending: Vec<Pending>,
     read_at: Instant,
     saved_at: Instant,
 }
@@ -61,31 +61,31 @@ impl Stepper {
             training,
             warm_up_time: TimeSplit::default(),
             steady_time: TimeSplit::default(),
-            unread: Vec::new(),
+            pending: Vec::new(),
             read_at: Instant::now(),
             saved_at: Instant::now(),
         }
     }
 
-    /// Trains on one batch. `time` holds the wait for it.
+    /// Trains on one batch. `time` is the time that was spent waiting for the batch.
     pub(crate) fn step(
         &mut self,
         loaded: Loaded,
         mut time: TimeSplit,
-        tell: &mut dyn FnMut(Event),
+        emit: &mut dyn FnMut(Event),
     ) -> Result<()> {
         let started = Instant::now();
         let learning_rate =
             self.training.learning_rate(self.progress.step, self.outline.total_steps);
         let loss = self.learner.learn(&loaded.batch, self.progress.step, learning_rate);
-        self.unread.push(Unread { loss, ids: loaded.ids, learning_rate });
+        self.pending.push(Pending { loss, ids: loaded.ids, learning_rate });
         self.progress.step += 1;
         self.progress.feed = loaded.position;
 
         let warming_up = self.warm_up_time.steps < WARM_UP;
         if warming_up || self.is_at_epoch_end() || self.read_at.elapsed() >= READ_EVERY {
             self.read_losses()?;
-            tell(Event::Progress { step: self.progress.step, loss: self.epoch_loss() });
+            emit(Event::Progress { step: self.progress.step, loss: self.epoch_loss() });
         }
         (time.steps, time.rows, time.compute) = (1, loaded.batch.rows() as u64, started.elapsed());
         self.epoch_time += time;
@@ -112,7 +112,7 @@ impl Stepper {
         sum / steps as f64
     }
 
-    /// The time of this process's steps after the warm-up, or of the warm-up when that was all.
+    /// The time of this process's steps after the warm-up, or of the warm-up if no step followed.
     pub(crate) fn time(&self) -> TimeSplit {
         if self.steady_time.steps > 0 { self.steady_time } else { self.warm_up_time }
     }
@@ -121,7 +121,7 @@ impl Stepper {
         self.saved_at.elapsed()
     }
 
-    /// Saves the run as it stands, unless a loss since the last reading was not finite.
+    /// Saves a checkpoint. Fails without saving if a pending loss is not finite.
     pub(crate) fn checkpoint(&mut self) -> Result<()> {
         self.read_losses()?;
         if let Some(run) = &self.run {
@@ -137,18 +137,18 @@ impl Stepper {
     }
 
     fn read_losses(&mut self) -> Result<()> {
-        let unread = std::mem::take(&mut self.unread);
-        if unread.is_empty() {
+        let pending = std::mem::take(&mut self.pending);
+        if pending.is_empty() {
             return Ok(());
         }
         let losses =
-            Tensor::cat(unread.iter().map(|step| step.loss.clone()).collect(), 0).into_data();
-        let steps = self.progress.step + 1 - unread.len() as u64..;
-        for ((step, loss), Unread { ids, learning_rate, .. }) in
-            steps.zip(losses.iter::<f32>()).zip(unread)
+            Tensor::cat(pending.iter().map(|step| step.loss.clone()).collect(), 0).into_data();
+        let steps = self.progress.step + 1 - pending.len() as u64..;
+        for ((step, loss), Pending { ids, learning_rate, .. }) in
+            steps.zip(losses.iter::<f32>()).zip(pending)
         {
             if !loss.is_finite() {
-                return Err(Error::Diverged { loss, step, ids: listed(ids) });
+                return Err(Error::Diverged { loss, step, ids: join_ids(ids) });
             }
             self.progress.epoch_loss.0 += f64::from(loss);
             self.progress.epoch_loss.1 += 1;
@@ -164,7 +164,7 @@ impl Stepper {
     }
 }
 
-fn listed(ids: Option<ArrayRef>) -> String {
+fn join_ids(ids: Option<ArrayRef>) -> String {
     let Some(ids) = ids else { return "select `id` in the feed to see them".into() };
     (0..ids.len()).flat_map(|row| array_value_to_string(&ids, row)).collect::<Vec<_>>().join(", ")
 }

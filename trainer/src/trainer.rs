@@ -19,34 +19,34 @@ pub(crate) struct Trainer {
     pub(crate) stepper: Stepper,
 }
 
-fn until(done: bool) -> Result<ControlFlow<()>> {
+fn stop_if(done: bool) -> Result<ControlFlow<()>> {
     Ok(if done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
 }
 
 impl Trainer {
-    /// Trains to the end of the run, or until it is told to stop.
+    /// Trains to the end of the run, or until `options.stop` is set.
     pub(crate) fn train(
         &mut self,
         options: &RunOptions,
-        tell: &mut dyn FnMut(Event),
+        emit: &mut dyn FnMut(Event),
     ) -> Result<()> {
         let mut stopped = false;
         while !(self.stepper.is_done() || stopped) {
             let Self { data, device, stepper } = self;
             loader::for_each(&mut data.train, &data.encoder, device, |loaded, waited| {
-                stepper.step(loaded, waited, tell)?;
+                stepper.step(loaded, waited, emit)?;
                 stopped = options.stop.load(Relaxed);
-                // An epoch's last step is saved with its validation, which a resume would skip.
+                // An epoch's end is saved below, so that a resume cannot skip its validation.
                 if !stepper.is_at_epoch_end()
                     && (stopped || stepper.since_checkpoint() >= options.checkpoint_every)
                 {
                     stepper.checkpoint()?;
                 }
-                until(stepper.is_done() || stopped)
+                stop_if(stepper.is_done() || stopped)
             })?;
-            // A run that was saved at the end of an epoch first finds nothing left in it.
+            // After a resume at the end of an epoch, the first pass over the feed has no steps.
             if self.stepper.epoch_time.steps > 0 && self.stepper.is_at_epoch_end() {
-                tell(Event::Epoch(&self.close_epoch()?));
+                emit(Event::Epoch(&self.close_epoch()?));
                 stopped |= options.stop.load(Relaxed);
                 let stepper = &mut self.stepper;
                 if stepper.is_done()
@@ -61,18 +61,18 @@ impl Trainer {
     }
 
     /// Takes every step of the run on its first batch, which stays on the device.
-    pub(crate) fn train_resident(&mut self, tell: &mut dyn FnMut(Event)) -> Result<()> {
+    pub(crate) fn train_resident(&mut self, emit: &mut dyn FnMut(Event)) -> Result<()> {
         let Self { data, device, stepper } = self;
         loader::for_each(&mut data.train, &data.encoder, device, |loaded, _| {
             while !stepper.is_done() {
-                stepper.step(loaded.clone(), TimeSplit::default(), tell)?;
+                stepper.step(loaded.clone(), TimeSplit::default(), emit)?;
             }
-            until(true)
+            stop_if(true)
         })
     }
 
     /// Takes enough steps to time them, and returns the time of a validation step.
-    pub(crate) fn sample(&mut self) -> Result<Duration> {
+    pub(crate) fn time_steps(&mut self) -> Result<Duration> {
         let Self { data, device, stepper } = self;
         let enough = |stepper: &Stepper| {
             stepper.progress.step >= 4 && stepper.time().total() >= Duration::from_secs(2)
@@ -80,11 +80,11 @@ impl Trainer {
         let mut done = false;
         while !done {
             loader::for_each(&mut data.train, &data.encoder, device, |loaded, waited| {
-                // Only a step whose loss was read has waited for the device.
-                let mut settled = false;
-                stepper.step(loaded, waited, &mut |_| settled = true)?;
-                done = settled && (enough(stepper) || stepper.is_done());
-                until(done)
+                // Timing is exact only at a step that reads its loss, and so waits for the device.
+                let mut synced = false;
+                stepper.step(loaded, waited, &mut |_| synced = true)?;
+                done = synced && (enough(stepper) || stepper.is_done());
+                stop_if(done)
             })?;
         }
         let mut times = Vec::new();
@@ -93,7 +93,7 @@ impl Trainer {
                 let started = Instant::now();
                 stepper.learner.evaluate(&loaded.batch, &mut Scores::default());
                 times.push(started.elapsed());
-                until(times.len() == 2)
+                stop_if(times.len() == 2)
             })?;
         }
         Ok(times.into_iter().min().unwrap_or_default())
@@ -111,13 +111,13 @@ impl Trainer {
         }
     }
 
-    /// Validates, logs the epoch's figures and starts its tallies afresh.
+    /// Validates, logs the epoch's metrics, and resets the epoch's loss and time.
     fn close_epoch(&mut self) -> Result<EpochReport> {
         let metrics = self.validate()?;
         let stepper = &mut self.stepper;
         let (step, loss, time) = (stepper.progress.step, stepper.epoch_loss(), stepper.epoch_time);
         let [data_wait, upload, compute] = time.fractions();
-        let own = [
+        let train = [
             ("train/loss", loss),
             ("time/clips_per_second", time.clips_per_second()),
             ("time/data_wait_fraction", data_wait),
@@ -127,7 +127,8 @@ impl Trainer {
         let valid = metrics.iter().map(|(name, value)| (format!("valid/{name}"), *value));
         stepper.log(
             step,
-            &own.into_iter()
+            &train
+                .into_iter()
                 .map(|(name, value)| (name.into(), value))
                 .chain(valid)
                 .collect::<Vec<_>>(),
@@ -135,7 +136,7 @@ impl Trainer {
 
         (stepper.progress.epoch_loss, stepper.epoch_time) = Default::default();
         stepper.progress.metrics = metrics.clone();
-        // A checkpoint's JSON cannot hold the others.
+        // A checkpoint's JSON cannot hold NaN or infinity.
         stepper.progress.metrics.retain(|_, value| value.is_finite());
         let bottleneck = Bottleneck::find(&time, &self.data.train.stats());
         Ok(EpochReport { epoch: stepper.epoch_of(step), loss, metrics, time, bottleneck })
@@ -144,11 +145,11 @@ impl Trainer {
     fn validate(&mut self) -> Result<BTreeMap<String, f64>> {
         let mut scores = Scores::default();
         if let Some(valid) = &mut self.data.valid {
-            // Every validation draws the same crops, so that epochs can be compared.
+            // Every validation uses the same random crops, so that epochs can be compared.
             valid.set_epoch(0);
             loader::for_each(valid, &self.data.encoder, &self.device, |loaded, _| {
                 self.stepper.learner.evaluate(&loaded.batch, &mut scores);
-                until(false)
+                stop_if(false)
             })?;
         }
         Ok(scores.finish())

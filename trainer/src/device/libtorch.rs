@@ -22,46 +22,46 @@ pub(super) fn cuda_library() -> Result<String, String> {
     Ok(format!("built for CUDA {}.{}", version / 1000, version % 1000 / 10))
 }
 
-/// Opens a card, once it has done what a training step does.
-pub(super) fn cuda(card: usize) -> Result<Device, String> {
+/// Opens a GPU, after checking that an upload and a convolution work on it.
+pub(super) fn cuda(gpu: usize) -> Result<Device, String> {
     let library = cuda_library()?;
     match tch::Cuda::device_count() as usize {
         0 => Err(format!(
-            "libtorch ({library}) sees no card: CUDA_VISIBLE_DEVICES hides it, or the driver is too old for that CUDA"
+            "libtorch ({library}) sees no GPU: CUDA_VISIBLE_DEVICES hides it, or the driver is too old for that CUDA"
         )),
-        cards if card >= cards => {
-            Err(format!("there is no cuda:{card}; the last is cuda:{}", cards - 1))
+        gpus if gpu >= gpus => {
+            Err(format!("there is no cuda:{gpu}; the last is cuda:{}", gpus - 1))
         }
         _ => {
-            convolve_on(card)
+            convolve_on(gpu)
                 .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
-            // The host only copies batches, and libtorch's idle threads would spin on the feed's cores.
+            // libtorch's threads would be idle, and would spin on the cores that the feed needs.
             tch::set_num_threads(1);
-            Ok(Device::libtorch_cuda(card))
+            Ok(Device::libtorch_cuda(gpu))
         }
     }
 }
 
-fn convolve_on(card: usize) -> Result<f64, TchError> {
-    let x = send(&tch::Tensor::f_ones([1, 1, 3, 3], (Kind::Float, tch::Device::Cpu))?, card)?;
+fn convolve_on(gpu: usize) -> Result<f64, TchError> {
+    let x = send(&tch::Tensor::f_ones([1, 1, 3, 3], (Kind::Float, tch::Device::Cpu))?, gpu)?;
     x.f_conv2d(&x, None::<&tch::Tensor>, 1, 0, 1, 1)?.f_double_value(&[0; 4])
 }
 
 /// Copies `host` to pinned memory and queues the transfer from there.
-fn send(host: &tch::Tensor, card: usize) -> Result<tch::Tensor, TchError> {
-    let device = tch::Device::Cuda(card);
+fn send(host: &tch::Tensor, gpu: usize) -> Result<tch::Tensor, TchError> {
+    let device = tch::Device::Cuda(gpu);
     // The public `pin_memory` warns on every call, about an argument that tch cannot leave out.
     host.f_internal_pin_memory(device)?.f_to_device_(device, Kind::Float, true, false)
 }
 
-pub(super) fn upload<const D: usize>(values: &[f32], shape: [usize; D], card: usize) -> Tensor<D> {
+pub(super) fn upload<const D: usize>(values: &[f32], shape: [usize; D], gpu: usize) -> Tensor<D> {
     let size = [values.len() as i64];
     // SAFETY: the view covers exactly `values`, is only read, and is gone before this returns.
     #[allow(unsafe_code, reason = "saves a copy of every batch")]
     let view = unsafe {
         tch::Tensor::from_blob(values.as_ptr().cast(), &size, &[1], Kind::Float, tch::Device::Cpu)
     };
-    // burn's own operations report a failed allocation in the same way.
-    let tensor = send(&view, card).unwrap_or_else(|error| panic!("{error}"));
+    // burn's own operations also panic when an allocation fails.
+    let tensor = send(&view, gpu).unwrap_or_else(|error| panic!("{error}"));
     Tensor::<1>::from_primitive::<LibTorch>(TchTensor::new(tensor)).reshape(shape)
 }

@@ -1,4 +1,4 @@
-//! Choosing a device, and saying why CUDA is out of reach when it is.
+//! Chooses a device, and diagnoses why CUDA is unavailable.
 
 #[cfg_attr(not(feature = "tch"), path = "no_libtorch.rs")]
 mod libtorch;
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// The value of `--device`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeviceChoice {
-    /// The first CUDA card if it works, and otherwise [`Cpu`](Self::Cpu).
+    /// The first CUDA GPU if it works, and otherwise [`Cpu`](Self::Cpu).
     Auto,
     /// The CPU: through libtorch where the build has it, and otherwise through burn's own back end.
     Cpu,
@@ -23,7 +23,7 @@ pub enum DeviceChoice {
     Flex,
     /// The CPU through libtorch.
     LibtorchCpu,
-    /// This CUDA card, or an error.
+    /// This CUDA GPU, or an error.
     Cuda(usize),
 }
 
@@ -50,15 +50,15 @@ impl FromStr for DeviceChoice {
 pub struct Device {
     pub(crate) burn: burn::tensor::Device,
     pub(crate) backend: &'static str,
-    /// The index of the CUDA card.
-    pub(crate) card: Option<usize>,
+    /// The index of the CUDA GPU.
+    pub(crate) gpu: Option<usize>,
     warning: Option<String>,
 }
 
 impl Device {
     /// Opens the device. Only [`DeviceChoice::Auto`] ever falls back.
     pub fn open(choice: DeviceChoice) -> Result<Self> {
-        let on = |burn, backend, card| Self { burn, backend, card, warning: None };
+        let on = |burn, backend, gpu| Self { burn, backend, gpu, warning: None };
         match choice {
             DeviceChoice::Flex => Ok(on(burn::tensor::Device::flex(), "flex", None)),
             DeviceChoice::LibtorchCpu => match libtorch::cpu() {
@@ -68,19 +68,19 @@ impl Device {
             DeviceChoice::Cpu => {
                 Self::open(DeviceChoice::LibtorchCpu).or_else(|_| Self::open(DeviceChoice::Flex))
             }
-            DeviceChoice::Cuda(card) => match libtorch::cuda(card) {
-                Ok(burn) => Ok(on(burn, "libtorch", Some(card))),
+            DeviceChoice::Cuda(gpu) => match libtorch::cuda(gpu) {
+                Ok(burn) => Ok(on(burn, "libtorch", Some(gpu))),
                 Err(_) => {
-                    let faults = cuda_checks(card).into_iter().filter(|check| !check.passed);
+                    let failed = cuda_checks(gpu).into_iter().filter(|check| !check.passed);
                     let reason =
-                        faults.map(|check| format!("\n  {}: {}", check.name, check.detail));
-                    let reason = format!("CUDA is out of reach.{}", reason.collect::<String>());
-                    Err(Error::Device { device: format!("cuda:{card}"), reason })
+                        failed.map(|check| format!("\n  {}: {}", check.name, check.detail));
+                    let reason = format!("CUDA is unavailable.{}", reason.collect::<String>());
+                    Err(Error::Device { device: format!("cuda:{gpu}"), reason })
                 }
             },
             DeviceChoice::Auto => Self::open(DeviceChoice::Cuda(0)).or_else(|error| {
                 let warning = nvidia::is_installed().then(|| {
-                    format!("TRAINING ON THE CPU, THOUGH THIS MACHINE HAS AN NVIDIA CARD\n{error}")
+                    format!("TRAINING ON THE CPU, THOUGH THIS MACHINE HAS AN NVIDIA GPU\n{error}")
                 });
                 Ok(Self { warning, ..Self::open(DeviceChoice::Cpu)? })
             }),
@@ -89,19 +89,19 @@ impl Device {
 
     /// `cpu` or `cuda:N`.
     pub fn name(&self) -> String {
-        self.card.map_or("cpu".into(), |card| format!("cuda:{card}"))
+        self.gpu.map_or("cpu".into(), |gpu| format!("cuda:{gpu}"))
     }
 
-    /// Why `auto` passed over an NVIDIA card.
+    /// Why `auto` fell back to the CPU although there is an NVIDIA GPU.
     pub fn warning(&self) -> Option<&str> {
         self.warning.as_deref()
     }
 
-    /// Starts copying `values` to the device, without waiting for the work that it has in hand.
+    /// Starts copying `values` to the device, without waiting for the device's queued work.
     pub(crate) fn upload<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {
         #[cfg(feature = "tch")]
-        if let Some(card) = self.card {
-            return libtorch::upload(&values, shape, card);
+        if let Some(gpu) = self.gpu {
+            return libtorch::upload(&values, shape, gpu);
         }
         Tensor::from_data(TensorData::new(values, shape), &self.burn)
     }
@@ -113,41 +113,40 @@ impl fmt::Display for Device {
     }
 }
 
-/// One link of the chain from this program to a CUDA card.
+/// The check of one requirement for training on CUDA.
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     /// `build`, `libtorch`, `driver` or `card`.
     pub name: &'static str,
-    /// Whether the link holds.
+    /// Whether the requirement is met.
     pub passed: bool,
     /// What was found, or what is missing and how to get it.
     pub detail: String,
 }
 
-/// Checks everything that training on CUDA card number `card` needs.
-pub fn cuda_checks(card: usize) -> Vec<Check> {
-    let cards = nvidia::cards();
-    let usable = libtorch::cuda(card);
-    let driver = match &cards {
-        Ok(cards) => Ok(format!("version {}", cards[0].driver)),
+/// Checks everything that training on CUDA device `gpu` needs.
+pub fn cuda_checks(gpu: usize) -> Vec<Check> {
+    let gpus = nvidia::gpus();
+    let usable = libtorch::cuda(gpu);
+    let driver = match &gpus {
+        Ok(gpus) => Ok(format!("version {}", gpus[0].driver)),
         // A container may have the driver without its tools.
         Err(_) if usable.is_ok() => Ok("loaded".into()),
         Err(reason) => {
             Err(format!("{reason}; install NVIDIA's driver (in Docker, pass --gpus all)"))
         }
     };
-    let names =
-        (cards.iter().flatten()).map(|card| card.name.as_str()).collect::<Vec<_>>().join(", ");
+    let names = (gpus.iter().flatten()).map(|gpu| gpu.name.as_str()).collect::<Vec<_>>().join(", ");
     let library = libtorch::cuda_library();
-    let card = match usable {
-        Ok(_) => Ok(format!("cuda:{card} computes; the machine has {names}")),
+    let gpu = match usable {
+        Ok(_) => Ok(format!("cuda:{gpu} computes; the machine has {names}")),
         Err(reason) if library.is_ok() && driver.is_ok() => Err(reason),
         Err(_) if driver.is_ok() => Ok(format!("the machine has {names}")),
-        Err(_) if nvidia::is_installed() => Ok("an NVIDIA card is plugged in".into()),
-        Err(_) => Err("this machine shows no NVIDIA card; use --device cpu".into()),
+        Err(_) if nvidia::is_installed() => Ok("an NVIDIA GPU is plugged in".into()),
+        Err(_) => Err("this machine shows no NVIDIA GPU; use --device cpu".into()),
     };
     let build = libtorch::cpu().map(|_| "has the feature `tch`".to_owned());
-    [("build", build), ("libtorch", library), ("driver", driver), ("card", card)]
+    [("build", build), ("libtorch", library), ("driver", driver), ("card", gpu)]
         .map(|(name, found)| Check {
             name,
             passed: found.is_ok(),

@@ -1,4 +1,4 @@
-//! What stands in for `libtorch.rs` in a build without the feature `tch`.
+//! Stubs for `libtorch.rs`, in a build without the feature `tch`.
 
 use burn::tensor::Device;
 
@@ -12,6 +12,6 @@ pub(super) fn cuda_library() -> Result<String, String> {
     Err("not linked into this build".into())
 }
 
-pub(super) fn cuda(_card: usize) -> Result<Device, String> {
+pub(super) fn cuda(_gpu: usize) -> Result<Device, String> {
     cpu()
 }

@@ -1,39 +1,39 @@
-//! What the system says of its NVIDIA cards, whatever this build can do with them.
+//! Detects NVIDIA GPUs through `nvidia-smi` and sysfs, whether or not this build can use them.
 
 use std::fs;
 use std::process::Command;
 
-pub(super) struct Card {
+pub(super) struct Gpu {
     pub(super) name: String,
     pub(super) driver: String,
     used_mebibytes: Option<u64>,
 }
 
-/// The cards that the driver lists: one at least.
-pub(super) fn cards() -> Result<Vec<Card>, String> {
+/// The GPUs that the driver lists. An empty list is an error.
+pub(super) fn gpus() -> Result<Vec<Gpu>, String> {
     let output = Command::new("nvidia-smi")
         .args(["--query-gpu=name,driver_version,memory.used", "--format=csv,noheader,nounits"])
         .output()
         .map_err(|_| "nvidia-smi is not installed")?;
     let text = String::from_utf8_lossy(&output.stdout);
-    let card = |line: &str| {
+    let gpu = |line: &str| {
         let [name, driver, used] = line.split(", ").collect::<Vec<_>>().try_into().ok()?;
-        Some(Card { name: name.into(), driver: driver.into(), used_mebibytes: used.parse().ok() })
+        Some(Gpu { name: name.into(), driver: driver.into(), used_mebibytes: used.parse().ok() })
     };
-    let cards: Vec<Card> = text.lines().filter_map(card).collect();
-    if output.status.success() && !cards.is_empty() {
-        Ok(cards)
+    let gpus: Vec<Gpu> = text.lines().filter_map(gpu).collect();
+    if output.status.success() && !gpus.is_empty() {
+        Ok(gpus)
     } else {
-        Err(format!("nvidia-smi lists no card ({})", text.lines().next().unwrap_or("no output")))
+        Err(format!("nvidia-smi lists no GPU ({})", text.lines().next().unwrap_or("no output")))
     }
 }
 
-/// Whether the machine has a card, with or without a driver.
+/// Whether the machine has a GPU, with or without a driver.
 pub(super) fn is_installed() -> bool {
     const NVIDIA: &str = "0x10de";
     const DISPLAY_CONTROLLER: &str = "0x03";
     let mut slots = fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten();
-    cards().is_ok()
+    gpus().is_ok()
         || slots.any(|slot| {
             let is = |file, value| {
                 fs::read_to_string(slot.path().join(file)).is_ok_and(|text| text.starts_with(value))
@@ -42,7 +42,7 @@ pub(super) fn is_installed() -> bool {
         })
 }
 
-/// The bytes in use on all cards together.
+/// The bytes in use on all GPUs together.
 pub(crate) fn memory_in_use() -> Option<u64> {
-    cards().ok()?.iter().map(|card| card.used_mebibytes.map(|used| used << 20)).sum()
+    gpus().ok()?.iter().map(|gpu| gpu.used_mebibytes.map(|used| used << 20)).sum()
 }

@@ -1,4 +1,4 @@
-//! A run's figures, written twice: as JSON lines and for TensorBoard.
+//! A run's metrics, written both as JSON lines and as TensorBoard events.
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
@@ -16,7 +16,7 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    /// Opens both files and cuts them back to `lengths`, so that steps taken again appear once.
+    /// Opens both files and truncates them to `lengths`, so that a resume logs no step twice.
     pub(super) fn open(folder: &Path, lengths: [u64; 2]) -> Result<Self> {
         let lines = Log::open(folder.join("metrics.jsonl"), lengths[0])?;
         let mut events = Log::open(folder.join("events.out.tfevents.wavefeed"), lengths[1])?;
@@ -45,10 +45,10 @@ struct Log {
 }
 
 impl Log {
-    fn open(path: PathBuf, most: u64) -> Result<Self> {
+    fn open(path: PathBuf, max_length: u64) -> Result<Self> {
         let file = OpenOptions::new().create(true).append(true).open(&path).map_err(at(&path))?;
         let log = Self { path, file };
-        log.file.set_len(log.length()?.min(most)).map_err(at(&log.path))?;
+        log.file.set_len(log.length()?.min(max_length)).map_err(at(&log.path))?;
         Ok(log)
     }
 

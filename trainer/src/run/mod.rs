@@ -20,7 +20,7 @@ use crate::config::Length;
 use crate::error::at;
 use crate::{Error, Result};
 
-/// Marks the folder as a run's, and is locked while a process trains into it.
+/// This file marks a run's folder, and is locked while a process trains there.
 const LOCK: &str = ".wavefeed-run";
 const CHECKPOINTS: &str = "checkpoints";
 const STATE: &str = "state.json";
@@ -30,7 +30,7 @@ const STATE: &str = "state.json";
 pub struct RunOptions {
     /// The folder of checkpoints, weights and metrics.
     pub folder: PathBuf,
-    /// Go on from the folder's checkpoint, if it has one.
+    /// Resume from the folder's checkpoint, if there is one.
     pub resume: bool,
     /// The time from one checkpoint to the next. The end of the run is always saved.
     pub checkpoint_every: Duration,
@@ -38,7 +38,7 @@ pub struct RunOptions {
     pub stop: Arc<AtomicBool>,
 }
 
-/// What a run was started with. It is resumed with the same.
+/// The settings that a run was started with, and is resumed with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub(crate) dataset: String,
@@ -55,7 +55,7 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    /// Why a run that began with this setup cannot go on with `other`.
+    /// Why a run that began with this setup cannot resume with `other`.
     pub(crate) fn conflict(&self, other: &Self) -> Option<String> {
         let changes = [
             ("[model]", self.model != other.model),
@@ -77,9 +77,9 @@ pub(crate) struct Progress {
     pub(crate) step: u64,
     /// The position after the last batch that was trained on.
     pub(crate) feed: State,
-    /// The sum of the losses of the epoch in hand, and their number.
+    /// The sum and the count of the current epoch's losses.
     pub(crate) epoch_loss: (f64, u64),
-    /// The last validation figures.
+    /// The last validation metrics.
     pub(crate) metrics: BTreeMap<String, f64>,
 }
 
@@ -100,7 +100,8 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// The checkpoint to go on from, if there is one. Refuses a folder that must not be written to.
+    /// The checkpoint to resume from, if there is one. Refuses a folder that holds other files, or
+    /// that holds a checkpoint when `resume` is false.
     pub(crate) fn inspect(folder: &Path, resume: bool) -> Result<Option<Checkpoint>> {
         let refuse = |problem: &str| Error::Run { folder: folder.into(), problem: problem.into() };
         if !folder.join(LOCK).exists() && !entries(folder)?.is_empty() {
@@ -111,7 +112,7 @@ impl Run {
         let Some(step) = checkpoint_steps(folder)?.into_iter().max() else { return Ok(None) };
         if !resume {
             return Err(refuse(
-                "it holds a run already; add --resume to go on, or choose a new folder",
+                "it holds a run already; add --resume to continue, or choose a new folder",
             ));
         }
         let path = checkpoint_folder(folder, step).join(STATE);
@@ -119,11 +120,11 @@ impl Run {
         serde_json::from_slice(&text).map(Some).map_err(at(&path))
     }
 
-    /// Takes the folder for this process, and drops the metrics from after `checkpoint`.
+    /// Locks the folder, and drops the metrics that were logged after `checkpoint`.
     pub(crate) fn open(folder: &Path, checkpoint: Option<&Checkpoint>) -> Result<Self> {
         fs::create_dir_all(folder).map_err(at(folder))?;
         let lock = File::create(folder.join(LOCK)).map_err(at(folder))?;
-        // A file system without locks is no reason not to train.
+        // On a file system that does not support locks, training continues without one.
         let is_taken = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
         // Another process may have saved, and ended, since the folder was inspected.
         let newest = checkpoint_steps(folder)?.into_iter().max();
@@ -144,8 +145,7 @@ impl Run {
         Ok(learner.load(&checkpoint_folder(&self.folder, step))?)
     }
 
-    /// Exports the weights and writes a checkpoint, which appears whole or not at all. Only then
-    /// are the older ones removed.
+    /// Exports the weights, writes a checkpoint atomically, and then removes older checkpoints.
     pub(crate) fn save(
         &self,
         setup: &Setup,
@@ -202,7 +202,7 @@ fn checkpoint_steps(run: &Path) -> Result<Vec<u64>> {
     Ok(entries(&run.join(CHECKPOINTS))?.iter().filter_map(step).collect())
 }
 
-/// What `folder` holds; nothing when it does not exist.
+/// The entries of `folder`; none if it does not exist.
 fn entries(folder: &Path) -> Result<Vec<fs::DirEntry>> {
     if !folder.exists() {
         return Ok(Vec::new());

@@ -30,7 +30,7 @@ struct Value {
     simple_value: Option<f32>,
 }
 
-/// The record that opens a file.
+/// The first record of an event file.
 pub(super) fn header() -> Vec<u8> {
     record(Event { file_version: Some("brain.Event:2".into()), ..Event::default() })
 }
