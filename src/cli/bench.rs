@@ -10,8 +10,8 @@ use serde::Serialize;
 use wavefeed_datasets::feed::{Feed, FeedOptions, Stats};
 use wavefeed_sql::{FeedSpec, Recipe};
 
+use super::args::ExtraTables;
 use super::print_json;
-use super::tables::ExtraTables;
 
 /// Measure a feed's speed with no model, and show where its time goes
 #[derive(Debug, clap::Args)]
@@ -29,13 +29,13 @@ pub(super) struct Args {
         requires = "batching"
     )]
     sql: Option<String>,
-    /// Take the training feed of this recipe
+    /// Measure this recipe's training feed
     #[arg(long, value_name = "NAME|PATH")]
     recipe: Option<OsString>,
     /// Rows in a batch
     #[arg(long, value_name = "N", group = "batching")]
     batch_size: Option<usize>,
-    /// Padded seconds in a batch
+    /// The limit on a batch's seconds of audio, padding included
     #[arg(long, value_name = "SECONDS", group = "batching")]
     batch_seconds: Option<f64>,
     /// Threads that make batches [default: one for each core, up to 16]
@@ -44,10 +44,10 @@ pub(super) struct Args {
     /// Shuffle runs of this many neighbouring rows, for a slow disk
     #[arg(long, value_name = "N")]
     block_size: Option<usize>,
-    /// Keep what is read from a bucket in this local folder
+    /// Cache reads from S3 in this local folder
     #[arg(long, value_name = "FOLDER")]
     cache_dir: Option<PathBuf>,
-    /// The most that it holds [default: 10 GiB]
+    /// The cache's size limit [default: 10 GiB]
     #[arg(long, value_name = "BYTES", requires = "cache_dir")]
     cache_bytes: Option<u64>,
     /// How long to measure
@@ -72,7 +72,7 @@ Examples:
 struct Measurement {
     items_per_second: f64,
     seconds: f64,
-    /// From opening the dataset.
+    /// Includes the time to open the dataset.
     seconds_to_first_batch: f64,
     #[serde(flatten)]
     stats: Stats,

@@ -12,16 +12,17 @@ use wavefeed_datasets::manifest::{Input, Source};
 use wavefeed_pipeline::{BuildReport, BuildRequest, Forecast, MaxRejects, Share};
 use wavefeed_sql::{Recipe, printable};
 
+use super::args::SourceOptions;
+use super::humanize::{count, duration};
 use super::progress::watch;
-use super::tables::SourceOptions;
-use super::words::{count, sound};
 use super::{print_json, warn};
 
 /// Build a dataset, or compute just what is missing from it
 #[derive(Debug, clap::Args)]
 #[command(override_usage = USAGE, after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// Manifests, folders, archives or datasets, each perhaps as SPLIT=SOURCE; then the dataset's folder
+    /// Manifests, folders, archives or datasets, each optionally as SPLIT=SOURCE; then the
+    /// dataset's folder
     #[arg(required = true, value_name = "SOURCE… DATASET")]
     paths: Vec<OsString>,
     /// A built-in recipe, or a .sql file or recipe folder of your own
@@ -33,27 +34,28 @@ pub(super) struct Args {
     /// Say what would be computed and why, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// The seed of the recipe's draws [default: the recorded one, or 0]
+    /// The seed of the recipe's random functions [default: the recorded seed, or 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     #[command(flatten)]
     sources: SourceOptions,
-    /// Threads that compute [default: one for each core]
+    /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Have the workers of this scheduler compute
+    /// Compute on the workers of this scheduler
     #[arg(long, value_name = "df://HOST:PORT")]
     cluster: Option<String>,
-    /// Compute share K of N, counted from 0, and commit nothing. The same build without --shard then commits them all
+    /// Run task K of a job array of N, counted from 0, and commit nothing. The same build without
+    /// --shard then commits the work of all tasks
     #[arg(long, value_name = "K/N", conflicts_with_all = ["cluster", "dry_run"])]
     shard: Option<Share>,
-    /// How many rows may fail [default: 5% or ten, whichever is more, but never all]
+    /// How many rows may be rejected [default: 5% or ten, whichever is more, but never all]
     #[arg(long, value_name = "COUNT|PERCENT%")]
     max_rejects: Option<MaxRejects>,
     /// Commit even if the dataset loses over half its rows
     #[arg(long)]
     allow_shrink: bool,
-    /// Commit even if audio that has moved to another path changes its split
+    /// Commit even if moving audio files to other paths has changed their split
     #[arg(long)]
     allow_resplit: bool,
     /// Print the result as one JSON object
@@ -103,7 +105,7 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         _ if args.json => print_json(&report)?,
         Some(forecast) => print_forecast(&report, forecast),
         None if args.shard.is_some() => println!(
-            "This share is done: {} computed, {} reused, {} rejected. Once all are, commit them by the same build without --shard.",
+            "This task is done: {} computed, {} reused, {} rejected. When all tasks are done, run the same build without --shard to commit them.",
             HumanCount(report.computed),
             HumanCount(report.reused),
             HumanCount(report.rejected)
@@ -122,7 +124,7 @@ fn describe(dataset: &Path, report: &BuildReport) -> String {
     let size = format!(
         "{}, {} of audio, {}",
         count(report.rows, "row"),
-        sound(report.audio_seconds),
+        duration(report.audio_seconds),
         DecimalBytes(report.bytes)
     );
     format!("{} {state} version {}: {size}\n{}", dataset.display(), report.version, tally(report))

@@ -8,18 +8,18 @@ use anyhow::Result;
 use wavefeed_cluster::News;
 use wavefeed_pipeline::{cluster_version, cluster_worker};
 
+use super::humanize::count;
 use super::warn;
-use super::words::count;
 
-/// Hand the shards of `build --cluster` to workers. It prints its URL and runs until it is stopped
+/// Run a scheduler for `build --cluster`. It prints its URL and runs until it is stopped
 #[derive(Debug, clap::Args)]
 #[command(after_help = SCHEDULER_EXAMPLES)]
 pub(super) struct Scheduler {
     /// The port to listen on; 0 for a free one
     #[arg(long, value_name = "N", default_value = "50050")]
     port: u16,
-    /// The address to listen on. There is no authentication or encryption: whoever can reach it can
-    /// have the workers read and write under their --allow folders
+    /// The address to listen on. There is no authentication or encryption: anyone who can reach the
+    /// scheduler can make the workers read and write under their --allow folders
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: IpAddr,
 }
@@ -41,17 +41,18 @@ pub(super) fn scheduler(args: Scheduler) -> Result<()> {
     Ok(scheduler.serve(&cluster_version())?)
 }
 
-/// Compute shards for a scheduler until stopped. It listens on no port
+/// Run a worker that computes shards for a scheduler until it is stopped. It listens on no port
 #[derive(Debug, clap::Args)]
 #[command(after_help = WORKER_EXAMPLES)]
 pub(super) struct Worker {
     /// The scheduler's URL
     #[arg(long, value_name = "df://HOST:PORT")]
     scheduler: String,
-    /// A folder or S3 prefix under which it may read and write. Name the audio's and the dataset's
+    /// A folder or S3 prefix where the worker may read and write. Both the audio and the dataset
+    /// must be under one of these
     #[arg(long, value_name = "FOLDER", required = true, num_args = 1..)]
     allow: Vec<PathBuf>,
-    /// Threads that compute [default: one for each core]
+    /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
 }
@@ -63,7 +64,7 @@ Examples:
 
 pub(super) fn worker(args: Worker) -> Result<()> {
     let threads = args.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-    let mut tell = |news| match news {
+    let mut log = |news| match news {
         News::Joined => {
             eprintln!("working for {} on {}", args.scheduler, count(threads as u64, "thread"))
         }
@@ -72,6 +73,6 @@ pub(super) fn worker(args: Worker) -> Result<()> {
     Ok(cluster_worker(&args.allow, threads)?.serve(
         &args.scheduler,
         &cluster_version(),
-        &mut tell,
+        &mut log,
     )?)
 }

@@ -18,7 +18,7 @@ Examples:
   wavefeed completions fish > ~/.config/fish/completions/wavefeed.fish";
 
 pub(super) fn run(args: Args, mut command: clap::Command) -> Result<()> {
-    // The generator panics if it cannot write, so it writes to memory.
+    // clap_complete panics if it cannot write, so the script goes to a buffer first.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "wavefeed", &mut script);
     print!("{}", String::from_utf8_lossy(&script));

@@ -6,7 +6,7 @@ use wavefeed_trainer::{Device, DeviceChoice, cuda_checks};
 
 use super::print_json;
 
-/// Say which devices work, and why not
+/// Check which devices can train, and explain what is missing
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  wavefeed doctor\n  wavefeed doctor --json")]
 pub(super) struct Args {

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use wavefeed_sql::suggestion;
 use wavefeed_udfs::{FUNCTIONS, Function, Group, Param};
 
+use super::humanize::first_sentence;
 use super::print_json;
-use super::words::first_sentence;
 
 /// List the SQL functions, or explain one
 #[derive(Debug, clap::Args)]
@@ -48,7 +48,7 @@ fn find(functions: &[&'static Function], name: &str) -> Result<&'static Function
         let names: Vec<_> = functions.iter().map(|function| function.name).collect();
         let guess = suggestion(name, names.iter().copied());
         format!(
-            "there is no function `{name}`; {guess}besides SQL's own there are {}",
+            "there is no function `{name}`; {guess}besides the standard SQL functions there are {}",
             names.join(", ")
         )
     })

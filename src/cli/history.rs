@@ -8,11 +8,11 @@ use serde_json::json;
 use wavefeed_datasets::store::Store;
 use wavefeed_sql::{Dataset, OutputFormat, json_rows, printable};
 
+use super::humanize::count;
 use super::progress::watch;
-use super::words::count;
 use super::{print_json, sql};
 
-/// Ids that `diff` lists of each kind, without `--json`.
+/// How many added, removed and changed ids `diff` lists without `--json`.
 const LISTED_IDS: usize = 10;
 
 /// List a dataset's versions
@@ -34,14 +34,14 @@ const VERSIONS: &str = "
     FROM versions";
 
 pub(super) fn versions(args: Versions) -> Result<()> {
-    // The newest version may be the one that is damaged, and this list says what to go back to.
+    // Opens the newest readable version, since users need this list when the newest is damaged.
     let readable = Store::open(&args.dataset)?.latest()?.map(|it| it.version().to_string());
     let mut session = Dataset::open(&args.dataset, readable.as_deref())?.session()?;
     match args.json {
         true => print_json(
             &json!({ "versions": json_rows(&session.sql("SELECT * FROM versions")?.collect_all()?)? }),
         ),
-        false => sql::answer(&mut session, VERSIONS, OutputFormat::Table),
+        false => sql::execute(&mut session, VERSIONS, OutputFormat::Table),
     }
 }
 
@@ -101,7 +101,7 @@ pub(super) fn diff(args: Diff) -> Result<()> {
     Ok(())
 }
 
-/// Name a version, which keeps it from gc
+/// Name a version. gc never drops a tagged version
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  wavefeed tag speech.lance v1\n  wavefeed tag speech.lance paper --at 3"

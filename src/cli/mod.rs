@@ -1,8 +1,9 @@
-//! The `wavefeed` command, one subcommand or a few small ones a file.
+//! The `wavefeed` command. Each file holds one subcommand, or a few small related ones.
 
 #[macro_use]
 mod terminal;
 
+mod args;
 mod bench;
 mod build;
 mod cluster;
@@ -10,6 +11,8 @@ mod completions;
 mod doctor;
 mod functions;
 mod history;
+mod humanize;
+mod maintenance;
 mod panics;
 mod progress;
 mod queries;
@@ -17,17 +20,12 @@ mod recipes;
 mod report;
 mod sql;
 mod stats;
-mod tables;
 mod train;
-mod upkeep;
-mod words;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 #[doc(hidden)]
 pub use panics::{DEFECT, silence_panics};
@@ -60,8 +58,8 @@ enum Command {
     Diff(history::Diff),
     Tag(history::Tag),
     Restore(history::Restore),
-    Verify(upkeep::Verify),
-    Gc(upkeep::Gc),
+    Verify(maintenance::Verify),
+    Gc(maintenance::Gc),
     Bench(bench::Args),
     Train(train::Args),
     Recipes(recipes::Args),
@@ -73,15 +71,15 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// Runs the command with these arguments, the first being its own name. Gives its exit status: 0,
-/// 1 for a failure, or 2 for a wrong call.
+/// Runs the command. `args` starts with the program's name. Returns the exit status: 0 for success,
+/// 1 for a failure, or 2 for a usage error.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let args: Vec<_> = args.into_iter().collect();
-    let is_steering = |c: char| c.is_control() && c != '\n';
+    let is_control = |c: char| c.is_control() && c != '\n';
     let command = match Cli::try_parse_from(&args) {
         Ok(cli) => cli.command,
-        // The message repeats an argument, which a shell may have taken from a file's name.
-        Err(usage) if args.iter().any(|arg| arg.to_string_lossy().contains(is_steering)) => {
+        // clap's message repeats the argument, which may be a file name with control characters.
+        Err(usage) if args.iter().any(|arg| arg.to_string_lossy().contains(is_control)) => {
             eprintln!("{}", terminal::printable_lines(&usage.to_string()));
             return usage.exit_code() as u8;
         }
@@ -109,8 +107,8 @@ fn run(command: Command) -> Result<()> {
         Command::Diff(args) => history::diff(args),
         Command::Tag(args) => history::tag(args),
         Command::Restore(args) => history::restore(args),
-        Command::Verify(args) => upkeep::verify(args),
-        Command::Gc(args) => upkeep::gc(args),
+        Command::Verify(args) => maintenance::verify(args),
+        Command::Gc(args) => maintenance::gc(args),
         Command::Bench(args) => bench::run(args),
         Command::Train(args) => train::run(args),
         Command::Recipes(args) => recipes::run(args),
@@ -121,12 +119,4 @@ fn run(command: Command) -> Result<()> {
         Command::Queries(args) => queries::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
     }
-}
-
-/// Refuses a URL where only a disk will do. It would become a folder named `s3:`.
-fn local_path() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(|path| match path.to_string_lossy().contains("://") {
-        true => Err("this is written to a local disk; copy it to a bucket afterwards"),
-        false => Ok(path),
-    })
 }

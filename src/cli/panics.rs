@@ -1,9 +1,9 @@
-//! A panic is a defect of ours, or a library's answer to a damaged file that its caller reports in
-//! better words. Its own text names source code, which is of no use to a user.
+//! Hides panic messages, which point at source code and do not help a user. A panic is either a bug
+//! here, or a library's reaction to a damaged file, which the caller catches and reports better.
 
-/// What to say of a panic that nothing has explained.
-pub const DEFECT: &str = "wavefeed has met a fault of its own; datasets are whole, and finished work is kept. \
-    Please report it, with what the same call prints when WAVEFEED_DEBUG=1 is set";
+/// The message for a panic that no caller has turned into an error.
+pub const DEFECT: &str = "wavefeed has hit a bug of its own; datasets are intact, and finished work is kept. \
+    Please report it, with the output of the same call when WAVEFEED_DEBUG=1 is set";
 
 /// Keeps the text of panics off stderr, unless `WAVEFEED_DEBUG` is set.
 pub fn silence_panics() {

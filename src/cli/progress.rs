@@ -10,25 +10,24 @@ use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use signal_hook::consts::SIGINT;
 use wavefeed_pipeline::{BuildError, Progress, Stage, Status};
 
-use super::{warn, words};
+use super::{humanize, warn};
 
 const STEPS: u64 = 1000;
 
-/// A log gets a line this often at first, and then ten times less often.
+/// Without a terminal, a line is logged this often at first, and later ten times less often.
 const LINE_EVERY: Duration = Duration::from_secs(2);
 
 const TICK: Duration = Duration::from_millis(80);
 
-const STOPPED: &str =
-    "Stopped. The dataset is whole and finished work is kept: run the same command again to go on.";
+const STOPPED: &str = "Stopped. The dataset is intact and finished work is kept: run the same command again to resume.";
 
-/// A bar on a terminal, and plain lines anywhere else. It is public for the Python package alone.
+/// A progress bar on a terminal, and plain lines elsewhere. Public only for the Python package.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct ProgressDisplay {
     bar: Option<ProgressBar>,
-    /// The last line of a log, with its time.
-    said: (Stage, Instant),
+    /// The stage and the time of the last logged line.
+    last_line: (Stage, Instant),
 }
 
 impl Default for ProgressDisplay {
@@ -36,13 +35,12 @@ impl Default for ProgressDisplay {
         let style = ProgressStyle::with_template("{bar:24} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = stderr().is_terminal().then(|| ProgressBar::new(STEPS).with_style(style));
-        Self { bar, said: (Stage::Planning, Instant::now()) }
+        Self { bar, last_line: (Stage::Planning, Instant::now()) }
     }
 }
 
 impl ProgressDisplay {
-    /// Shows where the build stands, and its new warnings. Call it several times a second, and
-    /// once more at the end.
+    /// Shows the build's status and new warnings. Call it several times a second, and at the end.
     pub fn update(&mut self, progress: &Progress) {
         let status = progress.snapshot();
         let warn_all = || progress.take_warnings().into_iter().for_each(warn);
@@ -56,7 +54,7 @@ impl ProgressDisplay {
     }
 
     fn log(&mut self, status: &Status) {
-        let (stage, at) = self.said;
+        let (stage, at) = self.last_line;
         let pause = if status.elapsed < 10 * LINE_EVERY { LINE_EVERY } else { 10 * LINE_EVERY };
         let is_due = match status.stage {
             Stage::Planning => false,
@@ -66,7 +64,7 @@ impl ProgressDisplay {
         };
         if is_due {
             eprintln!("{}", describe(status));
-            self.said = (status.stage, Instant::now());
+            self.last_line = (status.stage, Instant::now());
         }
     }
 }
@@ -99,14 +97,14 @@ fn describe(status: &Status) -> String {
         ));
     }
     if status.rows_rejected > 0 {
-        parts.push(words::count(status.rows_rejected as u64, "failure"));
+        parts.push(humanize::count(status.rows_rejected as u64, "failure"));
     }
     parts.extend(status.time_left().map(|left| format!("{:#} left", HumanDuration(left))));
     parts.join(", ")
 }
 
-/// Runs work on a dataset under a display. Ctrl-C ends the process at once, which is safe at any
-/// moment: versions are committed whole, and finished shards have receipts.
+/// Runs `work` and shows its progress. Ctrl-C ends the process at once, which is always safe: a
+/// commit is atomic, and finished shards are checkpointed.
 pub(super) fn watch<T: Send>(
     work: impl FnOnce(&Progress) -> Result<T, BuildError> + Send,
 ) -> Result<T> {
@@ -120,7 +118,7 @@ pub(super) fn watch<T: Send>(
             while finished.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
                 if interrupted.load(Relaxed) {
                     drop(display);
-                    // A moment to call a cluster's workers off, and to give a bucket's lock back.
+                    // Allow a moment to cancel a cluster's tasks and to release an S3 lock.
                     progress.cancel();
                     let _ = finished.recv_timeout(Duration::from_millis(300));
                     eprintln!("{STOPPED}");

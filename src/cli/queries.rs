@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use wavefeed_sql::{Statistic, suggestion};
 
+use super::humanize::first_sentence;
 use super::print_json;
-use super::words::first_sentence;
 
 /// List the SQL behind stats and report, or print one query to run or change
 #[derive(Debug, clap::Args)]
@@ -51,7 +51,7 @@ fn find(name: &str) -> Result<&'static Statistic> {
     })
 }
 
-/// The first sentence of its opening comment.
+/// The first sentence of the query's opening comment.
 fn summary(query: &Statistic) -> &'static str {
     first_sentence(query.sql.lines().next().unwrap_or_default().trim_start_matches("-- "))
 }

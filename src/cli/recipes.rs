@@ -16,8 +16,8 @@ use super::print_json;
 pub(super) struct Args {
     /// The recipe to show or copy
     name: Option<String>,
-    /// Copy it into this folder
-    #[arg(short, long, value_name = "DIR", requires = "name", value_parser = super::local_path())]
+    /// Copy the recipe into this folder
+    #[arg(short, long, value_name = "DIR", requires = "name", value_parser = super::args::local_path())]
     output: Option<PathBuf>,
     /// Print the result as one JSON object
     #[arg(long, conflicts_with = "output")]
@@ -57,7 +57,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// The comment on the first line of its query.
+/// The comment on the first line of the recipe's `build.sql`.
 fn summary(recipe: &Recipe) -> &str {
     recipe
         .build_sql()

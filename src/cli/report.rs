@@ -12,25 +12,25 @@ use wavefeed_datasets::feed::FeedOptions;
 use wavefeed_report::{Inspect, Report, ReportRequest, is_report};
 use wavefeed_sql::{FeedSpec, Recipe, Scope, printable};
 
-use super::tables::Target;
+use super::args::Target;
 use super::{print_json, warn};
 
-/// Write one offline page with plots, outliers, spectrograms and playable samples
+/// Write a self-contained HTML page with plots, outliers, spectrograms and playable samples
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// The page
-    #[arg(short, long, value_name = "FILE", default_value = "report.html", value_parser = super::local_path())]
+    /// The HTML file to write
+    #[arg(short, long, value_name = "FILE", default_value = "report.html", value_parser = super::args::local_path())]
     output: PathBuf,
-    /// Replace that file even if it is not a report
+    /// Replace the output file even if it is not a report
     #[arg(long)]
     overwrite: bool,
     /// Show and play rows before and after this feed's query
     #[arg(long, value_name = "SQL", alias = "sql", allow_hyphen_values = true)]
     feed: Option<String>,
-    /// Take the training feed of this recipe
+    /// Like --feed, with this recipe's training feed
     #[arg(long, value_name = "NAME|PATH", conflicts_with = "feed")]
     recipe: Option<OsString>,
     /// Also give hours for each value of this column or expression
@@ -42,7 +42,7 @@ pub(super) struct Args {
     /// Clips to show and play
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u16).range(..=200))]
     samples: u16,
-    /// Clips to decode in search of silent, clipped and unreadable ones [default: up to 5,000 or five hours]
+    /// Clips to check for silence, clipping and decode errors [default: up to 5,000 or five hours]
     #[arg(long, value_name = "N|all")]
     inspect: Option<Inspect>,
     /// Also print the page's figures as one JSON object
@@ -58,7 +58,7 @@ Examples:
 
 pub(super) fn run(args: Args) -> Result<()> {
     let (path, name) = (&args.output, args.output.display().to_string());
-    if !args.overwrite && holds_other_work(path) {
+    if !args.overwrite && is_other_file(path) {
         bail!(
             "{name} is not a report, and was left as it is; name another file, or add --overwrite"
         );
@@ -99,8 +99,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// Whether writing here would lose something that cannot be made again.
-fn holds_other_work(path: &Path) -> bool {
+/// Whether `path` is a file that is neither empty nor a report, and so must not be overwritten.
+fn is_other_file(path: &Path) -> bool {
     let mut start = Vec::new();
     let mut read = || File::open(path)?.take(100).read_to_end(&mut start);
     path.is_file() && (read().is_err() || !(start.is_empty() || is_report(&start)))

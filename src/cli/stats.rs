@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, json};
 use wavefeed_sql::{OutputFormat, Scope, json_rows, write_rows};
 
-use super::tables::Target;
+use super::args::Target;
 use super::{print_json, terminal, warn};
 
 const BAR_WIDTH: u64 = 40;

@@ -1,5 +1,5 @@
-//! What the command prints. Control characters in data do not steer a terminal, and the command
-//! ends quietly when its reader has gone.
+//! The command's output. Control characters in data are escaped before they reach a terminal, and
+//! the command exits quietly when its pipe is closed.
 
 use std::io::{self, BufWriter, IsTerminal, Write, stdout};
 
@@ -8,7 +8,7 @@ use signal_hook::consts::SIGPIPE;
 use signal_hook::low_level::emulate_default_handler;
 use wavefeed_sql::printable;
 
-/// In place of the standard library's, which panics on a closed pipe.
+/// Shadows the standard `print!`, which panics on a closed pipe.
 macro_rules! print {
     ($($text:tt)*) => { $crate::cli::terminal::print(format_args!($($text)*)) };
 }
@@ -18,7 +18,7 @@ macro_rules! println {
     ($($text:tt)*) => { print!("{}\n", format_args!($($text)*)) };
 }
 
-/// The first byte of U+0080 to U+00BF in UTF-8. The second is the character's number.
+/// The first byte of U+0080 to U+00BF in UTF-8. The second byte equals the code point.
 const LATIN_LEAD: u8 = 0xc2;
 
 /// Stdout: verbatim for a file or a pipe, and with control characters escaped for a terminal.
@@ -56,8 +56,8 @@ pub(super) fn printable_lines(text: &str) -> String {
     text.lines().map(printable).join("\n")
 }
 
-/// Takes `SIGPIPE` for stdout alone. Left to the system, a socket that closes would end a scheduler
-/// or a build on S3 too.
+/// Emulates `SIGPIPE` for stdout only. With the default handler for the whole process, a closed
+/// socket would also kill a scheduler or a build on S3.
 struct Stdout;
 
 impl Write for Stdout {
@@ -77,7 +77,7 @@ fn end_if_closed(error: &io::Error) {
     }
 }
 
-/// Writes every control character but the newline as JSON would, which keeps JSON the same value.
+/// Escapes all control characters except newline as JSON does, so JSON output keeps its value.
 struct Escaping<W> {
     out: W,
     after_lead: bool,

@@ -1,4 +1,4 @@
-//! What the line editor knows of SQL: where a statement ends, and what a word may become.
+//! SQL support for the line editor: detecting the end of a statement, and tab completion.
 
 use itertools::Itertools;
 use rustyline::completion::Completer;
@@ -18,14 +18,14 @@ const KEYWORDS: &[&str] = &[
 
 pub(super) struct SqlHelper(pub(super) Names);
 
-/// Whether a line is one of the words that people leave other prompts with.
-pub(super) fn is_farewell(text: &str) -> bool {
+/// Whether a line is one of the usual commands that leave a SQL shell.
+pub(super) fn is_quit(text: &str) -> bool {
     matches!(text.trim().trim_end_matches(';').to_lowercase().as_str(), "exit" | "quit" | "\\q")
 }
 
 impl Validator for SqlHelper {
     fn validate(&self, context: &mut ValidationContext<'_>) -> Result<ValidationResult> {
-        let is_whole = statements(context.input()).is_some() || is_farewell(context.input());
+        let is_whole = statements(context.input()).is_some() || is_quit(context.input());
         Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }
@@ -46,20 +46,20 @@ impl Completer for SqlHelper {
         if matches!(previous.as_str(), "from" | "join" | "describe") {
             return Ok((
                 before.len(),
-                matching(tables.iter().filter_map(|name| written(name)).collect()),
+                matching(tables.iter().filter_map(|name| quote(name)).collect()),
             ));
         }
 
         let ours = functions.iter().filter(|name| find_function(name).is_some());
         let calls = |names: Vec<&String>| names.iter().map(|name| format!("{name}(")).collect_vec();
-        let is_shouted = line[before.len()..at].contains(char::is_uppercase);
+        let is_uppercase = line[before.len()..at].contains(char::is_uppercase);
         let keywords = KEYWORDS
             .iter()
-            .map(|word| if is_shouted { word.to_string() } else { word.to_lowercase() });
+            .map(|word| if is_uppercase { word.to_string() } else { word.to_lowercase() });
         let (columns, keywords) =
-            (columns.iter().filter_map(|name| written(name)).collect(), keywords.collect());
-        // The first kind that has a match wins, so that DataFusion's hundreds of names hide none of ours.
-        let kinds = match is_shouted || before.trim().is_empty() {
+            (columns.iter().filter_map(|name| quote(name)).collect(), keywords.collect());
+        // The first kind with a match wins, so that DataFusion's many functions do not bury ours.
+        let kinds = match is_uppercase || before.trim().is_empty() {
             true => [keywords, columns, calls(functions.iter().collect())],
             false => [
                 [named_arguments(before), columns, calls(ours.collect())].concat(),
@@ -76,13 +76,13 @@ fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-/// A name as a query must write it. One with control characters is not offered.
-fn written(name: &str) -> Option<String> {
+/// Quotes an identifier if it needs quotes. Returns `None` if it has control characters.
+fn quote(name: &str) -> Option<String> {
     let is_bare = name.chars().all(|c| is_in_name(c) && !c.is_uppercase())
         && !name.starts_with(char::is_numeric);
-    let written =
+    let quoted =
         if is_bare { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) };
-    (!name.contains(char::is_control)).then_some(written)
+    (!name.contains(char::is_control)).then_some(quoted)
 }
 
 /// `n_mels => ` and the like, after a comma in a call of one of our functions.

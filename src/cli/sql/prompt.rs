@@ -11,13 +11,13 @@ use rustyline::{Behavior, CompletionType, Config, Editor};
 use signal_hook::consts::SIGINT;
 use wavefeed_sql::{Session, statements};
 
-use super::Printer;
-use super::editor::{SqlHelper, is_farewell};
+use super::editor::{SqlHelper, is_quit};
+use super::printer::Printer;
 use crate::cli::{terminal, warn};
 
 const GREETING: &str = "\
-End a query with ; and see what there is with SHOW TABLES; or DESCRIBE name;
-Tab completes, Ctrl-R searches earlier queries, Ctrl-C cancels one, and Ctrl-D leaves.";
+End a query with ; and explore with SHOW TABLES; or DESCRIBE name;
+Tab completes, Ctrl-R searches earlier queries, Ctrl-C cancels one, and Ctrl-D exits.";
 
 pub(super) fn run(session: &mut Session, printer: &Printer) -> Result<()> {
     let config = Config::builder()
@@ -27,13 +27,13 @@ pub(super) fn run(session: &mut Session, printer: &Printer) -> Result<()> {
         .build();
     let (mut history, mut file) = (FileHistory::with_config(&config), history_file());
     if let Some(path) = &file {
-        // There is none on the first day, and the prompt works without.
+        // The file does not exist on first use, and the prompt works without history.
         let _ = history.load(path);
     }
     signal_hook::flag::register(SIGINT, Arc::clone(&printer.cancelled))?;
     eprintln!("{GREETING}");
     loop {
-        // An editor takes SIGINT for as long as it lives, so none may while a query runs.
+        // An editor handles SIGINT while it exists, so it is dropped before a query runs.
         let mut editor = Editor::with_history(config.clone(), history)?;
         editor.set_helper(Some(SqlHelper(session.names()?)));
         let typed = editor.readline("sql> ");
@@ -41,19 +41,19 @@ pub(super) fn run(session: &mut Session, printer: &Printer) -> Result<()> {
         drop(editor);
 
         let text = match typed {
-            Ok(text) if !is_farewell(&text) => text,
+            Ok(text) if !is_quit(&text) => text,
             Ok(_) | Err(ReadlineError::Eof) => return Ok(()),
             Err(ReadlineError::Interrupted) => continue,
             Err(error) => return Err(error.into()),
         };
         history.add(text.trim())?;
         if let Some(Err(error)) = file.as_ref().map(|path| history.append(path)) {
-            warn(format!("queries will not be remembered: {error}"));
+            warn(format!("the query history cannot be saved: {error}"));
             file = None;
         }
         printer.cancelled.store(false, Relaxed);
         let queries = statements(&text).unwrap_or_else(|| vec![&text]);
-        if let Err(error) = queries.iter().try_for_each(|query| printer.answer(session, query)) {
+        if let Err(error) = queries.iter().try_for_each(|query| printer.execute(session, query)) {
             if printer.cancelled.load(Relaxed) {
                 // The terminal has echoed ^C on this line.
                 eprintln!();

@@ -1,6 +1,6 @@
 //! `wavefeed train`.
 
-mod narrator;
+mod log;
 mod result;
 
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use wavefeed_sql::Recipe;
 use wavefeed_trainer::{Device, DeviceChoice, Event, RunOptions, TrainRequest};
 
-use self::narrator::Narrator;
+use self::log::Logger;
 use self::result::{Json, describe};
 use super::{print_json, warn};
 
@@ -28,18 +28,18 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME|PATH")]
     recipe: PathBuf,
     /// The folder for checkpoints, weights and metrics
-    #[arg(short, long, value_name = "RUN", required_unless_present_any = ["dry_run", "resident"], value_parser = super::local_path())]
+    #[arg(short, long, value_name = "RUN", required_unless_present_any = ["dry_run", "resident"], value_parser = super::args::local_path())]
     output: Option<PathBuf>,
     /// auto, cpu, cuda, cuda:N, flex or libtorch-cpu. Only auto ever falls back
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
-    /// Stop after this many epochs, in place of the recipe's length
+    /// Stop after this many epochs, overriding the recipe's length
     #[arg(long, value_name = "N")]
     epochs: Option<NonZeroU64>,
-    /// Stop after this many training steps, in place of the recipe's length
+    /// Stop after this many training steps, overriding the recipe's length
     #[arg(long, value_name = "N")]
     steps: Option<NonZeroU64>,
-    /// Rows in a batch, in place of the recipe's
+    /// Rows in a batch, overriding the recipe's batch size
     #[arg(long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
     /// The version or tag of the dataset [default: the newest, or the resumed run's]
@@ -48,13 +48,13 @@ pub(super) struct Args {
     /// Start from the model.safetensors of another run
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
-    /// Go on from the run's checkpoint, if it has one
+    /// Resume from the run's checkpoint, if it has one
     #[arg(long)]
     resume: bool,
     /// The time between checkpoints
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     checkpoint_seconds: u64,
-    /// Take a few steps, say what the whole run needs, and write nothing
+    /// Take a few steps to estimate the run's time and memory, and write nothing
     #[arg(long, conflicts_with = "resume")]
     dry_run: bool,
     /// Time the network on one batch that stays on the device, and write nothing
@@ -83,14 +83,14 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     let Args { dataset, at, epochs, steps, batch_size, weights, .. } = args;
     let request = TrainRequest { dataset, at, recipe, device, epochs, steps, batch_size, weights };
-    let mut narrator = Narrator::new();
-    let tell = |event: Event| narrator.tell(event);
+    let mut log = Logger::new();
+    let on_event = |event: Event| log.on_event(event);
 
     let (summary, estimate) = match args.output {
         _ if args.dry_run => {
-            request.dry_run(tell).map(|(summary, estimate)| (summary, Some(estimate)))?
+            request.dry_run(on_event).map(|(summary, estimate)| (summary, Some(estimate)))?
         }
-        None => (request.train_resident(tell)?, None),
+        None => (request.train_resident(on_event)?, None),
         Some(folder) => {
             let checkpoint_every = Duration::from_secs(args.checkpoint_seconds);
             let options = RunOptions {
@@ -99,15 +99,15 @@ pub(super) fn run(args: Args) -> Result<()> {
                 checkpoint_every,
                 stop: stop_on_signals()?,
             };
-            let summary = request.train(&options, tell)?;
+            let summary = request.train(&options, on_event)?;
             if summary.steps < summary.outline.total_steps {
-                bail!("stopped and saved after step {}; add --resume to go on", summary.steps);
+                bail!("stopped and saved after step {}; add --resume to continue", summary.steps);
             }
             eprintln!("Weights: {}", options.folder.join("model.safetensors").display());
             (summary, None)
         }
     };
-    narrator.advise(summary.bottleneck.as_ref());
+    log.warn_of(summary.bottleneck.as_ref());
     if args.json {
         print_json(&Json::new(&summary, estimate))?;
     } else {

@@ -1,4 +1,4 @@
-//! A run's figures in words, and as JSON.
+//! A run's results as text and as JSON.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub(super) fn figures(metrics: &BTreeMap<String, f64>) -> String {
 }
 
 pub(super) fn speed(time: &TimeSplit) -> String {
-    let [wait, upload, compute] = time.fractions().map(|share| share * 100.0);
+    let [wait, upload, compute] = time.fractions().map(|part| part * 100.0);
     let rate = time.clips_per_second();
     let digits = if rate < 10.0 { 2 } else { 0 };
     format!(

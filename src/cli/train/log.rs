@@ -1,4 +1,4 @@
-//! What a run says on stderr as it goes.
+//! Logs a run's events on stderr.
 
 use std::time::{Duration, Instant};
 
@@ -8,21 +8,21 @@ use wavefeed_trainer::{Bottleneck, EpochReport, Event, Outline};
 use super::result::{figures, speed, steps};
 use crate::cli::warn;
 
-pub(super) struct Narrator {
+pub(super) struct Logger {
     outline: Option<Outline>,
-    spoke_at: Instant,
-    advised: bool,
+    logged_at: Instant,
+    warned: bool,
 }
 
-impl Narrator {
-    /// A long epoch shows a sign of life this often.
-    const SILENCE: Duration = Duration::from_secs(30);
+impl Logger {
+    /// During a long epoch, a progress line is logged this often.
+    const INTERVAL: Duration = Duration::from_secs(30);
 
     pub(super) fn new() -> Self {
-        Self { outline: None, spoke_at: Instant::now(), advised: false }
+        Self { outline: None, logged_at: Instant::now(), warned: false }
     }
 
-    pub(super) fn tell(&mut self, event: Event) {
+    pub(super) fn on_event(&mut self, event: Event) {
         match (event, &self.outline) {
             (Event::Warning(warning), _) => warn(warning),
             (Event::Started { outline, step }, _) => {
@@ -40,7 +40,7 @@ impl Narrator {
                 self.outline = Some(outline.clone());
             }
             (Event::Progress { step, loss }, Some(outline))
-                if self.spoke_at.elapsed() >= Self::SILENCE =>
+                if self.logged_at.elapsed() >= Self::INTERVAL =>
             {
                 eprintln!("step {step}/{}  loss {loss:.4}", outline.total_steps);
             }
@@ -55,21 +55,21 @@ impl Narrator {
                     speed(time)
                 );
                 // In the first epoch the feed is still starting up.
-                self.advise(
-                    bottleneck.as_ref().filter(|_| *epoch > 1 || time.total() > Self::SILENCE),
+                self.warn_of(
+                    bottleneck.as_ref().filter(|_| *epoch > 1 || time.total() > Self::INTERVAL),
                 );
             }
             _ => return,
         }
-        self.spoke_at = Instant::now();
+        self.logged_at = Instant::now();
     }
 
-    /// Says once what the trainer waits for.
-    pub(super) fn advise(&mut self, bottleneck: Option<&Bottleneck>) {
-        let Some(Bottleneck { function, share }) = bottleneck.filter(|_| !self.advised) else {
+    /// Warns, at most once in a run, that the feed is a bottleneck.
+    pub(super) fn warn_of(&mut self, bottleneck: Option<&Bottleneck>) {
+        let Some(Bottleneck { function, fraction }) = bottleneck.filter(|_| !self.warned) else {
             return;
         };
-        let share = share * 100.0;
+        let percent = fraction * 100.0;
         let (part, remedy) = match function {
             Some(function) => (
                 function.as_str(),
@@ -80,8 +80,8 @@ impl Narrator {
             }
         };
         warn(format!(
-            "training waits for data, and {part} is {share:.0}% of the feed's work; {remedy}"
+            "training waits for data, and {part} is {percent:.0}% of the feed's work; {remedy}"
         ));
-        self.advised = true;
+        self.warned = true;
     }
 }

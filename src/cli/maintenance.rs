@@ -10,9 +10,9 @@ use itertools::Itertools;
 use wavefeed_pipeline::GcOptions;
 use wavefeed_sql::printable;
 
+use super::humanize::count;
 use super::print_json;
 use super::progress::watch;
-use super::words::count;
 
 /// Check every payload against its checksum
 #[derive(Debug, clap::Args)]
@@ -35,7 +35,7 @@ pub(super) fn verify(args: Verify) -> Result<()> {
     match result.damaged.as_slice() {
         _ if args.json => print_json(&result)?,
         [] => println!(
-            "Version {} is sound: {payloads}, {}",
+            "Version {} is intact: {payloads}, {}",
             result.version,
             DecimalBytes(result.bytes)
         ),
@@ -53,7 +53,7 @@ pub(super) fn verify(args: Verify) -> Result<()> {
     Ok(())
 }
 
-/// Drop old versions and free their room. Recent, tagged and open versions and unfinished builds stay
+/// Free the space of old versions. Recent, tagged and open versions and unfinished builds are kept
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  wavefeed gc speech.lance --dry-run\n  wavefeed gc speech.lance --keep 3"
@@ -64,13 +64,13 @@ pub(super) struct Gc {
     /// Keep this many of the newest versions, and drop the others however recent they are
     #[arg(long, value_name = "N")]
     keep: Option<NonZeroUsize>,
-    /// Drop only versions that a newer one replaced this many days ago [default: 14, or 0 with --keep]
+    /// Drop only versions superseded at least this many days ago [default: 14, or 0 with --keep]
     #[arg(long, value_name = "DAYS", value_parser = days)]
     older_than: Option<Duration>,
     /// Drop the work of unfinished builds too
     #[arg(long)]
     unfinished: bool,
-    /// Say what would go, and change nothing
+    /// Say what would be dropped, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// Print the result as one JSON object

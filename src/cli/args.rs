@@ -1,9 +1,10 @@
-//! The arguments that name what a query reads.
+//! Arguments that several subcommands share.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use wavefeed_datasets::manifest::{Format, Input, ReadOptions, Source};
 use wavefeed_datasets::store::Store;
 use wavefeed_sql::{Dataset, Session, Sources};
@@ -25,7 +26,7 @@ impl ExtraTables {
             .collect()
     }
 
-    /// Opens a dataset with these tables beside its own.
+    /// Opens a dataset, and adds these tables to its own.
     pub(super) fn open(self, dataset: &Path, at: Option<&str>) -> Result<Dataset> {
         Ok(self
             .inputs()
@@ -46,7 +47,7 @@ pub(super) struct SourceOptions {
     /// The folder that relative audio paths start from [default: the manifest's, or else the working directory]
     #[arg(long, value_name = "DIR")]
     pub(super) root: Option<PathBuf>,
-    /// The format of the sources, where their content does not tell it
+    /// The format of the sources, if it cannot be detected from their content
     #[arg(long, value_name = "FORMAT")]
     pub(super) manifest_format: Option<Format>,
     #[command(flatten)]
@@ -67,7 +68,7 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// The last part of its path.
+    /// The last component of the target's path.
     pub(super) fn name(&self) -> String {
         let path = std::path::absolute(&self.target).unwrap_or_default();
         path.file_name().unwrap_or(&self.target).to_string_lossy().into_owned()
@@ -98,4 +99,12 @@ impl Target {
         session.take_warnings().into_iter().for_each(warn);
         Ok(session)
     }
+}
+
+/// Parses a path that must be local. A URL would otherwise become a folder named `s3:`.
+pub(super) fn local_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path.to_string_lossy().contains("://") {
+        true => Err("the output must be on a local disk; copy it to a bucket afterwards"),
+        false => Ok(path),
+    })
 }

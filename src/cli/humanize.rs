@@ -1,4 +1,4 @@
-//! Quantities and texts as the command says them.
+//! Formats quantities and text for people.
 
 pub(super) use wavefeed_report::count;
 
@@ -6,8 +6,8 @@ pub(super) fn first_sentence(text: &str) -> &str {
     text.find(". ").map_or(text, |stop| &text[..=stop])
 }
 
-/// A length of sound in the largest unit that fits.
-pub(super) fn sound(seconds: f64) -> String {
+/// Formats seconds in the largest unit that fits.
+pub(super) fn duration(seconds: f64) -> String {
     match seconds {
         ..120.0 => format!("{seconds:.1} s"),
         ..3600.0 => format!("{:.1} min", seconds / 60.0),
