@@ -1,4 +1,4 @@
-//! What can go wrong with a report.
+//! The crate's errors.
 
 use arrow::error::ArrowError;
 use wavefeed_sql::SqlError;
@@ -14,7 +14,7 @@ pub enum ReportError {
     /// The feed's query gave nothing to show, for this reason.
     #[error("the feed: {0}")]
     Feed(String),
-    /// A picture or a sound could not be encoded.
+    /// A PNG or WAV file could not be encoded.
     #[error("cannot encode a preview: {0}")]
     Preview(#[from] std::io::Error),
     /// The template failed.

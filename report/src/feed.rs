@@ -12,7 +12,7 @@ use crate::gallery::{PREVIEWS, fields};
 use crate::preview::Preview;
 use crate::sample;
 
-/// Each is shown at least twice.
+/// Kept small, since each row has at least two previews: before and after.
 const MAX_ROWS: usize = 4;
 
 /// What a feed's query does to some of its rows.
@@ -33,7 +33,7 @@ struct Row {
     problem: Option<String>,
 }
 
-/// Values that the query reads, and the columns that it makes of them.
+/// Input values of the query, and the output columns computed from them.
 #[derive(Debug, Serialize)]
 struct Change {
     before: Vec<Preview>,
@@ -75,12 +75,12 @@ impl Row {
                 return Ok(Self { id, problem: Some(error.to_string()), ..Self::default() });
             }
         };
-        let (drawn, plain): (Vec<_>, Vec<_>) =
-            outputs.iter().zip(&values).partition(|(_, value)| Preview::suits(value));
+        let (shown, plain): (Vec<_>, Vec<_>) =
+            outputs.iter().zip(&values).partition(|(_, value)| Preview::shows(value));
 
         let mut by_inputs = BTreeMap::<Vec<usize>, Vec<(&str, &ArrayRef)>>::new();
-        for (output, value) in drawn.into_iter().take(PREVIEWS) {
-            let read = output.inputs.iter().filter(|&&input| Preview::suits(inputs.column(input)));
+        for (output, value) in shown.into_iter().take(PREVIEWS) {
+            let read = output.inputs.iter().filter(|&&input| Preview::shows(inputs.column(input)));
             by_inputs.entry(read.copied().collect()).or_default().push((&output.name, value));
         }
         let mut changes = Vec::new();

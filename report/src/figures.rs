@@ -17,8 +17,8 @@ use crate::tables::ids;
 /// The rows of a list that the page shows.
 const LISTED: usize = 10;
 
-/// What a report found. Each list has the columns of the query that it is named after, and is
-/// null where the data gives no way to check.
+/// A report's statistics. Each list has the columns of the query of the same name in
+/// `sql/statistics`, and is null if the data lacks what that query needs.
 #[derive(Debug, Serialize)]
 pub struct Figures {
     clips: usize,
@@ -26,9 +26,9 @@ pub struct Figures {
     summary: Option<JsonRow>,
     histogram: Vec<JsonRow>,
     hours: Vec<JsonRow>,
-    /// Of every stored value.
+    /// The sample rates and channel counts of all stored values.
     formats: Option<Vec<JsonRow>>,
-    /// Of the inspected clips, where those are files.
+    /// The sample rates and channel counts of the inspected clips, if those are audio files.
     source_formats: Option<Vec<JsonRow>>,
     inspected: usize,
     pub(crate) silent: Option<Findings>,
@@ -40,19 +40,19 @@ pub struct Figures {
     rejects: Option<Findings>,
 }
 
-/// The answer of a query that looks for trouble.
+/// The result of a query that looks for problems.
 #[derive(Debug, Serialize)]
 pub(crate) struct Findings {
-    /// Its rows.
+    /// The number of result rows.
     count: usize,
-    /// The sum of its column `clips`, or else its rows.
+    /// The sum of the column `clips`, or `count` if there is no such column.
     clips: u64,
-    /// Its first rows.
+    /// The first [`LISTED`] rows.
     pub(crate) first: Vec<JsonRow>,
 }
 
 impl Figures {
-    /// Runs the statistics. It replaces the tables `facts`, `levels` and `rejects`.
+    /// Runs the statistics queries. Replaces the session's tables `facts`, `levels` and `rejects`.
     pub(crate) fn of(
         session: &mut Session,
         facts: &RecordBatch,
@@ -107,7 +107,7 @@ impl Figures {
     }
 }
 
-/// Each row of `facts` that is among the rejects, once.
+/// The rejects whose id is in `facts`, without duplicates.
 fn in_scope(rejects: Vec<Reject>, facts: &RecordBatch) -> Vec<Reject> {
     let mut by_id: HashMap<_, _> =
         rejects.into_iter().map(|reject| (reject.id.clone(), reject)).collect();

@@ -10,20 +10,20 @@ use serde::Serialize;
 use wavefeed_sql::Session;
 
 use crate::Figures;
+use crate::audio::ClipAudio;
 use crate::error::Result;
 use crate::preview::Preview;
-use crate::sounds::Sounds;
 use crate::tables::{ids, look_up};
 
-/// The worst outliers of each kind that are played.
+/// How many of the worst outliers of each kind get a preview.
 const PLAYED_OUTLIERS: usize = 2;
 
-/// The most values of one row that are drawn, and that are printed.
+/// The most previews, and the most text fields, shown for one row.
 pub(crate) const PREVIEWS: usize = 6;
 const FIELDS: usize = 10;
 
-/// Columns that say where a row came from, which the page tells elsewhere or not at all.
-const UNSHOWN: &[&str] = &["id", "path", "source", "folder", "duration", "audio_filepath"];
+/// Columns about a row's origin, which are not shown among its fields.
+const HIDDEN: &[&str] = &["id", "path", "source", "folder", "duration", "audio_filepath"];
 
 /// Samples, and the outliers of each kind.
 #[derive(Debug, Serialize)]
@@ -32,7 +32,6 @@ pub(crate) struct Gallery {
     outliers: BTreeMap<&'static str, Vec<Clip>>,
 }
 
-/// One row.
 #[derive(Debug, Serialize)]
 struct Clip {
     id: String,
@@ -41,10 +40,10 @@ struct Clip {
 }
 
 impl Gallery {
-    /// Draws these rows of `facts`, and the worst outliers. It replaces the table `facts`.
+    /// Previews the rows of `samples` and the worst outliers. Replaces the session's table `facts`.
     pub(crate) fn of(
         session: &mut Session,
-        sounds: &mut Sounds,
+        audio: &mut ClipAudio,
         facts: &RecordBatch,
         samples: &RecordBatch,
         figures: &Figures,
@@ -60,59 +59,59 @@ impl Gallery {
         session.set_table("facts", facts.clone())?;
         let table = if session.snapshot().is_some() { "clips" } else { "manifest" };
         let rows = look_up(session, table, "*", all.iter().copied())?;
-        let heard = look_up(session, "facts", "id, sound", all)?;
-        let shelf = Shelf {
+        let references = look_up(session, "facts", "id, sound", all)?;
+        let selected = Selection {
             rows: by_id(&rows)?,
-            sounds: by_id(&sounds.of(&heard)?)?,
-            is_from_source: matches!(sounds, Sounds::Source(_)),
+            audio: by_id(&audio.of(&references)?)?,
+            is_from_source: matches!(audio, ClipAudio::Source(_)),
         };
 
-        let samples = ids(samples).map(|id| shelf.sample(session, id)).collect::<Result<_>>()?;
+        let samples = ids(samples).map(|id| selected.sample(session, id)).collect::<Result<_>>()?;
         let outliers = outliers.into_iter().map(|(kind, ids)| {
-            Ok((kind, ids.iter().map(|id| shelf.outlier(session, id)).collect::<Result<_>>()?))
+            Ok((kind, ids.iter().map(|id| selected.outlier(session, id)).collect::<Result<_>>()?))
         });
         Ok(Self { samples, outliers: outliers.collect::<Result<_>>()? })
     }
 }
 
-/// The rows that are wanted, and their sounds.
-struct Shelf {
+/// The rows to show and their audio, by id.
+struct Selection {
     rows: HashMap<String, RecordBatch>,
-    sounds: HashMap<String, RecordBatch>,
+    audio: HashMap<String, RecordBatch>,
     is_from_source: bool,
 }
 
-impl Shelf {
-    /// A row with all that it holds.
+impl Selection {
+    /// A row with its fields and all its previews.
     fn sample(&self, session: &mut Session, id: &str) -> Result<Clip> {
         let columns = self.rows.get(id).into_iter().flat_map(|row| {
             row.schema_ref().fields().iter().map(|field| field.name().as_str()).zip(row.columns())
         });
-        let (drawn, mut plain): (Vec<_>, Vec<_>) =
-            columns.partition(|(_, value)| Preview::suits(value));
-        plain.retain(|(name, _)| !UNSHOWN.contains(name));
+        let (shown, mut plain): (Vec<_>, Vec<_>) =
+            columns.partition(|(_, value)| Preview::shows(value));
+        plain.retain(|(name, _)| !HIDDEN.contains(name));
         let mut previews = Vec::new();
-        for (name, value) in drawn.iter().take(PREVIEWS) {
+        for (name, value) in shown.iter().take(PREVIEWS) {
             // In a source with several references, `audio` repeats one of them.
-            if *name != "audio" || drawn.iter().filter(|(_, other)| other == value).count() < 2 {
+            if *name != "audio" || shown.iter().filter(|(_, other)| other == value).count() < 2 {
                 previews.extend(Preview::of(session, name, value)?);
             }
         }
         if self.is_from_source {
-            previews.extend(self.sound(session, id)?);
+            previews.extend(self.audio_preview(session, id)?);
         }
         Ok(Clip { id: id.to_owned(), fields: fields(plain)?, previews })
     }
 
-    /// A row with just its sound.
+    /// A row with only the preview of its audio.
     fn outlier(&self, session: &mut Session, id: &str) -> Result<Clip> {
-        let previews = self.sound(session, id)?.into_iter().collect();
+        let previews = self.audio_preview(session, id)?.into_iter().collect();
         Ok(Clip { id: id.to_owned(), fields: Vec::new(), previews })
     }
 
-    fn sound(&self, session: &mut Session, id: &str) -> Result<Option<Preview>> {
+    fn audio_preview(&self, session: &mut Session, id: &str) -> Result<Option<Preview>> {
         let name = if self.is_from_source { "its source" } else { "" };
-        self.sounds.get(id).map_or(Ok(None), |row| Preview::of(session, name, &row["sound"]))
+        self.audio.get(id).map_or(Ok(None), |row| Preview::of(session, name, &row["sound"]))
     }
 }
 

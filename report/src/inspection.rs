@@ -14,22 +14,22 @@ use wavefeed_udfs::{AudioColumn, TENSOR};
 use crate::error::Result;
 use crate::tables::with_column;
 
-/// Rows whose results are gathered at a time.
+/// Results are concatenated this many rows at a time.
 const CHUNK: usize = 4096;
 
-/// What decoding the sample told.
+/// The result of decoding the sample.
 pub(crate) struct Inspection {
     /// The table `levels` for the clips that could be decoded, without the waveforms.
     pub(crate) levels: RecordBatch,
-    /// The other clips.
+    /// The clips that could not be decoded.
     pub(crate) unreadable: Vec<Reject>,
-    /// From a clip's `content` to the hash of its samples.
+    /// Maps a clip's `content` to the hash of its decoded samples.
     decoded: HashMap<u64, u64>,
 }
 
 impl Inspection {
-    /// Runs `levels.sql` a row at a time, so that a broken file costs that row alone. It replaces
-    /// the table `facts`.
+    /// Runs `levels.sql` one row at a time, so that a broken file fails only its own row. Replaces
+    /// the session's table `facts`.
     pub(crate) fn of(
         session: &mut Session,
         sample: &RecordBatch,
@@ -72,8 +72,9 @@ impl Inspection {
         Ok(Self { levels: concat_batches(&schema, &levels)?, unreadable, decoded })
     }
 
-    /// The facts with each decoded reference known by its samples, so that copies of a file are equal.
-    pub(crate) fn identify(&self, facts: &RecordBatch) -> Result<RecordBatch> {
+    /// Sets each decoded clip's `content` to the hash of its samples, so that copies of a file
+    /// count as duplicates.
+    pub(crate) fn with_sample_hashes(&self, facts: &RecordBatch) -> Result<RecordBatch> {
         let contents = facts["content"].as_primitive::<UInt64Type>();
         let contents: UInt64Array =
             contents.unary(|hash| *self.decoded.get(&hash).unwrap_or(&hash));
@@ -82,7 +83,7 @@ impl Inspection {
 }
 
 fn reject(sample: &RecordBatch, row: usize, reason: String) -> Reject {
-    let audio = AudioColumn::new(&sample["sound"]).and_then(|sounds| sounds.get(row));
+    let audio = AudioColumn::new(&sample["sound"]).and_then(|column| column.get(row));
     let id = sample["id"].as_string_view().value(row).to_owned();
     Reject { id, path: audio.map(|audio| audio.path.into_owned()), reason }
 }

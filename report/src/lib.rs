@@ -1,12 +1,14 @@
 //! One offline page that shows and plays a dataset or a source.
 //!
-//! Figures come from the queries in `sql/statistics`, over every row. Only an *inspected* sample of
-//! the clips is decoded, and every list is cut short, so the page does not grow with the data.
+//! Statistics come from the queries in `sql/statistics`, over every row. Only a sample of the clips
+//! is decoded (*inspected*), and every list is truncated, so the page does not grow with the data.
 
+mod audio;
 mod error;
 mod feed;
 mod figures;
 mod gallery;
+mod humanize;
 mod inspection;
 mod page;
 mod picture;
@@ -15,13 +17,11 @@ mod provenance;
 mod report;
 mod request;
 mod sample;
-mod sounds;
 mod tables;
-mod words;
 
 pub use error::ReportError;
 pub use figures::Figures;
+pub use humanize::count;
 pub use page::is_report;
 pub use report::Report;
 pub use request::{Inspect, ReportRequest};
-pub use words::count;

@@ -2,26 +2,26 @@
 
 use indicatif::{DecimalBytes, HumanCount};
 use minijinja::{Environment, Error, Output, State, UndefinedBehavior, Value, escape_formatter};
+use serde::Serialize;
 use wavefeed_sql::printable;
 
-use crate::Report;
-use crate::words::{count, figure, percent, span, span_beside};
+use crate::humanize::{count, figure, percent, span, span_beside};
 
 const TEMPLATE: &str = include_str!("../page/report.html");
 const STYLE: &str = include_str!("../page/report.css");
 
-/// How every report begins.
+/// The first bytes of every report.
 const OPENING: &str = "<!doctype html>\n<!-- wavefeed report -->";
 
-/// A transcript may be a whole book.
+/// Longer text is truncated, since a transcript may be a whole book.
 const MAX_CHARS: usize = 300;
 
-/// Whether a file that starts with these bytes is a report, and so can be made again.
+/// Whether a file that starts with these bytes is a report, and so is safe to overwrite.
 pub fn is_report(start: &[u8]) -> bool {
     start.starts_with(OPENING.as_bytes())
 }
 
-pub(crate) fn render(report: &Report) -> Result<String, Error> {
+pub(crate) fn render(report: &impl Serialize) -> Result<String, Error> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_trim_blocks(true);
@@ -36,11 +36,11 @@ pub(crate) fn render(report: &Report) -> Result<String, Error> {
     environment.add_filter("percent", percent);
     environment.add_filter("span", span);
     environment.add_filter("span_beside", span_beside);
-    // The name's suffix turns escaping on.
+    // The `.html` suffix turns on minijinja's auto-escaping.
     Ok(format!("{OPENING}\n{}", environment.render_named_str("report.html", TEMPLATE, report)?))
 }
 
-/// Shortens text and spells out its control characters, before it is escaped.
+/// Truncates text and makes its control characters visible, before HTML escaping.
 fn format(out: &mut Output<'_>, state: &State<'_, '_>, value: &Value) -> Result<(), Error> {
     let Some(text) = value.as_str().filter(|_| !value.is_safe()) else {
         return escape_formatter(out, state, value);

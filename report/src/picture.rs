@@ -7,15 +7,15 @@ use png::{BitDepth, ColorType, Encoder};
 use wavefeed_sql::Payload;
 use wavefeed_udfs::Scale;
 
-/// The most pixels across. A picture is stretched to its place in the page.
+/// The greatest width in pixels. The page stretches a picture to fit.
 pub(crate) const WIDTH: usize = 400;
 const HEIGHT: usize = 128;
 const OUTLINE_STEPS: usize = 200;
 
-/// Few enough to compress well, and too many to show bands.
+/// Few enough colours to compress well, and enough to avoid visible banding.
 const SHADES: usize = 48;
 
-/// From quiet to loud, evenly brighter.
+/// The colour map from quiet to loud, with evenly rising brightness.
 const COLOURS: [[f32; 3]; 6] = [
     [8.0, 8.0, 24.0],
     [56.0, 20.0, 108.0],
@@ -25,26 +25,26 @@ const COLOURS: [[f32; 3]; 6] = [
     [252.0, 250.0, 196.0],
 ];
 
-/// The decibels below a full-scale sine that a waveform's picture spans.
+/// The range of a waveform's spectrogram, in dB relative to a full-scale sine.
 const WAVEFORM_RANGE: (f32, f32) = (-100.0, -20.0);
 
 /// A waveform's power spectrum on one fixed scale, so that quiet clips look dark.
 pub(crate) fn of_spectrum(power: &Payload, n_fft: usize) -> io::Result<Vec<u8>> {
-    // Under a Hann window, a full-scale sine has a magnitude of a quarter of the length.
+    // Under a Hann window, a full-scale sine has a magnitude of `n_fft / 4`.
     let full_scale = 20.0 * (n_fft as f32 / 4.0).log10();
     Grid::of(power).map(|power| decibels(power) - full_scale).encode(WAVEFORM_RANGE)
 }
 
-/// Features, which have no scale in common, over the range that holds most of their values.
+/// Features have no common scale, so the colours span the range that holds most of their values.
 pub(crate) fn of_features(features: &Payload) -> io::Result<Vec<u8>> {
     let is_linear = matches!(features.format.scale, Scale::Power | Scale::Magnitude);
     let grid = Grid::of(features).map(|value| if is_linear { decibels(value) } else { value });
-    // Padding lies far below any sound, and would take most of the shades.
+    // Padding is far below any real value, and would use up most of the colour range.
     let silence = features.format.silence;
     let silence = if is_linear { decibels(silence) } else { silence };
     let mut sorted: Vec<_> = grid.cells.iter().copied().filter(|&cell| cell != silence).collect();
     sorted.sort_unstable_by(f32::total_cmp);
-    let quantile = |share: f32| sorted.get((share * sorted.len() as f32) as usize).copied();
+    let quantile = |q: f32| sorted.get((q * sorted.len() as f32) as usize).copied();
     grid.encode(quantile(0.02).zip(quantile(0.995)).unwrap_or((silence, silence + 1.0)))
 }
 
@@ -66,7 +66,7 @@ fn decibels(power: f32) -> f32 {
     10.0 * power.max(1e-20).log10()
 }
 
-/// The items, at least one, that fall to one of `parts` equal parts of `length`.
+/// The range of part `index` when `length` is cut into `parts` equal parts. It is never empty.
 fn part(index: usize, parts: usize, length: usize) -> std::ops::Range<usize> {
     let start = index * length / parts;
     start..((index + 1) * length / parts).max(start + 1)
@@ -118,8 +118,8 @@ impl Grid {
 }
 
 fn colour(shade: usize) -> [u8; 3] {
-    let place = shade as f32 / (SHADES - 1) as f32 * (COLOURS.len() - 1) as f32;
-    let below = (place as usize).min(COLOURS.len() - 2);
+    let position = shade as f32 / (SHADES - 1) as f32 * (COLOURS.len() - 1) as f32;
+    let below = (position as usize).min(COLOURS.len() - 2);
     let (from, to) = (COLOURS[below], COLOURS[below + 1]);
-    [0, 1, 2].map(|part| (from[part] + (to[part] - from[part]) * (place - below as f32)) as u8)
+    [0, 1, 2].map(|part| (from[part] + (to[part] - from[part]) * (position - below as f32)) as u8)
 }

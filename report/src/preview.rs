@@ -1,4 +1,4 @@
-//! The picture and the sound of one value.
+//! The picture and the playable audio of one value.
 
 use std::io::Cursor;
 use std::sync::Arc;
@@ -13,13 +13,13 @@ use wavefeed_sql::{Payload, Session, SqlError};
 use wavefeed_udfs::{AudioRef, Format, TENSOR};
 
 use crate::error::{ReportError, Result};
+use crate::humanize::count;
 use crate::picture;
-use crate::words::count;
 
-/// Sound is most of the page's size, so only the start of a clip is there, in mono.
+/// Audio is most of the page's size, so only the start of a clip is embedded, in mono.
 const EXCERPT_SECONDS: f64 = 5.0;
 
-/// Lower rates do not play in every browser, and higher ones add more bytes than they tell.
+/// Lower rates do not play in every browser, and higher ones are not worth their bytes.
 const PLAYED_RATES: (u32, u32) = (8000, 24_000);
 
 /// A waveform, features or a reference as the page shows it.
@@ -30,14 +30,14 @@ pub(crate) struct Preview {
     summary: String,
     /// The seconds that are shown.
     seconds: f64,
-    /// Whether the value is longer than that.
+    /// Whether the value is longer than `seconds`.
     is_excerpt: bool,
     /// The top of the picture's axis, such as `8 kHz` or `80 bins`.
     top: String,
     /// A PNG file in Base64.
     picture: Option<String>,
     /// A WAV file in Base64.
-    sound: Option<String>,
+    wav: Option<String>,
     outline: Option<String>,
     /// Why there is nothing to show.
     problem: Option<String>,
@@ -45,11 +45,11 @@ pub(crate) struct Preview {
 
 impl Preview {
     /// Whether a column's values have previews.
-    pub(crate) fn suits(column: &ArrayRef) -> bool {
+    pub(crate) fn shows(column: &ArrayRef) -> bool {
         *column.data_type() == TENSOR || AudioRef::is_type(column.data_type())
     }
 
-    /// The preview of a column's only value, unless it is null. It replaces the table `shown`.
+    /// Previews a one-row column, unless its value is null. Replaces the session's table `shown`.
     pub(crate) fn of(session: &mut Session, name: &str, value: &ArrayRef) -> Result<Option<Self>> {
         if value.is_null(0) {
             return Ok(None);
@@ -89,7 +89,7 @@ impl Preview {
             return Ok(Self { top: count(format.bins as u64, "bin"), picture, ..described });
         }
 
-        // Frames of some 25 ms tell the harmonics of a voice apart.
+        // Frames of about 25 ms resolve the harmonics of a voice.
         let n_fft = (format.rate as usize / 40).next_power_of_two().clamp(64, 4096);
         let hop = format.frames.div_ceil(picture::WIDTH).clamp(1, n_fft);
         let spectrum = format!("spectrogram(x, n_fft => {n_fft}, hop => {hop})");
@@ -103,14 +103,14 @@ impl Preview {
             picture: Some(
                 STANDARD.encode(picture::of_spectrum(&read(session, &spectrum)?, n_fft)?),
             ),
-            sound: Some(STANDARD.encode(wav.into_inner())),
+            wav: Some(STANDARD.encode(wav.into_inner())),
             outline: Some(picture::outline(&shown)),
             ..described
         })
     }
 }
 
-/// An expression of `x`.
+/// Evaluates a SQL expression over the column `x`.
 fn apply(session: &mut Session, x: &ArrayRef, sql: &str) -> Result<ArrayRef> {
     session.set_table("shown", RecordBatch::try_from_iter([("x", Arc::clone(x))])?)?;
     Ok(session.collect(&format!("SELECT {sql} FROM shown"))?.remove_column(0))

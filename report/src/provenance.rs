@@ -20,7 +20,7 @@ pub(crate) struct Provenance {
 }
 
 impl Provenance {
-    /// None for a bare source.
+    /// `None` when the session is over a source, not a dataset.
     pub(crate) fn of(session: &mut Session) -> Result<Option<Self>> {
         let Some(snapshot) = session.snapshot().cloned() else { return Ok(None) };
         let history = json_rows(&session.collect(HISTORY)?)?;

@@ -4,19 +4,19 @@ use serde::Serialize;
 use wavefeed_sql::Session;
 use wavefeed_udfs::TENSOR;
 
+use crate::audio::ClipAudio;
 use crate::error::Result;
 use crate::feed::FeedView;
 use crate::gallery::Gallery;
 use crate::inspection::Inspection;
 use crate::provenance::Provenance;
-use crate::sounds::Sounds;
 use crate::{Figures, ReportRequest, page, sample};
 
-/// The columns of `facts` that never need a file opened, but for a missing duration.
+/// The columns of `facts` that need no audio file opened, except to find a missing duration.
 const FACTS: &[&str] =
     &["id", "key", "seconds", "split", "speaker", "label", "text", "content", "sound"];
 
-/// All that the page shows.
+/// Everything that the page shows.
 #[derive(Debug, Serialize)]
 pub struct Report {
     title: String,
@@ -26,24 +26,24 @@ pub struct Report {
     gallery: Gallery,
     feed: Option<FeedView>,
     dataset: Option<Provenance>,
-    /// Whether `content` is that of stored values, not of references.
+    /// Whether `content` is a hash of stored tensors, not of references.
     is_stored: bool,
-    /// Whether the sound was taken from the dataset's source.
-    is_heard_in_source: bool,
-    /// Why there is no sound to inspect or play.
-    soundless: Option<String>,
+    /// Whether the audio is read from the dataset's source.
+    plays_source: bool,
+    /// Why there is no audio to inspect or play.
+    no_audio: Option<String>,
 }
 
 impl Report {
-    /// Describes the session's `clips` or `manifest`. `progress` is called for each inspected clip,
-    /// with how many there are in all.
+    /// Describes the session's `clips` or `manifest`. `progress` is called after each inspected
+    /// clip, with the total number of clips to inspect.
     pub fn of(
         mut session: Session,
         request: &ReportRequest,
         progress: &(dyn Fn(usize) + Sync),
     ) -> Result<Self> {
         let session = &mut session;
-        // First, since the feed may name a table that the steps below replace.
+        // The feed runs first, since its query may name a table that the steps below replace.
         let feed = request.feed.as_ref().map(|feed| FeedView::of(session, feed, request.samples));
         let feed = feed.transpose()?;
 
@@ -53,47 +53,48 @@ impl Report {
         let formats: &[&str] = if is_stored { &["rate", "channels"] } else { &[] };
         let mut facts = session.facts(&request.scope, &[FACTS, formats].concat())?;
 
-        let mut sounds = Sounds::find(session, &facts);
+        let mut audio = ClipAudio::find(session, &facts);
         let (clips, seconds) = request.inspect.limits();
-        let drawn = sample::of_facts(&facts, clips.max(request.samples))?;
-        let chosen = sample::head(&drawn, clips, seconds);
-        let heard = sounds.of(&chosen)?;
-        let inspection = (heard.num_rows() > 0).then(|| Inspection::of(session, &heard, progress));
+        let sampled = sample::of_facts(&facts, clips.max(request.samples))?;
+        let chosen = sample::head(&sampled, clips, seconds);
+        let usable = audio.of(&chosen)?;
+        let inspection =
+            (usable.num_rows() > 0).then(|| Inspection::of(session, &usable, progress));
         let inspection = inspection.transpose()?;
         if let Some(inspection) = inspection.as_ref().filter(|_| !is_stored) {
-            facts = inspection.identify(&facts)?;
+            facts = inspection.with_sample_hashes(&facts)?;
         }
 
         let figures = Figures::of(session, &facts, inspection.as_ref())?;
-        let samples = sample::head(&drawn, request.samples, f64::INFINITY);
+        let samples = sample::head(&sampled, request.samples, f64::INFINITY);
         Ok(Self {
             title: request.title.clone(),
             by: request.scope.by.clone(),
             filter: request.scope.filter.clone(),
-            gallery: Gallery::of(session, &mut sounds, &facts, &samples, &figures)?,
+            gallery: Gallery::of(session, &mut audio, &facts, &samples, &figures)?,
             figures,
             feed,
             dataset: Provenance::of(session)?,
             is_stored,
-            is_heard_in_source: matches!(sounds, Sounds::Source(_)),
-            soundless: match sounds {
-                Sounds::Missing(reason) => Some(reason),
-                _ if heard.num_rows() == 0 && chosen.num_rows() > 0 => {
-                    Some("the dataset stores no waveform, and its ids are not its source's".into())
-                }
+            plays_source: matches!(audio, ClipAudio::Source(_)),
+            no_audio: match audio {
+                ClipAudio::Missing(reason) => Some(reason),
+                _ if usable.num_rows() == 0 && chosen.num_rows() > 0 => Some(
+                    "the dataset stores no waveform, and its ids do not match its source's".into(),
+                ),
                 _ => None,
             },
         })
     }
 
-    /// Its numbers and lists, without pictures and sound.
+    /// The report's numbers and lists, without pictures and audio.
     pub fn figures(&self) -> &Figures {
         &self.figures
     }
 
     /// Says what could not be checked, and why.
     pub fn warning(&self) -> Option<String> {
-        self.soundless.as_ref().map(|reason| format!("no clip is inspected or played: {reason}"))
+        self.no_audio.as_ref().map(|reason| format!("no clip is inspected or played: {reason}"))
     }
 
     /// The page, which needs no other file and runs no script.

@@ -1,4 +1,4 @@
-//! What a user can ask of a report.
+//! The options of a report.
 
 use std::str::FromStr;
 
@@ -9,7 +9,7 @@ use wavefeed_sql::{FeedSpec, Scope};
 pub struct ReportRequest {
     /// The page's heading.
     pub title: String,
-    /// The rows to describe, and one more way to group their hours.
+    /// The rows to describe, and an extra column to group their hours by.
     pub scope: Scope,
     /// A feed whose rows are shown before and after its query.
     pub feed: Option<FeedSpec>,
@@ -22,7 +22,7 @@ pub struct ReportRequest {
 /// How many clips to decode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Inspect {
-    /// As many as take a few seconds: up to 5,000 clips and five hours of sound.
+    /// Up to 5,000 clips and five hours of audio, which takes a few seconds.
     #[default]
     Sample,
     /// Up to this many, however long they are.
@@ -30,7 +30,7 @@ pub enum Inspect {
 }
 
 impl Inspect {
-    /// The most clips, and the most seconds of sound.
+    /// The limits on clips and on seconds of audio.
     pub(crate) fn limits(self) -> (usize, f64) {
         match self {
             Self::Sample => (5000, 5.0 * 3600.0),

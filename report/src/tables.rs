@@ -12,7 +12,7 @@ pub(crate) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
     rows["id"].as_string_view().iter().map(Option::unwrap_or_default)
 }
 
-/// These columns of a table's rows with these ids. It replaces the table `wanted`.
+/// Selects `columns` from the rows of `table` with these ids. Replaces the table `wanted`.
 pub(crate) fn look_up<'a>(
     session: &mut Session,
     table: &str,
@@ -21,14 +21,13 @@ pub(crate) fn look_up<'a>(
 ) -> Result<RecordBatch> {
     let ids: ArrayRef = Arc::new(StringViewArray::from_iter_values(ids));
     session.set_table("wanted", RecordBatch::try_from_iter([("id", ids)])?)?;
-    // A join holds its left side in memory, and `id IN (SELECT …)` would put the whole table there.
+    // A join holds its left side in memory, and `id IN (SELECT …)` would put `table` on the left.
     Ok(session.collect(&format!(
         "SELECT {columns} FROM wanted RIGHT SEMI JOIN {table}
          ON wanted.id = CAST({table}.id AS VARCHAR)"
     ))?)
 }
 
-/// The rows with other values in one column.
 pub(crate) fn with_column(rows: &RecordBatch, name: &str, values: ArrayRef) -> Result<RecordBatch> {
     let columns = rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, old)| {
         (field.name(), Arc::clone(if field.name() == name { &values } else { old }), true)

@@ -1,4 +1,4 @@
-//! Finds the sound of a clip: in its own row, or for a dataset of features in its source.
+//! Finds a clip's audio: in its row, or in the source if the dataset stores only features.
 
 use std::collections::HashMap;
 
@@ -10,21 +10,21 @@ use wavefeed_sql::{Session, Sources, SqlError, recorded_input};
 use crate::error::Result;
 use crate::tables::{ids, look_up, with_column};
 
-/// Where the clips' sound is.
-pub(crate) enum Sounds {
+/// Where the clips' audio is.
+pub(crate) enum ClipAudio {
     /// In the column `sound` of `facts`.
-    Own,
-    /// In the rows with the same `id` of the sources that the dataset was built from.
+    InRow,
+    /// In the sources that the dataset was built from, in the rows with the same `id`.
     Source(Box<Session>),
-    /// Out of reach, for this reason.
+    /// Unavailable, for this reason.
     Missing(String),
 }
 
-impl Sounds {
+impl ClipAudio {
     pub(crate) fn find(session: &Session, facts: &RecordBatch) -> Self {
         match session.snapshot().filter(|_| facts["sound"].data_type().is_null()).map(open_sources)
         {
-            None => Self::Own,
+            None => Self::InRow,
             Some(Ok(source)) => Self::Source(Box::new(source)),
             Some(Err(SqlError::SourceGone(path))) => {
                 Self::missing(format!("{} is gone", path.display()))
@@ -34,19 +34,19 @@ impl Sounds {
         }
     }
 
-    /// These rows of `facts` with their `sound`, less those whose sound is out of reach.
+    /// Fills in the column `sound` of these rows of `facts`. Drops rows whose audio is unavailable.
     pub(crate) fn of(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
         let source = match self {
-            Self::Own => return Ok(rows.clone()),
+            Self::InRow => return Ok(rows.clone()),
             Self::Missing(_) => return Ok(rows.slice(0, 0)),
             Self::Source(source) => source,
         };
         let found = look_up(source, "manifest", "CAST(id AS VARCHAR) AS id, audio", ids(rows))?;
-        let places: HashMap<_, _> = ids(&found).zip(0u64..).collect();
-        let (kept, sounds): (Vec<_>, Vec<_>) =
-            (0u64..).zip(ids(rows)).filter_map(|(row, id)| Some((row, *places.get(id)?))).unzip();
-        let sounds = take(&found["audio"], &UInt64Array::from(sounds), None)?;
-        with_column(&take_record_batch(rows, &UInt64Array::from(kept))?, "sound", sounds)
+        let indices: HashMap<_, _> = ids(&found).zip(0u64..).collect();
+        let (kept, matches): (Vec<_>, Vec<_>) =
+            (0u64..).zip(ids(rows)).filter_map(|(row, id)| Some((row, *indices.get(id)?))).unzip();
+        let audio = take(&found["audio"], &UInt64Array::from(matches), None)?;
+        with_column(&take_record_batch(rows, &UInt64Array::from(kept))?, "sound", audio)
     }
 
     fn missing(cause: impl std::fmt::Display) -> Self {

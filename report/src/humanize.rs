@@ -1,4 +1,4 @@
-//! Quantities as people read them.
+//! Formats counts, percentages and durations for people.
 
 use indicatif::HumanCount;
 
@@ -7,7 +7,7 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
-/// Three significant digits, and all those before the point.
+/// Rounds to about three significant digits, but keeps every digit before the point.
 pub(crate) fn figure(number: f64) -> String {
     let digits = match number.abs() {
         ..1.0 => format!("{:.3}", number.abs()),
@@ -22,8 +22,8 @@ pub(crate) fn figure(number: f64) -> String {
     format!("{}{short}", if number < 0.0 { "−" } else { "" })
 }
 
-pub(crate) fn percent(share: f64) -> String {
-    match 100.0 * share {
+pub(crate) fn percent(fraction: f64) -> String {
+    match 100.0 * fraction {
         0.0 => "0%".into(),
         ..0.1 => "<0.1%".into(),
         small @ ..9.95 => format!("{small:.1}%"),
@@ -37,7 +37,7 @@ pub(crate) fn span(seconds: Option<f64>) -> String {
     seconds.map_or("unknown".into(), |seconds| span_beside(seconds, seconds))
 }
 
-/// Seconds in the unit of the longest that they are listed with.
+/// Formats `seconds` in the unit that suits `longest`, so that a list has one unit.
 pub(crate) fn span_beside(seconds: f64, longest: f64) -> String {
     match longest {
         ..120.0 => format!("{}\u{a0}s", figure(seconds)),
