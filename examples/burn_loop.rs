@@ -1,4 +1,4 @@
-//! Feeds a burn model of one's own: a small speaker classifier.
+//! Feeds a custom burn model: a small speaker classifier.
 //!
 //! It trains on any dataset with 80 log-mel bands in `mel` and a column `speaker`:
 //!

@@ -19,7 +19,7 @@ TOKENS = {letter: token for token, letter in enumerate(" '" + string.ascii_lower
 
 
 def tokenise(batch: wavefeed.Batch) -> wavefeed.Batch:
-    """A feed's `map`: it runs on a thread of its own, ahead of the training loop."""
+    """A feed's `map`, which runs on a prefetch thread beside the training loop."""
     rows = [[TOKENS[letter] for letter in text if letter in TOKENS] for text in batch["text"]]
     batch["tokens"] = torch.tensor([token for row in rows for token in row])
     batch["tokens_lengths"] = torch.tensor([len(row) for row in rows])

@@ -62,8 +62,8 @@ SELECT id, label, spectrogram(wave, n_fft => 16, hop => 16) AS x FROM clips WHER
 """
 
 
-def select(sound: str, rows: str = "clips") -> str:
-    return f"SELECT n, uniform_int(0, 999) AS draw, {sound} AS x FROM {rows}"
+def select(expression: str, rows: str = "clips") -> str:
+    return f"SELECT n, uniform_int(0, 999) AS draw, {expression} AS x FROM {rows}"
 
 
 SPEED = select("speed(pcm, choice(0.8, 1.0, 1.25))")
@@ -95,7 +95,7 @@ def run(*arguments: str) -> None:
 
 
 def write_saw(path: str, n: int, channels: int = 1) -> None:
-    """Sawtooth `n` at 8 kHz. A second channel is the negative of the first."""
+    """Writes sawtooth number `n` at 8 kHz. A second channel is the negative of the first."""
     saw = np.arange(80 + 12 * n) * (n + 3) * 128 % 25_600 - 12_800
     Path(path).parent.mkdir(exist_ok=True)
     with wave.open(path, "wb") as file:

@@ -34,20 +34,21 @@ def build(
     `build(dataset)` alone updates a dataset from its recorded sources and recipe.
 
     Args:
-        source: A path or a table, a list of them, or a mapping from each split's name to those.
+        source: A path or a table, a list of them, or a mapping from split names to sources.
         dataset: The dataset's folder, or its `s3://` URL.
         recipe: A built-in recipe's name, or the path of a `.sql` file or a recipe's folder.
-        sql: In its place, one `SELECT` from `manifest`, with a unique `id`.
+        sql: Instead of `recipe`, one `SELECT` from `manifest`, with a unique `id`.
         tables: More tables for the recipe to join or `pick` from, by name.
-        seed: The seed of the recipe's draws; by default the recorded one, or 0.
+        seed: The seed of the recipe's random functions; by default the recorded seed, or 0.
         root: The folder that relative audio paths start from.
-        manifest_format: The format of the sources, where their content does not tell it.
-        threads: Threads that compute; by default one for each core.
-        max_rejects: How many rows may fail: a count, or a share such as "10%".
+        manifest_format: The format of the sources, if it cannot be detected from their content.
+        threads: Worker threads; by default one for each core.
+        max_rejects: How many rows may be rejected: a count, or a percentage such as "10%".
         allow_shrink: Commit even if the dataset loses over half its rows.
         allow_resplit: Commit even if audio that has moved to another path changes its split.
         cluster: The `df://HOST:PORT` of a scheduler, whose workers then do the computing.
-        shard: `(k, n)` computes share k of n, from 0, for a later build without it to commit.
+        shard: `(k, n)` runs task k of a job array of n, counted from 0, and commits nothing.
+            The same build without `shard` then commits the work of all tasks.
         dry_run: Say what would be computed and why, and write nothing.
         progress: Show progress on stderr.
 

@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 
 
 class FeedOptions(TypedDict, total=False):
-    """The options of `Dataset.feed`. One that is None counts as not given."""
+    """The options of `Dataset.feed`. None is the same as omitting an option."""
 
     batch_size: int | None
     batch_seconds: float | None
@@ -57,7 +57,7 @@ def open(
     """Opens a dataset.
 
     Args:
-        path: Its folder, or its `s3://` URL.
+        path: The dataset's folder, or its `s3://` URL.
         at: A version or a tag; by default the newest version.
         tables: More tables for queries and feeds to join or `pick` from, by name.
     """
@@ -103,30 +103,32 @@ class Dataset:
     def feed(
         self, sql: str | None = None, *, map: Callable[[Batch], Any] | None = None, **options: Any
     ) -> Feed[Any]:
-        """Makes a feed of the query's rows, with its calls run afresh for every batch.
+        """Makes a feed of the query's rows. Its audio functions run again for every batch.
 
         Args:
             sql: A `SELECT` over `clips`.
-            recipe, split: In place of `sql`, a recipe and one of its feeds ("train" by default).
+            recipe, split: Instead of `sql`, a recipe and one of its feeds ("train" by default).
                 Options given here replace the recipe's.
             batch_size: Rows in a batch.
-            batch_seconds: In its place, the most that rows × longest row may come to.
-            length, max_batch_size: With that, SQL for a row's seconds, and the most rows.
-            shuffle, seed: Whether each epoch has its own order, and the seed of it and all draws.
+            batch_seconds: Instead of `batch_size`, a limit on rows × seconds of the longest row.
+            length: With `batch_seconds`, SQL for a row's length in seconds.
+            max_batch_size: With `batch_seconds`, the most rows in a batch.
+            shuffle: Whether each epoch has its own order.
+            seed: The seed of the order and of all random functions.
             block_size: Shuffles runs of this many neighbouring rows, for a slow disk.
-            rank, world_size: This process among several; by default from `torch.distributed` or
-                torchrun, at the first `len()` or loop.
-            process_group: In their place, the group whose ranks share the rows.
-            tail: "even" gives every row once in equal steps on all ranks. "keep" lets the steps
-                differ, "repeat" repeats rows, and "drop" leaves some out.
-            weight, epoch_size: SQL for how often a row comes, and the rows in an epoch.
+            rank, world_size: This process's rank, and the number of ranks. By default they are
+                read from `torch.distributed` or torchrun at the first `len()` or loop.
+            process_group: Instead of those two, the group whose ranks share the rows.
+            tail: How an epoch ends. "even" gives every row once and all ranks the same number of
+                steps. "keep" lets that number differ, "repeat" repeats rows, and "drop" drops some.
+            weight, epoch_size: SQL for a row's sampling weight, and the rows in an epoch.
             group_by, per_group: SQL for a row's group, and the rows of one group in a batch.
             pad_value: What short rows are padded with; by default their own silence.
             threads: Threads that make batches.
-            cache_dir, cache_bytes: A local folder for what is read from S3, and its size (10 GiB).
+            cache_dir, cache_bytes: A local folder that caches S3 reads, and its size (10 GiB).
             framework: "numpy", or "torch", which is the default with `device`.
-            map: A function of each batch, called ahead of the loop on another thread.
-            device: Where to move the tensors, after `map` and ahead of the loop.
+            map: A function that transforms each batch, on a prefetch thread.
+            device: The device that the prefetch thread moves tensors to, after `map`.
         """
         options = {name: value for name, value in options.items() if value is not None}
         if "cache_dir" in options:

@@ -25,11 +25,11 @@ Batch = dict[str, Any]
 Item_co = TypeVar("Item_co", covariant=True)
 
 # Batches that are mapped and uploaded before the loop asks for them.
-AHEAD = 2
+PREFETCH = 2
 
 
 class Feed(Generic[Item_co]):
-    """The batches of a query. Each loop over it is one epoch, and the next loop takes the next.
+    """The batches of a query. Each loop over a feed runs one epoch, and advances to the next.
 
     `Dataset.feed` makes one.
     """
@@ -47,30 +47,31 @@ class Feed(Generic[Item_co]):
         self._convert = convert
         self._map = map
         self._upload = upload
-        # While a thread reads ahead, the native feed is further on than the loop. This is the loop.
+        # The state after the last yielded batch. Prefetching moves the native feed past it.
         self._delivered_state: str | None = None
-        # From a load until a loop asks for a second batch. A loop that does not was only a peek.
-        self._is_loaded = False
+        # True from `load_state_dict` until a loop asks for a second batch. A loop that stops after
+        # one batch is a peek, and must not consume the epoch.
+        self._just_loaded = False
         # Under Lightning, the state before the newest batch.
         self._state_before: str | None = None
         self._waited = 0.0
 
     def __len__(self) -> int:
-        """This rank's batches in a whole epoch. Every epoch has as many."""
-        self._ranks.settle(self._native)
+        """The number of this rank's batches in a whole epoch. It is the same for every epoch."""
+        self._ranks.resolve(self._native)
         return len(self._native)
 
     def __iter__(self) -> Iterator[Item_co]:
-        self._ranks.settle(self._native)
+        self._ranks.resolve(self._native)
         direct = self._map is None and self._upload is None
-        with closing(self._read() if direct else self._read_ahead()) as batches:
+        with closing(self._read() if direct else self._prefetch()) as batches:
             asked = time.perf_counter()
             for batch in batches:
                 self._waited += time.perf_counter() - asked
                 yield batch
                 asked = time.perf_counter()
-                self._is_loaded = False
-                self._ranks.settle(self._native)
+                self._just_loaded = False
+                self._ranks.resolve(self._native)
                 if self._state_before is not None:
                     self._state_before = self._state()
 
@@ -95,16 +96,16 @@ class Feed(Generic[Item_co]):
         return None
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the batches that the loop has had. It is the same on every rank."""
+        """The position after the last batch that was yielded. It is the same on every rank."""
         loop = _lightning.calling_loop("on_save_checkpoint")
         before = self._state_before if loop and _lightning.is_inside_step(loop) else None
         return cast(dict[str, Any], json.loads(before or self._state()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next loop go on from a saved position, with any number of ranks."""
+        """Makes the next loop resume from a saved position, with any number of ranks."""
         self._native.load_state(json.dumps(dict(state)))
         self._delivered_state = None
-        self._is_loaded = True
+        self._just_loaded = True
 
     def stats(self) -> dict[str, Any]:
         """Where the time has gone, in seconds: `waited`, `reading`, `collating`, `functions`."""
@@ -115,9 +116,9 @@ class Feed(Generic[Item_co]):
 
     def _resume_lightning(self, loop: Any, epoch: int) -> None:
         _lightning.load_skipped_states(loop)
-        if not self._is_loaded or _lightning.saved_last_step(loop):
+        if not self._just_loaded or _lightning.saved_last_step(loop):
             self._native.set_epoch(epoch)
-        if self._is_loaded:
+        if self._just_loaded:
             state = self.state_dict()
             is_new_epoch = state["position"] == state["offset"] == 0
             _lightning.align_steps(loop, len(self), self._native.remaining(), is_new_epoch)
@@ -130,7 +131,7 @@ class Feed(Generic[Item_co]):
         finally:
             self._native.end(loop)
 
-    def _read_ahead(self) -> Generator[Any, None, None]:
+    def _prefetch(self) -> Generator[Any, None, None]:
         loop = self._native.begin()
         self._delivered_state = self._native.state()
         thread = ThreadPoolExecutor(1, "wavefeed-map", self._thread_setup())
@@ -145,22 +146,22 @@ class Feed(Generic[Item_co]):
                     pending.append(partial(self._prepare, loop))
 
         try:
-            # The engine knows a peek by its taking one batch, so nothing is read ahead of that.
-            top_up(1 if self._is_loaded else AHEAD)
+            # The engine takes a loop of one batch for a peek, so do not prefetch until the second.
+            top_up(1 if self._just_loaded else PREFETCH)
             while (prepared := pending.popleft()()) is not None:
-                top_up(0 if self._is_loaded else AHEAD)
+                top_up(0 if self._just_loaded else PREFETCH)
                 deliver, self._delivered_state = prepared
                 yield deliver()
                 self._native.check(loop)
-                top_up(AHEAD)
+                top_up(PREFETCH)
             self._delivered_state = None
         finally:
-            # First, so that the thread gives up waiting for a batch and can be joined.
+            # End the loop first, so that the thread stops waiting for a batch and can be joined.
             self._native.end(loop)
             thread.shutdown(cancel_futures=True)
 
     def _thread_setup(self) -> Callable[[], None] | None:
-        """What the thread that maps and uploads calls first."""
+        """The initializer of the prefetch thread."""
         if self._upload is not None:
             return self._upload.open()
         if "torch" not in sys.modules:
@@ -170,7 +171,7 @@ class Feed(Generic[Item_co]):
         return _torch.inherit_device()
 
     def _prepare(self, loop: int) -> tuple[Callable[[], Any], str] | None:
-        """Gives a call that delivers the next batch, and the state once it is delivered."""
+        """Returns a function that delivers the next batch, and the state after that batch."""
         batch = self._native.next(loop)
         if batch is None:
             return None

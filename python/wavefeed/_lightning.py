@@ -1,9 +1,9 @@
 """What Lightning needs to resume a feed exactly.
 
 Lightning counts an epoch's steps itself, and that count is wrong on another number of ranks. It
-also skips a loader's saved state once `estimated_stepping_batches` has set the loader up. It gives
-a loader no reference to its fit loop, so a feed looks for the loop among its callers. Lightning is
-never imported.
+also skips a loader's saved state once `estimated_stepping_batches` has set the loader up. A loader
+gets no reference to the fit loop, so a feed finds the loop on the call stack. Lightning is never
+imported.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-# From a feed's method up to the fit loop's, with room to spare.
+# Stack frames to search: enough to reach the fit loop from a feed's method, with room to spare.
 DEPTH = 6
 
 
 def calling_loop(method: str) -> Any:
-    """The fit loop, if this method of it is what has called the feed; otherwise None."""
+    """The fit loop, if the feed is being called from the loop's `method`; otherwise None."""
     frame = inspect.currentframe()
     for _ in range(DEPTH):
         if frame is None:
@@ -36,7 +36,7 @@ def is_inside_step(loop: Any) -> bool:
 
 
 def load_skipped_states(loop: Any) -> None:
-    """Loads the loaders' states if Lightning has not, as it would have when it set them up."""
+    """Loads the loaders' saved states, if Lightning skipped that when it set them up."""
     if loop._combined_loader_states_to_load:
         loop._load_combined_loader_states()
         iter(loop._data_fetcher)
@@ -48,12 +48,12 @@ def saved_last_step(loop: Any) -> bool:
 
 
 def align_steps(loop: Any, steps: int, remaining: int, is_new_epoch: bool) -> None:
-    """Sets Lightning's count so that its epoch ends with the `remaining` of a feed's `steps`."""
+    """Sets Lightning's batch count so that its epoch ends after the feed's `remaining` batches."""
     progress, limit = loop.epoch_loop.batch_progress, loop.max_batches
     if steps < limit:
         # A longer loader beside the feed decides where the epoch ends.
         return
-    # Lightning is about to count the step in whose last hook the checkpoint was saved.
+    # After a checkpoint from `on_train_batch_end`, Lightning adds that step to the count itself.
     uncounted = int(getattr(loop.epoch_loop, "restarted_on_train_batch_end", False))
     count = progress.current
     if not saved_last_step(loop):

@@ -57,7 +57,7 @@ def _table(source: Any, split: str | None) -> pyarrow.Table:
 
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(source, pandas.DataFrame):
-        # A named index is a column, and an unnamed one is only what filtering has left behind.
+        # A named index becomes a column. An unnamed index is just row numbers, and is dropped.
         names = [name for name in source.index.names if name is not None and name not in source]
         source = source.reset_index(names).reset_index(drop=True)
         for name in source.columns[source.dtypes == "object"]:

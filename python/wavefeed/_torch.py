@@ -18,22 +18,22 @@ def as_tensors(batch: dict[str, Any]) -> dict[str, Any]:
 
 
 def inherit_device() -> Callable[[], None]:
-    """A call that gives a new thread this thread's CUDA device. A new thread starts on device 0,
-    where a stream or pinned memory would make every rank create a context."""
+    """Returns a thread initializer that selects this thread's CUDA device. A new thread starts on
+    device 0, where a stream or pinned memory would make every rank create a CUDA context."""
     if not torch.cuda.is_initialized():
         return lambda: None
     return partial(torch.cuda.set_device, torch.cuda.current_device())
 
 
 class Upload:
-    """Moves batches to a device. On CUDA the copy runs beside the model, on a stream of its own."""
+    """Moves batches to a device. On CUDA the copy overlaps compute, on a separate stream."""
 
     def __init__(self, device: torch.device | str | int) -> None:
         self._device = torch.device(device)
         self._stream: torch.cuda.Stream | None = None
 
     def open(self) -> Callable[[], None]:
-        """The consumer's thread calls this, and the thread that uploads first calls the result."""
+        """Call this on the consumer's thread. Returns the initializer of the prefetch thread."""
         if self._device.type != "cuda":
             return inherit_device()
         if self._stream is None:
@@ -43,25 +43,25 @@ class Upload:
         return partial(torch.cuda.set_device, self._device)
 
     def start(self, batch: Any) -> Callable[[], Any]:
-        """Starts the copy. The consumer's thread calls the result, and gets the moved batch."""
+        """Starts the copy. Returns a function that gives the consumer's thread the moved batch."""
         if self._stream is None:
             moved = _map_tensors(batch, lambda tensor: tensor.to(self._device))
             return lambda: moved
 
         with torch.cuda.stream(self._stream):
-            moved = _map_tensors(batch, self._copy_ahead)
+            moved = _map_tensors(batch, self._copy_async)
         copied = self._stream.record_event()
 
         def finish() -> Any:
             stream = torch.cuda.current_stream(self._device)
             stream.wait_event(copied)
-            # Or the allocator would give this memory to a later upload while the model reads it.
+            # Otherwise the allocator could reuse this memory while the model still reads it.
             _map_tensors(moved, lambda tensor: tensor.record_stream(stream))
             return moved
 
         return finish
 
-    def _copy_ahead(self, tensor: torch.Tensor) -> torch.Tensor:
+    def _copy_async(self, tensor: torch.Tensor) -> torch.Tensor:
         pinned = tensor.pin_memory() if tensor.is_cpu else tensor
         return pinned.to(self._device, non_blocking=True)
 

@@ -1,4 +1,4 @@
-"""The native module. Reports and states cross as JSON."""
+"""The native module. Build reports and feed states are passed as JSON."""
 
 import os
 from pathlib import Path
