@@ -8,7 +8,7 @@ SELECT id, speaker,
                                  preset => 'python_speech_features', n_mels => 64), 'bins'),
                 'f16') AS fbank
 FROM (
-    -- Without a `speaker`, LibriSpeech's file names say who speaks.
+    -- Without a `speaker`, LibriSpeech's file names give the speaker.
     SELECT id, path, start, split, audio,
            coalesce(CAST(COLUMNS('speaker') AS VARCHAR), regexp_match(path, '(\d+)-\d+-\d+\.\w+$')[1]) AS speaker
     FROM manifest

@@ -6,7 +6,7 @@ SELECT id, label,
             ELSE 'train' END AS split,
        quantize(crop(resample(mono(decode_audio(audio)), 16000), 10080, at => 'start'), 'i16') AS wave
 FROM (
-    -- As in NeMo, `command` or `target` wins over `label`.
+    -- As in NeMo, `command` or `target` takes precedence over `label`.
     SELECT id, path, split, audio, coalesce(COLUMNS('command'), COLUMNS('target'), COLUMNS('label')) AS label
     FROM manifest
 )

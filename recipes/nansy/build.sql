@@ -11,7 +11,7 @@ FROM (
                 ELSE 'train' END AS split,
            pad(resample(mono(decode_audio(audio)), 22050), 34816) AS wave
     FROM (
-        -- Without a `speaker`, the first folder of the path says who speaks, as in CSS10.
+        -- Without a `speaker`, the first folder of the path names the speaker, as in CSS10.
         SELECT id, path, start, split, audio,
                coalesce(CAST(COLUMNS('speaker') AS VARCHAR), regexp_match(id, '^([^/]+)/')[1]) AS speaker
         FROM manifest

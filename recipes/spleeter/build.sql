@@ -1,4 +1,4 @@
--- Spleeter's magnitude spectrograms, a byte a value: one of the mix, and one for each other `_path` column.
+-- Spleeter's magnitude spectrograms, at one byte per value: one for the mix, and one for each other `_path` column.
 SELECT id,
        -- Without a split, a tenth of the songs is held out.
        CASE WHEN split IS NOT NULL THEN split

@@ -1,4 +1,4 @@
--- Sets of clips with the same sound, and two clips of each. Sets that cross splits come first.
+-- Sets of clips with the same audio, and two clips of each. Sets that cross splits come first.
 WITH counted AS (
   SELECT id, split, content, count(*) OVER (PARTITION BY content) AS copies FROM facts
 )

@@ -1,4 +1,4 @@
--- Clips by duration, in some twenty bins of a round width. The last bin also takes the far tail.
+-- Clips by duration, in about twenty bins of a round width. The last bin also holds the outliers.
 WITH span AS (
   SELECT min(seconds) AS shortest,
          max(seconds) AS longest,

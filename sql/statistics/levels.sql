@@ -1,4 +1,4 @@
--- What decoding each clip tells. Other queries know this one as the table `levels`.
+-- The format and level of each decoded clip. Other queries read this as the table `levels`.
 SELECT id,
        seconds(wave) AS seconds,
        sample_rate(wave) AS rate,

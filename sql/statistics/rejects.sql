@@ -1,4 +1,4 @@
--- A dataset's rejects by reason. Reasons that differ only in their file and numbers are one.
+-- A dataset's rejects by reason. Reasons that differ only in file names and numbers are merged.
 WITH general AS (
   SELECT id, reason,
          regexp_replace(replace(reason, coalesce(path, id), 'FILE'),

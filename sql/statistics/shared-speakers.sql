@@ -1,4 +1,4 @@
--- Speakers who are in more than one split, those with the most sound first.
+-- Speakers who are in more than one split, those with the most audio first.
 WITH parts AS (
   SELECT speaker, split, count(*) AS clips, sum(seconds) AS seconds
   FROM facts
