@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::error::{Result, damaged};
 use super::pcm::I16_SCALE;
 use super::source::Source;
-use super::{Spec, Track};
+use super::track::{Spec, Track};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Flavour {

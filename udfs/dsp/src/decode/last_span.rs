@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Track;
 use super::error::Result;
+use super::track::Track;
 
 /// Decoded frames from `first` on.
 #[derive(Default)]

@@ -19,6 +19,7 @@ mod planes;
 mod quirks;
 mod sniff;
 mod source;
+mod track;
 
 use std::io::{Read, Seek};
 use std::ops::Range;
@@ -28,11 +29,10 @@ pub use error::DecodeError;
 use error::Result;
 use last_span::LastSpan;
 use source::Source;
+use track::{Spec, Track};
 
 use crate::output;
-use crate::waveform::MAX_RATE;
 
-const MAX_CHANNELS: u64 = 1024;
 /// The most that one read returns.
 const MAX_READ_BYTES: u64 = (4 << 30) - 1024;
 /// Up-front room for each byte of the file. Sound that packs tighter grows as it is decoded.
@@ -113,40 +113,6 @@ impl AudioReader {
             return Err(DecodeError::TooLong { seconds: frames / u64::from(self.spec.rate) });
         }
         Ok(samples)
-    }
-}
-
-/// One audio stream of a file. It stays usable after an error or a panic.
-trait Track: Send + Sync {
-    fn spec(&self) -> Spec;
-
-    /// Whether decoding costs more than keeping a copy.
-    fn is_compressed(&self) -> bool;
-
-    /// The length, checked against the bytes present. Cheap after the first call.
-    fn frames(&mut self) -> Result<u64>;
-
-    /// Appends exactly the frames of `span`, which lies within the length.
-    fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()>;
-}
-
-/// A rate and a number of channels that are within the limits.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Spec {
-    rate: u32,
-    channels: usize,
-}
-
-impl Spec {
-    fn new(rate: u64, channels: u64) -> Result<Self> {
-        for (what, value, limit) in
-            [("sample rate", rate, u64::from(MAX_RATE)), ("channel count", channels, MAX_CHANNELS)]
-        {
-            if !(1..=limit).contains(&value) {
-                return Err(DecodeError::OutOfRange { what, value, limit });
-            }
-        }
-        Ok(Self { rate: rate as u32, channels: channels as usize })
     }
 }
 

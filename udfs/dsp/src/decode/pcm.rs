@@ -6,7 +6,7 @@ use multiversion::multiversion;
 
 use super::error::{Result, damaged, unsupported};
 use super::source::{Endian, Source};
-use super::{Spec, Track};
+use super::track::{Spec, Track};
 
 pub(super) const I16_SCALE: f32 = 1.0 / (1u32 << 15) as f32;
 pub(super) const I32_SCALE: f32 = 1.0 / (1u32 << 31) as f32;

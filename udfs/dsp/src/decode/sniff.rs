@@ -1,12 +1,12 @@
 //! Tells a file's format from its first bytes.
 
-use super::Track;
 use super::error::{DecodeError, Result, truncated, unsupported};
 use super::flac::Flac;
 use super::headers::{aiff, au, caf, sphere, wav};
 use super::packets::{self, Container};
 use super::quirks::id3v2_len;
 use super::source::Source;
+use super::track::Track;
 
 const HEAD_BYTES: usize = 64;
 

@@ -18,61 +18,22 @@ mod projection;
 mod spectrum;
 #[cfg(test)]
 mod tests;
+mod types;
 mod window;
 
 pub use self::cmvn::{Axis, cmvn};
 pub use self::grid::FrameGrid;
+pub use self::options::FeatureOptions;
 use self::options::Settings;
-pub use self::options::{FeatureKind, FeatureOptions};
 use self::plan::Plan;
 pub use self::preset::Preset;
+pub use self::types::{FeatureKind, FeatureScale, Features};
 pub use self::window::Window;
 use crate::cache::Recent;
 use crate::{KernelError, Signal};
 
 thread_local! {
     static PLANS: Recent<Settings, Plan> = const { Recent::new() };
-}
-
-/// Frames of features.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Features {
-    /// `[frames, bins, channels]`, with channels changing fastest.
-    pub values: Vec<f32>,
-    /// Values in each frame and channel.
-    pub bins: usize,
-    /// At least one.
-    pub channels: usize,
-    /// Samples from one frame to the next.
-    pub hop: usize,
-    /// What the values measure.
-    pub scale: FeatureScale,
-    /// What a silent frame holds in each bin, or 0 where bins differ or were standardised.
-    pub silence: f32,
-}
-
-impl Features {
-    /// At least one.
-    pub fn frames(&self) -> usize {
-        self.values.len() / (self.bins * self.channels)
-    }
-}
-
-/// What features measure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FeatureScale {
-    /// Magnitudes of bins or bands.
-    Magnitude,
-    /// Their squares.
-    Power,
-    /// Natural logarithms of magnitudes.
-    LogMagnitude,
-    /// Natural logarithms of powers.
-    LogPower,
-    /// Powers in decibels.
-    Decibels,
-    /// Cepstra, rescaled logarithms, and unusual exponents.
-    Other,
 }
 
 /// Computes features of each channel. A clip shorter than a frame is padded to give one.

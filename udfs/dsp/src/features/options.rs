@@ -1,26 +1,16 @@
 //! From the arguments that a caller gave to checked settings with nothing left open.
 
-use super::grid::Framing;
+use super::grid::{FrameGrid, Framing};
 use super::mel::MelBank;
-use super::preset::{Conventions, Sizes, Top};
-use super::{FrameGrid, Preset, Window};
+use super::preset::{Conventions, Preset, Sizes, Top};
+use super::types::FeatureKind;
+use super::window::Window;
 use crate::error::within;
 use crate::{KernelError, Stride};
 
 const MAX_N_FFT: usize = 65_536;
 const MAX_HOP: usize = 1 << 20;
 const MAX_MELS: usize = 1024;
-
-/// How far the computation goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FeatureKind {
-    /// The power or magnitude of each bin, or of each mel band if `n_mels` is given.
-    Spectrogram,
-    /// The logarithm of each mel band.
-    LogMel,
-    /// The DCT of the log-mel bands.
-    Mfcc,
-}
 
 /// The arguments of a feature. What is left out comes from the preset, or else from torchaudio.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -6,11 +6,12 @@ use super::cmvn::{Spread, standardize_over_time};
 use super::grid::Reader;
 use super::lanes::LANES;
 use super::logarithm::{self, Unit};
+use super::mel;
 use super::options::Settings;
 use super::preset::{Emphasis, PREEMPHASIS};
 use super::projection::{Block, Projection, Row};
 use super::spectrum::{self, Spectrum, Workspace};
-use super::{FeatureKind, FeatureScale, Features, mel};
+use super::types::{FeatureKind, FeatureScale, Features};
 use crate::channels::{append_planes, copy_channel};
 use crate::{KernelError, Signal, output};
 

@@ -3,7 +3,8 @@
 use super::grid::{Edge, Framing};
 use super::logarithm::{Logarithm, Unit};
 use super::mel::MelShape;
-use super::{FeatureKind, Window};
+use super::types::FeatureKind;
+use super::window::Window;
 
 /// A library whose features are reproduced, with dither off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

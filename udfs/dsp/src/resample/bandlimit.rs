@@ -5,7 +5,7 @@ use std::sync::Arc;
 use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
-use super::windowed_sinc;
+use super::sinc::windowed_sinc;
 use crate::Signal;
 use crate::cache::Recent;
 use crate::channels::read_channel;

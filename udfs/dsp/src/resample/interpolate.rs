@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use multiversion::multiversion;
 
-use super::windowed_sinc;
+use super::sinc::windowed_sinc;
 
 /// The samples that one reading weighs, half on each side.
 pub(super) const TAPS: usize = 16;

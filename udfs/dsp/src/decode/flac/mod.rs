@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::error::{Result, damaged, truncated};
 use super::quirks::is_placeholder;
 use super::source::{Endian::Big, Source};
-use super::{Spec, Track};
+use super::track::{Spec, Track};
 use block::Block;
 pub(super) use frames::Header as FrameHeader;
 use frames::{Frame, Frames};

@@ -8,7 +8,7 @@ use crate::decode::error::{Result, unsupported};
 use crate::decode::pcm::{Encoding, Pcm};
 use crate::decode::source::Endian::{Big, Little};
 use crate::decode::source::Source;
-use crate::decode::{Spec, Track};
+use crate::decode::track::{Spec, Track};
 
 pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
     let (common, mut data) = find_chunks(&mut source)?;

@@ -9,10 +9,11 @@ use symphonia::core::codecs::audio::well_known::{CODEC_ID_AAC, CODEC_ID_ALAC};
 use super::{missing_chunk, sample_bytes};
 use crate::decode::adpcm::{APPLE_BLOCK_BYTES, Adpcm, Flavour};
 use crate::decode::error::{Result, unsupported};
+use crate::decode::packets;
 use crate::decode::pcm::{Encoding, Pcm};
 use crate::decode::source::Endian::{Big, Little};
 use crate::decode::source::Source;
-use crate::decode::{Spec, Track, packets};
+use crate::decode::track::{Spec, Track};
 
 const IS_FLOAT: u64 = 1;
 const IS_LITTLE_ENDIAN: u64 = 2;

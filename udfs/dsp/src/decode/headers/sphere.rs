@@ -4,7 +4,7 @@ use super::sample_bytes;
 use crate::decode::error::{DecodeError, Result, damaged, truncated, unsupported};
 use crate::decode::pcm::{Encoding, Pcm};
 use crate::decode::source::{Endian, Source};
-use crate::decode::{Spec, Track};
+use crate::decode::track::{Spec, Track};
 
 pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
     // Seven digits at most, which bounds the header.

@@ -5,10 +5,11 @@ use std::ops::Range;
 use super::{missing_chunk, sample_bytes};
 use crate::decode::adpcm::{Adpcm, Flavour};
 use crate::decode::error::{DecodeError, Result, damaged, unsupported};
+use crate::decode::packets;
 use crate::decode::pcm::{Encoding, Pcm};
 use crate::decode::quirks::starts_with_tag;
 use crate::decode::source::{Endian, Source};
-use crate::decode::{Spec, Track, packets};
+use crate::decode::track::{Spec, Track};
 
 const EXTENSIBLE: u64 = 0xfffe;
 /// Up to this much after the samples is taken for junk, whatever it is.

@@ -13,7 +13,8 @@ use symphonia_adapter_libopus::OpusDecoder;
 use super::mpeg_header;
 use crate::decode::error::{Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Endian;
-use crate::decode::{Spec, flac, planes};
+use crate::decode::track::Spec;
+use crate::decode::{flac, planes};
 
 /// Opus states every length at this rate, whatever rate it is decoded at.
 pub(super) const OPUS_CLOCK: u64 = 48_000;

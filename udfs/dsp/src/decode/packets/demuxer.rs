@@ -11,7 +11,8 @@ use symphonia::core::packet::Packet as OwnedPacket;
 use symphonia::default::formats::{AdtsReader, IsoMp4Reader, MkvReader, OggReader};
 
 use super::codec::Codec;
-use super::{Packet, Packets, matroska, mp4, mpeg_header, ogg};
+use super::packet::{Packet, Packets};
+use super::{matroska, mp4, mpeg_header, ogg};
 use crate::decode::error::{DecodeError, Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Source;
 

@@ -12,6 +12,7 @@ mod mp4;
 mod mpeg;
 mod mpeg_header;
 mod ogg;
+mod packet;
 mod table;
 
 use std::ops::Range;
@@ -20,12 +21,13 @@ use symphonia::core::codecs::audio::AudioCodecParameters;
 
 use super::error::{DecodeError, Result, damaged};
 use super::source::Source;
-use super::{Spec, Track};
+use super::track::{Spec, Track};
 use codec::Codec;
 pub(super) use demuxer::Container;
 use demuxer::Demuxer;
 use lead_in::LeadIn;
 use mpeg::Mpeg;
+use packet::Packets;
 use table::Table;
 
 /// Opens one of the audio streams of a container.
@@ -54,23 +56,6 @@ pub(super) fn open_table(
 
 fn track(packets: impl Packets + 'static, codec: Codec) -> Box<dyn Track> {
     Box::new(PacketTrack { packets, codec, audible: None, cursor: None })
-}
-
-/// The packets of one stream, in order.
-trait Packets: Send + Sync {
-    /// Goes to the first packet. Called before any other method.
-    fn rewind(&mut self) -> Result<()>;
-
-    fn next(&mut self) -> Result<Option<Packet<'_>>>;
-
-    /// Which of the `decoded` frames are neither delay nor padding. Called after the last packet.
-    fn audible(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>>;
-}
-
-struct Packet<'a> {
-    data: &'a [u8],
-    /// The length, where the container knows it better than [`Codec::frames_in`].
-    frames: Option<u64>,
 }
 
 struct PacketTrack<P> {

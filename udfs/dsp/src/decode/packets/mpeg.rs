@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::codec::Codec;
 use super::mpeg_header::{Header, Kind};
-use super::{Packet, Packets};
+use super::packet::{Packet, Packets};
 use crate::decode::error::{Result, damaged, truncated, unsupported};
 use crate::decode::quirks::{id3v2_len, starts_with_tag};
 use crate::decode::source::{Endian::Big, Source};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::codec::Codec;
-use super::{Packet, Packets};
+use super::packet::{Packet, Packets};
 use crate::decode::error::{Result, damaged};
 use crate::decode::source::{Endian::Big, Source};
 

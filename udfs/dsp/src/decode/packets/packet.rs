@@ -1,0 +1,23 @@
+//! The interface that the packet reader of every container implements.
+
+use std::ops::Range;
+
+use super::codec::Codec;
+use crate::decode::error::Result;
+
+/// The packets of one stream, in order.
+pub(super) trait Packets: Send + Sync {
+    /// Goes to the first packet. Called before any other method.
+    fn rewind(&mut self) -> Result<()>;
+
+    fn next(&mut self) -> Result<Option<Packet<'_>>>;
+
+    /// Which of the `decoded` frames are neither delay nor padding. Called after the last packet.
+    fn audible(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>>;
+}
+
+pub(super) struct Packet<'a> {
+    pub(super) data: &'a [u8],
+    /// The length, where the container knows it better than [`Codec::frames_in`].
+    pub(super) frames: Option<u64>,
+}
