@@ -1,7 +1,6 @@
 //! Audio kernels over plain slices: decoding, resampling, features and augmentation.
 
 pub mod augment;
-mod cache;
 mod channels;
 mod decode;
 mod error;

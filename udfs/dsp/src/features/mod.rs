@@ -21,6 +21,10 @@ mod tests;
 mod types;
 mod window;
 
+use std::cell::RefCell;
+
+use quick_cache::unsync::Cache;
+
 pub use self::cmvn::{Axis, cmvn};
 pub use self::grid::FrameGrid;
 pub use self::options::FeatureOptions;
@@ -29,11 +33,11 @@ use self::plan::Plan;
 pub use self::preset::Preset;
 pub use self::types::{FeatureKind, FeatureScale, Features};
 pub use self::window::Window;
-use crate::cache::Recent;
 use crate::{KernelError, Signal};
 
 thread_local! {
-    static PLANS: Recent<Settings, Plan> = const { Recent::new() };
+    /// Each thread has its own plans, because a plan holds scratch buffers.
+    static PLANS: RefCell<Cache<Settings, Plan>> = RefCell::new(Cache::new(16));
 }
 
 /// Computes features of each channel. A clip shorter than a frame is padded to give one.
@@ -43,5 +47,13 @@ pub fn features(
     options: &FeatureOptions,
 ) -> Result<Features, KernelError> {
     let settings = options.resolve(kind, signal.rate)?;
-    PLANS.with(|plans| plans.get_or_make(settings, Plan::new)).run(signal)
+    PLANS.with_borrow_mut(|plans| {
+        if let Some(plan) = plans.get(&settings) {
+            return plan.run(signal);
+        }
+        let plan = Plan::new(&settings);
+        let features = plan.run(signal);
+        plans.insert(settings, plan);
+        features
+    })
 }

@@ -1,5 +1,7 @@
 //! From the arguments that a caller gave to checked settings with nothing left open.
 
+use std::hash::{Hash, Hasher};
+
 use super::grid::{FrameGrid, Framing};
 use super::mel::MelBank;
 use super::preset::{Conventions, Preset, Sizes, Top};
@@ -53,6 +55,16 @@ pub(super) struct Settings {
     pub(super) mel: Option<MelBank>,
     /// The bins of the result.
     pub(super) bins: usize,
+}
+
+// `FeatureOptions::resolve` refuses NaN.
+impl Eq for Settings {}
+
+/// Hashes only the sizes, which is enough for a cache of a few plans.
+impl Hash for Settings {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.frames.n_fft, self.frames.hop, self.bins).hash(state);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

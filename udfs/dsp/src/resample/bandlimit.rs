@@ -1,13 +1,16 @@
 //! The low-pass filter, applied by overlap-save. Transforming back at another length changes the rate.
 
+use std::cell::RefCell;
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use num_complex::Complex32;
+use quick_cache::unsync::Cache;
 use rustfft::{Fft, FftPlanner};
 
 use super::sinc::windowed_sinc;
 use crate::Signal;
-use crate::cache::Recent;
 use crate::channels::read_channel;
 
 /// The middle of the transition, as a share of the lower Nyquist frequency. The filter is flat up
@@ -20,9 +23,24 @@ const BETA: f64 = 12.26;
 /// The least length of a block at the lower rate. Neighbours overlap by twice the reach.
 const BLOCK: usize = 1024;
 
+// Each thread has its own caches, so no thread waits for another.
 thread_local! {
-    /// Kept apart from the filters, since random ratios share a few lengths.
-    static TRANSFORMS: Recent<(usize, usize), Transforms> = const { Recent::new() };
+    static FILTERS: RefCell<Cache<Design, Rc<Bandlimiter>>> = RefCell::new(Cache::new(16));
+    /// Random ratios need a new filter each time, but share a few FFT lengths.
+    static TRANSFORMS: RefCell<Cache<(usize, usize), Transforms>> = RefCell::new(Cache::new(16));
+}
+
+fn get_or_make<K: Hash + Eq, V: Clone>(
+    cache: &RefCell<Cache<K, V>>,
+    key: K,
+    make: impl FnOnce() -> V,
+) -> V {
+    let cached = cache.borrow().get(&key).cloned();
+    cached.unwrap_or_else(|| {
+        let value = make();
+        cache.borrow_mut().insert(key, value.clone());
+        value
+    })
 }
 
 /// What a [`Bandlimiter`] does.
@@ -33,6 +51,15 @@ pub(super) struct Design {
     down: usize,
     /// The input's rate over the lower of the two rates that the caller converts between.
     narrowing: f64,
+}
+
+// The ratios and steps that a design is made from are never NaN.
+impl Eq for Design {}
+
+impl Hash for Design {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.up, self.down, self.narrowing.to_bits()).hash(state);
+    }
 }
 
 impl Design {
@@ -73,7 +100,11 @@ pub(super) struct Workspace {
 }
 
 impl Bandlimiter {
-    pub(super) fn new(&design: &Design) -> Self {
+    pub(super) fn cached(design: Design) -> Rc<Self> {
+        FILTERS.with(|filters| get_or_make(filters, design, || Rc::new(Self::new(design))))
+    }
+
+    fn new(design: Design) -> Self {
         let Design { up, down, narrowing } = design;
         let reach = REACH * narrowing;
         let margin = (reach / down as f64).ceil() as usize;
@@ -82,11 +113,11 @@ impl Bandlimiter {
         let periods = (periods * 3 / 4).next_power_of_two();
         let (len_in, len_out) = (periods * down, periods * up);
         let transforms = TRANSFORMS.with(|transforms| {
-            Transforms::clone(&transforms.get_or_make((len_in, len_out), |_| {
+            get_or_make(transforms, (len_in, len_out), || {
                 let mut planner = FftPlanner::new();
                 let forward = planner.plan_fft_forward(len_in);
                 Transforms { forward, inverse: planner.plan_fft_inverse(len_out) }
-            }))
+            })
         });
 
         let mut taps = vec![Complex32::ZERO; len_in];

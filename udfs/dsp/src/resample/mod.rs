@@ -10,7 +10,6 @@ mod sinc;
 mod tests;
 
 use self::bandlimit::{Bandlimiter, Design};
-use crate::cache::Recent;
 use crate::channels::write_channel;
 use crate::error::within;
 use crate::waveform::MAX_RATE;
@@ -18,10 +17,6 @@ use crate::{KernelError, Signal, Stride, Waveform, output};
 
 /// The most that one call raises or lowers a rate by. The filter's length grows with it.
 const MAX_FACTOR: u32 = 1024;
-
-thread_local! {
-    static FILTERS: Recent<Design, Bandlimiter> = const { Recent::new() };
-}
 
 /// The same sound at another rate, with no delay. `n` samples become `ceil(n * rate / old rate)`.
 pub fn resample(signal: Signal<'_>, rate: u32) -> Result<Waveform, KernelError> {
@@ -45,7 +40,7 @@ pub fn resample_stride(from: u32, to: u32) -> Option<Stride> {
     }
     let (up, down) = ratio(from, to).ok().filter(|&(up, down)| suits_fft(up) && suits_fft(down))?;
     let design = Design::ratio(up, down);
-    let output = FILTERS.with(|filters| filters.get_or_make(design, Bandlimiter::new)).chunk();
+    let output = Bandlimiter::cached(design).chunk();
     Some(Stride { input: output / up * down, output, margin: 1 })
 }
 
@@ -81,7 +76,7 @@ fn simple_ratio(step: f64) -> Option<Design> {
 }
 
 fn by_ratio(signal: Signal<'_>, design: Design, frames: usize) -> Result<Vec<f32>, KernelError> {
-    let filter = FILTERS.with(|filters| filters.get_or_make(design, Bandlimiter::new));
+    let filter = Bandlimiter::cached(design);
     let mut work = filter.workspace();
     in_chunks(signal, frames, filter.chunk(), |channel, first, into| {
         let chunk = filter.render(signal, channel, first as i64, &mut work);
@@ -91,7 +86,7 @@ fn by_ratio(signal: Signal<'_>, design: Design, frames: usize) -> Result<Vec<f32
 
 fn by_interpolation(signal: Signal<'_>, step: f64, frames: usize) -> Result<Vec<f32>, KernelError> {
     let design = Design::oversampling(step);
-    let filter = FILTERS.with(|filters| filters.get_or_make(design, Bandlimiter::new));
+    let filter = Bandlimiter::cached(design);
     let mut work = filter.workspace();
     let step = step * design.up as f64;
     let chunk = ((filter.chunk() - interpolate::TAPS - 4) as f64 / step) as usize;
