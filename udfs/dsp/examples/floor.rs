@@ -1,4 +1,4 @@
-//! The floors of `bench/`: the work that a build or a feed cannot avoid, and nothing else.
+//! Lower bounds for `bench/`: only the work that a build or a feed cannot avoid.
 
 use std::error::Error;
 use std::fs::{self, File};
@@ -22,7 +22,7 @@ usage: floor transform THREADS N_FFT LIST
            Decodes each file of LIST, whose lines are `FRAMES PATH`, and takes FRAMES transforms
            of each channel.
        floor read THREADS BYTES COUNT FILE...
-           Reads COUNT pieces of BYTES bytes from the files in a random order, each once in a pass.";
+           Reads COUNT ranges of BYTES bytes from the files in a random order, each once per pass.";
 
 fn main() -> ExitCode {
     match run(&std::env::args().skip(1).collect::<Vec<_>>()) {
@@ -91,22 +91,22 @@ fn decode(path: &str, channels: &mut Vec<Vec<f32>>) -> Result<()> {
 
 fn read(threads: usize, bytes: u64, count: usize, paths: &[String]) -> Result<()> {
     let files = paths.iter().map(File::open).collect::<std::io::Result<Vec<_>>>()?;
-    let mut pieces = Vec::new();
+    let mut ranges = Vec::new();
     for file in &files {
         let whole = file.metadata()?.len().checked_div(bytes).ok_or(USAGE)?;
-        pieces.extend((0..whole).map(|index| (file, index * bytes)));
+        ranges.extend((0..whole).map(|index| (file, index * bytes)));
     }
-    if pieces.is_empty() {
+    if ranges.is_empty() {
         return Err(format!("no file holds {bytes} bytes").into());
     }
-    pieces.shuffle(&mut rand::rng());
+    ranges.shuffle(&mut rand::rng());
 
     let next = AtomicUsize::new(0);
     on_threads(threads, || {
-        // `malloc` would start it 16 bytes into a page, where Zen 3 copies five times slower.
+        // `malloc` starts a buffer 16 bytes into a page, where Zen 3 copies five times slower.
         let mut buffer = avec![[4096]| 0; bytes as usize];
         for index in (next.fetch_add(1, Relaxed)..count).step_by(threads) {
-            let (file, offset) = pieces[index % pieces.len()];
+            let (file, offset) = ranges[index % ranges.len()];
             file.read_exact_at(&mut buffer, offset)?;
         }
         Ok(())

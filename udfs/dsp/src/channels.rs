@@ -1,4 +1,4 @@
-//! Taking channels apart and mixing them down.
+//! Extracting, interleaving and mixing down channels.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -47,8 +47,8 @@ pub(crate) fn read_channel(
     start: i64,
     into: &mut [f32],
 ) -> Range<usize> {
-    let place = |sample: i64| (sample - start).clamp(0, into.len() as i64) as usize;
-    let inside = place(0)..place(signal.frames() as i64);
+    let index = |sample: i64| (sample - start).clamp(0, into.len() as i64) as usize;
+    let inside = index(0)..index(signal.frames() as i64);
     into[..inside.start].fill(0.0);
     into[inside.end..].fill(0.0);
 
@@ -61,27 +61,27 @@ pub(crate) fn read_channel(
 pub(crate) fn copy_channel(from: &[f32], channel: usize, channels: usize, into: &mut [f32]) {
     match channels {
         1 => into.copy_from_slice(&from[..into.len()]),
-        2 => copy_side(from.as_chunks().0, channel, into),
+        2 => copy_stereo_channel(from.as_chunks().0, channel, into),
         _ => {
             into.iter_mut().zip(from.chunks_exact(channels)).for_each(|(to, at)| *to = at[channel])
         }
     }
 }
 
-/// Writes `from` as one channel of the interleaved `into`, as far as the shorter reaches.
+/// Writes `from` as one channel of the interleaved `into`, until either one ends.
 pub(crate) fn write_channel(from: &[f32], channel: usize, channels: usize, into: &mut [f32]) {
     if channels == 1 {
         let len = from.len().min(into.len());
         into[..len].copy_from_slice(&from[..len]);
     } else if channels == 2 {
-        write_side(from, channel, into.as_chunks_mut().0);
+        write_stereo_channel(from, channel, into.as_chunks_mut().0);
     } else {
         into.chunks_exact_mut(channels).zip(from).for_each(|(to, &value)| to[channel] = value);
     }
 }
 
-/// Interleaves channels that lie one after another, at the end of `out`. Unlike the decoders'
-/// `interleave`, it needs no zeroed room to fill.
+/// Interleaves planar channels and appends them to `out`. Unlike the decoders' `interleave`, this
+/// function does not need `out` to be zero-filled first.
 pub(crate) fn append_planes(planes: &[f32], channels: usize, out: &mut Vec<f32>) {
     let len = planes.len() / channels;
     match channels {
@@ -94,17 +94,17 @@ pub(crate) fn append_planes(planes: &[f32], channels: usize, out: &mut Vec<f32>)
     }
 }
 
-// Stereo has loops of its own, since strides that the compiler knows are vectorised.
+// Stereo has its own loops, because the compiler only vectorises a stride that it knows.
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn copy_side(from: &[[f32; 2]], channel: usize, into: &mut [f32]) {
+fn copy_stereo_channel(from: &[[f32; 2]], channel: usize, into: &mut [f32]) {
     for (to, &[left, right]) in into.iter_mut().zip(from) {
         *to = if channel == 0 { left } else { right };
     }
 }
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn write_side(from: &[f32], channel: usize, into: &mut [[f32; 2]]) {
+fn write_stereo_channel(from: &[f32], channel: usize, into: &mut [[f32; 2]]) {
     for (to, &value) in into.iter_mut().zip(from) {
         let [left, right] = *to;
         *to = if channel == 0 { [value, right] } else { [left, value] };

@@ -6,17 +6,17 @@ use std::ops::RangeInclusive;
 /// Why a kernel refuses its input.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum KernelError {
-    /// An argument lies outside the range that has a meaning.
+    /// An argument is outside its valid range.
     #[error("{name} must be {range}, not {value}")]
     OutOfRange {
         /// The argument, as SQL names it.
         name: &'static str,
-        /// What it may be, in words.
+        /// The valid range, in words.
         range: String,
-        /// What it is.
+        /// The value that was given.
         value: String,
     },
-    /// The audio has a sample rate that the kernel has no definition for.
+    /// The kernel is not defined for the audio's sample rate.
     #[error("{what} does not take audio at {rate} Hz; add resample(x, {wanted})")]
     WrongRate {
         /// The preset or measure.
@@ -26,9 +26,10 @@ pub enum KernelError {
         /// A rate that works.
         wanted: u32,
     },
-    /// The result would be larger than any value may be.
+    /// The result would exceed the size limit of a value.
     #[error(
-        "the result would take {:.1} GiB, and a value may take 4; cut the audio with windows or segment",
+        "the result would take {:.1} GiB, over the limit of 4 GiB for one value; \
+         cut the audio with windows or segment",
         *bytes as f64 / f64::from(1 << 30)
     )]
     TooLarge {

@@ -1,5 +1,4 @@
-//! Cutting sound into overlapping grains and laying them out anew, which is how both its tempo
-//! and a voice's pitch are changed.
+//! Overlap-add of grains (short, faded excerpts), shared by time stretching and voice changes.
 
 use std::array;
 
@@ -8,16 +7,16 @@ use multiversion::multiversion;
 use crate::channels::{read_channel, write_channel};
 use crate::{KernelError, Signal, output};
 
-/// The samples that a value between samples is interpolated from, and how many lie behind its own.
+/// The interpolator's length, and how many of its taps come before the sample being read.
 const TAPS: usize = 8;
 const BEHIND: usize = TAPS / 2 - 1;
 
-/// A piece of the source that fades in up to its centre and out after it.
+/// An excerpt of the source that fades in up to its centre and fades out afterwards.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grain {
-    /// The frame of the output at which it is centred.
+    /// The output frame on which the grain is centred.
     pub(crate) at: usize,
-    /// Where in the source it is centred, in frames. There is silence beyond the source's ends.
+    /// The grain's centre in the source, in frames. The source is silent beyond its ends.
     pub(crate) from: f64,
     /// The longest that the fade-in may be. No fade passes the centre of a neighbour.
     pub(crate) before: usize,
@@ -32,7 +31,7 @@ impl Grain {
     }
 }
 
-/// Sums `grains`, which are in order. The output ends at the centre of the last.
+/// Sums `grains`, which are in time order. The output ends at the centre of the last grain.
 pub(crate) fn overlap_add(source: Signal<'_>, grains: &[Grain]) -> Result<Vec<f32>, KernelError> {
     let (frames, channels) = (grains.last().map_or(0, |last| last.at), source.channels);
     let mut output = output::for_shape(&[frames, channels])?;
@@ -58,7 +57,8 @@ pub(crate) fn overlap_add(source: Signal<'_>, grains: &[Grain]) -> Result<Vec<f3
     Ok(output)
 }
 
-/// Adds a fade from one gain to another of what lies `fraction` after each `around[BEHIND + i]`.
+/// Adds `around` to `output`, under a gain that fades from `first` to `last`. Output sample `i` is
+/// interpolated at position `BEHIND + i + fraction` of `around`.
 #[multiversion(targets("x86_64+avx2"))]
 fn add_fade(output: &mut [f32], around: &[f32], fraction: f32, [first, last]: [f32; 2]) {
     let lagrange = lagrange_weights(BEHIND as f32 + fraction);
@@ -74,47 +74,48 @@ fn add_fade(output: &mut [f32], around: &[f32], fraction: f32, [first, last]: [f
     }
 }
 
-/// The weights that give the value at `place` of the polynomial through `TAPS` samples.
+/// The weights that evaluate the polynomial through `TAPS` samples at `position`.
 #[inline(always)]
-fn lagrange_weights(place: f32) -> [f32; TAPS] {
+fn lagrange_weights(position: f32) -> [f32; TAPS] {
     let (mut weights, mut divisors) = ([1.0; TAPS], [1.0; TAPS]);
     for other in 0..TAPS {
         for tap in (0..other).chain(other + 1..TAPS) {
-            weights[tap] *= place - other as f32;
+            weights[tap] *= position - other as f32;
             divisors[tap] *= tap as f32 - other as f32;
         }
     }
     array::from_fn(|tap| weights[tap] / divisors[tap])
 }
 
-/// Where in `region`, which is at least as long, `pattern` fits best, to a fraction of a sample.
+/// The offset at which `pattern` best matches `region`, to a fraction of a sample. `region` must be
+/// at least as long as `pattern`.
 ///
-/// The middle wins when nothing fits better, as in silence.
-pub(crate) fn best_fit(pattern: &[f32], region: &[f32], rate: u32) -> f64 {
+/// The middle offset is returned when no other matches better, as in silence.
+pub(crate) fn best_match(pattern: &[f32], region: &[f32], rate: u32) -> f64 {
     let last = region.len() - pattern.len();
-    // A first pass at 8 kHz makes the cost of a sample the same at every rate.
+    // A coarse search at 8 kHz keeps the cost per sample the same at every rate.
     let stride = (rate as usize / 8000).max(1);
-    let mut best = (last / 2, likeness(pattern, &region[last / 2..]));
+    let mut best = (last / 2, similarity(pattern, &region[last / 2..]));
     for offset in (0..last + 1).step_by(stride) {
-        let fit = likeness(pattern, &region[offset..]);
+        let fit = similarity(pattern, &region[offset..]);
         best = if fit > best.1 { (offset, fit) } else { best };
     }
     for offset in (best.0 + 1).saturating_sub(stride)..(best.0 + stride).min(last + 1) {
-        let fit = likeness(pattern, &region[offset..]);
+        let fit = similarity(pattern, &region[offset..]);
         best = if fit > best.1 { (offset, fit) } else { best };
     }
     let (offset, fit) = best;
     if offset == 0 || offset == last {
         return offset as f64;
     }
-    let before = fit - likeness(pattern, &region[offset - 1..]);
-    let after = fit - likeness(pattern, &region[offset + 1..]);
+    let before = fit - similarity(pattern, &region[offset - 1..]);
+    let after = fit - similarity(pattern, &region[offset + 1..]);
     let is_peak = before > 0.0 && after > 0.0;
     offset as f64 + if is_peak { f64::from(0.5 * (before - after) / (before + after)) } else { 0.0 }
 }
 
-/// The correlation of `pattern` with the start of `other`, whatever the level of `other`.
-fn likeness(pattern: &[f32], other: &[f32]) -> f32 {
+/// The correlation of `pattern` with the start of `other`, normalised by the level of `other`.
+fn similarity(pattern: &[f32], other: &[f32]) -> f32 {
     let (pattern_rows, pattern_rest) = pattern.as_chunks();
     let (other_rows, other_rest) = other[..pattern.len()].as_chunks();
     let [products, squares] = &sums_by_lane(pattern_rows, other_rows);
@@ -139,7 +140,7 @@ fn sums_by_lane(a: &[[f32; 16]], b: &[[f32; 16]]) -> [[f32; 16]; 2] {
     [products, squares]
 }
 
-/// Adds in the order that vectors allow.
+/// Sums the lanes in an order that vectorises.
 #[inline(always)]
 fn total(lanes: &[f32; 16]) -> f32 {
     let sums: [f32; 4] =

@@ -1,4 +1,4 @@
-//! Measuring and setting the level of a sound, and cutting off its quiet ends.
+//! Measuring and setting the level of audio, and trimming its quiet ends.
 
 use std::f64::consts::PI;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use ebur128::{Channel, EbuR128, Mode};
 
 use crate::error::within;
-use crate::summary::mean_square;
+use crate::stats::mean_square;
 use crate::{KernelError, Signal, Waveform, output, seconds_to_samples};
 
 /// The absolute gate of ITU-R BS.1770, in LUFS: nothing quieter counts.
@@ -14,7 +14,7 @@ const GATE: f64 = -70.0;
 /// The seconds in a gating block.
 const BLOCK: f64 = 0.4;
 
-/// A level to bring a sound to.
+/// A target level for [`normalize`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
     /// The largest magnitude of a sample.
@@ -25,7 +25,7 @@ pub enum Level {
     Lufs(f64),
 }
 
-/// Scales a sound to a level, without clipping it. Silence stays as it is.
+/// Scales a signal to a level, without clipping. Silence is unchanged.
 pub fn normalize(signal: Signal<'_>, level: Level) -> Result<Waveform, KernelError> {
     let scaled = |gain: f64| {
         let gain = if gain.is_finite() { gain } else { 1.0 };
@@ -40,15 +40,15 @@ pub fn normalize(signal: Signal<'_>, level: Level) -> Result<Waveform, KernelErr
         }
         Level::Lufs(target) => {
             within("lufs", target, GATE..=0.0)?;
-            // The gate is absolute, so it would leave out most of a faint recording. Measure near
-            // the target, where it leaves out what it will in the result.
+            // The absolute gate would discard most of a faint recording. So scale roughly to the
+            // target first, where the gate discards the same blocks as in the result.
             let rough = amplitude(target.max(-50.0)) / mean_square(signal.samples).sqrt();
             rough * amplitude(target - loudness(scaled(rough).signal())?)
         }
     }))
 }
 
-/// Scales `changed` to the RMS of `original`, unless it is silent.
+/// Scales `changed` to the RMS of `original`, unless `changed` is silent.
 pub(crate) fn match_level(changed: &mut [f32], original: &[f32]) {
     let factor = (mean_square(original) / mean_square(changed)).sqrt() as f32;
     if factor.is_finite() {
@@ -56,7 +56,7 @@ pub(crate) fn match_level(changed: &mut [f32], original: &[f32]) {
     }
 }
 
-/// The factor on samples that changes their level by `db`.
+/// The amplitude factor for a gain of `db`.
 pub(crate) fn amplitude(db: f64) -> f64 {
     10f64.powf(db / 20.0)
 }
@@ -66,7 +66,7 @@ pub(crate) fn amplitude(db: f64) -> f64 {
 /// A clip shorter than a gating block is measured as one block.
 pub fn loudness(signal: Signal<'_>) -> Result<f64, KernelError> {
     within("the number of channels", signal.channels, 1..=64)?;
-    // The weighting has a shelf at 1.7 kHz.
+    // K-weighting has a shelf at 1.7 kHz, which must lie below the Nyquist frequency.
     let measured = (signal.rate >= 4000).then(|| measure(signal).ok()).flatten();
     let wrong_rate =
         || KernelError::WrongRate { what: "loudness".into(), rate: signal.rate, wanted: 48_000 };
@@ -74,8 +74,8 @@ pub fn loudness(signal: Signal<'_>) -> Result<f64, KernelError> {
     Ok((measured.ok_or_else(wrong_rate)? - excess).max(GATE))
 }
 
-/// The pass-band gain of the meter's 38 Hz high-pass, in dB. The standard wants its response at
-/// 48 kHz for every rate, but the meter keeps the numerator, and so gains 0.2 dB too much at 8 kHz.
+/// The pass-band gain of the meter's 38 Hz high-pass, in dB. The standard requires the 48 kHz
+/// response at every rate, but `ebur128` keeps the numerator, and so reads 0.2 dB high at 8 kHz.
 fn high_pass_gain(rate: u32) -> f64 {
     40.0 * (1.0 + (PI * 38.135 / f64::from(rate)).tan()).log10()
 }
@@ -83,7 +83,7 @@ fn high_pass_gain(rate: u32) -> f64 {
 fn measure(signal: Signal<'_>) -> Result<f64, ebur128::Error> {
     let mut meter = EbuR128::new(signal.channels as u32, signal.rate, Mode::I)?;
     if signal.channels > 6 {
-        // No layout is known, and the meter would ignore all but the first six.
+        // The channel layout is unknown, and the meter would ignore channels after the sixth.
         meter.set_channel_map(&vec![Channel::Center; signal.channels])?;
     }
     meter.add_frames_f32(signal.samples)?;
@@ -91,32 +91,32 @@ fn measure(signal: Signal<'_>) -> Result<f64, ebur128::Error> {
     if seconds < BLOCK {
         return Ok(meter.loudness_momentary()? + 10.0 * (BLOCK / seconds).log10());
     }
-    // Blocks start every 100 ms. As in pyloudnorm, one counts that lacks less than half of that.
+    // Blocks start every 100 ms. As in pyloudnorm, a last block counts if it lacks under 50 ms.
     let missing = seconds_to_samples(0.05, signal.rate.into()) as usize - 1;
     meter.add_frames_f32(&vec![0.0; missing * signal.channels])?;
     meter.loudness_global()
 }
 
-/// The samples from the first to the last stretch of 10 ms that is within `top_db` of the loudest.
+/// The range from the first to the last 10 ms window that is within `top_db` of the loudest one.
 pub fn sounding_range(signal: Signal<'_>, top_db: f64) -> Result<Range<usize>, KernelError> {
     within("top_db", top_db, 0.0..=200.0)?;
-    let stretch = (seconds_to_samples(0.01, signal.rate.into()) as usize).max(1);
+    let window = (seconds_to_samples(0.01, signal.rate.into()) as usize).max(1);
     let powers: Vec<f64> =
-        signal.samples.chunks(stretch * signal.channels).map(mean_square).collect();
+        signal.samples.chunks(window * signal.channels).map(mean_square).collect();
     let threshold = powers.iter().copied().fold(0.0, f64::max) * 10f64.powf(-top_db / 10.0);
     let first = powers.iter().position(|&power| power >= threshold).unwrap_or(0);
     let end = powers.iter().rposition(|&power| power >= threshold).map_or(0, |last| last + 1);
-    Ok(first * stretch..signal.frames().min(end * stretch))
+    Ok(first * window..signal.frames().min(end * window))
 }
 
-/// The samples from the first whose magnitude is above that percentile of them all, up to but
-/// without the last such. With fewer than two, the whole signal.
+/// The range from the first loud sample up to, but not including, the last loud sample. A sample is
+/// loud if its magnitude is above `percentile`. With fewer than two loud samples, the whole signal.
 pub fn range_above(signal: Signal<'_>, percentile: f64) -> Result<Range<usize>, KernelError> {
-    let share = within("percentile", percentile, 0.0..=100.0)? / 100.0;
+    let fraction = within("percentile", percentile, 0.0..=100.0)? / 100.0;
     let mut magnitudes: Vec<f32> = signal.samples.iter().map(|sample| sample.abs()).collect();
     let Some(top) = magnitudes.len().checked_sub(1) else { return Ok(0..0) };
     let threshold =
-        *magnitudes.select_nth_unstable_by((share * top as f64) as usize, f32::total_cmp).1;
+        *magnitudes.select_nth_unstable_by((fraction * top as f64) as usize, f32::total_cmp).1;
     let is_loud = |frame: &[f32]| frame.iter().any(|sample| sample.abs() > threshold);
     let frames = || signal.samples.chunks(signal.channels);
     Ok(match (frames().position(is_loud), frames().rposition(is_loud)) {
@@ -129,7 +129,7 @@ pub fn range_above(signal: Signal<'_>, percentile: f64) -> Result<Range<usize>, 
 pub fn preemphasis(signal: Signal<'_>, coefficient: f64) -> Result<Waveform, KernelError> {
     let coefficient = within("coefficient", coefficient, 0.0..=1.0)? as f32;
     let (first, rest) = signal.samples.split_at(signal.channels.min(signal.samples.len()));
-    let mut samples = output::with_room(signal.samples.len());
+    let mut samples = output::with_capacity(signal.samples.len());
     samples.extend(first);
     samples.extend(rest.iter().zip(signal.samples).map(|(now, before)| now - coefficient * before));
     Ok(signal.with_samples(samples))
@@ -158,7 +158,7 @@ mod tests {
         }
     }
 
-    /// Below the shelf, whose slope a low rate bends.
+    /// The tone is below K-weighting's shelf, whose slope is distorted at low rates.
     #[test]
     fn the_loudness_of_a_low_tone_does_not_depend_on_the_rate() {
         let lufs = |rate: u32| {

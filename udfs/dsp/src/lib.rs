@@ -11,8 +11,8 @@ mod ln;
 mod output;
 mod quantize;
 mod resample;
+mod stats;
 mod stride;
-mod summary;
 #[cfg(test)]
 mod testing;
 mod transform;

@@ -2,8 +2,8 @@
 
 use crate::KernelError;
 
-/// Room for a caller to append a value's description without moving the value.
-pub(crate) const SPARE: usize = 32;
+/// Spare capacity, so that a caller can append a tensor's metadata without reallocating.
+pub(crate) const SPARE_CAPACITY: usize = 32;
 const MAX_BYTES: u64 = 4 << 30;
 
 /// An empty buffer for a result of this shape, unless the result is too large.
@@ -12,17 +12,17 @@ pub(crate) fn for_shape(shape: &[usize]) -> Result<Vec<f32>, KernelError> {
     if bytes > MAX_BYTES {
         return Err(KernelError::TooLarge { bytes });
     }
-    Ok(with_room(shape.iter().product()))
+    Ok(with_capacity(shape.iter().product()))
 }
 
 /// An empty buffer for a result that is known not to be too large.
-pub(crate) fn with_room(len: usize) -> Vec<f32> {
-    Vec::with_capacity(len + SPARE)
+pub(crate) fn with_capacity(len: usize) -> Vec<f32> {
+    Vec::with_capacity(len + SPARE_CAPACITY)
 }
 
 /// Collects a result that is no larger than its input.
 pub(crate) fn collect(values: impl ExactSizeIterator<Item = f32>) -> Vec<f32> {
-    let mut output = with_room(values.len());
+    let mut output = with_capacity(values.len());
     output.extend(values);
     output
 }

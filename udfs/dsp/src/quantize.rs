@@ -1,19 +1,20 @@
-//! Narrow codes for storing samples and features.
+//! 8-bit and 16-bit codes for storing samples and features.
 
 use multiversion::multiversion;
 
 use crate::ln::ln;
 
-/// How far below its peak a linear spectrum keeps detail, as Spleeter's cache does.
+/// The dynamic range that is kept of a linear spectrum, as in Spleeter's cache.
 const SPECTRUM_RANGE_DB: f32 = 100.0;
 
-/// Adding this to a small float leaves it rounded in the low bits, in a form that vectorises.
+/// Adding this constant to a small float leaves the rounded integer in the low bits. Unlike
+/// `round`, the addition vectorises.
 const ROUNDER: f32 = 12_582_912.0;
 
 /// The least and the greatest value, or none if any value is not finite.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn finite_range(values: &[f32]) -> Option<(f32, f32)> {
-    // Floats of one sign order as their bits do, and integer minima vectorise.
+    // Floats of the same sign sort like their bits, and an integer minimum vectorises.
     fn ordered(bits: i32) -> i32 {
         bits ^ (((bits >> 31) as u32) >> 1) as i32
     }
@@ -37,7 +38,7 @@ pub struct Steps {
 }
 
 impl Steps {
-    /// 16-bit PCM, which it keeps exactly.
+    /// The grid that stores 16-bit PCM exactly.
     pub const PCM: Self = Self { low: 0.0, step: 1.0 / 32768.0 };
 
     /// The 16-bit grid for a waveform: PCM, stretched if the peak is above full scale.
@@ -57,7 +58,7 @@ impl Steps {
     }
 
     /// The 8-bit grid of natural logarithms for a linear spectrum. `db_per_decade` is 20 for
-    /// magnitudes and 10 for powers. Code 0 is kept for values too small to tell from zero.
+    /// magnitudes and 10 for powers. Code 0 is reserved for values that round to zero.
     pub fn for_spectrum_u8(least: f32, greatest: f32, db_per_decade: f32) -> Self {
         let top = greatest.max(1e-25).ln();
         let range = (top - least.max(0.0).ln())
@@ -136,8 +137,8 @@ fn expand<T: Copy + Into<f32>>(steps: Steps, codes: &[T], values: &mut [f32]) {
     }
 }
 
-/// The values of half floats, given as their bits. This form vectorises, where `half` makes a call
-/// for every eight.
+/// Converts half floats, given as their bits. This loop vectorises, whereas the `half` crate makes
+/// a function call for every eight values.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub fn expand_halves(halves: &[u16], values: &mut [f32]) {
     for (value, &half) in values.iter_mut().zip(halves) {
@@ -145,14 +146,14 @@ pub fn expand_halves(halves: &[u16], values: &mut [f32]) {
     }
 }
 
-/// As [`expand_halves`], at the end of `values`, which spares zeroing them first.
+/// Like [`expand_halves`], but appends to `values`, which avoids zero-filling the output first.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
     for halves in halves.chunks(128) {
-        // A batch is far larger than the caches, and processors do not fetch ahead across pages.
+        // A batch is far larger than the CPU caches, and CPUs do not prefetch across pages.
         #[cfg(target_arch = "x86_64")]
-        if let Some(ahead) = values.spare_capacity_mut().get(1024..1024 + 128) {
-            for line in ahead.as_chunks::<16>().0 {
+        if let Some(upcoming) = values.spare_capacity_mut().get(1024..1024 + 128) {
+            for line in upcoming.as_chunks::<16>().0 {
                 safe_arch::prefetch_t0(line);
             }
         }
@@ -160,7 +161,7 @@ pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
     }
 }
 
-/// Every step is on 32 bits, since tests on 16 cost shuffles between the two widths.
+/// Works on 32 bits throughout, because 16-bit comparisons would need shuffles between the widths.
 #[inline(always)]
 fn widen(half: u16) -> f32 {
     const ONE: u32 = 1 << 23;
@@ -170,7 +171,7 @@ fn widen(half: u16) -> f32 {
     let (sign, rest) = (extended & (1 << 31), (extended & 0x7fff) << 13);
     let exponent = rest & EXPONENT;
     let normal = rest + BIAS + if exponent == EXPONENT { BIAS } else { 0 };
-    // A subnormal has no leading one: give it one, and subtract that.
+    // A subnormal has no implicit leading one. Add that bit, then subtract its value as a float.
     let subnormal = f32::from_bits(normal + ONE) - f32::from_bits(BIAS + ONE);
     f32::from_bits(sign | if exponent == 0 { subnormal.to_bits() } else { normal })
 }

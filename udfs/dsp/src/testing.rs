@@ -1,4 +1,4 @@
-//! Sounds to change and ways to measure the change, for the tests.
+//! Test signals, and measurements of them.
 
 use std::f64::consts::{PI, TAU};
 
@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::Signal;
-use crate::summary::mean_square;
+use crate::stats::mean_square;
 
 pub(crate) const RATE: u32 = 16_000;
 
@@ -32,7 +32,7 @@ pub(crate) fn hiss(len: usize) -> Vec<f32> {
     (0..len).map(|_| rng.random_range(-0.5..0.5)).collect()
 }
 
-/// A second of harmonics, each as strong as `envelope` says, of a pitch given for each time.
+/// One second of harmonics. `pitch` maps time to hertz, and `envelope` maps hertz to amplitude.
 pub(crate) fn voice(rate: u32, pitch: impl Fn(f64) -> f64, envelope: fn(f64) -> f64) -> Vec<f32> {
     let (mut phase, rate) = (0.0, f64::from(rate));
     let sample = |at: usize| {

@@ -7,7 +7,7 @@ use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
 thread_local! {
-    /// It keeps every plan, but there are only four lengths to an octave.
+    /// The planner never evicts a plan, but only four lengths are used per power of two.
     static PLANNER: RefCell<FftPlanner<f32>> = RefCell::new(FftPlanner::new());
 }
 
@@ -18,7 +18,7 @@ pub(crate) struct Transform {
 }
 
 impl Transform {
-    /// Takes the first fast length from `least` on.
+    /// Plans for the first fast length that is at least `least`.
     pub(crate) fn at_least(least: usize) -> Self {
         let least = least.max(32);
         let len = least.next_multiple_of(least.next_power_of_two() / 8);
@@ -37,7 +37,7 @@ impl Transform {
         self.forward.process_with_scratch(values, &mut self.scratch);
     }
 
-    /// Undoes [`Self::forward`], but for a factor of [`Self::len`].
+    /// The unnormalised inverse: a round trip multiplies the values by [`Self::len`].
     pub(crate) fn inverse(&mut self, values: &mut [Complex32]) {
         self.inverse.process_with_scratch(values, &mut self.scratch);
     }

@@ -1,9 +1,9 @@
-//! Sound in memory, borrowed and owned.
+//! Audio in memory, borrowed and owned.
 
 /// The highest rate that is decoded or resampled to.
 pub(crate) const MAX_RATE: u32 = 768_000;
 
-/// Borrowed sound: the input of a kernel.
+/// Borrowed audio: the input of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Signal<'a> {
     /// Samples with their channels interleaved. Full scale is 1.
@@ -20,13 +20,13 @@ impl Signal<'_> {
         self.samples.len() / self.channels
     }
 
-    /// Other samples with this signal's channels and rate.
+    /// Wraps `samples` in a waveform with this signal's channels and rate.
     pub fn with_samples(&self, samples: Vec<f32>) -> Waveform {
         Waveform { samples, channels: self.channels, rate: self.rate }
     }
 }
 
-/// Owned sound: the output of a kernel.
+/// Owned audio: the output of a kernel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Waveform {
     /// Samples with their channels interleaved. Full scale is 1.
@@ -38,7 +38,7 @@ pub struct Waveform {
 }
 
 impl Waveform {
-    /// Borrows the sound.
+    /// Borrows the audio.
     pub fn signal(&self) -> Signal<'_> {
         Signal { samples: &self.samples, channels: self.channels, rate: self.rate }
     }

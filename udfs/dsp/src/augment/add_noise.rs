@@ -9,22 +9,22 @@ use rand::{Rng, RngCore};
 
 use crate::level::amplitude;
 use crate::ln::ln;
-use crate::summary::mean_square;
+use crate::stats::mean_square;
 use crate::{FeatureScale, KernelError, Signal, Waveform, mono, output, resample};
 
-/// Noise below -140 dB is a codec's rounding of silence, and not worth amplifying.
+/// Noise below -140 dB is a codec's rounding error on silence, and not worth amplifying.
 const SILENT_POWER: f64 = 1e-14;
 
-/// Draws the `needed` frames of noise to read from those `available`: all, if they are too few.
+/// Picks a random range of `needed` noise frames, or all `available` frames if there are too few.
 pub fn noise_excerpt(needed: usize, available: usize, rng: &mut dyn RngCore) -> Range<usize> {
     let start = rng.random_range(0..=available.saturating_sub(needed));
     start..available.min(start + needed)
 }
 
-/// Adds `noise` so that the mean power of `signal` is `snr_db` above it. None if it is silent.
+/// Adds `noise` at a signal-to-noise ratio of `snr_db`. Returns `None` if the noise is silent.
 ///
-/// The noise is brought to the signal's rate, and mixed down unless it has as many channels. If it
-/// is too short it repeats from a random place; if too long, its end is not used.
+/// The noise is resampled to the signal's rate, and mixed down if the channel counts differ. Short
+/// noise loops from a random position, and long noise is truncated.
 pub fn add_noise(
     signal: Signal<'_>,
     noise: Signal<'_>,
@@ -52,17 +52,17 @@ pub fn add_noise(
 /// Frames of a spectrogram or of mel bands.
 #[derive(Clone, Copy, Debug)]
 pub struct Spectra<'a> {
-    /// Time first.
+    /// Frame after frame.
     pub values: &'a [f32],
     /// The values in a frame.
     pub frame_len: usize,
-    /// The value that holds no sound, such as the floor of a logarithm.
+    /// The value that stands for silence, such as the floor of a logarithm.
     pub silence: f32,
 }
 
-/// As [`add_noise`], for spectra of the same kind: the powers of unrelated sounds add.
+/// Like [`add_noise`], for two spectra of the same kind: the powers of uncorrelated signals add.
 ///
-/// [`FeatureScale::Other`] is taken for power, which cepstra are not.
+/// [`FeatureScale::Other`] is treated as power, which is wrong for cepstra.
 pub fn add_noise_powers(
     signal: Spectra<'_>,
     noise: Spectra<'_>,
@@ -84,7 +84,7 @@ pub fn add_noise_powers(
         FeatureScale::Decibels => ln(power) * (10.0 / LN_10),
         FeatureScale::Power | FeatureScale::Other => power,
     };
-    // Storing a floor in 16 bits can raise it by a percent or so, which is still no sound.
+    // 16-bit storage can raise the floor by about a percent, which must still count as silence.
     let above = |power: f32, floor: f32| if power > 1.05 * floor { power - floor } else { 0.0 };
     let (signal_floor, noise_floor) = (to_power(signal.silence), to_power(noise.silence));
 
@@ -102,12 +102,12 @@ pub fn add_noise_powers(
     })
 }
 
-/// What the noise's power must be multiplied by, unless it is silent.
+/// The factor on the noise's power that gives `snr_db`, or `None` if the noise is silent.
 fn power_ratio(signal_power: f64, noise_power: f64, snr_db: f64) -> Option<f64> {
     (noise_power > SILENT_POWER).then(|| signal_power / noise_power / amplitude(snr_db).powi(2))
 }
 
-/// The first `frames` of `noise`, or if it has fewer, a loop of it from a random frame on.
+/// The first `frames` of `noise`. Noise that is shorter loops, starting from a random frame.
 fn repeated<'a>(
     noise: &'a [f32],
     frame_len: usize,
@@ -162,7 +162,7 @@ mod tests {
     }
 
     #[test]
-    fn short_noise_loops_from_any_place() {
+    fn short_noise_loops_from_any_position() {
         let loops: BTreeSet<Vec<i32>> = (0..30)
             .map(|seed| added(mono(&[1.0; 6]), mono(&[1.0, 0.0, 0.0]), 0.0, seed))
             .map(|noise| noise.iter().map(|&sample| sample as i32).collect())

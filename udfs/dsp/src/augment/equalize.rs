@@ -12,11 +12,11 @@ use crate::{Signal, Waveform, output};
 /// Which frequencies a [`Band`] changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BandShape {
-    /// Those around its own.
+    /// Frequencies around the band's frequency.
     Peak,
-    /// Those below its own, where half the gain is reached.
+    /// Frequencies below the band's frequency, at which half the gain is reached.
     LowShelf,
-    /// Those above its own, where half the gain is reached.
+    /// Frequencies above the band's frequency, at which half the gain is reached.
     HighShelf,
 }
 
@@ -55,7 +55,7 @@ impl Band {
         let (sin, cos) = (TAU * self.frequency / rate).sin_cos();
         let alpha = sin / (2.0 * self.q);
         let peak = |alpha: f64| [1.0 + alpha, -2.0 * cos, 1.0 - alpha];
-        // One polynomial gives the zeros and the poles of both shelves, by the sign of two terms.
+        // The zeros and poles of both shelves use one polynomial, up to the sign of two terms.
         let shelf = |sign: f64| {
             let (level, slope) = (a + 1.0 + sign * (a - 1.0) * cos, 2.0 * a.sqrt() * alpha);
             [level + slope, -2.0 * (sign * (a - 1.0) + (a + 1.0) * cos), level - slope]
@@ -87,17 +87,17 @@ pub fn equalize(signal: Signal<'_>, bands: &[Band]) -> Waveform {
     signal.with_samples(samples)
 }
 
-/// The 64-bit numbers in a vector. A filter at 60 Hz needs that precision.
+/// The `f64` lanes in a vector. A filter at 60 Hz needs double precision.
 const LANES: usize = 4;
 
 /// Filters every `stride`-th sample by up to `ROWS * LANES` biquads in series.
 ///
-/// Each biquad works one sample behind the one before it, so that a row of them advances in one
-/// vector operation. The series runs down the rows of one lane and then on to the next lane.
+/// Each biquad runs one sample behind its predecessor, so that a row of biquads advances in one
+/// vector operation. The cascade runs down the rows of one lane and then on to the next lane.
 #[multiversion(targets("x86_64+avx2"))]
 fn cascade<const ROWS: usize>(samples: &mut [f32], stride: usize, biquads: &[[f64; 5]]) {
     const PASS: [f64; 5] = [1.0, 0.0, 0.0, 0.0, 0.0];
-    // Keeps a decaying state out of the slow subnormal range, and is 0 in 32 bits.
+    // Keeps a decaying filter state out of the slow subnormal range, and rounds to 0 as an `f32`.
     const BIAS: f64 = 1e-100;
     let biquad = |row: usize, lane: usize| biquads.get(lane * ROWS + row).unwrap_or(&PASS);
     let [b0, b1, b2, a1, a2]: [[[f64; LANES]; ROWS]; 5] =

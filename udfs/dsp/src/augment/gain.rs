@@ -1,4 +1,4 @@
-//! Scaling a sound.
+//! A gain in decibels.
 
 use multiversion::multiversion;
 

@@ -1,7 +1,7 @@
-//! Changes that make new training examples of old ones.
+//! Data augmentation of waveforms and features.
 //!
-//! Chance comes only from the generator passed in, so the same state gives the same result. It is
-//! a trait object so that the loops are compiled here, where every profile optimises them.
+//! All randomness comes from the generator passed in, so the same state gives the same result. The
+//! generator is a trait object so that the loops compile in this crate, which is always optimised.
 
 mod add_noise;
 mod equalize;

@@ -1,18 +1,18 @@
-//! Playing a sound in a room, by convolution with the room's impulse response.
+//! Reverberation, by convolution with a room impulse response (RIR).
 
 use num_complex::Complex32;
 
 use crate::channels::{read_channel, write_channel};
 use crate::level::match_level;
-use crate::summary::loudest;
+use crate::stats::loudest;
 use crate::transform::Transform;
 use crate::{KernelError, Signal, Waveform, channel, output, resample};
 
 /// Convolves `signal` with `rir`, and keeps its length, its RMS and the time of the direct sound,
 /// which is taken to be the strongest sample of `rir`. A silent `rir` changes nothing.
 ///
-/// `rir` is brought to the signal's rate. Unless it has as many channels, its first serves for
-/// all: the mean of two microphones would be a comb filter.
+/// `rir` is resampled to the signal's rate. If the channel counts differ, the first channel of
+/// `rir` is used throughout, because the mean of two microphones would be a comb filter.
 pub fn reverb(signal: Signal<'_>, rir: Signal<'_>) -> Result<Waveform, KernelError> {
     let rir = match rir.channels == signal.channels {
         true => resample(rir, signal.rate)?,
@@ -25,7 +25,7 @@ pub fn reverb(signal: Signal<'_>, rir: Signal<'_>) -> Result<Waveform, KernelErr
         return Ok(signal.with_samples(samples));
     }
 
-    // Taps further from the direct sound than the signal is long touch none of the result.
+    // Taps more than the signal's length away from the direct sound cannot affect the result.
     let (direct, frames) = (strongest / rir.channels, signal.frames());
     let first = direct.saturating_sub(frames - 1);
     let mut taps = vec![0.0; rir.signal().frames().min(direct + frames) - first];
@@ -40,7 +40,7 @@ pub fn reverb(signal: Signal<'_>, rir: Signal<'_>) -> Result<Waveform, KernelErr
 
 /// Writes one channel of the convolution, from its sample `advance` on, by overlap-save.
 ///
-/// Real taps keep real and imaginary parts apart, so each carries a block of its own.
+/// Real taps do not mix real and imaginary parts, so one complex FFT filters two blocks.
 fn convolve(signal: Signal<'_>, channel: usize, taps: &[f32], advance: usize, into: &mut [f32]) {
     let (frames, overlap) = (signal.frames(), taps.len() - 1);
     let blocks = frames.div_ceil((2 * overlap).max(1024)).next_multiple_of(2);
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
     use crate::testing::{RATE, assert_close, click, hiss, mono};
 
-    /// A direct sound at `delay` among weaker ones that die away.
+    /// A direct sound at `delay`, among weaker reflections that decay.
     fn room(len: usize, delay: usize) -> Vec<f32> {
         let decay = |at: usize| 0.3 * (1.0 - at as f32 / len as f32);
         let mut rir: Vec<f32> = hiss(len).iter().enumerate().map(|(at, x)| x * decay(at)).collect();

@@ -1,14 +1,14 @@
-//! Moving sound or features in time.
+//! Shifting audio or features in time.
 
 use crate::output;
 
 /// Moves `values` later by `frames`, or earlier when that is negative, and keeps their length.
 ///
-/// A frame is `frame_len` values. What moves past an end is lost, and `silence` fills the gap.
+/// A frame is `frame_len` values. Frames shifted past an end are lost, and `silence` fills the gap.
 pub fn shift(values: &[f32], frame_len: usize, frames: i64, silence: f32) -> Vec<f32> {
     let distance = usize::try_from(frames.unsigned_abs()).unwrap_or(usize::MAX);
     let gap = distance.saturating_mul(frame_len).min(values.len());
-    let mut shifted = output::with_room(values.len());
+    let mut shifted = output::with_capacity(values.len());
     if frames >= 0 {
         shifted.resize(gap, silence);
         shifted.extend_from_slice(&values[..values.len() - gap]);

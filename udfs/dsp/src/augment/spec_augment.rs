@@ -11,11 +11,11 @@ use crate::output;
 pub struct Masks {
     /// Masks over some bins of every frame.
     pub freq_masks: usize,
-    /// The most bins in one of those.
+    /// The most bins in a frequency mask.
     pub freq_width: usize,
     /// Masks over every bin of some frames.
     pub time_masks: usize,
-    /// The most frames in one of those.
+    /// The most frames in a time mask.
     pub time_width: usize,
     /// Masks over some bins of some frames.
     pub rectangles: usize,
@@ -23,13 +23,13 @@ pub struct Masks {
     pub rectangle_bins: usize,
     /// The most frames in a rectangle.
     pub rectangle_frames: usize,
-    /// What a masked cell holds.
+    /// The value that masked elements are set to.
     pub value: f32,
 }
 
 /// Masks features of shape `[frames, bins, channels]`, the same way in each channel.
 ///
-/// The draws are NeMo's: a width from 0 to the most, and a start that leaves room for the most.
+/// As in NeMo, a mask's width is from 0 to the maximum, and its start leaves room for the maximum.
 pub fn spec_augment(
     values: &[f32],
     [frames, bins, channels]: [usize; 3],
@@ -72,10 +72,10 @@ mod tests {
     fn extent(masks: Masks, seed: u64) -> (BTreeSet<usize>, BTreeSet<usize>) {
         let masks = Masks { value: -3.0, ..masks };
         let masked = spec_augment(&[1.0; 20 * 12 * 2], [20, 12, 2], &masks, &mut rng(seed));
-        let cells: Vec<_> = (0..masked.len()).filter(|&at| masked[at] == -3.0).collect();
-        let frames: BTreeSet<_> = cells.iter().map(|at| at / 24).collect();
-        let bins: BTreeSet<_> = cells.iter().map(|at| at % 24 / 2).collect();
-        assert_eq!(cells.len(), frames.len() * bins.len() * 2, "not a block in both channels");
+        let elements: Vec<_> = (0..masked.len()).filter(|&at| masked[at] == -3.0).collect();
+        let frames: BTreeSet<_> = elements.iter().map(|at| at / 24).collect();
+        let bins: BTreeSet<_> = elements.iter().map(|at| at % 24 / 2).collect();
+        assert_eq!(elements.len(), frames.len() * bins.len() * 2, "not a block in both channels");
         (frames, bins)
     }
 

@@ -2,10 +2,10 @@
 
 use crate::channels::mono_samples;
 use crate::error::within;
-use crate::grains::{Grain, best_fit, overlap_add};
+use crate::grains::{Grain, best_match, overlap_add};
 use crate::{KernelError, Signal, Waveform, seconds_to_samples};
 
-/// The time between grains, and how much of the source is searched for each: a period at 50 Hz.
+/// The time between grains, and the search range for each grain: one period at 50 Hz.
 const HOP_SECONDS: f64 = 0.02;
 
 /// Plays `signal` `rate` times as fast at the same pitch.
@@ -24,7 +24,7 @@ pub fn time_stretch(signal: Signal<'_>, rate: f64) -> Result<Waveform, KernelErr
     while at < stretched_frames {
         let fade = hop.min(stretched_frames - at);
         at += fade;
-        // The fade into this grain should resemble what follows the centre of the last one.
+        // This grain's fade-in should resemble the audio after the previous grain's centre.
         let due = (at as f64 * rate) as usize;
         from = if stretched_frames == frames {
             at
@@ -33,7 +33,7 @@ pub fn time_stretch(signal: Signal<'_>, rate: f64) -> Result<Waveform, KernelErr
         } else {
             let earliest = due.saturating_sub(fade + hop / 2).min(frames - 2 * hop - fade);
             let region = &guide[earliest..earliest + fade + hop];
-            let offset = best_fit(&guide[from..from + fade], region, signal.rate);
+            let offset = best_match(&guide[from..from + fade], region, signal.rate);
             earliest + offset.round() as usize + fade
         };
         grains.push(Grain::wide(at, from as f64));

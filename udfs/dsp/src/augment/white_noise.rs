@@ -1,7 +1,7 @@
 //! Gaussian noise at an absolute level.
 //!
-//! This runs on every sample of every batch. A sampler that rejects draws cannot be vectorised, so
-//! each pair of samples is instead a Box–Muller transform of two hashes of its index.
+//! This kernel runs on every sample of every batch. Rejection sampling cannot be vectorised, so
+//! each pair of samples is instead a Box–Muller transform of two hashes of the pair's index.
 
 use std::f32::consts::PI;
 
@@ -12,7 +12,7 @@ use crate::level::amplitude;
 use crate::ln::ln;
 use crate::{Signal, Waveform, output};
 
-/// Samples made from one pair of keys.
+/// The samples generated from one set of random keys.
 const BLOCK: usize = 1024;
 
 /// Adds Gaussian noise whose RMS is `level_db` relative to full scale, independently by channel.
@@ -43,7 +43,7 @@ fn gaussian_pair(index: u32, keys: [u32; 4]) -> (f32, f32) {
     const UNIT: f32 = 1.0 / (1u32 << 31) as f32;
     let size = ((hash(index, keys[0], keys[1]) >> 1) as i32 as f32 + 0.5) * UNIT;
     let radius = (-2.0 * ln(size)).abs().sqrt();
-    // The series converge quickly for half the angle.
+    // The Taylor series converge faster for half the angle, which is doubled below.
     let (sin, cos) = sin_cos(hash(index, keys[2], keys[3]) as i32 as f32 * (UNIT * PI / 2.0));
     (radius * (cos * cos - sin * sin), radius * 2.0 * sin * cos)
 }
@@ -79,7 +79,7 @@ mod tests {
     }
 
     /// Five standard errors of a mean of `COUNT` values of unit variance.
-    fn chance() -> f64 {
+    fn tolerance() -> f64 {
         5.0 / (COUNT as f64).sqrt()
     }
 
@@ -93,12 +93,12 @@ mod tests {
     #[test]
     fn follows_the_normal_distribution_into_its_tails() {
         let noise = unit_noise(2);
-        for (bound, share_above) in
+        for (bound, fraction_above) in
             [(-2.0, 0.977_25), (0.0, 0.5), (0.5, 0.308_54), (1.0, 0.158_66), (3.0, 0.001_35)]
         {
             let found = noise.iter().filter(|&&x| x > bound).count() as f64 / COUNT as f64;
-            let deviation = f64::sqrt(share_above * (1.0 - share_above));
-            assert!((found - share_above).abs() < deviation * chance(), "{bound}: {found}");
+            let deviation = f64::sqrt(fraction_above * (1.0 - fraction_above));
+            assert!((found - fraction_above).abs() < deviation * tolerance(), "{bound}: {found}");
         }
     }
 
@@ -109,9 +109,9 @@ mod tests {
         };
         let noise = unit_noise(3);
         for lag in (1..=16).chain([32, 64, 128, 256, BLOCK / 2, BLOCK]) {
-            assert!(correlation(&noise, &noise[lag..]) < chance(), "lag {lag}");
+            assert!(correlation(&noise, &noise[lag..]) < tolerance(), "lag {lag}");
         }
-        assert!(correlation(&noise, &unit_noise(4)) < chance());
+        assert!(correlation(&noise, &unit_noise(4)) < tolerance());
         assert_eq!(noise, unit_noise(3));
     }
 

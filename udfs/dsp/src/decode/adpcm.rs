@@ -1,7 +1,7 @@
 //! Four-bit ADPCM in blocks of a fixed size, each of which decodes on its own.
 //!
-//! The rounding is that of the reference decoders, as in libsndfile. symphonia's differs, and the
-//! difference adds up along a block.
+//! This decoder rounds like the reference decoders and libsndfile. symphonia's decoder rounds
+//! differently, and the difference accumulates along a block.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use super::source::Source;
 use super::track::{Spec, Track};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Flavour {
+pub(super) enum AdpcmKind {
     Microsoft,
     /// IMA as WAV stores it.
     Ima,
@@ -21,8 +21,8 @@ pub(super) enum Flavour {
 
 pub(super) const APPLE_BLOCK_BYTES: usize = 34;
 
-impl Flavour {
-    /// The frames in a block of `bytes`, which may be a short last one.
+impl AdpcmKind {
+    /// The frames in a block of `bytes` bytes. The last block of a file may be short.
     fn frames_in(self, bytes: usize, channels: usize) -> usize {
         match self {
             Self::Microsoft => bytes.checked_sub(7 * channels).map_or(0, |n| 2 + 2 * n / channels),
@@ -35,32 +35,32 @@ impl Flavour {
 pub(super) struct Adpcm {
     data: Source,
     spec: Spec,
-    flavour: Flavour,
+    kind: AdpcmKind,
     block_bytes: usize,
     block_frames: u64,
     frames: u64,
 }
 
 impl Adpcm {
-    /// `stated_frames` is believed if all it does is trim the padding of the last block.
+    /// `stated_frames` is used only if it trims nothing more than the last block's padding.
     pub(super) fn new(
         data: Source,
         spec: Spec,
-        flavour: Flavour,
+        kind: AdpcmKind,
         block_bytes: usize,
         stated_frames: Option<u64>,
     ) -> Result<Self> {
-        let block_frames = flavour.frames_in(block_bytes, spec.channels) as u64;
+        let block_frames = kind.frames_in(block_bytes, spec.channels) as u64;
         if block_frames == 0 {
-            return Err(damaged(format!("ADPCM blocks of {block_bytes} bytes hold no sound")));
+            return Err(damaged(format!("ADPCM blocks of {block_bytes} bytes hold no samples")));
         }
         let (blocks, rest) = (data.len() / block_bytes as u64, data.len() % block_bytes as u64);
-        // libsndfile, which most manifests were measured with, leaves out Microsoft's short block.
-        let rest = if flavour == Flavour::Microsoft { 0 } else { rest };
-        let held = blocks * block_frames + flavour.frames_in(rest as usize, spec.channels) as u64;
+        // Most manifests are measured with libsndfile, which drops a short last Microsoft block.
+        let rest = if kind == AdpcmKind::Microsoft { 0 } else { rest };
+        let held = blocks * block_frames + kind.frames_in(rest as usize, spec.channels) as u64;
         let trimmed = stated_frames.filter(|&n| n > 0 && n <= held && held - n < block_frames);
         let frames = trimmed.unwrap_or(held);
-        Ok(Self { data, spec, flavour, block_bytes, block_frames, frames })
+        Ok(Self { data, spec, kind, block_bytes, block_frames, frames })
     }
 }
 
@@ -79,15 +79,15 @@ impl Track for Adpcm {
 
     fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
         let channels = self.spec.channels;
-        let decode = match self.flavour {
-            Flavour::Microsoft => decode_microsoft,
-            Flavour::Ima => decode_ima,
-            Flavour::AppleIma => decode_apple_ima,
+        let decode = match self.kind {
+            AdpcmKind::Microsoft => decode_microsoft,
+            AdpcmKind::Ima => decode_ima,
+            AdpcmKind::AppleIma => decode_apple_ima,
         };
         let mut decoded = Vec::new();
         for index in span.start / self.block_frames..span.end.div_ceil(self.block_frames) {
             let block = self.data.up_to(index * self.block_bytes as u64, self.block_bytes)?;
-            decoded.resize(self.flavour.frames_in(block.len(), channels) * channels, 0);
+            decoded.resize(self.kind.frames_in(block.len(), channels) * channels, 0);
             for channel in 0..channels {
                 decode(block, channel, channels, &mut decoded)
                     .ok_or_else(|| damaged(format!("ADPCM block {index} has a bad header")))?;
@@ -124,7 +124,7 @@ fn le_i16(bytes: &[u8], offset: usize) -> i32 {
 fn decode_microsoft(block: &[u8], channel: usize, channels: usize, out: &mut [i16]) -> Option<()> {
     const WEIGHTS: [(i32, i32); 7] =
         [(256, 0), (512, -256), (0, 0), (192, 64), (240, 0), (460, -208), (392, -232)];
-    /// By the size of a code, in 256ths.
+    /// Indexed by a code's magnitude, in units of 1/256.
     const STEP_GROWTH: [i32; 9] = [230, 230, 230, 230, 307, 409, 512, 614, 768];
 
     let &(last_weight, older_weight) = WEIGHTS.get(usize::from(block[channel]))?;

@@ -18,10 +18,10 @@ pub enum DecodeError {
     /// The file has no bytes.
     #[error("the file is empty; copy or download it again")]
     Empty,
-    /// The file holds something else, described here.
+    /// The file is not audio. The text says what the file is.
     #[error("the file is not audio but {0}")]
     NotAudio(&'static str),
-    /// The file holds audio of a kind that is not read, named here.
+    /// The file's format or codec, which the text names, is not supported.
     #[error("{0} is not supported; convert the file to FLAC or WAV, for example with ffmpeg")]
     Unsupported(String),
     /// The file ends early.
@@ -44,11 +44,11 @@ pub enum DecodeError {
          replace the file if it is damaged, or else convert it"
     )]
     OutOfRange {
-        /// Which of the two.
+        /// "sample rate" or "channel count".
         what: &'static str,
         /// What the header says.
         value: u64,
-        /// The most that is read.
+        /// The largest supported value.
         limit: u64,
     },
     /// One read would pass the limit on decoded size.
@@ -91,7 +91,7 @@ pub(super) fn from_symphonia(error: SymphoniaError) -> DecodeError {
     }
 }
 
-/// Marks a real I/O error on its way through symphonia, which reports bad bits as I/O errors too.
+/// Marks a real I/O error inside symphonia, which also reports bad data as I/O errors.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub(super) struct SourceFailed(pub(super) io::Error);

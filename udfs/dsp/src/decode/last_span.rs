@@ -1,4 +1,4 @@
-//! Keeps the latest span, so that overlapping reads decode each packet once.
+//! Keeps the last decoded span, so that overlapping reads decode each packet once.
 
 use std::ops::Range;
 
@@ -13,24 +13,24 @@ pub(super) struct LastSpan {
 }
 
 impl LastSpan {
-    /// The frames of `span`, of which only those not yet held are decoded.
+    /// The frames of `span`. Only the frames that are not yet buffered are decoded.
     pub(super) fn read(&mut self, track: &mut dyn Track, span: Range<u64>) -> Result<&[f32]> {
         let channels = track.spec().channels;
         let samples_in = |frames: Range<u64>| (frames.end - frames.start) as usize * channels;
-        // Taken, so that a failed read leaves nothing held.
+        // Take the buffer, so that a failed read leaves it empty.
         let mut samples = std::mem::take(&mut self.samples);
-        let mut held_end = self.first + (samples.len() / channels) as u64;
+        let mut buffered_end = self.first + (samples.len() / channels) as u64;
 
-        if !(self.first..held_end).contains(&span.start) {
+        if !(self.first..buffered_end).contains(&span.start) {
             samples.clear();
-            (self.first, held_end) = (span.start, span.start);
+            (self.first, buffered_end) = (span.start, span.start);
         } else if samples_in(self.first..span.start) > samples.len() / 2 {
-            // Waiting until half is spent moves each sample once on average.
+            // Draining only once half the buffer is consumed moves each sample once on average.
             samples.drain(..samples_in(self.first..span.start));
             self.first = span.start;
         }
-        if held_end < span.end {
-            track.append(held_end..span.end, &mut samples)?;
+        if buffered_end < span.end {
+            track.append(buffered_end..span.end, &mut samples)?;
         }
         self.samples = samples;
         Ok(&self.samples[samples_in(self.first..span.start)..][..samples_in(span)])

@@ -1,12 +1,12 @@
 //! Reads any span of an audio file as interleaved `f32`.
 //!
-//! [`sniff`] tells the format from the first bytes and picks one of three ways to read it:
+//! [`sniff`] detects the format from the first bytes and picks one of three ways to read the file:
 //!
 //! - Samples of a fixed size ([`pcm`], [`adpcm`]) are found by arithmetic on what [`headers`] says.
 //! - [`flac`] numbers its frames, so they are found by bisection.
 //! - All other codecs are a run of [`packets`], which are counted without being decoded.
 //!
-//! Each gives the same bits for a frame whatever was read before.
+//! All three give the same bits for a frame, whatever was read before.
 
 mod adpcm;
 mod error;
@@ -33,9 +33,9 @@ use track::{Spec, Track};
 
 use crate::output;
 
-/// The most that one read returns.
+/// The largest result of one read.
 const MAX_READ_BYTES: u64 = (4 << 30) - 1024;
-/// Up-front room for each byte of the file. Sound that packs tighter grows as it is decoded.
+/// Caps the initial allocation by the file's size. Audio that compresses better grows the buffer.
 const RESERVED_SAMPLES_PER_BYTE: u64 = 128;
 
 /// An open recording, from which spans can be read in any order.
@@ -50,10 +50,10 @@ pub struct AudioReader {
 }
 
 impl AudioReader {
-    /// The largest span that is kept for the next to overlap. At most twice this is held.
+    /// The largest span that is kept for overlapping reads. The buffer holds at most twice as much.
     pub const KEPT_SAMPLES: u64 = 8 << 20;
 
-    /// Opens a recording, whose format is told by its content.
+    /// Opens a recording, and detects its format from its content.
     ///
     /// `stream` picks one of the container's audio streams, counted from 0; `None` is its default.
     pub fn open(
@@ -76,7 +76,7 @@ impl AudioReader {
         self.spec.channels
     }
 
-    /// Samples in each channel, less the encoder's delay and padding: the length of a full read.
+    /// Samples in each channel without the encoder's delay and padding: the length of a full read.
     pub fn frames(&mut self) -> Result<u64, DecodeError> {
         without_panics(|| self.track.frames())
     }
@@ -91,7 +91,7 @@ impl AudioReader {
         let span = start.min(end)..end;
         let samples = self.checked_samples(&span)?;
         let reserved = samples.min(self.file_bytes.saturating_mul(RESERVED_SAMPLES_PER_BYTE));
-        let mut out = output::with_room(reserved as usize);
+        let mut out = output::with_capacity(reserved as usize);
 
         let is_part = !span.is_empty() && span != (0..length);
         without_panics(|| {
@@ -102,7 +102,7 @@ impl AudioReader {
                 self.track.append(span, &mut out)
             }
         })?;
-        out.reserve_exact(output::SPARE);
+        out.reserve_exact(output::SPARE_CAPACITY);
         Ok(out)
     }
 
@@ -119,5 +119,5 @@ impl AudioReader {
 /// A codec that panics on a bad file must cost one row, not the whole build.
 fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(error::damaged("the decoder crashed on it")))
+        .unwrap_or_else(|_| Err(error::damaged("the decoder crashed while reading it")))
 }

@@ -10,10 +10,10 @@ use super::track::{Spec, Track};
 
 pub(super) const I16_SCALE: f32 = 1.0 / (1u32 << 15) as f32;
 pub(super) const I32_SCALE: f32 = 1.0 / (1u32 << 31) as f32;
-/// Converted at a time, so that the output stays in the first cache.
+/// The samples converted at a time, so that the output stays in the L1 cache.
 const BLOCK_SAMPLES: usize = 2048;
 
-/// How one sample is stored. Samples with fewer bits than their bytes hold fill them from the top.
+/// How one sample is stored. A sample with fewer bits than its bytes hold is left-justified.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Encoding {
     Unsigned8,
@@ -141,8 +141,8 @@ fn map<const N: usize>(bytes: &[u8], out: &mut Vec<f32>, convert: impl Fn([u8; N
     }
 }
 
-/// Adds room at the end of `out`. Filling it beats `extend`, which is not inlined and so is compiled
-/// without the caller's vector instructions.
+/// Appends zeros to `out` and returns them. Overwriting the zeros is faster than `extend`, which is
+/// not inlined and so is compiled without the caller's vector instructions.
 #[inline(always)]
 pub(super) fn grow(out: &mut Vec<f32>, samples: usize) -> &mut [f32] {
     let before = out.len();

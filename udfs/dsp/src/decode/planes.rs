@@ -1,4 +1,4 @@
-//! Interleaves the planes, one for each channel, that codecs decode to.
+//! Interleaves the planar (one buffer per channel) output of codecs.
 
 use std::ops::Range;
 

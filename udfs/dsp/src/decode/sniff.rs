@@ -1,4 +1,4 @@
-//! Tells a file's format from its first bytes.
+//! Detects a file's format from its first bytes.
 
 use super::error::{DecodeError, Result, truncated, unsupported};
 use super::flac::Flac;
@@ -10,7 +10,7 @@ use super::track::Track;
 
 const HEAD_BYTES: usize = 64;
 
-/// Audio that is known and not read, by its first bytes.
+/// The magic bytes and names of audio formats that are recognised but not supported.
 const UNSUPPORTED: &[(&[u8], &str)] = &[
     (b"#!AMR", "AMR"),
     (b"\x0b\x77", "AC-3"),

@@ -8,8 +8,8 @@ use symphonia::core::io::{MediaSource, MediaSourceStream};
 
 use super::error::{Result, SourceFailed, truncated};
 
-/// Small enough to stay in cache, and large enough that most clips take one system call.
-const READ_AHEAD: usize = 64 << 10;
+/// Small enough for the CPU cache, and large enough that most clips take one system call.
+const PREFETCH_BYTES: usize = 64 << 10;
 
 trait ReadSeek: Read + Seek + Send {}
 impl<T: Read + Seek + Send> ReadSeek for T {}
@@ -50,7 +50,7 @@ impl Source {
         let start = self.range.start + offset;
         let buffer_end = self.buffer_start + self.buffer.len() as u64;
         if start < self.buffer_start || start + wanted.min(left) as u64 > buffer_end {
-            self.fill(start, wanted.max(READ_AHEAD).min(left))?;
+            self.fill(start, wanted.max(PREFETCH_BYTES).min(left))?;
         }
         let bytes = &self.buffer[(start - self.buffer_start) as usize..];
         Ok(&bytes[..bytes.len().min(left)])
@@ -80,7 +80,7 @@ impl Source {
     }
 
     fn fill(&mut self, start: u64, len: usize) -> io::Result<()> {
-        // Taken, so that a failed read leaves nothing stale.
+        // Take the buffer, so that a failed read leaves no stale bytes.
         let mut buffer = std::mem::take(&mut self.buffer);
         buffer.resize(len, 0);
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
@@ -99,7 +99,7 @@ pub(super) enum Endian {
 }
 
 impl Endian {
-    /// The number that up to 8 bytes spell.
+    /// Reads up to 8 bytes as an unsigned integer.
     pub(super) fn uint(self, bytes: &[u8]) -> u64 {
         let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
         match self {

@@ -7,7 +7,7 @@ use crate::waveform::MAX_RATE;
 
 const MAX_CHANNELS: u64 = 1024;
 
-/// One audio stream of a file. It stays usable after an error or a panic.
+/// One audio stream of a file. A track stays usable after an error or a panic.
 pub(super) trait Track: Send + Sync {
     fn spec(&self) -> Spec;
 

@@ -1,7 +1,7 @@
 //! The FFT of a whole block of real frames at once, with a frame in each vector lane.
 //!
-//! No value moves between lanes, so it needs no shuffles and uses vectors of any width. Frames are
-//! packed in pairs as in [`super::spectrum`], and decimated in frequency, in place.
+//! No value moves between lanes, so the FFT needs no shuffles and suits any vector width. Samples
+//! are packed in pairs as in [`super::spectrum`], and decimated in frequency, in place.
 
 use std::array::from_fn;
 use std::f64::consts::TAU;
@@ -12,21 +12,21 @@ use wide::f32x4;
 
 use super::lanes::{LANES, Lanes, TILE};
 
-/// A longer block falls out of the caches, and is slower than one frame at a time.
+/// A longer block does not fit the CPU caches, and is slower than one frame at a time.
 const MAX_N_FFT: usize = 1024;
 
 pub(super) struct BlockFft {
     stages: Vec<Stage>,
-    /// Where each bin ends up.
-    places: Vec<usize>,
-    /// What turns the transform of a frame's odd samples, for each bin up to a quarter of the rate.
-    turns: Vec<Complex32>,
+    /// The index in the block of each bin, after the last stage.
+    bin_indices: Vec<usize>,
+    /// The twiddle factors that unpack the real transform, for bins up to a quarter of the rate.
+    unpack_twiddles: Vec<Complex32>,
 }
 
 /// Splits each transform into `radix` shorter ones.
 struct Stage {
     radix: usize,
-    /// For each input of the shorter transforms, the factors of all but the first of them.
+    /// For each input index, the twiddle factors of every shorter transform except the first.
     twiddles: Vec<[Complex32; 4]>,
 }
 
@@ -38,36 +38,37 @@ pub(super) struct Pair {
 }
 
 impl BlockFft {
-    /// There is one for multiples of 4 with no prime factor but 2 and 5.
+    /// `None` unless `n_fft` is a small enough multiple of 4 whose only prime factors are 2 and 5.
     pub(super) fn new(n_fft: usize) -> Option<Self> {
         if n_fft > MAX_N_FFT || !n_fft.is_multiple_of(TILE) {
             return None;
         }
-        let turn = |part: usize, whole: usize| {
+        let twiddle = |part: usize, whole: usize| {
             let (sin, cos) = (-TAU * part as f64 / whole as f64).sin_cos();
             Complex32::new(cos as f32, sin as f32)
         };
-        let (mut stages, mut places) = (Vec::new(), vec![0]);
-        while places.len() < n_fft / 2 {
-            let len = places.len();
+        let (mut stages, mut bin_indices) = (Vec::new(), vec![0]);
+        while bin_indices.len() < n_fft / 2 {
+            let len = bin_indices.len();
             let radix =
                 [4, 2, 5].into_iter().find(|&radix| (n_fft / 2 / len).is_multiple_of(radix))?;
-            let twiddles = |at| [1, 2, 3, 4].map(|part| turn(at * part, len * radix));
+            let twiddles = |at| [1, 2, 3, 4].map(|part| twiddle(at * part, len * radix));
             stages.push(Stage { radix, twiddles: (0..len).map(twiddles).collect() });
-            places = (0..len * radix).map(|at| at % radix * len + places[at / radix]).collect();
+            bin_indices =
+                (0..len * radix).map(|at| at % radix * len + bin_indices[at / radix]).collect();
         }
         stages.reverse();
-        let turns = (0..=n_fft / 4).map(|bin| turn(bin, n_fft)).collect();
-        Some(Self { stages, places, turns })
+        let unpack_twiddles = (0..=n_fft / 4).map(|bin| twiddle(bin, n_fft)).collect();
+        Some(Self { stages, bin_indices, unpack_twiddles })
     }
 
     /// The pairs in a frame.
     pub(super) fn len(&self) -> usize {
-        self.places.len()
+        self.bin_indices.len()
     }
 }
 
-/// Puts [`TILE`] frames, which lie end to end, into the lanes of a tile.
+/// Transposes [`TILE`] consecutive frames into the lanes of one tile.
 #[inline(always)]
 pub(super) fn load(frames: &[f32x4], tile: usize, block: &mut [Pair]) {
     let len = frames.len() / TILE;
@@ -81,7 +82,7 @@ pub(super) fn load(frames: &[f32x4], tile: usize, block: &mut [Pair]) {
     }
 }
 
-/// Transforms `block`, and gives the powers of twice the bins from 0 to half the rate.
+/// Transforms `block`, and writes `|2 × bin|²` for the bins from 0 to half the rate.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub(super) fn powers(plan: &BlockFft, block: &mut [Pair], into: &mut [Lanes]) {
     for Stage { radix, twiddles } in &plan.stages {
@@ -92,12 +93,13 @@ pub(super) fn powers(plan: &BlockFft, block: &mut [Pair], into: &mut [Lanes]) {
         }
     }
     let len = block.len();
-    for (bin, &turn) in plan.turns.iter().enumerate() {
-        let [low, high] = [bin, len - bin].map(|bin| &block[*plan.places.get(bin).unwrap_or(&0)]);
+    for (bin, &twiddle) in plan.unpack_twiddles.iter().enumerate() {
+        let [low, high] =
+            [bin, len - bin].map(|bin| &block[*plan.bin_indices.get(bin).unwrap_or(&0)]);
         let mut powers = [Lanes::default(); 2];
         for lane in 0..LANES {
             let (low, high) = (low.at(lane), high.at(lane).conj());
-            let (even, odd) = (low + high, times_minus_i(low - high) * turn);
+            let (even, odd) = (low + high, times_minus_i(low - high) * twiddle);
             powers[0].0[lane] = (even + odd).norm_sqr();
             powers[1].0[lane] = (even - odd).norm_sqr();
         }
@@ -146,7 +148,7 @@ fn butterfly<const RADIX: usize>(
     step: impl Fn([Complex32; RADIX]) -> [Complex32; RADIX],
 ) {
     let inputs: [&Pair; RADIX] = from_fn(|part| &block[first + part * stride]);
-    // Apart from the block, or the compiler could not tell that the lanes are independent.
+    // A separate buffer lets the compiler prove that the lanes are independent.
     let mut outputs = [Pair::default(); RADIX];
     for lane in 0..LANES {
         let values = step(from_fn(|part| inputs[part].at(lane)));
@@ -173,7 +175,7 @@ fn dft_4([a, b, c, d]: [Complex32; 4]) -> [Complex32; 4] {
 
 #[inline(always)]
 fn dft_5([a, b, c, d, e]: [Complex32; 5]) -> [Complex32; 5] {
-    // Of a fifth and of two fifths of a turn.
+    // The cosines and sines of 2π/5 and 4π/5.
     const COS: [f32; 2] = [0.309_017, -0.809_017];
     const SIN: [f32; 2] = [0.951_056_54, 0.587_785_24];
     let (outer, inner) = (b + e, c + d);

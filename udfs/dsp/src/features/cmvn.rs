@@ -13,31 +13,31 @@ pub enum Axis {
 
 /// How a standard deviation is estimated and kept from zero.
 #[derive(Clone, Copy)]
-pub(super) enum Spread {
-    /// Over `n`, and at least 1e-12.
+pub(super) enum StdDev {
+    /// Divides by `n`. The result is at least 1e-12.
     Population,
-    /// Over `n - 1`, plus 1e-5.
+    /// Divides by `n - 1`, and adds 1e-5 to the result.
     Nemo,
 }
 
-/// Gives each channel of `[frames, bins, channels]` mean 0 and variance 1 along an axis.
-/// What is constant along it becomes 0.
+/// Gives each channel of `[frames, bins, channels]` mean 0 and variance 1 along an axis. Values
+/// that are constant along the axis become 0.
 pub fn cmvn(values: &[f32], bins: usize, channels: usize, axis: Axis) -> Vec<f32> {
     let mut values = output::collect(values.iter().copied());
     match axis {
-        Axis::Time => standardize_over_time(&mut values, bins * channels, Spread::Population),
+        Axis::Time => standardize_over_time(&mut values, bins * channels, StdDev::Population),
         Axis::Bins => {
             let mut columns = Columns::new(channels);
             for frame in values.chunks_exact_mut(bins * channels) {
-                columns.standardize(frame, Spread::Population);
+                columns.standardize(frame, StdDev::Population);
             }
         }
     }
     values
 }
 
-pub(super) fn standardize_over_time(values: &mut [f32], width: usize, spread: Spread) {
-    Columns::new(width).standardize(values, spread);
+pub(super) fn standardize_over_time(values: &mut [f32], width: usize, std_dev: StdDev) {
+    Columns::new(width).standardize(values, std_dev);
 }
 
 /// The statistics of each column of a matrix.
@@ -51,7 +51,7 @@ impl Columns {
         Self { means: vec![0.0; width], scales: vec![0.0; width] }
     }
 
-    fn standardize(&mut self, values: &mut [f32], spread: Spread) {
+    fn standardize(&mut self, values: &mut [f32], std_dev: StdDev) {
         let Self { means, scales } = self;
         let width = means.len();
         let rows = (values.len() / width) as f64;
@@ -69,9 +69,9 @@ impl Columns {
             }
         }
         for squares in scales.iter_mut() {
-            *squares = match spread {
-                Spread::Population => (*squares / rows).sqrt().max(1e-12).recip(),
-                Spread::Nemo => ((*squares / (rows - 1.0).max(1.0)).sqrt() + 1e-5).recip(),
+            *squares = match std_dev {
+                StdDev::Population => (*squares / rows).sqrt().max(1e-12).recip(),
+                StdDev::Nemo => ((*squares / (rows - 1.0).max(1.0)).sqrt() + 1e-5).recip(),
             };
         }
 

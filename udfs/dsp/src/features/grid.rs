@@ -1,4 +1,4 @@
-//! Where frames lie in a signal, and what they see past its ends.
+//! The positions of frames in a signal, and the padding beyond the signal's ends.
 
 use crate::Signal;
 use crate::channels::read_channel;
@@ -12,7 +12,7 @@ pub struct FrameGrid {
     pub hop: usize,
     /// The samples that a frame covers.
     pub window_length: usize,
-    /// The first sample of the first frame. It is negative where the clip is padded.
+    /// The index of the first frame's first sample, which is negative if the clip is padded.
     pub first: i64,
 }
 
@@ -33,21 +33,21 @@ impl FrameGrid {
 pub(super) enum Framing {
     /// Frame `t` is centred on sample `t * hop`.
     Centered(Edge),
-    /// The same without the last frame.
-    CenteredButLast(Edge),
+    /// Like `Centered`, without the last frame.
+    CenteredWithoutLast(Edge),
     /// Only frames whose `n_fft` samples lie in the clip, each with its window in the middle.
     WholeTransforms,
-    /// As `WholeTransforms`, after reflecting `(n_fft - hop) / 2` samples at each end.
+    /// Like `WholeTransforms`, after reflecting `(n_fft - hop) / 2` samples at each end.
     WholeHops,
     /// Only frames whose window lies in the clip.
     WholeWindows,
     /// A frame centred on each stretch of `hop` samples that is at least half in the clip.
     NearestHops,
-    /// Frames from the first sample on, until one has reached the last.
+    /// Frames from the first sample on, until a frame covers the last sample.
     Covering,
 }
 
-/// What lies past the ends of `a b c`.
+/// The padding beyond the ends of the samples `a b c`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Edge {
     /// `0 0 | a b c | 0 0`
@@ -64,7 +64,7 @@ impl Framing {
         let padded = |pad: i64| (1 + (n + 2 * pad - fft) / step, (fft - span) / 2 - pad);
         let (frames, first) = match self {
             Self::Centered(_) => padded(fft / 2),
-            Self::CenteredButLast(_) => (padded(fft / 2).0 - 1, padded(fft / 2).1),
+            Self::CenteredWithoutLast(_) => (padded(fft / 2).0 - 1, padded(fft / 2).1),
             Self::WholeTransforms => padded(0),
             Self::WholeHops => padded((fft - step) / 2),
             Self::WholeWindows => (1 + (n - span) / step, 0),
@@ -76,7 +76,7 @@ impl Framing {
 
     pub(super) fn edge(self) -> Edge {
         match self {
-            Self::Centered(edge) | Self::CenteredButLast(edge) => edge,
+            Self::Centered(edge) | Self::CenteredWithoutLast(edge) => edge,
             Self::WholeHops => Edge::Reflect,
             Self::NearestHops => Edge::Mirror,
             Self::WholeTransforms | Self::WholeWindows | Self::Covering => Edge::Zeros,
@@ -85,7 +85,7 @@ impl Framing {
 }
 
 impl Edge {
-    /// The sample that stands in for position `at` of a clip of `len`. A short clip folds again.
+    /// The index of the sample that pads position `at`. A short clip is reflected repeatedly.
     fn source(self, at: i64, len: i64) -> Option<usize> {
         let (period, turn) = match self {
             Self::Zeros => return None,
@@ -93,7 +93,7 @@ impl Edge {
             Self::Reflect => ((2 * len - 2).max(1), 2 * len - 2),
             Self::Mirror => (2 * len, 2 * len - 1),
         };
-        // Division is slow, and one fold nearly always does.
+        // Division is slow, and one reflection is nearly always enough.
         let at = match at {
             _ if (0..period).contains(&at) => at,
             _ if (-period..0).contains(&at) => at + period,
@@ -103,7 +103,7 @@ impl Edge {
     }
 }
 
-/// Reads stretches of one channel as if the clip had been pre-emphasised and padded.
+/// Reads ranges of one channel as if the clip had been pre-emphasised and padded.
 pub(super) struct Reader<'a> {
     signal: Signal<'a>,
     edge: Edge,

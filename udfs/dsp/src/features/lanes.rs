@@ -1,4 +1,4 @@
-//! One value of each frame in a block, as a vector, and the way there from whole frames.
+//! A vector that holds one value from each frame of a block.
 //!
 //! No multiplication is fused with an addition, so vectors of any width give the same bits.
 
@@ -7,7 +7,7 @@ use wide::f32x4;
 
 /// The frames in a block.
 pub(super) const LANES: usize = 16;
-/// Frames and lanes are turned into each other in square tiles of this side.
+/// Blocks are transposed in square tiles of this size.
 pub(super) const TILE: usize = 4;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]

@@ -32,7 +32,7 @@ impl Logarithm {
         Self { offset: 0.0, floor, unit }
     }
 
-    /// The unit is settled here, outside any loop, which it would keep from being vectorised.
+    /// Matches on the unit outside the caller's loop, so that the loop vectorises.
     #[inline(always)]
     pub(super) fn function(self) -> impl Fn(f32) -> f32 {
         let (gain, bias) = match self.unit {

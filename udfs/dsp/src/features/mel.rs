@@ -4,16 +4,16 @@ use std::f64::consts::PI;
 
 use super::projection::Row;
 
-/// The ways in which libraries draw their triangles.
+/// The shapes that libraries give their triangular filters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum MelShape {
-    /// HTK's scale, straight in Hz, with peaks of 1.
+    /// HTK's scale, with slopes linear in Hz and peaks of 1.
     Htk,
-    /// HTK's scale, straight in mels, with peaks of 1.
+    /// HTK's scale, with slopes linear in mels and peaks of 1.
     Kaldi,
     /// HTK's scale with corners rounded down to bins, and peaks of 1.
     Snapped,
-    /// Slaney's scale, straight in Hz, with areas of 1.
+    /// Slaney's scale, with slopes linear in Hz and areas of 1.
     Slaney,
 }
 
@@ -52,7 +52,7 @@ impl MelBank {
     pub(super) fn filters(&self) -> Vec<Row> {
         let Self { shape, n_mels, fmin, fmax, rate, n_fft } = *self;
         let (low, high, rate) = (shape.mels(fmin), shape.mels(fmax), f64::from(rate));
-        // Corners and bins, on the axis along which the triangles are straight.
+        // Corners and bins, in the unit in which the slopes are linear.
         let corners = (0..n_mels + 2).map(|corner| {
             let mels = low + corner as f64 * ((high - low) / (n_mels + 1) as f64);
             match shape {
@@ -65,7 +65,7 @@ impl MelBank {
             MelShape::Kaldi => shape.mels(bin as f64 * rate / n_fft as f64),
             MelShape::Snapped => bin as f64,
             MelShape::Slaney => bin as f64 * rate / n_fft as f64,
-            // torchaudio puts the last bin at a whole half of the rate, even if either is odd.
+            // torchaudio puts the last bin at floor(rate / 2), even if `rate` or `n_fft` is odd.
             MelShape::Htk => bin as f64 * (rate / 2.0).floor() / (n_fft / 2) as f64,
         });
         let (corners, bins): (Vec<f64>, Vec<f64>) = (corners.collect(), bins.collect());
@@ -83,7 +83,7 @@ impl MelBank {
     }
 }
 
-/// The first rows of the orthonormal DCT-II, raised by Kaldi's sine-shaped lifter if there is one.
+/// The first rows of the orthonormal DCT-II, scaled by Kaldi's sinusoidal lifter if there is one.
 pub(super) fn dct(n_mfcc: usize, n_mels: usize, lifter: Option<f64>) -> Vec<Row> {
     let n = n_mels as f64;
     let row = |k: f64| {

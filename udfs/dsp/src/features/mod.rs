@@ -1,9 +1,9 @@
 //! Spectrograms, log-mel features and MFCCs.
 //!
-//! [`FeatureOptions`] and a preset's conventions resolve to `Settings`, which become a `Plan` once
-//! on each thread. A plan takes frames in blocks, turned on their side so that the FFT, filters and
-//! DCT handle a frame in each vector lane. A plain spectrogram, and an FFT that is long or of an
-//! awkward length, is transformed a frame at a time.
+//! [`FeatureOptions`] and a preset's conventions resolve to `Settings`, from which each thread
+//! builds and caches a `Plan`. A plan processes frames in blocks, transposed so that the FFT, mel
+//! filters and DCT handle one frame per vector lane. The FFT runs one frame at a time for a plain
+//! spectrogram, and for lengths that the block FFT does not support.
 
 mod block_fft;
 mod cmvn;
@@ -40,7 +40,7 @@ thread_local! {
     static PLANS: RefCell<Cache<Settings, Plan>> = RefCell::new(Cache::new(16));
 }
 
-/// Computes features of each channel. A clip shorter than a frame is padded to give one.
+/// Computes features of each channel. A clip shorter than a frame is padded to give one frame.
 pub fn features(
     signal: Signal<'_>,
     kind: FeatureKind,

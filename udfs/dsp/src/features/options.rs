@@ -1,10 +1,10 @@
-//! From the arguments that a caller gave to checked settings with nothing left open.
+//! Resolves a caller's options into complete, validated settings.
 
 use std::hash::{Hash, Hasher};
 
 use super::grid::{FrameGrid, Framing};
 use super::mel::MelBank;
-use super::preset::{Conventions, Preset, Sizes, Top};
+use super::preset::{Conventions, Fmax, Preset, Sizes};
 use super::types::FeatureKind;
 use super::window::Window;
 use crate::error::within;
@@ -14,7 +14,7 @@ const MAX_N_FFT: usize = 65_536;
 const MAX_HOP: usize = 1 << 20;
 const MAX_MELS: usize = 1024;
 
-/// The arguments of a feature. What is left out comes from the preset, or else from torchaudio.
+/// The options of a feature. Omitted options come from the preset, or else from torchaudio.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct FeatureOptions {
     /// The library to follow.
@@ -25,7 +25,7 @@ pub struct FeatureOptions {
     pub window_length: Option<usize>,
     /// Samples from one frame to the next.
     pub hop: Option<usize>,
-    /// The taper of a frame.
+    /// The window function.
     pub window: Option<Window>,
     /// Whether the clip is padded so that frames are centred on their times.
     pub center: Option<bool>,
@@ -43,7 +43,7 @@ pub struct FeatureOptions {
     pub n_mfcc: Option<usize>,
 }
 
-/// All that decides a feature's values.
+/// Everything that determines a feature's values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Settings {
     pub(super) kind: FeatureKind,
@@ -82,11 +82,11 @@ impl FrameSettings {
 }
 
 impl FeatureOptions {
-    /// The same request with every default written out that does not depend on the sample rate.
+    /// The same options, with every default filled in that does not depend on the sample rate.
     pub fn with_defaults(self, kind: FeatureKind) -> Self {
         let given = self;
-        let usual = Conventions::of(given.preset, kind);
-        let (n_fft, window_length, hop) = match usual.sizes {
+        let defaults = Conventions::of(given.preset, kind);
+        let (n_fft, window_length, hop) = match defaults.sizes {
             Sizes::Samples { n_fft, hop } => (Some(n_fft), given.n_fft.or(Some(n_fft)), Some(hop)),
             Sizes::Milliseconds => {
                 (given.window_length.and_then(usize::checked_next_power_of_two), None, None)
@@ -94,10 +94,10 @@ impl FeatureOptions {
             Sizes::MillisecondsIn { n_fft } => (Some(n_fft), None, None),
         };
         let n_fft = given.n_fft.or(n_fft);
-        let n_mels = given.n_mels.or((kind != FeatureKind::Spectrogram).then_some(usual.n_mels));
-        let fmax = match usual.fmax {
-            Top::Hz(hz) => Some(hz),
-            Top::BelowNyquist(_) | Top::WholeNyquist => None,
+        let n_mels = given.n_mels.or((kind != FeatureKind::Spectrogram).then_some(defaults.n_mels));
+        let fmax = match defaults.fmax {
+            Fmax::Hz(hz) => Some(hz),
+            Fmax::BelowNyquist(_) | Fmax::WholeNyquist => None,
         };
         let all_bins = n_mels.or(n_fft.map(|n_fft| n_fft / 2 + 1));
         Self {
@@ -105,31 +105,31 @@ impl FeatureOptions {
             n_fft,
             window_length: given.window_length.or(window_length),
             hop: given.hop.or(hop),
-            window: given.window.or(Some(usual.window)),
-            center: given.center.or(Some(usual.center)),
-            power: given.power.or(Some(usual.power)),
+            window: given.window.or(Some(defaults.window)),
+            center: given.center.or(Some(defaults.center)),
+            power: given.power.or(Some(defaults.power)),
             bins: given.bins.or(all_bins.filter(|_| kind == FeatureKind::Spectrogram)),
             n_mels,
-            fmin: given.fmin.or(n_mels.and(Some(usual.fmin))),
+            fmin: given.fmin.or(n_mels.and(Some(defaults.fmin))),
             fmax: given.fmax.or(n_mels.and(fmax)),
             n_mfcc: given
                 .n_mfcc
-                .or(n_mels.filter(|_| kind == FeatureKind::Mfcc).map(|n| n.min(usual.n_mfcc))),
+                .or(n_mels.filter(|_| kind == FeatureKind::Mfcc).map(|n| n.min(defaults.n_mfcc))),
         }
     }
 
-    /// Where features of this kind have their frames in a clip of `samples` in each channel.
+    /// The positions of the frames in a clip that has `samples` samples in each channel.
     pub fn grid(
         &self,
         kind: FeatureKind,
         rate: u32,
         samples: usize,
     ) -> Result<FrameGrid, KernelError> {
-        let usual = Conventions::of(self.preset, kind);
-        Ok(self.with_defaults(kind).frame_settings(&usual, rate)?.grid(samples))
+        let defaults = Conventions::of(self.preset, kind);
+        Ok(self.with_defaults(kind).frame_settings(&defaults, rate)?.grid(samples))
     }
 
-    /// How the frames line up with the samples, unless they depend on the whole clip.
+    /// How the frames align with the samples, or `None` if their values depend on the whole clip.
     pub fn stride(&self, kind: FeatureKind, rate: u32) -> Option<Stride> {
         let Settings { conventions, frames, .. } = self.resolve(kind, rate).ok()?;
         let is_global = kind != FeatureKind::Spectrogram
@@ -154,11 +154,15 @@ impl FeatureOptions {
         Ok(Settings { kind, conventions, frames, window, power, mel, bins })
     }
 
-    fn frame_settings(&self, usual: &Conventions, rate: u32) -> Result<FrameSettings, KernelError> {
-        if let Some(wanted) = usual.rate.filter(|&wanted| wanted != rate) {
+    fn frame_settings(
+        &self,
+        defaults: &Conventions,
+        rate: u32,
+    ) -> Result<FrameSettings, KernelError> {
+        if let Some(wanted) = defaults.rate.filter(|&wanted| wanted != rate) {
             return Err(self.wrong_rate(rate, wanted));
         }
-        let rounding = if matches!(usual.sizes, Sizes::MillisecondsIn { .. }) { 500 } else { 0 };
+        let rounding = if matches!(defaults.sizes, Sizes::MillisecondsIn { .. }) { 500 } else { 0 };
         let milliseconds = |ms: usize| (rate as usize * ms + rounding) / 1000;
         let window_length = self.window_length.unwrap_or(milliseconds(25));
         let hop = self.hop.unwrap_or(milliseconds(10));
@@ -174,14 +178,14 @@ impl FeatureOptions {
             return Err(KernelError::out_of_range("window_length", range, window_length));
         }
         within("hop", hop, 1..=MAX_HOP)?;
-        let center = self.center.unwrap_or(usual.center);
-        let framing = if center { usual.centered } else { usual.uncentered };
+        let center = self.center.unwrap_or(defaults.center);
+        let framing = if center { defaults.centered } else { defaults.uncentered };
         Ok(FrameSettings { framing, n_fft, window_length, hop })
     }
 
     fn mel_bank(
         &self,
-        usual: &Conventions,
+        defaults: &Conventions,
         rate: u32,
         n_fft: usize,
     ) -> Result<Option<MelBank>, KernelError> {
@@ -195,17 +199,17 @@ impl FeatureOptions {
         };
         within("n_mels", n_mels, 1..=MAX_MELS)?;
         let nyquist = f64::from(rate) / 2.0;
-        let fmax = self.fmax.unwrap_or(match usual.fmax {
-            Top::Hz(hz) => hz,
-            Top::BelowNyquist(hz) => nyquist - hz,
-            Top::WholeNyquist => nyquist.floor(),
+        let fmax = self.fmax.unwrap_or(match defaults.fmax {
+            Fmax::Hz(hz) => hz,
+            Fmax::BelowNyquist(hz) => nyquist - hz,
+            Fmax::WholeNyquist => nyquist.floor(),
         });
         if !(1.0..=nyquist).contains(&fmax) {
             let range = format!("from 1 to half the sample rate, which is {nyquist}");
             return Err(KernelError::out_of_range("fmax", range, fmax));
         }
-        let fmin = within("fmin", self.fmin.unwrap_or(usual.fmin), 0.0..=fmax - 1.0)?;
-        Ok(Some(MelBank { shape: usual.mel_shape, n_mels, fmin, fmax, rate, n_fft }))
+        let fmin = within("fmin", self.fmin.unwrap_or(defaults.fmin), 0.0..=fmax - 1.0)?;
+        Ok(Some(MelBank { shape: defaults.mel_shape, n_mels, fmin, fmax, rate, n_fft }))
     }
 
     fn wrong_rate(&self, rate: u32, wanted: u32) -> KernelError {

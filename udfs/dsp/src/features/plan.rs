@@ -1,8 +1,8 @@
-//! A feature's tables, and the passes that use them.
+//! The precomputed tables for one `Settings`, and the passes over a signal that use them.
 
 use std::cell::RefCell;
 
-use super::cmvn::{Spread, standardize_over_time};
+use super::cmvn::{StdDev, standardize_over_time};
 use super::grid::Reader;
 use super::lanes::LANES;
 use super::logarithm::{self, Unit};
@@ -20,7 +20,7 @@ pub(super) struct Plan {
     spectrum: Spectrum,
     filters: Option<Pass>,
     dct: Option<Pass>,
-    /// Kept from clip to clip, since clearing it would take as long as a short clip does.
+    /// Reused between clips, because zero-filling new buffers takes as long as a short clip does.
     work: RefCell<Workspace>,
 }
 
@@ -67,10 +67,10 @@ impl Plan {
         if kind != FeatureKind::Spectrogram {
             silence = conventions.logarithm.function()(0.0);
             if let Some(range) = conventions.dynamic_range {
-                silence = silence.max(cut_off(&mut values, range));
+                silence = silence.max(clamp_dynamic_range(&mut values, range));
             }
             if conventions.standardize {
-                standardize_over_time(&mut values, bins * channels, Spread::Nemo);
+                standardize_over_time(&mut values, bins * channels, StdDev::Nemo);
                 silence = 0.0;
             }
             if let Some(dct) = &self.dct {
@@ -139,16 +139,16 @@ impl Plan {
 }
 
 /// Raises all values to at least `range` below the largest, and returns that level.
-fn cut_off(values: &mut [f32], range: f32) -> f32 {
+fn clamp_dynamic_range(values: &mut [f32], range: f32) -> f32 {
     let lowest = values.iter().copied().fold(f32::MIN, f32::max) - range;
     values.iter_mut().for_each(|value| *value = value.max(lowest));
     lowest
 }
 
-/// A pass of its own, since a cut-off needs all of the clip's bands first.
+/// The DCT is a separate pass, because clamping the dynamic range needs all of the clip's bands.
 fn cepstra(pass: &Pass, log_mel: &[f32], bands: usize, channels: usize) -> Vec<f32> {
     let (dct, block) = (&pass.projection, &mut pass.block.borrow_mut());
-    let mut values = output::with_room(log_mel.len() / bands * dct.outputs);
+    let mut values = output::with_capacity(log_mel.len() / bands * dct.outputs);
     for frames in log_mel.chunks(LANES * bands * channels) {
         let done = values.len();
         values.resize(done + frames.len() / bands * dct.outputs, 0.0);

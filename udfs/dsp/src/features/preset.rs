@@ -36,7 +36,7 @@ impl Preset {
         Self::Hifigan,
         Self::PythonSpeechFeatures,
     ];
-    /// Their names in SQL, in the same order.
+    /// The presets' names in SQL, in the order of the variants.
     pub const NAMES: &[&str] =
         &["kaldi", "lhotse", "whisper", "nemo", "librosa", "hifigan", "python_speech_features"];
 
@@ -68,7 +68,7 @@ pub(super) enum Emphasis {
     None,
     /// Pre-emphasis of the whole clip.
     Clip,
-    /// Each frame loses its mean and is then pre-emphasised on its own.
+    /// Each frame has its mean subtracted and is then pre-emphasised on its own.
     Frame,
 }
 
@@ -87,7 +87,7 @@ pub(super) enum Gain {
 
 /// Where the highest mel filter ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Top {
+pub(super) enum Fmax {
     Hz(f64),
     BelowNyquist(f64),
     /// Half the rate, rounded down.
@@ -97,7 +97,7 @@ pub(super) enum Top {
 /// Everything that a library fixes or has a default for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Conventions {
-    /// The only rate that it takes.
+    /// The only sample rate that the preset accepts.
     pub(super) rate: Option<u32>,
     pub(super) sizes: Sizes,
     pub(super) center: bool,
@@ -113,15 +113,15 @@ pub(super) struct Conventions {
     pub(super) mel_shape: MelShape,
     pub(super) n_mels: usize,
     pub(super) fmin: f64,
-    pub(super) fmax: Top,
+    pub(super) fmax: Fmax,
     pub(super) logarithm: Logarithm,
-    /// How far below the clip's largest log-mel value the others are cut off.
+    /// Log-mel values are clamped to at most this far below the clip's largest value.
     pub(super) dynamic_range: Option<f32>,
     /// Whether each log-mel bin is standardised over the clip.
     pub(super) standardize: bool,
     pub(super) n_mfcc: usize,
     pub(super) lifter: Option<f64>,
-    /// Whether the log of the frame's energy takes the place of the first coefficient.
+    /// Whether the log of the frame's energy replaces the first coefficient.
     pub(super) energy_first: bool,
 }
 
@@ -140,7 +140,7 @@ const TORCHAUDIO: Conventions = Conventions {
     mel_shape: MelShape::Htk,
     n_mels: 80,
     fmin: 0.0,
-    fmax: Top::WholeNyquist,
+    fmax: Fmax::WholeNyquist,
     logarithm: Logarithm::offset_by(1e-6),
     dynamic_range: None,
     standardize: false,
@@ -160,7 +160,7 @@ const KALDI: Conventions = Conventions {
     symmetric_window: true,
     mel_shape: MelShape::Kaldi,
     fmin: 20.0,
-    fmax: Top::BelowNyquist(0.0),
+    fmax: Fmax::BelowNyquist(0.0),
     logarithm: Logarithm::floored_at(f32::EPSILON, Unit::Natural),
     n_mfcc: 13,
     lifter: Some(22.0),
@@ -168,31 +168,31 @@ const KALDI: Conventions = Conventions {
 };
 
 const LHOTSE: Conventions =
-    Conventions { center: true, gain: Gain::One, fmax: Top::BelowNyquist(400.0), ..KALDI };
+    Conventions { center: true, gain: Gain::One, fmax: Fmax::BelowNyquist(400.0), ..KALDI };
 
 const WHISPER: Conventions = Conventions {
     rate: Some(16_000),
-    centered: Framing::CenteredButLast(Edge::Reflect),
+    centered: Framing::CenteredWithoutLast(Edge::Reflect),
     mel_shape: MelShape::Slaney,
     logarithm: Logarithm::floored_at(1e-10, Unit::Whisper),
-    // Eight decades.
+    // Eight powers of ten, in Whisper's unit.
     dynamic_range: Some(2.0),
     ..TORCHAUDIO
 };
 
 const NEMO: Conventions = Conventions {
     sizes: Sizes::Milliseconds,
-    centered: Framing::CenteredButLast(Edge::Zeros),
+    centered: Framing::CenteredWithoutLast(Edge::Zeros),
     emphasis: Emphasis::Clip,
     symmetric_window: true,
     mel_shape: MelShape::Slaney,
-    fmax: Top::BelowNyquist(0.0),
+    fmax: Fmax::BelowNyquist(0.0),
     logarithm: Logarithm::offset_by(1.0 / (1 << 24) as f32),
     standardize: true,
     ..TORCHAUDIO
 };
 
-/// NeMo leaves MFCCs to torchaudio, with none of the steps of its log-mel.
+/// NeMo computes MFCCs with torchaudio, without the extra steps of its own log-mel features.
 const NEMO_MFCC: Conventions =
     Conventions { sizes: Sizes::Milliseconds, n_mels: 64, n_mfcc: 64, ..TORCHAUDIO };
 
@@ -201,7 +201,7 @@ const LIBROSA: Conventions = Conventions {
     centered: Framing::Centered(Edge::Zeros),
     mel_shape: MelShape::Slaney,
     n_mels: 128,
-    fmax: Top::BelowNyquist(0.0),
+    fmax: Fmax::BelowNyquist(0.0),
     logarithm: Logarithm::floored_at(1e-10, Unit::Decibels),
     dynamic_range: Some(80.0),
     n_mfcc: 20,
@@ -216,7 +216,7 @@ const HIFIGAN: Conventions = Conventions {
     power: 1.0,
     power_offset: 1e-9,
     mel_shape: MelShape::Slaney,
-    fmax: Top::Hz(8000.0),
+    fmax: Fmax::Hz(8000.0),
     logarithm: Logarithm::floored_at(1e-5, Unit::Natural),
     ..TORCHAUDIO
 };
@@ -232,7 +232,7 @@ const PYTHON_SPEECH_FEATURES: Conventions = Conventions {
     symmetric_window: true,
     mel_shape: MelShape::Snapped,
     n_mels: 26,
-    fmax: Top::BelowNyquist(0.0),
+    fmax: Fmax::BelowNyquist(0.0),
     logarithm: Logarithm::floored_at(f64::EPSILON as f32, Unit::Natural),
     n_mfcc: 13,
     lifter: Some(22.0),

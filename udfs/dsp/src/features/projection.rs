@@ -6,7 +6,7 @@ use wide::f32x4;
 use super::lanes::{LANES, Lanes, TILE};
 use crate::channels::write_channel;
 
-/// Rows that are summed side by side. This keeps the adders busy, and loads each input once.
+/// The rows that are summed together, which keeps the CPU's adders busy and loads each input once.
 const GROUP: usize = TILE;
 
 /// A row of a matrix: zeros, then weights from column `first` on, then zeros.
@@ -33,7 +33,7 @@ struct Group {
 
 pub(super) struct Projection {
     groups: Vec<Group>,
-    /// The inputs that are read: later ones have no weight.
+    /// The number of inputs that are read. Later inputs have zero weight.
     inputs: usize,
     pub(super) outputs: usize,
 }
@@ -53,16 +53,16 @@ impl Projection {
         }
     }
 
-    /// A block with room for at least `inputs` inputs, of which the last may go unread.
+    /// A block with room for at least `inputs` inputs, even if the projection reads fewer.
     pub(super) fn block(&self, inputs: usize) -> Block {
         Block {
             inputs: self.inputs,
-            input: Turntable::new(self.inputs.max(inputs)),
-            output: Turntable::new(self.outputs),
+            input: Transposer::new(self.inputs.max(inputs)),
+            output: Transposer::new(self.outputs),
         }
     }
 
-    /// Projects the frames and writes as many as fit as one channel of `[frames, outputs, channels]`.
+    /// Projects the block, and fills one channel of `into`, which is `[frames, outputs, channels]`.
     pub(super) fn apply(
         &self,
         block: &mut Block,
@@ -79,11 +79,11 @@ impl Projection {
     }
 }
 
-/// The frames on their way through a [`Projection`].
+/// The input and output buffers of a [`Projection`], for one block of frames.
 pub(super) struct Block {
     inputs: usize,
-    input: Turntable,
-    output: Turntable,
+    input: Transposer,
+    output: Transposer,
 }
 
 impl Block {
@@ -99,13 +99,13 @@ impl Block {
     }
 }
 
-/// A block both frame by frame and bin by bin, turned from one to the other in tiles of 4 by 4.
-struct Turntable {
+/// A block in frame-major and in bin-major order, transposed between the two in 4 by 4 tiles.
+struct Transposer {
     frames: Vec<f32x4>,
     lanes: Vec<[Lanes; GROUP]>,
 }
 
-impl Turntable {
+impl Transposer {
     fn new(bins: usize) -> Self {
         let groups = bins.div_ceil(GROUP);
         Self { frames: vec![f32x4::ZERO; LANES * groups], lanes: vec![Default::default(); groups] }
@@ -130,15 +130,15 @@ impl Turntable {
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn frames_to_lanes(table: &mut Turntable) {
-    table.each_tile(|[a, b, c, d], [e, f, g, h]| {
+fn frames_to_lanes(transposer: &mut Transposer) {
+    transposer.each_tile(|[a, b, c, d], [e, f, g, h]| {
         [*e, *f, *g, *h] = f32x4::transpose([*a, *b, *c, *d])
     });
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn lanes_to_frames(table: &mut Turntable) {
-    table.each_tile(|[a, b, c, d], [e, f, g, h]| {
+fn lanes_to_frames(transposer: &mut Transposer) {
+    transposer.each_tile(|[a, b, c, d], [e, f, g, h]| {
         [*a, *b, *c, *d] = f32x4::transpose([*e, *f, *g, *h])
     });
 }

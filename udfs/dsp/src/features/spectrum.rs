@@ -1,8 +1,8 @@
 //! From the samples of frames to the magnitudes of their bins.
 //!
-//! A frame of even length is read as half as many complex numbers. Sorting out their transform is
-//! done here, not by `realfft`, so that it is vectorised, stops at the last bin that is wanted,
-//! and yields powers without storing the complex bins first.
+//! A frame of even length is transformed as half as many complex numbers. This module unpacks the
+//! result itself instead of using `realfft`, so that the unpacking is vectorised, stops at the last
+//! bin that is wanted, and yields powers without storing the complex bins first.
 
 use std::f64::consts::TAU;
 use std::sync::Arc;
@@ -20,9 +20,9 @@ use super::projection::Block;
 
 pub(super) struct Spectrum {
     fft: Arc<dyn Fft<f32>>,
-    /// The same for whole blocks, where filters follow and the length suits.
+    /// The FFT for whole blocks, used if mel filters follow and the length is supported.
     block_fft: Option<BlockFft>,
-    /// Whether the frame is packed in pairs. One of odd length is transformed whole.
+    /// Whether pairs of samples are packed into complex numbers, which needs an even length.
     packed: bool,
     /// The window, times every constant factor.
     weights: Vec<f32>,
@@ -36,10 +36,10 @@ pub(super) struct Spectrum {
 
 pub(super) struct Workspace {
     frame: Vec<Complex32>,
-    /// The transform, and its first bin again.
+    /// The transform, followed by a copy of its first bin.
     bins: Vec<Complex32>,
     scratch: Vec<Complex32>,
-    /// Windowed frames on their way into the block.
+    /// Windowed frames, before they are transposed into the block.
     tile: Vec<f32x4>,
     block: Vec<Pair>,
 }
@@ -103,15 +103,15 @@ impl Spectrum {
         load_block(self, samples, hop, count, work);
         let bins = &mut block.lanes()[..self.bins()];
         block_fft::powers(fft, &mut work.block, bins);
-        raise(self, bytemuck::cast_slice_mut::<Lanes, _>(bins));
+        apply_exponent(self, bytemuck::cast_slice_mut::<Lanes, _>(bins));
     }
 
     /// Windows the frame that `samples` begin with.
     #[inline(always)]
-    fn weigh(&self, samples: &[f32], into: &mut [f32]) {
+    fn apply_window(&self, samples: &[f32], into: &mut [f32]) {
         let samples = &samples[..self.weights.len()];
         if self.emphasize {
-            emphasize_and_weigh(samples, &self.weights, into);
+            emphasize_and_window(samples, &self.weights, into);
         } else {
             for ((to, sample), weight) in into.iter_mut().zip(samples).zip(&self.weights) {
                 *to = sample * weight;
@@ -127,7 +127,7 @@ pub(super) fn analyze(plan: &Spectrum, samples: &[f32], work: &mut Workspace, in
     let len = frame.len();
 
     let (windowed, zeros) = floats(frame).split_at_mut(plan.weights.len());
-    plan.weigh(samples, windowed);
+    plan.apply_window(samples, windowed);
     zeros.fill(0.0);
     if !plan.packed {
         for i in (0..len).rev() {
@@ -142,26 +142,26 @@ pub(super) fn analyze(plan: &Spectrum, samples: &[f32], work: &mut Workspace, in
     } else {
         into.iter_mut().zip(&*bins).for_each(|(to, bin)| *to = bin.norm_sqr());
     }
-    raise(plan, into);
+    apply_exponent(plan, into);
 }
 
 #[multiversion(targets("x86_64+avx2"))]
 fn load_block(plan: &Spectrum, samples: &[f32], hop: usize, count: usize, work: &mut Workspace) {
     let Workspace { tile, block, .. } = work;
     let len = tile.len();
-    // Lanes past the last frame repeat it, or what they held would grow with every block.
+    // Unused lanes repeat the last frame. Stale values would grow with every in-place transform.
     for first in (0..LANES).step_by(TILE) {
         for (index, frame) in bytemuck::cast_slice_mut(tile).chunks_exact_mut(len).enumerate() {
-            plan.weigh(&samples[(first + index).min(count - 1) * hop..], frame);
+            plan.apply_window(&samples[(first + index).min(count - 1) * hop..], frame);
         }
         block_fft::load(tile, first / TILE, block);
     }
     block[len / 2..].fill(Pair::default());
 }
 
-/// Turns powers into the exponent that is asked for.
+/// Converts squared magnitudes to the requested exponent.
 #[multiversion(targets("x86_64+avx2"))]
-fn raise(plan: &Spectrum, into: &mut [f32]) {
+fn apply_exponent(plan: &Spectrum, into: &mut [f32]) {
     if plan.power == 1.0 {
         into.iter_mut().for_each(|x| *x = (*x + plan.power_offset).sqrt());
     } else if plan.power != 2.0 || plan.power_offset != 0.0 {
@@ -174,9 +174,9 @@ fn floats(numbers: &mut [Complex32]) -> &mut [f32] {
     bytemuck::cast_slice_mut(numbers)
 }
 
-/// Kaldi's steps: take away the mean, pre-emphasise with the first sample repeated, then weigh.
+/// Kaldi's steps: subtract the mean, pre-emphasise with the first sample repeated, then window.
 #[inline(always)]
-fn emphasize_and_weigh(samples: &[f32], weights: &[f32], into: &mut [f32]) {
+fn emphasize_and_window(samples: &[f32], weights: &[f32], into: &mut [f32]) {
     let (rows, rest) = samples.as_chunks::<16>();
     let mut sums = [0.0; 16];
     for row in rows {

@@ -159,7 +159,7 @@ fn a_click_is_loudest_in_the_frame_centred_on_it() {
         let got = of(&samples, rate, Spectrogram, options);
         let energy = |frame: usize| got.values[frame * got.bins..][..got.bins].iter().sum::<f32>();
         assert!(energy(17) > energy(16), "{options:?}");
-        // The neighbours are even, but for the sample or two by which pre-emphasis delays.
+        // The two neighbours are equal, apart from pre-emphasis's delay of a sample or two.
         assert!((energy(16) / energy(18)).ln().abs() < 0.4, "{options:?}");
     }
 }

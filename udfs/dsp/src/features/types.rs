@@ -1,6 +1,6 @@
 //! The kinds of features, and the result of computing them.
 
-/// How far the computation goes.
+/// Which features to compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeatureKind {
     /// The power or magnitude of each bin, or of each mel band if `n_mels` is given.
@@ -24,7 +24,7 @@ pub struct Features {
     pub hop: usize,
     /// What the values measure.
     pub scale: FeatureScale,
-    /// What a silent frame holds in each bin, or 0 where bins differ or were standardised.
+    /// The value of each bin in a silent frame, or 0 if the bins differ or were standardised.
     pub silence: f32,
 }
 
@@ -40,7 +40,7 @@ impl Features {
 pub enum FeatureScale {
     /// Magnitudes of bins or bands.
     Magnitude,
-    /// Their squares.
+    /// Squared magnitudes.
     Power,
     /// Natural logarithms of magnitudes.
     LogMagnitude,

@@ -1,8 +1,8 @@
-//! The tapers of a frame.
+//! Window functions.
 
 use std::f64::consts::TAU;
 
-/// The taper of a frame.
+/// The window function that is applied to each frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Window {
     /// A raised cosine.
@@ -21,7 +21,7 @@ impl Window {
     /// Every window.
     pub(super) const ALL: [Self; 5] =
         [Self::Hann, Self::Hamming, Self::Blackman, Self::Povey, Self::Rectangular];
-    /// Their names in SQL, in the same order.
+    /// The windows' names in SQL, in the order of the variants.
     pub const NAMES: &[&str] = &["hann", "hamming", "blackman", "povey", "rectangular"];
 
     /// The window of that name.

@@ -1,4 +1,4 @@
-//! The low-pass filter, applied by overlap-save. Transforming back at another length changes the rate.
+//! The low-pass filter, applied by overlap-save. An inverse FFT of another length changes the rate.
 
 use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
@@ -13,14 +13,14 @@ use super::sinc::windowed_sinc;
 use crate::Signal;
 use crate::channels::read_channel;
 
-/// The middle of the transition, as a share of the lower Nyquist frequency. The filter is flat up
-/// to 0.92 and stops from 1.
+/// The middle of the transition band, as a fraction of the lower Nyquist frequency. The passband
+/// ends at 0.92 and the stopband starts at 1.
 const CUTOFF: f64 = 0.96;
 /// Half the filter's length, in samples of the lower rate.
-const REACH: f64 = 98.0;
+const HALF_WIDTH: f64 = 98.0;
 /// The Kaiser window for 120 dB.
 const BETA: f64 = 12.26;
-/// The least length of a block at the lower rate. Neighbours overlap by twice the reach.
+/// The minimum block length at the lower rate. Neighbouring blocks overlap by the filter's length.
 const BLOCK: usize = 1024;
 
 // Each thread has its own caches, so no thread waits for another.
@@ -43,14 +43,14 @@ fn get_or_make<K: Hash + Eq, V: Clone>(
     })
 }
 
-/// What a [`Bandlimiter`] does.
+/// The parameters of a [`Bandlimiter`].
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Design {
     /// The output has `up` samples for every `down` of the input.
     pub(super) up: usize,
     down: usize,
-    /// The input's rate over the lower of the two rates that the caller converts between.
-    narrowing: f64,
+    /// The input rate divided by the lower of the two rates that the caller converts between.
+    decimation: f64,
 }
 
 // The ratios and steps that a design is made from are never NaN.
@@ -58,19 +58,19 @@ impl Eq for Design {}
 
 impl Hash for Design {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.up, self.down, self.narrowing.to_bits()).hash(state);
+        (self.up, self.down, self.decimation.to_bits()).hash(state);
     }
 }
 
 impl Design {
-    /// The whole change of rate.
+    /// A filter that performs the whole rate change, with no interpolator after it.
     pub(super) fn ratio(up: usize, down: usize) -> Self {
-        Self { up, down, narrowing: (down as f64 / up as f64).max(1.0) }
+        Self { up, down, decimation: (down as f64 / up as f64).max(1.0) }
     }
 
-    /// The filter for reading at every `step`-th sample, with the output at least twice oversampled.
+    /// The filter for reading every `step`-th sample. Its output is at least twice oversampled.
     pub(super) fn oversampling(step: f64) -> Self {
-        Self { up: if step < 2.0 { 2 } else { 1 }, down: 1, narrowing: step.max(1.0) }
+        Self { up: if step < 2.0 { 2 } else { 1 }, down: 1, decimation: step.max(1.0) }
     }
 }
 
@@ -84,11 +84,11 @@ struct Transforms {
 pub(super) struct Bandlimiter {
     design: Design,
     transforms: Transforms,
-    /// The periods at each end of a block that wrapping around spoils.
+    /// The periods at each end of a block that circular convolution corrupts.
     margin: usize,
     /// The periods between the margins.
     kept: usize,
-    /// The gain of each bin below the lower Nyquist frequency. The filter is even, so it is real.
+    /// The gain of each bin below the lower Nyquist frequency. A symmetric filter has real gains.
     response: Vec<f32>,
 }
 
@@ -105,10 +105,10 @@ impl Bandlimiter {
     }
 
     fn new(design: Design) -> Self {
-        let Design { up, down, narrowing } = design;
-        let reach = REACH * narrowing;
-        let margin = (reach / down as f64).ceil() as usize;
-        let periods = ((BLOCK as f64 * narrowing / down as f64).round() as usize).max(8 * margin);
+        let Design { up, down, decimation } = design;
+        let half_width = HALF_WIDTH * decimation;
+        let margin = (half_width / down as f64).ceil() as usize;
+        let periods = ((BLOCK as f64 * decimation / down as f64).round() as usize).max(8 * margin);
         // The nearest power of two.
         let periods = (periods * 3 / 4).next_power_of_two();
         let (len_in, len_out) = (periods * down, periods * up);
@@ -121,13 +121,14 @@ impl Bandlimiter {
         });
 
         let mut taps = vec![Complex32::ZERO; len_in];
-        for time in 0..=reach as usize {
-            let tap = windowed_sinc(time as f64, CUTOFF / narrowing, reach, BETA) / len_in as f64;
+        for time in 0..=half_width as usize {
+            let tap =
+                windowed_sinc(time as f64, CUTOFF / decimation, half_width, BETA) / len_in as f64;
             taps[time].re = tap as f32;
             taps[(len_in - time) % len_in].re = tap as f32;
         }
         transforms.forward.process(&mut taps);
-        let bins = (len_in as f64 / narrowing / 2.0) as usize;
+        let bins = (len_in as f64 / decimation / 2.0) as usize;
         let response = taps[..bins].iter().map(|bin| bin.re).collect();
         Self { design, transforms, margin, kept: periods - 2 * margin, response }
     }
@@ -150,7 +151,7 @@ impl Bandlimiter {
 
     /// One channel of the output from sample `first`, which must be a multiple of `up`.
     ///
-    /// A real filter keeps real and imaginary parts apart, so each carries a block of its own.
+    /// A real filter does not mix real and imaginary parts, so one complex FFT filters two blocks.
     pub(super) fn render<'w>(
         &self,
         signal: Signal<'_>,

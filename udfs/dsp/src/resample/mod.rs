@@ -1,7 +1,7 @@
 //! Changing the sample rate.
 //!
-//! Every ratio goes through one low-pass filter, applied by FFT. A simple ratio changes its rate
-//! in the same step. Any other is oversampled there, so that a short interpolator can finish.
+//! Every ratio goes through one low-pass filter, applied by FFT. For a simple ratio, the same FFT
+//! also changes the rate. Otherwise the FFT oversamples, and a short interpolator follows.
 
 mod bandlimit;
 mod interpolate;
@@ -15,10 +15,10 @@ use crate::error::within;
 use crate::waveform::MAX_RATE;
 use crate::{KernelError, Signal, Stride, Waveform, output};
 
-/// The most that one call raises or lowers a rate by. The filter's length grows with it.
+/// The largest factor by which one call changes a rate. The filter's length grows with the factor.
 const MAX_FACTOR: u32 = 1024;
 
-/// The same sound at another rate, with no delay. `n` samples become `ceil(n * rate / old rate)`.
+/// The same audio at another rate, with no delay. `n` samples become `ceil(n * rate / old rate)`.
 pub fn resample(signal: Signal<'_>, rate: u32) -> Result<Waveform, KernelError> {
     if rate == signal.rate {
         return Ok(signal.with_samples(output::collect(signal.samples.iter().copied())));
@@ -33,7 +33,7 @@ pub fn resample(signal: Signal<'_>, rate: u32) -> Result<Waveform, KernelError> 
     Ok(Waveform { samples, channels: signal.channels, rate })
 }
 
-/// The blocks that [`resample`] works in, unless it interpolates or would refuse.
+/// The blocks that [`resample`] works in. `None` if the rates need the interpolator or are invalid.
 pub fn resample_stride(from: u32, to: u32) -> Option<Stride> {
     if from == to {
         return Some(Stride::STEPWISE);
@@ -52,14 +52,14 @@ fn ratio(from: u32, to: u32) -> Result<(usize, usize), KernelError> {
     Ok(((to / common) as usize, (from / common) as usize))
 }
 
-/// Reads the sound at every `step`-th sample, through the filter of [`resample`], and keeps its
+/// Reads the audio at every `step`-th sample, through the filter of [`resample`], and keeps its
 /// nominal rate: a step of 1.1 plays 10% faster and higher. `n` samples become `ceil(n / step)`.
 pub fn resample_by(signal: Signal<'_>, step: f64) -> Result<Waveform, KernelError> {
     within("step", step, 1.0 / f64::from(MAX_FACTOR)..=f64::from(MAX_FACTOR))?;
     if step == 1.0 {
         return resample(signal, signal.rate);
     }
-    // In binary, 9000 / 0.9 is a little over 10000.
+    // In floating point, 9000 / 0.9 is slightly over 10000.
     let frames = (signal.frames() as f64 / step - 1e-6).ceil() as usize;
     Ok(signal.with_samples(match simple_ratio(step) {
         Some(design) => by_ratio(signal, design, frames)?,
@@ -101,8 +101,8 @@ fn by_interpolation(signal: Signal<'_>, step: f64, frames: usize) -> Result<Vec<
     })
 }
 
-/// Grows the output a chunk at a time, so that it is written while it is in the cache.
-/// `render` takes a channel, the chunk's first sample and the interleaved chunk.
+/// Grows the output one chunk at a time, so that each chunk is written while in the CPU cache.
+/// `render` takes a channel, the index of the chunk's first sample and the interleaved chunk.
 fn in_chunks(
     signal: Signal<'_>,
     frames: usize,

@@ -35,8 +35,8 @@ fn worst(got: &[f32], expected: &[f32]) -> f32 {
 #[test]
 fn a_tone_keeps_its_level_and_phase() {
     for (from, to) in RATES {
-        for share in [0.0, 0.05, 0.5, 0.92] {
-            let hz = share * f64::from(from.min(to)) / 2.0;
+        for fraction in [0.0, 0.05, 0.5, 0.92] {
+            let hz = fraction * f64::from(from.min(to)) / 2.0;
             let got = resample(signal(&tone(hz, from.into(), from as usize), from), to).unwrap();
             let error = worst(&got.samples, &tone(hz, to.into(), to as usize));
             assert!(error < 2e-5, "{from} to {to} at {hz} Hz: {error}");
@@ -47,8 +47,8 @@ fn a_tone_keeps_its_level_and_phase() {
 #[test]
 fn a_tone_above_the_new_nyquist_frequency_is_gone() {
     for (from, to) in RATES.into_iter().filter(|(from, to)| from * 100 > to * 108) {
-        for share in [1.001, 1.01, 1.075] {
-            let hz = share * f64::from(to) / 2.0;
+        for fraction in [1.001, 1.01, 1.075] {
+            let hz = fraction * f64::from(to) / 2.0;
             let got = resample(signal(&tone(hz, from.into(), from as usize), from), to).unwrap();
             let db = 20.0 * worst(&got.samples, &vec![0.0; to as usize]).log10();
             assert!(db < -110.0, "{from} to {to} at {hz} Hz: {db} dB");

@@ -1,8 +1,9 @@
-//! The autocorrelation of one frame after another, by an FFT of half the length.
+//! The autocorrelation of real frames, by a complex FFT of half the length.
 //!
-//! The even samples are the real parts and the odd samples the imaginary. An even lag is the sum of
-//! the two halves' own autocorrelations, and an odd lag is their cross-correlation at two places.
-//! The first has a real result, so the second can ride along as the imaginary part.
+//! Even samples are packed as real parts and odd samples as imaginary parts. An even lag is the sum
+//! of the autocorrelations of those two sequences, and an odd lag is the sum of their
+//! cross-correlation at two lags. Both results are real, so one inverse FFT computes the even lags
+//! as its real part and the cross-correlation as its imaginary part.
 
 use multiversion::multiversion;
 use num_complex::Complex32;
@@ -32,9 +33,12 @@ impl Autocorrelation {
         self.transform.forward(&mut self.pairs);
         multiply(&self.pairs, &mut self.products);
         self.transform.inverse(&mut self.products);
-        let (ahead, behind) = self.products.split_at_mut(self.lags.div_ceil(2));
-        ahead.iter_mut().zip(behind.iter().rev()).for_each(|(pair, other)| pair.im += other.im);
-        &floats(ahead)[..self.lags]
+        let (positive, negative) = self.products.split_at_mut(self.lags.div_ceil(2));
+        positive
+            .iter_mut()
+            .zip(negative.iter().rev())
+            .for_each(|(pair, other)| pair.im += other.im);
+        &floats(positive)[..self.lags]
     }
 }
 

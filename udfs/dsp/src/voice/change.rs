@@ -1,7 +1,7 @@
 //! Moving a voice's pitch and formants independently, by pitch-synchronous overlap-add.
 //!
-//! Resampling moves the formants. A grain is then cut around each period, and the spacing at which
-//! the grains are laid out sets the pitch.
+//! Resampling moves the formants. A grain is then cut around each pitch period, and the spacing of
+//! the grains in the output sets the new pitch.
 
 use super::pulses::{Pulse, Voicing};
 use crate::channels::mono_samples;
@@ -12,7 +12,7 @@ use crate::{KernelError, Signal, Waveform, resample_by};
 
 /// The mean time between grains where nothing is voiced.
 const UNVOICED_HOP_SECONDS: f64 = 0.01;
-/// The furthest that the pitch is ever moved, as a ratio. It bounds the work for each period.
+/// The largest pitch ratio, up or down. The limit bounds the work per pitch period.
 const LARGEST_RATIO: f64 = 8.0;
 
 /// How to change a voice.
@@ -22,7 +22,7 @@ pub struct VoiceChange {
     pub semitones: f64,
     /// Multiplies the distance of the pitch from its median: 0 is a monotone.
     ///
-    /// The distance is in semitones. In hertz, a wider range could ask for a pitch of 0 or less.
+    /// The distance is in semitones, because scaling in hertz could give a pitch of 0 or less.
     pub pitch_range: f64,
     /// Multiplies the frequency of every formant.
     pub formant_ratio: f64,
@@ -72,10 +72,10 @@ struct Layout {
 }
 
 impl Layout {
-    /// Adds a grain at `time` that holds the sound around `source_time`.
+    /// Adds a grain at `time` that holds the audio around `source_time`.
     fn push(&mut self, time: f64, source_time: f64, [before, after]: [f64; 2]) {
         let at = (time as usize).min(self.frames);
-        // Rounding this to a whole sample would make the voice rough.
+        // Rounding the source position to a whole sample would make the voice rough.
         let from = source_time / self.formant_ratio - (time - at as f64);
         let reach = |length: f64| (length / self.formant_ratio).ceil() as usize;
         self.grains.push(Grain { at, from, before: reach(before), after: reach(after) });
@@ -95,19 +95,20 @@ impl Layout {
         }
     }
 
-    /// Steps through `pulses` by the reciprocal of the pitch ratio, taking the nearest each time.
+    /// Steps through `pulses` by 1 / pitch ratio, and cuts each grain from the nearest pulse.
     fn voiced(&mut self, pulses: &[Pulse], pitch_ratio: impl Fn(f64) -> f64) {
         let last = pulses.len() - 1;
-        let mut place = 0.0f64;
-        while place <= last as f64 {
-            let [left, right] = [place.floor(), place.ceil()].map(|at| pulses[at as usize].time);
-            let nearest = place.round() as usize;
+        let mut position = 0.0f64;
+        while position <= last as f64 {
+            let [left, right] =
+                [position.floor(), position.ceil()].map(|at| pulses[at as usize].time);
+            let nearest = position.round() as usize;
             let pulse = pulses[nearest];
             let reach = [nearest.wrapping_sub(1), nearest + 1].map(|neighbour| {
                 pulses.get(neighbour).map_or(f64::INFINITY, |other| (other.time - pulse.time).abs())
             });
-            self.push(left + (right - left) * place.fract(), pulse.time, reach);
-            place += pitch_ratio(pulse.pitch).recip();
+            self.push(left + (right - left) * position.fract(), pulse.time, reach);
+            position += pitch_ratio(pulse.pitch).recip();
         }
     }
 
@@ -134,7 +135,7 @@ mod tests {
         result
     }
 
-    /// At each tenth of a second but the ends.
+    /// The pitch every 0.1 s, except at the two ends.
     fn pitches(samples: &[f32]) -> Vec<f64> {
         let grid = FrameGrid { frames: 100, hop: 160, window_length: 0, first: 0 };
         let all = track(samples, RATE, grid, PitchRange { fmin: 50.0, fmax: 700.0 });
@@ -188,7 +189,7 @@ mod tests {
         }
     }
 
-    /// Scaled in hertz, the end of this voice would be asked for -30 Hz.
+    /// If the range were scaled in hertz, this voice would end at -30 Hz.
     #[test]
     fn a_voice_that_falls_far_below_its_median_keeps_a_pitch() {
         let falling =
@@ -199,7 +200,7 @@ mod tests {
     }
 
     #[test]
-    fn no_change_gives_the_sound_back() {
+    fn no_change_gives_the_audio_back() {
         let source =
             [hiss(3000), voice(RATE, |time| 140.0 + 50.0 * time, vowel), hiss(999)].concat();
         assert_close(&changed(&source, NONE), &source, 1e-3);

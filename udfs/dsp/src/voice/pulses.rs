@@ -1,13 +1,13 @@
-//! Marking each period of a voice.
+//! Pitch marks: one pulse for each period of a voice.
 
 use std::ops::Range;
 
 use super::tracker::{PitchRange, track};
-use crate::grains::best_fit;
-use crate::summary::loudest;
+use crate::grains::best_match;
+use crate::stats::loudest;
 use crate::{FrameGrid, seconds_to_samples};
 
-/// The time between pitch estimates. They only guide the search for the next pulse.
+/// The time between pitch estimates, which only guide the search for the next pulse.
 const HOP_SECONDS: f64 = 0.016;
 
 /// One period of a voice.
@@ -15,7 +15,7 @@ const HOP_SECONDS: f64 = 0.016;
 pub(super) struct Pulse {
     /// In samples.
     pub(super) time: f64,
-    /// The tracked pitch there, which is smoother than the spacing of the pulses.
+    /// The tracker's pitch at this time, which is smoother than the spacing of the pulses.
     pub(super) pitch: f64,
 }
 
@@ -51,7 +51,7 @@ impl Voicing {
     }
 }
 
-/// A voiced `span` of `samples`, with a pitch for each `hop` of it.
+/// A voiced `span` of `samples`, with one pitch for every `hop` samples.
 struct Run<'a> {
     samples: &'a [f32],
     rate: u32,
@@ -61,7 +61,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Walks both ways from the loudest sample, which is where the voice's pulse is clearest.
+    /// Searches in both directions from the loudest sample, where the pulse is clearest.
     fn pulses(&self) -> Vec<Pulse> {
         let loudest = self.span.start + loudest(&self.samples[self.span.clone()]);
         let first = self.pulse_at(loudest as f64);
@@ -76,12 +76,12 @@ impl Run<'_> {
 
     fn pulse_at(&self, time: f64) -> Pulse {
         let last = self.pitches.len() - 1;
-        let place = ((time - self.span.start as f64) / self.hop as f64 - 0.5).max(0.0);
-        let [before, after] = [0, 1].map(|step| self.pitches[(place as usize + step).min(last)]);
-        Pulse { time, pitch: f64::from(before) + f64::from(after - before) * place.fract() }
+        let position = ((time - self.span.start as f64) / self.hop as f64 - 0.5).max(0.0);
+        let [before, after] = [0, 1].map(|step| self.pitches[(position as usize + step).min(last)]);
+        Pulse { time, pitch: f64::from(before) + f64::from(after - before) * position.fract() }
     }
 
-    /// The place, about a period later or earlier, that is most like the surroundings of `pulse`.
+    /// The position, about a period later or earlier, that best matches the waveform at `pulse`.
     fn next(&self, pulse: Pulse, direction: f64) -> Option<Pulse> {
         let period = f64::from(self.rate) / pulse.pitch;
         let (len, slack) = ((period as usize).next_multiple_of(16), (period / 5.0) as usize);
@@ -90,7 +90,9 @@ impl Run<'_> {
         let slice =
             |start: isize, len| self.samples.get(usize::try_from(start).ok()?..)?.get(..len);
         let step = match (slice(start, len), slice(start + earliest, len + 2 * slack)) {
-            (Some(pattern), Some(region)) => earliest as f64 + best_fit(pattern, region, self.rate),
+            (Some(pattern), Some(region)) => {
+                earliest as f64 + best_match(pattern, region, self.rate)
+            }
             _ => direction * period,
         };
         let time = pulse.time + step;

@@ -1,7 +1,7 @@
 //! The autocorrelation pitch tracker of Boersma (1993), with the constants that Praat uses.
 //!
-//! Each frame offers a few candidates, one of them "unvoiced", and the track is the path through
-//! them that is strongest after its jumps are paid for.
+//! Each frame has a few pitch candidates, one of which is "unvoiced". The pitch track is the path
+//! through the candidates with the highest total strength minus transition costs.
 
 use std::array;
 use std::f32::consts::PI;
@@ -11,28 +11,28 @@ use multiversion::multiversion;
 
 use super::autocorrelation::Autocorrelation;
 use crate::FrameGrid;
-use crate::summary::{mean, peak_about};
+use crate::stats::{max_deviation, mean};
 
-/// The share of the clip's peak below which a frame is silent.
+/// The fraction of the clip's peak below which a frame is silent.
 const SILENCE_THRESHOLD: f32 = 0.03;
 /// The correlation above which a frame is voiced.
 const VOICING_THRESHOLD: f32 = 0.45;
-/// Favours the higher of two pitches, since what repeats every period also repeats every two.
+/// Favours the higher of two pitches, since a signal with period T also has period 2T.
 const OCTAVE_COST: f32 = 0.01;
-/// The costs of a change between frames that are 10 ms apart.
+/// The transition costs between frames that are 10 ms apart.
 const OCTAVE_JUMP_COST: f32 = 0.35;
 const VOICING_CHANGE_COST: f32 = 0.14;
 
 /// The most voiced candidates in a frame.
 const CANDIDATES: usize = 8;
 /// A peak is interpolated from this many lags on each side, at `PHASES` points a lag.
-const REACH: usize = 8;
+const HALF_WIDTH: usize = 8;
 const PHASES: usize = 16;
 
-/// The pitches to look between, in hertz.
+/// The range of pitches to search, in hertz.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PitchRange {
-    /// At least 20. A frame is three periods of this long.
+    /// At least 20. A frame is three periods of this frequency long.
     pub fmin: f64,
     /// Above `fmin`.
     pub fmax: f64,
@@ -67,7 +67,7 @@ struct Analyser<'a> {
     samples: &'a [f32],
     rate: f32,
     range: PitchRange,
-    /// The furthest that any sample is from the mean.
+    /// The largest distance of a sample from the mean.
     peak: f32,
     longest_period: usize,
     window: Vec<f32>,
@@ -82,17 +82,17 @@ struct Analyser<'a> {
 impl<'a> Analyser<'a> {
     fn new(samples: &'a [f32], rate: u32, range: PitchRange) -> Self {
         let longest_period = (f64::from(rate) / range.fmin).ceil() as usize;
-        let len = (3 * longest_period).max(8 * REACH);
+        let len = (3 * longest_period).max(8 * HALF_WIDTH);
         let window: Vec<f32> =
             (1..=len).map(|at| (PI * at as f32 / (len + 1) as f32).sin().powi(2)).collect();
-        let mut autocorrelation = Autocorrelation::new(len, longest_period + REACH + 1);
+        let mut autocorrelation = Autocorrelation::new(len, longest_period + HALF_WIDTH + 1);
         let own = autocorrelation.of(&window);
         let correction = own.iter().map(|lag| own[0] / lag).collect();
         Self {
             samples,
             rate: rate as f32,
             range,
-            peak: peak_about(samples, mean(samples)),
+            peak: max_deviation(samples, mean(samples)),
             longest_period,
             window,
             correction,
@@ -102,7 +102,7 @@ impl<'a> Analyser<'a> {
         }
     }
 
-    /// Gives "unvoiced", and the frame's best pitches unless that is already `unbeatable`.
+    /// Adds the "unvoiced" candidate, and the best pitches unless "unvoiced" reaches `unbeatable`.
     fn find_candidates(&mut self, centre: usize, unbeatable: f32, found: &mut Vec<Candidate>) {
         let intensity = self.load_frame(centre);
         let quietness = 2.0 - intensity * (1.0 + VOICING_THRESHOLD) / SILENCE_THRESHOLD;
@@ -116,7 +116,8 @@ impl<'a> Analyser<'a> {
         found.push(Candidate { octave: None, strength });
     }
 
-    /// Windows the frame, moved inwards at the ends of the clip, and gives its share of the peak.
+    /// Windows the frame, which is shifted inwards at the ends of the clip. Returns the frame's
+    /// peak as a fraction of the clip's peak.
     fn load_frame(&mut self, centre: usize) -> f32 {
         if !self.peak.is_normal() {
             return 0.0;
@@ -128,7 +129,7 @@ impl<'a> Analyser<'a> {
         let (offset, scale) = (mean(&samples[len / 6..len - len / 6]), self.peak.recip());
         self.frame.clear();
         self.frame.extend(samples.iter().zip(window).map(|(x, w)| (x - offset) * scale * w));
-        peak_about(&self.frame[len / 3..len - len / 3], 0.0)
+        max_deviation(&self.frame[len / 3..len - len / 3], 0.0)
     }
 
     fn correlate(&mut self) {
@@ -136,22 +137,23 @@ impl<'a> Analyser<'a> {
         let scale = lags[0].recip();
         let curve = lags.iter().zip(&self.correction).map(|(lag, by)| lag * scale * by);
         self.curve.clear();
-        self.curve.extend(curve.clone().take(REACH + 1).skip(1).rev());
+        self.curve.extend(curve.clone().take(HALF_WIDTH + 1).skip(1).rev());
         self.curve.extend(curve);
     }
 
     fn find_peaks(&self, found: &mut Vec<Candidate>) {
         let (fmin, fmax) = (self.range.fmin as f32, self.range.fmax as f32);
         for lag in ((self.rate / fmax) as usize).max(2)..self.longest_period + 1 {
-            let around = &self.curve[lag..lag + 2 * REACH + 1];
-            let (before, here, after) = (around[REACH - 1], around[REACH], around[REACH + 1]);
+            let around = &self.curve[lag..lag + 2 * HALF_WIDTH + 1];
+            let (before, here, after) =
+                (around[HALF_WIDTH - 1], around[HALF_WIDTH], around[HALF_WIDTH + 1]);
             if !((here > VOICING_THRESHOLD / 2.0) & (here > before) & (here >= after)) {
                 continue;
             }
-            let (offset, height) = summit(around);
+            let (offset, height) = interpolate_peak(around);
             let pitch = self.rate / (lag as f32 + offset);
             if (fmin..=fmax).contains(&pitch) {
-                // Correcting for the window can overshoot 1, which is no better for it.
+                // The window correction can push a peak above 1, which does not make it stronger.
                 let strength = height.min(height.recip()) - OCTAVE_COST * (fmax / pitch).log2();
                 found.push(Candidate { octave: Some(pitch.log2()), strength });
             }
@@ -163,7 +165,7 @@ impl<'a> Analyser<'a> {
 ///
 /// A parabola would underrate the sharp peaks of a bright voice, and so cause octave errors.
 #[multiversion(targets("x86_64+avx2"))]
-fn summit(around: &[f32]) -> (f32, f32) {
+fn interpolate_peak(around: &[f32]) -> (f32, f32) {
     let mut heights = [0.0; PHASES];
     for (value, weights) in around.iter().zip(SINC.iter()) {
         heights = array::from_fn(|phase| heights[phase] + value * weights[phase]);
@@ -176,22 +178,22 @@ fn phase_offset(phase: usize) -> f32 {
     phase as f32 / PHASES as f32 - 0.5
 }
 
-/// A Hann-windowed sinc, by lag and phase. Each phase sums to 1, or a flat peak would lean.
-static SINC: LazyLock<[[f32; PHASES]; 2 * REACH + 1]> = LazyLock::new(|| {
+/// A Hann-windowed sinc, by lag and phase. Each phase sums to 1, or a flat peak would be shifted.
+static SINC: LazyLock<[[f32; PHASES]; 2 * HALF_WIDTH + 1]> = LazyLock::new(|| {
     let weight = |lag: usize, phase: usize| {
-        let x = PI * (lag as f32 - REACH as f32 - phase_offset(phase));
-        if x == 0.0 { 1.0 } else { x.sin() / x * (x / (2 * REACH + 1) as f32).cos().powi(2) }
+        let x = PI * (lag as f32 - HALF_WIDTH as f32 - phase_offset(phase));
+        if x == 0.0 { 1.0 } else { x.sin() / x * (x / (2 * HALF_WIDTH + 1) as f32).cos().powi(2) }
     };
-    let sum = |phase| (0..=2 * REACH).map(|lag| weight(lag, phase)).sum::<f32>();
+    let sum = |phase| (0..=2 * HALF_WIDTH).map(|lag| weight(lag, phase)).sum::<f32>();
     array::from_fn(|lag| array::from_fn(|phase| weight(lag, phase) / sum(phase)))
 });
 
 /// The best path to each candidate so far: the Viterbi algorithm.
 struct Paths {
     cost_scale: f32,
-    /// Every candidate's octave, and the index of the one before it on its path.
+    /// Every candidate's octave, and the index of its predecessor on its best path.
     steps: Vec<(Option<f32>, Option<usize>)>,
-    /// The strengths of the paths that end in the last few `steps`, the best being 0.
+    /// The strengths of the paths that end in the latest frame, relative to the strongest one.
     strengths: Vec<f32>,
 }
 
@@ -214,7 +216,7 @@ impl Paths {
         cost * self.cost_scale
     }
 
-    /// The last step of the path that is strongest after paying `cost`, and that strength.
+    /// The last step and the strength of the path that is strongest after subtracting `cost`.
     fn best_end(&self, cost: impl Fn(Option<f32>) -> f32) -> Option<(usize, f32)> {
         let ends = (self.steps.len() - self.strengths.len()..).zip(&self.strengths);
         ends.map(|(step, strength)| (step, strength - cost(self.steps[step].0)))

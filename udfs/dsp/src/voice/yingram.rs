@@ -5,10 +5,10 @@ use multiversion::multiversion;
 use super::autocorrelation::Autocorrelation;
 use crate::channels::read_channel;
 use crate::error::within;
-use crate::summary::mean;
+use crate::stats::mean;
 use crate::{FeatureScale, Features, KernelError, Signal, output};
 
-/// The frames and notes of a Yingram. NANSY has 2048, 256, 5 and 84, at 22,050 Hz.
+/// The frames and notes of a Yingram. NANSY uses 2048, 256, 5 and 84, at 22,050 Hz.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct YingramOptions {
     /// The samples in a frame: more than the period of the lowest note.
@@ -21,10 +21,10 @@ pub struct YingramOptions {
     pub highest_note: usize,
 }
 
-/// How far each frame is from repeating at each note: near 0 where it does, around 1 where not.
+/// Each frame's aperiodicity at each note: near 0 if the frame has that period, about 1 if not.
 ///
 /// As in NANSY, frames start every `hop` samples and end before the last sample. A clip too short
-/// for one is padded with zeros.
+/// for one frame is padded with zeros.
 pub fn yingram(signal: Signal<'_>, options: YingramOptions) -> Result<Features, KernelError> {
     let YingramOptions { window_length, hop, lowest_note, highest_note } = options;
     within("hop", hop, 1..=1 << 20)?;
@@ -58,7 +58,7 @@ pub fn yingram(signal: Signal<'_>, options: YingramOptions) -> Result<Features, 
 struct Difference {
     autocorrelation: Autocorrelation,
     frame: Vec<f32>,
-    /// The difference at each lag, and the sum of those up to it.
+    /// The difference at each lag, and the cumulative sum up to that lag.
     by_lag: Vec<[f32; 2]>,
 }
 
@@ -69,13 +69,13 @@ impl Difference {
     }
 
     fn compute(&mut self) {
-        // An offset changes no difference, and would drown small ones in rounding.
+        // A DC offset cancels in the differences, but its rounding error would hide small ones.
         let offset = mean(&self.frame);
         self.frame.iter_mut().for_each(|sample| *sample -= offset);
         accumulate(&self.frame, self.autocorrelation.of(&self.frame), &mut self.by_lag);
     }
 
-    /// The difference over its mean at the lags up to this one; 1 where that is undefined.
+    /// The difference divided by its mean over the lags up to `lag`; 1 where that is undefined.
     fn normalised(&self, lag: usize) -> f32 {
         let [difference, sum] = self.by_lag[lag];
         if sum.is_normal() { difference / sum * lag as f32 } else { 1.0 }

@@ -1,4 +1,4 @@
-//! A bad file is an error that names its cause, never audio that is short or out of step.
+//! A bad file gives an error that names the cause, never audio that is short or misaligned.
 
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[test]
 fn a_file_cut_anywhere_is_reported_as_truncated() {
-    let sound = Sound::new(48_000, 16_000, 1);
+    let audio = Audio::new(48_000, 16_000, 1);
     let encoded = [
         "-f wav",
         "-rf64 always -f wav",
@@ -26,8 +26,8 @@ fn a_file_cut_anywhere_is_reported_as_truncated() {
         "-c:a aac -f ipod",
         "-c:a aac -movflags +faststart -f ipod",
     ]
-    .map(|options| (options, sound.encode(options)));
-    let sphere = ("SPHERE", sphere("sample_rate -i 16000\nsample_count -i 48000", &sound.bytes()));
+    .map(|options| (options, audio.encode(options)));
+    let sphere = ("SPHERE", sphere("sample_rate -i 16000\nsample_count -i 48000", &audio.bytes()));
     for (name, file) in encoded.into_iter().chain([sphere]) {
         for len in (60..file.len()).step_by(file.len() / 40).chain([file.len() - 2]) {
             assert_refused(&file[..len], "truncated", &format!("{name} cut to {len}"));
@@ -37,7 +37,7 @@ fn a_file_cut_anywhere_is_reported_as_truncated() {
 
 #[test]
 fn a_flac_file_that_holds_fewer_frames_than_its_header_states_is_refused() {
-    let file = Sound::new(20_000, 16_000, 1).encode("-f flac");
+    let file = Audio::new(20_000, 16_000, 1).encode("-f flac");
     let message = "truncated: it holds 20000 of its 39008 samples; copy or download it again";
     assert_refused(&with_flac_length(&file, 39_008), message, "whole frames");
     assert_refused(&with_flac_length(&file, 0)[..file.len() - 100], "truncated", "no length");
@@ -45,42 +45,42 @@ fn a_flac_file_that_holds_fewer_frames_than_its_header_states_is_refused() {
 
 #[test]
 fn a_live_recording_cut_inside_a_packet_is_reported_as_truncated() {
-    let file = ffmpeg(&Sound::new(48_000, 48_000, 1).wav(), "-c:a libopus -f webm -");
+    let file = ffmpeg(&Audio::new(48_000, 48_000, 1).wav(), "-c:a libopus -f webm -");
     assert_eq!(decode(&file).len(), 48_000);
     assert_refused(&file[..file.len() / 2], "truncated", "WebM");
 }
 
 #[test]
-fn an_mp3_file_cut_between_frames_is_shown_up_by_its_tag() {
-    let file = Sound::new(48_000, 48_000, 1).encode("-b:a 64k -f mp3");
+fn an_mp3_file_cut_between_frames_is_detected_by_its_tag() {
+    let file = Audio::new(48_000, 48_000, 1).encode("-b:a 64k -f mp3");
     assert_refused(&file[..file.len() - 192], "truncated: it holds", "one frame short");
 }
 
 #[test]
 fn a_hole_in_the_middle_is_reported_and_not_closed_up() {
-    let sound = Sound::new(5 * 16_000, 16_000, 1);
+    let audio = Audio::new(5 * 16_000, 16_000, 1);
     for options in ["-f flac", "-f mp3", "-write_xing 0 -f mp3", "-f ogg", "-c:a libopus -f ogg"] {
-        let file = sound.encode(options);
+        let file = audio.encode(options);
         assert_refused(&patched(&file, file.len() / 2, &[0; 512]), "damaged", options);
     }
 }
 
 #[test]
 fn one_wrong_bit_in_a_flac_frame_fails_only_the_reads_that_touch_it() {
-    let sound = Sound::new(80_000, 16_000, 1);
-    let mut file = sound.encode("-f flac");
+    let audio = Audio::new(80_000, 16_000, 1);
+    let mut file = audio.encode("-f flac");
     let middle = file.len() / 2;
     file[middle] ^= 1;
     let mut reader = open(&file);
     assert!(reader.read(0, Some(70_000)).unwrap_err().to_string().contains("fails its checksum"));
     for start in [0, 70_000] {
-        assert!(reader.read(start as u64, Some(5000)).unwrap() == sound.floats()[start..][..5000]);
+        assert!(reader.read(start as u64, Some(5000)).unwrap() == audio.floats()[start..][..5000]);
     }
 }
 
 #[test]
 fn what_is_not_audio_is_named() {
-    let raw = Sound::new(50_000, 16_000, 1).bytes();
+    let raw = Audio::new(50_000, 16_000, 1).bytes();
     let quiet = [-1i16, -3, 0, -1, 2, -1, 18].repeat(9000);
     for (file, words) in [
         (&b""[..], "the file is empty"),
@@ -97,20 +97,20 @@ fn what_is_not_audio_is_named() {
 
 #[test]
 fn audio_that_is_not_supported_is_named() {
-    let sound = Sound::new(8000, 8000, 1);
-    let ogg = sound.encode("-f ogg");
+    let audio = Audio::new(8000, 8000, 1);
+    let ogg = audio.encode("-f ogg");
     let shortened = "sample_rate -i 8000\nsample_coding -s26 pcm,embedded-shorten-v2.00";
     for (file, words) in [
-        (sound.encode("-c:a libgsm_ms -f wav"), "GSM 6.10 in WAV is not supported"),
-        (sound.encode("-c:a pcm_s24be -f mov"), "PCM of over 16 bits in QuickTime"),
-        (sound.encode("-f spx"), "Speex is not supported"),
-        (sound.encode("-f wv"), "WavPack is not supported"),
-        (sound.encode("-ac 6 -c:a aac -f ipod"), "AAC other than mono or stereo"),
-        (sound.encode("-ac 6 -c:a libopus -f ogg"), "Opus with over two channels"),
+        (audio.encode("-c:a libgsm_ms -f wav"), "GSM 6.10 in WAV is not supported"),
+        (audio.encode("-c:a pcm_s24be -f mov"), "PCM of over 16 bits in QuickTime"),
+        (audio.encode("-f spx"), "Speex is not supported"),
+        (audio.encode("-f wv"), "WavPack is not supported"),
+        (audio.encode("-ac 6 -c:a aac -f ipod"), "AAC other than mono or stereo"),
+        (audio.encode("-ac 6 -c:a libopus -f ogg"), "Opus with over two channels"),
         (sphere(shortened, b"ajkg"), "sph2pipe"),
-        ([ogg, sound.encode("-serial_offset 1 -f ogg")].concat(), "a chain of several Ogg files"),
+        ([ogg, audio.encode("-serial_offset 1 -f ogg")].concat(), "a chain of several Ogg files"),
         (
-            [sound.encode("-f mp3"), sound.encode("-ac 2 -f mp3")].concat(),
+            [audio.encode("-f mp3"), audio.encode("-ac 2 -f mp3")].concat(),
             "changes its rate or channels",
         ),
     ] {
@@ -152,9 +152,9 @@ impl Seek for BadDisk {
 
 #[test]
 fn a_failing_disk_is_not_blamed_on_the_file_and_a_panic_is_an_error() {
-    let sound = Sound::new(10 * 48_000, 48_000, 2);
+    let audio = Audio::new(10 * 48_000, 48_000, 2);
     for options in ["-f wav", "-f flac", "-c:a alac -f ipod"] {
-        let file = sound.encode(options);
+        let file = audio.encode(options);
         let read = |fail| {
             let disk = BadDisk { file: Cursor::new(file.clone()), fail };
             AudioReader::open(disk, None).unwrap().read(0, None)

@@ -1,4 +1,4 @@
-//! Files with random faults give samples or an error. `PROPTEST_CASES` makes a longer run of it.
+//! Randomly corrupted files give samples or an error. Set `PROPTEST_CASES` for a longer run.
 
 use std::io::Cursor;
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ pub(crate) fn seeded() -> ProptestConfig {
 
 /// A small file for each parser.
 static FILES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
-    let sound = Sound::new(700, 8000, 2);
+    let audio = Audio::new(700, 8000, 2);
     let fields =
         "sample_rate -i 8000\nchannel_count -i 2\nsample_n_bytes -i 2\nsample_count -i 700";
     let encoded = [
@@ -41,8 +41,8 @@ static FILES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
         "-c:a libvorbis -f ogg",
         "-c:a pcm_s16le -f matroska",
     ]
-    .map(|options| (options, sound.encode(options)));
-    encoded.into_iter().chain([("SPHERE", sphere(fields, &sound.bytes()))]).collect()
+    .map(|options| (options, audio.encode(options)));
+    encoded.into_iter().chain([("SPHERE", sphere(fields, &audio.bytes()))]).collect()
 });
 
 #[derive(Clone, Debug)]

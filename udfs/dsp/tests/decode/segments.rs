@@ -10,8 +10,8 @@ use wavefeed_dsp::AudioReader;
 
 use crate::support::*;
 
-fn assert_segments_are_slices(sound: &Sound, options: &str) {
-    let file = sound.encode(options);
+fn assert_segments_are_slices(audio: &Audio, options: &str) {
+    let file = audio.encode(options);
     let (full, mut reader) = (decode(&file), open(&file));
     let (channels, frames) = (reader.channels(), full.len() / reader.channels());
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
@@ -27,7 +27,7 @@ fn assert_segments_are_slices(sound: &Sound, options: &str) {
 
 #[test]
 fn a_segment_is_the_same_slice_of_a_full_read_in_every_codec() {
-    let sound = Sound::new(6 * 24_000, 24_000, 2);
+    let audio = Audio::new(6 * 24_000, 24_000, 2);
     for options in [
         "-c:a pcm_s24le -f wav",
         "-c:a adpcm_ms -f wav",
@@ -42,49 +42,49 @@ fn a_segment_is_the_same_slice_of_a_full_read_in_every_codec() {
         "-c:a libvorbis -f ogg",
         "-c:a libvorbis -f webm",
     ] {
-        assert_segments_are_slices(&sound, options);
+        assert_segments_are_slices(&audio, options);
     }
 }
 
 #[test]
 fn an_mp3_segment_starts_on_time_however_far_back_its_bits_are_kept() {
-    let sound = Sound::new(4 * 24_000, 24_000, 2);
+    let audio = Audio::new(4 * 24_000, 24_000, 2);
     for options in
         ["-ar 44100 -b:a 128k", "-ar 48000 -b:a 32k", "-b:a 8k", "-q:a 9", "-write_xing 0"]
     {
-        assert_segments_are_slices(&sound, &format!("{options} -f mp3"));
+        assert_segments_are_slices(&audio, &format!("{options} -f mp3"));
     }
 }
 
 #[test]
-fn codecs_that_never_forget_give_the_same_segments_across_their_restarts() {
+fn codecs_with_unbounded_history_give_the_same_segments_across_their_restarts() {
     // Each of these has over 1,024 packets.
-    let sound = Sound::new(24 * 8000, 8000, 1);
+    let audio = Audio::new(24 * 8000, 8000, 1);
     for options in [
         "-c:a libopus -application voip -b:a 10k -compression_level 0 -f ogg",
         "-c:a libopus -frame_duration 5 -compression_level 0 -f webm",
         "-ar 48000 -c:a aac -aac_coder fast -b:a 24k -f ipod",
     ] {
-        assert_segments_are_slices(&sound, options);
+        assert_segments_are_slices(&audio, options);
     }
 }
 
 #[test]
-fn a_restart_leaves_no_mark_on_the_sound() {
-    let sound = Sound::new(24 * 48_000, 48_000, 1);
+fn a_restart_leaves_no_mark_on_the_audio() {
+    let audio = Audio::new(24 * 48_000, 48_000, 1);
     for options in
         ["-c:a libopus -compression_level 0 -f ogg", "-c:a aac -aac_coder fast -aac_pns 0 -f adts"]
     {
-        let file = sound.encode(options);
+        let file = audio.encode(options);
         assert_reads_as(&file, &ffmpeg_decode(&file), 1e-3, options);
     }
 }
 
 #[test]
 fn a_read_past_the_end_comes_back_short_by_exactly_the_overrun() {
-    let sound = Sound::new(16_000, 16_000, 2);
+    let audio = Audio::new(16_000, 16_000, 2);
     for format in ["wav", "flac", "mp3", "ogg"] {
-        let mut reader = open(&sound.encode(&format!("-f {format}")));
+        let mut reader = open(&audio.encode(&format!("-f {format}")));
         let mut frames = |start, len| reader.read(start, len).unwrap().len() / 2;
         assert_eq!(frames(0, Some(16_009)), 16_000, "{format}");
         assert_eq!(frames(15_000, Some(u64::MAX)), 1000, "{format}");
@@ -97,10 +97,10 @@ fn a_read_past_the_end_comes_back_short_by_exactly_the_overrun() {
 
 #[test]
 fn a_segment_does_not_decode_the_packets_far_before_it() {
-    let sound = Sound::new(30 * 48_000, 48_000, 1);
-    // Each is damaged in a way that only decoding shows.
-    let mp3 = sound.encode("-b:a 64k -compression_level 9 -id3v2_version 0 -f mp3");
-    let adts = sound.encode("-c:a aac -aac_coder fast -f adts");
+    let audio = Audio::new(30 * 48_000, 48_000, 1);
+    // Each file is damaged in a way that only decoding reveals.
+    let mp3 = audio.encode("-b:a 64k -compression_level 9 -id3v2_version 0 -f mp3");
+    let adts = audio.encode("-c:a aac -aac_coder fast -f adts");
     for (file, offset) in [(mp3, 10 * 192 + 4), (adts, 7)] {
         let broken = patched(&file, offset, &[0x5f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff]);
         assert!(try_decode(&broken, None).is_err());
@@ -127,8 +127,8 @@ impl Seek for Counted {
     }
 }
 
-/// How many times its own size is read of a file to get some seconds of it.
-fn share_read(file: &[u8], starts: impl IntoIterator<Item = u64>) -> f64 {
+/// The bytes that are read to get one-second segments, as a fraction of the file's size.
+fn fraction_read(file: &[u8], starts: impl IntoIterator<Item = u64>) -> f64 {
     let bytes_read = Arc::new(AtomicUsize::new(0));
     let counted = Counted { file: Cursor::new(file.to_vec()), bytes_read: bytes_read.clone() };
     let mut reader = AudioReader::open(counted, None).unwrap();
@@ -140,19 +140,19 @@ fn share_read(file: &[u8], starts: impl IntoIterator<Item = u64>) -> f64 {
 
 #[test]
 fn a_short_segment_of_a_long_lossless_file_reads_little_of_it() {
-    let sound = Sound::new(120 * 48_000, 48_000, 1);
-    for file in [sound.wav(), sound.encode("-compression_level 0 -f flac")] {
-        let share = share_read(&file, [100 * 48_000]);
-        assert!(share < 0.2, "{share}");
+    let audio = Audio::new(120 * 48_000, 48_000, 1);
+    for file in [audio.wav(), audio.encode("-compression_level 0 -f flac")] {
+        let fraction = fraction_read(&file, [100 * 48_000]);
+        assert!(fraction < 0.2, "{share}");
     }
 }
 
 #[test]
 fn overlapping_segments_pass_over_a_compressed_file_once() {
-    let sound = Sound::new(30 * 48_000, 48_000, 1);
-    // An MP3 file is passed over once more, to count its frames.
+    let audio = Audio::new(30 * 48_000, 48_000, 1);
+    // An MP3 file is read once more, to count its frames.
     for (options, passes) in [("-f flac", 1.0), ("-b:a 320k -compression_level 9 -f mp3", 2.0)] {
-        let share = share_read(&sound.encode(options), (0..29 * 48_000).step_by(7200));
-        assert!(share < passes + 0.5, "{options}: {share}");
+        let fraction = fraction_read(&audio.encode(options), (0..29 * 48_000).step_by(7200));
+        assert!(fraction < passes + 0.5, "{options}: {share}");
     }
 }

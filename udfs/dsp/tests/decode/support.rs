@@ -1,4 +1,4 @@
-//! Makes sound, wraps or encodes it, and reads it back.
+//! Generates test audio, wraps or encodes it, and reads it back.
 
 use std::fs;
 use std::io::Cursor;
@@ -8,14 +8,14 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use wavefeed_dsp::{AudioReader, DecodeError};
 
-/// Sixteen-bit sound with tones, noise, clicks and silence, to bring out every mode of a codec.
-pub(crate) struct Sound {
+/// 16-bit audio with tones, noise, clicks and silence, to exercise every mode of a codec.
+pub(crate) struct Audio {
     pub(crate) samples: Vec<i16>,
     pub(crate) rate: u32,
     pub(crate) channels: usize,
 }
 
-impl Sound {
+impl Audio {
     pub(crate) fn new(frames: usize, rate: u32, channels: usize) -> Self {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
         let sample = |index: usize| {
@@ -46,7 +46,7 @@ impl Sound {
         wav(&format(1, self.channels as u16, self.rate, 16), &self.bytes())
     }
 
-    /// The sound as ffmpeg encodes it into a file. `options` must name the format.
+    /// Encodes the audio with ffmpeg. `options` must name the format.
     pub(crate) fn encode(&self, options: &str) -> Vec<u8> {
         ffmpeg(&self.wav(), &format!("{options} OUT"))
     }
@@ -93,7 +93,7 @@ pub(crate) fn offset_of(file: &[u8], marker: &[u8]) -> usize {
     memchr::memmem::find(file, marker).unwrap()
 }
 
-/// Runs a command on `input`, which it calls `IN`. Gives the file `OUT`, or else what was printed.
+/// Runs a command with `input` in the file `IN`. Returns the file `OUT`, or else standard output.
 pub(crate) fn run(command: &str, input: &[u8]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("IN"), input).unwrap();
@@ -150,7 +150,7 @@ pub(crate) fn assert_reads_as(file: &[u8], expected: &[f32], tolerance: f32, cas
     assert!(worst <= tolerance, "{case}: off by {worst}");
 }
 
-/// The error's share of the power of `expected`.
+/// The power of the error, as a fraction of the power of `expected`.
 pub(crate) fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
     let error: f32 = actual.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
     error / expected.iter().map(|sample| sample * sample).sum::<f32>()

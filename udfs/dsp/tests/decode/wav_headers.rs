@@ -17,40 +17,40 @@ fn with_sizes(file: &[u8], riff: u32, data: u32) -> Vec<u8> {
 
 #[test]
 fn a_placeholder_size_is_bounded_by_the_bytes_present() {
-    let sound = Sound::new(1000, 8000, 1);
+    let audio = Audio::new(1000, 8000, 1);
     for size in [0, 0x7fff_f000, 0x7fff_ffff, 0x8000_0000, u32::MAX - 1, u32::MAX] {
-        let file = with_sizes(&sound.wav(), size, size);
+        let file = with_sizes(&audio.wav(), size, size);
         assert_eq!(open(&file).frames().unwrap(), 1000);
         assert_eq!(decode(&file).capacity(), 1032, "{size:#x}");
-        assert_eq!(decode(&file), sound.floats());
+        assert_eq!(decode(&file), audio.floats());
     }
 }
 
 #[test]
 fn a_riff_size_that_is_too_small_or_too_large_is_ignored() {
-    let sound = Sound::new(1000, 8000, 1);
+    let audio = Audio::new(1000, 8000, 1);
     for size in [0, 36, 2000, 9999] {
-        assert_eq!(decode(&with_sizes(&sound.wav(), size, 2000)), sound.floats());
+        assert_eq!(decode(&with_sizes(&audio.wav(), size, 2000)), audio.floats());
     }
 }
 
 #[test]
 fn a_data_size_past_the_end_is_ignored_if_the_riff_size_shows_a_whole_file() {
-    let sound = Sound::new(1000, 8000, 1);
-    assert_eq!(decode(&with_sizes(&sound.wav(), 2036, 2044)), sound.floats());
+    let audio = Audio::new(1000, 8000, 1);
+    assert_eq!(decode(&with_sizes(&audio.wav(), 2036, 2044)), audio.floats());
 }
 
 #[test]
-fn sound_past_a_size_that_was_never_updated_is_read() {
-    let sound = Sound::new(4000, 8000, 1);
-    assert_eq!(decode(&with_sizes(&sound.wav(), 1060, 1024)), sound.floats());
+fn audio_past_a_size_that_was_never_updated_is_read() {
+    let audio = Audio::new(4000, 8000, 1);
+    assert_eq!(decode(&with_sizes(&audio.wav(), 1060, 1024)), audio.floats());
 }
 
 #[test]
-fn chunks_padding_and_junk_after_the_samples_are_not_sound() {
-    let sound = Sound::new(1000, 8000, 1);
+fn chunks_padding_and_junk_after_the_samples_are_not_audio() {
+    let audio = Audio::new(1000, 8000, 1);
     for trailer in [chunk(b"cue ", &[7; 3000]), vec![0; 4096], b"\r\n".to_vec()] {
-        assert_eq!(decode(&[sound.wav(), trailer].concat()), sound.floats());
+        assert_eq!(decode(&[audio.wav(), trailer].concat()), audio.floats());
     }
     let empty = [wav(&format(1, 1, 8000, 16), &[]), chunk(b"LIST", b"INFO")].concat();
     assert_eq!(decode(&empty), []);
@@ -65,12 +65,12 @@ fn a_float_format_chunk_of_40_bytes_is_read() {
 
 #[test]
 fn chunks_may_come_in_any_order_and_lack_their_padding() {
-    let sound = Sound::new(100, 8000, 1);
-    let (fmt, data) = (chunk(b"fmt ", &format(1, 1, 8000, 16)), chunk(b"data", &sound.bytes()));
+    let audio = Audio::new(100, 8000, 1);
+    let (fmt, data) = (chunk(b"fmt ", &format(1, 1, 8000, 16)), chunk(b"data", &audio.bytes()));
     let odd = chunk(b"note", b"abc");
     let unpadded = odd[..11].to_vec();
     for chunks in [[data.clone(), odd, fmt.clone()], [unpadded, fmt, data]] {
-        assert_eq!(decode(&riff(&chunks)), sound.floats());
+        assert_eq!(decode(&riff(&chunks)), audio.floats());
     }
 }
 
@@ -135,6 +135,6 @@ proptest! {
         let data: Vec<u8> = samples.iter().flat_map(widen).collect();
         let fmt = chunk(b"fmt ", &format(1, channels, 8000, 8 * bytes as u16 - 3));
         let file = riff(&[fmt, chunk(b"note", &note), chunk(b"data", &data), chunk(b"note", &note)]);
-        prop_assert_eq!(decode(&file), Sound { samples, rate: 8000, channels: 1 }.floats());
+        prop_assert_eq!(decode(&file), Audio { samples, rate: 8000, channels: 1 }.floats());
     }
 }

@@ -1,11 +1,11 @@
-//! Reads a frame's fields and Rice codes, from the high bit of each byte on.
+//! Reads a frame's fields and Rice codes, most significant bit first.
 
 use multiversion::multiversion;
 
-/// The bits of [`Bits::peek`] that are sure to be the stream's, at any position in a byte.
+/// How many bits of [`Bits::peek`] are valid, at any position within a byte.
 const PEEKED: u32 = 57;
 
-/// Past its end it reads zeros, so that only [`Self::is_overrun`] has to be checked.
+/// A bit reader that returns zeros past its end, so callers check only [`Self::is_overrun`].
 #[derive(Clone, Copy)]
 pub(super) struct Bits<'a> {
     bytes: &'a [u8],
@@ -33,7 +33,7 @@ impl<'a> Bits<'a> {
         (self.take(width) as i64).checked_shr(64 - width).unwrap_or(0)
     }
 
-    /// The number of zeros before the next one.
+    /// The number of 0 bits before the next 1 bit.
     #[inline(always)]
     pub(super) fn unary(&mut self) -> u64 {
         let start = self.position;
@@ -75,8 +75,8 @@ impl<'a> Bits<'a> {
         }
     }
 
-    /// Takes `N` codes from each word with no branch between them, and checks afterwards that they
-    /// did fit.
+    /// Decodes `N` codes from each 64-bit word without branching, and checks afterwards that all of
+    /// them fitted in the word.
     #[inline(always)]
     fn rice_in_groups<const N: usize>(&mut self, width: u32, into: &mut [i64]) {
         let (groups, rest) = into.as_chunks_mut::<N>();
@@ -85,7 +85,7 @@ impl<'a> Bits<'a> {
             for value in group.iter_mut() {
                 let zeros = word.leading_zeros();
                 let len = zeros + 1 + width;
-                // This holds the one that ends the quotient, which counts as 1 of it.
+                // `code` includes the quotient's stop bit, so 1 is subtracted from the quotient.
                 let code = word.wrapping_shr(len.wrapping_neg());
                 *value = code.wrapping_add(u64::from(zeros).wrapping_sub(1) << width) as i64;
                 (word, used) = (word.wrapping_shl(len), used + len);
@@ -107,7 +107,7 @@ fn rice<'a>(mut bits: Bits<'a>, width: u32, into: &mut [i64]) -> Bits<'a> {
         10..=22 => bits.rice_in_groups::<2>(width, into),
         _ => bits.rice_singly(width, into),
     }
-    // 0, 1, 2, 3 stand for 0, -1, 1, -2.
+    // Undo the zigzag coding: 0, 1, 2, 3 stand for 0, -1, 1, -2.
     for code in into {
         *code = (*code as u64 >> 1) as i64 ^ -(*code & 1);
     }

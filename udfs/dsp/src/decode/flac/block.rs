@@ -16,14 +16,14 @@ use crate::decode::planes;
 
 const CHECKSUM_BYTES: usize = 2;
 
-// The layouts in which one of two channels is their difference.
+// The channel layouts in which one of two channels stores their difference.
 const LEFT_SIDE: u8 = 8;
 const SIDE_RIGHT: u8 = 9;
 const MID_SIDE: u8 = 10;
 
 pub(super) struct Block {
     channels: usize,
-    /// The bits of a sample in frames that do not say.
+    /// The stream's bits per sample, used for frames whose header omits the depth.
     stream_depth: u32,
     depth: u32,
     /// One channel after another.
@@ -35,9 +35,9 @@ impl Block {
         Self { channels, stream_depth: depth, depth, samples: Vec::new() }
     }
 
-    /// Takes the samples of a frame, given from its header to its checksum.
+    /// Decodes `frame`, which runs from the frame's header to its checksum.
     pub(super) fn decode(&mut self, frame: &[u8]) -> Result<()> {
-        let wrong = || damaged("a frame's header is wrong for its stream");
+        let wrong = || damaged("a frame's header does not match the stream");
         let header = Header::parse(frame).ok_or_else(wrong)?;
         let depths = [self.stream_depth, 8, 12, 0, 16, 20, 24, 32];
         let (layout, len) = (frame[3] >> 4, header.len as usize);
@@ -58,7 +58,7 @@ impl Block {
         Ok(())
     }
 
-    /// Appends these of its frames to `out`, interleaved.
+    /// Appends a range of the decoded samples to `out`, interleaved.
     pub(super) fn append(&self, frames: Range<usize>, out: &mut Vec<f32>) {
         let out = grow(out, frames.len() * self.channels);
         interleave(self, frames, out);

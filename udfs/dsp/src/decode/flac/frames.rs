@@ -1,7 +1,7 @@
 //! Finds and checks the frames of a FLAC stream.
 //!
-//! Every frame carries its position and a checksum. So the last one gives the true length, any
-//! other is found by bisection, and one that is lost or damaged cannot go unnoticed.
+//! Every frame carries its position and a checksum. So the last frame gives the true length, any
+//! other frame is found by bisection, and a lost or damaged frame is always detected.
 
 use std::ops::Range;
 
@@ -15,13 +15,13 @@ use crate::decode::source::{Endian::Big, Source};
 
 const MAX_HEADER_BYTES: usize = 16;
 /// Bytes searched at a time. Bisection stops at this distance too.
-const STRIDE: usize = 32 << 10;
-/// Sound imitates a header by chance, but so rarely that more in one search mean damage.
+const SEARCH_BYTES: usize = 32 << 10;
+/// Audio data can look like a header, but so rarely that more in one search indicate damage.
 const MAX_FALSE_HEADERS: usize = 16;
-/// An encoder that cannot seek leaves its corrections to the header after the last frame.
+/// An encoder that cannot seek back writes its header corrections after the last frame.
 const MAX_TRAILING_JUNK: usize = 64;
 
-/// The start of a frame.
+/// The header of a frame.
 #[derive(Clone, Copy, Default)]
 pub(in crate::decode) struct Header {
     /// Samples in each channel.
@@ -30,7 +30,7 @@ pub(in crate::decode) struct Header {
     /// Whether `number` counts samples, not frames.
     counts_samples: bool,
     pub(super) channels: u8,
-    /// Its own size.
+    /// The size of the header.
     pub(super) bytes: usize,
 }
 
@@ -72,7 +72,8 @@ impl Header {
         (crc.crc() == 0).then_some(Self { len, number, counts_samples, channels, bytes })
     }
 
-    /// The samples of the frame at the start of `bytes`, if it is of the stream that `self` opens.
+    /// The sample range of the frame at the start of `bytes`, if that frame belongs to the stream
+    /// whose first header is `self`.
     fn span_of(self, bytes: &[u8]) -> Option<Range<u64>> {
         let header = Self::parse(bytes)?;
         let start = header.number * if self.counts_samples { 1 } else { self.len };
@@ -90,7 +91,7 @@ pub(super) struct Frame {
     is_last: bool,
 }
 
-/// All that follows a FLAC file's metadata.
+/// The bytes that follow a FLAC file's metadata.
 pub(super) struct Frames {
     data: Source,
     first: Header,
@@ -132,7 +133,7 @@ impl Frames {
         Err(truncated("its last frame is incomplete or damaged"))
     }
 
-    /// The frame that holds `position`, if it is intact. `before` is any earlier frame.
+    /// The frame that holds `position`, if that frame is intact. `before` is any earlier frame.
     pub(super) fn containing(
         &mut self,
         position: u64,
@@ -145,7 +146,7 @@ impl Frames {
         }
         let mut high = self.data.len();
         while low < high {
-            let middle = if high - low > STRIDE as u64 { low.midpoint(high) } else { low };
+            let middle = if high - low > SEARCH_BYTES as u64 { low.midpoint(high) } else { low };
             match self.first_frame_in(middle..high)? {
                 Some(frame) if frame.span.contains(&position) => return Ok(Some(frame)),
                 Some(frame) if frame.span.start < position => low = frame.bytes.end,
@@ -167,8 +168,8 @@ impl Frames {
     }
 
     fn first_header_in(&mut self, offsets: Range<u64>) -> Result<Option<u64>> {
-        for start in offsets.clone().step_by(STRIDE) {
-            let len = (offsets.end - start).min(STRIDE as u64) as usize;
+        for start in offsets.clone().step_by(SEARCH_BYTES) {
+            let len = (offsets.end - start).min(SEARCH_BYTES as u64) as usize;
             let bytes = self.data.at_least(start, len + MAX_HEADER_BYTES)?;
             let is_header = |&at: &usize| self.first.span_of(&bytes[at..]).is_some();
             if let Some(at) = memchr_iter(0xff, &bytes[..len]).find(is_header) {
@@ -180,7 +181,7 @@ impl Frames {
 
     fn last_header_before(&mut self, mut end: u64) -> Result<Option<u64>> {
         while end > 0 {
-            let len = end.min(STRIDE as u64) as usize;
+            let len = end.min(SEARCH_BYTES as u64) as usize;
             end -= len as u64;
             let bytes = self.data.at_least(end, len + MAX_HEADER_BYTES)?;
             let is_header = |&at: &usize| self.first.span_of(&bytes[at..]).is_some();
@@ -191,10 +192,10 @@ impl Frames {
         Ok(None)
     }
 
-    /// A frame does not state its size: it ends where the next one starts and its checksum holds.
+    /// A frame does not state its size: it ends where its checksum holds and the next frame starts.
     fn frame_at(&mut self, offset: u64) -> Result<Option<Frame>> {
         let left = self.data.len().saturating_sub(offset);
-        // What is buffered nearly always holds the frame, and then nothing is read twice.
+        // Try the buffered bytes first. They nearly always hold the frame, which saves a read.
         for wanted in [MAX_HEADER_BYTES, self.max_frame_bytes + MAX_TRAILING_JUNK] {
             let bytes = self.data.at_least(offset, wanted)?;
             let Some(span) = self.first.span_of(bytes) else { break };
@@ -213,7 +214,7 @@ impl Frames {
     }
 }
 
-/// The size of the frame that opens `bytes`, if another follows it at position `next`.
+/// The size of the frame at the start of `bytes`, if a frame for sample `next` follows it.
 fn len_before_next(first: Header, bytes: &[u8], next: u64) -> Option<usize> {
     let (mut crc, mut summed) = (Crc16Ansi::new(0), 0);
     memchr_iter(0xff, bytes).find(|&at| {
@@ -225,7 +226,8 @@ fn len_before_next(first: Header, bytes: &[u8], next: u64) -> Option<usize> {
     })
 }
 
-/// The size of the frame that opens `bytes`, if no sound follows it in the `left` bytes to come.
+/// The size of the frame at the start of `bytes`, if no audio follows it. `left` is the number of
+/// bytes from the frame's start to the end of the file.
 fn len_of_last(bytes: &[u8], left: u64) -> Option<usize> {
     let mut crc = Crc16Ansi::new(0);
     crc.process_buf_bytes(bytes);

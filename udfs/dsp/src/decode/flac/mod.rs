@@ -1,4 +1,9 @@
-//! FLAC, whose frames are found by [`frames`] and decoded into a [`block`].
+//! A FLAC decoder. [`frames`] finds each frame, and [`block`] decodes it.
+//!
+//! symphonia's FLAC decoder is linked too, for FLAC inside Ogg, MP4 and Matroska. Plain FLAC files
+//! use this decoder for speed: symphonia's Rice and predictor loops took over half of the kernels'
+//! time in a build from FLAC, whereas this decoder reads several Rice codes from each word and
+//! keeps predictions in registers.
 
 mod bits;
 mod block;
@@ -22,7 +27,7 @@ pub(super) struct Flac {
     block: Block,
     /// The frame that the block holds.
     decoded: Option<Frame>,
-    /// The position of the first frame, which a stream cut from a longer one does not renumber.
+    /// The position of the first frame, which is not 0 if the stream was cut from a longer one.
     origin: u64,
     length: u64,
     spec: Spec,
@@ -38,7 +43,7 @@ impl Flac {
         let stated_length = packed & MAX_STATED_LENGTH;
 
         let audio_start = metadata_end(&mut source)?;
-        // Twice the size of raw samples is more than any encoder takes.
+        // No encoder makes a frame larger than twice the size of its raw samples.
         let max_bytes =
             (2 * Big.uint(&info[2..4]) * frame_bytes + 1024).max(Big.uint(&info[7..10]));
         let mut frames = Frames::new(source.slice(audio_start..u64::MAX), max_bytes as usize)?;

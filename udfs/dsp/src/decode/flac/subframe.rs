@@ -16,7 +16,7 @@ pub(super) fn decode(bits: &mut Bits<'_>, depth: u32, samples: &mut [i64]) -> Re
     let kind = bits.unsigned(7) as usize;
     let wasted = if bits.unsigned(1) == 1 { bits.unary() + 1 } else { 0 };
     if wasted > depth.into() {
-        return Err(damaged("a frame leaves out more bits than its samples have"));
+        return Err(damaged("a frame has more wasted bits than bits per sample"));
     }
     let depth = depth - wasted as u32;
     match kind {
@@ -39,7 +39,7 @@ pub(super) fn decode(bits: &mut Bits<'_>, depth: u32, samples: &mut [i64]) -> Re
             read_residual(bits, weights.len(), samples)?;
             predict(weights, shift as u32, samples);
         }
-        _ => return Err(damaged("a frame is coded in a way that FLAC does not have")),
+        _ => return Err(damaged("a frame has an unknown subframe type")),
     }
     if bits.is_overrun() {
         return Err(damaged("a frame ends before its samples do"));
@@ -58,12 +58,12 @@ fn read_warm_up(bits: &mut Bits<'_>, depth: u32, order: usize, samples: &mut [i6
     Ok(())
 }
 
-/// Fills all but the first `order` samples with the errors of their predictions.
+/// Reads the residual (the prediction errors) into all samples after the first `order`.
 fn read_residual(bits: &mut Bits<'_>, order: usize, samples: &mut [i64]) -> Result<()> {
     let (method, partitions) = (bits.unsigned(2), 1 << bits.unsigned(4));
     let len = samples.len() / partitions;
     if method > 1 || len < order.max(1) || len * partitions != samples.len() {
-        return Err(damaged("a frame's residual does not fit it"));
+        return Err(damaged("a frame's residual does not fit the frame"));
     }
     let escape = (16 << method) - 1;
     for (index, partition) in samples.chunks_exact_mut(len).enumerate() {
@@ -79,7 +79,7 @@ fn read_residual(bits: &mut Bits<'_>, order: usize, samples: &mut [i64]) -> Resu
     Ok(())
 }
 
-/// Adds its prediction to each error. The orders that encoders choose get an unrolled loop each.
+/// Adds the prediction to each residual. Each of the common orders has an unrolled loop.
 fn predict(weights: &[i64], shift: u32, samples: &mut [i64]) {
     macro_rules! unrolled_for {
         ($($order:literal)*) => {
@@ -98,19 +98,19 @@ fn predict(weights: &[i64], shift: u32, samples: &mut [i64]) {
     unrolled_for!(1 2 3 4 5 6 7 8 9 10 11 12);
 }
 
-/// Carries the sums of the next `ORDER` predictions in registers, and adds each new sample's share
-/// to all of them. A sample then waits for one product, and never for memory.
+/// Keeps the partial sums of the next `ORDER` predictions in registers, and adds each new sample's
+/// term to every sum. Each sample then waits for one multiplication, and never for memory.
 #[inline(never)]
 fn predict_unrolled<const ORDER: usize>(weights: &[i64], shift: u32, samples: &mut [i64]) {
     let (known, errors) = samples.split_at_mut(ORDER);
     let weights = &weights[..ORDER];
-    let mut sums: [i64; ORDER] = from_fn(|ahead| weighted_sum(weights, &known[ahead..]));
+    let mut sums: [i64; ORDER] = from_fn(|offset| weighted_sum(weights, &known[offset..]));
     for sample in errors {
         let value = sample.wrapping_add(sums[0] >> shift);
         *sample = value;
-        sums = from_fn(|ahead| {
-            let so_far = sums.get(ahead + 1).copied().unwrap_or(0);
-            so_far.wrapping_add(weights[ORDER - 1 - ahead].wrapping_mul(value))
+        sums = from_fn(|offset| {
+            let so_far = sums.get(offset + 1).copied().unwrap_or(0);
+            so_far.wrapping_add(weights[ORDER - 1 - offset].wrapping_mul(value))
         });
     }
 }
@@ -156,9 +156,9 @@ mod tests {
     #[test]
     fn impossible_subframes_are_refused() {
         let cases: [(&[(u32, i64)], &str); 6] = [
-            (&[(7, 2), (1, 0)], "does not have"),
+            (&[(7, 2), (1, 0)], "unknown subframe type"),
             (&[(7, 1), (1, 0), (16, 5)], "ends before"),
-            (&[(7, 0), (1, 1), (20, 1)], "more bits"),
+            (&[(7, 0), (1, 1), (20, 1)], "more wasted bits"),
             (&[(7, 36), (1, 0)], "shorter than"),
             (&[(7, 32), (1, 0), (16, 0), (4, 3), (5, -1)], "forbids"),
             (&[(7, 8), (1, 0), (2, 0), (4, 3)], "does not fit"),

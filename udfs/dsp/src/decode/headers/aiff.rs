@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{missing_chunk, sample_bytes};
-use crate::decode::adpcm::{APPLE_BLOCK_BYTES, Adpcm, Flavour};
+use crate::decode::adpcm::{APPLE_BLOCK_BYTES, Adpcm, AdpcmKind};
 use crate::decode::error::{Result, unsupported};
 use crate::decode::pcm::{Encoding, Pcm};
 use crate::decode::source::Endian::{Big, Little};
@@ -33,7 +33,7 @@ pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
         b"alaw" => Encoding::ALaw,
         b"ima4" => {
             let (data, block_bytes) = (source.slice(data), APPLE_BLOCK_BYTES * spec.channels);
-            return Ok(Box::new(Adpcm::new(data, spec, Flavour::AppleIma, block_bytes, None)?));
+            return Ok(Box::new(Adpcm::new(data, spec, AdpcmKind::AppleIma, block_bytes, None)?));
         }
         _ => return Err(unsupported(format!("the codec `{}` in AIFC", codec.escape_ascii()))),
     };
@@ -45,7 +45,7 @@ pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
     Ok(Box::new(Pcm { data: source.slice(data), spec, encoding }))
 }
 
-/// Where the `COMM` chunk's fields start, and the bytes of the samples.
+/// The offset of the `COMM` chunk's fields, and the byte range of the samples.
 fn find_chunks(source: &mut Source) -> Result<(u64, Range<u64>)> {
     let (mut common, mut data) = (None, None);
     let mut offset = 12;

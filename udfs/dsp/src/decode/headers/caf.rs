@@ -7,7 +7,7 @@ use symphonia::core::codecs::audio::AudioCodecParameters;
 use symphonia::core::codecs::audio::well_known::{CODEC_ID_AAC, CODEC_ID_ALAC};
 
 use super::{missing_chunk, sample_bytes};
-use crate::decode::adpcm::{APPLE_BLOCK_BYTES, Adpcm, Flavour};
+use crate::decode::adpcm::{APPLE_BLOCK_BYTES, Adpcm, AdpcmKind};
 use crate::decode::error::{Result, unsupported};
 use crate::decode::packets;
 use crate::decode::pcm::{Encoding, Pcm};
@@ -24,7 +24,7 @@ pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
     let spec = Spec::new(f64::from_bits(field(0..8)).round() as u64, field(24..28))?;
     let (flags, bytes) = (field(12..16), field(16..20) / spec.channels as u64);
     let endian = if flags & IS_LITTLE_ENDIAN == 0 { Big } else { Little };
-    // The chunk opens with a count of edits.
+    // The chunk starts with an edit count.
     let data = chunk(&mut source, "data")?.slice(4..u64::MAX);
 
     let encoding = match &description[8..12] {
@@ -34,7 +34,7 @@ pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
         b"alaw" => Encoding::ALaw,
         b"ima4" => {
             let block_bytes = APPLE_BLOCK_BYTES * spec.channels;
-            return Ok(Box::new(Adpcm::new(data, spec, Flavour::AppleIma, block_bytes, None)?));
+            return Ok(Box::new(Adpcm::new(data, spec, AdpcmKind::AppleIma, block_bytes, None)?));
         }
         codec => {
             let params = codec_params(&mut source, codec, spec)?;

@@ -1,4 +1,4 @@
-//! Headers of the formats that hold one run of samples, and how far their sizes are believed.
+//! Header parsers for formats with one contiguous run of samples, and checks of their stated sizes.
 
 pub(super) mod aiff;
 pub(super) mod au;
@@ -12,7 +12,7 @@ use super::error::{DecodeError, Result, damaged, truncated};
 use super::quirks::is_placeholder;
 use super::source::Source;
 
-/// The bytes of a run of samples that starts at `start` and is said to take `stated` bytes.
+/// The byte range of samples that start at `start`, and whose header states `stated` bytes.
 fn sample_bytes(source: &Source, start: u64, stated: u64) -> Result<Range<u64>> {
     let Some(present) = source.len().checked_sub(start) else {
         return Err(truncated("it ends before its audio begins"));
@@ -26,7 +26,7 @@ fn sample_bytes(source: &Source, start: u64, stated: u64) -> Result<Range<u64>> 
     }
 }
 
-/// The error for a needed chunk that a walk, which stopped at `offset`, did not meet.
+/// The error for a required chunk that was not found by a search that stopped at `offset`.
 fn missing_chunk(name: &str, offset: u64, source: &Source) -> DecodeError {
     if offset == source.len() {
         damaged(format!("it has no `{name}` chunk"))

@@ -7,7 +7,7 @@ use crate::decode::source::{Endian, Source};
 use crate::decode::track::{Spec, Track};
 
 pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
-    // Seven digits at most, which bounds the header.
+    // The field has seven digits at most, which bounds the header's size.
     let size = String::from_utf8_lossy(&source.array::<8>(8)?).trim().parse::<usize>();
     let size = size.map_err(|_| damaged("its header does not state its own size"))?;
     if source.len() < size as u64 {

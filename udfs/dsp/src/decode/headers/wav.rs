@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{missing_chunk, sample_bytes};
-use crate::decode::adpcm::{Adpcm, Flavour};
+use crate::decode::adpcm::{Adpcm, AdpcmKind};
 use crate::decode::error::{DecodeError, Result, damaged, unsupported};
 use crate::decode::packets;
 use crate::decode::pcm::{Encoding, Pcm};
@@ -12,7 +12,7 @@ use crate::decode::source::{Endian, Source};
 use crate::decode::track::{Spec, Track};
 
 const EXTENSIBLE: u64 = 0xfffe;
-/// Up to this much after the samples is taken for junk, whatever it is.
+/// Up to this many bytes after the samples are ignored, whatever they hold.
 const MAX_JUNK_BYTES: u64 = 256;
 
 pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
@@ -95,13 +95,13 @@ impl Layout {
     fn next_chunk(self, source: &mut Source, end: u64) -> Result<u64> {
         Ok(match self {
             Self::Wave64 => end.checked_next_multiple_of(8).unwrap_or(end),
-            // Not every writer pads a chunk of odd size, and no name starts with a zero.
+            // Some writers do not pad a chunk of odd size. No chunk name starts with a zero byte.
             Self::Riff(_) if source.up_to(end, 1)? == [0] => end + 1,
             Self::Riff(_) => end,
         })
     }
 
-    /// The bytes of the samples. The size of the whole file only ever serves as a second opinion.
+    /// The byte range of the samples. The RIFF size only matters if `stated` runs past the end.
     fn data_bytes(self, source: &mut Source, start: u64, stated: u64) -> Result<Range<u64>> {
         let Self::Riff(endian) = self else { return sample_bytes(source, start, stated) };
         let to_the_end = start..source.len();
@@ -110,7 +110,7 @@ impl Layout {
             let is_whole = source.uint::<4>(4, endian)? + 8 == source.len();
             return if is_whole { Ok(to_the_end) } else { sample_bytes(source, start, stated) };
         }
-        // A size stays too small when a recorder dies, or when it overflows at 4 GiB.
+        // The stated size is too small if the recorder crashed, or if the size overflowed at 4 GiB.
         let end = start + stated;
         let is_junk =
             stated > 0 && (present - stated <= MAX_JUNK_BYTES || is_zero_from(source, end)?);
@@ -155,7 +155,7 @@ impl Format {
         let fields = source.array::<16>(start)?;
         let field = |bytes: Range<usize>| endian.uint(&fields[bytes]);
         let tag = match field(0..2) {
-            // The real tag opens a GUID, whose first field some RIFX writers swap by halves.
+            // The real tag starts a GUID. Some RIFX writers swap the halves of its first field.
             EXTENSIBLE if size >= 40 => {
                 source.uint::<2>(start + 24, endian)? | source.uint::<2>(start + 26, endian)?
             }
@@ -165,7 +165,7 @@ impl Format {
         Ok(Self { tag, spec, block_bytes: field(12..14), bits: field(14..16) })
     }
 
-    /// A block may give a sample more bytes than its bits need. Any other block size is a slip.
+    /// A block may pad a sample to more bytes than its bits need. Other block sizes are ignored.
     fn sample_bytes(&self) -> u64 {
         let (needed, channels) = (self.bits.div_ceil(8), self.spec.channels as u64);
         let given = self.block_bytes / channels;
@@ -183,9 +183,9 @@ impl Format {
             (0x06, _) => Encoding::ALaw,
             (0x07, _) => Encoding::MuLaw,
             (0x02 | 0x11, _) if self.bits == 4 => {
-                let flavour = if self.tag == 0x02 { Flavour::Microsoft } else { Flavour::Ima };
+                let kind = if self.tag == 0x02 { AdpcmKind::Microsoft } else { AdpcmKind::Ima };
                 let block_bytes = self.block_bytes as usize;
-                return Ok(Box::new(Adpcm::new(data, self.spec, flavour, block_bytes, frames)?));
+                return Ok(Box::new(Adpcm::new(data, self.spec, kind, block_bytes, frames)?));
             }
             (0x50 | 0x55, _) => {
                 return packets::open_mpeg(data)?.ok_or_else(|| damaged("it has no MPEG frames"));

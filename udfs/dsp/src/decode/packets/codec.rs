@@ -1,4 +1,4 @@
-//! symphonia's decoders and libopus, with what each codec needs to be cut exactly.
+//! Wraps symphonia's decoders and libopus, and adds what sample-exact seeking needs for each codec.
 
 use std::ops::Range;
 
@@ -19,17 +19,17 @@ use crate::decode::{flac, planes};
 /// Opus states every length at this rate, whatever rate it is decoded at.
 pub(super) const OPUS_CLOCK: u64 = 48_000;
 
-/// What a codec's output depends on, apart from the packet itself.
+/// The earlier packets that a packet's decoded output depends on.
 #[derive(Clone, Copy)]
-pub(super) enum Memory {
-    /// This many packets before it.
+pub(super) enum History {
+    /// This many preceding packets.
     Packets(usize),
-    /// The two packets before it, and the earlier ones in which their data starts.
-    Reservoir,
-    /// Every packet before it, if only faintly: Opus's filters never quite settle, and AAC draws its
-    /// noise from one generator. Such a codec is restarted at fixed points, in a full read too, with
-    /// this many packets to settle on.
-    Endless(usize),
+    /// The two preceding packets, and the earlier ones that hold their bit reservoir (MP3).
+    BitReservoir,
+    /// Every preceding packet, if only slightly: Opus's filters never fully converge, and AAC's
+    /// noise substitution uses one random generator. Such a codec is restarted at fixed packets,
+    /// even in a full read, with this many packets of pre-roll.
+    Unbounded(usize),
 }
 
 pub(super) struct Codec {
@@ -44,7 +44,7 @@ impl Codec {
         let id = params.codec;
         let mut opus = None;
         if id == CODEC_ID_OPUS {
-            // Without the header the decoder trims nothing, which is left to the container.
+            // Without the header the decoder trims nothing, so the container's trimming applies.
             let head = OpusHead::parse(&params.extra_data.take().unwrap_or_default())?;
             params.with_sample_rate(head.rate);
             opus = Some(head);
@@ -72,17 +72,17 @@ impl Codec {
         self.opus.as_ref().map(|head| head.pre_skip * u64::from(head.rate) / OPUS_CLOCK)
     }
 
-    pub(super) fn memory(&self) -> Memory {
+    pub(super) fn history(&self) -> History {
         match self.id {
-            CODEC_ID_MP3 => Memory::Reservoir,
-            CODEC_ID_MP1 | CODEC_ID_MP2 | CODEC_ID_VORBIS => Memory::Packets(2),
-            CODEC_ID_AAC => Memory::Endless(2),
-            CODEC_ID_OPUS => Memory::Endless(48),
-            _ => Memory::Packets(0),
+            CODEC_ID_MP3 => History::BitReservoir,
+            CODEC_ID_MP1 | CODEC_ID_MP2 | CODEC_ID_VORBIS => History::Packets(2),
+            CODEC_ID_AAC => History::Unbounded(2),
+            CODEC_ID_OPUS => History::Unbounded(48),
+            _ => History::Packets(0),
         }
     }
 
-    /// The length of a packet, if it shows without decoding.
+    /// The length of a packet in frames, if that can be read without decoding.
     pub(super) fn frames_in(&self, packet: &[u8]) -> Option<u64> {
         let head = |bytes: usize| packet.get(..bytes).map(|head| Endian::Big.uint(head));
         match self.id {
@@ -112,7 +112,7 @@ impl Codec {
         Ok(())
     }
 
-    /// Decodes a packet and gives its length.
+    /// Decodes a packet and returns its length in frames.
     pub(super) fn decode(&mut self, packet: &[u8]) -> Result<u64> {
         let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, packet);
         let decoded = self.decoder.decode_ref(&packet).map_err(from_symphonia)?;
@@ -122,7 +122,7 @@ impl Codec {
         Ok(decoded.frames() as u64)
     }
 
-    /// Appends `span` out of the packet last decoded, which starts at frame `first`.
+    /// Appends `span` from the last decoded packet, which starts at frame `first`.
     pub(super) fn append(&self, first: u64, span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
         let before = out.len();
         planes::append(&self.decoder.last_decoded(), first, span, out)?;
@@ -156,7 +156,7 @@ fn make_decoder(params: &AudioCodecParameters) -> Result<Box<dyn AudioDecoder>> 
 
 struct OpusHead {
     pre_skip: u64,
-    /// The lowest rate that libopus decodes at which loses nothing of the original.
+    /// The lowest of libopus's output rates that keeps the original's whole bandwidth.
     rate: u32,
     gain: f32,
 }

@@ -1,4 +1,4 @@
-//! The packets of the containers that symphonia takes apart.
+//! Reads the packets of ADTS, Matroska, MP4 and Ogg through symphonia's demuxers.
 
 use std::ops::Range;
 
@@ -58,10 +58,10 @@ impl Demuxer {
         container: Container,
         stream: Option<usize>,
     ) -> Result<(Self, Codec)> {
-        // symphonia takes a cut file for a malformed one, or for a shorter one.
+        // symphonia reports a truncated file as malformed, or reads it as a shorter file.
         match container {
-            Container::Mp4 => mp4::ensure_whole(&mut source)?,
-            Container::Matroska => matroska::ensure_whole(&mut source)?,
+            Container::Mp4 => mp4::ensure_complete(&mut source)?,
+            Container::Matroska => matroska::ensure_complete(&mut source)?,
             _ => {}
         }
         let reader = container.reader(&source)?;
@@ -85,7 +85,7 @@ impl Demuxer {
             first_timestamp: None,
             packet: None,
         };
-        // Containers leave out or misstate what every MPEG frame says for itself.
+        // Containers omit or misstate the parameters that every MPEG frame header has.
         if matches!(params.codec, CODEC_ID_MP1 | CODEC_ID_MP2 | CODEC_ID_MP3)
             && let Some(header) =
                 demuxer.next()?.and_then(|packet| mpeg_header::Header::parse(packet.data))
@@ -102,7 +102,7 @@ impl Demuxer {
             return Err(damaged("it lists more packets than it has bytes"));
         }
         match self.reader.next_packet().map_err(from_symphonia) {
-            // This is how a live recording ends. `matroska::audible` tells it from a cut file.
+            // A live recording ends this way too. `matroska::valid_range` detects real truncation.
             Err(DecodeError::Truncated(_)) if self.container == Container::Matroska => Ok(None),
             result => result,
         }
@@ -137,21 +137,21 @@ impl Packets for Demuxer {
                 continue;
             }
             self.first_timestamp.get_or_insert(packet.pts.saturating_add(packet.trim_start).get());
-            // The length of a Vorbis packet depends on the stream's set-up, which Ogg's reader parses.
+            // A Vorbis packet's length depends on the setup header, which the Ogg reader parses.
             let frames = self.is_ogg_vorbis.then(|| packet.dur.get() + packet.trim_end.get());
             return Ok(Some(Packet { data: &self.packet.insert(packet).data, frames }));
         }
         Ok(None)
     }
 
-    fn audible(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>> {
+    fn valid_range(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>> {
         let (source, track) = (&mut self.source, &self.track);
         match self.container {
             Container::Adts => Ok(0..decoded),
-            Container::Matroska => matroska::audible(source, track.id, decoded, codec),
-            Container::Mp4 => mp4::audible(source, track, decoded, codec),
+            Container::Matroska => matroska::valid_range(source, track.id, decoded, codec),
+            Container::Mp4 => mp4::valid_range(source, track, decoded, codec),
             Container::Ogg => {
-                ogg::audible(track, self.first_timestamp.unwrap_or(0), decoded, codec)
+                ogg::valid_range(track, self.first_timestamp.unwrap_or(0), decoded, codec)
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What symphonia leaves undone for Matroska and WebM: trimming, and noticing a cut file.
+//! The parts of Matroska and WebM that symphonia does not handle: trimming, detecting truncation.
 
 use std::ops::Range;
 
@@ -18,12 +18,12 @@ const DISCARD_PADDING: u64 = 0x75a2;
 
 const NANOSECONDS: u64 = 1_000_000_000;
 
-pub(super) fn ensure_whole(source: &mut Source) -> Result<()> {
+pub(super) fn ensure_complete(source: &mut Source) -> Result<()> {
     let Some(header) = Element::at(source, 0)? else { return Ok(()) };
     Element::at(source, header.body.end).map(drop)
 }
 
-pub(super) fn audible(
+pub(super) fn valid_range(
     source: &mut Source,
     track: u32,
     decoded: u64,
@@ -64,7 +64,7 @@ impl Element {
         let Some((_, id_len)) = variable_int(head) else { return Ok(None) };
         let Some((size, size_len)) = variable_int(&head[id_len..]) else { return Ok(None) };
         let start = offset + (id_len + size_len) as u64;
-        // A live recording leaves sizes as all ones.
+        // A size of all ones means "unknown", as in a live recording.
         let end = if size + 1 == 1 << (7 * size_len) { held } else { start + size };
         if end > held {
             return Err(truncated(format!("it holds {held} of at least {end} bytes")));
@@ -73,7 +73,7 @@ impl Element {
     }
 }
 
-/// A number whose leading zeros give its width, and that width.
+/// An EBML variable-length integer, and its width in bytes.
 fn variable_int(bytes: &[u8]) -> Option<(u64, usize)> {
     let len = bytes.first().filter(|&&lead| lead != 0)?.leading_zeros() as usize + 1;
     Some((Big.uint(bytes.get(..len)?) & ((1 << (7 * len)) - 1), len))

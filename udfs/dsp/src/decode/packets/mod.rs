@@ -1,18 +1,19 @@
-//! Codecs that come as a run of packets: MPEG audio, AAC, ALAC, Vorbis and Opus.
+//! Packet-based codecs: MPEG audio, AAC, ALAC, Vorbis and Opus.
 //!
-//! Timestamps are rounded, estimated or absent, so none is used to place a packet. Its position is
-//! the sum of the lengths before it, which are known without decoding. The first use counts every
-//! packet, which gives the length and shows a cut file; a seek counts up to its target.
+//! Timestamps are rounded, estimated or absent, so they are not used. A packet's position is the
+//! sum of the lengths of the packets before it, which are known without decoding. The first use of
+//! a track counts every packet, which gives the length and detects truncation. A seek counts
+//! packets up to its target.
 
 mod codec;
 mod demuxer;
-mod lead_in;
 mod matroska;
 mod mp4;
 mod mpeg;
 mod mpeg_header;
 mod ogg;
 mod packet;
+mod pre_roll;
 mod table;
 
 use std::ops::Range;
@@ -25,9 +26,9 @@ use super::track::{Spec, Track};
 use codec::Codec;
 pub(super) use demuxer::Container;
 use demuxer::Demuxer;
-use lead_in::LeadIn;
 use mpeg::Mpeg;
 use packet::Packets;
+use pre_roll::PreRoll;
 use table::Table;
 
 /// Opens one of the audio streams of a container.
@@ -55,59 +56,59 @@ pub(super) fn open_table(
 }
 
 fn track(packets: impl Packets + 'static, codec: Codec) -> Box<dyn Track> {
-    Box::new(PacketTrack { packets, codec, audible: None, cursor: None })
+    Box::new(PacketTrack { packets, codec, valid_range: None, cursor: None })
 }
 
 struct PacketTrack<P> {
     packets: P,
     codec: Codec,
-    audible: Option<Range<u64>>,
+    valid_range: Option<Range<u64>>,
     /// `None` before the first read and after a failed one.
     cursor: Option<Cursor>,
 }
 
 /// How far the packets have been read.
 struct Cursor {
-    /// The frames that the codec holds. The next packet starts at the end.
-    held: Range<u64>,
-    lead_in: LeadIn,
+    /// The frames in the codec's output buffer. The next packet starts where they end.
+    decoded: Range<u64>,
+    pre_roll: PreRoll,
 }
 
 impl<P: Packets> PacketTrack<P> {
     fn rewind(&mut self) -> Result<Cursor> {
         self.packets.rewind()?;
-        Ok(Cursor { held: 0..0, lead_in: LeadIn::new(self.codec.memory()) })
+        Ok(Cursor { decoded: 0..0, pre_roll: PreRoll::new(self.codec.history()) })
     }
 
-    fn audible(&mut self) -> Result<Range<u64>> {
-        if let Some(audible) = &self.audible {
-            return Ok(audible.clone());
+    fn valid_range(&mut self) -> Result<Range<u64>> {
+        if let Some(valid_range) = &self.valid_range {
+            return Ok(valid_range.clone());
         }
         let mut cursor = self.rewind()?;
         let mut decoded = 0;
         while let Some(packet) = self.packets.next()? {
             decoded += match packet.frames.or_else(|| self.codec.frames_in(packet.data)) {
                 Some(frames) => frames,
-                None => cursor.lead_in.decode(&mut self.codec, packet.data)?,
+                None => cursor.pre_roll.decode(&mut self.codec, packet.data)?,
             };
         }
-        let audible = self.packets.audible(decoded, &self.codec)?;
-        let end = audible.end.min(decoded);
-        Ok(self.audible.insert(audible.start.min(end)..end).clone())
+        let valid_range = self.packets.valid_range(decoded, &self.codec)?;
+        let end = valid_range.end.min(decoded);
+        Ok(self.valid_range.insert(valid_range.start.min(end)..end).clone())
     }
 
-    /// Takes the next packet, and decodes it unless it ends before `target`.
+    /// Reads the next packet, and decodes it unless the packet ends before `target`.
     fn advance(&mut self, cursor: &mut Cursor, target: u64) -> Result<()> {
-        let start = cursor.held.end;
+        let start = cursor.decoded.end;
         let packet = self.packets.next()?.ok_or_else(|| damaged("it changed while being read"))?;
         let expected = packet.frames.or_else(|| self.codec.frames_in(packet.data));
         if let Some(end) = expected.map(|frames| start + frames).filter(|&end| end <= target) {
-            cursor.lead_in.skip(packet.data);
-            cursor.held = end..end;
+            cursor.pre_roll.skip(packet.data);
+            cursor.decoded = end..end;
             return Ok(());
         }
         let seconds = start as f64 / f64::from(self.codec.spec().rate);
-        let frames = match cursor.lead_in.decode(&mut self.codec, packet.data) {
+        let frames = match cursor.pre_roll.decode(&mut self.codec, packet.data) {
             Ok(frames) if expected.is_none_or(|expected| expected == frames) => frames,
             Ok(_) => {
                 return Err(damaged(format!("the packet at {seconds:.2} s has a wrong length")));
@@ -119,7 +120,7 @@ impl<P: Packets> PacketTrack<P> {
             }
             Err(other) => return Err(other),
         };
-        cursor.held = start..start + frames;
+        cursor.decoded = start..start + frames;
         Ok(())
     }
 }
@@ -134,21 +135,21 @@ impl<P: Packets> Track for PacketTrack<P> {
     }
 
     fn frames(&mut self) -> Result<u64> {
-        self.audible().map(|audible| audible.end - audible.start)
+        self.valid_range().map(|valid_range| valid_range.end - valid_range.start)
     }
 
     fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
-        let delay = self.audible()?.start;
+        let delay = self.valid_range()?.start;
         let (mut position, end) = (span.start + delay, span.end + delay);
         let mut cursor = match self.cursor.take() {
-            Some(cursor) if cursor.held.start <= position => cursor,
+            Some(cursor) if cursor.decoded.start <= position => cursor,
             _ => self.rewind()?,
         };
         while position < end {
-            if cursor.held.contains(&position) {
-                let wanted = position..cursor.held.end.min(end);
+            if cursor.decoded.contains(&position) {
+                let wanted = position..cursor.decoded.end.min(end);
                 position = wanted.end;
-                self.codec.append(cursor.held.start, wanted, out)?;
+                self.codec.append(cursor.decoded.start, wanted, out)?;
             } else {
                 self.advance(&mut cursor, position)?;
             }

@@ -1,4 +1,4 @@
-//! What symphonia leaves undone for MP4: trimming, and noticing a cut file.
+//! The parts of MP4 that symphonia does not handle: trimming, and detecting truncation.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use crate::decode::source::{Endian::Big, Source};
 /// The longest packet of a lossy codec, in frames.
 const MAX_PADDING: u64 = 5760;
 
-pub(super) fn ensure_whole(source: &mut Source) -> Result<()> {
+pub(super) fn ensure_complete(source: &mut Source) -> Result<()> {
     let mut boxes = Boxes(0..source.len());
     let mut has_index = false;
     while let Some((name, body)) = boxes.next(source)? {
@@ -27,7 +27,7 @@ pub(super) fn ensure_whole(source: &mut Source) -> Result<()> {
     if has_index { Ok(()) } else { Err(truncated("its index (the `moov` box) is missing")) }
 }
 
-/// symphonia takes QuickTime's wide samples for little-endian, whatever the file says.
+/// symphonia reads QuickTime PCM of over 16 bits as little-endian, whatever the file says.
 pub(super) fn ensure_known_byte_order(codec: AudioCodecId) -> Result<()> {
     match codec {
         CODEC_ID_PCM_S24LE | CODEC_ID_PCM_S32LE | CODEC_ID_PCM_F32LE | CODEC_ID_PCM_F64LE => {
@@ -38,7 +38,7 @@ pub(super) fn ensure_known_byte_order(codec: AudioCodecId) -> Result<()> {
 }
 
 /// Applies Apple's `iTunSMPB` tag or else the track's edit list.
-pub(super) fn audible(
+pub(super) fn valid_range(
     source: &mut Source,
     track: &Track,
     decoded: u64,
@@ -51,7 +51,7 @@ pub(super) fn audible(
         return Ok(frames(ticks.start)..frames(ticks.end));
     }
 
-    // Muxers shorten the last packet's duration by its padding. Fragments are not counted in it.
+    // Muxers subtract the padding from the track's duration. That duration excludes fragments.
     let is_fragmented = find(source, movie.clone(), &[b"mvex"])?.is_some();
     let stated = track.duration.filter(|_| !is_fragmented).map(|ticks| frames(ticks.get()));
     let end = stated.filter(|&end| end.saturating_add(MAX_PADDING) > decoded).unwrap_or(decoded);
@@ -59,8 +59,8 @@ pub(super) fn audible(
         return Ok(codec.delay().unwrap_or(0)..end);
     };
 
-    // An edit's length is in the movie's clock, often milliseconds, so it only counts where it
-    // differs by more than its rounding.
+    // An edit's length is in the movie's clock, often milliseconds. So the edit only shortens the
+    // track if the difference exceeds one tick of that clock.
     let movie_header =
         find(source, movie, &[b"mvhd"])?.ok_or_else(|| damaged("it has no `mvhd` box"))?;
     let movie_clock = field_after_times(source, movie_header.start)?;
@@ -100,11 +100,11 @@ fn only_edit(source: &mut Source, list: Range<u64>) -> Result<Option<Edit>> {
         let Some((len, start)) = source.up_to(offset, 2 * width)?.split_at_checked(width) else {
             break;
         };
-        // A negative start is a pause that keeps the track in step with a picture.
+        // A negative start marks an empty edit, which delays the audio to match the video.
         if start.first().is_some_and(|&sign| sign < 0x80)
             && edit.replace(Edit { start: Big.uint(start), len: Big.uint(len) }).is_some()
         {
-            return Err(unsupported("an MP4 edit list that joins several pieces"));
+            return Err(unsupported("an MP4 edit list that joins several segments"));
         }
     }
     Ok(edit)
@@ -132,7 +132,7 @@ fn itunes_span(source: &mut Source, movie: Range<u64>) -> Result<Option<Range<u6
     Ok(None)
 }
 
-/// The 32 bits after a header's two dates, which version 1 widens: a track's id, or a clock rate.
+/// The 32 bits after a header's two dates (wider in version 1): a track's id, or a clock rate.
 fn field_after_times(source: &mut Source, header: u64) -> Result<u64> {
     let offset = if source.array(header)? == [1] { 20 } else { 12 };
     source.uint::<4>(header + offset, Big)

@@ -1,7 +1,7 @@
 //! The frames of an MP3 file, and of the rarer layers I and II.
 //!
-//! symphonia's reader passes over damage in silence, which shifts all that follows in time, and
-//! takes the pictures in trailing tags for frames.
+//! symphonia's reader is not used. It skips damage silently, which shifts all later audio in time,
+//! and it mistakes the pictures in trailing tags for frames.
 
 use std::ops::Range;
 
@@ -14,8 +14,8 @@ use crate::decode::source::{Endian::Big, Source};
 
 /// How far into a file the first frame is looked for.
 const MAX_LEADING_JUNK: u64 = 128 << 10;
-/// So many frames in a row are no accident.
-const CONVINCING_FRAMES: usize = 4;
+/// This many valid frames in a row are accepted as MPEG audio.
+const SYNC_FRAMES: usize = 4;
 /// The delay of every layer III decoder, which encoders leave out of the delay that they state.
 const DECODER_DELAY: u64 = 529;
 
@@ -33,7 +33,7 @@ impl Mpeg {
         else {
             return Ok(None);
         };
-        // Quiet raw samples look like layer I or II, so those must open the file.
+        // Quiet raw samples can look like layer I or II, so only zeros may precede those layers.
         if header.kind.layer != 3
             && source.up_to(0, first_frame as usize)?.iter().any(|&byte| byte != 0)
         {
@@ -42,7 +42,7 @@ impl Mpeg {
         let tag = LengthTag::parse(source.up_to(first_frame, header.bytes)?, header.kind);
         if tag.is_some() {
             first_frame += header.bytes as u64;
-            // A tool that adds the tag's frame may not match the channels of the rest.
+            // A tag frame that was added later may state other channels than the audio frames do.
             header = Header::parse(source.up_to(first_frame, 4)?).unwrap_or(header);
         }
         let (kind, tag) = (header.kind, tag.unwrap_or_default());
@@ -72,7 +72,7 @@ impl Mpeg {
                 Some((offset, _)) if is_tag => self.offset = offset,
                 Some((offset, _)) => {
                     let lost = offset - self.offset;
-                    return Err(damaged(format!("{lost} bytes among its frames are not audio")));
+                    return Err(damaged(format!("{lost} bytes between its frames are not audio")));
                 }
             }
         }
@@ -95,25 +95,25 @@ impl Packets for Mpeg {
         Ok(Some(Packet { data, frames: Some(header.frames) }))
     }
 
-    fn audible(&mut self, decoded: u64, _: &Codec) -> Result<Range<u64>> {
+    fn valid_range(&mut self, decoded: u64, _: &Codec) -> Result<Range<u64>> {
         let LengthTag { packets, delay, padding, counts_itself } = self.tag;
         let stated = packets.saturating_sub(counts_itself.into()) * self.kind.frames();
         if decoded < stated {
             return Err(truncated(format!("it holds {decoded} of its {stated} samples")));
         }
-        // More frames than stated were appended, and the padding is no longer at the end.
+        // If frames were appended after the stated ones, the padding is no longer at the end.
         Ok(delay..decoded.saturating_sub(if decoded == stated { padding } else { 0 }))
     }
 }
 
 /// The first run of frames that starts within `offsets`.
 fn find_frames(source: &mut Source, offsets: Range<u64>) -> Result<Option<(u64, Header)>> {
-    // No frame is over 4 KiB, and a run that is buffered whole is never read twice.
-    const RUN_BYTES: usize = CONVINCING_FRAMES << 12;
+    // No frame is over 4 KiB. Buffering a whole run at once avoids reading any bytes twice.
+    const RUN_BYTES: usize = SYNC_FRAMES << 12;
     for offset in offsets.start..offsets.end.min(source.len()) {
         let bytes = source.at_least(offset, RUN_BYTES)?;
         if let Some(header) = Header::parse(bytes)
-            && opens_run(bytes, header, offset == 0)
+            && starts_run(bytes, header, offset == 0)
         {
             return Ok(Some((offset, header)));
         }
@@ -121,9 +121,9 @@ fn find_frames(source: &mut Source, offsets: Range<u64>) -> Result<Option<(u64, 
     Ok(None)
 }
 
-/// A run may be short if it is all that the file holds.
-fn opens_run(mut bytes: &[u8], first: Header, opens_file: bool) -> bool {
-    for count in 0..CONVINCING_FRAMES {
+/// Whether `bytes` start with a run of frames. A run may be short if the file holds nothing else.
+fn starts_run(mut bytes: &[u8], first: Header, starts_file: bool) -> bool {
+    for count in 0..SYNC_FRAMES {
         match Header::parse(bytes) {
             Some(header)
                 if (header.kind.layer, header.kind.rate) == (first.kind.layer, first.kind.rate) =>
@@ -132,14 +132,14 @@ fn opens_run(mut bytes: &[u8], first: Header, opens_file: bool) -> bool {
             }
             _ => {
                 let is_plausible = first.kind.layer == 3 || count > 1;
-                return opens_file && is_plausible && (bytes.len() < 4 || starts_with_tag(bytes));
+                return starts_file && is_plausible && (bytes.len() < 4 || starts_with_tag(bytes));
             }
         }
     }
     true
 }
 
-/// What a Xing, Info or VBRI tag says. It takes the place of the first frame's sound.
+/// The contents of a Xing, Info or VBRI tag, which replaces the audio of the first frame.
 #[derive(Clone, Copy, Default)]
 struct LengthTag {
     /// Zero if not stated.
@@ -168,11 +168,11 @@ impl LengthTag {
         if !matches!(field(start, 4)?, b"Xing" | b"Info") {
             return None;
         }
-        // Flags tell which follow of a frame count, a byte count, a seek table and a quality.
+        // The flags say which fields follow: frame count, byte count, seek table and quality.
         let flags = Big.uint(field(start + 4, 4)?);
         let size_of_field = |index: usize| (flags >> index & 1) as usize * [4, 4, 100, 4][index];
         let packets = Big.uint(field(start + 8, size_of_field(0))?);
-        // LAME's extension opens with the encoder's name.
+        // LAME's extension starts with the encoder's name.
         let extension = field(start + 8 + (0..4).map(size_of_field).sum::<usize>(), 24);
         let Some(extension) = extension.filter(|extension| extension[0].is_ascii_alphabetic())
         else {

@@ -26,7 +26,7 @@ impl Kind {
     }
 }
 
-/// The four bytes that open a frame.
+/// The first four bytes of a frame.
 #[derive(Clone, Copy)]
 pub(super) struct Header {
     pub(super) kind: Kind,

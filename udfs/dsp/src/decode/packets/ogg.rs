@@ -1,4 +1,4 @@
-//! What symphonia leaves undone for Ogg: the order of streams, trimming, and noticing lost pages.
+//! The parts of Ogg that symphonia does not handle: stream order, trimming, detecting lost pages.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::decode::error::{Result, damaged};
 use crate::decode::source::{Endian, Source};
 
 const PAGE_HEADER_BYTES: usize = 27;
-const OPENS_STREAM: u8 = 2;
+const BEGINS_STREAM: u8 = 2;
 
 /// The serial numbers of the streams, in the order of the file.
 pub(super) fn serials(source: &mut Source) -> Result<Vec<u32>> {
@@ -17,7 +17,7 @@ pub(super) fn serials(source: &mut Source) -> Result<Vec<u32>> {
     while let Some(&header) =
         source.at_least(offset, PAGE_HEADER_BYTES)?.first_chunk::<PAGE_HEADER_BYTES>()
         && header.starts_with(b"OggS")
-        && header[5] & OPENS_STREAM != 0
+        && header[5] & BEGINS_STREAM != 0
     {
         serials.push(Endian::Little.uint(&header[14..18]) as u32);
         offset += PAGE_HEADER_BYTES as u64;
@@ -29,7 +29,7 @@ pub(super) fn serials(source: &mut Source) -> Result<Vec<u32>> {
 
 /// `first` is the position of the first decoded frame: negative for a delay, and positive for a
 /// stream that was joined late. The last page gives the position of the end.
-pub(super) fn audible(
+pub(super) fn valid_range(
     track: &Track,
     first: i64,
     decoded: u64,

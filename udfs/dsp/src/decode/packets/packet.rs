@@ -13,11 +13,11 @@ pub(super) trait Packets: Send + Sync {
     fn next(&mut self) -> Result<Option<Packet<'_>>>;
 
     /// Which of the `decoded` frames are neither delay nor padding. Called after the last packet.
-    fn audible(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>>;
+    fn valid_range(&mut self, decoded: u64, codec: &Codec) -> Result<Range<u64>>;
 }
 
 pub(super) struct Packet<'a> {
     pub(super) data: &'a [u8],
-    /// The length, where the container knows it better than [`Codec::frames_in`].
+    /// The length in frames, if the container knows it better than [`Codec::frames_in`] does.
     pub(super) frames: Option<u64>,
 }

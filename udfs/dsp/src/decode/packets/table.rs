@@ -1,4 +1,4 @@
-//! Packets that lie end to end, with their sizes in CAF's packet table.
+//! Reads contiguous packets whose sizes are listed in CAF's packet table.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use super::packet::{Packet, Packets};
 use crate::decode::error::{Result, damaged};
 use crate::decode::source::{Endian::Big, Source};
 
-/// The sizes follow the counts of packets, of frames, and of frames of delay and of padding.
+/// The offset of the sizes. Before them are the counts of packets, frames, delay and padding.
 const FIRST_SIZE: u64 = 24;
 /// The most bytes that a size takes, at seven bits each.
 const MAX_SIZE_BYTES: usize = 4;
@@ -50,7 +50,7 @@ impl Packets for Table {
         Ok(Some(Packet { data, frames: None }))
     }
 
-    fn audible(&mut self, decoded: u64, _: &Codec) -> Result<Range<u64>> {
+    fn valid_range(&mut self, decoded: u64, _: &Codec) -> Result<Range<u64>> {
         let (frames, delay) = (self.table.uint::<8>(8, Big)?, self.table.uint::<4>(16, Big)?);
         Ok(delay..if frames == 0 { decoded } else { delay.saturating_add(frames) })
     }

@@ -1,8 +1,8 @@
-//! One number from many samples, in loops that vectorise.
+//! Statistics of samples, in loops that vectorise.
 
 use multiversion::multiversion;
 
-/// Exact for a constant, so that taking it away leaves true silence.
+/// Exact for a constant signal, so that subtracting the mean leaves exact zeros.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn mean(samples: &[f32]) -> f32 {
     let (rows, rest) = samples.as_chunks::<16>();
@@ -25,16 +25,16 @@ pub(crate) fn mean_square(samples: &[f32]) -> f64 {
     sums.into_iter().chain(rest.iter().map(square)).sum::<f64>() / samples.len() as f64
 }
 
-/// The furthest that any sample is from `centre`.
+/// The largest distance of a sample from `centre`.
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn peak_about(samples: &[f32], centre: f32) -> f32 {
-    // Magnitudes have the order of their bits, and integers have no NaN to hold the compiler back.
+pub(crate) fn max_deviation(samples: &[f32], centre: f32) -> f32 {
+    // Non-negative floats sort like their bits, and an integer maximum vectorises (it has no NaN).
     let bits = samples.iter().map(|sample| (sample - centre).abs().to_bits());
     f32::from_bits(bits.fold(0, u32::max))
 }
 
 /// The index of the first sample of the largest magnitude.
 pub(crate) fn loudest(samples: &[f32]) -> usize {
-    let peak = peak_about(samples, 0.0);
+    let peak = max_deviation(samples, 0.0);
     samples.iter().position(|sample| sample.abs() == peak).unwrap_or(0)
 }
