@@ -21,17 +21,40 @@
 //! # }
 //! ```
 
+#[cfg(feature = "cli")]
 pub mod cli;
 
 pub use arrow;
+#[cfg(feature = "cluster")]
 pub use wavefeed_cluster::ClusterError;
-pub use wavefeed_datasets::feed::{
+pub use wavefeed_feed::{
     Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, State, Stats, Tail, Values,
 };
-pub use wavefeed_datasets::manifest::{Format as ManifestFormat, Input, ManifestError, Source};
-pub use wavefeed_datasets::store::{Reject, StoreError};
+pub use wavefeed_manifest::{Format as ManifestFormat, Input, ManifestError, Source};
+use wavefeed_pipeline::run::{Executor, Local};
 pub use wavefeed_pipeline::{
-    BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, Progress, Share, Stage, Status,
-    build, preview,
+    BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, Share, preview,
 };
+#[cfg(feature = "report")]
+pub use wavefeed_report as report;
 pub use wavefeed_sql::{Dataset, FeedSpec, Recipe, Rows, SqlError};
+pub use wavefeed_store::{Progress, Reject, Stage, Status, StoreError};
+#[cfg(feature = "trainer")]
+pub use wavefeed_trainer as trainer;
+
+/// Builds a dataset, or brings it up to date. The result equals a build from nothing.
+///
+/// Work that is finished is kept whatever stops the build, and the dataset's versions stay whole.
+pub fn build(request: &BuildRequest, progress: &Progress) -> Result<BuildReport, BuildError> {
+    request.check()?;
+    let executor: &mut dyn Executor = match &request.cluster {
+        None => &mut Local { threads: request.threads },
+        #[cfg(feature = "cluster")]
+        Some(url) => &mut wavefeed_cluster::Driver::connect(url)?,
+        #[cfg(not(feature = "cluster"))]
+        Some(_) => {
+            return Err(BuildError::Request("a cluster needs the Cargo feature `cluster`".into()));
+        }
+    };
+    wavefeed_pipeline::build(request, executor, progress)
+}

@@ -12,7 +12,7 @@ use serde_json::Value;
 use wavefeed::arrow::array::AsArray;
 use wavefeed::arrow::datatypes::Int64Type;
 use wavefeed::{Batch, Column, Recipe};
-use wavefeed_datasets::store::Store;
+use wavefeed_store::Store;
 use wavefeed_udfs::{FUNCTIONS, Group, find_function};
 
 use crate::support::{Corpus, Scratch, numbers};

@@ -7,9 +7,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use memmap2::{Advice, MmapMut};
+use memmap2::MmapMut;
 
-use crate::locked;
+use crate::{locked, os};
 
 /// The most blocks that wait to be used again.
 const MOST_SPARE: usize = 16;
@@ -56,8 +56,7 @@ impl Block {
     /// Twice the size holds a whole huge page wherever it lies. The rest is never touched.
     fn map() -> io::Result<MmapMut> {
         let memory = MmapMut::map_anon(2 * Self::SIZE)?;
-        // It is only a hint.
-        let _ = memory.advise(Advice::HugePage);
+        os::advise_huge_pages(&memory);
         Ok(memory)
     }
 }

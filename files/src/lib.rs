@@ -5,13 +5,12 @@
 //! where a worker is [confined](confine) and where an [`Outage`] is noticed.
 
 mod block;
-mod cache;
 mod concurrent;
 mod confine;
-mod descriptors;
 mod facts;
 mod folders;
 mod lock;
+mod os;
 mod outage;
 mod path;
 mod read;
@@ -22,13 +21,12 @@ mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use cache::DiskCache;
 pub use concurrent::concurrently;
 pub use confine::{check_allowed, confine};
-pub use descriptors::raise_open_limit;
 pub use facts::{Facts, Kind, exists, facts, is_file, is_folder, kind, modified};
 pub use folders::{Entry, list, walk};
 pub use lock::{Access, Lock};
+pub use os::{open_limit, raise_open_limit};
 pub use outage::{Outage, Outages};
 pub use path::{absolute, check_url, is_remote, refuse_credentials, resolved, within};
 pub use read::{File, read};
@@ -36,6 +34,7 @@ pub use runtime::Runtime;
 pub use s3::{lance_params, lance_uri, scrub};
 pub use write::{
     NewFile, can_hard_link, ensure_exists, remove, remove_folder, sync, write, write_durably,
+    write_synced,
 };
 
 /// Locks a cache or a counter. A panic elsewhere cannot leave one half changed, so poison is ignored.

@@ -30,11 +30,12 @@ impl Lock {
     /// Takes the lock on a file that exists or, in a bucket, on a prefix kept for the purpose.
     /// None if another holder stands in the way.
     pub fn try_new(path: &Path, access: Access) -> io::Result<Option<Self>> {
+        let exclusive = access == Access::Exclusive;
         if is_remote(path) {
-            return Ok(Lease::try_new(path, access)?.map(|lease| Self(Held::Lease(lease))));
+            return Ok(Lease::try_new(path, exclusive)?.map(|lease| Self(Held::Lease(lease))));
         }
         // Network file systems give an exclusive lock only on a file that is open for writing.
-        let exclusive = access == Access::Exclusive;
+
         let file = File::options().read(true).append(exclusive).open(check_allowed(path)?)?;
         match if exclusive { file.try_lock() } else { file.try_lock_shared() } {
             Ok(()) => Ok(Some(Self(Held::File { _locked: file }))),

@@ -1,8 +1,7 @@
 //! Reads a file, or a part of one, in order or by position.
 
 use std::fs;
-use std::io::{self, BufReader, IoSliceMut, Read, Seek, SeekFrom};
-use std::num::NonZeroU64;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
@@ -11,12 +10,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::reader::{ChunkReader, Length};
-use rustix::fs::{Advice, OFlags, fadvise};
-use rustix::io::{ReadWriteFlags, preadv2};
+use rustix::fs::OFlags;
 
-use crate::check_allowed;
 use crate::outage::note_if_general;
 use crate::s3::{Object, Reader};
+use crate::{check_allowed, os};
 
 /// An open file, or a part of one. Clones share it, each at its own position.
 #[derive(Clone, Debug)]
@@ -94,21 +92,30 @@ impl File {
         }
     }
 
+    /// As much of this range as the file has, in one request if it is in a bucket.
+    pub fn read_up_to(&self, offset: u64, size: u64) -> io::Result<Bytes> {
+        let range = self.place(offset, size);
+        match &self.body {
+            Body::Remote(file) => file.get(range),
+            Body::Local(_) => {
+                let mut bytes = Vec::new();
+                Self { position: offset, ..self.clone() }.take(size).read_to_end(&mut bytes)?;
+                Ok(bytes.into())
+            }
+        }
+    }
+
     /// Fills `out` from `offset` if the page cache can, with no wait for a disk or a network.
     pub fn read_if_at_hand(&self, out: &mut [u8], offset: u64) -> bool {
         let Body::Local(file) = &self.body else { return false };
         let (wanted, range) = (out.len(), self.place(offset, out.len() as u64));
-        range.end - range.start == wanted as u64
-            && preadv2(file, &mut [IoSliceMut::new(out)], range.start, ReadWriteFlags::NOWAIT)
-                == Ok(wanted)
+        range.end - range.start == wanted as u64 && os::read_cached(file, out, range.start)
     }
 
     /// Has the system start to bring these bytes into the page cache.
     pub fn will_read(&self, offset: u64, size: u64) {
         if let Body::Local(file) = &self.body {
-            // It is only a hint: the read itself reports what is wrong.
-            let start = self.place(offset, size).start;
-            let _ = fadvise(file, start, NonZeroU64::new(size), Advice::WillNeed);
+            os::will_read(file, self.place(offset, size).start, size);
         }
     }
 
@@ -130,7 +137,7 @@ fn open_local(path: &Path) -> io::Result<(Body, u64)> {
     }
 }
 
-pub(crate) fn cut_short() -> io::Error {
+fn cut_short() -> io::Error {
     io::Error::new(io::ErrorKind::UnexpectedEof, "the file ends too soon")
 }
 

@@ -4,16 +4,15 @@
 //! memory for it. It also pushes out the audio that is yet to be read.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::{io, panic};
 
-use rustix::fs::{OFlags, fcntl_setfl};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::unconstrained;
 
 use crate::block::Block;
+use crate::os;
 
 /// A disk's own cache is emptied this often. Emptying much at once would hold up the reads of audio
 /// for longer than read-ahead covers, and leave the cores idle at the end.
@@ -93,7 +92,7 @@ impl Drop for Streamed {
 fn write_blocks(file: File, blocks: Receiver<Sent>) -> io::Result<File> {
     let mut size = 0;
     for (block, room) in blocks {
-        write_at(&file, block.bytes(), size)?;
+        os::write_past_cache(&file, block.bytes(), size)?;
         size += block.bytes().len() as u64;
         block.recycle();
         drop(room);
@@ -102,16 +101,4 @@ fn write_blocks(file: File, blocks: Receiver<Sent>) -> io::Result<File> {
         }
     }
     Ok(file)
-}
-
-fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    let write = |flags| {
-        fcntl_setfl(file, flags)?;
-        file.write_all_at(bytes, offset)
-    };
-    match write(OFlags::DIRECT) {
-        // The last block is seldom whole pages, and some file systems know no other way.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => write(OFlags::empty()),
-        written => written,
-    }
 }

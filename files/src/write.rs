@@ -16,17 +16,18 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(path, bytes, |_| Ok(()))
 }
 
-/// Writes a small file that is whole or absent whatever happens.
+/// Writes a small file that a power cut may remove, but cannot damage.
+pub fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, fs::File::sync_data)
+}
+
+/// Writes a small file that survives a power cut once this returns.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, fs::File::sync_data)?;
+    write_synced(path, bytes)?;
     sync(folder_of(path))
 }
 
-pub(crate) fn replace(
-    path: &Path,
-    bytes: &[u8],
-    flush: fn(&fs::File) -> io::Result<()>,
-) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], flush: fn(&fs::File) -> io::Result<()>) -> io::Result<()> {
     if let Some(object) = Object::at(path)? {
         return object.put(bytes);
     }

@@ -1,16 +1,15 @@
 //! Why a build or an act of upkeep fails.
 
-use std::io;
 use std::path::PathBuf;
 
 use arrow::error::ArrowError;
-use wavefeed_cluster::ClusterError;
-use wavefeed_datasets::store::StoreError;
 use wavefeed_files::Outage;
 use wavefeed_sql::SqlError;
-use wavefeed_udfs::Fault;
+use wavefeed_store::StoreError;
+use wavefeed_tensor::{Fault, WriteError};
 
-pub(crate) type Result<T, E = BuildError> = std::result::Result<T, E>;
+/// The result of a build, or of a step of one.
+pub type Result<T, E = BuildError> = std::result::Result<T, E>;
 
 /// A dataset was left as it was.
 #[derive(Debug, thiserror::Error)]
@@ -37,36 +36,36 @@ pub enum BuildError {
          Make the split follow from what does not move, as in holdout(speaker, 0.1), or put the files back. If the change is meant, pass --allow-resplit"
     )]
     Resplit { rows: usize, example: String },
-    #[error("stopped; run it again to go on from the finished work")]
+    #[error("{}", StoreError::Cancelled)]
     Cancelled,
     #[error("{} changed or went out of sight after the build began; check the mounts and run it again, which keeps the finished work", .0.display())]
     Changed(PathBuf),
     #[error("cannot start threads: {0}")]
     Threads(String),
-    #[error("a worker failed, so nothing was committed; finished work is kept: {0}")]
-    Worker(String),
-    #[error("{0}, and run the build again, which keeps the finished work")]
-    SchedulerLost(ClusterError),
+    /// The cluster, or another executor, failed.
     #[error(transparent)]
-    Cluster(#[from] ClusterError),
+    Executor(Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]
     Sql(#[from] SqlError),
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(StoreError),
 }
 
 impl BuildError {
     pub(crate) fn threads(cause: impl ToString) -> Self {
         Self::Threads(cause.to_string())
     }
+}
 
-    /// A worker would not touch a path.
-    pub(crate) fn refused(cause: io::Error) -> Self {
-        Self::Worker(cause.to_string())
+impl From<StoreError> for BuildError {
+    fn from(error: StoreError) -> Self {
+        if matches!(error, StoreError::Cancelled) { Self::Cancelled } else { Self::Store(error) }
     }
+}
 
-    pub(crate) fn is_not_found(&self) -> bool {
-        matches!(self, Self::Store(StoreError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound)
+impl From<WriteError> for BuildError {
+    fn from(error: WriteError) -> Self {
+        Self::Store(error.into())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use wavefeed_datasets::store::{Reject, Snapshot};
 use wavefeed_sql::printable;
+use wavefeed_store::{Reject, Snapshot};
 
 use crate::error::{BuildError, Result};
 

@@ -5,19 +5,13 @@ use std::collections::HashMap;
 use arrow::array::{Array, AsArray};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Contents, IfReadable, Snapshot, Store};
 use wavefeed_files::{Outages, concurrently};
+use wavefeed_store::{Contents, IfReadable, Key, Progress, Receipt, Snapshot, Store};
 
-use crate::cells::Cells;
 use crate::error::{BuildError, Result};
-use crate::job::Job;
-use crate::keys::Key;
-use crate::outcome::Tally;
-use crate::plan::Plan;
-use crate::receipt::Receipt;
-use crate::shard::{self, Task};
-use crate::terms::Terms;
-use crate::{BuildReport, BuildRequest, Forecast, Progress, guards, payloads};
+use crate::plan::{Cells, Job, Plan, Terms};
+use crate::run::{Tally, Task, payloads, shard};
+use crate::{BuildReport, BuildRequest, Forecast, guards};
 
 /// Rows of each column that are computed in memory to learn their size.
 const SAMPLE: usize = 32;
@@ -39,7 +33,8 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
 
     let missing = |&row: &u32| {
         outages.check()?;
-        progress.check_cancelled().map(|()| (row, job.missing(row, |key| cells.has(key))))
+        progress.check_cancelled()?;
+        Ok::<_, BuildError>((row, job.missing(row, |key| cells.has(key))))
     };
     let needs = concurrently(&plan.rows_in_doubt(&cells), job.recordings.are_remote(), missing);
     let needs: Vec<_> =

@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use wavefeed_datasets::store::Reject;
+use wavefeed_store::Reject;
 
-use crate::job::Job;
-use crate::outcome::Tally;
+use crate::plan::Job;
+use crate::run::Tally;
 
 /// What a build did. It serialises as `wavefeed build --json` prints it. A build of one share speaks
 /// of its own rows, and of the sound and payloads that it computed.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use wavefeed_datasets::manifest::{Format, Input};
+use wavefeed_manifest::{Format, Input};
 use wavefeed_sql::Recipe;
 
 use crate::MaxRejects;
@@ -63,7 +63,8 @@ impl FromStr for Share {
 }
 
 impl BuildRequest {
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Refuses a request that contradicts itself.
+    pub fn check(&self) -> Result<()> {
         if self.cluster.is_some() && self.shard.is_some() {
             return Err(BuildError::Request("give a cluster or a shard, not both".into()));
         }
@@ -72,7 +73,7 @@ impl BuildRequest {
 }
 
 /// Refuses a count of threads that would only exhaust the machine.
-pub(crate) fn check_threads(threads: usize) -> Result<()> {
+pub fn check_threads(threads: usize) -> Result<()> {
     match threads {
         0..=1024 => Ok(()),
         _ => Err(BuildError::Request(format!("{threads} threads are too many; the limit is 1024"))),

@@ -13,8 +13,8 @@ use wavefeed::{BuildRequest, Progress, Recipe};
 
 use crate::errors::{from_build, from_sql, warn};
 use crate::input::{self, Input};
+use crate::options::to_json;
 use crate::process::{enter, watch};
-use crate::to_json;
 
 /// Gives the report as JSON.
 #[pyfunction]

@@ -1,6 +1,7 @@
 //! The engine's feed, shared between a loop and the thread that reads ahead of it.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::task::Poll;
 
@@ -8,9 +9,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use wavefeed::State;
 
+use crate::batch;
 use crate::errors::{FeedError, raise};
+use crate::options::to_json;
 use crate::process::{TICK, Unforked, check_interrupts, claim, enter};
-use crate::{batch, to_json};
 
 /// Loops are numbered, so that one that Python has yet to collect cannot disturb a newer one.
 #[pyclass(frozen, module = "wavefeed._wavefeed")]

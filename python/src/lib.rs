@@ -15,11 +15,6 @@ use pyo3::prelude::*;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Reports and states cross to Python as JSON, and so have the keys that `--json` prints.
-fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
-    serde_json::to_string(value).map_err(errors::raise::<errors::Error>)
-}
-
 #[pymodule]
 mod _wavefeed {
     use std::ffi::OsString;

@@ -54,3 +54,8 @@ fn set(options: &mut FeedOptions, name: &str, value: &Bound<'_, PyAny>) -> PyRes
     }
     Ok(())
 }
+
+/// Reports and states cross to Python as JSON, and so have the keys that `--json` prints.
+pub(crate) fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(crate::errors::raise::<crate::errors::Error>)
+}

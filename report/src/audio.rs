@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::{take, take_record_batch};
-use wavefeed_datasets::store::Snapshot;
-use wavefeed_sql::{Session, Sources, SqlError, recorded_input};
+use wavefeed_sql::{Session, Sources, SqlError, recorded_input, recorded_options};
+use wavefeed_store::Snapshot;
 
 use crate::error::Result;
 use crate::tables::{ids, look_up, with_column};
@@ -61,7 +61,7 @@ fn open_sources(snapshot: &Snapshot) -> Result<Session, SqlError> {
     let inputs = (origin.sources.iter())
         .map(|source| recorded_input(source, source.name.clone(), snapshot.store().path()))
         .collect::<Result<_, _>>()?;
-    let options = origin.options.clone();
+    let options = recorded_options(&origin.options);
     let mut source = Session::over_sources(Sources { inputs, options, ..Sources::default() })?;
     // A source that is itself a dataset may have no references.
     source.collect("SELECT audio FROM manifest LIMIT 0")?;

@@ -6,12 +6,13 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::sum;
 use arrow::datatypes::Int64Type;
 use serde::Serialize;
-use wavefeed_datasets::store::{Reject, rejects_table};
-use wavefeed_sql::{JsonRow, Session, SqlError, Statistic, json_rows};
-use wavefeed_udfs::TENSOR;
+use wavefeed_sql::{Session, SqlError, Statistic};
+use wavefeed_store::{Reject, rejects_table};
+use wavefeed_tensor::TENSOR;
 
 use crate::error::Result;
 use crate::inspection::Inspection;
+use crate::json::{JsonRow, json_rows};
 use crate::tables::ids;
 
 /// The rows of a list that the page shows.

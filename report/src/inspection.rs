@@ -7,9 +7,9 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{Field, Schema, UInt64Type};
 use rayon::prelude::*;
-use wavefeed_datasets::store::{Reject, tensors};
 use wavefeed_sql::{RecipePlan, Session, Statistic};
-use wavefeed_udfs::{AudioColumn, TENSOR};
+use wavefeed_store::Reject;
+use wavefeed_tensor::{AudioColumn, TENSOR, tensors};
 
 use crate::error::Result;
 use crate::tables::with_column;

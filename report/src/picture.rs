@@ -5,7 +5,7 @@ use std::io;
 
 use png::{BitDepth, ColorType, Encoder};
 use wavefeed_sql::Payload;
-use wavefeed_udfs::Scale;
+use wavefeed_tensor::Scale;
 
 /// The greatest width in pixels. The page stretches a picture to fit.
 pub(crate) const WIDTH: usize = 400;

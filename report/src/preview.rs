@@ -8,9 +8,9 @@ use arrow::datatypes::Float64Type;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
-use wavefeed_datasets::store::tensors;
+use wavefeed_dsp::write_wav;
 use wavefeed_sql::{Payload, Session, SqlError};
-use wavefeed_udfs::{AudioRef, Format, TENSOR};
+use wavefeed_tensor::{AudioRef, Format, TENSOR, tensors};
 
 use crate::error::{ReportError, Result};
 use crate::humanize::count;
@@ -97,7 +97,7 @@ impl Preview {
         let rate = format.rate.clamp(PLAYED_RATES.0, PLAYED_RATES.1);
         let played = apply(session, &excerpt, &format!("resample(mono(x), {rate})"))?;
         let mut wav = Cursor::new(Vec::new());
-        read(session, &played)?.write_wav(true, &mut wav)?;
+        write_wav(read(session, &played)?.signal(), true, &mut wav)?;
         Ok(Self {
             top: format!("{} kHz", f64::from(format.rate / 200) / 10.0),
             picture: Some(

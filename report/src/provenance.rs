@@ -1,10 +1,11 @@
 //! Where a dataset came from: its recipe, sources and history.
 
 use serde::Serialize;
-use wavefeed_datasets::store::Record;
-use wavefeed_sql::{JsonRow, Session, json_rows};
+use wavefeed_sql::Session;
+use wavefeed_store::Record;
 
 use crate::error::Result;
+use crate::json::{JsonRow, json_rows};
 
 const HISTORY: &str = "
     SELECT version, to_char(time, '%Y-%m-%d %H:%M') AS time, action, tags, rows, rows_added,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use wavefeed_sql::Session;
-use wavefeed_udfs::TENSOR;
+use wavefeed_tensor::TENSOR;
 
 use crate::audio::ClipAudio;
 use crate::error::Result;

@@ -10,16 +10,30 @@ use datafusion::common::TableReference;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, when};
 use datafusion::prelude::SessionContext;
-use wavefeed_datasets::manifest::{self, Input, ReadOptions};
-use wavefeed_datasets::store::{ReferencedFiles, Reject, Relocation, Snapshot, rejects_table};
-use wavefeed_udfs::{AudioColumn, AudioRef, Context};
+use wavefeed_manifest::{self as manifest, Input, ReadOptions};
+use wavefeed_store::{ReferencedFiles, Reject, Relocation, Snapshot, rejects_table};
+use wavefeed_tensor::{AudioColumn, AudioRef};
+use wavefeed_udfs::Context;
 
 use crate::NamedTable;
 use crate::error::{Result, refuse};
-use crate::sources::{Sources, load_if_dataset};
-use crate::suggestion::suggestion;
+use crate::message::suggestion;
+use crate::sources::load_if_dataset;
 use crate::table::Table;
 use crate::versions::versions_table;
+
+/// What a recipe reads.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    /// Manifests, folders, archives and datasets, which together form `manifest`.
+    pub inputs: Vec<Input>,
+    /// Other tables, by name.
+    pub tables: Vec<(String, Input)>,
+    /// Other tables that have been read already.
+    pub kept: Vec<NamedTable>,
+    /// How they are read.
+    pub options: ReadOptions,
+}
 
 pub(crate) struct Catalog {
     pub(crate) engine: SessionContext,

@@ -9,9 +9,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, PartitionEvaluator, Volatility, create_udf, create_udwf,
 };
-use wavefeed_datasets::store::tensors;
 use wavefeed_files::Outages;
-use wavefeed_udfs::{AudioColumn, AudioRef, Context, TENSOR, identify_recordings};
+use wavefeed_tensor::{AudioColumn, AudioRef, TENSOR, tensors};
+use wavefeed_udfs::{Context, identify_recordings};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 /// Equal for equal stored values, and for references to the same part of one file. It reads neither.

@@ -5,9 +5,9 @@ use std::path::Path;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
-use wavefeed_datasets::feed::{Feed, FeedOptions, Selection};
-use wavefeed_datasets::manifest::Input;
-use wavefeed_datasets::store::{Snapshot, Store};
+use wavefeed_feed::{Feed, FeedOptions, Selection};
+use wavefeed_manifest::Input;
+use wavefeed_store::{Snapshot, Store};
 
 use crate::calls::{self, quoted};
 use crate::error::{Result, refuse};

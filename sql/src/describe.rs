@@ -9,13 +9,12 @@ use datafusion::datasource::provider_as_source;
 use datafusion::functions::string::expr_fn::replace;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, col, lit, when};
 use futures::FutureExt;
-use wavefeed_datasets::block_on;
-use wavefeed_datasets::store::tensors;
-use wavefeed_udfs::TENSOR;
+use wavefeed_store::block_on;
+use wavefeed_tensor::{TENSOR, tensors};
 
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::planner::{collect, frame_of, seed_of};
+use crate::execute::{collect, frame_of, seed_of};
 use crate::table::Table;
 
 const EITHER: &str = "waveform or features";

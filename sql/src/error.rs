@@ -1,6 +1,5 @@
 //! What can go wrong with a query.
 
-use std::io;
 use std::path::PathBuf;
 
 use arrow::error::ArrowError;
@@ -8,11 +7,11 @@ use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use itertools::Itertools;
-use wavefeed_datasets::feed::FeedError;
-use wavefeed_datasets::manifest::ManifestError;
-use wavefeed_datasets::store::StoreError;
+use wavefeed_feed::FeedError;
+use wavefeed_manifest::ManifestError;
+use wavefeed_store::StoreError;
 
-use crate::suggestion::suggestion;
+use crate::message::suggestion;
 
 pub(crate) type Result<T, E = SqlError> = std::result::Result<T, E>;
 
@@ -42,15 +41,10 @@ pub enum SqlError {
         dataset.display()
     )]
     TableVersionGone { table: String, dataset: PathBuf, version: u64 },
-    #[error("cannot write the result: {0}")]
-    Output(#[from] io::Error),
-    #[error("cannot write {}: {cause}", path.display())]
-    AudioFile { path: PathBuf, cause: io::Error },
-    #[error("{} exists, and was left as it is; name another folder, or add --overwrite", .0.display())]
-    AudioFileExists(PathBuf),
+
     /// A stored value could not be read.
     #[error(transparent)]
-    Payload(#[from] wavefeed_udfs::Fault),
+    Payload(#[from] wavefeed_tensor::Fault),
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     #[error(transparent)]
@@ -98,10 +92,7 @@ fn no_such_column(given: &Column, known: &[Column]) -> String {
 
 impl From<ArrowError> for SqlError {
     fn from(error: ArrowError) -> Self {
-        match error {
-            ArrowError::IoError(_, cause) => Self::Output(cause),
-            other => DataFusionError::from(other).into(),
-        }
+        DataFusionError::from(error).into()
     }
 }
 

@@ -4,7 +4,6 @@
 //! marks where each draw is made. DataFusion plans it. `split` then ties draws to rows and, for a
 //! recipe or a feed, cuts the plan into ordinary SQL and a row-wise program.
 
-mod audio_folder;
 mod calls;
 mod catalog;
 mod content;
@@ -12,40 +11,42 @@ mod dataset;
 mod describe;
 mod engine;
 mod error;
+mod execute;
 mod facts;
 mod growth;
+mod message;
 mod named_tables;
 mod names;
-mod output;
 mod payload;
 mod picks;
 mod planner;
 mod recipe;
 mod rows;
+mod search;
 mod session;
 mod sources;
 mod split;
 mod stack;
 mod statements;
 mod statistics;
-mod suggestion;
+mod summary;
 mod table;
 mod tensor_use;
-mod tensor_values;
 mod versions;
 
-pub use audio_folder::AudioFolder;
+pub use catalog::Sources;
 pub use dataset::Dataset;
 pub use error::SqlError;
 pub use facts::Scope;
 pub use named_tables::NamedTable;
 pub use names::Names;
-pub use output::{JsonRow, OutputFormat, json_rows, printable, write_rows};
+
+pub use message::{printable, suggestion};
 pub use payload::Payload;
 pub use recipe::{FeedSpec, Recipe};
 pub use rows::Rows;
 pub use session::{FeedPlan, RecipePlan, Session};
-pub use sources::{Sources, recorded_input};
+pub use sources::{recorded_input, recorded_options};
 pub use statements::statements;
-pub use statistics::{Statistic, Statistics};
-pub use suggestion::suggestion;
+pub use statistics::Statistic;
+pub use summary::Statistics;

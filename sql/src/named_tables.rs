@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use wavefeed_datasets::manifest::{self, Input, ReadOptions, Source};
-use wavefeed_datasets::store::{
+use wavefeed_files as files;
+use wavefeed_manifest::{self as manifest, Input, ReadOptions, Source};
+use wavefeed_store::{
     Attachment, RecordedSource, Relocation, Snapshot, Store, StoreError, VersionId,
 };
-use wavefeed_files as files;
-use wavefeed_udfs::{AudioColumn, AudioRef, AudioRefBuilder};
+use wavefeed_tensor::{AudioColumn, AudioRef, AudioRefBuilder};
 
 use crate::error::{Result, SqlError};
-use crate::sources::{clips_of, load_if_dataset, recorded_input};
+use crate::sources::{clips_of, load_if_dataset, recorded_input, recorded_options};
 
 /// A table to join or to pick from.
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ impl NamedTable {
         source: &RecordedSource,
     ) -> Result<(Self, Option<Relocation>)> {
         let (name, root) = (source.name.clone().unwrap_or_default(), version.store().path());
-        let options = &version.record().origin.options;
+        let options = &recorded_options(&version.record().origin.options);
         if let Some(wanted) = &source.version {
             let other = other_dataset(version, source, wanted)?;
             let table =

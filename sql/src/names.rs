@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::FutureExt;
-use wavefeed_datasets::block_on;
+use wavefeed_store::block_on;
 
 use crate::Session;
 use crate::error::Result;

@@ -1,30 +1,22 @@
 //! Plans a prepared statement, after looking up in the data what its plan depends on.
 
-use std::sync::Arc;
-
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::concat_batches;
+use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::{DataFrame, SQLOptions};
+use datafusion::prelude::SQLOptions;
 use datafusion::sql::parser::Statement as EngineStatement;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{DescribeAlias, Statement};
 use futures::FutureExt;
-use wavefeed_datasets::block_on;
+use wavefeed_store::block_on;
 
 use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
-use crate::stack::with_room;
-use crate::{calls, describe, growth, picks, split, tensor_use};
+use crate::execute::{collect, frame_of, seed_of};
+use crate::{calls, describe, growth, picks, tensor_use};
 
 /// How many rows are tried for the depth of a `to_list` before the error of the last one stands.
 const PROBED_ROWS: usize = 20;
-
-/// The rows in a batch of payloads, where the size of a batch decides the order of a join's rows and
-/// of a sort's ties, or how a sum is rounded, and so must not follow the number of cores.
-const PAYLOAD_BATCH_ROWS: usize = 16;
 
 pub(crate) fn plan(
     catalog: &mut Catalog,
@@ -70,45 +62,6 @@ pub(crate) fn named_tables(catalog: &Catalog, statement: &Statement) -> Result<V
     Ok(tables.iter().map(|table| table.table().to_owned()).collect())
 }
 
-/// The seed of a query that is neither a recipe nor a feed.
-pub(crate) fn seed_of(catalog: &Catalog) -> u64 {
-    catalog.dataset.as_ref().map_or(0, |snapshot| snapshot.record().origin.seed)
-}
-
-/// A plan, ready to run whole.
-pub(crate) fn frame_of(catalog: &Catalog, plan: LogicalPlan, seed: u64) -> Result<DataFrame> {
-    let mut state = catalog.engine.state();
-    let plan = split::whole(plan, &state, seed)?;
-    if split::plan_reads_payloads(&plan) {
-        // DataFusion counts rows, not bytes, and a row may be a whole song.
-        state.config_mut().options_mut().execution.batch_size = match is_row_wise(&plan) {
-            true => 2 * std::thread::available_parallelism().map_or(1, usize::from),
-            false => PAYLOAD_BATCH_ROWS,
-        };
-    }
-    Ok(DataFrame::new(state, plan))
-}
-
-/// Whether a plan's result is the same for any size of batch.
-fn is_row_wise(plan: &LogicalPlan) -> bool {
-    use LogicalPlan::{EmptyRelation, Filter, Limit, Projection, SubqueryAlias, TableScan};
-    let mut is_row_wise = true;
-    // The closure cannot fail.
-    let _ = plan.apply_with_subqueries(|node| {
-        is_row_wise &= matches!(
-            node,
-            Projection(_)
-                | Filter(_)
-                | Limit(_)
-                | SubqueryAlias(_)
-                | TableScan(_)
-                | EmptyRelation(_)
-        );
-        Ok(TreeNodeRecursion::Continue)
-    });
-    is_row_wise
-}
-
 fn plan_as_it_is(catalog: &Catalog, statement: Statement) -> Result<LogicalPlan> {
     let plan = block_on(catalog.engine.state().statement_to_plan(wrap(statement)).boxed())?;
     let read_only =
@@ -137,11 +90,4 @@ fn probe_axes(catalog: &Catalog, statement: &Statement) -> Result<i64> {
 
 fn wrap(statement: Statement) -> EngineStatement {
     EngineStatement::Statement(Box::new(statement))
-}
-
-/// Runs a plan to the end.
-pub(crate) fn collect(frame: DataFrame) -> Result<RecordBatch> {
-    let announced = Arc::clone(frame.schema().inner());
-    let batches = with_room(0, || Ok(block_on(frame.collect().boxed())?))?;
-    Ok(concat_batches(&batches.first().map_or(announced, RecordBatch::schema), &batches)?)
 }

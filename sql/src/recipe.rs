@@ -7,7 +7,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
-use wavefeed_datasets::feed::FeedOptions;
+use wavefeed_feed::FeedOptions;
 
 use crate::error::{Result, SqlError};
 

@@ -8,19 +8,16 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use arrow::util::display::array_value_to_string;
 use datafusion::error::Result as EngineResult;
 use datafusion::prelude::DataFrame;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use wavefeed_datasets::block_on;
-use wavefeed_datasets::store::tensors;
-use wavefeed_udfs::{Context, TENSOR};
+use wavefeed_store::block_on;
+use wavefeed_tensor::{Packs, TENSOR, holds_tensor, tensors};
+use wavefeed_udfs::Context;
 
 use crate::error::{Result, SqlError, refuse};
-use crate::tensor_use::holds_tensor;
-use crate::{AudioFolder, Payload, tensor_values};
 
 /// The batches of a running query. Dropping it stops the query.
 #[derive(Debug)]
@@ -29,13 +26,10 @@ pub struct Rows {
     /// The columns as the query computes them.
     computed: SchemaRef,
     batches: mpsc::Receiver<EngineResult<RecordBatch>>,
-    /// What was received and is not given yet: a batch or the rest of one, or the end.
+    /// A batch, or the end, that [`Self::wait`] has received.
     received: Option<Option<EngineResult<RecordBatch>>>,
     query: Option<JoinHandle<()>>,
     context: Arc<Context>,
-    audio_folder: Option<AudioFolder>,
-    gives_values: bool,
-    rows_given: usize,
 }
 
 impl Rows {
@@ -65,36 +59,12 @@ impl Rows {
             received: None,
             query,
             context,
-            audio_folder: None,
-            gives_values: false,
-            rows_given: 0,
         })
     }
 
     /// The columns. A waveform or features is text such as `features 312×80 f16, 3.1 s`.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
-    }
-
-    /// Saves each waveform in this folder as it comes, and gives its path in place of its summary.
-    /// A file is named after its row's `id`, or else its number.
-    pub fn save_audio(&mut self, folder: AudioFolder) {
-        self.audio_folder = Some(folder);
-    }
-
-    /// Gives no summaries. Each waveform or features becomes a struct of its `values`, `shape`,
-    /// `rate`, `hop` and `scale`, unless [`Self::save_audio`] was called before.
-    pub fn give_values(&mut self) {
-        self.gives_values = true;
-        if self.audio_folder.is_none() {
-            let values = DataType::Struct(tensor_values::fields());
-            self.schema = with_tensors_as(&self.computed, &values);
-        }
-    }
-
-    /// How many waveforms have been saved.
-    pub fn files_saved(&self) -> usize {
-        self.audio_folder.as_ref().map_or(0, AudioFolder::files)
     }
 
     /// Waits a while for `next` to have its answer, and says whether it does.
@@ -116,51 +86,35 @@ impl Rows {
         unreadable_warning(&self.context)
     }
 
-    fn present(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
-        let reads = self.gives_values && self.audio_folder.is_none();
-        if reads {
-            let (rows, all) = (tensor_values::rows_at_once(&batch), batch.num_rows());
-            self.received = (rows < all).then(|| Some(Ok(batch.slice(rows, all - rows))));
-            batch = batch.slice(0, rows);
-        }
-        let mut columns = batch.columns().to_vec();
-        for (position, column) in columns.iter_mut().enumerate() {
-            if *column.data_type() == TENSOR {
-                *column = match reads {
-                    true => tensor_values::read(column, self.context.packs())?,
-                    false => self.describe(&batch, position)?,
-                };
-            }
-        }
-        self.rows_given += batch.num_rows();
-        let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &count)?)
+    /// The columns, with another type in place of each waveform or features.
+    pub fn schema_with(&self, tensor_type: &DataType) -> SchemaRef {
+        with_tensors_as(&self.computed, tensor_type)
     }
 
-    /// The summary of each tensor in a column, or the path that it was saved under.
-    fn describe(&mut self, batch: &RecordBatch, position: usize) -> Result<ArrayRef> {
-        let has_several = batch.columns().iter().filter(|c| *c.data_type() == TENSOR).count() > 1;
-        let column = has_several.then(|| batch.schema_ref().field(position).name().as_str());
-        let mut texts = Vec::new();
-        for (row, tensor) in tensors(batch.column(position)).enumerate() {
-            texts.push(match (tensor, &mut self.audio_folder) {
-                (Some(wave), Some(folder)) if wave.format().is_waveform() => {
-                    let id = match batch.column_by_name("id") {
-                        Some(ids) => array_value_to_string(ids, row)?,
-                        None => (self.rows_given + row + 1).to_string(),
-                    };
-                    let wave = Payload::read(&wave, self.context.packs())?;
-                    Some(folder.save(&id, column, &wave)?.display().to_string())
-                }
-                (Some(_), _) if self.gives_values => {
-                    return refuse(
-                        "--save-audio saves only waveforms; to write features as Parquet beside their paths, call to_list on them",
-                    );
-                }
-                (tensor, _) => tensor.map(|tensor| tensor.format().to_string()),
-            });
+    /// The next batch with its tensors as they are, and not as summaries.
+    pub fn next_with_tensors(&mut self) -> Option<Result<RecordBatch>> {
+        match self.received.take().unwrap_or_else(|| block_on(self.batches.recv())) {
+            Some(batch) => Some(batch.map_err(Into::into)),
+            // A query that crashed must not pass for one that ended.
+            None => block_on(self.query.take()?).err().map(|_| Err(SqlError::Crashed)),
         }
-        Ok(Arc::new(StringArray::from(texts)))
+    }
+
+    /// The packs that hold the stored tensors among the rows.
+    pub fn packs(&self) -> &Packs {
+        self.context.packs()
+    }
+
+    fn summarise(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let summarise = |column: &ArrayRef| match *column.data_type() == TENSOR {
+            true => Arc::new(StringArray::from_iter(
+                tensors(column).map(|it| Some(it?.format().to_string())),
+            )),
+            false => Arc::clone(column),
+        };
+        let columns = batch.columns().iter().map(summarise).collect();
+        let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &count)?)
     }
 }
 
@@ -206,11 +160,7 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match self.received.take().unwrap_or_else(|| block_on(self.batches.recv())) {
-            Some(batch) => Some(batch.map_err(Into::into).and_then(|batch| self.present(batch))),
-            // A query that crashed must not pass for one that ended.
-            None => block_on(self.query.take()?).err().map(|_| Err(SqlError::Crashed)),
-        }
+        Some(self.next_with_tensors()?.and_then(|batch| self.summarise(&batch)))
     }
 }
 

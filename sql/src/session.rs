@@ -9,18 +9,19 @@ use arrow::datatypes::SchemaRef;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Statement;
 use futures::FutureExt;
-use wavefeed_datasets::block_on;
-use wavefeed_datasets::manifest::{Input, ReadOptions};
-use wavefeed_datasets::store::{Reject, Snapshot};
-use wavefeed_udfs::{Program, Tensor};
+use wavefeed_manifest::{Input, ReadOptions};
+use wavefeed_store::{Reject, Snapshot, block_on};
+use wavefeed_tensor::{Tensor, tensors};
+use wavefeed_udfs::Program;
 
+use crate::calls::{self, quoted};
 use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
-use crate::planner::{self, collect};
-use crate::sources::Sources;
+use crate::execute::{self, collect};
+use crate::facts::{self, Files, Scope, first, is_reference, is_tensor};
 use crate::split::{Split, Use};
 use crate::stack::with_room;
-use crate::{NamedTable, Payload, Rows, calls, picks, rows};
+use crate::{NamedTable, Payload, Rows, Sources, Statistic, picks, planner, rows};
 
 /// Tables, and our functions over them.
 pub struct Session {
@@ -177,9 +178,9 @@ impl Session {
             let mut statement = calls::parse(query)?;
             self.prepare(&mut statement)?;
             self.add_derived_tables(&statement)?;
-            let seed = planner::seed_of(&self.catalog);
+            let seed = execute::seed_of(&self.catalog);
             let plan = planner::plan(&mut self.catalog, statement, seed)?;
-            planner::frame_of(&self.catalog, plan, seed)
+            execute::frame_of(&self.catalog, plan, seed)
         })
     }
 
@@ -231,5 +232,57 @@ impl Session {
 impl std::fmt::Debug for Session {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Session").field("table", &self.main_table()).finish_non_exhaustive()
+    }
+}
+
+/// The tables `facts` and `levels`, which are queries over the main table.
+impl Session {
+    /// Reads these columns of `facts` for the rows in scope. No file is read for `content`, so
+    /// here it does not show that two files are copies.
+    pub fn facts(&mut self, scope: &Scope, columns: &[&str]) -> Result<RecordBatch> {
+        collect(self.facts_frame(scope, Files::ByName)?.select_columns(columns)?)
+    }
+
+    /// Registers `facts` and `levels` if the statement needs them and the names are free.
+    fn add_derived_tables(&mut self, statement: &Statement) -> Result<()> {
+        let mut names = planner::named_tables(&self.catalog, statement)?;
+        names.extend(matches!(statement, Statement::ShowTables { .. }).then(|| "facts".into()));
+        for name in names {
+            self.catalog.add_on_demand(&name)?;
+            let derived = match name.as_str() {
+                _ if self.catalog.has_table(&name) => continue,
+                "facts" => self.facts_frame(&Scope::default(), Files::ByBytes)?,
+                "levels" if self.sound_column()?.is_some() => self.frame(Statistic::LEVELS.sql)?,
+                "levels" => {
+                    return refuse(
+                        "`levels` needs sound, and the dataset stores no waveform; query its source instead",
+                    );
+                }
+                _ => continue,
+            };
+            self.catalog.engine.register_table(name, derived.into_view())?;
+        }
+        Ok(())
+    }
+
+    fn facts_frame(&mut self, scope: &Scope, files: Files) -> Result<DataFrame> {
+        let sound = self.sound_column()?;
+        let frame =
+            self.frame(&facts::query(self.main_table(), &*self.main_schema()?, sound, scope)?)?;
+        facts::with_content(frame, files, &self.catalog.context)
+    }
+
+    /// The first column of waveforms, or else of references. Only a value says if it is a waveform.
+    fn sound_column(&mut self) -> Result<Option<String>> {
+        let (schema, table) = (self.main_schema()?, self.main_table());
+        for field in schema.fields().iter().filter(|field| is_tensor(field)) {
+            let name = quoted(field.name());
+            let one = self
+                .collect(&format!("SELECT {name} FROM {table} WHERE {name} IS NOT NULL LIMIT 1"))?;
+            if tensors(one.column(0)).flatten().any(|tensor| tensor.format().is_waveform()) {
+                return Ok(Some(name.to_string()));
+            }
+        }
+        Ok(first(&schema, is_reference))
     }
 }

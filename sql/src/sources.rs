@@ -2,25 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use wavefeed_datasets::manifest::{Input, ReadOptions, Source};
-use wavefeed_datasets::store::{RecordedSource, Snapshot, Store, StoreError};
 use wavefeed_files as files;
+use wavefeed_manifest::{Input, ReadOptions, Source};
+use wavefeed_store::{RecordedOptions, RecordedSource, Snapshot, Store, StoreError};
 
-use crate::NamedTable;
 use crate::error::{Result, SqlError};
-
-/// What a recipe reads.
-#[derive(Clone, Debug, Default)]
-pub struct Sources {
-    /// Manifests, folders, archives and datasets, which together form `manifest`.
-    pub inputs: Vec<Input>,
-    /// Other tables, by name.
-    pub tables: Vec<(String, Input)>,
-    /// Other tables that have been read already.
-    pub kept: Vec<NamedTable>,
-    /// How they are read.
-    pub options: ReadOptions,
-}
 
 /// The input that a version of the dataset at `dataset` was built from.
 pub fn recorded_input(
@@ -60,4 +46,11 @@ pub(crate) fn load_if_dataset(input: Input) -> Result<(Input, Option<Snapshot>)>
 /// A version's clips as an input that is called `path`.
 pub(crate) fn clips_of(version: &Snapshot, path: &Path, split: Option<String>) -> Result<Input> {
     Ok(Input::Clips { name: path.display().to_string(), split, rows: version.read_all()? })
+}
+
+/// The options that a version's sources were read with.
+pub fn recorded_options(recorded: &RecordedOptions) -> ReadOptions {
+    let RecordedOptions { root, format, working_directory } = recorded.clone();
+    let format = format.and_then(|name| name.parse().ok());
+    ReadOptions { root, format, working_directory, ..ReadOptions::default() }
 }

@@ -14,7 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
-use wavefeed_datasets::store::Snapshot;
+use wavefeed_store::Snapshot;
 
 /// Rows in one ordered partition, in batches no larger than the session's.
 #[derive(Clone)]

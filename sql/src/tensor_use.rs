@@ -6,7 +6,8 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, SortExpr};
-use wavefeed_udfs::{Error, Site, TENSOR};
+use wavefeed_tensor::holds_tensor;
+use wavefeed_udfs::{Error, Site};
 
 /// DataFusion's functions that choose among their arguments or list them, and so need one type.
 const OF_ONE_TYPE: &[&str] =
@@ -21,18 +22,6 @@ const MOVING: &[&str] = &[
     "array_pop_front", "array_pop_back", "array_compact", "array_distinct", "array_length",
     "cardinality", "empty", "flatten", "content",
 ];
-
-/// Whether a type is that of waveforms and features, or a list or struct with them.
-pub(crate) fn holds_tensor(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => holds_tensor(item.data_type()),
-        DataType::Struct(fields) => fields.iter().any(|field| holds_tensor(field.data_type())),
-        other => *other == TENSOR,
-    }
-}
 
 pub(crate) fn check(plan: &LogicalPlan) -> Result<()> {
     plan.apply_with_subqueries(|node| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{
     ArrayRef, Float64Array, RecordBatch, StringArray, TimestampMillisecondArray, UInt64Array,
 };
-use wavefeed_datasets::store::{Summary, Version};
+use wavefeed_store::{Summary, Version};
 
 use crate::error::Result;
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use wavefeed_datasets::manifest::{Format, Input, ReadOptions, Source};
-use wavefeed_datasets::store::Store;
+use wavefeed_manifest::{Format, Input, ReadOptions, Source};
 use wavefeed_sql::{Dataset, Session, Sources};
+use wavefeed_store::Store;
 
 use super::warn;
 

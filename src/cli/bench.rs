@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::HumanCount;
 use serde::Serialize;
-use wavefeed_datasets::feed::{Feed, FeedOptions, Stats};
+use wavefeed_feed::{Feed, FeedOptions, Stats};
 use wavefeed_sql::{FeedSpec, Recipe};
 
 use super::args::ExtraTables;

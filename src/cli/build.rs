@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount};
 use itertools::Itertools;
-use wavefeed_datasets::manifest::{Input, Source};
+use wavefeed_manifest::{Input, Source};
 use wavefeed_pipeline::{BuildReport, BuildRequest, Forecast, MaxRejects, Share};
 use wavefeed_sql::{Recipe, printable};
 
@@ -90,7 +90,7 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         shard: args.shard,
     };
     let started = Instant::now();
-    let action = if args.dry_run { wavefeed_pipeline::preview } else { wavefeed_pipeline::build };
+    let action = if args.dry_run { wavefeed_pipeline::preview } else { crate::build };
     let report = watch(|progress| action(&request, progress))?;
 
     report

@@ -5,8 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use wavefeed_cluster::News;
-use wavefeed_pipeline::{cluster_version, cluster_worker};
+use wavefeed_cluster::{News, cluster_version, cluster_worker};
 
 use super::humanize::count;
 use super::warn;

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
-use wavefeed_datasets::store::Store;
-use wavefeed_sql::{Dataset, OutputFormat, json_rows, printable};
+use wavefeed_report::json_rows;
+use wavefeed_sql::{Dataset, printable};
+use wavefeed_store::Store;
 
 use super::humanize::count;
 use super::progress::watch;
 use super::{print_json, sql};
+use crate::cli::output::OutputFormat;
 
 /// How many added, removed and changed ids `diff` lists without `--json`.
 const LISTED_IDS: usize = 10;
@@ -63,7 +65,7 @@ pub(super) struct Diff {
 }
 
 pub(super) fn diff(args: Diff) -> Result<()> {
-    let diff = wavefeed_pipeline::diff(&args.dataset, args.from.as_deref(), args.to.as_deref())?;
+    let diff = wavefeed_store::diff(&args.dataset, args.from.as_deref(), args.to.as_deref())?;
     if args.json {
         return print_json(&diff);
     }
@@ -124,9 +126,10 @@ pub(super) struct Tag {
 
 pub(super) fn tag(args: Tag) -> Result<()> {
     let version = watch(|progress| match args.delete {
-        true => wavefeed_pipeline::untag(&args.dataset, &args.name, progress).map(|()| None),
-        false => wavefeed_pipeline::tag(&args.dataset, &args.name, args.at.as_deref(), progress)
-            .map(Some),
+        true => wavefeed_store::untag(&args.dataset, &args.name, progress).map(|()| None),
+        false => {
+            wavefeed_store::tag(&args.dataset, &args.name, args.at.as_deref(), progress).map(Some)
+        }
     })?;
     match version {
         _ if args.json => print_json(&json!({ "tag": args.name, "version": version }))?,
@@ -152,7 +155,7 @@ pub(super) struct Restore {
 
 pub(super) fn restore(args: Restore) -> Result<()> {
     let version =
-        watch(|progress| wavefeed_pipeline::restore(&args.dataset, &args.version, progress))?;
+        watch(|progress| wavefeed_store::restore(&args.dataset, &args.version, progress))?;
     if args.json {
         return print_json(&json!({ "version": version }));
     }

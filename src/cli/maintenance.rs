@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
 use itertools::Itertools;
-use wavefeed_pipeline::GcOptions;
 use wavefeed_sql::printable;
+use wavefeed_store::GcOptions;
 
 use super::humanize::count;
 use super::print_json;
@@ -30,7 +30,7 @@ pub(super) struct Verify {
 
 pub(super) fn verify(args: Verify) -> Result<()> {
     let result =
-        watch(|progress| wavefeed_pipeline::verify(&args.dataset, args.at.as_deref(), progress))?;
+        watch(|progress| wavefeed_store::verify(&args.dataset, args.at.as_deref(), progress))?;
     let payloads = count(result.payloads, "payload");
     match result.damaged.as_slice() {
         _ if args.json => print_json(&result)?,
@@ -99,7 +99,7 @@ pub(super) fn gc(args: Gc) -> Result<()> {
         unfinished: args.unfinished,
         dry_run: args.dry_run,
     };
-    let report = watch(|progress| wavefeed_pipeline::gc(&args.dataset, options, progress))?;
+    let report = watch(|progress| wavefeed_store::gc(&args.dataset, options, progress))?;
     if args.json {
         return print_json(&report);
     }

@@ -13,6 +13,7 @@ mod functions;
 mod history;
 mod humanize;
 mod maintenance;
+mod output;
 mod panics;
 mod progress;
 mod queries;
@@ -27,11 +28,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser, Subcommand};
+use wavefeed_pipeline::BuildError;
+use wavefeed_store::StoreError;
+
+use terminal::{print_json, warn};
+
 #[doc(hidden)]
 pub use panics::{DEFECT, silence_panics};
 pub use progress::ProgressDisplay;
-use terminal::{print_json, warn};
-use wavefeed_pipeline::BuildError;
 
 /// Turns audio into a versioned training set that you query with SQL and stream to a GPU
 #[derive(Debug, Parser)]
@@ -94,7 +98,9 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = catch_unwind(AssertUnwindSafe(|| run(command)));
     let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!(DEFECT))) else { return 0 };
     terminal::print_error(&error);
-    if matches!(error.downcast_ref(), Some(BuildError::Request(_))) { 2 } else { 1 }
+    let is_usage = matches!(error.downcast_ref(), Some(BuildError::Request(_)))
+        || matches!(error.downcast_ref(), Some(StoreError::NoEarlierVersion { .. }));
+    if is_usage { 2 } else { 1 }
 }
 
 fn run(command: Command) -> Result<()> {

@@ -1,14 +1,15 @@
 //! Shows a build's progress on stderr.
 
 use std::io::{IsTerminal, stderr};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use signal_hook::consts::SIGINT;
-use wavefeed_pipeline::{BuildError, Progress, Stage, Status};
+use wavefeed_store::{Progress, Stage, Status};
 
 use super::{humanize, warn};
 
@@ -105,8 +106,8 @@ fn describe(status: &Status) -> String {
 
 /// Runs `work` and shows its progress. Ctrl-C ends the process at once, which is always safe: a
 /// commit is atomic, and finished shards are checkpointed.
-pub(super) fn watch<T: Send>(
-    work: impl FnOnce(&Progress) -> Result<T, BuildError> + Send,
+pub(super) fn watch<T: Send, E: std::error::Error + Send + Sync + 'static>(
+    work: impl FnOnce(&Progress) -> Result<T, E> + Send,
 ) -> Result<T> {
     let (progress, interrupted) = (Progress::default(), Arc::new(AtomicBool::new(false)));
     signal_hook::flag::register(SIGINT, Arc::clone(&interrupted))?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use serde_json::json;
-use wavefeed_datasets::feed::FeedOptions;
+use wavefeed_feed::FeedOptions;
 use wavefeed_report::{Inspect, Report, ReportRequest, is_report};
 use wavefeed_sql::{FeedSpec, Recipe, Scope, printable};
 

@@ -4,10 +4,12 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use serde::Deserialize;
 use serde_json::{Map, json};
-use wavefeed_sql::{OutputFormat, Scope, json_rows, write_rows};
+use wavefeed_report::json_rows;
+use wavefeed_sql::Scope;
 
 use super::args::Target;
 use super::{print_json, terminal, warn};
+use crate::cli::output::{OutputFormat, write_rows};
 
 const BAR_WIDTH: u64 = 40;
 

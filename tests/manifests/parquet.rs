@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Int8Type};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use serde_json::json;
-use wavefeed_datasets::manifest::{Input, ReadOptions, Source, read};
+use wavefeed_manifest::{Input, ReadOptions, Source, read};
 
 use super::{build, clip, select, sounds, try_reading, with_clips};
 use crate::support::{Scratch, noise};

@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
-use wavefeed_datasets::manifest::{Input, ManifestError, ReadOptions, Source, read};
+use wavefeed_manifest::{Input, ManifestError, ReadOptions, Source, read};
 
 use super::parquet::{embedded, parquet};
 use super::{clip, gzip, tar, with_clips};

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 use wavefeed::arrow::array::AsArray;
 use wavefeed::{Column, Dataset, Recipe, Source};
-use wavefeed_datasets::manifest::{Input, ReadOptions, read};
+use wavefeed_manifest::{Input, ReadOptions, read};
 
 use super::parquet::{embedded, parquet};
 use super::*;

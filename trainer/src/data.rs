@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use burn::tensor::Tensor;
-use wavefeed_datasets::feed::{self, Column, Feed, Padded, Values};
+use wavefeed_feed::{Column, Feed, Padded, Values};
 use wavefeed_models::{Batch, Layout, Signal};
 use wavefeed_sql::{Dataset, FeedSpec, Recipe};
 
@@ -147,7 +147,7 @@ fn signal(name: &str, padded: &Padded) -> Signal {
     }
 }
 
-fn signals(batch: &feed::Batch) -> Vec<Signal> {
+fn signals(batch: &wavefeed_feed::Batch) -> Vec<Signal> {
     let signals = batch.columns.iter().filter_map(|(name, column)| match column {
         Column::Padded(padded) => Some(signal(name, padded)),
         Column::Plain(_) => None,
@@ -163,7 +163,11 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     /// Takes the signals and the labels out of `batch`, and sends them to `device`.
-    pub(crate) fn encode(&self, batch: &mut feed::Batch, device: &Device) -> Result<Batch> {
+    pub(crate) fn encode(
+        &self,
+        batch: &mut wavefeed_feed::Batch,
+        device: &Device,
+    ) -> Result<Batch> {
         let rows = batch.rows;
         let mut upload = |expected: &Signal| {
             let Some(Column::Padded(padded)) = batch.take(&expected.name) else {

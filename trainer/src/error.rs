@@ -14,7 +14,7 @@ pub enum Error {
     Query(#[from] wavefeed_sql::SqlError),
     /// The feed failed.
     #[error(transparent)]
-    Feed(#[from] wavefeed_datasets::feed::FeedError),
+    Feed(#[from] wavefeed_feed::FeedError),
     /// The network could not be built, saved or loaded.
     #[error(transparent)]
     Model(#[from] wavefeed_models::Error),

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use std::time::Duration;
 
 use serde::Serialize;
-use wavefeed_datasets::feed::Stats;
+use wavefeed_feed::Stats;
 
 /// Something that happened during a run.
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Instant;
 
 use arrow::array::ArrayRef;
-use wavefeed_datasets::feed::{Column, Feed, State};
+use wavefeed_feed::{Column, Feed, State};
 use wavefeed_models::Batch;
 
 use crate::data::Encoder;

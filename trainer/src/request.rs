@@ -4,8 +4,8 @@ use std::fs;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
-use wavefeed_datasets::store::{Store, StoreError};
 use wavefeed_sql::{Dataset, Recipe};
+use wavefeed_store::{Store, StoreError};
 
 use crate::config::{Config, Length};
 use crate::data::Data;

@@ -2,43 +2,33 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::array::ArrayRef;
-use datafusion::logical_expr::ScalarUDF;
+use wavefeed_files::locked;
+use wavefeed_tensor::{AudioRef, FileCheck, Format, Packs};
 
 use crate::audio::Recordings;
-use crate::function::Udf;
-use crate::functions::Choices;
-use crate::{AudioRef, FUNCTIONS, FileCheck, Format, OwnRows, Packs};
+use crate::choices::{Choices, OwnRows};
 
 /// Open files, caches and clocks for the functions of one session.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Context {
     pub(crate) recordings: Recordings,
     pub(crate) choices: Choices,
     packs: Packs,
     spreads_rows: AtomicBool,
-    nanoseconds: HashMap<&'static str, AtomicU64>,
+    /// The nanoseconds spent in each function.
+    clocks: Mutex<HashMap<&'static str, Arc<AtomicU64>>>,
 }
 
 impl Context {
     /// A context that knows of no dataset and no source yet.
     pub fn new() -> Arc<Self> {
-        Arc::new(Self {
-            recordings: Recordings::default(),
-            choices: Choices::default(),
-            packs: Packs::default(),
-            spreads_rows: AtomicBool::new(false),
-            nanoseconds: FUNCTIONS.iter().map(|f| (f.written_name(), AtomicU64::new(0))).collect(),
-        })
-    }
-
-    /// Every function, ready to register with DataFusion.
-    pub fn udfs(self: &Arc<Self>) -> impl Iterator<Item = ScalarUDF> {
-        FUNCTIONS.iter().map(|function| Udf::new(function, Arc::clone(self)).into())
+        Arc::default()
     }
 
     /// The stored payloads that functions can read.
@@ -106,10 +96,9 @@ impl Context {
 
     /// Time spent in each function that has run, summed over threads, the costliest first.
     pub fn time_in_functions(&self) -> Vec<(&'static str, Duration)> {
-        let spent = self
-            .nanoseconds
-            .iter()
-            .map(|(name, clock)| (*name, Duration::from_nanos(clock.load(Relaxed))));
+        let clocks = locked(&self.clocks);
+        let spent =
+            clocks.iter().map(|(name, clock)| (*name, Duration::from_nanos(clock.load(Relaxed))));
         let mut times: Vec<_> = spent.filter(|(_, time)| !time.is_zero()).collect();
         times.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
         times
@@ -117,7 +106,7 @@ impl Context {
 
     /// Forgets the time spent so far.
     pub fn reset_clocks(&self) {
-        self.nanoseconds.values().for_each(|clock| clock.store(0, Relaxed));
+        locked(&self.clocks).values().for_each(|clock| clock.store(0, Relaxed));
     }
 
     /// Closes every file. They open again when they are next needed.
@@ -130,9 +119,7 @@ impl Context {
         self.spreads_rows.load(Relaxed)
     }
 
-    pub(crate) fn charge(&self, function: &str, time: Duration) {
-        if let Some(clock) = self.nanoseconds.get(function) {
-            clock.fetch_add(time.as_nanos() as u64, Relaxed);
-        }
+    pub(crate) fn clock(&self, function: &'static str) -> Arc<AtomicU64> {
+        Arc::clone(locked(&self.clocks).entry(function).or_default())
     }
 }

@@ -1,10 +1,7 @@
 //! What can go wrong in a function or a program.
 
-use std::io;
-use std::path::PathBuf;
-
 use datafusion::error::DataFusionError;
-use wavefeed_dsp::{DecodeError, KernelError};
+use wavefeed_tensor::Fault;
 
 use crate::message::{UNKNOWN_FUNCTION, describe, not_for_tensors};
 
@@ -33,50 +30,6 @@ pub enum Error {
     /// DataFusion refused the expression around the calls.
     #[error("{}", describe(.0))]
     Sql(DataFusionError),
-}
-
-/// Why one value could not be read or computed.
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    /// An argument that the function cannot take. The text says what it can.
-    #[error("{0}")]
-    Invalid(String),
-    /// A kernel refused its input.
-    #[error(transparent)]
-    Kernel(#[from] KernelError),
-    /// An audio file that is not there.
-    #[error(
-        "{0} does not exist; correct the path, or give the folder it is relative to with --root"
-    )]
-    Missing(String),
-    /// An audio file that is there and cannot be decoded.
-    #[error("{audio}: {cause}")]
-    Undecodable {
-        /// The file, and the member if it is an archive.
-        audio: String,
-        /// What the decoder found.
-        cause: DecodeError,
-    },
-    /// An audio file that is not what it was when a version was built. The text names both.
-    #[error("{0}")]
-    Changed(String),
-    /// The store that holds the audio is away.
-    #[error(transparent)]
-    Outage(#[from] wavefeed_files::Outage),
-    /// A stored payload that is gone or changed.
-    #[error("cannot read {}: {cause}; run `wavefeed verify`, then `wavefeed build`, on its dataset", path.display())]
-    Pack {
-        /// The pack that should hold it.
-        path: PathBuf,
-        /// What the read found.
-        cause: io::Error,
-    },
-}
-
-impl Fault {
-    pub(crate) fn invalid(message: impl ToString) -> Self {
-        Self::Invalid(message.to_string())
-    }
 }
 
 impl From<Error> for DataFusionError {

@@ -8,7 +8,7 @@ pub(crate) const UNKNOWN_FUNCTION: &str = "Invalid function";
 
 /// What precedes the call in DataFusion's message for arguments of the wrong types.
 const NO_MATCH: &str = "No function matches the given name and argument types '";
-/// Arrow's name for [`TENSOR`](crate::TENSOR).
+/// Arrow's name for [`TENSOR`](wavefeed_tensor::TENSOR).
 const TENSOR_NAME: &str = "BinaryView";
 
 /// DataFusion's message without the layers that name its own stages.

@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::Object;
 use super::bucket::RUNTIME;
 use super::errors::describe;
-use crate::{Access, locked};
+use crate::locked;
 
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 
@@ -36,12 +36,12 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub(crate) fn try_new(folder: &Path, access: Access) -> io::Result<Option<Self>> {
+    pub(crate) fn try_new(folder: &Path, is_exclusive: bool) -> io::Result<Option<Self>> {
         let at =
             |path: &Path| Object::at(path)?.ok_or(io::Error::from(io::ErrorKind::InvalidInput));
-        let (own, rivals) = match access {
-            Access::Shared => (folder.join("shared"), folder.join("exclusive")),
-            Access::Exclusive => (folder.join("exclusive"), folder.to_owned()),
+        let (own, rivals) = match is_exclusive {
+            false => (folder.join("shared"), folder.join("exclusive")),
+            true => (folder.join("exclusive"), folder.to_owned()),
         };
         let (object, rivals) = (at(&own.join(Uuid::new_v4().to_string()))?, at(&rivals)?);
         let renewed = Arc::new(Mutex::new(SystemTime::now()));

@@ -3,6 +3,8 @@
 use std::io;
 use std::net::SocketAddr;
 
+use wavefeed_pipeline::BuildError;
+
 pub(crate) type Result<T, E = ClusterError> = std::result::Result<T, E>;
 
 /// A cluster could not be started, reached or used.
@@ -18,6 +20,10 @@ pub enum ClusterError {
     /// The scheduler runs another version.
     #[error("{0}")]
     Refused(String),
+    #[error("a worker failed, so nothing was committed; finished work is kept: {0}")]
+    Worker(String),
+    #[error("{0}, and run the build again, which keeps the finished work")]
+    SchedulerLost(Box<Self>),
     #[error("Ballista failed: {0}")]
     Ballista(String),
     #[error(transparent)]
@@ -27,5 +33,11 @@ pub enum ClusterError {
 impl ClusterError {
     pub(crate) fn ballista(cause: impl ToString) -> Self {
         Self::Ballista(cause.to_string())
+    }
+}
+
+impl From<ClusterError> for BuildError {
+    fn from(error: ClusterError) -> Self {
+        Self::Executor(error.into())
     }
 }

@@ -1,21 +1,17 @@
-//! Hands numbered shards to workers through Ballista.
+//! Runs a build's shards on other machines.
 //!
-//! A job is the name of an *order* and a count. Each of its tasks is one number below that count,
-//! and what the two mean is for the worker's own function to know. So no row and no payload crosses
-//! the scheduler, and no plan but that one runs on a worker.
+//! The [`Driver`] and the workers exchange shards and their results through files in the dataset.
+//! Ballista's scheduler only tells each worker which shard to read next.
 
-mod client;
+mod ballista;
+mod driver;
 mod error;
-mod link;
-mod plan;
-mod scheduler;
+mod order;
+mod protocol;
 mod worker;
 
-pub use client::{Client, JobState};
+pub use ballista::{News, Scheduler, Worker};
+pub use driver::Driver;
 pub use error::ClusterError;
-pub use scheduler::Scheduler;
-use wavefeed_files::Runtime;
-pub use worker::{News, Worker};
-
-/// It only moves messages.
-static RUNTIME: Runtime = Runtime::new("wavefeed-net", Some(2));
+pub use protocol::cluster_version;
+pub use worker::cluster_worker;

@@ -7,10 +7,10 @@ use datafusion::sql::sqlparser::ast::{
 };
 use wavefeed_udfs::{Function, Group};
 
+use super::syntax::{call, folded, number, our_call};
 use super::walk::find_in_exprs;
-use super::{call, folded, number, our_call};
 use crate::error::{Result, refuse};
-use crate::suggestion::suggestion;
+use crate::message::suggestion;
 
 pub(super) fn order(statement: &mut Statement) -> Result<()> {
     let mistake = find_in_exprs(statement, |expr| {

@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use regex::{Captures, Regex};
 
-use super::{as_text, quoted};
+use super::syntax::{as_text, quoted};
 use crate::error::{Result, SqlError, refuse};
 
 /// Expands every call over `names`, the columns of `table`.

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, Value, VisitMut, VisitorMut, visit_relations,
 };
 
-use super::folded;
+use super::syntax::folded;
 use super::walk::each_expr;
 use crate::error::{Result, refuse};
 

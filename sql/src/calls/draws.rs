@@ -6,8 +6,8 @@ use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{Expr, Select, SelectItem, Statement, Value, VisitMut};
 
+use super::syntax::{arg_mut, folded, is_null, our_call};
 use super::walk::{each_expr, each_select};
-use super::{arg_mut, folded, is_null, our_call};
 
 /// The one draw of a row's crops, which makes them line up.
 pub(crate) const SHARED_BY_CROPS: &str = "crop";

@@ -7,8 +7,8 @@ use datafusion::sql::sqlparser::ast::{
     VisitMut,
 };
 
+use super::syntax::{arg_mut, as_text, call, is_null, number, our_call};
 use super::walk::{find_in_exprs, find_in_selects};
-use super::{arg_mut, as_text, call, is_null, number, our_call};
 use crate::error::{Result, refuse};
 
 /// The tables and columns that `pick` chooses from.

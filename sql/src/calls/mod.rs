@@ -5,20 +5,19 @@ mod columns;
 mod depth;
 mod draws;
 mod lookups;
+mod syntax;
 mod walk;
 
 pub(crate) use columns::expand_columns;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, Select, SelectFlavor, SelectItem, Statement, Value,
-    VisitMut,
+    AccessExpr, Expr, Select, SelectFlavor, SelectItem, Statement, Value, VisitMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
-use wavefeed_udfs::{Function, find_function};
 
+use self::syntax::{folded, our_call};
 use self::walk::{each_expr, each_select, find_in_exprs};
 use crate::error::{Result, SqlError, refuse};
 use crate::stack::with_room;
@@ -26,6 +25,7 @@ use crate::stack::with_room;
 pub(crate) use depth::{MAX_DEPTH, bound_aliases, too_deep};
 pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
+pub(crate) use syntax::quoted;
 
 /// What dropping a chain such as `1+1+1` takes for each byte of its text, with room to spare.
 const STACK_BYTES_PER_BYTE: usize = 128;
@@ -120,64 +120,4 @@ fn name_columns(select: &mut Select) {
                 SelectItem::ExprWithAlias { alias: quoted(&expr.to_string()), expr: expr.clone() };
         }
     }
-}
-
-/// A name that stays a name whatever it holds.
-pub(crate) fn quoted(name: &str) -> Ident {
-    Ident::with_quote('"', name)
-}
-
-/// A name as DataFusion will see it.
-fn folded(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
-}
-
-fn our_call(expr: &Expr) -> Option<(&'static Function, &Call)> {
-    let Expr::Function(call) = expr else { return None };
-    let [name] = call.name.0.as_slice() else { return None };
-    Some((find_function(&folded(name.as_ident()?))?, call))
-}
-
-/// An argument of a call that is in order.
-fn arg_mut<'a>(expr: &'a mut Expr, name: &str) -> Option<&'a mut Expr> {
-    let position = our_call(expr)?.0.params().position(|param| param.name == name)?;
-    let Expr::Function(Call { args: FunctionArguments::List(list), .. }) = expr else {
-        return None;
-    };
-    match list.args.get_mut(position)? {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => Some(arg),
-        _ => None,
-    }
-}
-
-fn call(name: &str, args: Vec<Expr>) -> Expr {
-    let args =
-        args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
-    Expr::Function(Call {
-        name: ObjectName::from(vec![Ident::new(name)]),
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        parameters: FunctionArguments::None,
-        uses_odbc_syntax: false,
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
-}
-
-fn number(value: impl ToString) -> Expr {
-    Expr::value(Value::Number(value.to_string(), false))
-}
-
-fn is_null(expr: &Expr) -> bool {
-    matches!(expr, Expr::Value(value) if value.value == Value::Null)
-}
-
-fn as_text(expr: &Expr) -> Option<&str> {
-    let Expr::Value(value) = expr else { return None };
-    if let Value::SingleQuotedString(text) = &value.value { Some(text) } else { None }
 }

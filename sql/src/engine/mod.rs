@@ -22,6 +22,6 @@ pub(crate) fn new(context: &Arc<Context>) -> SessionContext {
         .with_physical_optimizer_rule(Arc::new(schedule::PartitionsInTurn))
         .build();
     let engine = SessionContext::new_with_state(state);
-    context.udfs().for_each(|udf| engine.register_udf(udf));
+    wavefeed_udfs::udfs(context).for_each(|udf| engine.register_udf(udf));
     engine
 }

@@ -12,8 +12,8 @@ use datafusion::logical_expr::{
 };
 use wavefeed_udfs::Site;
 
-use super::trace::{hidden, own_ids, project};
-use crate::split::{draws, find, find_in_plan, payload_call};
+use super::hidden::{hidden, own_ids, project};
+use crate::search::{draws, find, find_in_plan, payload_call};
 
 pub(super) const SPLIT: &str = "split";
 

@@ -1,6 +1,7 @@
 //! The sounds that `pick` chooses among.
 
 mod dividers;
+mod hidden;
 mod own;
 mod trace;
 
@@ -11,12 +12,13 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, ident};
 use datafusion::prelude::DataFrame;
 use futures::FutureExt;
-use wavefeed_datasets::block_on;
-use wavefeed_udfs::{AudioColumn, Error, TENSOR};
+use wavefeed_store::block_on;
+use wavefeed_tensor::{AudioColumn, TENSOR};
+use wavefeed_udfs::Error;
 
 use crate::catalog::Catalog;
 use crate::error::{Result, SqlError, refuse};
-use crate::planner::collect;
+use crate::execute::collect;
 
 pub(crate) use own::bind;
 

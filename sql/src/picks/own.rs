@@ -14,8 +14,8 @@ use super::dividers::{Divider, SPLIT};
 use super::trace::{Tracer, own_pick};
 use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
-use crate::planner::{collect, frame_of};
-use crate::split::{drawing_call, find_in_plan};
+use crate::execute::{collect, frame_of};
+use crate::search::{drawing_call, find_in_plan};
 use crate::{describe, printable};
 
 /// Binds the picks from `clips` or `manifest`, which choose from these columns.

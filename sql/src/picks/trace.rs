@@ -12,19 +12,16 @@ use datafusion::common::{Column, DFSchema, plan_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::functions::string::expr_fn::concat;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, Operator, Projection, Union, binary_expr, cast, lit,
+    Distinct, Expr, LogicalPlan, Operator, Union, binary_expr, cast, lit,
 };
 use datafusion::scalar::ScalarValue;
 use wavefeed_udfs::{OwnRows, Site};
 
 use super::dividers::Dividers;
-use crate::split::{find, find_in_plan};
-
-/// How the names of the hidden columns begin.
-const HIDDEN: &str = "\0own row ";
+use super::hidden::{HIDDEN, hidden, own_ids, project, visible, without_hidden};
+use crate::search::{find, find_in_plan};
 
 pub(super) struct Tracer<'a> {
     state: &'a SessionState,
@@ -199,36 +196,6 @@ pub(super) fn own_pick<'a>(expr: &'a Expr, name: &str) -> Option<Site<'a>> {
         site.function.name == "pick"
             && site.text("table").is_some_and(|table| table.to_lowercase() == name)
     })
-}
-
-/// The ids of the table's rows that a row of these inputs came from, each after a separator.
-pub(super) fn own_ids(inputs: &[&LogicalPlan]) -> Expr {
-    concat(inputs.iter().flat_map(|input| hidden(input)).chain([lit("")]).collect())
-}
-
-pub(super) fn hidden(plan: &LogicalPlan) -> Vec<Expr> {
-    columns(plan, true)
-}
-
-pub(super) fn project(
-    input: LogicalPlan,
-    columns: impl IntoIterator<Item = Expr>,
-) -> Result<LogicalPlan> {
-    Projection::try_new(Vec::from_iter(columns), Arc::new(input)).map(LogicalPlan::Projection)
-}
-
-fn visible(plan: &LogicalPlan) -> Vec<Expr> {
-    columns(plan, false)
-}
-
-fn columns(plan: &LogicalPlan, are_hidden: bool) -> Vec<Expr> {
-    let all = plan.schema().columns().into_iter();
-    all.filter(|column| column.name.starts_with(HIDDEN) == are_hidden).map(Expr::Column).collect()
-}
-
-fn without_hidden(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let columns = visible(&plan);
-    if hidden(&plan).is_empty() { Ok(plan) } else { project(plan, columns) }
 }
 
 fn provider(plan: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {

@@ -8,8 +8,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, cast, lit};
 use datafusion::scalar::ScalarValue;
 use wavefeed_udfs::Site;
 
-use super::{call, crops, find};
+use super::crops;
 use crate::error::{Result, refuse};
+use crate::search::{call, find};
 
 /// The key that all of a row's draws start from; none without an id. A joined row has several.
 pub(super) fn row_key(ids: &[Expr], state: &SessionState, seed: u64) -> Result<Option<Expr>> {

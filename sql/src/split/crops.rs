@@ -7,9 +7,9 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
 use wavefeed_udfs::Site;
 
-use super::call;
 use crate::calls::SHARED_BY_CROPS;
 use crate::error::Result;
+use crate::search::call;
 
 /// What crops must have in common to be aligned: their draw, and where they are to start.
 type Kin = (String, String);

@@ -13,8 +13,9 @@ use itertools::Itertools;
 use wavefeed_udfs::{Context, Program, Site};
 
 use super::peel::Peeled;
-use super::{chance, crops, drawing_call, draws, find, find_in_plan, payload_call, pick_checks};
+use super::{chance, crops, pick_checks};
 use crate::error::{Result, refuse};
+use crate::search::{drawing_call, draws, find, find_in_plan, payload_call};
 
 /// What a query is cut for.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, lit, when};
 use datafusion::scalar::ScalarValue;
 use wavefeed_udfs::Site;
 
-use super::find;
+use crate::search::find;
 
 /// Takes the checks out of a column. `in_base` says which conditions the base can compute.
 pub(super) fn take(column: Expr, in_base: &dyn Fn(&Expr) -> bool) -> Result<(Expr, Vec<Expr>)> {

@@ -8,10 +8,11 @@ use std::io::{IsTerminal, read_to_string, stdin, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use wavefeed_sql::{OutputFormat, Session};
+use wavefeed_sql::Session;
 
 use self::printer::Printer;
 use super::args::Target;
+use crate::cli::output::OutputFormat;
 
 /// Query a dataset (clips, rejects, versions) or an unbuilt source (manifest)
 #[derive(Debug, clap::Args)]

@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use wavefeed_sql::{AudioFolder, OutputFormat, Session, SqlError, write_rows};
+use anyhow::{Result, bail, ensure};
+use arrow::array::RecordBatch;
+use wavefeed_sql::Session;
 
+use crate::cli::output::{AudioFolder, OutputFormat, Tensors, write_rows};
 use crate::cli::{terminal, warn};
 
 pub(super) struct Printer {
@@ -25,30 +28,31 @@ impl Printer {
 
     pub(super) fn execute(&self, session: &mut Session, query: &str) -> Result<()> {
         let mut rows = session.sql(query)?;
-        if let Some(folder) = &self.save_audio {
-            rows.save_audio(AudioFolder::new(folder, self.overwrite));
-        }
-        if self.format == OutputFormat::Parquet {
-            rows.give_values();
-        }
-        let (schema, mut count) = (Arc::clone(rows.schema()), 0);
-        let mut batches = std::iter::from_fn(|| {
-            while !self.cancelled.load(Relaxed) {
+        let mut tensors = Tensors {
+            folder: self.save_audio.as_ref().map(|folder| AudioFolder::new(folder, self.overwrite)),
+            needs_values: self.format == OutputFormat::Parquet,
+            rows_done: 0,
+        };
+        let schema = tensors.schema(&rows);
+        let mut rest = RecordBatch::new_empty(Arc::clone(&schema));
+        let mut next = || {
+            while rest.num_rows() == 0 {
+                ensure!(!self.cancelled.load(Relaxed), "the query was cancelled");
                 if rows.wait(Duration::from_millis(50)) {
-                    let batch = rows.next()?;
-                    return Some(batch.inspect(|batch| count += batch.num_rows()));
+                    let Some(batch) = rows.next_with_tensors() else { return Ok(None) };
+                    rest = batch?;
                 }
             }
-            Some(Err(SqlError::Query("the query was cancelled".into())))
-        })
-        .fuse();
+            tensors.convert(&mut rest, &schema, rows.packs()).map(Some)
+        };
+        let mut batches = std::iter::from_fn(|| next().transpose()).fuse();
         write_rows(&schema, &mut batches, self.format, terminal::results())?;
         if self.save_audio.is_some() {
             // The table format reads only the first rows, but every row's audio must be saved.
             batches.try_for_each(|batch| batch.map(drop))?;
         }
         session.take_warnings().into_iter().chain(rows.warning()).for_each(warn);
-        if self.save_audio.is_some() && count > 0 && rows.files_saved() == 0 {
+        if tensors.rows_done > 0 && tensors.folder.is_some_and(|folder| folder.files() == 0) {
             bail!("nothing was saved: select a waveform, such as decode_audio(audio)");
         }
         Ok(())

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use wavefeed_datasets::feed::State;
+use wavefeed_feed::State;
 use wavefeed_models::{Architecture, Learner, Optimizer};
 
 use self::metrics::Metrics;

@@ -3,6 +3,7 @@
 pub mod augment;
 mod channels;
 mod decode;
+mod encode;
 mod error;
 mod features;
 mod grains;
@@ -21,6 +22,7 @@ mod waveform;
 
 pub use channels::{channel, mono};
 pub use decode::{AudioReader, DecodeError};
+pub use encode::write_wav;
 pub use error::KernelError;
 pub use features::{
     Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,

@@ -5,9 +5,9 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use wavefeed_files::{self as files, File};
+use wavefeed_tensor::AudioRef;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::AudioRef;
 use super::embedded::Embedded;
 
 /// Stored splits depend on this number.

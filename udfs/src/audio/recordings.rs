@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::fmt;
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use dashmap::DashMap;
 use wavefeed_dsp::{AudioReader, DecodeError, Waveform, resample, seconds_to_samples};
 use wavefeed_files::{self as files, File, locked};
+use wavefeed_tensor::{AudioRef, Fault, FileCheck, Format};
 
-use super::AudioRef;
 use super::embedded::Embedded;
 use super::span::{Span, frames_taken, undecodable};
-use crate::{Fault, Format};
 
 /// A row may read a mix and its stems, and the next row the same files again.
 const OPEN_PER_THREAD: usize = 8;
@@ -48,12 +48,6 @@ struct Header {
     frames: u64,
     channels: usize,
     rate: u32,
-}
-
-/// Decides whether a file may be read, each time that it is opened.
-pub trait FileCheck: Send + Sync {
-    /// Fails if the reference's file must not be used.
-    fn check(&self, audio: &AudioRef<'_>) -> Result<(), Fault>;
 }
 
 /// The recordings of one session.

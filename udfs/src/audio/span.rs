@@ -4,9 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use wavefeed_dsp::{AudioReader, DecodeError, Waveform, mono, seconds_to_samples};
-
-use super::AudioRef;
-use crate::Fault;
+use wavefeed_tensor::{AudioRef, Fault};
 
 /// Manifests round their times, and lossy codecs change a length a little.
 const OVERRUN_SECONDS: f64 = 0.5;

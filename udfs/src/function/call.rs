@@ -6,17 +6,11 @@ use std::ops::Deref;
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use wavefeed_dsp::{Signal, Waveform};
+use wavefeed_tensor::{AudioColumn, AudioRef, Fault, Format, Tensor};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Arg, Args, Param, Value};
-use crate::{AudioColumn, AudioRef, Context, Fault, Format, Tensor};
-
-/// One row's call of a function. Plain arguments are read through [`Args`].
-#[derive(Debug)]
-pub(crate) struct Call<'a> {
-    pub(super) args: Args<'a>,
-    pub(crate) context: &'a Context,
-}
+use super::{Arg, Args, Call, Param, Value};
+use crate::Context;
 
 /// A tensor with its values at hand.
 #[derive(Debug)]

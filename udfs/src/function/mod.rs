@@ -1,5 +1,6 @@
 //! What a SQL function is made of: reference text, a table of parameters, and a kernel for one row.
 
+mod arg;
 mod args;
 mod call;
 mod param;
@@ -9,15 +10,16 @@ mod value;
 
 use arrow::datatypes::DataType;
 use wavefeed_dsp::Stride;
+use wavefeed_tensor::{Fault, Format};
 
-pub(crate) use args::{Arg, Args};
-pub(crate) use call::{Call, Loaded};
+use crate::Context;
+
+pub(crate) use arg::Arg;
+pub(crate) use call::Loaded;
 pub use param::Param;
 pub use site::Site;
 pub(crate) use udf::Udf;
 pub(crate) use value::Value;
-
-use crate::{Context, Fault, Format};
 
 /// Where a function stands in the reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,6 +127,20 @@ pub struct Function {
     /// Part of every cell's key: raise it with any change to the results, however small.
     pub(crate) version: u32,
     pub(crate) run: for<'a> fn(&Call<'a>) -> Result<Value<'a>, Fault>,
+}
+
+/// The arguments of one call, one for each of its function's parameters.
+#[derive(Clone, Debug)]
+pub(crate) struct Args<'a> {
+    function: &'static Function,
+    values: Vec<Arg<'a>>,
+}
+
+/// One row's call of a function. Plain arguments are read through [`Args`].
+#[derive(Debug)]
+pub(crate) struct Call<'a> {
+    args: Args<'a>,
+    pub(crate) context: &'a Context,
 }
 
 /// The parameters that follow a drawing function's own.

@@ -1,9 +1,9 @@
 //! A function's parameter: its name, what it takes, and its default.
 
 use arrow::datatypes::DataType;
+use wavefeed_tensor::{AudioRef, Fault, TENSOR};
 
 use super::Arg;
-use crate::{AudioRef, Fault, TENSOR};
 
 /// What a parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,9 +2,10 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::internal_err;
 use datafusion::error::Result;
@@ -13,10 +14,11 @@ use datafusion::logical_expr::{
 };
 use rayon::prelude::*;
 use wavefeed_files::Outages;
+use wavefeed_tensor::{AudioRef, Fault, TENSOR, payloads};
 
 use super::value::into_array;
 use super::{Arg, Args, Call, Function, Reads, Returns, Value};
-use crate::{AudioRef, Context, Fault, TENSOR, Tensor};
+use crate::Context;
 
 /// A function bound to a session. It takes every parameter in order, with null for one left out.
 #[derive(Debug)]
@@ -24,12 +26,14 @@ pub(crate) struct Udf {
     pub(super) function: &'static Function,
     context: Arc<Context>,
     signature: Signature,
+    nanoseconds: Arc<AtomicU64>,
 }
 
 impl Udf {
     pub(crate) fn new(function: &'static Function, context: Arc<Context>) -> Self {
         // Draws are immutable too, since they follow from the row's key: equal calls can be shared.
-        Self { function, context, signature: Signature::user_defined(Volatility::Immutable) }
+        let signature = Signature::user_defined(Volatility::Immutable);
+        Self { function, nanoseconds: context.clock(function.written_name()), context, signature }
     }
 
     fn run<'a>(
@@ -64,15 +68,13 @@ impl Udf {
             // A whole read checks itself, and a part has no checksum of its own.
             let partly_read = columns.iter().skip(function.reads_whole_input().into());
             for column in partly_read.filter(|column| column.data_type() == TENSOR) {
-                self.context
-                    .packs()
-                    .check_distrusted(&column.to_array(1).map_err(Fault::invalid)?)?;
+                let column = column.to_array(1).map_err(Fault::invalid)?;
+                self.context.packs().check_distrusted(payloads(&column))?;
             }
         }
         let _ahead = match columns.first() {
             Some(ColumnarValue::Array(first)) if function.reads_whole_input() => {
-                let values = first.as_binary_view_opt().into_iter().flatten().flatten();
-                Some(self.context.packs().read_ahead(values.flat_map(Tensor::parse)))
+                Some(self.context.packs().read_ahead(payloads(first)))
             }
             _ => None,
         };
@@ -160,7 +162,7 @@ impl ScalarUDFImpl for Udf {
         let results = self
             .run(&batch.args, batch.number_rows)
             .and_then(|values| into_array(values, batch.return_field.data_type()));
-        self.context.charge(self.function.written_name(), started.elapsed());
+        self.nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
         Ok(ColumnarValue::Array(results.map_err(|fault| self.function.fail(fault))?))
     }
 }

@@ -10,9 +10,9 @@ use arrow::buffer::Buffer;
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use wavefeed_dsp::Waveform;
-
-use crate::value::seal;
-use crate::{AudioRef, AudioRefBuilder, Fault, Format, Location, Packs, Tensor, TensorBuilder};
+use wavefeed_tensor::{
+    AudioRef, AudioRefBuilder, Fault, Format, Location, Packs, Tensor, TensorBuilder, seal,
+};
 
 /// The result of one row's call.
 #[derive(Debug)]

@@ -1,8 +1,8 @@
 use wavefeed_dsp::FeatureScale;
 use wavefeed_dsp::augment::{Spectra, add_noise, add_noise_powers, noise_excerpt};
+use wavefeed_tensor::{Fault, Format, Scale};
 
 use crate::function::{Arg, Call, Draws, Function, Group, Loaded, Param, Value};
-use crate::{Fault, Format, Scale};
 
 pub(super) static ADD_NOISE: Function = Function {
     name: "add_noise",

@@ -1,7 +1,7 @@
 use wavefeed_dsp::Axis;
+use wavefeed_tensor::{Fault, Format, Scale};
 
 use crate::function::{Arg, Call, Function, Group, Param, Value};
-use crate::{Fault, Format, Scale};
 
 pub(super) static CMVN: Function = Function {
     name: "cmvn",

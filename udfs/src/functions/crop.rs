@@ -1,10 +1,9 @@
 use rand::Rng;
+use wavefeed_tensor::{Fault, Format, filled};
 
 use crate::function::{
     Arg, Args, Call, Draws, Function, Group, Param, Reads, Resize, Returns, Value,
 };
-use crate::value::filled;
-use crate::{Fault, Format};
 
 pub(super) static CROP: Function = Function {
     name: "crop",

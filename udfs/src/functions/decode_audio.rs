@@ -1,4 +1,5 @@
-use crate::Fault;
+use wavefeed_tensor::Fault;
+
 use crate::function::{Call, Function, Group, Param, Value};
 
 pub(crate) static DECODE_AUDIO: Function = Function {

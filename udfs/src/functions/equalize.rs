@@ -1,8 +1,8 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use wavefeed_dsp::augment::{Band, BandShape, equalize};
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
 
 pub(super) static EQUALIZE: Function = Function {

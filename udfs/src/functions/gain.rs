@@ -1,7 +1,7 @@
 use wavefeed_dsp::Stride;
 use wavefeed_dsp::augment::gain;
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Call, Function, Group, Locality, Param, Value};
 
 pub(super) static GAIN: Function = Function {

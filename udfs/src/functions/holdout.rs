@@ -1,6 +1,6 @@
+use wavefeed_tensor::Fault;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::Fault;
 use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
 
 pub(super) static HOLDOUT: Function = Function {

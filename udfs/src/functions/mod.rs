@@ -51,10 +51,13 @@ mod windows;
 mod yingram;
 
 pub(crate) use decode_audio::DECODE_AUDIO;
-pub(crate) use pick::Choices;
-pub use pick_own::OwnRows;
 
-use crate::Function;
+use std::sync::Arc;
+
+use datafusion::logical_expr::ScalarUDF;
+
+use crate::function::Udf;
+use crate::{Context, Function};
 
 /// Every function, in the order of the reference within its group.
 pub static FUNCTIONS: &[&Function] = &[
@@ -126,4 +129,9 @@ pub static FUNCTIONS: &[&Function] = &[
 /// The function of that name.
 pub fn find_function(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().copied().find(|function| function.name == name)
+}
+
+/// Every function, bound to a session's context and ready to register with DataFusion.
+pub fn udfs(context: &Arc<Context>) -> impl Iterator<Item = ScalarUDF> {
+    FUNCTIONS.iter().map(|function| Udf::new(function, Arc::clone(context)).into())
 }

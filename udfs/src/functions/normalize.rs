@@ -1,6 +1,6 @@
 use wavefeed_dsp::Level;
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Arg, Args, Call, Function, Group, Param, Value};
 
 pub(super) static NORMALIZE: Function = Function {

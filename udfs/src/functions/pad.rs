@@ -1,6 +1,6 @@
+use wavefeed_tensor::{Fault, Format, filled};
+
 use crate::function::{Call, Function, Group, Param, Resize, Value};
-use crate::value::filled;
-use crate::{Fault, Format};
 
 pub(super) static PAD: Function = Function {
     name: "pad",

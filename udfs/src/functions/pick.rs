@@ -1,15 +1,8 @@
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::buffer::Buffer;
-use lru::LruCache;
 use rand::Rng;
-use wavefeed_files::locked;
+use wavefeed_tensor::{Fault, Tensor};
 
-use super::OwnRows;
-use crate::function::{Arg, Args, Call, Draws, Function, Group, Param, Reads, Returns, Value};
-use crate::{Fault, Tensor};
+use crate::function::{Arg, Call, Draws, Function, Group, Param, Reads, Returns, Value};
 
 pub(super) const TABLE: Param = Param::text("table", "The table's name.");
 pub(super) const COLUMN: Param =
@@ -26,7 +19,9 @@ pub(super) static PICK: Function = Function {
           than that, build it into a dataset, whose stored waveforms are read only where needed.",
     example: "pick('manifest', 'audio')",
     params: &[TABLE, COLUMN],
-    returns: Returns::Array(|args, context| Ok(context.choices.of(args)?.data_type().clone())),
+    returns: Returns::Array(|args, context| {
+        Ok(context.choices.of(args.get("table"), args.get("column"))?.data_type().clone())
+    }),
     reads: Reads::Headers,
     draws: Draws::Always,
     run: pick,
@@ -40,69 +35,8 @@ pub(super) static DECODE_ONCE: Function = Function {
     ..Function::TRANSFORM
 };
 
-const KEPT_BYTES: usize = 1 << 30;
-
-/// What `pick` chooses among, and what it has decoded.
-#[derive(Debug)]
-pub(crate) struct Choices {
-    columns: Mutex<BTreeMap<(String, String), ArrayRef>>,
-    own: Mutex<BTreeMap<(String, u64), Arc<OwnRows>>>,
-    decoded: Mutex<(LruCache<String, Buffer>, usize)>,
-}
-
-impl Default for Choices {
-    fn default() -> Self {
-        Self {
-            columns: Mutex::default(),
-            own: Mutex::default(),
-            decoded: Mutex::new((LruCache::unbounded(), 0)),
-        }
-    }
-}
-
-impl Choices {
-    pub(crate) fn set(&self, table: &str, column: &str, values: ArrayRef) {
-        locked(&self.columns).insert((table.to_owned(), column.to_owned()), values);
-    }
-
-    pub(crate) fn set_own(&self, column: &str, key: u64, rows: OwnRows) {
-        locked(&self.own).insert((column.to_owned(), key), Arc::new(rows));
-    }
-
-    pub(crate) fn arrays(&self) -> Vec<ArrayRef> {
-        let mut arrays: Vec<_> = locked(&self.columns).values().cloned().collect();
-        arrays.extend(locked(&self.own).values().map(|rows| rows.groups()));
-        arrays
-    }
-
-    pub(super) fn own(&self, column: &str, key: u64) -> Option<Arc<OwnRows>> {
-        locked(&self.own).get(&(column.to_owned(), key)).cloned()
-    }
-
-    pub(crate) fn of(&self, args: &Args<'_>) -> Result<ArrayRef, Fault> {
-        let (table, column): (&str, &str) = (args.get("table"), args.get("column"));
-        let values = locked(&self.columns).get(&(table.to_owned(), column.to_owned())).cloned();
-        values.filter(|values| !values.is_empty()).ok_or_else(|| {
-            Fault::invalid(format!(
-                "the table {table} has no row with a value in `{column}` to pick"
-            ))
-        })
-    }
-
-    fn keep(&self, key: String, sound: Buffer) {
-        let (cache, bytes) = &mut *locked(&self.decoded);
-        *bytes += sound.len();
-        *bytes -= cache.put(key, sound).map_or(0, |replaced| replaced.len());
-        while *bytes > KEPT_BYTES
-            && let Some((_, oldest)) = cache.pop_lru()
-        {
-            *bytes -= oldest.len();
-        }
-    }
-}
-
 fn pick<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    let values = call.context.choices.of(call)?;
+    let values = call.context.choices.of(call.get("table"), call.get("column"))?;
     chosen(call, &values, call.rng()?.random_range(0..values.len()))
 }
 
@@ -123,8 +57,8 @@ fn decode_once<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         return Value::unchanged(call.tensor("audio")?, call.context.packs());
     };
     let (choices, key) = (&call.context.choices, format!("{audio:?}"));
-    if let Some(sound) = locked(&choices.decoded).0.get(&key) {
-        return Ok(Value::Sealed(sound.clone()));
+    if let Some(sound) = choices.decoded(&key) {
+        return Ok(Value::Sealed(sound));
     }
     let sound = Value::waveform(call.context.recordings.decode(audio)?)?;
     if let Value::Sealed(bytes) = &sound {

@@ -1,9 +1,9 @@
 use wavefeed_dsp::FeatureKind::LogMel;
 use wavefeed_dsp::Preset;
 use wavefeed_dsp::voice::{PitchRange, pitch};
+use wavefeed_tensor::Fault;
 
 use super::spectral::{self, CENTER, HOP, N_FFT, WINDOW_LENGTH};
-use crate::Fault;
 use crate::function::{Arg, Call, Function, Group, Param, Value};
 
 pub(super) static PITCH: Function = Function {

@@ -1,6 +1,6 @@
 use wavefeed_dsp::voice::{VoiceChange, change_voice};
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Arg, Call, Function, Group, Param, Value};
 
 pub(super) static PITCH_SHIFT: Function = Function {

@@ -1,10 +1,9 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use wavefeed_dsp::{Steps, Stride, finite_range};
+use wavefeed_tensor::{Encoding, Fault, Format, Scale, filled, seal};
 
 use crate::function::{Call, Function, Group, Loaded, Locality, Param, Value};
-use crate::value::{filled, seal};
-use crate::{Encoding, Fault, Format, Scale};
 
 pub(super) static QUANTIZE: Function = Function {
     name: "quantize",

@@ -1,4 +1,5 @@
-use crate::Fault;
+use wavefeed_tensor::Fault;
+
 use crate::function::{Function, Group, Param, Reads, Returns, Value};
 
 pub(super) static REQUIRE: Function = Function {

@@ -1,4 +1,5 @@
-use crate::Format;
+use wavefeed_tensor::Format;
+
 use crate::function::{Function, Group, Param, Resize};
 
 pub(super) static RESAMPLE: Function = Function {

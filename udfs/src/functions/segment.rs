@@ -1,5 +1,6 @@
+use wavefeed_tensor::{AudioRef, Fault, Format};
+
 use crate::function::{Arg, Call, Function, Group, Param, Reads, Resize, Returns, Value};
-use crate::{AudioRef, Fault, Format};
 
 pub(super) static SEGMENT: Function = Function {
     name: "segment",

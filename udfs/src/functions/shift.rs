@@ -1,6 +1,6 @@
 use wavefeed_dsp::augment::shift;
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Call, Function, Group, Param, Value};
 
 pub(super) static SHIFT: Function = Function {

@@ -1,6 +1,6 @@
 use wavefeed_dsp::augment::{Masks, spec_augment};
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
 
 pub(super) static SPEC_AUGMENT: Function = Function {

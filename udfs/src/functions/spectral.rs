@@ -1,9 +1,9 @@
 //! What `spectrogram`, `log_mel` and `mfcc` share: their parameters, and the call of their kernel.
 
 use wavefeed_dsp::{FeatureKind, FeatureOptions, FeatureScale, Features, Preset, Window};
+use wavefeed_tensor::{Fault, Format, Scale};
 
 use crate::function::{Arg, Args, Call, Param, Resize, Value};
-use crate::{Fault, Format, Scale};
 
 pub(super) const PRESET: Param = Param::word(
     "preset",

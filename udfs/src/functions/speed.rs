@@ -1,7 +1,7 @@
 use wavefeed_dsp::resample_by;
+use wavefeed_tensor::{Fault, Format};
 
 use crate::function::{Call, Function, Group, Param, Resize, Value};
-use crate::{Fault, Format};
 
 pub(super) static SPEED: Function = Function {
     name: "speed",

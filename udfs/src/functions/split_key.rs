@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
+use wavefeed_tensor::{AudioRef, Fault};
 
 use crate::audio::excerpt_digest;
 use crate::function::{Call, Function, Group, Param, Reads, Returns, Value};
-use crate::{AudioRef, Fault};
 
 pub(super) static SPLIT_KEY: Function = Function {
     name: "split_key",

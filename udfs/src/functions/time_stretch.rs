@@ -1,7 +1,7 @@
 use wavefeed_dsp::augment::time_stretch;
+use wavefeed_tensor::{Fault, Format};
 
 use crate::function::{Call, Function, Group, Param, Resize, Value};
-use crate::{Fault, Format};
 
 pub(super) static TIME_STRETCH: Function = Function {
     name: "time_stretch",

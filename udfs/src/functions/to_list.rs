@@ -3,8 +3,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float32Array, ListArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Call, Function, Group, Param, Reads, Returns, Value};
 
 pub(super) static TO_LIST: Function = Function {

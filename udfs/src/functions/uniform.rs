@@ -1,6 +1,6 @@
 use rand::Rng;
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Call, Draws, Function, Group, Param, Reads, Returns, Value};
 
 pub(super) static UNIFORM: Function = Function {

@@ -1,6 +1,6 @@
 use wavefeed_dsp::augment::white_noise;
+use wavefeed_tensor::Fault;
 
-use crate::Fault;
 use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
 
 pub(super) static WHITE_NOISE: Function = Function {

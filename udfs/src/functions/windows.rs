@@ -3,10 +3,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, ListArray, StructArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use wavefeed_tensor::{AudioRef, AudioRefBuilder, Fault};
 
 use super::segment::narrow;
 use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
-use crate::{AudioRef, AudioRefBuilder, Fault};
 
 pub(super) static WINDOWS: Function = Function {
     name: "windows",

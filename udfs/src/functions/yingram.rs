@@ -1,8 +1,8 @@
 use wavefeed_dsp::voice::{YingramOptions, yingram};
+use wavefeed_tensor::{Fault, Format};
 
 use super::spectral;
 use crate::function::{Arg, Call, Function, Group, Param, Resize, Value};
-use crate::{Fault, Format};
 
 pub(super) static YINGRAM: Function = Function {
     name: "yingram",

@@ -15,9 +15,10 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
 use datafusion::physical_expr::create_physical_expr;
 use rayon::prelude::*;
+use wavefeed_tensor::{AudioColumn, Format, TENSOR, Tensor};
 
 use super::Program;
-use crate::{AudioColumn, Context, Format, Site, TENSOR, Tensor};
+use crate::{Context, Site};
 
 /// Stands for any number of frames. A sound of unknown length keeps its time base, so that a later
 /// crop has a bound again.
@@ -101,7 +102,7 @@ impl<'a> Bounds<'a> {
         let site = Site::of(expr)?;
         let args = site.literals();
         if site.arg("table").is_some() {
-            let choices = context.choices.of(&args).ok()?;
+            let choices = context.choices.of(args.get("table"), args.get("column")).ok()?;
             let formats = (0..choices.len()).filter_map(|row| context.format_in(&choices, row));
             let longest = longest_of_each_time_base(formats);
             return Some(Arc::new(move |_| Some(longest.clone())));

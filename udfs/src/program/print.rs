@@ -30,7 +30,7 @@ pub(super) fn formula(expr: Expr, schema: &Schema) -> Result<(String, Vec<usize>
 fn kind(data_type: &DataType) -> String {
     match data_type {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => "text".into(),
-        audio if crate::AudioRef::is_type(audio) => "audio".into(),
+        audio if wavefeed_tensor::AudioRef::is_type(audio) => "audio".into(),
         other => other.to_string(),
     }
 }

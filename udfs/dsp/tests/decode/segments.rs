@@ -143,7 +143,7 @@ fn a_short_segment_of_a_long_lossless_file_reads_little_of_it() {
     let audio = Audio::new(120 * 48_000, 48_000, 1);
     for file in [audio.wav(), audio.encode("-compression_level 0 -f flac")] {
         let fraction = fraction_read(&file, [100 * 48_000]);
-        assert!(fraction < 0.2, "{share}");
+        assert!(fraction < 0.2, "{fraction}");
     }
 }
 
@@ -153,6 +153,6 @@ fn overlapping_segments_pass_over_a_compressed_file_once() {
     // An MP3 file is read once more, to count its frames.
     for (options, passes) in [("-f flac", 1.0), ("-b:a 320k -compression_level 9 -f mp3", 2.0)] {
         let fraction = fraction_read(&audio.encode(options), (0..29 * 48_000).step_by(7200));
-        assert!(fraction < passes + 0.5, "{options}: {share}");
+        assert!(fraction < passes + 0.5, "{options}: {fraction}");
     }
 }

@@ -5,11 +5,12 @@ use std::ops::Range;
 use arrow::buffer::Buffer;
 use datafusion::logical_expr::Expr;
 use wavefeed_dsp::{AudioReader, Stride, Waveform};
+use wavefeed_tensor::{Encoding, Format, Tensor};
 
 use crate::audio::Span;
 use crate::function::{Args, Function, Locality, Value};
 use crate::functions::DECODE_AUDIO;
-use crate::{Context, Encoding, Format, Result, Site, Tensor};
+use crate::{Context, Result, Site};
 
 /// Decoded samples in a piece: two megabytes.
 const PIECE_SAMPLES: usize = 1 << 19;

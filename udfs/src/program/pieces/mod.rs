@@ -11,10 +11,11 @@ use std::sync::atomic::AtomicUsize;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
+use wavefeed_tensor::{AudioColumn, Format};
 
 use super::{Output, Program};
 use crate::audio::Span;
-use crate::{AudioColumn, Context, Format, Result};
+use crate::{Context, Result};
 use chain::{Chain, Computed, calls_in};
 use relay::relay;
 

@@ -1,0 +1,321 @@
+//! A feed: its position in an epoch, and the loops over it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+use crate::maker::Maker;
+use crate::prefetch::Prefetcher;
+use crate::ranks::Ranks;
+use crate::sampler::{Layout, Rules, Sampler};
+use crate::share::{Cursor, Position, Share};
+use crate::{Batch, FeedOptions, Selection, State, Stats, measures, state};
+
+/// Where a feed stands between calls.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    /// The next loop starts at the cursor.
+    Ready,
+    /// A loop is under way or was left early. The next loop takes the next epoch.
+    Started,
+}
+
+/// What becomes of a loop that takes one batch from a loaded position and leaves. Such a loop is a
+/// look at the data, which must not cost the rest of the epoch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Peek {
+    /// The next loop gives that batch again.
+    Rewinds,
+    /// The next loop goes on after it, so that a program that only ever peeks still advances.
+    Advances,
+}
+
+/// The batches of a query, epoch after epoch.
+///
+/// An epoch is one global sequence of batches, of which each rank takes every `world_size`-th.
+/// Batches depend on the options and the epoch, never on threads.
+#[derive(Debug)]
+pub struct Feed {
+    maker: Arc<Maker>,
+    sampler: Arc<Sampler>,
+    options: FeedOptions,
+    ranks: Ranks,
+    threads: usize,
+    settings: state::Settings,
+    /// Whether the epoch that was loaded under earlier rules is laid out without the option `length`.
+    omits_length: bool,
+    /// This rank's steps in every whole epoch.
+    steps: usize,
+    /// The next step to deliver.
+    cursor: Cursor,
+    phase: Phase,
+    /// Set from a load until a loop has gone past its first batch, with the step where it began.
+    peek: Option<(Peek, usize)>,
+    prefetcher: Option<Prefetcher>,
+    delivered: (u64, u64),
+    waited: Duration,
+}
+
+impl Feed {
+    /// Checks the options against the rows, and tries the program on each kind of row, so that a
+    /// feed that would fail an hour in fails now.
+    pub fn new(selection: Selection, options: &FeedOptions) -> Result<Self> {
+        options.check()?;
+        let (ranks, threads) = (Ranks::new(options.rank, options.world_size)?, options.threads()?);
+        let settings = state::settings(&selection, options)?;
+        if let Some(cache) = options.open_cache()? {
+            selection.program.context().packs().cache_in(cache);
+        }
+        let maker = Arc::new(Maker::new(selection, options.pad_value)?);
+        let sampler = Arc::new(measures::sampler(&maker.selection, options, Rules::Second)?);
+        let share = whole_share(Arc::new(sampler.layout(0)), ranks, options)?;
+        Ok(Self {
+            maker,
+            sampler,
+            options: options.clone(),
+            ranks,
+            threads,
+            settings,
+            omits_length: false,
+            steps: share.steps(),
+            cursor: Cursor::new(share),
+            phase: Phase::Ready,
+            peek: None,
+            prefetcher: None,
+            delivered: (0, 0),
+            waited: Duration::ZERO,
+        })
+    }
+
+    /// Replaces the options `rank` and `world_size`, for a feed that was made before they were
+    /// known. The next loop starts at the feed's position.
+    pub fn set_ranks(&mut self, rank: Option<usize>, world_size: Option<usize>) -> Result<()> {
+        let ranks = Ranks::new(rank, world_size)?;
+        let layout = Arc::clone(&self.cursor.share.layout);
+        let steps = whole_share(self.layout(self.cursor.epoch()), ranks, &self.options)?.steps();
+        let share = Share::new(layout, self.cursor.position(), ranks, self.options.tail);
+        share.check_even()?;
+        (self.ranks, self.steps) = (ranks, steps);
+        self.restart(share, self.peek.is_some());
+        Ok(())
+    }
+
+    /// This process's rank, and the world size.
+    pub fn ranks(&self) -> (usize, usize) {
+        (self.ranks.rank, self.ranks.world_size)
+    }
+
+    /// This rank's batches in a whole epoch. Every epoch has as many.
+    pub fn len(&self) -> usize {
+        self.steps
+    }
+
+    /// Whether this rank has no batch, as with `tail = keep` and more ranks than batches.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// This rank's batches from the feed's position to the end of its epoch.
+    pub fn remaining(&self) -> usize {
+        self.cursor.steps_left()
+    }
+
+    /// The rows that the query selects.
+    pub fn rows(&self) -> usize {
+        self.maker.selection.rows()
+    }
+
+    /// Chooses the epoch of the next loop. A position just loaded in that epoch is kept.
+    pub fn set_epoch(&mut self, epoch: u64) {
+        self.undo_peek();
+        if (self.cursor.epoch(), self.phase) != (epoch, Phase::Ready) {
+            self.start_epoch(epoch);
+        }
+    }
+
+    /// The position after the batches delivered so far. It is the same on every rank.
+    pub fn state(&self) -> State {
+        let Position { batches, rows } = self.cursor.position();
+        let (layout, mut settings) = (self.cursor.share.layout.rules, self.settings.clone());
+        if layout == Rules::First && self.omits_length {
+            settings["length"].take();
+        }
+        State { epoch: self.cursor.epoch(), position: batches, offset: rows, layout, settings }
+    }
+
+    /// Goes to a saved position, whatever the rank, world size and tail were then.
+    pub fn load_state(&mut self, state: &State) -> Result<()> {
+        state.check(&self.settings, &self.maker.selection.snapshot)?;
+        let layout = match state.layout {
+            Rules::Second => self.layout(state.epoch),
+            rules => {
+                let length = self.options.length.clone().filter(|_| state.has_length());
+                let options = FeedOptions { length, ..self.options.clone() };
+                Arc::new(
+                    measures::sampler(&self.maker.selection, &options, rules)?.layout(state.epoch),
+                )
+            }
+        };
+        let from = Position { batches: state.position, rows: state.offset };
+        let share = Share::new(layout, from, self.ranks, self.options.tail);
+        share.check_even()?;
+        self.omits_length = !state.has_length();
+        self.restart(share, true);
+        Ok(())
+    }
+
+    /// Where the time has gone since the feed was made.
+    pub fn stats(&self) -> Stats {
+        let (batches, rows) = self.delivered;
+        Stats { batches, rows, waited: self.waited, ..self.maker.stats() }
+    }
+
+    /// One loop: the rest of the current epoch. Dropping it early stops the feed's threads.
+    pub fn epoch(&mut self) -> Epoch<'_> {
+        self.begin();
+        Epoch { feed: self, finished: false }
+    }
+
+    /// Starts a loop. This and the next three are the parts of [`Self::epoch`], for callers that
+    /// cannot hold a borrow.
+    pub fn begin(&mut self) {
+        self.undo_peek();
+        if self.phase == Phase::Started {
+            self.start_next_epoch();
+        }
+        self.phase = Phase::Started;
+    }
+
+    /// Waits a while for [`Self::next_batch`] to have its answer, and says whether it does.
+    pub fn wait(&mut self, timeout: Duration) -> bool {
+        let started = Instant::now();
+        let ready = self.remaining() == 0
+            || self.prefetcher().map_or(true, |batches| batches.wait(timeout));
+        self.waited += started.elapsed();
+        ready
+    }
+
+    /// The loop's next batch. At the end there is none, and the feed moves to the next epoch.
+    pub fn next_batch(&mut self) -> Option<Result<Batch>> {
+        if self.remaining() == 0 {
+            self.start_next_epoch();
+            return None;
+        }
+        let started = Instant::now();
+        let batch = self.prefetcher().and_then(Prefetcher::next);
+        self.waited += started.elapsed();
+        match &batch {
+            Ok(batch) => {
+                self.peek = self.peek.filter(|&(_, first)| first == self.cursor.step);
+                self.cursor.step += 1;
+                self.delivered = (self.delivered.0 + 1, self.delivered.1 + batch.rows as u64);
+            }
+            Err(_) => self.stop(),
+        }
+        Some(batch)
+    }
+
+    /// Ends a loop. One left early keeps its position for [`Self::state`], and no thread or file.
+    pub fn end(&mut self) {
+        if self.phase == Phase::Started {
+            self.stop();
+        }
+    }
+
+    fn stop(&mut self) {
+        self.prefetcher = None;
+        self.maker.close_files();
+    }
+
+    fn prefetcher(&mut self) -> Result<&mut Prefetcher> {
+        let running = match self.prefetcher.take() {
+            Some(running) => running,
+            None => {
+                // A thread makes one batch at a time, so more than an epoch has would stand idle.
+                let threads = self.threads.min(self.steps.max(2));
+                Prefetcher::start(
+                    self.maker.clone(),
+                    self.sampler.clone(),
+                    threads,
+                    self.cursor.clone(),
+                )?
+            }
+        };
+        Ok(self.prefetcher.insert(running))
+    }
+
+    fn layout(&self, epoch: u64) -> Arc<Layout> {
+        match &self.cursor.share.layout {
+            own if (own.epoch, own.rules) == (epoch, Rules::Second) => Arc::clone(own),
+            _ => Arc::new(self.sampler.layout(epoch)),
+        }
+    }
+
+    fn restart(&mut self, share: Share, is_loaded: bool) {
+        self.stop();
+        (self.cursor, self.phase) = (Cursor::new(share), Phase::Ready);
+        self.peek = is_loaded.then_some((Peek::Rewinds, 0));
+    }
+
+    fn undo_peek(&mut self) {
+        if let (Phase::Started, Some((peek, first))) = (self.phase, self.peek) {
+            self.stop();
+            if peek == Peek::Rewinds {
+                self.cursor.step = first;
+            }
+            (self.phase, self.peek) = (Phase::Ready, Some((Peek::Advances, self.cursor.step)));
+        }
+    }
+
+    fn start_next_epoch(&mut self) {
+        self.start_epoch(self.cursor.epoch().wrapping_add(1));
+    }
+
+    /// Batches made ahead are kept if they are the ones wanted, as at the turn of an epoch.
+    fn start_epoch(&mut self, epoch: u64) {
+        let is_wanted = |next: &&Cursor| epoch != self.cursor.epoch() && next.epoch() == epoch;
+        match self.prefetcher.as_ref().and_then(Prefetcher::next_cursor).filter(is_wanted).cloned()
+        {
+            Some(next) => (self.cursor, self.phase, self.peek) = (next, Phase::Ready, None),
+            None => self.restart(self.cursor.share.of(self.layout(epoch)), false),
+        }
+    }
+}
+
+/// A rank's share of a whole epoch. What its checks find holds for every epoch.
+fn whole_share(layout: Arc<Layout>, ranks: Ranks, options: &FeedOptions) -> Result<Share> {
+    let share = Share::new(layout, Position::default(), ranks, options.tail);
+    share.check_even()?;
+    share.check_steps()?;
+    Ok(share)
+}
+
+/// One loop over a [`Feed`]. It ends at the first error.
+#[derive(Debug)]
+pub struct Epoch<'a> {
+    feed: &'a mut Feed,
+    finished: bool,
+}
+
+impl Epoch<'_> {
+    /// The feed, for its state and figures in the middle of a loop.
+    pub fn feed(&self) -> &Feed {
+        self.feed
+    }
+}
+
+impl Iterator for Epoch<'_> {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = if self.finished { None } else { self.feed.next_batch() };
+        self.finished = !matches!(batch, Some(Ok(_)));
+        batch
+    }
+}
+
+impl Drop for Epoch<'_> {
+    fn drop(&mut self) {
+        self.feed.end();
+    }
+}

@@ -1,0 +1,25 @@
+//! Turns selected rows and a program into padded batches, made ahead of the trainer.
+
+mod batch;
+mod collate;
+mod digest;
+mod error;
+mod feed;
+mod maker;
+mod measures;
+mod options;
+mod prefetch;
+mod ranks;
+mod sampler;
+mod selection;
+mod share;
+mod state;
+mod stats;
+
+pub use batch::{Batch, Column, Padded, Values};
+pub use error::FeedError;
+pub use feed::{Epoch, Feed};
+pub use options::{FeedOptions, Tail};
+pub use selection::Selection;
+pub use state::State;
+pub use stats::Stats;

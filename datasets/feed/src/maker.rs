@@ -1,0 +1,183 @@
+//! Makes the batch of any rows of a selection.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
+};
+use arrow::compute::{concat, take_arrays};
+use arrow::datatypes::UInt64Type;
+use foldhash::{HashMap, HashMapExt};
+use itertools::Itertools;
+use rayon::prelude::*;
+use wavefeed_tensor::{TENSOR, payloads, tensors};
+
+use crate::collate::{self, Collator};
+use crate::error::{FeedError, Result, refuse};
+use crate::sampler::{Layout, Visit, mix};
+use crate::share::Part;
+use crate::{Batch, Column, Selection, Stats};
+
+/// Rows that go through the program together. It bounds what whole recordings take before a crop.
+const CHUNK: usize = 32;
+
+/// Rows whose formats one thread looks at in turn. Each may take opening a file.
+const SURVEYED: usize = 64;
+
+#[derive(Debug)]
+pub(crate) struct Maker {
+    pub(crate) selection: Selection,
+    /// Each row's key for chance, distinct even where the query repeats an id.
+    keys: Vec<u64>,
+    pad_value: Option<f32>,
+    reading: AtomicU64,
+    collating: AtomicU64,
+}
+
+impl Maker {
+    pub(crate) fn new(selection: Selection, pad_value: Option<f32>) -> Result<Self> {
+        match selection.inputs.num_rows() {
+            0 => return Err(FeedError::Empty),
+            rows if rows > u32::MAX as usize => {
+                return refuse("a feed takes at most 4,294,967,295 rows");
+            }
+            _ => {}
+        }
+        let given = selection
+            .row_keys
+            .and_then(|input| selection.inputs.column(input).as_primitive_opt::<UInt64Type>());
+        let mut seen = HashMap::with_capacity(given.map_or(0, Array::len));
+        let distinct = |&key: &u64| {
+            mix([key, *seen.entry(key).and_modify(|count| *count += 1).or_insert(0), 0])
+        };
+        let keys = given.into_iter().flat_map(|keys| keys.values()).map(distinct).collect();
+        let maker = Self { selection, keys, pad_value, reading: 0.into(), collating: 0.into() };
+        maker.refuse_known_damage()?;
+        maker.try_each_kind_of_row()?;
+        maker.selection.program.context().reset_clocks();
+        Ok(maker)
+    }
+
+    pub(crate) fn close_files(&self) {
+        self.selection.program.context().close_files();
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let functions = self.selection.program.context().time_in_functions();
+        Stats {
+            reading: Duration::from_nanos(self.reading.load(Relaxed)),
+            collating: Duration::from_nanos(self.collating.load(Relaxed)),
+            functions: functions.into_iter().map(|(name, time)| (name.to_owned(), time)).collect(),
+            ..Stats::default()
+        }
+    }
+
+    pub(crate) fn make(&self, layout: &Layout, part: Part) -> Result<Batch> {
+        let visits = &layout.batch(part.batch)[part.rows];
+        let chunks = visits
+            .chunks(CHUNK)
+            .map(|chunk| self.compute(chunk, layout.epoch))
+            .collect::<Result<Vec<_>>>()?;
+        let started = Instant::now();
+        let mut collator = Collator::new(&self.selection, visits, self.pad_value, layout.budget);
+        let mut columns = Vec::new();
+        for (position, output) in self.selection.program.outputs().iter().enumerate() {
+            let parts = chunks.iter().map(|chunk| &chunk[position]);
+            let column = match output.data_type == TENSOR {
+                true => Column::Padded(collator.pad(&output.name, parts.flat_map(tensors))?),
+                false => Column::Plain(concat(&parts.map(AsRef::as_ref).collect::<Vec<_>>())?),
+            };
+            columns.push((output.name.clone(), column));
+        }
+        self.reading.fetch_add(collator.reading.as_nanos() as u64, Relaxed);
+        self.collating.fetch_add(
+            started.elapsed().saturating_sub(collator.reading).as_nanos() as u64,
+            Relaxed,
+        );
+        Ok(Batch { rows: visits.len(), columns })
+    }
+
+    /// The program's outputs for these rows. When they fail together, they run singly to find which.
+    fn compute(&self, visits: &[Visit], epoch: u64) -> Result<Vec<ArrayRef>> {
+        let Selection { program, inputs, row_keys, .. } = &self.selection;
+        let rows = UInt32Array::from_iter_values(visits.iter().map(|visit| visit.row));
+        let mut columns = take_arrays(inputs.columns(), &rows, None)?;
+        if let Some(input) = *row_keys {
+            let key =
+                |visit: &Visit| mix([self.keys[visit.row as usize], visit.repeat.into(), epoch]);
+            columns[input] = Arc::new(UInt64Array::from_iter_values(visits.iter().map(key)));
+        }
+        let count = RecordBatchOptions::new().with_row_count(Some(visits.len()));
+        let batch = RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?;
+        program.run(&batch, &Vec::from_iter(0..program.outputs().len())).map_err(|cause| {
+            let singly = visits
+                .chunks(1)
+                .filter(|_| visits.len() > 1)
+                .find_map(|one| self.compute(one, epoch).err());
+            singly.unwrap_or_else(|| self.selection.blame(visits[0].row as usize, cause))
+        })
+    }
+
+    /// Fails now, and not in mid-epoch, on a payload that `verify` has found damaged.
+    fn refuse_known_damage(&self) -> Result<()> {
+        let packs = self.selection.program.context().packs();
+        for input in self.selection.inputs.columns() {
+            if packs.check_distrusted(payloads(input)).is_err() {
+                (0..input.len()).try_for_each(|row| {
+                    packs
+                        .check_distrusted(payloads(&input.slice(row, 1)))
+                        .map_err(|it| self.selection.blame(row, it))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the program on one row of each rate and shape, and on the shortest, and checks that
+    /// the results could share a batch.
+    fn try_each_kind_of_row(&self) -> Result<()> {
+        let mut examples = vec![0];
+        for format_of in self.selection.input_formats() {
+            // The first row of each kind, and the shortest row.
+            let survey = |first: usize| {
+                let (mut kinds, mut shortest) = (Vec::new(), (Some(usize::MAX), first));
+                for row in first..self.selection.rows().min(first + SURVEYED) {
+                    let format = format_of(row);
+                    let kind = format.as_ref().map(collate::kind);
+                    if kinds.iter().all(|(known, _)| *known != kind) {
+                        kinds.push((kind, row));
+                    }
+                    shortest = shortest.min((format.map(|format| format.frames), row));
+                }
+                (kinds, shortest)
+            };
+            let firsts = (0..self.selection.rows()).into_par_iter().step_by(SURVEYED);
+            let (kinds, shortest): (Vec<_>, Vec<_>) = firsts.map(survey).unzip();
+            examples.extend(kinds.iter().flatten().unique_by(|(kind, _)| kind).map(|(_, row)| row));
+            examples.extend(shortest.iter().min().map(|(_, row)| row));
+        }
+        examples.sort_unstable();
+        examples.dedup();
+
+        let visits: Vec<_> =
+            examples.iter().map(|&row| Visit { row: row as u32, repeat: 0 }).collect();
+        let first = self.compute(&visits[..1], 0)?;
+        for &other in &visits {
+            let second =
+                if other == visits[0] { first.clone() } else { self.compute(&[other], 0)? };
+            let pair = [visits[0], other];
+            for ((output, first), second) in
+                self.selection.program.outputs().iter().zip(&first).zip(&second)
+            {
+                if output.data_type == TENSOR {
+                    Collator::new(&self.selection, &pair, None, None)
+                        .check(&output.name, tensors(first).chain(tensors(second)))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! What a user can ask of a feed.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use wavefeed_files::is_remote;
+use wavefeed_tensor::DiskCache;
+
+use crate::error::{Result, refuse};
+use crate::ranks::local_ranks;
+
+/// What becomes of the end of an epoch that does not fill a step on every rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tail {
+    /// Every row comes once, and the last batches are cut smaller so that all ranks take equal
+    /// steps. The default.
+    Even,
+    /// Every row comes once, and some ranks may take a step more.
+    Keep,
+    /// Batches from the start of the epoch even the ranks out.
+    Repeat,
+    /// A last short batch is left out, and so are batches that not every rank can match.
+    Drop,
+}
+
+/// How a feed orders and groups rows. Give one of `batch_size` and `batch_seconds`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FeedOptions {
+    /// Rows in a batch.
+    pub batch_size: Option<usize>,
+    /// The most that a batch's rows times its longest row may come to. Similar lengths go together.
+    pub batch_seconds: Option<f64>,
+    /// SQL for a row's seconds under `batch_seconds`; by default the most that its calls give.
+    pub length: Option<String>,
+    /// The most rows in a batch under `batch_seconds`.
+    pub max_batch_size: Option<usize>,
+    /// Whether each epoch has its own order. True by default.
+    pub shuffle: bool,
+    /// Shuffles runs of this many neighbouring rows in place of single rows, for long reads from a
+    /// slow disk. It needs `batch_size`.
+    pub block_size: Option<usize>,
+    /// Seeds the order and every draw.
+    pub seed: u64,
+    /// What becomes of the end of an epoch.
+    pub tail: Option<Tail>,
+    /// This process among `world_size`; by default `RANK` from the environment, or 0.
+    pub rank: Option<usize>,
+    /// How many processes share each epoch; by default `WORLD_SIZE` from the environment, or 1.
+    pub world_size: Option<usize>,
+    /// SQL for how often a row comes, relative to the others.
+    pub weight: Option<String>,
+    /// Rows in an epoch, over all ranks; by default as many as the query selects.
+    pub epoch_size: Option<usize>,
+    /// SQL for a row's group. A batch then holds `per_group` rows of each of several groups.
+    pub group_by: Option<String>,
+    /// Rows of one group in a batch, side by side.
+    pub per_group: Option<usize>,
+    /// What short rows are padded with; by default their own silence.
+    pub pad_value: Option<f32>,
+    /// Threads that make batches; by default this rank's share of the cores, up to 16. At most 1,024.
+    pub threads: Option<usize>,
+    /// A local folder that keeps what is read from a bucket. Feeds and processes can share it.
+    pub cache_dir: Option<PathBuf>,
+    /// The most that it holds; by default 10 GiB.
+    pub cache_bytes: Option<u64>,
+}
+
+impl Default for FeedOptions {
+    fn default() -> Self {
+        Self {
+            batch_size: None,
+            batch_seconds: None,
+            length: None,
+            max_batch_size: None,
+            shuffle: true,
+            block_size: None,
+            seed: 0,
+            tail: None,
+            rank: None,
+            world_size: None,
+            weight: None,
+            epoch_size: None,
+            group_by: None,
+            per_group: None,
+            pad_value: None,
+            threads: None,
+            cache_dir: None,
+            cache_bytes: None,
+        }
+    }
+}
+
+impl FeedOptions {
+    /// Refuses options that would otherwise be ignored.
+    pub(crate) fn check(&self) -> Result<()> {
+        let counts = [
+            ("batch_size", self.batch_size),
+            ("max_batch_size", self.max_batch_size),
+            ("block_size", self.block_size),
+            ("epoch_size", self.epoch_size),
+            ("per_group", self.per_group),
+        ];
+        if let Some((name, _)) = counts
+            .iter()
+            .find(|(_, count)| count.is_some_and(|count| !(1..=1_000_000_000).contains(&count)))
+        {
+            return refuse(format!("{name} must be from 1 to 1,000,000,000"));
+        }
+        if self.batch_seconds.is_none() && (self.length.is_some() || self.max_batch_size.is_some())
+        {
+            return refuse(
+                "length and max_batch_size refine batch_seconds; give that in place of batch_size",
+            );
+        }
+        let keeps_runs = self.shuffle && self.batch_size.is_some() && self.group_by.is_none();
+        if self.block_size.is_some() && !keeps_runs {
+            return refuse(
+                "block_size needs batch_size and shuffle, and cannot be combined with group_by",
+            );
+        }
+        if self.group_by.is_some() != self.per_group.is_some() {
+            return refuse("give group_by and per_group together");
+        }
+        if self.group_by.is_some() && self.weight.is_some() {
+            return refuse("weight and group_by cannot be combined");
+        }
+        match (self.batch_size, self.batch_seconds) {
+            (Some(size), None) => match self.per_group {
+                Some(per_group) if !size.is_multiple_of(per_group) => refuse(format!(
+                    "batch_size is {size}, but must be a multiple of per_group, which is {per_group}"
+                )),
+                _ => Ok(()),
+            },
+            (None, Some(_)) if self.group_by.is_some() => {
+                refuse("group_by needs batch_size, not batch_seconds")
+            }
+            (None, Some(budget)) if budget > 0.0 && budget.is_finite() => Ok(()),
+            (None, Some(budget)) => {
+                refuse(format!("batch_seconds is {budget}; it must be above 0"))
+            }
+            _ => refuse("give either batch_size or batch_seconds"),
+        }
+    }
+
+    pub(crate) fn threads(&self) -> Result<usize> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        match self.threads {
+            None => Ok((cores / local_ranks()).clamp(1, 16)),
+            Some(threads @ ..=1024) => Ok(threads.max(1)),
+            Some(threads) => refuse(format!("threads is {threads}, but may be at most 1,024")),
+        }
+    }
+
+    pub(crate) fn open_cache(&self) -> Result<Option<DiskCache>> {
+        match (&self.cache_dir, self.cache_bytes) {
+            (None, None) => Ok(None),
+            (Some(folder), bytes) if !is_remote(folder) => {
+                DiskCache::open(folder, bytes.unwrap_or(10 << 30)).map(Some).or_else(|error| {
+                    refuse(format!("cannot use the cache_dir {}: {error}", folder.display()))
+                })
+            }
+            _ => refuse("a cache needs cache_dir, a folder on a local disk"),
+        }
+    }
+}

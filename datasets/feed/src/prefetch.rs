@@ -1,0 +1,131 @@
+//! Makes a rank's batches ahead of use, in order, through the turn of an epoch.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Select, bounded};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::Batch;
+use crate::error::{FeedError, Result};
+use crate::maker::Maker;
+use crate::sampler::Sampler;
+use crate::share::Cursor;
+
+/// The most that batches made ahead may hold, unless two alone pass it.
+const BYTES_AHEAD: usize = 1 << 30;
+
+#[derive(Debug)]
+struct Pending {
+    cursor: Cursor,
+    batch: Receiver<Result<Batch>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Prefetcher {
+    maker: Arc<Maker>,
+    sampler: Arc<Sampler>,
+    /// The first step that has not been started.
+    cursor: Cursor,
+    pending: VecDeque<Pending>,
+    largest_batch: usize,
+    stopped: Arc<AtomicBool>,
+    pool: Option<ThreadPool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Prefetcher {
+    pub(crate) fn start(
+        maker: Arc<Maker>,
+        sampler: Arc<Sampler>,
+        thread_count: usize,
+        cursor: Cursor,
+    ) -> Result<Self> {
+        let mut threads = Vec::new();
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(thread_count)
+            // A panic drops its batch's sender, which the consumer sees as an error.
+            .panic_handler(drop)
+            .spawn_handler(|worker| {
+                let builder =
+                    thread::Builder::new().name("wavefeed-feed".into()).stack_size(8 << 20);
+                threads.push(builder.spawn(|| worker.run())?);
+                Ok(())
+            })
+            .build()
+            .map_err(|error| FeedError::Threads(error.to_string()))?;
+        let (pending, stopped, pool) = (VecDeque::new(), Arc::default(), Some(pool));
+        let mut batches =
+            Self { maker, sampler, cursor, pending, largest_batch: 0, stopped, pool, threads };
+        batches.top_up();
+        Ok(batches)
+    }
+
+    /// Whether the next batch is ready within `timeout`.
+    pub(crate) fn wait(&mut self, timeout: Duration) -> bool {
+        self.pending.front().is_none_or(|next| {
+            let mut select = Select::new();
+            select.recv(&next.batch);
+            select.ready_timeout(timeout).is_ok()
+        })
+    }
+
+    pub(crate) fn next(&mut self) -> Result<Batch> {
+        let next = self.pending.pop_front().and_then(|next| next.batch.recv().ok());
+        let batch = next.ok_or_else(|| {
+            FeedError::Threads(
+                "one met a fault in wavefeed itself; please report it with the query".into(),
+            )
+        })??;
+        self.largest_batch = self.largest_batch.max(batch.bytes());
+        self.top_up();
+        Ok(batch)
+    }
+
+    /// The step of the next batch.
+    pub(crate) fn next_cursor(&self) -> Option<&Cursor> {
+        self.pending.front().map(|next| &next.cursor)
+    }
+
+    fn top_up(&mut self) {
+        // Until a batch has shown its size, few are started.
+        let affordable = BYTES_AHEAD.checked_div(self.largest_batch).unwrap_or(0);
+        let depth = affordable.clamp(2, 2 * self.threads.len() + 2);
+        while self.pending.len() < depth && self.start_next() {}
+    }
+
+    fn start_next(&mut self) -> bool {
+        if self.cursor.steps_left() == 0 {
+            let layout = self.sampler.layout(self.cursor.epoch().wrapping_add(1));
+            self.cursor = Cursor::new(self.cursor.share.of(Arc::new(layout)));
+        }
+        let Some(pool) = self.pool.as_ref().filter(|_| self.cursor.steps_left() > 0) else {
+            return false;
+        };
+        let (sender, batch) = bounded(1);
+        let (maker, stopped) = (self.maker.clone(), self.stopped.clone());
+        let Cursor { share, step } = self.cursor.clone();
+        pool.spawn(move || {
+            if !stopped.load(Relaxed) {
+                // Nobody listens once the loop has been left.
+                let _ = sender.send(maker.make(&share.layout, share.part(step)));
+            }
+        });
+        self.pending.push_back(Pending { cursor: self.cursor.clone(), batch });
+        self.cursor.step += 1;
+        true
+    }
+}
+
+impl Drop for Prefetcher {
+    fn drop(&mut self) {
+        self.stopped.store(true, Relaxed);
+        self.pool = None;
+        for thread in self.threads.drain(..) {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Lays an epoch out as one sequence of batches, from lengths, weights and groups alone.
+
+mod by_group;
+mod by_length;
+mod random;
+mod weights;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use rand::seq::SliceRandom;
+use rand::{Rng as _, SeedableRng};
+use serde::{Deserialize, Serialize};
+
+use self::by_group::Rounds;
+use self::random::Generator;
+
+pub(crate) use self::by_group::ByGroup;
+pub(crate) use self::by_length::ByLength;
+pub(crate) use self::random::mix;
+pub(crate) use self::weights::Weights;
+
+/// One appearance of a row in an epoch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Visit {
+    pub(crate) row: u32,
+    /// Tells the appearances of a row in an epoch apart, so that each draws afresh.
+    pub(crate) repeat: u32,
+}
+
+/// The rules by which epochs are laid out. A saved position counts batches, so it holds only under
+/// the rules that it was saved under, and the rest of its epoch follows those.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Rules {
+    /// A row's length is that of its inputs, weights ignore lengths, and groups have one round.
+    #[default]
+    #[serde(rename = "v1")]
+    First,
+    #[serde(rename = "v2")]
+    Second,
+}
+
+/// The batches of one epoch, for all ranks.
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub(crate) epoch: u64,
+    pub(crate) rules: Rules,
+    /// A batch may be cut at any multiple of this many rows.
+    pub(crate) unit: usize,
+    /// The most seconds that a batch's rows × longest row may come to.
+    pub(crate) budget: Option<f64>,
+    visits: Visits,
+    batches: Vec<Range<usize>>,
+    ends_short: bool,
+}
+
+#[derive(Debug)]
+enum Visits {
+    Listed(Vec<Visit>),
+    InRounds(Rounds),
+}
+
+impl Layout {
+    pub(crate) fn len(&self) -> usize {
+        self.batches.len()
+    }
+
+    pub(crate) fn full_batches(&self) -> usize {
+        self.len() - usize::from(self.ends_short)
+    }
+
+    pub(crate) fn rows_in(&self, batch: usize) -> usize {
+        self.batches[batch].len()
+    }
+
+    pub(crate) fn batch(&self, index: usize) -> Cow<'_, [Visit]> {
+        match &self.visits {
+            Visits::Listed(visits) => visits[self.batches[index].clone()].into(),
+            Visits::InRounds(rounds) => rounds
+                .batch(index)
+                .into_iter()
+                .map(|row| Visit { row, repeat: index as u32 })
+                .collect(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Batching {
+    Size(usize),
+    Length(ByLength),
+    Group(ByGroup),
+}
+
+#[derive(Debug)]
+pub(crate) struct Sampler {
+    pub(crate) rows: usize,
+    pub(crate) rules: Rules,
+    pub(crate) batching: Batching,
+    pub(crate) weights: Option<Weights>,
+    pub(crate) shuffle: bool,
+    pub(crate) block_size: Option<usize>,
+    pub(crate) seed: u64,
+}
+
+impl Sampler {
+    pub(crate) fn layout(&self, epoch: u64) -> Layout {
+        let rng = &mut Generator::seed_from_u64(mix([
+            self.seed,
+            if self.shuffle { epoch } else { 0 },
+            0,
+        ]));
+        let is_current = self.rules == Rules::Second;
+        let of_size = |rows: usize, size: usize| -> Vec<_> {
+            (0..rows).step_by(size).map(|start| start..rows.min(start + size)).collect()
+        };
+        let (mut unit, mut budget, mut ends_short) = (1, None, false);
+        let (visits, batches) = match &self.batching {
+            Batching::Size(size) => {
+                let rows = self.draw_rows(rng);
+                ends_short = !rows.len().is_multiple_of(*size);
+                (self.list(&rows), of_size(rows.len(), *size))
+            }
+            Batching::Group(groups) => {
+                unit = groups.per_group;
+                let visits = match is_current.then(|| Rounds::new(groups, rng)).flatten() {
+                    Some(rounds) => Visits::InRounds(rounds),
+                    None => self.list(&groups.deal(rng)),
+                };
+                (visits, of_size(groups.batches * groups.batch_size(), groups.batch_size()))
+            }
+            Batching::Length(lengths) => {
+                // The slack is for rounding in a product of seconds.
+                budget = is_current.then_some(lengths.budget * (1.0 + 1e-9));
+                let (mut rows, longest) = match self.weights.as_ref().filter(|_| is_current) {
+                    Some(weights) => {
+                        let (mut rows, longest) = weights.draw_by_length(&lengths.seconds, rng);
+                        if !self.shuffle {
+                            rows.sort_unstable();
+                        }
+                        (rows, Some(longest))
+                    }
+                    None => (self.draw_rows(rng), None),
+                };
+                let batches = lengths.group(&mut rows, longest, self.shuffle.then_some(rng));
+                (self.list(&rows), batches)
+            }
+        };
+        Layout { epoch, rules: self.rules, unit, budget, visits, batches, ends_short }
+    }
+
+    fn list(&self, rows: &[u32]) -> Visits {
+        let mut counts = vec![0; self.rows];
+        let visit = |&row: &u32| {
+            let count = &mut counts[row as usize];
+            *count += 1;
+            Visit { row, repeat: *count - 1 }
+        };
+        Visits::Listed(rows.iter().map(visit).collect())
+    }
+
+    fn draw_rows(&self, rng: &mut Generator) -> Vec<u32> {
+        let mut rows = self
+            .weights
+            .as_ref()
+            .map_or_else(|| (0..self.rows as u32).collect(), |weights| weights.draw(rng));
+        if self.shuffle && self.block_size.is_none() {
+            rows.shuffle(rng);
+            return rows;
+        }
+        rows.sort_unstable();
+        let Some(size) = self.block_size else { return rows };
+        // The cuts move from epoch to epoch, so that a row has other neighbours.
+        let (first, rest) = rows.split_at(rng.random_range(0..size).min(rows.len()));
+        let mut blocks: Vec<_> = rest.chunks(size).chain([first]).collect();
+        blocks.shuffle(rng);
+        blocks.concat()
+    }
+}

@@ -1,0 +1,61 @@
+//! The rows that a feed's query selects.
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::util::display::array_value_to_string;
+use wavefeed_store::Snapshot;
+use wavefeed_tensor::{AudioRef, Format, TENSOR};
+use wavefeed_udfs::Program;
+
+use crate::error::FeedError;
+
+/// What a feed's query has selected, before any payload is read.
+#[derive(Debug)]
+pub struct Selection {
+    /// The version that the rows come from, which stays safe from `gc` while the feed lives.
+    pub snapshot: Snapshot,
+    /// Other datasets that the program reads, which stay safe too.
+    pub borrowed: Vec<Snapshot>,
+    /// The query, spelt the one way that a saved position can be compared with.
+    pub query: String,
+    /// What makes a batch's columns.
+    pub program: Program,
+    /// The program's inputs for every row.
+    pub inputs: RecordBatch,
+    /// The input that holds each row's key for chance, if the program draws.
+    pub row_keys: Option<usize>,
+    /// Each row's id, for messages.
+    pub ids: Option<ArrayRef>,
+    /// Each row's value of the option `length`, as `Float64`.
+    pub lengths: Option<ArrayRef>,
+    /// Each row's value of the option `weight`, as `Float64`.
+    pub weights: Option<ArrayRef>,
+    /// Each row's value of the option `group_by`.
+    pub groups: Option<ArrayRef>,
+}
+
+impl Selection {
+    pub(crate) fn rows(&self) -> usize {
+        self.inputs.num_rows()
+    }
+
+    pub(crate) fn id(&self, row: usize) -> String {
+        let id = self.ids.as_ref().and_then(|ids| array_value_to_string(ids, row).ok());
+        id.unwrap_or_else(|| format!("number {}", row + 1))
+    }
+
+    pub(crate) fn blame(&self, row: usize, cause: impl ToString) -> FeedError {
+        FeedError::Row { id: self.id(row), cause: cause.to_string() }
+    }
+
+    /// The format of each row, for each input that is a tensor or a reference.
+    pub(crate) fn input_formats(
+        &self,
+    ) -> impl Iterator<Item = impl Fn(usize) -> Option<Format> + Sync> {
+        let context = self.program.context();
+        let is_sound = |input: &&ArrayRef| {
+            *input.data_type() == TENSOR || AudioRef::is_type(input.data_type())
+        };
+        let sounds = self.inputs.columns().iter().filter(is_sound);
+        sounds.map(move |input| move |row| context.format_in(input, row))
+    }
+}

@@ -1,0 +1,106 @@
+//! A feed's saved position, and its account of time.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use wavefeed_store::{Snapshot, VersionId};
+
+use crate::digest::digest;
+use crate::error::{FeedError, Result};
+use crate::sampler::Rules;
+use crate::{FeedOptions, Selection};
+
+/// All that decides an epoch's batches. Rank, world size and tail do not.
+pub(crate) type Settings = Map<String, Value>;
+
+/// The setting that holds the hash of the selected rows.
+const SELECTION: &str = "selection";
+
+/// A position in a feed, to save with a checkpoint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    /// The epoch, from 0.
+    pub epoch: u64,
+    /// Batches of that epoch that have been delivered, over all ranks.
+    pub position: usize,
+    /// Rows of the next batch that have been delivered too, since it was cut among ranks.
+    #[serde(default)]
+    pub(crate) offset: usize,
+    /// The rules by which that epoch is laid out.
+    #[serde(default)]
+    pub(crate) layout: Rules,
+    #[serde(flatten)]
+    pub(crate) settings: Settings,
+}
+
+pub(crate) fn settings(selection: &Selection, options: &FeedOptions) -> Result<Settings> {
+    let settings = json!({
+        "version": selection.snapshot.version(),
+        "dataset": selection.snapshot.record().digest,
+        "query": selection.query,
+        "rows": selection.inputs.num_rows(),
+        "seed": options.seed,
+        "batch_size": options.batch_size,
+        "batch_seconds": options.batch_seconds,
+        "length": options.length,
+        "max_batch_size": options.max_batch_size,
+        "shuffle": options.shuffle,
+        "block_size": options.block_size,
+        "weight": options.weight,
+        "epoch_size": options.epoch_size,
+        "group_by": options.group_by,
+        "per_group": options.per_group,
+        // As text, since JSON has no infinity.
+        "pad_value": options.pad_value.map(|value| value.to_string()),
+        SELECTION: digest(selection)?,
+    });
+    Ok(settings.as_object().cloned().unwrap_or_default())
+}
+
+impl State {
+    /// Whether the feed that saved it had the option `length`.
+    pub(crate) fn has_length(&self) -> bool {
+        !self.saved("length").is_null()
+    }
+
+    fn saved(&self, setting: &str) -> &Value {
+        self.settings.get(setting).unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn check(&self, current: &Settings, snapshot: &Snapshot) -> Result<()> {
+        let saved_version = (self.saved("version").as_u64().zip(self.saved("dataset").as_str()))
+            .map(|(number, digest)| VersionId { number, digest: digest.to_owned() });
+        let is_exempt = |setting: &str| match setting {
+            // A repack gives the same rows a new number and digest.
+            "version" | "dataset" => {
+                saved_version.as_ref().is_some_and(|id| snapshot.stands_for(id))
+            }
+            "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
+            // The first rules did without `length` for queries that now need it.
+            "length" if self.layout == Rules::First => !self.has_length(),
+            _ => false,
+        };
+        let changed = current
+            .iter()
+            .filter(|(setting, value)| self.saved(setting) != *value && !is_exempt(setting));
+        // Most other changes change the selection too, and tell the user more.
+        let Some((setting, value)) = changed.min_by_key(|(setting, _)| *setting == SELECTION)
+        else {
+            return Ok(());
+        };
+        let remedy = match setting.as_str() {
+            "version" | "dataset" => {
+                "open the same dataset at the saved version, or start a new epoch with set_epoch"
+            }
+            SELECTION => {
+                "the query now gives other rows or values, so restore the tables that it reads, or start a new epoch with set_epoch"
+            }
+            _ => "make the feed as it was, or start a new epoch with set_epoch",
+        };
+        Err(FeedError::State {
+            setting: setting.clone(),
+            saved: self.saved(setting).to_string(),
+            current: value.to_string(),
+            remedy,
+        })
+    }
+}

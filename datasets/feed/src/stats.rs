@@ -1,0 +1,40 @@
+//! Where a feed's time has gone.
+
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use crate::error::Result;
+
+/// Where a feed's time has gone. All but `waited` are summed over its threads, and include batches
+/// made ahead. Times serialise as seconds.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Stats {
+    /// Batches delivered.
+    pub batches: u64,
+    /// Rows in them.
+    pub rows: u64,
+    /// Time that the consumer waited for a batch.
+    #[serde(serialize_with = "seconds")]
+    pub waited: Duration,
+    /// Time spent reading stored values into batches. A function's own reads count as its time.
+    #[serde(serialize_with = "seconds")]
+    pub reading: Duration,
+    /// Time spent padding and copying.
+    #[serde(serialize_with = "seconds")]
+    pub collating: Duration,
+    /// Time in each SQL function, the costliest first.
+    #[serde(serialize_with = "seconds_by_name")]
+    pub functions: Vec<(String, Duration)>,
+}
+
+fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.as_secs_f64())
+}
+
+fn seconds_by_name<S: Serializer>(
+    times: &[(String, Duration)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(times.iter().map(|(name, time)| (name, time.as_secs_f64())))
+}

@@ -1,0 +1,90 @@
+//! The names of the formats.
+
+use std::fmt;
+use std::str::FromStr;
+
+use itertools::Itertools;
+
+macro_rules! formats {
+    ($($(#[$doc:meta])* $format:ident = $name:literal,)*) => {
+        /// The format of a source.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Format {
+            $($(#[$doc])*  $format,)*
+        }
+
+        impl Format {
+            const ALL: &[Self] = &[$(Self::$format),*];
+
+            fn name(self) -> &'static str {
+                match self {
+                    $(Self::$format => $name,)*
+                }
+            }
+        }
+    };
+}
+
+formats! {
+    /// A Hugging Face audio folder with metadata files.
+    Audiofolder = "audiofolder",
+    /// A Common Voice release, or one of its TSV files.
+    CommonVoice = "common-voice",
+    /// A table with a header and CSV quoting.
+    Csv = "csv",
+    /// Word times in NIST's CTM.
+    Ctm = "ctm",
+    /// A fairseq list for wav2vec, or a table for speech-to-text.
+    Fairseq = "fairseq",
+    /// Every audio file in a folder or a tar archive.
+    Folder = "folder",
+    /// JSON objects, one a line or in an array.
+    Jsonl = "jsonl",
+    /// A Kaldi data folder.
+    Kaldi = "kaldi",
+    /// Lhotse recordings, supervisions or cuts.
+    Lhotse = "lhotse",
+    /// A LibriSpeech folder.
+    Librispeech = "librispeech",
+    /// One path a line.
+    List = "list",
+    /// A pipe-separated list without a header.
+    Ljspeech = "ljspeech",
+    /// A NeMo manifest, tarred or not.
+    Nemo = "nemo",
+    /// Parquet with paths or embedded audio.
+    Parquet = "parquet",
+    /// Speaker turns in NIST's RTTM.
+    Rttm = "rttm",
+    /// A Speech Commands folder.
+    SpeechCommands = "speech-commands",
+    /// SpeechBrain's CSV or JSON.
+    Speechbrain = "speechbrain",
+    /// A tab-separated table with a header.
+    Tsv = "tsv",
+    /// Scored regions in NIST's UEM.
+    Uem = "uem",
+    /// WebDataset tar archives.
+    Webdataset = "webdataset",
+}
+
+/// A name that no format has.
+#[derive(Debug, thiserror::Error)]
+#[error("no manifest format is called {0:?}; choose one of {names}", names = Format::ALL.iter().join(", "))]
+pub struct UnknownFormat(String);
+
+impl FromStr for Format {
+    type Err = UnknownFormat;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let format = Self::ALL.iter().find(|format| format.name().eq_ignore_ascii_case(name));
+        format.copied().ok_or_else(|| UnknownFormat(name.to_owned()))
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

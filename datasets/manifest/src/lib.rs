@@ -1,0 +1,130 @@
+//! Reads manifests, corpus folders and archives as one Arrow table.
+//!
+//! `readers` tells a source's format and makes a `Table` of it, through the parsers in `syntax`.
+//! The steps in `table` then join those and add the columns that every manifest has.
+
+mod error;
+mod format;
+mod paths;
+mod readers;
+mod reading;
+mod source;
+mod splits;
+mod strings;
+mod syntax;
+mod table;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use wavefeed_files as files;
+
+use error::Result;
+use reading::{Purpose, Reading, check_url};
+use splits::SourceTables;
+use table::Table;
+
+pub use error::ManifestError;
+pub use format::{Format, UnknownFormat};
+pub use reading::ReadOptions;
+pub use source::{Input, Source};
+pub use strings::may_repeat;
+
+/// The rows of one or more sources.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    /// One row for each clip.
+    pub rows: RecordBatch,
+    /// For each source, the absolute folder that its relative paths start from.
+    pub bases: Vec<PathBuf>,
+    /// What the user should hear of, though it stops nothing.
+    pub warnings: Vec<String>,
+}
+
+/// Reads the table `manifest`: the rows of all sources in order, their columns matched by name.
+pub fn read(inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
+    read_for(Purpose::Manifest, inputs, options)
+}
+
+/// Reads a table to join or to pick from, which needs neither audio nor unique ids.
+///
+/// [`ReadOptions::format`] describes the manifest's sources, so it does not apply here.
+pub fn read_table(input: Input, options: &ReadOptions) -> Result<Manifest> {
+    read_for(
+        Purpose::Join,
+        vec![input],
+        &ReadOptions { format: None, names: BTreeMap::new(), ..options.clone() },
+    )
+}
+
+fn read_for(purpose: Purpose, inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
+    let outages = files::Outages::from_now();
+    let manifest =
+        Reading::new(options, purpose).and_then(|reading| reading.read(inputs, &options.names));
+    // To a reader that looks for optional files, a store that is away seems to have none.
+    outages.check()?;
+    manifest
+}
+
+impl Reading {
+    fn read(
+        mut self,
+        mut inputs: Vec<Input>,
+        names: &BTreeMap<String, String>,
+    ) -> Result<Manifest> {
+        self.recordings = readers::lhotse::take_recordings(&mut inputs, &self.working_directory);
+        let (mut sources, mut tables, mut bases) = (Vec::new(), Vec::new(), Vec::new());
+        for input in inputs {
+            let (name, given, mut parts) = self.read_input(input)?;
+            parts.iter_mut().try_for_each(|part| table::leave_out_skipped(part, &mut self))?;
+            let skipped = self.skipped.take();
+            if self.purpose == Purpose::Manifest && parts.iter().all(|part| part.rows == 0) {
+                let problem = skipped.map_or("it lists no clips", |_| "every row has `_skipme`");
+                return Err(ManifestError::invalid(name, problem));
+            }
+            if let Some((place, rows)) = skipped {
+                self.warn(place, format_args!("rows with `_skipme` are left out (rows: {rows})"));
+            }
+            bases.extend(parts.first().map(|part| part.base.clone()));
+            if self.purpose == Purpose::Join && !parts.iter().any(Table::has_audio) {
+                tables.append(&mut parts);
+                continue;
+            }
+            let name = names.get(&name).cloned().unwrap_or(name);
+            parts.iter_mut().try_for_each(|part| table::complete(part, &name))?;
+            sources.push(SourceTables { name, given, tables: parts });
+        }
+        let names_training = splits::assign(&mut sources, &mut self.warnings)?;
+        for mut source in sources {
+            if names_training && self.purpose == Purpose::Manifest {
+                splits::mark_unassigned(&mut source, &mut self.warnings)?;
+            }
+            tables.append(&mut source.tables);
+        }
+        let rows = table::combine(tables, self.purpose, &mut self.warnings)?;
+        Ok(Manifest { rows, bases, warnings: self.warnings })
+    }
+
+    /// An input's name, the split it was given, and its tables.
+    fn read_input(&mut self, input: Input) -> Result<(String, Option<String>, Vec<Table>)> {
+        match input {
+            Input::Path(Source { path, split }) => {
+                check_url(&path)?;
+                let mut parts = Vec::new();
+                for shard in source::expand(files::within(&self.working_directory, &path)) {
+                    parts.append(&mut readers::read(&shard, self)?);
+                }
+                Ok((path.display().to_string(), split, parts))
+            }
+            Input::Table { name, rows } => {
+                let table = readers::memory::from_memory(&name, &rows, self)?;
+                Ok((name, None, vec![table]))
+            }
+            Input::Clips { name, split, rows } => {
+                let table = readers::memory::from_clips(&name, &rows, self)?;
+                Ok((name, split, vec![table]))
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! From the paths that a source gives to files.
+
+use std::path::Path;
+
+use arrow::array::{Array, StringArray, StringBuilder};
+use wavefeed_files::refuse_credentials;
+
+use crate::error::{ManifestError, Result};
+use crate::strings::{append, by_row};
+
+/// The commonest first, since a search for a recording by its name tries them in order.
+pub(crate) const AUDIO_SUFFIXES: &[&str] = &[
+    "wav", "flac", "mp3", "ogg", "opus", "m4a", "sph", "aac", "aif", "aifc", "aiff", "au", "bwf",
+    "caf", "m4b", "mka", "mkv", "mp2", "mp4", "nist", "oga", "rf64", "snd", "w64", "wave", "webm",
+];
+
+/// Whether a name ends as audio files do.
+pub(crate) fn is_audio(name: &str) -> bool {
+    let known =
+        |suffix: &str| AUDIO_SUFFIXES.iter().any(|known| known.eq_ignore_ascii_case(suffix));
+    name.rsplit_once('.').is_some_and(|(_, suffix)| known(suffix))
+}
+
+/// The last part of a path, in lower case and without `.gz`.
+pub(crate) fn plain_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").to_owned()
+}
+
+/// The folder that holds a file.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// The name of the folder in a path of `/`-separated parts.
+pub(crate) fn parent_name(path: &str) -> Option<&str> {
+    path.rsplit('/').skip(1).find(|part| !matches!(*part, "" | "."))
+}
+
+/// The same paths with slashes for Windows' backslashes.
+pub(crate) fn with_slashes(paths: &StringArray) -> StringArray {
+    if memchr::memchr(b'\\', paths.value_data()).is_none() {
+        return paths.clone();
+    }
+    paths.iter().map(|path| path.map(|path| path.replace('\\', "/"))).collect()
+}
+
+/// Absolute paths for the ones given.
+pub(crate) fn resolve(base: &Path, paths: &StringArray) -> Result<StringArray> {
+    if paths.iter().flatten().all(|path| path.starts_with('/')) {
+        return Ok(paths.clone());
+    }
+    let mut urls = paths.iter().flatten().filter(|path| is_url(path));
+    urls.try_for_each(|url| refuse_credentials(url.as_ref()))
+        .map_err(|cause| ManifestError::invalid("a path in the source", cause))?;
+    let prefix = |folder: &Path| format!("{}/", folder.to_string_lossy().trim_end_matches('/'));
+    let (base, home) = (prefix(base), prefix(&std::env::home_dir().unwrap_or_else(|| "~".into())));
+    let add = |row, absolute: &mut StringBuilder| {
+        if paths.is_null(row) {
+            absolute.append_null();
+            return Ok(());
+        }
+        let path = paths.value(row);
+        let path = path.strip_prefix("file://").unwrap_or(path);
+        match path.strip_prefix("~/") {
+            Some(path) => append(absolute, &[&home, path]),
+            None if is_relative(path) => append(absolute, &[&base, path.trim_start_matches("./")]),
+            None => append(absolute, &[path]),
+        }
+    };
+    Ok(by_row(paths.len(), add)?)
+}
+
+pub(crate) fn is_relative(path: &str) -> bool {
+    !(path.starts_with('/') || path.starts_with("~/") || is_url(path))
+}
+
+pub(crate) fn is_url(path: &str) -> bool {
+    path.find('/')
+        .is_some_and(|slash| path[..slash].ends_with(':') && path[slash..].starts_with("//"))
+}

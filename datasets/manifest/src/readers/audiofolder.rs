@@ -1,0 +1,86 @@
+//! Hugging Face's audio folders, described by `metadata.csv`, `.jsonl` or `.parquet`.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use arrow::array::{AsArray, StringArray};
+
+use super::files::Files;
+use super::parquet;
+use crate::Reading;
+use crate::error::Result;
+use crate::paths::plain_name;
+use crate::syntax::delimited::{self, Header, Quoting, SEPARATORS};
+use crate::syntax::json;
+use crate::syntax::text::Head;
+use crate::table::{Table, roles};
+
+/// The metadata files that name audio. Other corpora keep other things under the same names.
+pub(super) fn metadata_files<'a>(folder: &Path, files: &'a Files) -> Vec<&'a str> {
+    let describes_audio = |name: &&str| {
+        let path = folder.join(name);
+        match plain_name(&path).as_str() {
+            "metadata.csv" => Head::of(&path).is_ok_and(|head| {
+                Header::find(&head, SEPARATORS)
+                    .is_some_and(|header| header.names().any(|name| name.contains("file_name")))
+            }),
+            "metadata.jsonl" => {
+                Head::of(&path).is_ok_and(|head| head.text().to_lowercase().contains("file_name"))
+            }
+            other => other == "metadata.parquet",
+        }
+    };
+    files.others.iter().map(String::as_str).filter(describes_audio).collect()
+}
+
+/// The columns of a metadata file.
+pub(super) fn read_metadata(path: &Path) -> Result<Table> {
+    let mut table = match plain_name(path) {
+        name if name.ends_with(".parquet") => parquet::read_columns(path)?,
+        name if name.ends_with(".jsonl") => json::read(path)?,
+        _ => delimited::read(path, SEPARATORS, Quoting::Usual)?,
+    };
+    roles::fold_case(&mut table);
+    match table.columns.keys().find(|name| name.ends_with("file_names")) {
+        Some(name) => Err(table.invalid(format_args!("`{name}` holds lists of recordings, which is not supported; give each a column NAME_file_name"))),
+        None => Ok(table),
+    }
+}
+
+pub(super) fn read(
+    folder: &Path,
+    metadata: &[&str],
+    files: &Files,
+    reading: &mut Reading,
+) -> Result<Vec<Table>> {
+    let (mut tables, mut listed) = (Vec::new(), HashSet::new());
+    for name in metadata {
+        let mut table = read_metadata(&folder.join(name))?;
+        // Relative to the whole folder, `train/1.wav` and `test/1.wav` have different ids.
+        let prefix = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
+        for (_, column) in table.columns.iter_mut().filter(|(name, _)| name.ends_with("file_name"))
+        {
+            let Some(written) = column.as_string_opt::<i32>() else { continue };
+            let within = |path: &str| match path.replace('\\', "/") {
+                path if path.is_empty() || path.starts_with('/') => path,
+                path => format!("{prefix}{}", path.trim_start_matches("./")),
+            };
+            let paths: StringArray = written.iter().map(|path| path.map(within)).collect();
+            listed.extend(paths.iter().flatten().map(str::to_owned));
+            *column = std::sync::Arc::new(paths);
+        }
+        roles::attach_audio_in(&mut table, vec![folder.to_owned()], reading)?;
+        tables.push(table);
+    }
+    let mut unlisted = files.audio.iter().filter(|file| !listed.contains(*file));
+    if let Some(first) = unlisted.next() {
+        let count = unlisted.count() + 1;
+        reading.warn(
+            folder.display(),
+            format_args!(
+                "audio that no metadata file lists is left out, such as {first} (files: {count})"
+            ),
+        );
+    }
+    Ok(tables)
+}

@@ -1,0 +1,54 @@
+//! Common Voice: a TSV for each split, and MP3s in `clips`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::Float64Array;
+use wavefeed_files::{is_file, is_folder};
+
+use crate::Reading;
+use crate::error::Result;
+use crate::paths::folder_of;
+use crate::syntax::delimited::{self, Quoting, SEPARATORS};
+use crate::table::{Table, roles, times};
+
+const SPLITS: [&str; 3] = ["train", "dev", "test"];
+
+/// The lists of a release's folder: its splits, or else `validated.tsv`, which they are drawn from.
+pub(super) fn lists(folder: &Path) -> Vec<PathBuf> {
+    let present = |names: &[&str]| {
+        let paths = names.iter().map(|name| folder.join(format!("{name}.tsv")));
+        paths.filter(|path| is_file(path) && is_folder(&folder.join("clips"))).collect::<Vec<_>>()
+    };
+    Some(present(&SPLITS))
+        .filter(|splits| !splits.is_empty())
+        .unwrap_or_else(|| present(&["validated"]))
+}
+
+pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+    let mut table = delimited::read(path, SEPARATORS, Quoting::Unlikely)?;
+    let bases = reading.candidates(folder_of(path));
+    let candidates = bases.into_iter().flat_map(|base| [base.join("clips"), base]).collect();
+    roles::attach_audio_in(&mut table, candidates, reading)?;
+    table.alias("text", &["sentence"]);
+    table.alias("speaker", &["client_id"]);
+    let durations = path.with_file_name("clip_durations.tsv");
+    if is_file(&durations) && !table.has("duration") {
+        add_durations(&mut table, &durations)?;
+    }
+    Ok(table)
+}
+
+/// These describe the clips and cut nothing: an MP3 decodes to another length than is stated.
+fn add_durations(table: &mut Table, path: &Path) -> Result<()> {
+    let stated = delimited::read(path, SEPARATORS, Quoting::Never)?;
+    let clips = stated.require("clip")?;
+    stated.require("duration[ms]")?;
+    let milliseconds = times::seconds(&stated, "duration[ms]")?;
+    let by_clip: HashMap<_, _> = clips.iter().zip(&milliseconds).collect();
+    let seconds: Float64Array =
+        table.require("path")?.iter().map(|clip| Some((*by_clip.get(&clip)?)? / 1000.0)).collect();
+    table.set("duration", Arc::new(seconds));
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Tells a source's format from its name and its first bytes.
+
+use std::path::Path;
+
+use wavefeed_files::is_file;
+
+use super::{common_voice, kaldi, lhotse, nemo_tarred, speech_commands};
+use crate::error::{ManifestError, Result};
+use crate::paths::{is_audio, plain_name};
+use crate::syntax::delimited::{Header, SEPARATORS};
+use crate::syntax::json::{self, Object};
+use crate::syntax::tar::is_tar;
+use crate::syntax::text::Head;
+use crate::{Format, Purpose};
+
+/// The format that a folder's top level shows; none if it takes a walk through the folder to say.
+pub(super) fn of_folder(folder: &Path) -> Result<Option<Format>> {
+    let metadata = folder.join("metadata.csv");
+    let is_pipe_list = || {
+        let head = Head::of(&metadata)?;
+        Ok::<_, ManifestError>(head.line(0).contains('|') && !head.line(0).contains("file_name"))
+    };
+    Ok(if kaldi::file_in(folder, "wav.scp").is_some() {
+        Some(Format::Kaldi)
+    } else if !common_voice::lists(folder).is_empty() {
+        Some(Format::CommonVoice)
+    } else if speech_commands::is_corpus(folder) {
+        Some(Format::SpeechCommands)
+    } else if is_file(&folder.join(nemo_tarred::MANIFEST)) {
+        Some(Format::Nemo)
+    } else if lhotse::manifest_in(folder).is_some() {
+        Some(Format::Lhotse)
+    } else if is_file(&metadata) && is_pipe_list()? {
+        Some(Format::Ljspeech)
+    } else {
+        None
+    })
+}
+
+/// The format of a file.
+pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<Format> {
+    let (name, head) = (plain_name(path), Head::of(path)?);
+    let (suffix, first) = (name.rsplit_once('.').map_or("", |(_, suffix)| suffix), head.line(0));
+    let refuse = |problem: &str| Err(ManifestError::in_file(path, problem));
+    Ok(match suffix {
+        _ if is_audio(&name) => Format::Folder,
+        _ if suffix == "tar" || is_tar(path)? => Format::Webdataset,
+        _ if suffix == "parquet" || first.starts_with("PAR1") => Format::Parquet,
+        _ if first.starts_with("PK\x03\x04") => {
+            return refuse(
+                "zip archives and workbooks are not read; unpack it, or save the sheet as CSV",
+            );
+        }
+        _ if first.is_empty() => return refuse("the file is empty"),
+        _ if first.contains('\0') && !first.starts_with('{') => {
+            return refuse(
+                "this is neither text nor a format that is known; save a manifest as UTF-8",
+            );
+        }
+        "yaml" | "yml" => return refuse("YAML manifests are not read; write it as JSON lines"),
+        "rttm" => Format::Rttm,
+        "ctm" => Format::Ctm,
+        "uem" => Format::Uem,
+        "scp" if first.contains([' ', '\t']) => Format::Kaldi,
+        _ if matches!(suffix, "json" | "jsonl" | "ndjson") || first.starts_with(['{', '[']) => {
+            of_json(&head)
+        }
+        _ if first.starts_with("SPEAKER ") && first.contains("<NA>") => Format::Rttm,
+        _ => return of_lines(path, &head, suffix, purpose),
+    })
+}
+
+fn of_json(head: &Head) -> Format {
+    let text = json::standard(head.text());
+    let is_speechbrain = match json::first_object(&text) {
+        Some(first) if lhotse::kind(&first).is_some() => return Format::Lhotse,
+        Some(first) if is_nemo(&first) => return Format::Nemo,
+        Some(first) => {
+            !text.trim_start().starts_with('[')
+                && !json::is_one_a_line(head)
+                && json::is_keyed(&first)
+        }
+        // The first object is malformed, or longer than the head.
+        None if text.contains("\"recording_id\"") => return Format::Lhotse,
+        None => json::starts_keyed(&text),
+    };
+    if is_speechbrain { Format::Speechbrain } else { Format::Jsonl }
+}
+
+fn is_nemo(record: &Object<'_>) -> bool {
+    record.members().any(|(key, _)| {
+        ["audio_filepath", "audio_filename"].iter().any(|name| name.eq_ignore_ascii_case(key))
+    })
+}
+
+fn of_lines(path: &Path, head: &Head, suffix: &str, purpose: Purpose) -> Result<Format> {
+    let first = head.line(0);
+    let cells = || first.split(SEPARATORS).map(|cell| cell.trim_matches([' ', '"']));
+    if let Some(header) = Header::find(head, SEPARATORS)
+        .filter(|header| header.names_paths() && !cells().any(is_audio))
+    {
+        let has_wav = header.names().any(|name| name == "wav" || name.ends_with("_wav"));
+        return Ok(if header.has("client_id") && header.has("path") {
+            Format::CommonVoice
+        } else if header.separator == '\t' && header.has("audio") && header.has("n_frames") {
+            Format::Fairseq
+        } else if header.has("id") && header.has("duration") && has_wav
+            || head.text().contains("$data_root")
+        {
+            Format::Speechbrain
+        } else {
+            Format::Csv
+        });
+    }
+    let is_length =
+        |(path, samples): (&str, &str)| is_audio(path) && samples.parse::<u64>().is_ok();
+    let is_header = || cells().all(|cell| cell.chars().all(|c| c.is_alphabetic() || c == '_'));
+    if !first.contains('\t') && head.line(1).split_once('\t').is_some_and(is_length) {
+        Ok(Format::Fairseq)
+    } else if first.contains('|') && (purpose == Purpose::Manifest || !is_header()) {
+        Ok(Format::Ljspeech)
+    } else if cells().rev().skip(1).any(is_audio) || first.contains('\t') && is_audio(first) {
+        let problem =
+            "the table has no header; add a first line that names its columns, such as `path,text`";
+        Err(ManifestError::in_file(path, problem))
+    } else if is_audio(first) || matches!(suffix, "lst" | "list" | "scp") {
+        Ok(Format::List)
+    } else {
+        Ok(Format::Csv)
+    }
+}

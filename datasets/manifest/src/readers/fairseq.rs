@@ -1,0 +1,148 @@
+//! fairseq's lists for wav2vec, and its tables for speech-to-text.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, StringArray, StringBuilder, UInt64Array};
+use itertools::Itertools;
+use wavefeed_files::{File, is_file, within};
+
+use crate::Reading;
+use crate::error::{ManifestError, Result};
+use crate::strings::append;
+use crate::syntax::delimited::{self, Quoting};
+use crate::syntax::text::{self, Head};
+use crate::table::{Cells, Kind, Table, references, roles, samples};
+
+/// Files with a line for each row of a wav2vec list, and the columns that they become.
+const LABELS: [(&str, &str); 4] = [("wrd", "text"), ("ltr", "ltr"), ("phn", "phn"), ("km", "km")];
+
+pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+    let has_header =
+        Head::of(path)?.lines().take(10).any(|(_, line)| line.to_lowercase().contains("n_frames"));
+    if has_header { speech_to_text(path, reading) } else { wav2vec(path, reading) }
+}
+
+/// A root folder, then a path and a count of samples on each line.
+fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
+    let (mut cells, mut root) = (Cells::default(), None);
+    text::lines(path, |line, text| {
+        if root.is_none() {
+            root = Some(text.replace('\\', "/"));
+            return Ok(());
+        }
+        let fields =
+            text.split_once('\t').filter(|(_, samples)| samples.trim().parse::<u64>().is_ok());
+        let (file, samples) = fields.ok_or("expected a path, a tab and a number of samples")?;
+        cells.start_row(line)?;
+        cells.set_text("path", file.trim_end())?;
+        cells.set("num_samples", samples.trim(), Kind::Number)
+    })?;
+    let mut table = cells.finish(path)?;
+    let stated = |base: &Path| within(base, Path::new(root.as_deref().unwrap_or_default()));
+    let bases = reading.candidates(&table.base);
+    // `--root` replaces the first line, which often names a folder of another machine.
+    let candidates = bases.iter().map(|base| stated(base)).collect_vec();
+    let candidates = reading.root.iter().cloned().chain(candidates).collect();
+    roles::attach_audio_in(&mut table, candidates, reading)?;
+    for (suffix, column) in LABELS {
+        let labels = path.with_extension(suffix);
+        if is_file(&labels) {
+            let labels = read_labels(&labels, table.rows)?;
+            table.set_text(column, labels);
+        }
+    }
+    Ok(table)
+}
+
+fn read_labels(path: &Path, rows: usize) -> Result<StringArray> {
+    let (mut labels, mut lines) = (StringBuilder::new(), 0);
+    text::all_lines(path, |line, text| {
+        // A blank line is an empty label, except after the last row.
+        if line <= rows || !text.trim().is_empty() {
+            lines = line;
+            append(&mut labels, &[text.trim()]).map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    })?;
+    if lines != rows {
+        let problem = format!(
+            "it has {lines} lines for {rows} recordings, so they cannot be matched; write one line for each"
+        );
+        return Err(ManifestError::in_file(path, problem));
+    }
+    Ok(labels.finish())
+}
+
+/// A table whose `audio` is a path, `file.zip:offset:bytes` or `file.wav:start:samples`.
+fn speech_to_text(path: &Path, reading: &mut Reading) -> Result<Table> {
+    let mut table = delimited::read(path, &['\t'], Quoting::Never)?;
+    for (_, column) in table.columns.iter_mut().filter(|(name, _)| name.ends_with("text")) {
+        if let Some(texts) = column.as_string_opt::<i32>() {
+            *column =
+                Arc::new(texts.iter().map(|text| text.map(unescape)).collect::<StringArray>());
+        }
+    }
+    let written = table.require("audio")?;
+    let (files, slices): (Vec<_>, Vec<_>) =
+        written.iter().map(|audio| audio.map(split_slice).unzip()).unzip();
+    table.set_text("audio", files.iter().copied().collect());
+    roles::attach_audio(&mut table, reading)?;
+
+    let is_zip = |row: usize| files[row].is_some_and(|file| file.to_lowercase().ends_with(".zip"));
+    let slices = |zipped: bool| {
+        slices
+            .iter()
+            .enumerate()
+            .map(move |(row, slice)| slice.flatten().filter(|_| is_zip(row) == zipped))
+    };
+    let mut audio = table.columns["audio"].clone();
+    let first =
+        references::field(&audio, "path").as_string::<i32>().iter().zip(slices(true)).next();
+    if first.is_some_and(|(file, slice)| file.is_some_and(|file| holds_features(file, slice))) {
+        return Err(table.invalid_row(
+            0,
+            "`audio` holds .npy features, not sound; prepare the corpus with --use-audio-input",
+        ));
+    }
+    audio = references::with(
+        &audio,
+        "offset",
+        Arc::new(slices(true).map(|slice| Some(slice?.0)).collect::<UInt64Array>()),
+    )?;
+    audio = references::with(
+        &audio,
+        "size",
+        Arc::new(slices(true).map(|slice| Some(slice?.1)).collect::<UInt64Array>()),
+    )?;
+    table.set("audio", audio);
+    let ranges = slices(false)
+        .map(|slice| slice.map(|(start, length)| (start as f64, start as f64 + length as f64)))
+        .collect_vec();
+    if ranges.iter().any(Option::is_some) {
+        samples::cut(&mut table, &ranges)?;
+    }
+    Ok(table)
+}
+
+fn split_slice(audio: &str) -> (&str, Option<(u64, u64)>) {
+    let sliced = audio.rsplitn(3, ':').collect_tuple().and_then(
+        |(length, start, file): (&str, &str, &str)| {
+            Some((file, Some((start.parse().ok()?, length.parse().ok()?))))
+        },
+    );
+    sliced.unwrap_or((audio, None))
+}
+
+fn holds_features(file: &str, slice: Option<(u64, u64)>) -> bool {
+    let mut magic = [0; 6];
+    let read = |(offset, _)| {
+        let start = File::open_part(file.as_ref(), offset, 6);
+        start.and_then(|start| start.read_exact_at(&mut magic, 0)).is_ok()
+    };
+    file.ends_with(".npy") || slice.is_some_and(read) && &magic == b"\x93NUMPY"
+}
+
+fn unescape(text: &str) -> String {
+    text.split("\\\\").map(|part| part.replace("\\\"", "\"")).join("\\")
+}

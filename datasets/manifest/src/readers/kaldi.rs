@@ -1,0 +1,216 @@
+//! Kaldi data folders.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::UInt64Array;
+use indexmap::IndexMap;
+use indexmap::map::Entry;
+use itertools::Itertools;
+use wavefeed_files::{File, is_file};
+use wavefeed_tensor::{AudioColumn, AudioRef};
+
+use crate::Reading;
+use crate::error::{ManifestError, Problem, Result, quoted};
+use crate::paths::{folder_of, plain_name};
+use crate::syntax::pipe;
+use crate::syntax::text::{self, first_word};
+use crate::table::{Cells, Kind, Listing, Table, references, times};
+
+/// What the first word of a file's lines names.
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    Utterance,
+    Speaker,
+    Recording,
+}
+
+/// The files that become columns, besides any other `utt2NAME`. Earlier ones come first.
+const FIELDS: &[(&str, &str, Key, Kind)] = &[
+    ("text", "text", Key::Utterance, Kind::Text),
+    ("utt2spk", "speaker", Key::Utterance, Kind::Text),
+    ("utt2lang", "language", Key::Utterance, Kind::Text),
+    ("spk2gender", "gender", Key::Speaker, Kind::Text),
+    ("utt2dur", "duration", Key::Utterance, Kind::Untyped),
+    ("reco2dur", "duration", Key::Recording, Kind::Untyped),
+];
+
+/// Each line's first word, with the line's number and what was made of the rest.
+type Entries<T> = IndexMap<String, (usize, T)>;
+
+struct Field {
+    column: String,
+    key: Key,
+    kind: Kind,
+    values: Entries<String>,
+}
+
+/// One of a data folder's files, gzipped or not.
+pub(super) fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    [folder.join(name), folder.join(format!("{name}.gz"))].into_iter().find(|path| is_file(path))
+}
+
+/// Reads the folder of a `wav.scp`. A list by another name stands alone.
+pub(super) fn read(scp: &Path, reading: &mut Reading) -> Result<Table> {
+    let recordings = entries(scp, recording)?;
+    let folder = Some(folder_of(scp)).filter(|_| plain_name(scp) == "wav.scp");
+    let fields = folder.map(fields).transpose()?.unwrap_or_default();
+    let segments = folder.and_then(|folder| file_in(folder, "segments"));
+
+    let mut listing = Listing::default();
+    if let Some(segments) = &segments {
+        text::lines(segments, |line, text| {
+            let (id, recording, audio) = segment(text, &recordings)?;
+            let cells = listing.push(line, id, &audio)?;
+            cells.set_text("recording_id", recording)?;
+            describe(cells, &fields, id, None)
+        })?;
+    } else {
+        for (id, (line, audio)) in &recordings {
+            let described = listing
+                .push(*line, id, audio)
+                .and_then(|cells| describe(cells, &fields, id, Some(id)));
+            described.map_err(|problem| ManifestError::at_line(scp, *line, problem))?;
+        }
+    }
+    let mut table = listing.finish(segments.as_deref().unwrap_or(scp), reading)?;
+    let with_text = table.get("text").map_or(0, |texts| table.rows - texts.null_count());
+    if let Some(texts) =
+        fields.iter().find(|field| field.column == "text" && field.values.len() > with_text)
+    {
+        let count = texts.values.len() - with_text;
+        reading.warn(
+            folder_of(scp).display(),
+            format_args!("lines of `text` that name no utterance are left out (lines: {count})"),
+        );
+    }
+    size_archived(&mut table)?;
+    Ok(table)
+}
+
+fn entries<T>(path: &Path, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Entries<T>> {
+    let mut entries = Entries::new();
+    text::lines(path, |line, text| {
+        let (key, rest) = first_word(text);
+        match entries.entry(key.to_owned()) {
+            Entry::Occupied(first) => Err(format!(
+                "the id {} is already on line {}; keep one",
+                quoted(key),
+                first.get().0
+            )),
+            Entry::Vacant(entry) => parse(rest).map(|value| _ = entry.insert((line, value))),
+        }
+    })?;
+    Ok(entries)
+}
+
+fn recording(text: &str) -> Result<AudioRef<'static>, Problem> {
+    let archived =
+        text.rsplit_once(':').and_then(|(file, offset)| Some((file, offset.parse().ok()?)));
+    match archived {
+        _ if text.is_empty() => Err("expected an id and then a path".into()),
+        _ if text.ends_with('|') => pipe::understand(text),
+        Some((file, offset)) => {
+            Ok(AudioRef { offset: Some(offset), ..AudioRef::file(file.to_owned()) })
+        }
+        None => Ok(AudioRef::file(text.to_owned())),
+    }
+}
+
+fn fields(folder: &Path) -> Result<Vec<Field>> {
+    let listed = wavefeed_files::list(folder).map_err(ManifestError::io(folder))?;
+    let names = listed.iter().map(|entry| plain_name(&entry.path)).collect_vec();
+    let others = names
+        .iter()
+        .sorted()
+        .dedup()
+        .filter(|name| !name.contains('.') && FIELDS.iter().all(|(known, ..)| known != name));
+    let others = others.filter_map(|name| {
+        Some((name.as_str(), name.strip_prefix("utt2")?, Key::Utterance, Kind::Untyped))
+    });
+    let mut fields = Vec::new();
+    for (name, column, key, kind) in FIELDS.iter().copied().chain(others) {
+        if let Some(path) = file_in(folder, name) {
+            fields.push(Field {
+                column: column.to_owned(),
+                key,
+                kind,
+                values: entries(&path, |rest| Ok(rest.to_owned()))?,
+            });
+        }
+    }
+    Ok(fields)
+}
+
+/// An utterance's id, its recording's id, and its sound.
+fn segment<'a>(
+    text: &'a str,
+    recordings: &Entries<AudioRef<'static>>,
+) -> Result<(&'a str, &'a str, AudioRef<'static>), Problem> {
+    let words = text.split_whitespace().collect_vec();
+    let (&[id, recording, start, end, ref channel @ ..], ..=5) = (words.as_slice(), words.len())
+    else {
+        return Err(
+            "expected an utterance, a recording, a start, an end and perhaps a channel".into()
+        );
+    };
+    let Some((_, whole)) = recordings.get(recording) else {
+        return Err(format!("the recording {} is not in wav.scp", quoted(recording)));
+    };
+    let (start, end) = (times::parse_seconds(start)?, times::parse_seconds(end)?);
+    let mut audio = AudioRef {
+        start: Some(start),
+        duration: (end != -1.0).then(|| times::between(start, end)),
+        ..whole.clone()
+    };
+    channel.iter().try_for_each(|channel| pipe::pick_channel(&mut audio, channel, 0))?;
+    Ok((id, recording, audio))
+}
+
+/// Sets an utterance's fields. It has a recording's only if it is all of that recording.
+fn describe(
+    cells: &mut Cells,
+    fields: &[Field],
+    utterance: &str,
+    recording: Option<&str>,
+) -> Result<(), Problem> {
+    let mut speaker = None;
+    for field in fields {
+        let key = match field.key {
+            Key::Utterance => Some(utterance),
+            Key::Speaker => speaker,
+            Key::Recording => recording,
+        };
+        if let Some((_, value)) =
+            key.and_then(|key| field.values.get(key)).filter(|_| !cells.is_set(&field.column))
+        {
+            cells.set(&field.column, value, field.kind)?;
+            speaker = speaker.or((field.column == "speaker").then_some(value.as_str()));
+        }
+    }
+    Ok(())
+}
+
+/// `file.ark:24` gives no length, so it is taken from the WAV header that starts there.
+fn size_archived(table: &mut Table) -> Result<()> {
+    let Some(references) = table.get("audio").cloned() else { return Ok(()) };
+    let Some(column) = AudioColumn::new(&references) else { return Ok(()) };
+    let size = |row| {
+        let Some((audio, offset)) =
+            column.get(row).and_then(|audio| audio.offset.map(|offset| (audio, offset)))
+        else {
+            return Ok(None);
+        };
+        let mut header = [0; 8];
+        let file = File::open_part(Path::new(&*audio.path), offset, 8);
+        match (file.and_then(|file| file.read_exact_at(&mut header, 0)), header) {
+            (Err(cause), _) if cause.kind() == ErrorKind::NotFound => Ok(Some(0)),
+            (Ok(()), [b'R', b'I', b'F', b'F', size @ ..]) => Ok(Some(u64::from(u32::from_le_bytes(size)) + 8)),
+            _ => Err(table.invalid_row(row, format_args!("{audio} has no WAV at byte {offset}; archives of features or FLAC are not supported"))),
+        }
+    };
+    let sizes: Vec<_> = (0..table.rows).map(size).try_collect()?;
+    table.set("audio", references::with(&references, "size", Arc::new(UInt64Array::from(sizes)))?);
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! LibriSpeech: `PART/SPEAKER/CHAPTER/SPEAKER-CHAPTER-N.flac`, with a transcript file a chapter.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use arrow::array::StringArray;
+use itertools::Itertools;
+
+use super::files::{Files, of_files};
+use crate::error::{Result, quoted};
+use crate::syntax::text::{self, first_word};
+use crate::table::Table;
+use crate::{Reading, splits};
+
+pub(super) const TRANSCRIPTS: &str = ".trans.txt";
+
+pub(super) fn read(folder: &Path, files: &Files, reading: &mut Reading) -> Result<Table> {
+    // By path without a suffix, since copies of the corpus are often converted.
+    let mut texts = BTreeMap::new();
+    for name in files.ending_in(TRANSCRIPTS) {
+        let chapter = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
+        text::lines(&folder.join(name), |line, text| {
+            let (id, text) = first_word(text);
+            match texts.insert(format!("{chapter}{id}"), (line, text.to_owned())) {
+                Some((first, _)) => {
+                    Err(format!("the id {} is already on line {first}; keep one", quoted(id)))
+                }
+                None => Ok(()),
+            }
+        })?;
+    }
+    let mut rows = files
+        .audio
+        .iter()
+        .map(|file| (file.clone(), texts.remove(stem(file)).map(|(_, text)| text)))
+        .collect_vec();
+    if let Some((file, _)) = rows.iter().find(|(_, text)| text.is_none()) {
+        reading
+            .warn(folder.display(), format_args!("some audio has no transcript, such as {file}"));
+    }
+    // A transcript without audio keeps its row, so that a build names the missing file.
+    rows.extend(texts.into_iter().map(|(stem, (_, text))| (format!("{stem}.flac"), Some(text))));
+    rows.sort_unstable();
+
+    let (paths, texts): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let ids = || paths.iter().map(|path| stem(path.rsplit('/').next().unwrap_or(path)));
+    let mut table = of_files(folder, &paths)?;
+    table.set_text("id", StringArray::from_iter_values(ids()));
+    table.set_text("text", texts.into());
+    table.set_text("speaker", ids().map(|id| id.split('-').next()).collect());
+    table.set_text("chapter", ids().map(|id| id.split('-').nth(1)).collect());
+    let above = folder.to_string_lossy();
+    table.set_text(
+        "split",
+        paths.iter().map(|path| part(path.rsplit('/').chain(above.rsplit('/')))).collect(),
+    );
+    Ok(table)
+}
+
+fn stem(path: &str) -> &str {
+    path.rsplit_once('.').map_or(path, |(stem, _)| stem)
+}
+
+/// The part of the corpus, such as `train-clean-100`, from a path's names in reverse.
+fn part<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let name = names.nth(3)?.to_lowercase();
+    splits::in_name(&name).is_some_and(|split| name.starts_with(split)).then_some(name)
+}

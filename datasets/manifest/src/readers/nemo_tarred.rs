@@ -1,0 +1,116 @@
+//! NeMo manifests whose paths name members of `audio_N.tar`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use arrow::array::{Array, StringArray};
+use itertools::Itertools;
+use rayon::prelude::*;
+use wavefeed_files::{is_file, list};
+use wavefeed_tensor::{AudioRef, AudioRefBuilder};
+
+use crate::Reading;
+use crate::error::{ManifestError, Result};
+use crate::paths::{folder_of, plain_name};
+use crate::syntax::tar::{self, Member};
+use crate::table::{Table, times};
+
+pub(super) const MANIFEST: &str = "tarred_audio_manifest.json";
+
+/// The folder of a manifest's archives, if it is tarred.
+pub(super) fn archives(path: &Path, table: &Table, reading: &Reading) -> Result<Option<PathBuf>> {
+    let is_named = plain_name(path) == MANIFEST;
+    if !is_named && !table.has("shard_id") || !table.has("audio_filepath") || table.rows == 0 {
+        return Ok(None);
+    }
+    // `sharded_manifests` is a folder beside the archives.
+    let folder = folder_of(path);
+    let candidates = reading.root.iter().map(PathBuf::as_path).chain([folder, folder_of(folder)]);
+    let first =
+        table.text("shard_id")?.and_then(|shards| shards.iter().flatten().next().map(archive_name));
+    let found = candidates
+        .into_iter()
+        .find(|folder| is_file(&folder.join(first.as_deref().unwrap_or("audio_0.tar"))));
+    // Manifests of plain files can keep a `shard_id` from elsewhere.
+    Ok(found.or(is_named.then_some(folder)).map(Path::to_owned))
+}
+
+fn archive_name(shard: &str) -> String {
+    format!("audio_{shard}.tar")
+}
+
+pub(super) fn attach_audio(table: &mut Table, folder: &Path, reading: &mut Reading) -> Result<()> {
+    let names = table.require("audio_filepath")?;
+    let shards = table.text("shard_id")?.unwrap_or_else(|| StringArray::new_null(table.rows));
+    let archives = index(folder, &shards)?;
+    let mut members: HashMap<_, Vec<_>> = HashMap::new();
+    for (archive, listed) in &archives {
+        listed.iter().for_each(|member| {
+            members.entry(member.name.as_str()).or_default().push((archive, member))
+        });
+    }
+
+    let (mut audio, mut missing) = (AudioRefBuilder::default(), Vec::new());
+    for (row, (name, shard)) in names.iter().zip(&shards).enumerate() {
+        let name = name.ok_or_else(|| table.invalid_row(row, "`audio_filepath` is missing"))?;
+        let stated =
+            shard.map(|shard| folder.join(archive_name(shard)).to_string_lossy().into_owned());
+        let holders = members.get(name).or_else(|| members.get(without_segment(name)?.as_str()));
+        let holders = holders
+            .into_iter()
+            .flatten()
+            .filter(|(archive, _)| stated.as_ref().is_none_or(|stated| stated == *archive));
+        match holders.at_most_one() {
+            Ok(Some((archive, member))) => audio.push(Some(&member.reference(archive))),
+            Ok(None) => {
+                let archive = stated
+                    .clone()
+                    .unwrap_or_else(|| folder.join("audio_*.tar").to_string_lossy().into_owned());
+                audio.push(Some(&AudioRef::file(format!("{archive}/{name}"))));
+                missing.push((row, archive));
+            }
+            Err(_) => {
+                return Err(table.invalid_row(
+                    row,
+                    format_args!(
+                        "the archives hold {name} more than once; give each file its own name"
+                    ),
+                ));
+            }
+        }
+    }
+    if let Some((row, archive)) = missing.first() {
+        let (name, rows) = (names.value(*row), missing.len());
+        reading.warn(
+            table.place(*row),
+            format_args!("{name} is not in {archive} (rows without their member: {rows})"),
+        );
+    }
+    table.base = folder.to_owned();
+    table.set("audio", audio.finish());
+    table.set_text("path", names);
+    times::apply_times(table, &["audio".to_owned()], reading)
+}
+
+/// The members of the archives that are there and that some row may need.
+fn index(folder: &Path, shards: &StringArray) -> Result<Vec<(String, Vec<Member>)>> {
+    let paths = if shards.null_count() == 0 {
+        shards.iter().flatten().unique().map(|shard| folder.join(archive_name(shard))).collect_vec()
+    } else {
+        list(folder)
+            .map_err(ManifestError::io(folder))?
+            .into_iter()
+            .map(|entry| entry.path)
+            .collect()
+    };
+    let archives =
+        paths.into_par_iter().filter(|path| plain_name(path).ends_with(".tar") && is_file(path));
+    archives.map(|path| Ok((path.to_string_lossy().into_owned(), tar::members(&path)?))).collect()
+}
+
+/// `a.wav` for `a-sub1.wav`, which is how the later segments of one member are listed.
+fn without_segment(name: &str) -> Option<String> {
+    let (stem, rest) = name.rsplit_once("-sub")?;
+    let suffix = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+    (suffix.len() < rest.len()).then(|| format!("{stem}{suffix}"))
+}

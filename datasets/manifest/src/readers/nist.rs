@@ -1,0 +1,85 @@
+//! NIST's time marks: speaker turns (RTTM), words (CTM) and scored regions (UEM).
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+use crate::error::{Problem, Result};
+use crate::syntax::text;
+use crate::table::{Cells, Kind, Table, roles, times};
+use crate::{Format, Purpose, Reading};
+
+const RTTM: &[&str] = &[
+    "type",
+    "recording_id",
+    "channel",
+    "start",
+    "duration",
+    "word",
+    "subtype",
+    "speaker",
+    "confidence",
+    "lookahead",
+];
+const CTM: &[&str] = &["recording_id", "channel", "start", "duration", "word", "confidence"];
+const UEM: &[&str] = &["recording_id", "channel", "start", "end"];
+
+/// A table to join. As a source it is the marked segments of the recordings that lie beside it.
+pub(super) fn read(path: &Path, format: Format, reading: &mut Reading) -> Result<Table> {
+    let (names, required) = match format {
+        Format::Rttm => (RTTM, 8),
+        Format::Ctm => (CTM, 5),
+        _ => (UEM, 4),
+    };
+    let mut cells = Cells::default();
+    for name in ["recording_id", "start", "duration"].iter().chain(&names[required - 1..required]) {
+        cells.declare(name).ok();
+    }
+    text::lines(path, |line, text| {
+        let words = text.split_whitespace().collect_vec();
+        // These describe a speaker, and mark no time.
+        if text.starts_with(";;") || words.first() == Some(&"SPKR-INFO") {
+            return Ok(());
+        }
+        if !(required..=names.len()).contains(&words.len()) {
+            return Err(format!(
+                "the line has {} fields; expected {}",
+                words.len(),
+                names[..required].join(", ")
+            ));
+        }
+        cells.start_row(line)?;
+        add_mark(&mut cells, names, &words)
+    })?;
+    let mut table = cells.finish(path)?;
+    times::times_to_seconds(&mut table)?;
+    if reading.purpose == Purpose::Manifest && table.rows > 0 {
+        let Some(paths) = reading.find_named(&table.base, &table.require("recording_id")?) else {
+            return Err(table.invalid("no recording that it names is beside it; name their folder with --root, or join the file with --table"));
+        };
+        table.set_text("path", paths);
+        roles::attach_audio(&mut table, reading)?;
+    }
+    Ok(table)
+}
+
+fn add_mark(cells: &mut Cells, names: &[&str], words: &[&str]) -> Result<(), Problem> {
+    let mut start = 0.0;
+    for (&name, &word) in names.iter().zip(words).filter(|(_, word)| **word != "<NA>") {
+        match name {
+            "start" | "duration" | "end" => {
+                let seconds = times::parse_seconds(word)?;
+                cells.set_seconds(name, seconds)?;
+                match name {
+                    "start" => start = seconds,
+                    "end" => cells.set_seconds("duration", times::between(start, seconds))?,
+                    _ => {}
+                }
+            }
+            "confidence" | "lookahead" => cells.set(name, word, Kind::Untyped)?,
+            // The channel too is text: files count it from 0, from 1 or from A, so it picks none.
+            _ => cells.set_text(name, word)?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! SpeechBrain's CSV and JSON, whose paths start with a placeholder and whose spans count samples.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, Float64Array, StringArray};
+use itertools::{Itertools, izip};
+
+use crate::Reading;
+use crate::error::{Problem, Result};
+use crate::paths::is_audio;
+use crate::syntax::delimited::{self, Quoting, SEPARATORS};
+use crate::syntax::json::{self, Object, Record};
+use crate::syntax::text::Head;
+use crate::table::{Cells, Table, roles, samples, times};
+
+pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+    let mut table = if Head::of(path)?.line(0).starts_with(['{', '[']) {
+        let mut cells = Cells::default();
+        json::records(path, |record| add(&mut cells, &record))?;
+        cells.finish(path)?
+    } else {
+        delimited::read(path, SEPARATORS, Quoting::Usual)?
+    };
+    if let Some(row) = table
+        .text("wav_opts")?
+        .and_then(|options| options.iter().position(|options| options.is_some()))
+    {
+        return Err(
+            table.invalid_row(row, "`wav_opts` is not applied; use the columns `start` and `stop`")
+        );
+    }
+    for column in table.columns.values_mut() {
+        if let Some(paths) = column.as_string_opt::<i32>().filter(|paths| {
+            paths.iter().flatten().any(|path| is_audio(path) && without_root(path) != path)
+        }) {
+            *column =
+                Arc::new(paths.iter().map(|path| path.map(without_root)).collect::<StringArray>());
+        }
+    }
+    table.alias("duration", &["length"]);
+    table.alias("speaker", &["spk_id"]);
+    table.alias("text", &["wrd", "words"]);
+    let ranges = take_ranges(&mut table)?;
+    roles::attach_audio(&mut table, reading)?;
+    ranges.into_iter().try_for_each(|ranges| samples::cut(&mut table, &ranges))?;
+    Ok(table)
+}
+
+fn add(cells: &mut Cells, record: &Record<'_>) -> Result<(), Problem> {
+    record.start_row(cells)?;
+    for (key, value) in record.object.members() {
+        let part = Some(value)
+            .filter(|value| value.starts_with('{'))
+            .map(Object::parse)
+            .transpose()?
+            .unwrap_or_default();
+        if part.raw("files").is_some() {
+            return Err(format!(
+                "`{key}` has `files`, and a file for each channel is not supported; merge them"
+            ));
+        }
+        let Some(file) = part.raw("file") else {
+            json::set(cells, key, value)?;
+            continue;
+        };
+        json::set(cells, key, file)?;
+        for (name, samples) in
+            ["start", "stop"].into_iter().filter_map(|name| Some((name, part.raw(name)?)))
+        {
+            json::set(cells, name, samples)?;
+        }
+    }
+    Ok(())
+}
+
+/// A path without its leading `{data_root}/` or `$data_root/`, whatever the name.
+fn without_root(path: &str) -> &str {
+    let is_placeholder =
+        |first: &str| first.starts_with('$') || first.starts_with('{') && first.ends_with('}');
+    path.split_once(['/', '\\'])
+        .filter(|(first, _)| is_placeholder(first))
+        .map_or(path, |(_, rest)| rest.trim_start_matches('/'))
+}
+
+/// Each row's first sample and the one after its last.
+type Ranges = Vec<Option<(f64, f64)>>;
+
+/// Renames `start` and `stop` for the samples that they are, and returns them. Leaves them if they
+/// are seconds after all, as in a table that only looks like SpeechBrain's.
+fn take_ranges(table: &mut Table) -> Result<Option<Ranges>> {
+    if !table.has("stop") {
+        return Ok(None);
+    }
+    let column = |name| {
+        if table.has(name) {
+            times::seconds(table, name)
+        } else {
+            Ok(Float64Array::new_null(table.rows))
+        }
+    };
+    let (start, stop, duration) = (column("start")?, column("stop")?, column("duration")?);
+    // An empty range is SpeechBrain's way to say the whole file.
+    let ranges = izip!(&start, &stop)
+        .map(|(start, stop)| {
+            Some((start.unwrap_or(0.0), stop?)).filter(|(start, stop)| start != stop)
+        })
+        .collect_vec();
+    let is_seconds = |((start, stop), duration): ((f64, f64), Option<f64>)| {
+        start.fract() != 0.0
+            || stop.fract() != 0.0
+            || duration.is_some_and(|duration| (stop - start - duration).abs() < 0.5)
+    };
+    if izip!(&ranges, &duration)
+        .filter_map(|(range, duration)| Some(((*range)?, duration)))
+        .any(is_seconds)
+    {
+        return Ok(None);
+    }
+    for name in ["start", "stop"] {
+        if let Some(index) = table.columns.get_index_of(name) {
+            let _ = table.columns.replace_index(index, format!("{name}_sample"));
+        }
+    }
+    Ok(Some(ranges))
+}

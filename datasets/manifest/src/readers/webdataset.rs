@@ -1,0 +1,190 @@
+//! Tar archives, as WebDataset's samples or as plain files.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use arrow::array::StringArray;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use wavefeed_files::File;
+use wavefeed_tensor::AudioRefBuilder;
+
+use crate::Reading;
+use crate::error::{ManifestError, Problem, Result};
+use crate::paths::is_audio;
+use crate::syntax::json::{self, Object};
+use crate::syntax::tar::{self, Member};
+use crate::syntax::text::{MAX_LINE, decoded};
+use crate::table::{Cells, Kind, Places, Table, times};
+
+/// More kinds of recording than this in one archive are file names, not parts of a sample.
+const MAX_RECORDINGS: usize = 64;
+
+const AS_FILES: &str = "if each file is a clip of its own, add --manifest-format folder";
+
+/// Every audio file in an archive, like those of a folder.
+pub(super) fn read_files(path: &Path) -> Result<Table> {
+    let (archive, mut members) = (path.to_string_lossy(), tar::members(path)?);
+    members.retain(|member| is_audio(&member.name));
+    let names = StringArray::from_iter_values(members.iter().map(|member| &member.name));
+    let mut audio = AudioRefBuilder::default();
+    members.iter().for_each(|member| audio.push(Some(&member.reference(&archive))));
+    let mut table = Table::of_file(path, members.len(), Places::Files(names.clone()));
+    table.set("audio", audio.finish());
+    table.set_text("path", names);
+    Ok(table)
+}
+
+/// A sample's key, which ends at the first dot of the file's own name, and the rest in lower case.
+fn split_name(member: &Member) -> Option<(&str, String)> {
+    let name = &member.name;
+    let start = name.rfind('/').map_or(0, |slash| slash + 1);
+    let dot = start + name[start..].find('.').filter(|&dot| dot > 0)?;
+    let is_metadata =
+        name.split('/').next().is_some_and(|top| top.starts_with("__") && top.ends_with("__"));
+    (!is_metadata).then(|| (&name[..dot], name[dot + 1..].to_lowercase()))
+}
+
+/// A row for each run of members with one key.
+pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+    let (members, mut file) =
+        (tar::members(path)?, File::open(path).map_err(ManifestError::io(path))?);
+    let named = members
+        .iter()
+        .filter_map(|member| split_name(member).map(|(key, suffix)| (key, suffix, member)))
+        .collect_vec();
+    let (mut cells, mut samples, mut silent, mut binary) =
+        (Cells::default(), Vec::new(), Vec::new(), None);
+    for sample in named.chunk_by(|a, b| a.0 == b.0) {
+        let (key, _, first) = sample[0];
+        let in_sample = |problem| {
+            ManifestError::invalid(format_args!("{}, file {}", path.display(), first.name), problem)
+        };
+        if let Some(suffix) = sample.iter().map(|(_, suffix, _)| suffix).duplicates().next() {
+            return Err(in_sample(format!(
+                "the sample has two files that end in .{suffix}; keep one"
+            )));
+        }
+        let (sounds, fields): (Vec<_>, Vec<_>) =
+            sample.iter().partition(|(_, _, member)| is_audio(&member.name));
+        let Some((_, _, main)) = sounds.first() else {
+            silent.push(first);
+            continue;
+        };
+        let mut describe = || {
+            cells.start_row(0)?;
+            cells.set_text("id", key)?;
+            cells.set_text("path", &main.name)?;
+            for (_, suffix, member) in &fields {
+                match text_of(&mut file, member, suffix) {
+                    Some(text) => add_field(&mut cells, suffix, &text)
+                        .map_err(|problem| format!("{}: {problem}", member.name))?,
+                    None if matches!(suffix.as_str(), "json" | "txt") => {
+                        return Err(format!("{} is not UTF-8 text of at most 32 MiB", member.name));
+                    }
+                    None => binary = binary.or(Some(*member)),
+                }
+            }
+            Ok(())
+        };
+        describe().map_err(in_sample)?;
+        samples.push(
+            sounds.into_iter().map(|(_, suffix, member)| (suffix.as_str(), *member)).collect_vec(),
+        );
+    }
+    if let Some(member) = silent.first() {
+        reading.warn(
+            path.display(),
+            format_args!(
+                "samples without audio are left out, such as {} (samples: {})",
+                member.name,
+                silent.len()
+            ),
+        );
+    }
+    if let Some(member) = binary {
+        reading.warn(
+            path.display(),
+            format_args!(
+                "files that are neither audio nor text are left out, such as {}",
+                member.name
+            ),
+        );
+    }
+    let mut table = cells.finish(path)?;
+    table.place_by(StringArray::from_iter_values(samples.iter().map(|sounds| &sounds[0].1.name)));
+    times::times_to_seconds(&mut table)?;
+    attach_audio(&mut table, path, &samples, reading)?;
+    Ok(table)
+}
+
+/// `audio` is a sample's first recording. Where it has several, `KEY.NAME.wav` is also `NAME`.
+fn attach_audio(
+    table: &mut Table,
+    path: &Path,
+    samples: &[Vec<(&str, &Member)>],
+    reading: &mut Reading,
+) -> Result<()> {
+    let mut columns = IndexMap::from([(
+        "audio".to_owned(),
+        samples.iter().map(|sounds| Some(sounds[0].1)).collect_vec(),
+    )]);
+    if samples.iter().any(|sounds| sounds.len() > 1) {
+        for (row, (suffix, member)) in samples
+            .iter()
+            .enumerate()
+            .flat_map(|(row, sounds)| sounds.iter().map(move |sound| (row, sound)))
+        {
+            let name = suffix.rsplit_once('.').map_or(*suffix, |(name, _)| name).replace('.', "_");
+            columns.entry(name).or_insert_with(|| vec![None; samples.len()])[row] = Some(member);
+            if columns.len() > MAX_RECORDINGS {
+                return Err(table.invalid(format_args!(
+                    "its samples have over {MAX_RECORDINGS} kinds of recording; {AS_FILES}"
+                )));
+            }
+        }
+        if let Some(name) = columns.keys().find(|name| !name.starts_with(char::is_alphabetic)) {
+            reading.warn(path.display(), format_args!("files with one name up to the first dot are one sample, and {name:?} is a column; {AS_FILES}"));
+        }
+    }
+    let archive = path.to_string_lossy();
+    for (name, members) in columns {
+        let mut audio = AudioRefBuilder::default();
+        members.iter().for_each(|member| {
+            audio.push(member.map(|member| member.reference(&archive)).as_ref())
+        });
+        let name = if table.has(&name) { format!("{name}_audio") } else { name };
+        table.set(&name, audio.finish());
+    }
+    Ok(())
+}
+
+fn text_of(file: &mut File, member: &Member, suffix: &str) -> Option<String> {
+    let is_binary = ["npy", "npz", "pt", "pth", "pyd", "jpg", "png"]
+        .iter()
+        .any(|binary| suffix.rsplit('.').next() == Some(binary));
+    file.seek(SeekFrom::Start(member.offset))
+        .ok()
+        .filter(|_| !is_binary && member.size <= MAX_LINE as u64)?;
+    std::io::read_to_string(decoded(file.take(member.size))).ok()
+}
+
+fn add_field(cells: &mut Cells, suffix: &str, text: &str) -> Result<(), Problem> {
+    // A sample's own times and paths tell where it was cut from, and must not pass for ours.
+    let free = |cells: &Cells, name: &str| match name {
+        _ if cells.is_set(name) || matches!(name, "audio" | "start") => {
+            format!("{}_{name}", suffix.replace('.', "_"))
+        }
+        _ => name.to_owned(),
+    };
+    match suffix {
+        "txt" => cells.set_text(&free(cells, "text"), text.trim()),
+        "cls" => cells.set(&free(cells, "label"), text.trim(), Kind::Untyped),
+        _ if suffix.rsplit('.').next() == Some("json") && text.trim_start().starts_with('{') => {
+            Object::parse(&json::standard(text))?
+                .members()
+                .try_for_each(|(key, value)| json::set(cells, &free(cells, key), value))
+        }
+        _ => cells.set_text(&free(cells, &suffix.replace('.', "_")), text.trim()),
+    }
+}

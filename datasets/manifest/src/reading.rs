@@ -1,0 +1,72 @@
+//! The options and the state that the readers of one call share.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use wavefeed_files as files;
+
+use crate::Format;
+use crate::error::{ManifestError, Result};
+
+/// How sources are read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReadOptions {
+    /// The folder that relative audio paths start from.
+    pub root: Option<PathBuf>,
+    /// The format of every source; told from each one's content if none.
+    pub format: Option<Format>,
+    /// Stands for the process's working directory, so that a later run resolves paths alike.
+    pub working_directory: Option<PathBuf>,
+    /// What the column `source` calls a source, by its path, where that is not the path itself.
+    pub names: BTreeMap<String, String>,
+}
+
+pub(crate) fn check_url(path: &Path) -> Result<()> {
+    files::check_url(path).map_err(|cause| ManifestError::invalid("a source", cause))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Purpose {
+    Manifest,
+    Join,
+}
+
+/// What the readers of one call share.
+pub(crate) struct Reading {
+    pub(crate) purpose: Purpose,
+    pub(crate) format: Option<Format>,
+    pub(crate) root: Option<PathBuf>,
+    pub(crate) working_directory: PathBuf,
+    /// Lhotse recordings that were given beside their supervisions.
+    pub(crate) recordings: Vec<PathBuf>,
+    /// The first row of the source in hand that `_skipme` left out, and the number of such rows.
+    pub(crate) skipped: Option<(String, usize)>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Reading {
+    pub(crate) fn new(options: &ReadOptions, purpose: Purpose) -> Result<Self> {
+        let here = options.working_directory.clone().unwrap_or_else(|| ".".into());
+        let working_directory = files::absolute(&here);
+        options.root.iter().try_for_each(|root| check_url(root))?;
+        let root = options.root.as_ref().map(|root| files::within(&working_directory, root));
+        if let Some(root) = root.as_ref().filter(|root| !files::is_folder(root)) {
+            let problem =
+                "this is not a folder; give --root the folder that audio paths start from";
+            return Err(ManifestError::invalid(root.display(), problem));
+        }
+        Ok(Self {
+            purpose,
+            format: options.format,
+            root,
+            working_directory,
+            recordings: Vec::new(),
+            skipped: None,
+            warnings: Vec::new(),
+        })
+    }
+
+    pub(crate) fn warn(&mut self, place: impl std::fmt::Display, warning: impl std::fmt::Display) {
+        self.warnings.push(format!("{place}: {warning}"));
+    }
+}

@@ -1,0 +1,76 @@
+//! A source as the user names it.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use wavefeed_files as files;
+
+const MAX_SHARDS: u64 = 1_000_000;
+
+/// A manifest, a corpus folder or an archive.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    /// Where it is.
+    pub path: PathBuf,
+    /// The split of its rows, for those that name none.
+    pub split: Option<String>,
+}
+
+impl Source {
+    /// Reads `PATH` or `SPLIT=PATH`. A path that exists is never taken apart.
+    pub fn parse(argument: &OsStr) -> Self {
+        let is_name = |split: &str| {
+            !split.is_empty() && split.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+        };
+        match argument.to_str().and_then(|argument| argument.split_once('=')) {
+            Some((split, path))
+                if is_name(split) && !path.is_empty() && !files::exists(argument.as_ref()) =>
+            {
+                Self { path: path.into(), split: Some(split.to_owned()) }
+            }
+            _ => Self { path: argument.into(), split: None },
+        }
+    }
+}
+
+/// The files that a range such as `shard-{000..127}.tar` stands for; otherwise the path itself.
+pub(crate) fn expand(path: PathBuf) -> Vec<PathBuf> {
+    let shards = path.to_str().filter(|_| !files::exists(&path)).and_then(shards);
+    shards.unwrap_or_else(|| vec![path])
+}
+
+fn shards(pattern: &str) -> Option<Vec<PathBuf>> {
+    // NeMo spells braces out, to keep them from shells and job schedulers.
+    let pattern = pattern.replace("_OP_", "{").replace("_CL_", "}");
+    let (before, rest) = pattern.rsplit_once('{')?;
+    let (range, after) = rest.split_once('}')?;
+    let (first, last) = range.split_once("..")?;
+    let width = Some(first.len()).filter(|&width| width <= 20)?;
+    let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
+    let name = |shard| format!("{before}{shard:0width$}{after}").into();
+    (last.checked_sub(first)? < MAX_SHARDS).then(|| (first..=last).map(name).collect())
+}
+
+/// Where rows come from.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// A manifest, a corpus folder or an archive.
+    Path(Source),
+    /// A table in memory, read like a Parquet file with a path column.
+    Table {
+        /// What messages and the column `source` call it.
+        name: String,
+        /// Its rows.
+        rows: RecordBatch,
+    },
+    /// Another dataset's clips, whose tensors and references pass through untouched.
+    Clips {
+        /// What messages and the column `source` call it.
+        name: String,
+        /// The split of rows that name none.
+        split: Option<String>,
+        /// Its rows, with a column `id`.
+        rows: RecordBatch,
+    },
+}

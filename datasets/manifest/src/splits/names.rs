@@ -1,0 +1,152 @@
+//! The splits that the names of sources, folders and shards spell.
+
+use std::path::Path;
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+
+const TRAINING: &[&str] = &["train", "training"];
+#[rustfmt::skip]
+const HELD_OUT: &[&str] = &[
+    "valid", "validation", "val", "dev", "devel",
+    "test", "testing", "tst", "eval", "evaluation", "heldout", "holdout",
+];
+
+pub(super) fn is_training(split: &str) -> bool {
+    TRAINING.iter().any(|word| split.starts_with(word))
+}
+
+fn words(name: &str) -> impl DoubleEndedIterator<Item = &str> {
+    name.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
+}
+
+/// The split that a word is, as `TEST` and `trainset` are and `contest` is not.
+fn of_word(word: &str) -> Option<&'static str> {
+    TRAINING.iter().chain(HELD_OUT).copied().find(|split| {
+        word.split_at_checked(split.len()).is_some_and(|(start, rest)| {
+            start.eq_ignore_ascii_case(split)
+                && ["", "set", "data"].iter().any(|end| rest.eq_ignore_ascii_case(end))
+        })
+    })
+}
+
+/// The first held-out split if there is one, since training on it by mistake does the most harm.
+pub(super) fn safest<'a>(splits: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    splits.min_by_key(|split| is_training(split))
+}
+
+/// The split in a name such as `cuts_dev.jsonl.gz` or `train-clean-100`.
+pub(crate) fn in_name(name: &str) -> Option<&'static str> {
+    safest(words(name).filter_map(of_word))
+}
+
+/// The split in the first or the last word of a name.
+pub(super) fn at_an_end_of(name: &str) -> Option<&'static str> {
+    safest([words(name).next(), words(name).next_back()].into_iter().flatten().filter_map(of_word))
+}
+
+/// The `NAME` of Hugging Face's `NAME-00000-of-00004.parquet`, in lower case.
+pub(super) fn of_hub_shard(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_str()?.to_lowercase();
+    let is_number = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count() == 5;
+    let (numbered, count) = name.rsplit_once("-of-")?;
+    let (split, number) = numbered.rsplit_once('-')?;
+    (is_number(number) && is_number(count) && !split.is_empty()).then(|| split.to_owned())
+}
+
+/// Which folders below a source are splits. A folder's siblings decide that: `train` is a split
+/// beside `test`, and a class beside `dog`.
+#[derive(Debug)]
+pub(crate) struct Folders<'a> {
+    /// By the path of their parent.
+    siblings: HashMap<&'a str, Siblings>,
+    /// Whether any folders divide their files into training and held-out ones.
+    pub(super) divide: bool,
+}
+
+/// The folders in one parent, counted by what their names spell.
+#[derive(Clone, Copy, Debug, Default)]
+struct Siblings {
+    training: usize,
+    held_out: usize,
+    others: usize,
+    /// Whether a held-out split is the whole of a name, as in `test` but not in `Dev_Patel`.
+    has_plain_held_out: bool,
+}
+
+/// A folder that is a split.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SplitFolder<'a> {
+    pub(super) path: &'a str,
+    pub(super) split: &'static str,
+    /// Whether it and its siblings divide their files into training and held-out ones. No name
+    /// further in or further out overrules that.
+    pub(super) divides: bool,
+}
+
+/// The folder of a file in a path of `/`-separated parts; empty for a file at the top.
+pub(super) fn folder_path(file: &str) -> &str {
+    file.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The path, the parent's path and the name of a folder and each above it, the outermost first.
+fn levels(folder: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+    let ends = folder.match_indices('/').map(|(end, _)| end).chain([folder.len()]);
+    let starts_and_ends = ends.scan(0, |start, end| Some((std::mem::replace(start, end + 1), end)));
+    starts_and_ends
+        .map(|(start, end)| (&folder[..end], &folder[..start], &folder[start..end]))
+        .filter(|(_, _, name)| !matches!(*name, "" | "." | ".."))
+}
+
+/// Whether a name is that of a split and nothing more.
+pub(super) fn is_plain(name: &str) -> bool {
+    words(name).exactly_one().is_ok_and(|word| of_word(word).is_some())
+}
+
+impl<'a> Folders<'a> {
+    /// Looks at the folders of all of a source's files.
+    pub(crate) fn of(files: impl Iterator<Item = &'a str>) -> Self {
+        let (mut siblings, mut seen) = (HashMap::<_, Siblings>::default(), HashSet::default());
+        let folders: HashSet<_> = files.map(folder_path).dedup().collect();
+        let all = folders.into_iter().flat_map(levels);
+        for (_, parent, name) in all.filter(|(path, ..)| seen.insert(*path)) {
+            let counts = siblings.entry(parent).or_default();
+            match in_name(name) {
+                Some(split) if is_training(split) => counts.training += 1,
+                Some(_) => {
+                    counts.held_out += 1;
+                    counts.has_plain_held_out |= is_plain(name);
+                }
+                None => counts.others += 1,
+            }
+        }
+        Self { divide: siblings.values().any(Siblings::divide), siblings }
+    }
+
+    /// The folder that gives a split to the files in `folder`: itself, or one above it.
+    pub(super) fn split_of<'b>(&self, folder: &'b str) -> Option<SplitFolder<'b>> {
+        let splits = levels(folder).filter_map(|(path, parent, name)| {
+            let (split, siblings) = (in_name(name)?, self.siblings.get(parent)?);
+            let is_split = match is_training(split) && siblings.held_out == 0 {
+                true => siblings.others == 0,
+                false => {
+                    siblings.are_mostly_splits() || siblings.has_plain_held_out && is_plain(name)
+                }
+            };
+            is_split.then(|| SplitFolder { path, split, divides: siblings.divide() })
+        });
+        splits.min_by_key(|folder| (!folder.divides, !folder.divides && is_training(folder.split)))
+    }
+}
+
+impl Siblings {
+    fn are_mostly_splits(&self) -> bool {
+        self.training + self.held_out >= self.others
+    }
+
+    fn divide(&self) -> bool {
+        self.training > 0
+            && self.held_out > 0
+            && (self.are_mostly_splits() || self.has_plain_held_out)
+    }
+}

@@ -1,0 +1,284 @@
+//! JSON objects, one a line, in an array, or keyed by id.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::Path;
+
+use itertools::Itertools;
+use memchr::memchr_iter;
+use rayon::prelude::*;
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::text::{self, Block, Blocks, Head};
+use crate::error::{ManifestError, Problem, Result, quoted};
+use crate::table::{Cells, Kind, Table};
+
+const MAX_DEPTH: usize = 64;
+
+/// An object's members in order. Values stay unparsed, so that a number keeps its spelling.
+#[derive(Debug, Default)]
+pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+        struct Members;
+
+        impl<'de> Visitor<'de> for Members {
+            type Value = Object<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object in braces")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut members = Vec::with_capacity(8);
+                while let Some((Key(key), value)) = map.next_entry()? {
+                    members.push((key, value));
+                }
+                Ok(Object(members))
+            }
+        }
+
+        deserializer.deserialize_map(Members)
+    }
+}
+
+impl<'a> Object<'a> {
+    pub(crate) fn parse(text: &'a str) -> Result<Self, Problem> {
+        serde_json::from_str(text).map_err(|error| malformed(&error))
+    }
+
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&str, &'a str)> {
+        self.0.iter().map(|(key, value)| (key.as_ref(), value.get()))
+    }
+
+    /// The JSON text of a member that is there and not null.
+    pub(crate) fn raw(&self, key: &str) -> Option<&'a str> {
+        self.members().find(|&(name, value)| name == key && value != "null").map(|(_, value)| value)
+    }
+
+    pub(crate) fn get<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>, Problem> {
+        let parse = |value| {
+            serde_json::from_str(value).map_err(|error| format!("`{key}`: {}", reason(&error)))
+        };
+        self.raw(key).map(parse).transpose()
+    }
+
+    pub(crate) fn require<T: Deserialize<'a>>(&self, key: &str) -> Result<T, Problem> {
+        self.get(key)?.ok_or_else(|| format!("`{key}` is missing"))
+    }
+
+    /// A member as text, whatever its type.
+    pub(crate) fn text(&self, key: &str) -> Result<Cow<'a, str>, Problem> {
+        Ok(cell(self.raw(key).ok_or_else(|| format!("`{key}` is missing"))?)?.0)
+    }
+}
+
+/// Sets a cell to a JSON value.
+pub(crate) fn set(cells: &mut Cells, name: &str, value: &str) -> Result<(), Problem> {
+    if value == "null" {
+        return cells.declare(name).map(drop);
+    }
+    let (text, kind) = cell(value)?;
+    cells.set(name, &text, kind)
+}
+
+/// The text and kind of a well-formed JSON value.
+fn cell(value: &str) -> Result<(Cow<'_, str>, Kind), Problem> {
+    Ok(match value.as_bytes() {
+        [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => {
+            (value[1..value.len() - 1].into(), Kind::Text)
+        }
+        [b'"', ..] => {
+            let text: String = serde_json::from_str(value).map_err(|error| malformed(&error))?;
+            (text.into(), Kind::Text)
+        }
+        [b'{' | b'[', ..] if depth(value) > MAX_DEPTH => {
+            return Err(format!("a value is nested deeper than the limit of {MAX_DEPTH} levels"));
+        }
+        [b'{' | b'[', ..] => (value.into(), Kind::Nested),
+        [b't' | b'f', ..] => (value.into(), Kind::Boolean),
+        _ => (value.into(), Kind::Number),
+    })
+}
+
+/// The bytes outside strings, with their positions.
+fn unquoted(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let (mut inside, mut escaped) = (false, false);
+    text.bytes().enumerate().filter(move |&(_, byte)| {
+        inside ^= byte == b'"' && !escaped;
+        escaped = inside && !escaped && byte == b'\\';
+        !inside
+    })
+}
+
+fn depth(value: &str) -> usize {
+    let depths = unquoted(value).scan(0usize, |depth, (_, byte)| {
+        match byte {
+            b'{' | b'[' => *depth += 1,
+            b'}' | b']' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
+
+/// Replaces the `NaN` and `Infinity` that Python writes, which JSON lacks.
+pub(crate) fn standard(text: &str) -> Cow<'_, str> {
+    const WORDS: [(&str, &str); 2] = [("NaN", "null"), ("Infinity", "1e999")];
+    if !(text.contains("NaN") || text.contains("Infinity")) {
+        return text.into();
+    }
+    let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+    for (at, _) in unquoted(text).filter(|(_, byte)| b"NI".contains(byte)) {
+        let found = WORDS.iter().find(|(word, _)| text[at..].starts_with(word));
+        if let Some((word, replacement)) = found.filter(|_| at >= copied) {
+            out.extend([&text[copied..at], replacement]);
+            copied = at + word.len();
+        }
+    }
+    (out + &text[copied..]).into()
+}
+
+/// The parser's complaint without its position, which counts from wherever parsing began.
+fn reason(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
+    reason.chars().take(200).collect()
+}
+
+fn malformed(error: &serde_json::Error) -> Problem {
+    format!("not valid JSON ({} at column {}); correct or remove it", reason(error), error.column())
+}
+
+/// The first object of a text, or of the array in it.
+pub(crate) fn first_object(text: &str) -> Option<Object<'_>> {
+    let text = text.trim_start();
+    serde_json::Deserializer::from_str(text.strip_prefix('[').unwrap_or(text))
+        .into_iter()
+        .next()?
+        .ok()
+}
+
+/// Whether each line is a record, so that the file need not be held in one piece.
+pub(crate) fn is_one_a_line(head: &Head) -> bool {
+    head.line(0).starts_with('{')
+        && match head.lines().nth(1) {
+            Some((_, second)) => second.starts_with('{'),
+            None => !starts_keyed(head.text()),
+        }
+}
+
+/// Whether a text, which may be cut short, opens an object whose first value is an object.
+pub(crate) fn starts_keyed(text: &str) -> bool {
+    let Some(text) = text.trim_start().strip_prefix('{') else { return false };
+    let mut keys = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let value =
+        keys.next().and_then(|_| text.get(keys.byte_offset()..)?.trim_start().strip_prefix(':'));
+    value.is_some_and(|value| value.trim_start().starts_with('{'))
+}
+
+/// Whether an object maps ids to records, as SpeechBrain's do, rather than being a record.
+pub(crate) fn is_keyed(object: &Object<'_>) -> bool {
+    object.members().all(|(key, value)| value.starts_with('{') && key != "audio")
+}
+
+/// A record, the line it starts on, and its key if the file is one object of records.
+pub(crate) struct Record<'a> {
+    pub(crate) line: usize,
+    pub(crate) key: Option<&'a str>,
+    pub(crate) object: Object<'a>,
+}
+
+impl Record<'_> {
+    /// Starts its row, whose id is its key unless it states one.
+    pub(crate) fn start_row(&self, cells: &mut Cells) -> Result<(), Problem> {
+        cells.start_row(self.line)?;
+        let id = self.key.filter(|_| self.object.raw("id").is_none());
+        id.map_or(Ok(()), |id| cells.set_text("id", id))
+    }
+}
+
+/// Visits the records of a file in order.
+pub(crate) fn records(
+    path: &Path,
+    mut visit: impl FnMut(Record<'_>) -> Result<(), Problem>,
+) -> Result<()> {
+    if is_one_a_line(&Head::of(path)?) {
+        return Blocks::of(path)?.try_for_each(|block| block_records(path, &block?, &mut visit));
+    }
+    let text = text::document(path)?;
+    let text = standard(&text);
+    let (mut line, mut counted) = (1, 0);
+    let mut visit = |key: Option<&str>, value: &str| {
+        let at = value.as_ptr().addr() - text.as_ptr().addr();
+        line += memchr_iter(b'\n', &text.as_bytes()[counted..at]).count();
+        counted = at;
+        let visited = Object::parse(value).and_then(|object| visit(Record { line, key, object }));
+        visited.map_err(|problem| ManifestError::at_line(path, line, problem))
+    };
+    for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
+        let value = value
+            .map_err(|error| ManifestError::at_line(path, error.line(), malformed(&error)))?
+            .get();
+        if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(value) {
+            items.into_iter().try_for_each(|item| visit(None, item.get()))?;
+        } else if let Some(keyed) = Object::parse(value).ok().filter(is_keyed) {
+            keyed.members().try_for_each(|(key, record)| visit(Some(key), record))?;
+        } else {
+            visit(None, value)?;
+        }
+    }
+    Ok(())
+}
+
+fn block_records(
+    path: &Path,
+    block: &Block,
+    visit: &mut impl FnMut(Record<'_>) -> Result<(), Problem>,
+) -> Result<()> {
+    for (line, text) in block.lines().filter(|(_, text)| !text.trim_start().is_empty()) {
+        let mut visit = |object: Object<'_>| visit(Record { line, key: None, object });
+        let visited = match Object::parse(text) {
+            Ok(object) => visit(object),
+            Err(_) => match Object::parse(&standard(text)) {
+                Ok(object) => visit(object),
+                Err(problem) => Err(format!("{problem}: {}", quoted(text))),
+            },
+        };
+        visited.map_err(|problem| ManifestError::at_line(path, line, problem))?;
+    }
+    Ok(())
+}
+
+/// A row for each record and a column for each key. Lines are parsed on all cores.
+pub(crate) fn read(path: &Path) -> Result<Table> {
+    fn add(cells: &mut Cells, record: &Record<'_>) -> Result<(), Problem> {
+        record.start_row(cells)?;
+        record.object.members().try_for_each(|(key, value)| set(cells, key, value))
+    }
+
+    let mut cells = Cells::default();
+    if !is_one_a_line(&Head::of(path)?) {
+        records(path, |record| add(&mut cells, &record))?;
+        return cells.finish(path);
+    }
+    let parse = |block: Result<Block>| {
+        let mut cells = Cells::default();
+        block_records(path, &block?, &mut |record| add(&mut cells, &record))?;
+        Ok(cells)
+    };
+    for blocks in &Blocks::of(path)?.chunks(8 * rayon::current_num_threads()) {
+        // One read past a fault is one too many.
+        let blocks = blocks.take_while_inclusive(Result::is_ok).collect_vec();
+        for parsed in blocks.into_par_iter().map(parse).collect::<Vec<Result<Cells>>>() {
+            cells.append(parsed?).map_err(|problem| ManifestError::in_file(path, problem))?;
+        }
+    }
+    cells.finish(path)
+}

@@ -1,0 +1,184 @@
+//! Text files, gzipped or not, as lines.
+
+use std::io::{BufRead, BufReader, Read};
+use std::mem;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use memchr::{memchr, memchr_iter, memrchr};
+use wavefeed_files::File;
+
+use crate::error::{ManifestError, Problem, Result};
+
+/// The longest line. A Lhotse cut of a long meeting with word times takes a few megabytes.
+pub(crate) const MAX_LINE: usize = 32 << 20;
+
+/// The largest text that has to be parsed in one piece.
+const MAX_DOCUMENT: u64 = 1 << 30;
+
+const BLOCK: u64 = 256 << 10;
+
+/// A file's bytes, unpacked if it is gzipped.
+pub(crate) fn unpacked(path: &Path) -> Result<Box<dyn Read>> {
+    let mut file = BufReader::new(File::open(path).map_err(ManifestError::io(path))?);
+    let gzipped = file.fill_buf().map_err(ManifestError::io(path))?.starts_with(b"\x1f\x8b");
+    Ok(if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+}
+
+/// Follows a byte-order mark, and otherwise leaves the bytes to be checked as UTF-8.
+pub(crate) fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+fn read_up_to(limit: u64, path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    decoded(unpacked(path)?)
+        .take(limit)
+        .read_to_end(&mut bytes)
+        .map_err(ManifestError::io(path))?;
+    Ok(bytes)
+}
+
+fn to_text(bytes: Vec<u8>, path: &Path, first_line: usize) -> Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = first_line + memchr_iter(b'\n', valid).count();
+        ManifestError::at_line(path, line, "this is not UTF-8 text; save the file as UTF-8")
+    })
+}
+
+/// The start of a file, to tell its format by.
+pub(crate) struct Head(String);
+
+impl Head {
+    pub(crate) fn of(path: &Path) -> Result<Self> {
+        let text = String::from_utf8_lossy(&read_up_to(BLOCK, path)?).into_owned();
+        Ok(Self(if text.contains('\n') { text } else { text.replace('\r', "\n") }))
+    }
+
+    /// The lines that are not blank, with their numbers. The last may be cut short.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        numbered(&self.0, 1).filter(|(_, line)| !line.trim().is_empty())
+    }
+
+    /// One of those lines, from 0, trimmed; empty if there are fewer.
+    pub(crate) fn line(&self, index: usize) -> &str {
+        self.lines().nth(index).map_or("", |(_, line)| line.trim())
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A whole file.
+pub(crate) fn document(path: &Path) -> Result<String> {
+    let bytes = read_up_to(MAX_DOCUMENT + 1, path)?;
+    if bytes.len() as u64 > MAX_DOCUMENT {
+        let problem =
+            "it is past the limit of 1 GiB for text in one piece; write one record a line";
+        return Err(ManifestError::in_file(path, problem));
+    }
+    to_text(bytes, path, 1)
+}
+
+fn numbered(text: &str, first: usize) -> impl Iterator<Item = (usize, &str)> {
+    // Files joined by `cat` have byte-order marks inside.
+    (first..)
+        .zip(text.lines().map(|line| line.trim_start_matches('\u{feff}').trim_end_matches('\r')))
+}
+
+/// Some whole lines of a file.
+pub(crate) struct Block {
+    first_line: usize,
+    text: String,
+}
+
+impl Block {
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        numbered(&self.text, self.first_line)
+    }
+}
+
+/// A file in blocks, so that it never has to fit in memory.
+pub(crate) struct Blocks<'a> {
+    path: &'a Path,
+    reader: Box<dyn Read>,
+    pending: Vec<u8>,
+    line: usize,
+    /// Whether lines end in a bare CR, which elsewhere is text. The start of the file decides.
+    ends_in_cr: Option<bool>,
+}
+
+impl<'a> Blocks<'a> {
+    pub(crate) fn of(path: &'a Path) -> Result<Self> {
+        let reader = Box::new(decoded(unpacked(path)?));
+        Ok(Self { path, reader, pending: Vec::new(), line: 1, ends_in_cr: None })
+    }
+
+    fn read(&mut self) -> Result<Option<Block>> {
+        let end = loop {
+            let old = self.pending.len();
+            self.pending.reserve(BLOCK as usize);
+            let read = self.reader.by_ref().take(BLOCK).read_to_end(&mut self.pending);
+            if read.map_err(ManifestError::io(self.path))? == 0 {
+                break old;
+            }
+            let new = &mut self.pending[old..];
+            if *self.ends_in_cr.get_or_insert_with(|| !new.contains(&b'\n') && new.contains(&b'\r'))
+            {
+                new.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+            }
+            if old + memchr(b'\n', new).unwrap_or(new.len()) > MAX_LINE {
+                let problem = "the line is longer than the limit of 32 MiB; is this a manifest?";
+                return Err(ManifestError::at_line(self.path, self.line, problem));
+            }
+            if let Some(last) = memrchr(b'\n', new) {
+                break old + last + 1;
+            }
+        };
+        let rest = self.pending.split_off(end);
+        let (bytes, first_line) = (mem::replace(&mut self.pending, rest), self.line);
+        self.line += memchr_iter(b'\n', &bytes).count();
+        let text = to_text(bytes, self.path, first_line)?;
+        Ok((end > 0).then_some(Block { first_line, text }))
+    }
+}
+
+impl Iterator for Blocks<'_> {
+    type Item = Result<Block>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
+}
+
+/// Visits every line, blank or not, with its number.
+pub(crate) fn all_lines(
+    path: &Path,
+    mut visit: impl FnMut(usize, &str) -> Result<(), Problem>,
+) -> Result<()> {
+    for block in Blocks::of(path)? {
+        for (number, line) in block?.lines() {
+            visit(number, line).map_err(|problem| ManifestError::at_line(path, number, problem))?;
+        }
+    }
+    Ok(())
+}
+
+/// Visits the lines that are not blank, trimmed, with their numbers.
+pub(crate) fn lines(
+    path: &Path,
+    mut visit: impl FnMut(usize, &str) -> Result<(), Problem>,
+) -> Result<()> {
+    all_lines(path, |number, line| match line.trim() {
+        "" => Ok(()),
+        line => visit(number, line),
+    })
+}
+
+/// A line's first word and the rest of it.
+pub(crate) fn first_word(line: &str) -> (&str, &str) {
+    line.split_once([' ', '\t']).map_or((line, ""), |(word, rest)| (word, rest.trim_start()))
+}

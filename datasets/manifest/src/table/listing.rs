@@ -1,0 +1,51 @@
+//! For readers that work out each row's reference themselves.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use wavefeed_tensor::{AudioRef, AudioRefBuilder};
+
+use super::{Cells, Table, references, times};
+use crate::error::{Problem, Result};
+use crate::{Reading, paths};
+
+/// Clips in the making, whose paths are still as the source wrote them.
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    cells: Cells,
+    audio: AudioRefBuilder,
+}
+
+impl Listing {
+    /// Starts a row, and gives its cells for the other fields.
+    pub(crate) fn push(
+        &mut self,
+        line: usize,
+        id: &str,
+        audio: &AudioRef<'_>,
+    ) -> Result<&mut Cells, Problem> {
+        self.cells.start_row(line)?;
+        self.cells.set_text("id", id)?;
+        self.cells.set_text("path", &audio.path.replace('\\', "/"))?;
+        for (name, seconds) in [("start", audio.start), ("duration", audio.duration)] {
+            seconds.into_iter().try_for_each(|seconds| self.cells.set_seconds(name, seconds))?;
+        }
+        self.audio.push(Some(audio));
+        Ok(&mut self.cells)
+    }
+
+    /// The table of the file at `path`.
+    pub(crate) fn finish(self, path: &Path, reading: &mut Reading) -> Result<Table> {
+        let mut table = self.cells.finish(path)?;
+        let Some(written) = table.get("path").map(|paths| paths.as_string().clone()) else {
+            return Ok(table);
+        };
+        let candidates = reading.candidates(&table.base);
+        reading.choose_base(&mut table, &written, candidates);
+        let absolute = Arc::new(paths::resolve(&table.base, &written)?);
+        table.set("audio", references::with(&self.audio.finish(), "path", absolute)?);
+        times::times_to_seconds(&mut table)?;
+        Ok(table)
+    }
+}

@@ -1,0 +1,34 @@
+//! Leaves out the rows that NeMo's tools mark with `_skipme`.
+
+use arrow::array::{AsArray, BooleanArray};
+use arrow::compute::filter;
+
+use super::{Places, Table};
+use crate::Reading;
+use crate::error::Result;
+
+/// The mark is `true`, 1 or a reason. In a column of several types, all of them are text.
+fn is_mark(value: &str) -> bool {
+    !(value.is_empty() || value.eq_ignore_ascii_case("false") || value.parse() == Ok(0.0))
+}
+
+pub(crate) fn leave_out_skipped(table: &mut Table, reading: &mut Reading) -> Result<()> {
+    let Some(marks) = table.text("_skipme")? else { return Ok(()) };
+    let kept: Vec<bool> = marks.iter().map(|mark| !mark.is_some_and(is_mark)).collect();
+    let Some(first) = kept.iter().position(|is_kept| !is_kept) else { return Ok(()) };
+    let (place, mask) = (table.place(first), BooleanArray::from(kept.clone()));
+    reading.skipped.get_or_insert((place, 0)).1 += mask.false_count();
+
+    for column in table.columns.values_mut() {
+        *column = filter(column, &mask)?;
+    }
+    table.rows = mask.true_count();
+    let rows = (0..kept.len()).filter(|&row| kept[row]);
+    table.origin.places = match &table.origin.places {
+        Places::Rows => Places::SomeRows(rows.collect()),
+        Places::SomeRows(all) => Places::SomeRows(rows.map(|row| all[row]).collect()),
+        Places::Lines(lines) => Places::Lines(rows.map(|row| lines[row]).collect()),
+        Places::Files(files) => Places::Files(filter(files, &mask)?.as_string().clone()),
+    };
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! Tables that a version keeps beside its clips, each in an Arrow file that is named for its bytes.
+
+use std::fmt;
+use std::io::Cursor;
+
+use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
+use arrow::ipc::CompressionType;
+use arrow::ipc::reader::FileReader;
+use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
+use xxhash_rust::xxh3::xxh3_128;
+
+pub(crate) const FOLDER: &str = "attachments";
+
+/// What an attachment holds. Its text is its key in the version's record.
+#[derive(Clone, Copy, Debug)]
+pub enum Attachment<'a> {
+    /// The rows of the `--table` of this name.
+    Table(&'a str),
+    /// The rows of the source at this position, which was a table in memory.
+    Source(usize),
+    /// The content hash of each file that `clips`, or the `--table` of this name, refers to.
+    Files(&'a str),
+    /// Hashes of each clip's audio and of its path, by which a build sees that audio has moved.
+    Locations,
+}
+
+impl fmt::Display for Attachment<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table(name) => write!(f, "table {name}"),
+            Self::Source(position) => write!(f, "source {position}"),
+            Self::Files(table) => write!(f, "files of {table}"),
+            Self::Locations => f.write_str("locations"),
+        }
+    }
+}
+
+/// The name and the bytes of the file that holds these rows.
+pub(crate) fn encode(rows: &RecordBatch) -> Result<(String, Vec<u8>), ArrowError> {
+    let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::ZSTD))?;
+    let mut writer = FileWriter::try_new_with_options(Vec::new(), rows.schema_ref(), options)?;
+    writer.write(rows)?;
+    let bytes = writer.into_inner()?;
+    Ok((file_name(&bytes), bytes))
+}
+
+/// The rows in a file; none if its bytes are not those that it is named for.
+pub(crate) fn decode(name: &str, bytes: &[u8]) -> Option<RecordBatch> {
+    let bytes = (file_name(bytes) == name).then_some(bytes)?;
+    FileReader::try_new(Cursor::new(bytes), None).ok()?.next()?.ok()
+}
+
+fn file_name(bytes: &[u8]) -> String {
+    format!("{:032x}.arrow", xxh3_128(bytes))
+}

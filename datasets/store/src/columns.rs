@@ -1,0 +1,221 @@
+//! Translates between the columns that queries see and those that Lance holds.
+//!
+//! A tensor column `x` is a blob column `x` of raw values and a struct column `_format_x`. A column
+//! that was computed from payloads also has `_key_x`.
+//!
+//! `_format_x` repeats where each blob lies, since Lance reads that ten times as fast as it does the
+//! blob's own descriptor.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, Float32Array, RecordBatch, StringArray,
+    StructArray, UInt32Array, UInt64Array,
+};
+use arrow::datatypes::{
+    DataType, Field, FieldRef, Fields, Float32Type, Schema, UInt32Type, UInt64Type,
+};
+use arrow::error::ArrowError;
+use lance::blob::{BlobDescriptor, BlobDescriptorArrayBuilder};
+use wavefeed_tensor::{
+    Encoding, Format, Location, PackId, Scale, TENSOR, Tensor, TensorBuilder, holds_tensor, tensors,
+};
+
+use crate::error::{Result, StoreError};
+use crate::layout::PACKS;
+
+const FORMAT_PREFIX: &str = "_format_";
+const KEY_PREFIX: &str = "_key_";
+
+pub(crate) fn format_column(column: &str) -> String {
+    format!("{FORMAT_PREFIX}{column}")
+}
+
+pub(crate) fn key_column(column: &str) -> String {
+    format!("{KEY_PREFIX}{column}")
+}
+
+fn is_hidden(name: &str) -> bool {
+    name.starts_with(FORMAT_PREFIX) || name.starts_with(KEY_PREFIX)
+}
+
+/// Refuses a column that a dataset cannot hold.
+pub fn check_column(name: &str, data_type: &DataType) -> Result<()> {
+    let why = match name {
+        _ if name.contains(['.', '`']) || name.is_empty() => {
+            "Lance takes no dot or backquote in a name; give it a plain one with AS"
+        }
+        _ if is_hidden(name) || name.starts_with("_row") => {
+            "names that begin with _format_, _key_ or _row are taken; give it another with AS"
+        }
+        _ if *data_type != TENSOR && holds_tensor(data_type) => {
+            "a waveform or features must be a column of its own, not part of a list or struct"
+        }
+        _ => return Ok(()),
+    };
+    Err(StoreError::Column { name: name.to_owned(), why })
+}
+
+/// The type in which a dataset holds, and gives back, values of a type.
+pub fn storable(data_type: &DataType) -> DataType {
+    let field = |name: &str, field: &FieldRef| {
+        Arc::new(Field::new(name, storable(field.data_type()), true))
+    };
+    match data_type {
+        DataType::Utf8View | DataType::Null => DataType::Utf8,
+        DataType::Dictionary(_, values) => storable(values),
+        DataType::List(item) => DataType::List(field("item", item)),
+        DataType::LargeList(item) => DataType::LargeList(field("item", item)),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|each| field(each.name(), each)).collect())
+        }
+        other => other.clone(),
+    }
+}
+
+/// The schema that queries see.
+pub(crate) fn visible_schema(stored: &Schema) -> Schema {
+    let visible = |field: &FieldRef| {
+        let is_tensor = stored.column_with_name(&format_column(field.name())).is_some();
+        Field::new(field.name(), if is_tensor { TENSOR } else { storable(field.data_type()) }, true)
+    };
+    Schema::new(
+        stored
+            .fields()
+            .iter()
+            .filter(|field| !is_hidden(field.name()))
+            .map(visible)
+            .collect::<Fields>(),
+    )
+}
+
+/// Rows as Lance holds them. Every tensor must be stored already.
+pub(crate) fn to_stored(
+    rows: &RecordBatch,
+    keys: &[(String, ArrayRef)],
+) -> Result<(Vec<Field>, Vec<ArrayRef>), ArrowError> {
+    let hidden =
+        |name: String, array: ArrayRef| (Field::new(name, array.data_type().clone(), true), array);
+    let (mut visible, mut formats) = (Vec::new(), Vec::new());
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        if *field.data_type() == TENSOR {
+            let tensors: Vec<_> = tensors(column).collect();
+            visible.push(
+                blobs(field.name(), &tensors)
+                    .map_err(|error| ArrowError::ExternalError(error.into()))?,
+            );
+            formats.push(hidden(format_column(field.name()), format_array(&tensors)?));
+        } else {
+            visible.push((field.as_ref().clone(), Arc::clone(column)));
+        }
+    }
+    let keys = keys.iter().map(|(column, keys)| hidden(key_column(column), Arc::clone(keys)));
+    Ok(visible.into_iter().chain(formats).chain(keys).unzip())
+}
+
+fn blobs(name: &str, tensors: &[Option<Tensor<'_>>]) -> lance::Result<(Field, ArrayRef)> {
+    let mut blobs = BlobDescriptorArrayBuilder::new(name);
+    for tensor in tensors {
+        blobs.push(
+            match tensor
+                .as_ref()
+                .and_then(|tensor| Some((tensor.location()?, tensor.format().bytes())))
+            {
+                Some((location, size)) => BlobDescriptor::Managed {
+                    base_id: None,
+                    uri: format!("{PACKS}/{}", location.pack.file_name()),
+                    offset: location.offset,
+                    size: size as u64,
+                },
+                None => BlobDescriptor::Null,
+            },
+        )?;
+    }
+    Ok(blobs.finish()?.into_parts())
+}
+
+fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> {
+    let formats = || tensors.iter().map(|tensor| tensor.as_ref().map(Tensor::format));
+    let text = |get: fn(&Format) -> &'static str| {
+        Arc::new(formats().map(|f| f.map(get)).collect::<StringArray>()) as ArrayRef
+    };
+    let whole = |get: fn(&Format) -> u32| {
+        Arc::new(formats().map(|f| f.map(get)).collect::<UInt32Array>()) as ArrayRef
+    };
+    let real = |get: fn(&Format) -> f32| {
+        Arc::new(formats().map(|f| f.map(get)).collect::<Float32Array>()) as ArrayRef
+    };
+    let locations = || tensors.iter().map(|tensor| tensor.as_ref()?.location());
+    let bytes = |get: fn(&Location) -> [u8; 16]| {
+        FixedSizeBinaryArray::try_from_sparse_iter_with_size(locations().map(|l| l.map(get)), 16)
+    };
+    let columns = [
+        ("scale", text(|format| format.scale.name())),
+        ("encoding", text(|format| format.encoding.name())),
+        ("frames", whole(|format| format.frames as u32)),
+        ("bins", whole(|format| format.bins as u32)),
+        ("channels", whole(|format| format.channels as u32)),
+        ("rate", whole(|format| format.rate)),
+        ("hop", whole(|format| format.hop)),
+        ("silence", real(|format| format.silence)),
+        ("low", real(|format| format.low)),
+        ("step", real(|format| format.step)),
+        ("checksum", Arc::new(bytes(|location| location.checksum)?)),
+        ("pack", Arc::new(bytes(|location| location.pack.to_bytes())?)),
+        ("offset", Arc::new(locations().map(|l| Some(l?.offset)).collect::<UInt64Array>())),
+    ];
+    let fields = columns
+        .iter()
+        .map(|(name, array)| Field::new(*name, array.data_type().clone(), true))
+        .collect();
+    Ok(Arc::new(StructArray::try_new(
+        fields,
+        columns.into_iter().map(|(_, array)| array).collect(),
+        None,
+    )?))
+}
+
+/// The stored column that a visible one is read from.
+pub(crate) fn source_of(field: &FieldRef) -> String {
+    if *field.data_type() == TENSOR { format_column(field.name()) } else { field.name().clone() }
+}
+
+/// A tensor column as queries see it; none if the stored columns are not as we write them.
+pub(crate) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
+    let formats = stored.column_by_name(&format_column(name))?.as_struct_opt()?;
+    let text = |name| formats.column_by_name(name)?.as_string_opt::<i32>();
+    let whole = |name| formats.column_by_name(name)?.as_primitive_opt::<UInt32Type>();
+    let real = |name| formats.column_by_name(name)?.as_primitive_opt::<Float32Type>();
+    let (scale, encoding) = (text("scale")?, text("encoding")?);
+    let (frames, bins, channels) = (whole("frames")?, whole("bins")?, whole("channels")?);
+    let (rate, hop) = (whole("rate")?, whole("hop")?);
+    let (silence, low, step) = (real("silence")?, real("low")?, real("step")?);
+    let checksum = formats.column_by_name("checksum")?.as_fixed_size_binary_opt()?;
+    let packs = formats.column_by_name("pack")?.as_fixed_size_binary_opt()?;
+    let offsets = formats.column_by_name("offset")?.as_primitive_opt::<UInt64Type>()?;
+
+    let mut tensors = TensorBuilder::with_capacity(stored.num_rows());
+    for row in 0..stored.num_rows() {
+        if frames.is_null(row) {
+            tensors.push_null();
+            continue;
+        }
+        let pack =
+            PackId::from_bytes(packs.is_valid(row).then(|| packs.value(row))?.try_into().ok()?);
+        let format = Format {
+            scale: Scale::from_name(scale.value(row))?,
+            encoding: Encoding::from_name(encoding.value(row))?,
+            frames: frames.value(row) as usize,
+            bins: bins.value(row) as usize,
+            channels: channels.value(row) as usize,
+            rate: rate.value(row),
+            hop: hop.value(row),
+            silence: silence.value(row),
+            low: low.value(row),
+            step: step.value(row),
+        };
+        let checksum = checksum.value(row).try_into().ok()?;
+        tensors.push_stored(&format, &Location { pack, offset: offsets.value(row), checksum });
+    }
+    Some(tensors.finish())
+}

@@ -1,0 +1,109 @@
+//! Remembers the content hash of each file that has been read. Losing it costs reading, not
+//! computing.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use uuid::Uuid;
+use wavefeed_files::{self as files, Entry, Facts, File, locked};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+
+use crate::error::{At, Result};
+use crate::{Store, Writer};
+
+/// Each save is a file of its own, since jobs on many machines save at once.
+const FOLDER: &str = "hashes";
+
+const SAVE_EVERY: Duration = Duration::from_secs(10);
+
+const MOST_FILES: usize = 8;
+
+/// A file's stamp, and the hash of its content.
+type Pair = [u128; 2];
+
+/// The start and the size of an archive's member; none for a whole file.
+pub type Member = Option<(u64, u64)>;
+
+/// A number that changes whenever a file's content does; none while the file is too fresh to tell.
+pub fn stamp(path: &Path, member: Member, facts: &Facts) -> Option<u128> {
+    let (offset, size) = member.unwrap_or((0, u64::MAX));
+    let path = xxh3_128(path.as_os_str().as_encoded_bytes());
+    Some(xxh3_128(bytemuck::cast_slice(&[facts.stamp?, path, offset.into(), size.into()])))
+}
+
+/// Reads a file or a member, and gives the hash of its bytes.
+pub fn hash_content(path: &Path, member: Member) -> io::Result<u128> {
+    let mut file = File::open_member(path, member)?;
+    let (mut hasher, mut buffer) = (Xxh3Default::new(), [0; 64 << 10]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hasher.digest128()),
+            read => hasher.update(&buffer[..read]),
+        }
+    }
+}
+
+/// The hashes that a build has found and has yet to save.
+#[derive(Debug)]
+pub struct HashCache {
+    unsaved: Mutex<(Vec<Pair>, Instant)>,
+}
+
+impl Default for HashCache {
+    fn default() -> Self {
+        Self { unsaved: Mutex::new((Vec::new(), Instant::now())) }
+    }
+}
+
+impl HashCache {
+    /// The content hash under each [`stamp`] that a dataset has saved.
+    pub fn load(store: &Store) -> Result<HashMap<u128, u128>> {
+        let read = |file: &Entry| files::read(&file.path).unwrap_or_default();
+        let saved = files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read);
+        let pairs = saved.iter().flat_map(|bytes| bytes.chunks_exact(size_of::<Pair>()));
+        // A power cut can leave zeros in a file that was not synced.
+        let pairs =
+            pairs.map(bytemuck::pod_read_unaligned::<Pair>).filter(|[_, content]| *content != 0);
+        Ok(pairs.map(Into::into).collect())
+    }
+
+    /// Notes a file's hash for the next save.
+    pub fn add(&self, stamp: u128, content: u128) {
+        locked(&self.unsaved).0.push([stamp, content]);
+    }
+
+    /// Saves what has been added, if the last save was a while ago.
+    pub fn save_if_due(&self, store: &Store) -> Result<()> {
+        let is_due = locked(&self.unsaved).1.elapsed() > SAVE_EVERY;
+        if is_due { self.save(store) } else { Ok(()) }
+    }
+
+    /// Saves what has been added.
+    pub fn save(&self, store: &Store) -> Result<()> {
+        let (pairs, _) =
+            std::mem::replace(&mut *locked(&self.unsaved), (Vec::new(), Instant::now()));
+        write(store, &pairs)
+    }
+
+    /// Puts `current` in place of the cache, once that is mostly stale or in many pieces.
+    pub fn tidy(writer: &Writer, current: &[Pair]) -> Result<()> {
+        let old = writer.store().own_files(FOLDER)?;
+        let bytes: u64 = old.iter().filter_map(|file| file.size).sum();
+        if old.len() > MOST_FILES || bytes > 2 * size_of_val(current) as u64 {
+            write(writer.store(), current)?;
+            writer.remove(&old.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+}
+
+fn write(store: &Store, pairs: &[Pair]) -> Result<()> {
+    if pairs.is_empty() {
+        return Ok(());
+    }
+    let path = store.own_path(FOLDER).join(Uuid::new_v4().to_string());
+    files::write(&path, bytemuck::cast_slice(pairs)).at(&path)
+}

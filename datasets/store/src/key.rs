@@ -1,0 +1,40 @@
+//! A cell's key as it is stored. The pipeline computes keys.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray};
+use arrow::buffer::Buffer;
+use arrow::datatypes::DataType;
+use bytemuck::{Pod, Zeroable};
+
+/// The Arrow type of a cell's key.
+pub const KEY: DataType = DataType::FixedSizeBinary(16);
+
+/// A cell's key, as it is stored. Its last four bytes hash the cell's sound alone, so that a dry
+/// run can tell a changed file from a changed value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Key(pub [u8; 16]);
+
+impl Key {
+    /// The key with these 16 bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        bytes.try_into().ok().map(Self)
+    }
+
+    /// The keys in a column of them, with none for a null.
+    pub fn all_in(keys: &ArrayRef) -> impl Iterator<Item = Option<Self>> {
+        keys.as_fixed_size_binary_opt().into_iter().flatten().map(|key| Self::from_bytes(key?))
+    }
+
+    /// These keys as a column of the type [`KEY`].
+    pub fn column(keys: &[Self]) -> ArrayRef {
+        let bytes: &[u8] = bytemuck::cast_slice(keys);
+        Arc::new(FixedSizeBinaryArray::new(16, Buffer::from_slice_ref(bytes), None))
+    }
+
+    /// Whether the two cells were computed from the same audio.
+    pub fn has_same_sound(self, other: Self) -> bool {
+        self.0[12..] == other.0[12..]
+    }
+}

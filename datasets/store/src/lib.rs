@@ -1,0 +1,50 @@
+//! A dataset on disk: a small Lance table, the packs that its tensors point into, and its history.
+//!
+//! `docs/format.md` describes the files.
+
+mod attachments;
+mod columns;
+mod contents;
+mod digest;
+mod error;
+mod hash_cache;
+mod history;
+pub mod ipc;
+mod key;
+mod layout;
+mod locks;
+mod maintenance;
+mod manifests;
+mod progress;
+mod receipt;
+mod record;
+mod referenced;
+mod rejects;
+mod runtime;
+mod snapshot;
+mod store;
+mod table;
+mod tags;
+mod writer;
+
+pub use attachments::Attachment;
+pub use columns::{check_column, storable};
+pub use contents::Contents;
+pub use digest::hash_rows;
+pub use error::{At, IfReadable, StoreError};
+pub use hash_cache::{HashCache, Member, hash_content, stamp};
+pub use history::Version;
+pub use key::{KEY, Key};
+pub use locks::Contributor;
+pub use maintenance::{
+    Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,
+};
+pub use progress::{Progress, Stage, Status};
+pub use receipt::Receipt;
+pub use record::{Origin, Record, RecordedOptions, RecordedSource, Summary, VersionId};
+pub use referenced::{ReferencedFiles, Relocation, files_table};
+pub use rejects::{Reject, rejects_table};
+pub use runtime::block_on;
+pub use snapshot::Snapshot;
+pub use store::Store;
+pub use writer::{Action, Writer};

@@ -1,0 +1,50 @@
+//! Moves the living payloads out of packs that are mostly dead.
+
+use arrow::array::RecordBatch;
+use foldhash::{HashMap, HashMapExt, HashSet};
+use wavefeed_tensor::{Location, PackId, Packs, TENSOR, TensorBuilder, tensors};
+
+use crate::error::Result;
+use crate::{Action, Contents, Snapshot, StoreError, Writer};
+
+/// What is moved goes into packs of about this size.
+const PACK_BYTES: u64 = 256 << 20;
+
+/// Commits the newest version again with its payloads moved out of the `sparse` packs.
+pub(super) fn repack(writer: &Writer, sparse: &HashSet<PackId>) -> Result<Snapshot> {
+    let store = writer.store();
+    let newest = store.at(None)?;
+    let contents = newest.contents()?;
+    let packs = Packs::default();
+    packs.add_folder(&store.packs_folder());
+
+    let (mut pack, mut moved) = (store.new_pack(), HashMap::<_, Location>::new());
+    let mut columns = contents.rows.columns().to_vec();
+    for column in columns.iter_mut().filter(|column| *column.data_type() == TENSOR) {
+        let mut cells = TensorBuilder::with_capacity(column.len());
+        for tensor in tensors(column) {
+            let Some((tensor, mut location)) =
+                tensor.and_then(|tensor| Some((tensor, *tensor.location()?)))
+            else {
+                cells.push_null();
+                continue;
+            };
+            if sparse.contains(&location.pack) {
+                if pack.size() >= PACK_BYTES {
+                    std::mem::replace(&mut pack, store.new_pack()).finish()?;
+                }
+                let old = (location.pack, location.offset);
+                location = moved.get(&old).map_or_else(
+                    || Ok(pack.append(&tensor.bytes(&packs)?)?),
+                    |&new| Ok::<_, StoreError>(new),
+                )?;
+                moved.insert(old, location);
+            }
+            cells.push_stored(tensor.format(), &location);
+        }
+        *column = cells.finish();
+    }
+    pack.finish()?;
+    let rows = RecordBatch::try_new(contents.rows.schema(), columns)?;
+    writer.commit(Contents { rows, ..contents }, Action::Repack(&newest))
+}

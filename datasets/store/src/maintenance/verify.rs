@@ -1,0 +1,90 @@
+//! Checks every payload against its checksum, and remembers the damaged ones for the next build.
+
+use std::path::Path;
+
+use serde::Serialize;
+use wavefeed_files::{self as files, Outages};
+use wavefeed_tensor::{Damaged, Fault, PackId, Packs, tensors};
+
+use crate::error::Result;
+use crate::layout::DAMAGE_FILE;
+use crate::{At, Progress, Store};
+
+/// A cell whose payload is gone or changed.
+#[derive(Clone, Debug, Serialize)]
+pub struct Damage {
+    /// The row's id.
+    pub id: String,
+    /// The column.
+    pub column: String,
+    /// What was found.
+    pub problem: String,
+}
+
+/// The result of checking a version.
+#[derive(Clone, Debug, Serialize)]
+pub struct Verification {
+    /// The version that was checked.
+    pub version: u64,
+    /// Payloads checked.
+    pub payloads: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// Those that failed. The next build computes them again.
+    pub damaged: Vec<Damage>,
+}
+
+/// Reads every payload of a version, the newest by default.
+pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Result<Verification> {
+    let store = Store::open(dataset)?;
+    let version = store.at(version)?;
+    let contents = version.contents()?;
+    let packs = Packs::default();
+    packs.add_folder(&store.packs_folder());
+
+    let mut cells = Vec::new();
+    for (field, column) in contents.rows.schema_ref().fields().iter().zip(contents.rows.columns()) {
+        let stored = contents.ids().zip(tensors(column)).filter_map(|(id, tensor)| {
+            let location = *tensor?.location()?;
+            Some(((location.pack, location.offset), id, field.name(), tensor?))
+        });
+        cells.extend(stored);
+    }
+    // In the order of the disk.
+    cells.sort_by_key(|(place, ..)| *place);
+    progress.begin_computing(cells.len());
+    let outages = Outages::from_now();
+    let check = |&(place, id, column, tensor): &(_, &str, &String, wavefeed_tensor::Tensor<'_>)| {
+        outages.check().ok()?;
+        let fault = tensor.bytes(&packs).err();
+        progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
+        let problem = match fault? {
+            Fault::Pack { path, cause } => format!("{}: {cause}", path.display()),
+            other => other.to_string(),
+        };
+        Some((place, Damage { id: id.to_owned(), column: column.clone(), problem }))
+    };
+    let (places, damaged): (Vec<_>, Vec<_>) =
+        files::concurrently(&cells, store.is_remote(), check).into_iter().flatten().unzip();
+    // What could not be reached is not damaged.
+    outages.check()?;
+
+    let known = store.damaged()?;
+    let was_checked =
+        |place: &&(PackId, u64)| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
+    let now = Damaged(
+        known.0.iter().filter(|place| !was_checked(place)).copied().chain(places).collect(),
+    );
+    let path = store.own_path(DAMAGE_FILE);
+    if now != known
+        && let Err(error) = now.save(&path).at(&path)
+    {
+        progress.warn(format!("the damage could not be noted for the next build: {error}"));
+    }
+    Ok(Verification {
+        version: version.version(),
+        payloads: cells.len() as u64,
+        bytes: version.record().summary.bytes,
+        damaged,
+    })
+}

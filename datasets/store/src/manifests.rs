@@ -1,0 +1,107 @@
+//! Lance's manifests: one file in `_versions/` for each version.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lance::io::ObjectStore;
+use lance_table::format::{IndexMetadata, Manifest, Transaction};
+use lance_table::io::commit::{
+    CommitError, CommitHandler, ConditionalPutCommitHandler, ManifestLocation,
+    ManifestNamingScheme, ManifestWriter, UnsafeCommitHandler,
+};
+use wavefeed_files::{self as files, Entry};
+
+use crate::error::{At, Result};
+use crate::layout::OWN_FILES;
+
+pub(crate) const FOLDER: &str = "_versions";
+
+/// Under wavefeed's own folder: damaged manifests, which Lance cannot commit beside.
+const SET_ASIDE: &str = "damaged-versions";
+
+/// Lance names a manifest for how far its version is from the last number.
+pub(crate) fn path(root: &Path, version: u64) -> PathBuf {
+    root.join(FOLDER).join(format!("{:020}.manifest", u64::MAX - version))
+}
+
+/// The number of each version, the oldest first.
+pub(crate) fn numbers(root: &Path) -> Result<Vec<u64>> {
+    numbers_in(&root.join(FOLDER))
+}
+
+/// Removes the manifests that a power cut left empty, which would block the next commit.
+pub(crate) fn remove_empty(root: &Path) -> Result<()> {
+    let folder = root.join(FOLDER);
+    let manifests = files::list(&folder).at(&folder)?;
+    let mut empty = manifests.iter().filter(|file| file.size == Some(0));
+    empty.try_for_each(|file| files::remove(&file.path).at(&file.path))
+}
+
+/// Moves a damaged manifest out of Lance's sight.
+pub(crate) fn set_aside(root: &Path, version: u64) -> Result<()> {
+    let from = path(root, version);
+    let to = root.join(OWN_FILES).join(SET_ASIDE).join(from.file_name().unwrap_or_default());
+    files::write_durably(&to, &files::read(&from).at(&from)?).at(&to)?;
+    files::remove(&from).at(&from)
+}
+
+/// The number for a new version: one that no other has had, so that a tag or a saved state cannot
+/// come to mean other rows.
+pub(crate) fn next_number(root: &Path) -> Result<u64> {
+    let lost = numbers_in(&root.join(OWN_FILES).join(SET_ASIDE))?;
+    Ok(numbers(root)?.into_iter().chain(lost).max().unwrap_or(0) + 1)
+}
+
+/// An empty manifest is passed over: its commit never returned.
+fn numbers_in(folder: &Path) -> Result<Vec<u64>> {
+    let number = |file: &Entry| {
+        let distance: u64 = file.name().strip_suffix(".manifest")?.parse().ok()?;
+        (file.size? > 0).then_some(u64::MAX - distance)
+    };
+    Ok(files::list(folder).at(folder)?.iter().rev().filter_map(number).collect())
+}
+
+/// Has Lance write its next manifest under a number of our choice.
+#[derive(Debug)]
+pub(crate) struct Committer {
+    version: u64,
+    inner: Box<dyn CommitHandler>,
+}
+
+impl Committer {
+    /// Lance's way to create a manifest only if it is absent needs hard links on a disk. Where
+    /// there are none, the writer's lock alone keeps commits apart.
+    pub(crate) fn new(version: u64, can_create_atomically: bool) -> Arc<Self> {
+        let inner: Box<dyn CommitHandler> = match can_create_atomically {
+            true => Box::new(ConditionalPutCommitHandler),
+            false => Box::new(UnsafeCommitHandler),
+        };
+        Arc::new(Self { version, inner })
+    }
+}
+
+#[async_trait]
+impl CommitHandler for Committer {
+    fn is_version_not_found_definitive(&self) -> bool {
+        self.inner.is_version_not_found_definitive()
+    }
+
+    fn propagate_commit_error_after_success(&self) -> bool {
+        self.inner.propagate_commit_error_after_success()
+    }
+
+    async fn commit(
+        &self,
+        manifest: &mut Manifest,
+        indices: Option<Vec<IndexMetadata>>,
+        root: &object_store::path::Path,
+        store: &ObjectStore,
+        write: ManifestWriter,
+        naming: ManifestNamingScheme,
+        transaction: Option<Transaction>,
+    ) -> Result<ManifestLocation, CommitError> {
+        manifest.version = self.version;
+        self.inner.commit(manifest, indices, root, store, write, naming, transaction).await
+    }
+}

@@ -1,0 +1,153 @@
+//! How far a build has come, for another thread to watch.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use wavefeed_files::locked;
+
+use crate::error::Result;
+use crate::{Store, StoreError, Writer};
+
+/// What a build is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// Reading the sources and finding what is missing.
+    #[default]
+    Planning,
+    /// Another process is changing the dataset.
+    Waiting,
+    /// Computing cells.
+    Computing,
+    /// Writing the new version.
+    Committing,
+}
+
+/// A build at one moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Status {
+    /// What it is doing.
+    pub stage: Stage,
+    /// Rows that need work.
+    pub rows: usize,
+    /// Those of them that are done.
+    pub rows_done: usize,
+    /// Those of them that failed.
+    pub rows_rejected: usize,
+    /// The share of the work that is done, by estimated cost.
+    pub fraction_done: f64,
+    /// Seconds of sound decoded.
+    pub audio_seconds: f64,
+    /// Time spent computing.
+    pub elapsed: Duration,
+}
+
+impl Status {
+    /// The time that computing should still take, once there is something to go by.
+    pub fn time_left(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(
+            self.elapsed.as_secs_f64() * (1.0 - self.fraction_done).max(0.0) / self.fraction_done,
+        )
+        .ok()
+    }
+}
+
+/// Shared between a build and whoever watches or stops it.
+#[derive(Debug, Default)]
+pub struct Progress {
+    state: Mutex<State>,
+    cancelled: AtomicBool,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    status: Status,
+    started: Option<Instant>,
+    warnings: Vec<String>,
+}
+
+impl Progress {
+    /// The build now.
+    pub fn snapshot(&self) -> Status {
+        let state = self.state();
+        Status {
+            elapsed: state.started.map_or(state.status.elapsed, |started| started.elapsed()),
+            ..state.status
+        }
+    }
+
+    /// Takes what the user should hear of, though it stops nothing.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().warnings)
+    }
+
+    /// Asks the build to stop after the rows in hand. What is finished is kept.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    /// Fails once [`Self::cancel`] has been called.
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.cancelled.load(Relaxed) { Err(StoreError::Cancelled) } else { Ok(()) }
+    }
+
+    /// Takes a dataset's lock, showing any wait for it.
+    pub fn lock(&self, store: &Store) -> Result<Writer> {
+        self.wait_for(|go_on| store.lock(go_on))
+    }
+
+    /// Takes any lock, showing the wait for it.
+    pub fn wait_for<Lock>(
+        &self,
+        take: impl FnOnce(&mut dyn FnMut() -> bool) -> Result<Lock>,
+    ) -> Result<Lock> {
+        let lock = take(&mut || {
+            self.enter(Stage::Waiting);
+            self.check_cancelled().is_ok()
+        });
+        self.enter(Stage::Planning);
+        self.check_cancelled()?;
+        lock
+    }
+
+    /// Leaves a warning for [`Self::take_warnings`].
+    pub fn warn(&self, warning: String) {
+        self.state().warnings.push(warning);
+    }
+
+    /// Moves to another stage.
+    pub fn enter(&self, stage: Stage) {
+        let mut state = self.state();
+        state.status.stage = stage;
+        state.status.elapsed =
+            state.started.take().map_or(state.status.elapsed, |started| started.elapsed());
+    }
+
+    /// Starts to count this many rows.
+    pub fn begin_computing(&self, rows: usize) {
+        let mut state = self.state();
+        state.status = Status { stage: Stage::Computing, rows, ..Status::default() };
+        state.started = Some(Instant::now());
+    }
+
+    /// Counts finished rows, and gives the totals so far.
+    pub fn advance(
+        &self,
+        rows: usize,
+        rejected: usize,
+        fraction: f64,
+        audio_seconds: f64,
+    ) -> Status {
+        let status = &mut self.state().status;
+        status.rows_done += rows;
+        status.rows_rejected += rejected;
+        status.fraction_done += fraction;
+        status.audio_seconds += audio_seconds;
+        *status
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        locked(&self.state)
+    }
+}

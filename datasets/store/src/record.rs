@@ -1,0 +1,146 @@
+//! What a version says about itself, in its schema's metadata.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, StoreError};
+use crate::layout::FORMAT;
+use crate::table::Table;
+
+const FORMAT_KEY: &str = "wavefeed.format";
+const RECORD_KEY: &str = "wavefeed.record";
+
+/// A source as a version remembers it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedSource {
+    /// The name of a `--table`, or the split that a source was given.
+    pub name: Option<String>,
+    /// Where it was; none for a table in memory.
+    pub path: Option<PathBuf>,
+    /// The same path from the dataset's folder, for when both have moved.
+    pub relative_path: Option<PathBuf>,
+    /// The path as it was typed, which is its rows' `source` wherever it is found later.
+    pub written: Option<String>,
+    /// For a `--table`, the folder that its relative paths started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<PathBuf>,
+    /// For a `--table` that is another dataset, the version that was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<VersionId>,
+}
+
+/// How a version's sources were read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedOptions {
+    /// The folder given with `--root`.
+    pub root: Option<PathBuf>,
+    /// The name given with `--manifest-format`.
+    pub format: Option<String>,
+    /// The working directory of the build that named the sources.
+    pub working_directory: Option<PathBuf>,
+}
+
+/// Names a version for good. A number alone does not, since a dataset may be deleted and built anew.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VersionId {
+    /// Its number.
+    pub number: u64,
+    /// Its [`Record::digest`].
+    pub digest: String,
+}
+
+/// What a version was built from: enough to build it again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The recipe's name or path, if it has one.
+    pub recipe: Option<String>,
+    /// The recipe's query.
+    pub sql: String,
+    /// The seed of its draws.
+    pub seed: u64,
+    /// The sources of `manifest`.
+    pub sources: Vec<RecordedSource>,
+    /// The other tables.
+    pub tables: Vec<RecordedSource>,
+    /// How they were read.
+    pub options: RecordedOptions,
+    /// The formula of each column that reads payloads.
+    pub formulas: BTreeMap<String, String>,
+    /// A hash of all the above that spelling does not change.
+    pub fingerprint: String,
+}
+
+/// A version's size, and how it differs from the one before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    /// Rows in `clips`.
+    pub rows: u64,
+    /// Rows in `rejects`.
+    pub rejected: u64,
+    /// Seconds of sound.
+    pub seconds: f64,
+    /// Bytes of payloads.
+    pub bytes: u64,
+    /// Rows whose id the version before did not have.
+    pub rows_added: u64,
+    /// Rows of the version before that are gone.
+    pub rows_removed: u64,
+    /// Seconds in the added rows.
+    pub seconds_added: f64,
+    /// Seconds in the removed rows.
+    pub seconds_removed: f64,
+}
+
+/// What a version says about itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// What committed it: `build`, `restore of N` or `gc`.
+    pub action: String,
+    /// What it was built from.
+    pub origin: Origin,
+    /// Its size.
+    pub summary: Summary,
+    /// A hash of everything in it. A commit that would repeat it is not made.
+    pub digest: String,
+    /// The name of its file of rejects, if it has any.
+    pub(crate) rejects: Option<String>,
+    /// The name of each attachment's file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) attachments: BTreeMap<String, String>,
+    /// The versions with the same rows that repacking has replaced with this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) replaces: Vec<VersionId>,
+    /// The number that it was committed under.
+    #[serde(default)]
+    pub(crate) version: Option<u64>,
+}
+
+impl Record {
+    pub(crate) fn of(table: &Table, path: &Path) -> Result<Self> {
+        let foreign = || table.unreadable("another program committed it".into());
+        let entry = |key: &str| table.metadata().get(key).ok_or_else(foreign);
+        let found = entry(FORMAT_KEY)?;
+        if !found.parse::<u32>().is_ok_and(|format| format <= FORMAT) {
+            return Err(StoreError::NewerFormat { path: path.to_owned(), found: found.clone() });
+        }
+        let record: Self = serde_json::from_str(entry(RECORD_KEY)?)
+            .map_err(|_| table.unreadable("its record is damaged".into()))?;
+        // Stock Lance copies the record into the versions that it commits, where it is untrue.
+        let is_ours = match record.version {
+            Some(version) => version == table.version(),
+            None => table.is_overwrite_with(record.summary.rows)?,
+        };
+        if is_ours { Ok(record) } else { Err(foreign()) }
+    }
+
+    pub(crate) fn to_metadata(&self) -> serde_json::Result<HashMap<String, String>> {
+        Ok(HashMap::from([
+            (FORMAT_KEY.into(), FORMAT.to_string()),
+            (RECORD_KEY.into(), serde_json::to_string(self)?),
+            // Lets blob columns point into packs that several versions share.
+            ("lance.blob.managed".into(), "true".into()),
+        ]))
+    }
+}

@@ -1,0 +1,227 @@
+//! One version of a dataset, held open for reading.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::{cast, concat, concat_batches};
+use arrow::datatypes::SchemaRef;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use wavefeed_files::{self as files, Lock};
+use wavefeed_tensor::TENSOR;
+
+use crate::error::{At, Result, StoreError};
+use crate::runtime::{block_on, spawned};
+use crate::table::Table;
+use crate::{
+    Attachment, Contents, KEY, Record, Reject, Store, VersionId, attachments, columns, locks,
+    manifests, rejects,
+};
+
+/// A query has one thread, so others put its next batches' tensors together meanwhile.
+const BATCHES_AHEAD: usize = 4;
+
+/// A version of a dataset. While any clone of it lives, `gc` leaves that version alone.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    store: Store,
+    table: Table,
+    record: Arc<Record>,
+    schema: SchemaRef,
+    _lease: Option<Arc<Lock>>,
+}
+
+impl Snapshot {
+    /// None if `gc` has dropped the version since its table was opened.
+    pub(crate) fn new(store: &Store, table: Table) -> Result<Option<Self>> {
+        let lease = locks::for_reading(store, table.version())?;
+        if files::kind(&manifests::path(&store.root, table.version())).at(&store.root)?.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            store: store.clone(),
+            record: Arc::new(Record::of(&table, &store.root)?),
+            schema: Arc::new(columns::visible_schema(&table.schema())),
+            table,
+            _lease: lease.map(Arc::new),
+        }))
+    }
+
+    /// The dataset that it is a version of.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Its number.
+    pub fn version(&self) -> u64 {
+        self.table.version()
+    }
+
+    /// What names it for good.
+    pub fn id(&self) -> VersionId {
+        VersionId { number: self.version(), digest: self.record.digest.clone() }
+    }
+
+    /// Whether it is that version, or has replaced it with the same rows in other packs.
+    pub fn stands_for(&self, version: &VersionId) -> bool {
+        self.id() == *version || self.record.replaces.contains(version)
+    }
+
+    /// When it was committed.
+    pub fn time(&self) -> chrono::DateTime<chrono::Utc> {
+        self.table.time()
+    }
+
+    /// What made it and what it holds.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// The columns of `clips`.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// Streams the columns that `wanted` has, a projection of [`Self::schema`]. Tensors come as
+    /// references: no payload is read.
+    pub fn scan(&self, wanted: SchemaRef) -> BoxStream<'static, Result<RecordBatch>> {
+        if wanted.fields().is_empty() {
+            let count =
+                RecordBatchOptions::new().with_row_count(Some(self.record.summary.rows as usize));
+            let batch = RecordBatch::try_new_with_options(wanted, Vec::new(), &count);
+            return stream::iter([batch.map_err(StoreError::from)]).boxed();
+        }
+        let stored = wanted.fields().iter().map(columns::source_of).collect();
+        let snapshot = self.clone();
+        let convert = move |batch: Result<RecordBatch>| {
+            let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));
+            spawned(async move { snapshot.visible(&batch?, &wanted) })
+        };
+        self.table.scan(stored).map(convert).buffered(BATCHES_AHEAD).boxed()
+    }
+
+    /// The columns at these positions, whole.
+    pub fn read(&self, positions: impl IntoIterator<Item = usize>) -> Result<RecordBatch> {
+        let wanted = Arc::new(self.schema.project(&Vec::from_iter(positions))?);
+        let batches: Vec<_> = block_on(self.scan(Arc::clone(&wanted)).try_collect())?;
+        Ok(concat_batches(&wanted, &batches)?)
+    }
+
+    /// Every column.
+    pub fn read_all(&self) -> Result<RecordBatch> {
+        self.read(0..self.schema.fields().len())
+    }
+
+    /// The tensor columns alone.
+    pub fn read_tensors(&self) -> Result<RecordBatch> {
+        self.read(
+            (0..self.schema.fields().len())
+                .filter(|&column| *self.schema.field(column).data_type() == TENSOR),
+        )
+    }
+
+    /// Its rows, keys, rejects and attachments.
+    pub fn contents(&self) -> Result<Contents> {
+        let keys = self
+            .record
+            .origin
+            .formulas
+            .keys()
+            .map(|column| Ok((column.clone(), self.keys(column)?)));
+        let attachments = (self.record.attachments.iter())
+            .map(|(key, file)| Ok((key.clone(), self.read_attachment(file)?)));
+        Ok(Contents {
+            rows: self.read_all()?,
+            keys: keys.collect::<Result<_>>()?,
+            rejects: self.rejects()?,
+            attachments: attachments.collect::<Result<_>>()?,
+        })
+    }
+
+    /// Reads all but its payloads, and keeps nothing.
+    pub(crate) fn check(&self) -> Result<()> {
+        let keys = self.record.origin.formulas.keys().map(|column| columns::key_column(column));
+        let stored = self.schema.fields().iter().map(columns::source_of).chain(keys).collect();
+        block_on(self.table.scan(stored).try_for_each(async |_| Ok(())))?;
+        self.record
+            .attachments
+            .values()
+            .try_for_each(|file| self.read_attachment(file).map(drop))?;
+        self.rejects().map(drop)
+    }
+
+    /// Every file that it needs, but for its manifest and its packs.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let own = |folder| move |name| self.store.own_path(folder).join(name);
+        (self.table.files())
+            .chain(self.record.rejects.iter().map(own(rejects::FOLDER)))
+            .chain(self.record.attachments.values().map(own(attachments::FOLDER)))
+    }
+
+    /// The keys and the values of each column that was computed from payloads.
+    pub fn cells(&self) -> Result<Vec<(ArrayRef, ArrayRef)>> {
+        let read = |column: &String| {
+            Ok((self.keys(column)?, self.read([self.schema.index_of(column)?])?.remove_column(0)))
+        };
+        self.record.origin.formulas.keys().map(read).collect()
+    }
+
+    /// The rows that its build left out.
+    pub fn rejects(&self) -> Result<Vec<Reject>> {
+        let read = |name: &String| self.read_file(rejects::FOLDER, name, rejects::decode);
+        self.record.rejects.as_ref().map_or(Ok(Vec::new()), read)
+    }
+
+    /// One of the tables that it keeps beside its clips, if it has that one.
+    pub fn attachment(&self, which: Attachment<'_>) -> Result<Option<RecordBatch>> {
+        let file = self.record.attachments.get(&which.to_string());
+        file.map(|file| self.read_attachment(file)).transpose()
+    }
+
+    fn read_attachment(&self, name: &str) -> Result<RecordBatch> {
+        self.read_file(attachments::FOLDER, name, |bytes| attachments::decode(name, bytes))
+    }
+
+    fn read_file<T>(
+        &self,
+        folder: &str,
+        name: &str,
+        decode: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<T> {
+        let path = self.store.own_path(folder).join(name);
+        let decoded = match files::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            bytes => decode(&bytes.at(&path)?),
+        };
+        decoded.ok_or_else(|| {
+            self.table.unreadable(format!("{} is missing or damaged", path.display()))
+        })
+    }
+
+    /// The keys of a column that was computed from payloads.
+    pub fn keys(&self, column: &str) -> Result<ArrayRef> {
+        let batches: Vec<_> =
+            block_on(self.table.scan(vec![columns::key_column(column)]).try_collect())?;
+        let empty = arrow::array::new_empty_array(&KEY);
+        let parts = batches.iter().flat_map(RecordBatch::columns).chain([&empty]);
+        Ok(concat(&parts.map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+
+    fn visible(&self, stored: &RecordBatch, wanted: &SchemaRef) -> Result<RecordBatch> {
+        let columns = wanted.fields().iter().map(|field| {
+            let name = field.name();
+            let column = match *field.data_type() == TENSOR {
+                true => columns::to_tensors(stored, name),
+                false => stored
+                    .column_by_name(name)
+                    .and_then(|column| cast(column, field.data_type()).ok()),
+            };
+            column.ok_or_else(|| {
+                self.table.unreadable(format!("the column {name} is not as wavefeed writes it"))
+            })
+        });
+        Ok(RecordBatch::try_new(Arc::clone(wanted), columns.collect::<Result<_>>()?)?)
+    }
+}

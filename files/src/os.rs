@@ -1,0 +1,78 @@
+//! The calls that differ between operating systems. Linux has faster ways to read and write, and
+//! other systems fall back to plain ones.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+pub(crate) use system::{advise_huge_pages, read_cached, will_read, write_past_cache};
+
+/// How many files this process may have open.
+pub fn open_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// Lets this process open as many files as its hard limit allows. Each thread of a build holds
+/// about ten, so the usual soft limit of 1,024 would stop a machine with a hundred cores.
+pub fn raise_open_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // If this is refused, a build that does run out says what to do.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::fs::File;
+    use std::io::{self, IoSliceMut};
+    use std::num::NonZeroU64;
+    use std::os::unix::fs::FileExt;
+
+    use memmap2::MmapMut;
+    use rustix::fs::{Advice, OFlags, fadvise, fcntl_setfl};
+    use rustix::io::{ReadWriteFlags, preadv2};
+
+    /// Fills `out` if the page cache has all of it, without waiting for the disk.
+    pub(crate) fn read_cached(file: &File, out: &mut [u8], offset: u64) -> bool {
+        let wanted = out.len();
+        preadv2(file, &mut [IoSliceMut::new(out)], offset, ReadWriteFlags::NOWAIT) == Ok(wanted)
+    }
+
+    /// Starts to load a range into the page cache. A failure is left for the read to report.
+    pub(crate) fn will_read(file: &File, offset: u64, size: u64) {
+        let _ = fadvise(file, offset, NonZeroU64::new(size), Advice::WillNeed);
+    }
+
+    /// Writes with `O_DIRECT` where that is possible.
+    pub(crate) fn write_past_cache(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let write = |flags| {
+            fcntl_setfl(file, flags)?;
+            file.write_all_at(bytes, offset)
+        };
+        match write(OFlags::DIRECT) {
+            // A file's last block is seldom whole pages, and some file systems lack `O_DIRECT`.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => write(OFlags::empty()),
+            written => written,
+        }
+    }
+
+    /// Only a hint, so a failure is ignored.
+    pub(crate) fn advise_huge_pages(memory: &MmapMut) {
+        let _ = memory.advise(memmap2::Advice::HugePage);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::fs::File;
+    use std::io;
+    use std::os::unix::fs::FileExt;
+
+    pub(crate) fn read_cached(_: &File, _: &mut [u8], _: u64) -> bool {
+        false
+    }
+
+    pub(crate) fn will_read(_: &File, _: u64, _: u64) {}
+
+    pub(crate) fn write_past_cache(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+        file.write_all_at(bytes, offset)
+    }
+
+    pub(crate) fn advise_huge_pages(_: &memmap2::MmapMut) {}
+}

@@ -1,0 +1,200 @@
+//! The files by which a driver gives workers their shards, and hears back.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::take_arrays;
+use datafusion::logical_expr::Expr;
+use datafusion::prelude::SessionContext;
+use datafusion_proto::bytes::Serializeable;
+use foldhash::HashSet;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+use wavefeed_files as files;
+use wavefeed_pipeline::plan::{Cells, Column, Job, Known};
+use wavefeed_pipeline::run::Tally;
+use wavefeed_pipeline::{BuildError, Result};
+use wavefeed_sql::SqlError;
+use wavefeed_store::{At, Key, Store, StoreError, ipc};
+use wavefeed_udfs::{Context, Program};
+
+use crate::ClusterError;
+
+/// The program, with an empty table of its inputs.
+const PROGRAM: &str = "program.arrow";
+
+/// The keys of the cells that exist. A row whose file has only moved finds its cells by them.
+const KEYS: &str = "keys";
+
+/// A table for each shard that is still to do.
+const SHARDS: &str = "shards";
+
+/// A [`Done`] for each shard that the driver has yet to hear of.
+const DONE: &str = "done";
+
+/// The folder of one build's shards.
+#[derive(Debug)]
+pub(crate) struct Order {
+    pub(crate) store: Store,
+    pub(crate) folder: PathBuf,
+}
+
+/// What a worker needs for every shard of an order.
+#[derive(Debug)]
+pub(crate) struct Brief {
+    program: Arc<Program>,
+    columns: Vec<Column>,
+    pub(crate) keys: HashSet<Key>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SentProgram {
+    /// Each column's expression, and the hash of its formula as the driver printed it.
+    columns: Vec<(Vec<u8>, u128)>,
+    pack_folders: Vec<PathBuf>,
+    bases: Vec<PathBuf>,
+}
+
+/// What a worker says of a finished shard. Rows count from the shard's first.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Done {
+    pub(crate) tally: Tally,
+    pub(crate) receipts: Vec<String>,
+    /// The hash of each of the shard's recordings.
+    pub(crate) contents: Vec<Option<u128>>,
+    pub(crate) audio_seconds: f64,
+}
+
+impl Order {
+    /// Writes a job's program and its shards, given as rows.
+    pub(crate) fn place(
+        store: &Store,
+        job: &Job,
+        cells: &Cells,
+        shards: &[Vec<u32>],
+    ) -> Result<Self> {
+        let folder = store.work_folder().join(Uuid::new_v4().to_string());
+        let (order, context) = (Self { store: store.clone(), folder }, job.program.context());
+        let column = |(index, column): (usize, &Column)| {
+            let expression = job.output(index).definition.to_bytes().map_err(SqlError::from)?;
+            Ok((expression.into(), column.formula))
+        };
+        let program = SentProgram {
+            columns: job.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
+            pack_folders: context.packs().folders(),
+            bases: context.bases(),
+        };
+        let inputs = job.inputs.project(&job.used)?;
+        order.write(PROGRAM, &ipc::encode(&RecordBatch::new_empty(inputs.schema()), &program)?)?;
+        order.write(KEYS, &cells.keys().flat_map(|key| key.0).collect::<Vec<_>>())?;
+
+        let write_shard = |&(number, rows): &(usize, &Vec<u32>)| {
+            let columns = take_arrays(inputs.columns(), &UInt32Array::from(rows.clone()), None)?;
+            let table =
+                RecordBatch::try_new(inputs.schema(), columns.iter().map(ipc::compact).collect())?;
+            let known: Vec<_> = job.recordings.of_rows(rows).map(|file| file.known()).collect();
+            order.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &known)?)
+        };
+        let numbered: Vec<_> = shards.iter().enumerate().collect();
+        files::concurrently(&numbered, store.is_remote(), write_shard)
+            .into_iter()
+            .collect::<Result<()>>()?;
+        Ok(order)
+    }
+
+    /// The order that a scheduler has named to a worker.
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        let dataset = folder.ancestors().nth(3).unwrap_or(folder);
+        files::check_allowed(dataset).map_err(ClusterError::Io)?;
+        let store = Store::open(dataset).map_err(|cause| {
+            BuildError::Request(format!(
+                "every worker must see the dataset at the driver's path: {cause}"
+            ))
+        })?;
+        let folder = store.work_folder().join(folder.file_name().unwrap_or_default());
+        Ok(Self { store, folder })
+    }
+
+    pub(crate) fn brief(&self) -> Result<Brief> {
+        let (inputs, sent): (_, SentProgram) = self.read_table(PROGRAM)?;
+        let (engine, context) = (SessionContext::new(), Context::new());
+        wavefeed_udfs::udfs(&context).for_each(|udf| engine.register_udf(udf));
+        sent.bases.into_iter().for_each(|base| context.add_base(base));
+        for folder in &sent.pack_folders {
+            files::check_allowed(folder).map_err(ClusterError::Io)?;
+            context.packs().add_folder(folder);
+        }
+        let (mut outputs, mut columns) = (Vec::new(), Vec::new());
+        for (output, (expression, formula)) in sent.columns.into_iter().enumerate() {
+            let expression = Expr::from_bytes_with_ctx(&expression, &engine.task_ctx());
+            outputs.push((output.to_string(), expression.map_err(SqlError::from)?));
+            columns.push(Column { output, formula });
+        }
+        let program = Program::compile(inputs.schema(), outputs, &engine.state(), context);
+        let keys =
+            self.read(KEYS)?.chunks_exact(size_of::<Key>()).filter_map(Key::from_bytes).collect();
+        Ok(Brief { program: Arc::new(program.map_err(SqlError::from)?), columns, keys })
+    }
+
+    /// The job of one shard's rows; none if the driver has had that shard from another worker.
+    pub(crate) fn shard(&self, number: usize, brief: &Brief) -> Result<Option<Job>> {
+        let name = format!("{SHARDS}/{number}");
+        let (inputs, known): (_, Vec<Known>) = match self.read_table(&name) {
+            Err(BuildError::Store(StoreError::Io { cause, .. }))
+                if cause.kind() == io::ErrorKind::NotFound && self.has(PROGRAM) =>
+            {
+                return Ok(None);
+            }
+            read => read?,
+        };
+        let mut job = Job::new(Arc::clone(&brief.program), brief.columns.clone(), inputs)?;
+        job.recordings.assume(&known);
+        Ok(Some(job))
+    }
+
+    pub(crate) fn report(&self, number: usize, done: &Done) -> Result<()> {
+        let bytes = serde_json::to_vec(done).map_err(io::Error::from).at(&self.folder)?;
+        if self.awaits(number) { self.write(&format!("{DONE}/{number}"), &bytes) } else { Ok(()) }
+    }
+
+    /// Whether a shard has been neither withdrawn nor had from another worker.
+    pub(crate) fn awaits(&self, number: usize) -> bool {
+        self.has(&format!("{SHARDS}/{number}"))
+    }
+
+    /// The shards that have been reported since the last call. One may be reported twice.
+    pub(crate) fn take_reports(&self) -> Result<Vec<(usize, Done)>> {
+        let reports = files::list(&self.folder.join(DONE)).at(&self.folder)?;
+        let numbers: Vec<usize> =
+            reports.iter().filter_map(|file| file.name().parse().ok()).collect();
+        let take = |&number: &usize| {
+            let bytes = self.read(&format!("{DONE}/{number}"))?;
+            for folder in [SHARDS, DONE] {
+                files::remove(&self.folder.join(format!("{folder}/{number}"))).at(&self.folder)?;
+            }
+            Ok((number, serde_json::from_slice(&bytes).map_err(io::Error::from).at(&self.folder)?))
+        };
+        files::concurrently(&numbers, self.store.is_remote(), take).into_iter().collect()
+    }
+
+    fn has(&self, name: &str) -> bool {
+        !matches!(files::kind(&self.folder.join(name)), Ok(None))
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.folder.join(name);
+        Ok(files::write(&path, bytes).at(&path)?)
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        Ok(files::read(&path).at(&path)?)
+    }
+
+    fn read_table<T: DeserializeOwned>(&self, name: &str) -> Result<(RecordBatch, T)> {
+        Ok(ipc::decode(&self.read(name)?)?)
+    }
+}

@@ -1,0 +1,112 @@
+//! Hashes the audio files that a new version refers to, so that it can tell when one has changed.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::DataType;
+use foldhash::HashMap;
+use itertools::Itertools;
+use wavefeed_files::{self as files, Outages};
+use wavefeed_store::{
+    Attachment, HashCache, Member, Progress, Store, files_table, hash_content, stamp,
+};
+use wavefeed_tensor::{AudioColumn, AudioRef};
+
+use crate::error::Result;
+
+/// A file, or a member of an archive.
+type File<'a> = (Cow<'a, str>, Member);
+
+/// The files that some tables refer to.
+#[derive(Debug, Default)]
+pub(crate) struct Referenced<'a> {
+    /// Each table's name, and its files in the order of first mention.
+    tables: Vec<(&'a str, Vec<File<'a>>)>,
+    /// The stamp and the content hash of each file that could be read.
+    hashes: HashMap<File<'a>, (Option<u128>, u128)>,
+}
+
+impl<'a> Referenced<'a> {
+    /// Reads the files of these named tables, but for those whose hash the dataset has cached.
+    pub(crate) fn hash(
+        tables: impl Iterator<Item = (&'a str, &'a RecordBatch)>,
+        store: &Store,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let files_of =
+            |rows: &'a RecordBatch| rows.columns().iter().flat_map(files_in).unique().collect_vec();
+        let tables = tables.map(|(name, rows)| (name, files_of(rows))).collect_vec();
+        let all = tables.iter().flat_map(|(_, files)| files).unique().cloned().collect_vec();
+        if all.is_empty() {
+            return Ok(Self::default());
+        }
+        let (cached, found, outages) =
+            (HashCache::load(store)?, HashCache::default(), Outages::from_now());
+        let hash = |(path, member): &File<'_>| -> Result<_> {
+            outages.check()?;
+            progress.check_cancelled()?;
+            progress.advance(1, 0, 1.0 / all.len() as f64, 0.0);
+            let path = Path::new(&**path);
+            let Ok(facts) = files::facts(path) else { return Ok(None) };
+            let stamp = stamp(path, *member, &facts);
+            if let Some(&content) = stamp.and_then(|stamp| cached.get(&stamp)) {
+                return Ok(Some((stamp, content)));
+            }
+            let Ok(content) = hash_content(path, *member) else { return Ok(None) };
+            stamp.into_iter().for_each(|stamp| found.add(stamp, content));
+            found.save_if_due(store)?;
+            Ok(Some((stamp, content)))
+        };
+        progress.begin_computing(all.len());
+        let is_remote = all.iter().any(|(path, _)| files::is_remote(Path::new(&**path)));
+        let hashes: Result<Vec<_>> =
+            files::concurrently(&all, is_remote, hash).into_iter().collect();
+        outages.check()?;
+        found.save(store)?;
+        let hashes = all.into_iter().zip(hashes?).filter_map(|(file, hash)| Some((file, hash?)));
+        Ok(Self { tables, hashes: hashes.collect() })
+    }
+
+    /// The content hash of a reference's file.
+    pub(crate) fn content(&self, audio: &AudioRef<'a>) -> Option<u128> {
+        self.hashes.get(&file_of(audio.clone())).map(|(_, content)| *content)
+    }
+
+    /// The stamp and the content hash of each file that has both.
+    pub(crate) fn cache_entries(&self) -> impl Iterator<Item = [u128; 2]> {
+        self.hashes.values().filter_map(|&(stamp, content)| Some([stamp?, content]))
+    }
+
+    /// An [`Attachment::Files`] for each table that refers to any.
+    pub(crate) fn attachments(&self) -> Result<BTreeMap<String, RecordBatch>> {
+        let attachment = |(name, files): &(&str, Vec<File<'a>>)| {
+            let rows =
+                files.iter().filter_map(|file| Some((&*file.0, file.1, self.hashes.get(file)?.1)));
+            Ok((Attachment::Files(name).to_string(), files_table(&rows.collect_vec())?))
+        };
+        self.tables.iter().filter(|(_, files)| !files.is_empty()).map(attachment).collect()
+    }
+}
+
+fn file_of(audio: AudioRef<'_>) -> File<'_> {
+    (audio.path, audio.offset.zip(audio.size))
+}
+
+/// The file of every reference in a column, those inside lists and structs too.
+fn files_in(column: &ArrayRef) -> Vec<File<'_>> {
+    if let Some(references) = AudioColumn::new(column) {
+        return (0..column.len())
+            .filter_map(|row| references.get(row))
+            .map(file_of)
+            .dedup()
+            .collect();
+    }
+    match column.data_type() {
+        DataType::List(_) => files_in(column.as_list::<i32>().values()),
+        DataType::LargeList(_) => files_in(column.as_list::<i64>().values()),
+        DataType::Struct(_) => column.as_struct().columns().iter().flat_map(files_in).collect(),
+        _ => Vec::new(),
+    }
+}

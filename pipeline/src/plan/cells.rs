@@ -1,0 +1,103 @@
+//! The cells that exist already, by key: in the newest version, or in a receipt.
+
+use arrow::array::{Array, ArrayRef, new_empty_array};
+use arrow::compute::interleave;
+use arrow::datatypes::DataType;
+use foldhash::HashMap;
+use rayon::prelude::*;
+use wavefeed_store::{IfReadable, Key, Receipt, Store};
+use wavefeed_tensor::{Damaged, PackId, tensor_at};
+
+use crate::error::{BuildError, Result};
+
+/// An index of the cells that exist, by key.
+#[derive(Debug, Default)]
+pub struct Cells {
+    arrays: Vec<ArrayRef>,
+    /// The array and the row of each key.
+    places: HashMap<Key, (u32, u32)>,
+}
+
+impl Cells {
+    /// The cells of the newest readable version and of these receipts, but for those whose payload
+    /// is lost or damaged.
+    pub(crate) fn load(store: &Store, receipts: &[Receipt]) -> Result<Self> {
+        let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
+        let damaged = store.damaged()?;
+        let mut cells = Self::default();
+        let mut add = |keys: &ArrayRef, values: &ArrayRef| {
+            cells.add(keys, values, &lost_rows(values, &packs, &damaged))
+        };
+        let stored = store
+            .readable()?
+            .find_map(|version| version.and_then(|v| v.cells()).if_readable().transpose());
+        for (keys, values) in stored.transpose()?.unwrap_or_default() {
+            add(&keys, &values);
+        }
+        for receipt in receipts {
+            receipt.columns().for_each(|(keys, values)| add(keys, values));
+        }
+        Ok(cells)
+    }
+
+    pub(crate) fn add_receipts(&mut self, receipts: &[Receipt]) {
+        let columns = || receipts.iter().flat_map(Receipt::columns);
+        self.places.reserve(columns().map(|(keys, _)| keys.len() - keys.null_count()).sum());
+        columns().for_each(|(keys, values)| self.add(keys, values, &[]));
+    }
+
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.places.contains_key(&key)
+    }
+
+    /// The key of every cell.
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.places.keys().copied()
+    }
+
+    /// The column of the cells with these keys.
+    pub(crate) fn gather(&self, keys: &[Key], data_type: &DataType) -> Result<ArrayRef> {
+        // Arrow interleaves arrays of one type only, so others give way to an empty one.
+        let empty = new_empty_array(data_type);
+        let fitting = self
+            .arrays
+            .iter()
+            .map(|array| if array.data_type() == data_type { array } else { &empty });
+        let arrays: Vec<&dyn Array> = fitting.chain([&empty]).map(AsRef::as_ref).collect();
+        let place = |key: &Key| {
+            let &(array, row) = self.places.get(key)?;
+            (!arrays[array as usize].is_empty()).then_some((array as usize, row as usize))
+        };
+        let places: Option<Vec<_>> = keys.par_iter().map(place).collect();
+        let places = places.ok_or_else(|| {
+            BuildError::Recipe(format!(
+                "a stored cell is not of the recipe's type {data_type}; build into a new folder"
+            ))
+        })?;
+        Ok(interleave(&arrays, &places)?)
+    }
+
+    /// The first cell of a key stands, so that an unchanged dataset keeps every location.
+    fn add(&mut self, keys: &ArrayRef, values: &ArrayRef, lost: &[bool]) {
+        self.places.reserve(keys.len());
+        for (row, key) in Key::all_in(keys).enumerate() {
+            if let Some(key) = key.filter(|_| lost.get(row) != Some(&true)) {
+                self.places.entry(key).or_insert((self.arrays.len() as u32, row as u32));
+            }
+        }
+        self.arrays.push(values.clone());
+    }
+}
+
+fn lost_rows(values: &ArrayRef, packs: &HashMap<PackId, u64>, damaged: &Damaged) -> Vec<bool> {
+    let is_lost = |tensor: wavefeed_tensor::Tensor<'_>| {
+        tensor.location().is_none_or(|location| {
+            let end = location.offset.saturating_add(tensor.format().bytes() as u64);
+            packs.get(&location.pack).is_none_or(|&size| size < end) || damaged.has(location)
+        })
+    };
+    (0..values.len())
+        .into_par_iter()
+        .map(|row| tensor_at(values, row).is_some_and(is_lost))
+        .collect()
+}

@@ -1,0 +1,91 @@
+//! The cells that some rows should have: their keys, and how to compute them.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{cast, take_record_batch};
+use itertools::Itertools;
+use wavefeed_store::{Key, storable};
+use wavefeed_tensor::{AudioColumn, AudioRef, Fault};
+use wavefeed_udfs::{Error, Output, Program};
+
+use super::Recordings;
+use super::keys::Keys;
+use crate::error::Result;
+
+/// The outer error fails the build, and the inner one is why rows failed.
+pub(crate) type Attempt<T> = Result<Result<T, String>>;
+
+/// One of a program's outputs that is made of cells.
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    /// Its position among the program's outputs.
+    pub output: usize,
+    /// The hash of its formula.
+    pub formula: u128,
+}
+
+/// All that running a shard needs to know. Its methods take a column by its place in `columns`.
+#[derive(Debug)]
+pub struct Job {
+    /// What computes the cells.
+    pub program: Arc<Program>,
+    /// The program's inputs for every row.
+    pub inputs: RecordBatch,
+    /// The outputs that are stored as cells.
+    pub columns: Vec<Column>,
+    /// The inputs that cells depend on.
+    pub used: Vec<usize>,
+    /// The files that the inputs refer to.
+    pub recordings: Recordings,
+    keys: Keys,
+}
+
+impl Job {
+    /// No file is touched yet.
+    pub fn new(program: Arc<Program>, columns: Vec<Column>, inputs: RecordBatch) -> Result<Self> {
+        let needs = columns.iter().flat_map(|column| &program.outputs()[column.output].inputs);
+        let used: Vec<_> = needs.copied().unique().collect();
+        let (recordings, keys) = (Recordings::find(&inputs, &used), Keys::new(&inputs, &used)?);
+        program.context().packs().distrust_all();
+        Ok(Self { program, inputs, columns, used, recordings, keys })
+    }
+
+    /// The program's output for one of [`Self::columns`].
+    pub fn output(&self, column: usize) -> &Output {
+        &self.program.outputs()[self.columns[column].output]
+    }
+
+    /// This hashes the row's files if need be.
+    pub(crate) fn key(&self, column: usize, row: u32) -> Key {
+        let (formula, inputs) = (self.columns[column].formula, &self.output(column).inputs);
+        self.keys.key(formula, inputs, row as usize, &self.recordings)
+    }
+
+    /// The columns in which a row lacks its cell.
+    pub(crate) fn missing(&self, row: u32, has: impl Fn(Key) -> bool) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&column| !has(self.key(column, row))).collect()
+    }
+
+    /// The first reference to sound that a row's cells depend on.
+    pub(crate) fn audio(&self, row: u32) -> Option<AudioRef<'_>> {
+        let at = |&input: &usize| AudioColumn::new(self.inputs.column(input))?.get(row as usize);
+        self.used.iter().find_map(at)
+    }
+
+    /// Computes some columns of some rows, in the types that a dataset holds.
+    pub(crate) fn compute(&self, rows: &[u32], columns: &[usize]) -> Attempt<Vec<ArrayRef>> {
+        let inputs = take_record_batch(&self.inputs, &UInt32Array::from(rows.to_vec()))?;
+        let outputs: Vec<_> = columns.iter().map(|&column| self.columns[column].output).collect();
+        let values = match self.program.run(&inputs, &outputs) {
+            Ok(values) => values,
+            // The row is sound, and it is the dataset being read that needs repair.
+            Err(Error::Call { fault: damage @ Fault::Pack { .. }, .. }) => {
+                return Err(damage.into());
+            }
+            Err(error) => return Ok(Err(error.to_string())),
+        };
+        let stored = values.iter().map(|values| cast(values, &storable(values.data_type())));
+        Ok(stored.try_collect().map_err(|error| error.to_string()))
+    }
+}

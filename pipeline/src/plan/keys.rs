@@ -1,0 +1,92 @@
+//! The key of a cell: a hash of its formula and its inputs. Values count by value, and sound by
+//! content and span, never by path.
+
+use arrow::array::{ArrayRef, RecordBatch};
+use foldhash::HashMap;
+use rayon::prelude::*;
+use wavefeed_store::{Key, hash_rows};
+use wavefeed_tensor::{AudioColumn, AudioRef, TENSOR};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::Recordings;
+use crate::error::Result;
+
+/// Makes the keys of a build's cells.
+#[derive(Debug)]
+pub(crate) struct Keys {
+    inputs: HashMap<usize, Hashes>,
+}
+
+/// A hash for each row of an input.
+#[derive(Debug)]
+enum Hashes {
+    Values(Vec<u128>),
+    Tensors(Vec<u128>),
+    /// Of the part of a recording that is meant. Its content may not have been read yet.
+    Spans(Vec<u128>),
+}
+
+impl Keys {
+    /// Hashes the `used` columns of `inputs`.
+    pub(crate) fn new(inputs: &RecordBatch, used: &[usize]) -> Result<Self> {
+        let mut hashes = HashMap::default();
+        for &input in used {
+            hashes.insert(input, Hashes::of(inputs.column(input))?);
+        }
+        Ok(Self { inputs: hashes })
+    }
+
+    pub(crate) fn key(
+        &self,
+        formula: u128,
+        inputs: &[usize],
+        row: usize,
+        recordings: &Recordings,
+    ) -> Key {
+        let (mut all, mut sound) = (formula, 0);
+        for &input in inputs {
+            match &self.inputs[&input] {
+                Hashes::Values(values) => all = chain(all, values[row]),
+                Hashes::Tensors(tensors) => sound = chain(sound, tensors[row]),
+                Hashes::Spans(spans) => {
+                    let content = recordings.at(input, row).map(|file| recordings.content(file));
+                    sound = chain(sound, content.map_or(0, |content| chain(content, spans[row])));
+                }
+            }
+        }
+        Key((chain(all, sound) << 32 | u128::from(sound as u32)).to_be_bytes())
+    }
+}
+
+impl Hashes {
+    fn of(column: &ArrayRef) -> Result<Self> {
+        Ok(match AudioColumn::new(column) {
+            Some(audio) => {
+                let span = |row: usize| audio.get(row).map_or(0, |audio| hash_span(&audio));
+                Self::Spans((0..column.len()).into_par_iter().map(span).collect())
+            }
+            None if *column.data_type() == TENSOR => Self::Tensors(hash_rows(column)?),
+            None => Self::Values(hash_rows(column)?),
+        })
+    }
+}
+
+pub(crate) fn hash_span(audio: &AudioRef<'_>) -> u128 {
+    let number = |number: Option<u32>| number.map_or(u64::MAX, u64::from);
+    let span = [
+        audio.start.map_or(u64::MAX, f64::to_bits),
+        audio.duration.map_or(u64::MAX, f64::to_bits),
+        number(audio.channel),
+        number(audio.stream),
+        number(audio.rate),
+        audio.mono.into(),
+        // A member of an archive is hashed on its own; one embedded in a table, by its place there.
+        audio.row.unwrap_or(u64::MAX),
+        audio.row.and(audio.member).map_or(0, |column| xxh3_64(column.as_bytes())),
+    ];
+    xxh3_128(bytemuck::cast_slice(&span))
+}
+
+pub(crate) fn chain(first: u128, second: u128) -> u128 {
+    xxh3_128(bytemuck::cast_slice(&[first, second]))
+}

@@ -1,0 +1,184 @@
+//! A planned build: the rows that the recipe gives, and the job that makes their cells.
+
+mod cells;
+mod job;
+mod keys;
+mod recordings;
+mod terms;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use foldhash::{HashMap, HashMapExt, HashSet};
+use itertools::Itertools;
+use rayon::prelude::*;
+use wavefeed_files::Outages;
+use wavefeed_manifest::may_repeat;
+use wavefeed_sql::{NamedTable, RecipePlan, Session, printable};
+use wavefeed_store::{Origin, Progress, Reject, Snapshot, Store, check_column, storable};
+use wavefeed_tensor::TENSOR;
+use wavefeed_udfs::Output;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::Share;
+use crate::error::{BuildError, Result};
+
+pub use self::cells::Cells;
+pub(crate) use self::job::Attempt;
+pub use self::job::{Column, Job};
+pub(crate) use self::keys::{chain, hash_span};
+pub use self::recordings::{Known, Recording, Recordings};
+pub(crate) use self::terms::Terms;
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) job: Job,
+    pub(crate) ids: StringArray,
+    /// The rows to build: those of this build's share that are not in `unreadable`.
+    pub(crate) rows: Vec<u32>,
+    /// Rows that failed already, when their header was needed.
+    pub(crate) unreadable: Vec<Reject>,
+    /// The rows of every share, failed ones included.
+    pub(crate) all_rows: usize,
+    pub(crate) origin: Origin,
+    pub(crate) tables: Vec<NamedTable>,
+    /// The attachments that keep the rows of its tables.
+    pub(crate) kept_rows: BTreeMap<String, RecordBatch>,
+    /// Source datasets, which stay safe from `gc` while their payloads may be read.
+    _borrowed: Vec<Snapshot>,
+}
+
+impl Plan {
+    pub(crate) fn new(terms: &Terms, store: Option<&Store>, progress: &Progress) -> Result<Self> {
+        let outages = Outages::from_now();
+        let plan = Self::make(terms, store, progress);
+        // An outage looks like missing files, and must not pass for them.
+        outages.check()?;
+        plan
+    }
+
+    fn make(terms: &Terms, store: Option<&Store>, progress: &Progress) -> Result<Self> {
+        let mut session = Session::over_sources(terms.sources.clone())?;
+        session.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
+        let RecipePlan { program, inputs, unreadable, normal_sql } =
+            session.plan_recipe(&terms.sql, terms.seed)?;
+        let tables = session.named_tables().to_vec();
+        // The session goes here, and with it the manifest's rows.
+        let (bases, borrowed) = (session.bases().to_vec(), session.into_borrowed());
+        check_columns(program.outputs())?;
+        let ids = unique_ids(program.outputs(), &inputs)?;
+
+        let outputs = program.outputs().iter().enumerate();
+        let (columns, formulas) = outputs
+            .filter(|(_, output)| !output.is_input || output.data_type == TENSOR)
+            .map(|(output, Output { name, formula, .. })| {
+                let column = Column { output, formula: xxh3_128(formula.as_bytes()) };
+                (column, (name.clone(), formula.clone()))
+            })
+            .unzip();
+        let origin = terms.origin(&normal_sql, &bases, &tables, formulas);
+        let kept_rows = terms.rows_to_keep(&tables);
+        let mut job = Job::new(Arc::new(program), columns, inputs)?;
+
+        let failed: HashSet<_> = unreadable.iter().map(|reject| reject.id.as_str()).collect();
+        let mut rows: Vec<_> = (0..ids.len() as u32)
+            .filter(|&row| failed.is_empty() || !failed.contains(ids.value(row as usize)))
+            .collect();
+        let all_rows = rows.len() + unreadable.len();
+        if let Some(Share { index, count }) = terms.share {
+            // By recording, so that each is read by one job alone.
+            let unit = |row| job.recordings.places_in(row).next().unwrap_or(row);
+            rows.retain(|&row| unit(row) as usize % count == index);
+        }
+        job.recordings.look_up(&rows, store)?;
+        Ok(Self {
+            job,
+            ids,
+            rows,
+            unreadable,
+            all_rows,
+            origin,
+            tables,
+            kept_rows,
+            _borrowed: borrowed,
+        })
+    }
+
+    /// The rows that may lack a cell: those that do, and those whose files must be read to know.
+    pub(crate) fn rows_in_doubt(&self, cells: &Cells) -> Vec<u32> {
+        let job = &self.job;
+        let is_done = |&row: &u32| {
+            job.recordings.of_row(row).all(|recording| recording.is_hashed())
+                && (0..job.columns.len()).all(|column| cells.has(job.key(column, row)))
+        };
+        self.rows.par_iter().copied().filter(|row| !is_done(row)).collect()
+    }
+
+    pub(crate) fn reject(&self, row: u32, reason: String) -> Reject {
+        let path = self.job.audio(row).map(|audio| audio.path.into_owned());
+        Reject { id: self.ids.value(row as usize).to_owned(), path, reason }
+    }
+
+    /// Frees all but what a commit still needs.
+    pub(crate) fn into_origin(self) -> Origin {
+        self.origin
+    }
+
+    /// The values of a column that is not made of cells.
+    pub(crate) fn plain_column(&self, output: &Output) -> Result<ArrayRef> {
+        match output.name.as_str() {
+            "id" => Ok(Arc::new(self.ids.clone())),
+            _ => Ok(cast(self.job.inputs.column(output.inputs[0]), &storable(&output.data_type))?),
+        }
+    }
+}
+
+fn check_columns(outputs: &[Output]) -> Result<()> {
+    outputs.iter().try_for_each(|output| check_column(&output.name, &output.data_type))?;
+    match outputs.iter().map(|output| &output.name).duplicates().next() {
+        Some(name) => Err(BuildError::Recipe(format!(
+            "the recipe has two columns named `{name}`; rename one with AS"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn unique_ids(outputs: &[Output], inputs: &RecordBatch) -> Result<StringArray> {
+    let refuse = |problem: String| Err(BuildError::Recipe(problem));
+    let Some(id) = outputs
+        .iter()
+        .find(|output| output.name == "id" && output.is_input && output.data_type != TENSOR)
+    else {
+        return refuse(
+            "a recipe must select a column `id` that names each row; `manifest` has one".into(),
+        );
+    };
+    if inputs.num_rows() > u32::MAX as usize {
+        return refuse("a dataset holds at most 4,294,967,295 rows".into());
+    }
+    let ids = cast(inputs.column(id.inputs[0]), &DataType::Utf8)?.as_string::<i32>().clone();
+    if ids.null_count() == 0 && !may_repeat(&ids) {
+        return Ok(ids);
+    }
+    let mut seen = HashMap::with_capacity(ids.len());
+    for (row, id) in ids.iter().enumerate() {
+        let Some(id) = id else {
+            return refuse(format!(
+                "the recipe gives row {} a null `id`; every row needs one",
+                row + 1
+            ));
+        };
+        if let Some(first) = seen.insert(id, row) {
+            return refuse(format!(
+                "the recipe gives rows {} and {} the same id, {}; where one clip becomes several rows, add what tells them apart, as in id || '-' || n",
+                first + 1,
+                row + 1,
+                printable(id)
+            ));
+        }
+    }
+    Ok(ids)
+}

@@ -1,0 +1,71 @@
+//! Gets a build's tasks done on this machine's threads, and keeps its progress.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::{iter, panic, thread};
+
+use wavefeed_files::Outages;
+
+use super::{Executor, Outcome, Runner, Task, Work, pool, shard};
+use crate::error::{BuildError, Result};
+use crate::plan::Job;
+
+/// A thread that reads from a bucket spends most of its time waiting.
+const THREADS_PER_CORE_FOR_BUCKETS: usize = 4;
+
+/// The executor that computes on this machine.
+#[derive(Debug)]
+pub struct Local {
+    /// How many threads compute; by default one for each core.
+    pub threads: Option<usize>,
+}
+
+impl Executor for Local {
+    /// Runs the tasks on threads that each take the next shard when they are free. When none is
+    /// left, they help those that are still in a long recording.
+    fn run(&mut self, work: &Work<'_>) -> Result<Outcome> {
+        let job = work.job;
+        let threads = self.threads.unwrap_or_else(|| usual_threads(job)).max(1);
+        let shards = shard::taper(shard::cut(work.tasks, threads), threads);
+        let pool = &pool(threads.min(shards.len()))?;
+        let idle = &AtomicUsize::new(threads.min(cores()).saturating_sub(shards.len()));
+        let (has, outages) = (&|key| work.cells.has(key), Outages::from_now());
+        let runner = Runner { job, has, store: work.store, pool, idle, outages };
+
+        let (next, stopped) = (AtomicUsize::new(0), AtomicBool::new(false));
+        let go_on = |batch: &[Task], failed| {
+            let decoded = job.program.context().take_decoded_seconds();
+            work.advance(batch, failed, decoded) && !stopped.load(Relaxed)
+        };
+        let compute = || {
+            let mine = iter::from_fn(|| {
+                let shard = shards.get(next.fetch_add(1, Relaxed)).copied();
+                idle.fetch_add(shard.is_none().into(), Relaxed);
+                shard
+            });
+            runner.run(mine, &go_on).inspect_err(|_| stopped.store(true, Relaxed))
+        };
+        thread::scope(|scope| {
+            let start = |_| thread::Builder::new().spawn_scoped(scope, compute);
+            let started: Vec<_> = (0..pool.current_num_threads()).map(start).collect();
+            let mut all = Outcome::default();
+            for thread in started {
+                let outcome = thread.map_err(BuildError::threads)?.join();
+                all.add(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))?);
+            }
+            job.program.context().close_files();
+            Ok(all)
+        })
+    }
+}
+
+fn usual_threads(job: &Job) -> usize {
+    let packs = job.program.context().packs().folders();
+    let reads_buckets =
+        job.recordings.are_remote() || packs.iter().any(|folder| wavefeed_files::is_remote(folder));
+    cores() * if reads_buckets { THREADS_PER_CORE_FOR_BUCKETS } else { 1 }
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}

@@ -1,0 +1,212 @@
+//! Runs shards: computes their missing cells, appends them to packs, and leaves receipts. A local
+//! build, a `--shard` job and a cluster's worker all run this.
+
+use std::sync::atomic::AtomicUsize;
+use std::time::{Duration, Instant};
+
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::compute::concat;
+use crossbeam_channel::Sender;
+use itertools::Itertools;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use wavefeed_files::Outages;
+use wavefeed_store::{KEY, Key, Receipt, Store, ipc, storable};
+use wavefeed_tensor::PackWriter;
+
+use super::{Outcome, Tally, Task, payloads, shard};
+use crate::error::{BuildError, Result};
+use crate::plan::Job;
+
+/// The cost of the rows that go through the program together. Their values stay in the cache of
+/// one core, and memory is bounded whatever the corpus.
+const BATCH_COST: f64 = 8.0;
+
+/// The files of this many batches are on their way from the disk, so that a thread seldom waits.
+const BATCHES_AHEAD: usize = 16;
+
+/// A receipt costs four syncs, so a shard joins the pack of those before it if that is this young.
+const YOUNG_PACK: Duration = Duration::from_millis(250);
+
+/// A shard that is one row of this cost begins a pack, so that it leaves no dead bytes if it fails.
+const OWN_PACK_COST: f32 = 30.0;
+
+/// A shard that takes longer than this leaves a receipt on the way.
+const RECEIPT_EVERY: Duration = Duration::from_secs(3);
+
+/// Runs shards of one plan.
+pub struct Runner<'a> {
+    /// How to compute the cells.
+    pub job: &'a Job,
+    /// Whether a cell exists already.
+    pub has: &'a (dyn Fn(Key) -> bool + Sync),
+    /// The dataset that takes the packs and checkpoints.
+    pub store: &'a Store,
+    /// The threads that compute.
+    pub pool: &'a ThreadPool,
+    /// Threads with no shard left to take, which may help with a long recording.
+    pub idle: &'a AtomicUsize,
+    /// Notices a store that is away.
+    pub outages: Outages,
+}
+
+/// A pack and a receipt in the making.
+struct Unsealed {
+    pack: PackWriter,
+    rows: Vec<u32>,
+    /// For each batch and each of the job's columns, its keys and its cells.
+    parts: Vec<Vec<[ArrayRef; 2]>>,
+    started: Instant,
+}
+
+/// Threads for runners to compute on.
+pub fn pool(threads: usize) -> Result<ThreadPool> {
+    ThreadPoolBuilder::new()
+        .num_threads(threads.max(1))
+        .stack_size(8 << 20)
+        .build()
+        .map_err(BuildError::threads)
+}
+
+impl Runner<'_> {
+    /// Computes shards in turn on one of the pool's threads, while this one waits for the disk.
+    /// `go_on` hears of each batch and how many of its rows failed.
+    pub fn run<'t>(
+        &self,
+        shards: impl Iterator<Item = &'t [Task]> + Send,
+        go_on: &(dyn Fn(&[Task], usize) -> bool + Sync),
+    ) -> Result<Outcome> {
+        let (finished, to_seal) = crossbeam_channel::bounded(1);
+        let mut tally = Ok(Tally::default());
+        let receipts: Result<Vec<_>> = self.pool.in_place_scope(|scope| {
+            scope.spawn(|_| tally = self.compute(shards, go_on, finished));
+            to_seal.into_iter().filter_map(|pack| self.seal(pack).transpose()).collect()
+        });
+        Ok(Outcome { receipts: receipts?, tally: tally? })
+    }
+
+    fn compute<'t>(
+        &self,
+        shards: impl Iterator<Item = &'t [Task]>,
+        go_on: &dyn Fn(&[Task], usize) -> bool,
+        finished: Sender<Unsealed>,
+    ) -> Result<Tally> {
+        let (mut tally, mut current) = (Tally::default(), self.begin());
+        'shards: for shard in shards {
+            let mut longest_open = match shard {
+                [row] if row.cost >= OWN_PACK_COST => Duration::ZERO,
+                // The first shard is kept at once, so that even a run that dies young advances.
+                _ if tally.shards == 1 => Duration::ZERO,
+                _ => YOUNG_PACK,
+            };
+            tally.shards += 1;
+            let mut coming = shard::runs(shard, BATCH_COST);
+            coming.by_ref().take(BATCHES_AHEAD).for_each(|batch| self.read_ahead(batch));
+            for batch in shard::runs(shard, BATCH_COST) {
+                self.read_ahead(coming.next().unwrap_or_default());
+                if current.started.elapsed() >= longest_open {
+                    tally.bytes += current.pack.size();
+                    if finished.send(std::mem::replace(&mut current, self.begin())).is_err() {
+                        break 'shards;
+                    }
+                }
+                longest_open = RECEIPT_EVERY;
+                let failed_before = tally.failures.len();
+                self.run_batch(batch, &mut current, &mut tally)?;
+                tally.overruns += self.job.program.context().take_overruns();
+                // Rows that failed for want of a store are no rejects.
+                self.outages.check()?;
+                if !go_on(batch, tally.failures.len() - failed_before) {
+                    break 'shards;
+                }
+            }
+        }
+        tally.bytes += current.pack.size();
+        // The other end hangs up only when it has failed, and will say why.
+        let _ = finished.send(current);
+        Ok(tally)
+    }
+
+    fn read_ahead(&self, batch: &[Task]) {
+        self.job.recordings.read_ahead(&batch.iter().map(|task| task.row).collect_vec());
+    }
+
+    fn begin(&self) -> Unsealed {
+        let pack = self.store.new_pack();
+        Unsealed { pack, rows: Vec::new(), parts: Vec::new(), started: Instant::now() }
+    }
+
+    fn run_batch(&self, batch: &[Task], into: &mut Unsealed, tally: &mut Tally) -> Result<()> {
+        let mut needs: Vec<_> =
+            batch.iter().map(|task| (self.job.missing(task.row, self.has), *task)).collect();
+        needs.retain(|(columns, _)| !columns.is_empty());
+        needs.sort_by(|a, b| a.0.cmp(&b.0));
+        for alike in needs.chunk_by(|a, b| a.0 == b.0) {
+            let tasks: Vec<_> = alike.iter().map(|(_, task)| *task).collect();
+            self.run_rows(&tasks, &alike[0].0, into, tally)?;
+        }
+        Ok(())
+    }
+
+    /// When rows fail together, they run singly to find the rejects.
+    fn run_rows(
+        &self,
+        tasks: &[Task],
+        columns: &[usize],
+        into: &mut Unsealed,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let rows: Vec<_> = tasks.iter().map(|task| task.row).collect();
+        let computed = payloads::compute(self.job, tasks, columns, &mut into.pack, self.idle)?;
+        let mut values = match (computed, rows.as_slice()) {
+            (Ok(values), _) => values.into_iter(),
+            (Err(reason), &[row]) => {
+                let untouched = self.job.recordings.check_untouched(row);
+                self.outages.check()?;
+                untouched?;
+                tally.failures.push((row, reason));
+                return Ok(());
+            }
+            (Err(_), _) => {
+                return tasks
+                    .chunks(1)
+                    .try_for_each(|one| self.run_rows(one, columns, into, tally));
+            }
+        };
+        let mut part = Vec::new();
+        for column in 0..self.job.columns.len() {
+            part.push(match columns.contains(&column).then(|| values.next()).flatten() {
+                Some(values) => {
+                    let keys: Vec<_> = rows.iter().map(|&row| self.job.key(column, row)).collect();
+                    [Key::column(&keys), values]
+                }
+                None => [KEY, storable(&self.job.output(column).data_type)]
+                    .map(|data_type| new_null_array(&data_type, rows.len())),
+            });
+        }
+        into.parts.push(part);
+        into.rows.extend(&rows);
+        tally.count(self.job, columns, rows.len());
+        Ok(())
+    }
+
+    /// Syncs a pack, and only then writes the receipt that points into it.
+    fn seal(&self, Unsealed { pack, rows, parts, .. }: Unsealed) -> Result<Option<Receipt>> {
+        let recordings = &self.job.recordings;
+        recordings.cache.save_if_due(self.store)?;
+        if parts.is_empty() {
+            return Ok(None);
+        }
+        let unchanged = recordings.check_unchanged(&rows);
+        self.outages.check()?;
+        unchanged?;
+        let joined = |column: usize, side: usize| -> Result<ArrayRef> {
+            let arrays = parts.iter().map(|part| part[column][side].as_ref()).collect_vec();
+            Ok(ipc::compact(&concat(&arrays)?))
+        };
+        let columns =
+            (0..self.job.columns.len()).map(|column| Ok([joined(column, 0)?, joined(column, 1)?]));
+        let columns = columns.collect::<Result<_>>()?;
+        pack.finish()?;
+        Ok(Some(Receipt::write(self.store, columns)?))
+    }
+}

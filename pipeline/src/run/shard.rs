@@ -1,0 +1,98 @@
+//! Cuts the rows that need work into shards of about equal cost.
+
+use rayon::prelude::*;
+use wavefeed_tensor::{AudioColumn, tensor_at};
+
+use crate::plan::Job;
+
+/// Costs are in seconds of sound. A file of unknown length is taken for 16-bit mono at 16 kHz.
+const BYTES_PER_SECOND: f64 = 32_000.0;
+
+/// What a row costs apart from its sound.
+const ROW_COST: f64 = 0.05;
+
+/// Enough that no thread idles long at the end, and that a kill loses little of even a short build.
+const SHARDS_PER_THREAD: f64 = 24.0;
+
+const SHARD_COSTS: (f64, f64) = (2.0, 3600.0);
+
+/// Each of the last shards becomes this many.
+const TAIL_PARTS: f64 = 6.0;
+
+/// A row and its estimated cost.
+#[derive(Clone, Copy, Debug)]
+pub struct Task {
+    /// The row's position among the plan's inputs.
+    pub row: u32,
+    pub(crate) cost: f32,
+}
+
+pub(crate) fn total_cost(tasks: &[Task]) -> f64 {
+    tasks.iter().map(|task| f64::from(task.cost)).sum()
+}
+
+/// The rows as tasks, with each recording's segments together and in order.
+pub fn tasks(job: &Job, mut rows: Vec<u32>) -> Vec<Task> {
+    if let Some(column) =
+        job.used.iter().find_map(|&input| AudioColumn::new(job.inputs.column(input)))
+    {
+        rows.par_sort_by_cached_key(|&row| {
+            let place = job.recordings.places_in(row).next();
+            // The bits of times from 0 sort as the times do.
+            column
+                .get(row as usize)
+                .map(|audio| (place, audio.row, audio.start.unwrap_or(0.0).to_bits()))
+        });
+    }
+    rows.into_par_iter().map(|row| Task { row, cost: cost(job, row as usize) as f32 }).collect()
+}
+
+/// Runs of tasks, the costliest first so that no huge file is left for last.
+pub fn cut(tasks: &[Task], threads: usize) -> Vec<&[Task]> {
+    let budget = (total_cost(tasks) / (threads as f64 * SHARDS_PER_THREAD))
+        .clamp(SHARD_COSTS.0, SHARD_COSTS.1);
+    let mut shards: Vec<_> = runs(tasks, budget).collect();
+    shards
+        .sort_by_cached_key(|shard| std::cmp::Reverse((total_cost(shard) / budget).ceil() as u64));
+    shards
+}
+
+/// The same shards with each thread's last cut finer, so that the threads end together.
+pub(crate) fn taper(mut shards: Vec<&[Task]>, threads: usize) -> Vec<&[Task]> {
+    let last = shards.split_off(shards.len().saturating_sub(threads));
+    let parts = |shard| runs(shard, (total_cost(shard) / TAIL_PARTS).max(SHARD_COSTS.0));
+    shards.extend(last.into_iter().flat_map(parts));
+    shards
+}
+
+/// Consecutive tasks that cost at most `budget` together, or one that costs more.
+pub(crate) fn runs(mut tasks: &[Task], budget: f64) -> impl Iterator<Item = &[Task]> {
+    std::iter::from_fn(move || {
+        let mut spent = 0.0;
+        let fits = |task: &&Task| {
+            spent += f64::from(task.cost);
+            spent <= budget
+        };
+        let count = tasks.iter().take_while(fits).count().max(1);
+        tasks.split_off(..count)
+    })
+}
+
+fn cost(job: &Job, row: usize) -> f64 {
+    let seconds = |&input: &usize| {
+        let column = job.inputs.column(input);
+        if let Some(tensor) = tensor_at(column, row) {
+            return Some(tensor.format().seconds());
+        }
+        let (audio, recording) =
+            (AudioColumn::new(column)?.get(row)?, job.recordings.at(input, row)?);
+        let whole = recording.size()? as f64 / BYTES_PER_SECOND;
+        let stated = audio.duration.filter(|seconds| (0.0..1e6).contains(seconds));
+        Some(stated.unwrap_or(if audio.row.is_some() {
+            whole / f64::from(recording.uses())
+        } else {
+            whole
+        }))
+    };
+    ROW_COST + job.used.iter().filter_map(seconds).sum::<f64>()
+}

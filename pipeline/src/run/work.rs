@@ -1,0 +1,47 @@
+//! The rows that a build must compute, and the executors that can compute them.
+
+use wavefeed_store::{Progress, Store};
+
+use super::{Outcome, Task, shard};
+use crate::MaxRejects;
+use crate::error::Result;
+use crate::plan::{Cells, Job};
+
+/// When this many rows have failed and none has not, the rest will fail too.
+const HOPELESS_ROWS: usize = 2000;
+
+/// Computes a build's missing cells, on this machine or on a cluster.
+pub trait Executor {
+    /// Runs every task, unless [`Work::advance`] says to stop.
+    fn run(&mut self, work: &Work<'_>) -> Result<Outcome>;
+}
+
+/// The tasks of one build, and what an executor needs to run them.
+#[derive(Debug)]
+pub struct Work<'a> {
+    /// How to compute the cells.
+    pub job: &'a Job,
+    /// The rows that may lack a cell.
+    pub tasks: &'a [Task],
+    /// The cells that exist.
+    pub cells: &'a Cells,
+    /// The dataset that takes the packs and checkpoints.
+    pub store: &'a Store,
+    /// Shared with whoever watches the build.
+    pub progress: &'a Progress,
+    pub(crate) total_cost: f64,
+    pub(crate) all_rows: usize,
+    pub(crate) max_rejects: MaxRejects,
+}
+
+impl Work<'_> {
+    /// Counts finished tasks, and says whether the build should go on.
+    pub fn advance(&self, tasks: &[Task], failed: usize, audio_seconds: f64) -> bool {
+        let fraction = shard::total_cost(tasks) / self.total_cost;
+        let status = self.progress.advance(tasks.len(), failed, fraction, audio_seconds);
+        let is_hopeless = status.rows_rejected == status.rows_done
+            && status.rows_done >= HOPELESS_ROWS
+            && !self.max_rejects.allows(status.rows_rejected, self.all_rows);
+        !is_hopeless && self.progress.check_cancelled().is_ok()
+    }
+}

@@ -1,0 +1,66 @@
+//! Runs a logical plan as one DataFusion query.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::DataFrame;
+use futures::FutureExt;
+use wavefeed_store::block_on;
+
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::stack::with_room;
+use crate::{search, split};
+
+/// The rows in a batch of payloads, where the size of a batch decides the order of a join's rows and
+/// of a sort's ties, or how a sum is rounded, and so must not follow the number of cores.
+const PAYLOAD_BATCH_ROWS: usize = 16;
+
+/// The seed of a query that is neither a recipe nor a feed.
+pub(crate) fn seed_of(catalog: &Catalog) -> u64 {
+    catalog.dataset.as_ref().map_or(0, |snapshot| snapshot.record().origin.seed)
+}
+
+/// A plan, ready to run whole.
+pub(crate) fn frame_of(catalog: &Catalog, plan: LogicalPlan, seed: u64) -> Result<DataFrame> {
+    let mut state = catalog.engine.state();
+    let plan = split::whole(plan, &state, seed)?;
+    if search::plan_reads_payloads(&plan) {
+        // DataFusion counts rows, not bytes, and a row may be a whole song.
+        state.config_mut().options_mut().execution.batch_size = match is_row_wise(&plan) {
+            true => 2 * std::thread::available_parallelism().map_or(1, usize::from),
+            false => PAYLOAD_BATCH_ROWS,
+        };
+    }
+    Ok(DataFrame::new(state, plan))
+}
+
+/// Whether a plan's result is the same for any size of batch.
+fn is_row_wise(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::{EmptyRelation, Filter, Limit, Projection, SubqueryAlias, TableScan};
+    let mut is_row_wise = true;
+    // The closure cannot fail.
+    let _ = plan.apply_with_subqueries(|node| {
+        is_row_wise &= matches!(
+            node,
+            Projection(_)
+                | Filter(_)
+                | Limit(_)
+                | SubqueryAlias(_)
+                | TableScan(_)
+                | EmptyRelation(_)
+        );
+        Ok(TreeNodeRecursion::Continue)
+    });
+    is_row_wise
+}
+
+/// Runs a plan to the end.
+pub(crate) fn collect(frame: DataFrame) -> Result<RecordBatch> {
+    let announced = Arc::clone(frame.schema().inner());
+    let batches = with_room(0, || Ok(block_on(frame.collect().boxed())?))?;
+    Ok(concat_batches(&batches.first().map_or(announced, RecordBatch::schema), &batches)?)
+}

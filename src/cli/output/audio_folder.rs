@@ -1,0 +1,98 @@
+//! Saves a query's waveforms as WAV files that are named after their rows.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use wavefeed_dsp::write_wav;
+use wavefeed_sql::Payload;
+
+/// With a column's name, a number and `.wav`, this stays within the 255 bytes of a file's name.
+const MAX_PART_BYTES: usize = 110;
+
+const AUDIO_SUFFIXES: &[&str] = &[".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".sph"];
+
+/// A folder to save waveforms in. No name in the data leads out of it.
+#[derive(Debug)]
+pub(crate) struct AudioFolder {
+    path: PathBuf,
+    overwrite: bool,
+    /// Names in lower case, since some file systems know no other difference.
+    taken: HashSet<String>,
+    repeats: HashMap<String, usize>,
+}
+
+impl AudioFolder {
+    /// The folder is made when it is first needed. Without `overwrite`, a file that is there
+    /// already is an error.
+    pub(crate) fn new(path: impl Into<PathBuf>, overwrite: bool) -> Self {
+        Self { path: path.into(), overwrite, taken: HashSet::new(), repeats: HashMap::new() }
+    }
+
+    /// How many files have been saved.
+    pub(crate) fn files(&self) -> usize {
+        self.taken.len()
+    }
+
+    /// Saves a row's waveform without loss, and gives its path.
+    pub(crate) fn save(
+        &mut self,
+        id: &str,
+        column: Option<&str>,
+        wave: &Payload,
+    ) -> Result<PathBuf> {
+        let id = AUDIO_SUFFIXES.iter().find_map(|suffix| id.strip_suffix(suffix)).unwrap_or(id);
+        let parts: Vec<_> = [id].into_iter().chain(column).map(harmless).collect();
+        let name = self.unused(&parts.join("."));
+        let path = self.path.join(name + ".wav");
+        fs::create_dir_all(&self.path)
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
+        match self.write(&path, wave) {
+            Ok(()) => Ok(path),
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+                bail!(
+                    "{} exists, and was left as it is; name another folder, or add --overwrite",
+                    path.display()
+                )
+            }
+            Err(cause) => bail!("cannot write {}: {cause}", path.display()),
+        }
+    }
+
+    fn unused(&mut self, stem: &str) -> String {
+        let repeats = self.repeats.entry(stem.to_lowercase()).or_default();
+        loop {
+            *repeats += 1;
+            let name = if *repeats == 1 { stem.to_owned() } else { format!("{stem}-{repeats}") };
+            if self.taken.insert(name.to_lowercase()) {
+                return name;
+            }
+        }
+    }
+
+    /// The file is always a new one, so that no link is followed.
+    fn write(&self, path: &Path, wave: &Payload) -> io::Result<()> {
+        if self.overwrite && path.symlink_metadata().is_ok() {
+            fs::remove_file(path)?;
+        }
+        let file = BufWriter::new(File::create_new(path)?);
+        write_wav(wave.signal(), wave.format.is_pcm(), file).inspect_err(|_| {
+            // Half a file would pass for a shorter sound.
+            let _ = fs::remove_file(path);
+        })
+    }
+}
+
+/// Text as part of a file's name: no separator, nothing that a shell or a terminal acts on, and no
+/// dot or dash in front. Of a long text the end is kept, where paths differ.
+fn harmless(text: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_.@+".contains(c);
+    let plain = text.replace(|c| !is_plain(c), "_");
+    let end = &plain[plain.ceil_char_boundary(plain.len().saturating_sub(MAX_PART_BYTES))..];
+    match end.trim_start_matches(['.', '-', '_']) {
+        "" => "_".into(),
+        name => name.into(),
+    }
+}

@@ -1,0 +1,177 @@
+//! The values that `pick` chooses among, and the audio that it has decoded.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{Array, ArrayRef, StringArray, UInt32Array};
+use arrow::buffer::{BooleanBuffer, Buffer};
+use lru::LruCache;
+use wavefeed_files::locked;
+use wavefeed_tensor::Fault;
+
+const KEPT_BYTES: usize = 1 << 30;
+
+/// What `pick` chooses among, and what it has decoded.
+#[derive(Debug)]
+pub(crate) struct Choices {
+    columns: Mutex<BTreeMap<(String, String), ArrayRef>>,
+    own: Mutex<BTreeMap<(String, u64), Arc<OwnRows>>>,
+    decoded: Mutex<(LruCache<String, Buffer>, usize)>,
+}
+
+impl Default for Choices {
+    fn default() -> Self {
+        Self {
+            columns: Mutex::default(),
+            own: Mutex::default(),
+            decoded: Mutex::new((LruCache::unbounded(), 0)),
+        }
+    }
+}
+
+impl Choices {
+    pub(crate) fn set(&self, table: &str, column: &str, values: ArrayRef) {
+        locked(&self.columns).insert((table.to_owned(), column.to_owned()), values);
+    }
+
+    pub(crate) fn set_own(&self, column: &str, key: u64, rows: OwnRows) {
+        locked(&self.own).insert((column.to_owned(), key), Arc::new(rows));
+    }
+
+    pub(crate) fn arrays(&self) -> Vec<ArrayRef> {
+        let mut arrays: Vec<_> = locked(&self.columns).values().cloned().collect();
+        arrays.extend(locked(&self.own).values().map(|rows| rows.groups()));
+        arrays
+    }
+
+    pub(crate) fn own(&self, column: &str, key: u64) -> Option<Arc<OwnRows>> {
+        locked(&self.own).get(&(column.to_owned(), key)).cloned()
+    }
+
+    pub(crate) fn of(&self, table: &str, column: &str) -> Result<ArrayRef, Fault> {
+        let values = locked(&self.columns).get(&(table.to_owned(), column.to_owned())).cloned();
+        values.filter(|values| !values.is_empty()).ok_or_else(|| {
+            Fault::invalid(format!(
+                "the table {table} has no row with a value in `{column}` to pick"
+            ))
+        })
+    }
+
+    pub(crate) fn decoded(&self, key: &str) -> Option<Buffer> {
+        locked(&self.decoded).0.get(key).cloned()
+    }
+
+    pub(crate) fn keep(&self, key: String, sound: Buffer) {
+        let (cache, bytes) = &mut *locked(&self.decoded);
+        *bytes += sound.len();
+        *bytes -= cache.put(key, sound).map_or(0, |replaced| replaced.len());
+        while *bytes > KEPT_BYTES
+            && let Some((_, oldest)) = cache.pop_lru()
+        {
+            *bytes -= oldest.len();
+        }
+    }
+}
+
+/// The rows of a query's own table, in the groups that a pick stays within.
+#[derive(Debug)]
+pub struct OwnRows {
+    ids: StringArray,
+    splits: StringArray,
+    groups: UInt32Array,
+    /// Each row's position among the values to pick, if it has a value.
+    positions: Vec<Option<u32>>,
+    /// Those positions for each group, in rising order.
+    members: HashMap<u32, Vec<u32>>,
+}
+
+/// The positions that one row may pick: those of its group, less its own.
+pub(crate) struct Candidates<'a> {
+    pub(crate) members: &'a [u32],
+    /// Indices into `members`, in rising order.
+    pub(crate) own: Vec<usize>,
+}
+
+impl OwnRows {
+    /// What stands before each id in the text that names the rows which a query's row came from.
+    pub const SEPARATOR: &str = "\0";
+
+    /// From each row's id, in rising order, its split in the table, its group, and whether it has
+    /// a value to pick.
+    pub fn new(
+        ids: StringArray,
+        splits: StringArray,
+        groups: Vec<u32>,
+        has_value: &BooleanBuffer,
+    ) -> Self {
+        let (mut members, mut count) = (HashMap::<_, Vec<_>>::new(), 0..);
+        let positions: Vec<_> =
+            has_value.iter().map(|has_value| has_value.then(|| count.next()).flatten()).collect();
+        for (&group, position) in groups.iter().zip(&positions) {
+            members.entry(group).or_default().extend(*position);
+        }
+        Self { ids, splits, groups: groups.into(), positions, members }
+    }
+
+    /// The rows that such a text names, among ids in rising order.
+    pub fn rows<'a>(ids: &'a StringArray, own: &'a str) -> impl Iterator<Item = usize> + 'a {
+        own.split(Self::SEPARATOR).skip(1).filter_map(|id| {
+            let mut rows = 0..ids.len();
+            while !rows.is_empty() {
+                let middle = rows.start.midpoint(rows.end);
+                match ids.value(middle).cmp(id) {
+                    Ordering::Less => rows.start = middle + 1,
+                    Ordering::Equal => return Some(middle),
+                    Ordering::Greater => rows.end = middle,
+                }
+            }
+            None
+        })
+    }
+
+    fn groups(&self) -> ArrayRef {
+        Arc::new(self.groups.clone())
+    }
+
+    /// `own` names the rows that the picking row came from. `table` and `column` are for messages.
+    pub(crate) fn candidates(
+        &self,
+        own: &str,
+        table: &str,
+        column: &str,
+    ) -> Result<Candidates<'_>, Fault> {
+        let rows: Vec<_> = Self::rows(&self.ids, own).collect();
+        let Some(&row) = rows.first() else {
+            let only = self.members.values().next().filter(|_| self.members.len() == 1);
+            return only.map(|members| Candidates { members, own: Vec::new() }).ok_or_else(|| {
+                Fault::invalid(format!(
+                    "{table} has several splits, and a row that does not come from {table} is in none of them; \
+                     select from {table}, or give the sounds to pick as a table of their own"
+                ))
+            });
+        };
+        let split = |row| self.splits.is_valid(row).then(|| self.splits.value(row));
+        if let Some(&other) = rows.iter().find(|&&other| split(other) != split(row)) {
+            return Err(Fault::invalid(format!(
+                "a row joins {} and {}, which are in different splits, so it has no one split to pick from; join on `split` too",
+                self.ids.value(row),
+                self.ids.value(other)
+            )));
+        }
+        let members = self.members.get(&self.groups.value(row)).map_or(&[][..], Vec::as_slice);
+        let positions = rows.iter().filter_map(|&row| self.positions[row]);
+        let mut own: Vec<_> =
+            positions.filter_map(|own| members.binary_search(&own).ok()).collect();
+        own.sort_unstable();
+        own.dedup();
+        if own.len() == members.len() {
+            return Err(Fault::invalid(format!(
+                "{} has no other row of {table} with a value in `{column}` in its split, and a pick never leaves \
+                 the split or takes the row itself; leave the row out, or pick only for other splits with CASE",
+                self.ids.value(row)
+            )));
+        }
+        Ok(Candidates { members, own })
+    }
+}

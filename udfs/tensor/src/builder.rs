@@ -1,0 +1,87 @@
+//! Builds arrays of tensors.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryViewBuilder};
+use arrow::buffer::Buffer;
+use arrow::datatypes::ArrowNativeType;
+use bytemuck::Pod;
+
+use crate::Fault;
+use crate::tensor::Trailer;
+use crate::{Format, Location};
+
+/// Arrow measures a view in 32 bits.
+const MAX_BYTES: usize = u32::MAX as usize - 1024;
+
+impl Format {
+    /// Refuses a tensor that is empty or too large, before anything is allocated for it.
+    pub fn check_size(&self) -> Result<(), Fault> {
+        match self.frames.checked_mul(self.frame_values() * self.encoding.width()) {
+            Some(0) => Err(Fault::invalid("the result would be empty")),
+            Some(1..=MAX_BYTES) => Ok(()),
+            _ => Err(Fault::invalid(
+                "the result would pass the limit of 4 GiB for one value; cut the sound with windows() or segment()",
+            )),
+        }
+    }
+}
+
+/// Turns a kernel's output into one tensor's bytes, in place. Its last `padding` frames are padding.
+pub fn seal<T: Pod + ArrowNativeType>(
+    format: &Format,
+    padding: usize,
+    mut values: Vec<T>,
+) -> Result<Buffer, Fault> {
+    format.check_size()?;
+    if size_of_val(values.as_slice()) != format.bytes() {
+        return Err(Fault::invalid(format!("{} values do not make {format}", values.len())));
+    }
+    let (count, trailer): (&[u32], _) = match padding {
+        0 => (&[], Trailer::in_memory(format)),
+        _ => (&[padding as u32], Trailer::padded(format)),
+    };
+    let count: &[T] = bytemuck::cast_slice(count);
+    let trailer: &[T] = bytemuck::cast_slice(std::slice::from_ref(&trailer));
+    values.reserve_exact(count.len() + trailer.len());
+    values.extend_from_slice(count);
+    values.extend_from_slice(trailer);
+    Ok(Buffer::from_vec(values))
+}
+
+/// Builds a [`TENSOR`](crate::TENSOR) array.
+#[derive(Debug)]
+pub struct TensorBuilder(BinaryViewBuilder);
+
+impl TensorBuilder {
+    /// A builder with room for `rows`.
+    pub fn with_capacity(rows: usize) -> Self {
+        Self(BinaryViewBuilder::with_capacity(rows))
+    }
+
+    /// Adds a reference to a stored tensor.
+    pub fn push_stored(&mut self, format: &Format, location: &Location) {
+        let mut bytes = [0; size_of::<Location>() + size_of::<Trailer>()];
+        let (body, trailer) = bytes.split_at_mut(size_of::<Location>());
+        body.copy_from_slice(bytemuck::bytes_of(location));
+        trailer.copy_from_slice(bytemuck::bytes_of(&Trailer::stored(format)));
+        self.0.append_value(bytes);
+    }
+
+    /// Adds a null.
+    pub fn push_null(&mut self) {
+        self.0.append_null();
+    }
+
+    /// Adds a sealed tensor as a buffer of its own, so that filters and `CASE` do not copy it.
+    pub fn push_sealed(&mut self, tensor: Buffer) -> Result<(), Fault> {
+        let length = tensor.len() as u32;
+        let block = self.0.append_block(tensor);
+        self.0.try_append_view(block, 0, length).map_err(Fault::invalid)
+    }
+
+    /// The array.
+    pub fn finish(mut self) -> ArrayRef {
+        Arc::new(self.0.finish())
+    }
+}

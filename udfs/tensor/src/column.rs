@@ -1,0 +1,34 @@
+//! Reads the tensors in an Arrow column.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+
+use crate::{Payload, TENSOR, Tensor};
+
+/// The tensors of a column, with none for a null. A column of another type has no tensors.
+pub fn tensors(column: &ArrayRef) -> impl Iterator<Item = Option<Tensor<'_>>> {
+    column.as_binary_view_opt().into_iter().flatten().map(|bytes| Tensor::parse(bytes?).ok())
+}
+
+/// One of [`tensors`].
+pub fn tensor_at(column: &ArrayRef, row: usize) -> Option<Tensor<'_>> {
+    let values = column.as_binary_view_opt().filter(|values| values.is_valid(row))?;
+    Tensor::parse(values.value(row)).ok()
+}
+
+/// The payloads of a column's stored tensors.
+pub fn payloads(column: &ArrayRef) -> impl Iterator<Item = Payload> {
+    tensors(column).filter_map(|tensor| tensor?.payload())
+}
+
+/// Whether a type is that of waveforms and features, or a list or struct with them.
+pub fn holds_tensor(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::FixedSizeList(item, _)
+        | DataType::Map(item, _) => holds_tensor(item.data_type()),
+        DataType::Struct(fields) => fields.iter().any(|field| holds_tensor(field.data_type())),
+        other => *other == TENSOR,
+    }
+}

@@ -1,0 +1,193 @@
+//! Everything about a tensor but its values.
+
+use std::fmt;
+
+use wavefeed_dsp::{Steps, seconds_to_samples};
+
+/// Declares an enum whose variants have a lasting name, which datasets store, and a passing
+/// number, which only values in flight carry.
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $name { $($(#[$variant_doc])* $variant,)* }
+
+        impl $name {
+            const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name in SQL and in a stored dataset.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+
+            /// The variant of that name.
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name { $($text => Some(Self::$variant),)* _ => None }
+            }
+
+            pub(crate) fn from_code(code: u8) -> Option<Self> {
+                Self::ALL.get(usize::from(code)).copied()
+            }
+        }
+    };
+}
+
+named_enum! {
+    /// What a tensor's values measure.
+    Scale {
+        /// Samples of sound. Every other scale is a kind of features.
+        Waveform = "waveform",
+        /// A linear magnitude spectrum.
+        Magnitude = "magnitude",
+        /// A linear power spectrum.
+        Power = "power",
+        /// The natural logarithm of magnitudes.
+        LogMagnitude = "log_magnitude",
+        /// The natural logarithm of powers.
+        LogPower = "log_power",
+        /// Decibels.
+        Decibels = "decibels",
+        /// Cepstra, pitch, and anything else that does not mix as sound does.
+        Other = "other",
+    }
+}
+
+named_enum! {
+    /// How one value is written.
+    Encoding {
+        /// Exact.
+        F32 = "f32",
+        /// Half precision.
+        F16 = "f16",
+        /// `low + step × code`.
+        I16 = "i16",
+        /// `low + step × code`; for a linear spectrum, the exponential of that, and 0 for code 0.
+        U8 = "u8",
+    }
+}
+
+impl Scale {
+    /// Whether the values are magnitudes or powers, and not their logarithms.
+    pub fn is_linear_spectrum(self) -> bool {
+        matches!(self, Self::Magnitude | Self::Power)
+    }
+}
+
+impl Encoding {
+    /// Bytes in one value.
+    pub fn width(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::F16 | Self::I16 => 2,
+            Self::U8 => 1,
+        }
+    }
+}
+
+/// The shape, time base and encoding of a tensor laid out as `[frames, bins, channels]`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Format {
+    /// What the values measure.
+    pub scale: Scale,
+    /// Steps in time: samples of a waveform, frames of features.
+    pub frames: usize,
+    /// Values in one frame of one channel; 1 for a waveform.
+    pub bins: usize,
+    /// At least one.
+    pub channels: usize,
+    /// Samples a second of the sound.
+    pub rate: u32,
+    /// Samples from one frame to the next; 1 for a waveform.
+    pub hop: u32,
+    /// The value that silence has, and so the value of padding.
+    pub silence: f32,
+    /// How each value is written.
+    pub encoding: Encoding,
+    /// The value of code 0 in an integer encoding.
+    pub low: f32,
+    /// The distance between two codes in an integer encoding.
+    pub step: f32,
+}
+
+impl Format {
+    /// The format of `frames` exact samples in each channel.
+    pub fn waveform(frames: usize, channels: usize, rate: u32) -> Self {
+        Self {
+            scale: Scale::Waveform,
+            frames,
+            bins: 1,
+            channels,
+            rate,
+            hop: 1,
+            silence: 0.0,
+            encoding: Encoding::F32,
+            low: 0.0,
+            step: 1.0,
+        }
+    }
+
+    /// Whether this is sound, not features.
+    pub fn is_waveform(&self) -> bool {
+        self.scale == Scale::Waveform
+    }
+
+    /// Values in one step of time.
+    pub fn frame_values(&self) -> usize {
+        self.bins * self.channels
+    }
+
+    /// Values in all.
+    pub fn values(&self) -> usize {
+        self.frames * self.frame_values()
+    }
+
+    /// Bytes in all.
+    pub fn bytes(&self) -> usize {
+        self.values() * self.encoding.width()
+    }
+
+    /// The length in time.
+    pub fn seconds(&self) -> f64 {
+        self.seconds_of(self.frames)
+    }
+
+    /// The axes that users see: no bins for a waveform, and no channels for one channel.
+    pub fn shape(&self) -> Vec<usize> {
+        let bins = (!self.is_waveform()).then_some(self.bins);
+        let channels = (self.channels > 1).then_some(self.channels);
+        [Some(self.frames), bins, channels].into_iter().flatten().collect()
+    }
+
+    /// Whether the codes are plain 16-bit PCM, which needs no `low` or `step` to be understood.
+    pub fn is_pcm(&self) -> bool {
+        self.encoding == Encoding::I16 && self.steps() == Steps::PCM
+    }
+
+    /// The duration of this many frames.
+    pub fn seconds_of(&self, frames: usize) -> f64 {
+        frames as f64 * f64::from(self.hop) / f64::from(self.rate)
+    }
+
+    /// The nearest whole number of frames in this duration.
+    pub fn frames_in(&self, seconds: f64) -> usize {
+        seconds_to_samples(seconds, f64::from(self.rate) / f64::from(self.hop)) as usize
+    }
+
+    pub(crate) fn steps(&self) -> Steps {
+        Steps { low: self.low, step: self.step }
+    }
+
+    /// The same shape and time base in exact values.
+    pub fn exact(self) -> Self {
+        Self { encoding: Encoding::F32, low: 0.0, step: 1.0, ..self }
+    }
+}
+
+impl fmt::Display for Format {
+    /// A summary such as `features 312×80 f16, 3.1 s`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.is_waveform() { "waveform" } else { "features" };
+        let shape: Vec<_> = self.shape().iter().map(usize::to_string).collect();
+        write!(f, "{kind} {} {}, {:.1} s", shape.join("×"), self.encoding.name(), self.seconds())
+    }
+}

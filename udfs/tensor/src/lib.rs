@@ -1,0 +1,24 @@
+//! The values that functions take and give, and the packs that store them.
+//!
+//! A [`Tensor`] (a waveform or features) travels through DataFusion as one `BinaryView` value, and
+//! an [`AudioRef`] as a struct. A stored tensor is only a [`Format`] and a [`Location`] until its
+//! values are read from [`Packs`].
+
+mod builder;
+mod column;
+mod fault;
+mod format;
+mod pack;
+mod reference;
+mod tensor;
+
+pub use builder::{TensorBuilder, seal};
+pub use column::{holds_tensor, payloads, tensor_at, tensors};
+pub use fault::Fault;
+pub use format::{Encoding, Format, Scale};
+pub use pack::{
+    Checksum, Damaged, DiskCache, Location, PackId, PackWriter, Packs, Payload, PayloadWriter,
+    ReadAhead, WriteError,
+};
+pub use reference::{AudioColumn, AudioRef, AudioRefBuilder, FileCheck};
+pub use tensor::{TENSOR, Tensor, filled};

@@ -1,0 +1,334 @@
+//! A view of one tensor in an Arrow array.
+//!
+//! The bytes are a body and then a trailer that holds the format. The body is the values, or for a
+//! stored tensor their place in a pack. The format comes last so that a kernel's output becomes an
+//! Arrow buffer without being moved. A tensor in memory that ends in padding has the number of those
+//! frames between its values and its trailer.
+
+use std::borrow::Cow;
+use std::mem;
+use std::ops::Range;
+
+use arrow::datatypes::DataType;
+use bytemuck::{Pod, Zeroable};
+use wavefeed_dsp::{append_halves, expand_halves};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::{Checksum, Encoding, Fault, Format, Location, Packs, Payload, Scale};
+
+/// The Arrow type of waveforms and features. No other column has it.
+pub const TENSOR: DataType = DataType::BinaryView;
+
+/// Stored bytes are read this many at a time, to be hashed and widened while they are in the cache.
+const PART_BYTES: usize = 128 << 10;
+
+const IN_MEMORY: [u8; 4] = *b"wfm1";
+const PADDED: [u8; 4] = *b"wfp1";
+const STORED: [u8; 4] = *b"wfs1";
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Trailer {
+    frames: u32,
+    bins: u32,
+    rate: u32,
+    hop: u32,
+    silence: f32,
+    low: f32,
+    step: f32,
+    channels: u16,
+    scale: u8,
+    encoding: u8,
+    tag: [u8; 4],
+}
+
+impl Trailer {
+    pub(crate) fn in_memory(format: &Format) -> Self {
+        Self::new(format, IN_MEMORY)
+    }
+
+    pub(crate) fn padded(format: &Format) -> Self {
+        Self::new(format, PADDED)
+    }
+
+    pub(crate) fn stored(format: &Format) -> Self {
+        Self::new(format, STORED)
+    }
+
+    fn new(format: &Format, tag: [u8; 4]) -> Self {
+        let &Format { rate, hop, silence, low, step, .. } = format;
+        let (frames, bins) = (format.frames as u32, format.bins as u32);
+        let (scale, encoding) = (format.scale as u8, format.encoding as u8);
+        let channels = format.channels as u16;
+        Self { frames, bins, rate, hop, silence, low, step, channels, scale, encoding, tag }
+    }
+
+    fn format(&self) -> Option<Format> {
+        let &Self { rate, hop, silence, low, step, .. } = self;
+        let (frames, bins) = (self.frames as usize, self.bins as usize);
+        let channels = usize::from(self.channels);
+        let (scale, encoding) =
+            (Scale::from_code(self.scale)?, Encoding::from_code(self.encoding)?);
+        let bytes =
+            frames.checked_mul(bins)?.checked_mul(channels)?.checked_mul(encoding.width())?;
+        let sound = (1..=u32::MAX as usize).contains(&bytes) && rate > 0 && hop > 0;
+        sound.then_some(Format {
+            scale,
+            frames,
+            bins,
+            channels,
+            rate,
+            hop,
+            silence,
+            encoding,
+            low,
+            step,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Body<'a> {
+    InMemory(&'a [u8]),
+    Stored(Location),
+}
+
+/// A waveform or features. A stored one stays a reference until its values are needed.
+#[derive(Clone, Copy, Debug)]
+pub struct Tensor<'a> {
+    format: Format,
+    body: Body<'a>,
+    padding: usize,
+}
+
+impl<'a> Tensor<'a> {
+    /// Reads one value of a [`TENSOR`] array.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
+        let parse = || {
+            let (body, trailer) = bytes.split_at(bytes.len().checked_sub(size_of::<Trailer>())?);
+            let trailer: Trailer = bytemuck::pod_read_unaligned(trailer);
+            let format = trailer.format()?;
+            let (body, padding) = match trailer.tag {
+                PADDED => {
+                    body.split_last_chunk().map(|(body, n)| (body, u32::from_ne_bytes(*n)))?
+                }
+                _ => (body, 0),
+            };
+            let body = match trailer.tag {
+                IN_MEMORY | PADDED if body.len() == format.bytes() => Body::InMemory(body),
+                STORED => Body::Stored(bytemuck::try_pod_read_unaligned(body).ok()?),
+                _ => return None,
+            };
+            Some(Self { format, body, padding: format.frames.min(padding as usize) })
+        };
+        parse().ok_or_else(|| Fault::invalid("these bytes are neither a waveform nor features"))
+    }
+
+    /// The shape, time base and encoding.
+    pub fn format(&self) -> &Format {
+        &self.format
+    }
+
+    /// The frames that come before any padding that `crop` or `pad` added. Storing a tensor makes
+    /// its padding a part of it.
+    pub fn unpadded_frames(&self) -> usize {
+        self.format.frames - self.padding
+    }
+
+    /// How many of its last frames `crop` or `pad` added.
+    pub fn padding(&self) -> usize {
+        self.padding
+    }
+
+    /// Where the values lie, unless they are in memory.
+    pub fn location(&self) -> Option<&Location> {
+        match &self.body {
+            Body::InMemory(_) => None,
+            Body::Stored(location) => Some(location),
+        }
+    }
+
+    /// Its bytes in a pack, unless it is in memory.
+    pub fn payload(&self) -> Option<Payload> {
+        Some(Payload { location: *self.location()?, bytes: self.format.bytes() })
+    }
+
+    /// A hash that is equal for equal tensors wherever they lie. Nothing is read.
+    pub fn content_hash(&self) -> u128 {
+        let checksum = match self.body {
+            Body::InMemory(bytes) => Location::checksum_of(bytes),
+            Body::Stored(location) => location.checksum,
+        };
+        let mut bytes = [0; 16 + size_of::<Trailer>()];
+        bytes[..16].copy_from_slice(&checksum);
+        bytes[16..].copy_from_slice(bytemuck::bytes_of(&Trailer::stored(&self.format)));
+        xxh3_128(&bytes)
+    }
+
+    /// The encoded values, read from their pack and checked against their checksum if stored.
+    pub fn bytes(&self, packs: &Packs) -> Result<Cow<'a, [u8]>, Fault> {
+        match self.body {
+            Body::InMemory(bytes) => Ok(Cow::Borrowed(bytes)),
+            Body::Stored(location) => {
+                let mut bytes = vec![0; self.format.bytes()];
+                packs.read(&location, &mut bytes, None)?;
+                Ok(Cow::Owned(bytes))
+            }
+        }
+    }
+
+    /// Writes the values into `out`, which has room for exactly them. `scratch` saves an
+    /// allocation on the next call. Like every read, it checks a whole stored payload.
+    pub fn read_into(
+        &self,
+        packs: &Packs,
+        mut out: &mut [f32],
+        scratch: &mut Vec<u32>,
+    ) -> Result<(), Fault> {
+        self.in_parts(packs, |part, checksum| {
+            let (own, rest) = mem::take(&mut out).split_at_mut(part.format.values());
+            out = rest;
+            part.read_at_once(packs, own, scratch, checksum)
+        })
+    }
+
+    /// As [`Self::read_into`], at the end of `out`.
+    pub fn append_to(
+        &self,
+        packs: &Packs,
+        out: &mut Vec<f32>,
+        scratch: &mut Vec<u32>,
+    ) -> Result<(), Fault> {
+        self.in_parts(packs, |part, checksum| {
+            match (part.body, part.format.encoding) {
+                (_, Encoding::F16) => {
+                    append_halves(&aligned(part.codes(packs, scratch, checksum)?), out)
+                }
+                (Body::InMemory(bytes), Encoding::F32) => out.extend_from_slice(&aligned(bytes)),
+                _ => {
+                    let start = out.len();
+                    out.resize(start + part.format.values(), 0.0);
+                    part.read_at_once(packs, &mut out[start..], scratch, checksum)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Appends the values as they are encoded, for which `T` must be the type.
+    pub fn append_encoded<T: Pod>(&self, packs: &Packs, out: &mut Vec<T>) -> Result<(), Fault> {
+        self.bytes(packs).map(|bytes| out.extend_from_slice(&aligned(&bytes)))
+    }
+
+    /// Has `read` take the tensor at once, or a large local one in parts. The parts of a whole
+    /// payload add their bytes to one checksum, which is compared at the end.
+    fn in_parts(
+        &self,
+        packs: &Packs,
+        mut read: impl FnMut(Self, Option<&mut Checksum>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let frames = self.format.frames;
+        let step = frames.div_ceil(self.format.bytes().div_ceil(PART_BYTES));
+        let Some(location) = self.location().filter(|at| step < frames && packs.is_local(at.pack))
+        else {
+            return read(*self, None);
+        };
+        let mut checksum = location.is_whole().then(Checksum::default);
+        for first in (0..frames).step_by(step) {
+            read(self.slice(first..frames.min(first + step)), checksum.as_mut())?;
+        }
+        checksum.map_or(Ok(()), |checksum| packs.compare(location, checksum.finish()))
+    }
+
+    fn read_at_once(
+        &self,
+        packs: &Packs,
+        out: &mut [f32],
+        scratch: &mut Vec<u32>,
+        checksum: Option<&mut Checksum>,
+    ) -> Result<(), Fault> {
+        if let (Body::Stored(location), Encoding::F32) = (self.body, self.format.encoding) {
+            return packs.read(&location, bytemuck::cast_slice_mut(out), checksum);
+        }
+        let bytes = self.codes(packs, scratch, checksum)?;
+        let steps = self.format.steps();
+        match self.format.encoding {
+            Encoding::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
+            Encoding::F16 => expand_halves(&aligned(bytes), out),
+            Encoding::I16 => steps.expand_i16(&aligned(bytes), out),
+            Encoding::U8 if self.format.scale.is_linear_spectrum() => {
+                steps.expand_log_u8(bytes, out)
+            }
+            Encoding::U8 => steps.expand_u8(bytes, out),
+        }
+        Ok(())
+    }
+
+    /// The encoded values, in `scratch` if they have to be read.
+    fn codes<'s>(
+        &'s self,
+        packs: &Packs,
+        scratch: &'s mut Vec<u32>,
+        checksum: Option<&mut Checksum>,
+    ) -> Result<&'s [u8], Fault> {
+        match self.body {
+            Body::InMemory(bytes) => Ok(bytes),
+            Body::Stored(location) => {
+                let words = self.format.bytes().div_ceil(size_of::<u32>());
+                scratch.resize(scratch.len().max(words), 0);
+                let bytes = &mut bytemuck::cast_slice_mut(scratch)[..self.format.bytes()];
+                packs.read(&location, bytes, checksum)?;
+                Ok(bytes)
+            }
+        }
+    }
+
+    /// The values, borrowed where they are in memory and exact.
+    pub fn values(&self, packs: &Packs) -> Result<Cow<'a, [f32]>, Fault> {
+        if let (Body::InMemory(bytes), Encoding::F32) = (self.body, self.format.encoding) {
+            return Ok(aligned(bytes));
+        }
+        self.owned_values(packs).map(Cow::Owned)
+    }
+
+    /// A copy of the values that can become a tensor without being moved again.
+    pub fn owned_values(&self, packs: &Packs) -> Result<Vec<f32>, Fault> {
+        let mut values = filled(self.format.values(), 0.0);
+        self.read_into(packs, &mut values, &mut Vec::new())?;
+        Ok(values)
+    }
+
+    /// These frames, which must exist. Nothing is read or copied.
+    pub fn slice(&self, frames: Range<usize>) -> Self {
+        if frames.len() == self.format.frames {
+            return *self;
+        }
+        let frame_bytes = self.format.frame_values() * self.format.encoding.width();
+        let bytes = frames.start * frame_bytes..frames.end * frame_bytes;
+        let body = match self.body {
+            Body::InMemory(all) => Body::InMemory(&all[bytes]),
+            Body::Stored(Location { pack, offset, .. }) => Body::Stored(Location {
+                pack,
+                offset: offset + bytes.start as u64,
+                checksum: [0; 16],
+            }),
+        };
+        let padding = frames.end.saturating_sub(self.unpadded_frames()).min(frames.len());
+        Self { format: Format { frames: frames.len(), ..self.format }, body, padding }
+    }
+}
+
+/// Views bytes as values. DataFusion may have moved them to an odd address, which costs a copy.
+fn aligned<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
+    match bytemuck::try_cast_slice(bytes) {
+        Ok(values) => Cow::Borrowed(values),
+        Err(_) => Cow::Owned(bytemuck::pod_collect_to_vec(bytes)),
+    }
+}
+
+/// `count` copies of a value, with room for what [`seal`](crate::seal) adds.
+pub fn filled<T: Copy>(count: usize, value: T) -> Vec<T> {
+    let mut values = vec![value; count + size_of::<(u32, Trailer)>() / size_of::<T>()];
+    values.truncate(count);
+    values
+}
