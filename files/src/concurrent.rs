@@ -20,7 +20,19 @@ pub fn concurrently<T: Sync, R: Send>(
     remote: bool,
     request: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
-    let all = || items.par_iter().map(&request).collect();
+    in_pool(remote, || items.par_iter().map(&request).collect())
+}
+
+/// As [`concurrently`], but no more requests start once one has failed.
+pub fn try_concurrently<T: Sync, R: Send, E: Send>(
+    items: &[T],
+    remote: bool,
+    request: impl Fn(&T) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    in_pool(remote, || items.par_iter().map(&request).collect())
+}
+
+fn in_pool<R: Send>(remote: bool, all: impl FnOnce() -> R + Send) -> R {
     let Some(waiters) = remote.then(|| WAITERS.as_ref()).flatten() else { return all() };
     // A rayon thread that waited for another pool would take up other work, and be late for this.
     let waited = thread::scope(|scope| scope.spawn(|| waiters.install(all)).join());

@@ -3,13 +3,13 @@
 use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::check_allowed;
-use crate::outage::note_if_general;
+use crate::outage::{Outage, UnlessOutage, mark_if_general};
 use crate::s3::Object;
 
 /// A file this many seconds old could change again without its times changing.
@@ -56,18 +56,26 @@ pub fn kind(path: &Path) -> io::Result<Option<Kind>> {
 }
 
 /// Whether anything is there.
-pub fn exists(path: &Path) -> bool {
-    matches!(kind(path), Ok(Some(_)))
+pub fn exists(path: &Path) -> Result<bool, Outage> {
+    Ok(kind(path).ok_unless_outage()?.flatten().is_some())
 }
 
 /// Whether a file is there.
-pub fn is_file(path: &Path) -> bool {
-    matches!(kind(path), Ok(Some(Kind::File)))
+pub fn is_file(path: &Path) -> Result<bool, Outage> {
+    Ok(kind(path).ok_unless_outage()? == Some(Some(Kind::File)))
 }
 
 /// Whether a folder is there.
-pub fn is_folder(path: &Path) -> bool {
-    matches!(kind(path), Ok(Some(Kind::Folder)))
+pub fn is_folder(path: &Path) -> Result<bool, Outage> {
+    Ok(kind(path).ok_unless_outage()? == Some(Some(Kind::Folder)))
+}
+
+/// The first of these paths that is a file.
+pub fn first_file(paths: impl IntoIterator<Item = PathBuf>) -> Result<Option<PathBuf>, Outage> {
+    paths
+        .into_iter()
+        .find_map(|path| is_file(&path).map(|is| is.then_some(path)).transpose())
+        .transpose()
 }
 
 /// The facts of a file.
@@ -101,7 +109,7 @@ pub fn modified(path: &Path) -> io::Result<SystemTime> {
 }
 
 fn metadata(path: &Path) -> io::Result<Metadata> {
-    check_allowed(path)?.metadata().map_err(note_if_general(path))
+    check_allowed(path)?.metadata().map_err(mark_if_general(path))
 }
 
 /// None for what is not there.

@@ -21,13 +21,13 @@ mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use concurrent::concurrently;
+pub use concurrent::{concurrently, try_concurrently};
 pub use confine::{check_allowed, confine};
-pub use facts::{Facts, Kind, exists, facts, is_file, is_folder, kind, modified};
+pub use facts::{Facts, Kind, exists, facts, first_file, is_file, is_folder, kind, modified};
 pub use folders::{Entry, list, walk};
 pub use lock::{Access, Lock};
 pub use os::{open_limit, raise_open_limit};
-pub use outage::{Outage, Outages};
+pub use outage::{Outage, OutageWatch, UnlessOutage};
 pub use path::{absolute, check_url, is_remote, refuse_credentials, resolved, within};
 pub use read::{File, read};
 pub use runtime::Runtime;

@@ -1,55 +1,85 @@
-//! Faults of a whole store, which must never pass for faults of its files.
+//! Outages: failures of a whole disk or bucket, which must never pass for a fault of one file.
 //!
-//! A read fails deep in a decoder or a probe, whose callers rightly take that for one bad file. So
-//! such faults are also counted here, and whoever would act on failures looks here first.
+//! A bad file makes its row a reject, but an outage stops the job. It travels inside the
+//! `io::Error` of the call that met it.
 
 use std::io;
 use std::path::Path;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use rustix::fs::statvfs;
 use rustix::io::Errno;
 
-use crate::{absolute, locked};
-
-static COUNT: AtomicU64 = AtomicU64::new(0);
-static LATEST: Mutex<String> = Mutex::new(String::new());
+use crate::absolute;
 
 /// A store could not be reached or refused its credentials, or no more files can be opened.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0} run the command again, which keeps the finished work")]
-pub struct Outage(String);
+pub struct Outage(Arc<str>);
 
-/// Watches for outages anywhere in this process.
-#[derive(Clone, Copy, Debug)]
-pub struct Outages(u64);
+/// The payload of an `io::Error` that is an outage. It prints as the error that it replaces.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+struct Marked {
+    outage: Outage,
+    cause: String,
+}
 
-impl Outages {
-    /// Begins to watch.
-    pub fn from_now() -> Self {
-        Self(COUNT.load(SeqCst))
+impl Outage {
+    /// The outage that an error of this crate stands for, if it is one.
+    pub fn of(error: &io::Error) -> Option<Self> {
+        error.get_ref()?.downcast_ref().map(|marked: &Marked| marked.outage.clone())
+    }
+}
+
+impl From<Outage> for io::Error {
+    fn from(outage: Outage) -> Self {
+        Self::other(Marked { cause: outage.to_string(), outage })
+    }
+}
+
+/// For callers that can go on without one file.
+pub trait UnlessOutage<T> {
+    /// As `Result::ok`, but an outage stays an error.
+    fn ok_unless_outage(self) -> Result<Option<T>, Outage>;
+}
+
+impl<T> UnlessOutage<T> for io::Result<T> {
+    fn ok_unless_outage(self) -> Result<Option<T>, Outage> {
+        self.map(Some).or_else(|error| Outage::of(&error).map_or(Ok(None), Err))
+    }
+}
+
+/// Remembers an outage in the reads of one open file. Decoders and parsers turn a failed read into
+/// an error of their own or into the file's end, so whoever hands them a file checks this after.
+#[derive(Clone, Debug, Default)]
+pub struct OutageWatch(Arc<OnceLock<Outage>>);
+
+impl OutageWatch {
+    /// Fails if a read of the file has met an outage.
+    pub fn check(&self) -> Result<(), Outage> {
+        self.0.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Fails if there has been one since.
-    pub fn check(self) -> Result<(), Outage> {
-        if COUNT.load(SeqCst) == self.0 { Ok(()) } else { Err(Outage(locked(&LATEST).clone())) }
+    pub(crate) fn note(&self, error: &io::Error) {
+        if let Some(outage) = Outage::of(error) {
+            self.0.get_or_init(|| outage);
+        }
     }
 }
 
-pub(crate) fn note(path: &Path, error: io::Error) -> io::Error {
-    note_with_remedy(path, error, "once the store answers,")
+pub(crate) fn mark(path: &Path, error: io::Error) -> io::Error {
+    mark_with_remedy(path, error, "once the store answers,")
 }
 
-fn note_with_remedy(path: &Path, error: io::Error, remedy: &str) -> io::Error {
-    *locked(&LATEST) = format!("{}: {error}; {remedy}", path.display());
-    COUNT.fetch_add(1, SeqCst);
-    error
+fn mark_with_remedy(path: &Path, error: io::Error, remedy: &str) -> io::Error {
+    let outage = Outage(format!("{}: {error}; {remedy}", path.display()).into());
+    io::Error::new(error.kind(), Marked { outage, cause: error.to_string() })
 }
 
-/// Notes the errors that any file would give: a network file system has gone away, or the process
+/// Marks the errors that any file would give: a network file system has gone away, or the process
 /// is out of descriptors.
-pub(crate) fn note_if_general(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+pub(crate) fn mark_if_general(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     use io::ErrorKind as Kind;
     move |error| match error.kind() {
         Kind::HostUnreachable
@@ -57,13 +87,13 @@ pub(crate) fn note_if_general(path: &Path) -> impl FnOnce(io::Error) -> io::Erro
         | Kind::NetworkUnreachable
         | Kind::NotConnected
         | Kind::StaleNetworkFileHandle
-        | Kind::TimedOut => note(path, error),
+        | Kind::TimedOut => mark(path, error),
         // A soft mount that timed out says this, but so does one bad sector.
         _ if Errno::from_io_error(&error) == Some(Errno::IO) && !mount_answers(path) => {
-            note(path, error)
+            mark(path, error)
         }
         _ if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
-            note_with_remedy(path, error, "raise `ulimit -n` or use fewer threads, and")
+            mark_with_remedy(path, error, "raise `ulimit -n` or use fewer threads, and")
         }
         _ => error,
     }

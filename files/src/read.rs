@@ -12,9 +12,9 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::reader::{ChunkReader, Length};
 use rustix::fs::OFlags;
 
-use crate::outage::note_if_general;
+use crate::outage::mark_if_general;
 use crate::s3::{Object, Reader};
-use crate::{check_allowed, os};
+use crate::{OutageWatch, check_allowed, os};
 
 /// An open file, or a part of one. Clones share it, each at its own position.
 #[derive(Clone, Debug)]
@@ -24,6 +24,7 @@ pub struct File {
     start: u64,
     size: u64,
     position: u64,
+    watch: OutageWatch,
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +37,7 @@ enum Body {
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     match Object::at(path)? {
         Some(object) => object.get().map(Vec::from),
-        None => fs::read(check_allowed(path)?).map_err(note_if_general(path)),
+        None => fs::read(check_allowed(path)?).map_err(mark_if_general(path)),
     }
 }
 
@@ -47,7 +48,14 @@ impl File {
             Some(object) => Reader::start(object).map(|(file, size)| (Body::Remote(file), size))?,
             None => open_local(path)?,
         };
-        Ok(Self { path: path.into(), body, start: 0, size, position: 0 })
+        Ok(Self {
+            path: path.into(),
+            body,
+            start: 0,
+            size,
+            position: 0,
+            watch: OutageWatch::default(),
+        })
     }
 
     /// Opens `size` bytes from `start` as a file of their own. In a bucket this asks for nothing yet.
@@ -56,7 +64,14 @@ impl File {
             Some(object) => Body::Remote(Reader::new(object)),
             None => open_local(path)?.0,
         };
-        Ok(Self { path: path.into(), body, start, size: size.min(u64::MAX - start), position: 0 })
+        Ok(Self {
+            path: path.into(),
+            body,
+            start,
+            size: size.min(u64::MAX - start),
+            position: 0,
+            watch: OutageWatch::default(),
+        })
     }
 
     /// Opens an archive's member, given by its start and size, or else the whole file.
@@ -74,22 +89,25 @@ impl File {
         self.size
     }
 
+    /// Tells of an outage in the reads of this file and its clones.
+    pub fn watch(&self) -> OutageWatch {
+        self.watch.clone()
+    }
+
     /// Fills `out` from `offset`, and reads nothing else.
     pub fn read_exact_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
         let range = self.place(offset, out.len() as u64);
-        match &self.body {
+        let read = match &self.body {
             _ if range.end - range.start < out.len() as u64 => Err(cut_short()),
             Body::Local(file) => {
-                file.read_exact_at(out, range.start).map_err(note_if_general(&self.path))
+                file.read_exact_at(out, range.start).map_err(mark_if_general(&self.path))
             }
-            Body::Remote(file) => match file.get(range)? {
-                bytes if bytes.len() < out.len() => Err(cut_short()),
-                bytes => {
-                    out.copy_from_slice(&bytes[..out.len()]);
-                    Ok(())
-                }
-            },
-        }
+            Body::Remote(file) => file.get(range).and_then(|bytes| {
+                out.copy_from_slice(bytes.get(..out.len()).ok_or_else(cut_short)?);
+                Ok(())
+            }),
+        };
+        read.inspect_err(|error| self.watch.note(error))
     }
 
     /// As much of this range as the file has, in one request if it is in a bucket.
@@ -129,7 +147,7 @@ fn open_local(path: &Path) -> io::Result<(Body, u64)> {
     // Opening a pipe would otherwise wait for its other end.
     let flags = OFlags::NONBLOCK.bits() as i32;
     let file = fs::File::options().read(true).custom_flags(flags).open(check_allowed(path)?);
-    let file = file.map_err(note_if_general(path))?;
+    let file = file.map_err(mark_if_general(path))?;
     match file.metadata()? {
         facts if facts.is_file() => Ok((Body::Local(Arc::new(file)), facts.len())),
         facts if facts.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
@@ -146,12 +164,13 @@ impl Read for File {
         let range = self.place(self.position, out.len() as u64);
         let out = &mut out[..(range.end - range.start) as usize];
         let count = match &mut self.body {
-            _ if out.is_empty() => 0,
+            _ if out.is_empty() => Ok(0),
             Body::Local(file) => {
-                file.read_at(out, range.start).map_err(note_if_general(&self.path))?
+                file.read_at(out, range.start).map_err(mark_if_general(&self.path))
             }
-            Body::Remote(file) => file.read(out, range.start..self.start + self.size)?,
+            Body::Remote(file) => file.read(out, range.start..self.start + self.size),
         };
+        let count = count.inspect_err(|error| self.watch.note(error))?;
         self.position += count as u64;
         Ok(count)
     }

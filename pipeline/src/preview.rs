@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use arrow::array::{Array, AsArray};
-use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_files::{Outages, concurrently};
+use wavefeed_files::try_concurrently;
 use wavefeed_store::{Contents, IfReadable, Key, Progress, Receipt, Snapshot, Store};
+use wavefeed_udfs::Failure;
 
 use crate::error::{BuildError, Result};
 use crate::plan::{Cells, Job, Plan, Terms};
@@ -27,18 +27,17 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
     let latest = store.as_ref().map(Store::latest).transpose()?.flatten();
     let plan =
         Plan::new(&Terms::new(request, latest.as_ref(), progress)?, store.as_ref(), progress)?;
-    let (job, outages) = (&plan.job, Outages::from_now());
+    let job = &plan.job;
     let load = |store| Cells::load(store, &Receipt::read_all(store)?);
     let cells = store.as_ref().map(load).transpose()?.unwrap_or_default();
 
     let missing = |&row: &u32| {
-        outages.check()?;
         progress.check_cancelled()?;
-        Ok::<_, BuildError>((row, job.missing(row, |key| cells.has(key))))
+        Ok::<_, BuildError>((row, job.missing(row, |key| cells.has(key))?))
     };
-    let needs = concurrently(&plan.rows_in_doubt(&cells), job.recordings.are_remote(), missing);
-    let needs: Vec<_> =
-        needs.into_iter().filter_ok(|(_, columns)| !columns.is_empty()).try_collect()?;
+    let mut needs =
+        try_concurrently(&plan.rows_in_doubt(&cells), job.recordings.are_remote(), missing)?;
+    needs.retain(|(_, columns)| !columns.is_empty());
     let is_gone = |row| job.recordings.of_row(row).any(|file| file.size().is_none());
     let (gone, needs): (Vec<_>, Vec<_>) = needs.into_iter().partition(|(row, _)| is_gone(*row));
 
@@ -61,7 +60,7 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
                 .entry(before.as_ref().map_or("new", |before| before.reason(&plan, column, row)))
                 .or_default() += 1;
         }
-        let (bytes, seconds) = estimate(job, column, &shard::tasks(job, rows));
+        let (bytes, seconds) = estimate(job, column, &shard::tasks(job, rows))?;
         forecast.bytes_to_write += bytes as u64;
         audio_seconds = audio_seconds.max(seconds);
     }
@@ -82,7 +81,7 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
         rejected: (plan.unreadable.len() + gone.len()) as u64,
         ..BuildReport::new(job, &tally, plan.rows.len() - gone.len(), &[])
     };
-    outages.check()?;
+
     if !request.max_rejects.allows(report.rejected as usize, plan.all_rows) {
         progress.warn(
             "so many rows would fail that the build would commit nothing; see --max-rejects".into(),
@@ -101,20 +100,21 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
 }
 
 /// The bytes and the seconds of sound that a column's cells should have, from a sample of them.
-fn estimate(job: &Job, column: usize, tasks: &[Task]) -> (f64, f64) {
+fn estimate(job: &Job, column: usize, tasks: &[Task]) -> Result<(f64, f64)> {
     let measure = |task: &Task| {
-        let format = payloads::measure(job, *task, column).ok()?;
-        Some([
-            f64::from(task.cost),
-            format.map_or(0.0, |format| format.bytes() as f64),
-            format.map_or(0.0, |format| format.seconds()),
-        ])
+        let format = match payloads::measure(job, *task, column) {
+            Ok(format) => format,
+            Err(Failure::Row(_)) => return Ok([0.0; 3]),
+            Err(Failure::Job(error)) => return Err(error),
+        };
+        let (bytes, seconds) = format.map_or((0, 0.0), |format| (format.bytes(), format.seconds()));
+        Ok([f64::from(task.cost), bytes as f64, seconds])
     };
-    let sample = tasks.par_iter().step_by(tasks.len().div_ceil(SAMPLE).max(1)).filter_map(measure);
+    let sample = tasks.par_iter().step_by(tasks.len().div_ceil(SAMPLE).max(1)).map(measure);
     let [cost, bytes, seconds] =
-        sample.reduce(|| [0.0; 3], |a, b| [a[0] + b[0], a[1] + b[1], a[2] + b[2]]);
+        sample.try_reduce(|| [0.0; 3], |a, b| Ok([a[0] + b[0], a[1] + b[1], a[2] + b[2]]))?;
     let scale = if cost > 0.0 { shard::total_cost(tasks) / cost } else { 0.0 };
-    (bytes * scale, seconds * scale)
+    Ok((bytes * scale, seconds * scale))
 }
 
 /// The newest version, to explain a missing cell by.

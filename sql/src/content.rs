@@ -9,8 +9,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, PartitionEvaluator, Volatility, create_udf, create_udwf,
 };
-use wavefeed_files::Outages;
-use wavefeed_tensor::{AudioColumn, AudioRef, TENSOR, tensors};
+use wavefeed_tensor::{AudioColumn, AudioRef, Fault, TENSOR, tensors};
 use wavefeed_udfs::{Context, identify_recordings};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -58,24 +57,27 @@ impl PartitionEvaluator for ByBytes {
                 recordings.len() - 1
             });
         }
-        let outages = Outages::from_now();
-        let digests = identify_recordings(&recordings);
-        outages.check().map_err(|outage| DataFusionError::External(outage.into()))?;
+        let digests = identify_recordings(&recordings)
+            .map_err(|outage| DataFusionError::External(outage.into()))?;
         let mut copies = HashMap::new();
         digests.iter().flatten().for_each(|&digest| *copies.entry(digest).or_insert(0usize) += 1);
 
         let hash = |audio: AudioRef<'_>| {
             let name = of_name(&audio);
-            match digests[positions[&name]].filter(|digest| copies[digest] > 1) {
+            Ok(match digests[positions[&name]].filter(|digest| copies[digest] > 1) {
                 // Two manifests may round the duration of one file differently, or not state it.
                 Some(digest) => {
-                    let seconds = self.0.format_of(&audio).map(|format| format.seconds());
+                    let seconds = self.0.format_of(&audio)?.map(|format| format.seconds());
                     of_part(&audio, digest, seconds.or(audio.duration))
                 }
                 None => of_part(&audio, name, audio.duration),
-            }
+            })
         };
-        Ok(Arc::new(UInt64Array::from_iter((0..rows).map(|row| references.get(row).map(hash)))))
+        let hashes = (0..rows).map(|row| references.get(row).map(hash).transpose());
+        let hashes = hashes.collect::<Result<Vec<_>, Fault>>();
+        Ok(Arc::new(UInt64Array::from(
+            hashes.map_err(|fault| DataFusionError::External(fault.into()))?,
+        )))
     }
 }
 

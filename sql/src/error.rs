@@ -8,6 +8,7 @@ use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use itertools::Itertools;
 use wavefeed_feed::FeedError;
+use wavefeed_files::Outage;
 use wavefeed_manifest::ManifestError;
 use wavefeed_store::StoreError;
 
@@ -51,6 +52,12 @@ pub enum SqlError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Feed(#[from] FeedError),
+}
+
+impl From<Outage> for SqlError {
+    fn from(outage: Outage) -> Self {
+        Self::Store(outage.into())
+    }
 }
 
 impl From<DataFusionError> for SqlError {

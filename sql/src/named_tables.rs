@@ -57,7 +57,7 @@ impl NamedTable {
             // The version recorded only where the table was.
             return Ok((Self::read(&name, recorded_input(source, None, root)?, options)?.0, None));
         };
-        let (relocation, mut base) = (relocation(source, root), source.base.clone());
+        let (relocation, mut base) = (relocation(source, root)?, source.base.clone());
         if let Some(moved) = &relocation {
             let columns = rows.columns().iter().map(|column| relocated(column, moved)).collect();
             rows = RecordBatch::try_new(rows.schema(), columns)?;
@@ -78,7 +78,7 @@ fn other_dataset(
         dataset: source.path.clone().unwrap_or_default(),
         version: wanted.number,
     };
-    let path = found_path(source, version.store().path()).ok_or_else(gone)?;
+    let path = found_path(source, version.store().path())?.ok_or_else(gone)?;
     match Store::open(&path)?.at(Some(&wanted.number.to_string())) {
         Ok(other) if other.stands_for(wanted) => Ok(other),
         Ok(_) | Err(StoreError::NoSuchVersion { .. }) => Err(gone()),
@@ -86,21 +86,23 @@ fn other_dataset(
     }
 }
 
-fn found_path(source: &RecordedSource, dataset: &Path) -> Option<PathBuf> {
+fn found_path(source: &RecordedSource, dataset: &Path) -> Result<Option<PathBuf>> {
     match recorded_input(source, None, dataset) {
-        Ok(Input::Path(Source { path, .. })) => Some(path),
-        _ => None,
+        Ok(Input::Path(Source { path, .. })) => Ok(Some(path)),
+        Ok(_) | Err(SqlError::SourceGone(_) | SqlError::SourceInMemory) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 
 /// The move of a table's folder, if it has moved together with the dataset.
-fn relocation(source: &RecordedSource, dataset: &Path) -> Option<Relocation> {
-    let from = source.path.clone()?;
-    let to = found_path(source, dataset).filter(|to| *to != from)?;
-    Some(match files::is_folder(&to) {
-        true => Relocation { from, to },
-        false => Relocation { from: from.parent()?.to_owned(), to: to.parent()?.to_owned() },
-    })
+fn relocation(source: &RecordedSource, dataset: &Path) -> Result<Option<Relocation>> {
+    let paths = source.path.clone().zip(found_path(source, dataset)?);
+    let Some((mut from, mut to)) = paths.filter(|(from, to)| from != to) else { return Ok(None) };
+    if !files::is_folder(&to)? {
+        from.pop();
+        to.pop();
+    }
+    Ok(Some(Relocation { from, to }))
 }
 
 fn relocated(column: &ArrayRef, moved: &Relocation) -> ArrayRef {

@@ -1,10 +1,10 @@
 //! Where the rows of a session's tables come from.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use wavefeed_files as files;
 use wavefeed_manifest::{Input, ReadOptions, Source};
-use wavefeed_store::{RecordedOptions, RecordedSource, Snapshot, Store, StoreError};
+use wavefeed_store::{RecordedOptions, RecordedSource, Snapshot, Store};
 
 use crate::error::{Result, SqlError};
 
@@ -15,27 +15,22 @@ pub fn recorded_input(
     dataset: &Path,
 ) -> Result<Input> {
     let recorded = source.path.as_ref().ok_or(SqlError::SourceInMemory)?;
-    let outages = files::Outages::from_now();
-    // A pattern of shards is no file itself, so its folder stands for it.
-    let is_there = |path: &PathBuf| {
-        files::exists(path)
-            || (path.to_string_lossy().contains(['{', '*'])
-                && path.parent().is_some_and(files::exists))
-    };
     let moved =
         source.relative_path.iter().map(|relative| files::resolved(&dataset.join(relative)));
-    let path = [recorded.clone()].into_iter().chain(moved).find(is_there);
-    outages.check().map_err(StoreError::from)?;
-    Ok(Input::Path(Source {
-        path: path.ok_or_else(|| SqlError::SourceGone(recorded.clone()))?,
-        split,
-    }))
+    for path in [recorded.clone()].into_iter().chain(moved) {
+        // A pattern of shards is no file itself, so its folder stands for it.
+        let folder = path.parent().filter(|_| path.to_string_lossy().contains(['{', '*']));
+        if files::exists(&path)? || folder.map_or(Ok(false), files::exists)? {
+            return Ok(Input::Path(Source { path, split }));
+        }
+    }
+    Err(SqlError::SourceGone(recorded.clone()))
 }
 
 /// Reads an input that is another dataset; any other passes through.
 pub(crate) fn load_if_dataset(input: Input) -> Result<(Input, Option<Snapshot>)> {
     match input {
-        Input::Path(Source { path, split }) if Store::exists(&path) => {
+        Input::Path(Source { path, split }) if Store::exists(&path)? => {
             let snapshot = Store::open(&path)?.at(None)?;
             Ok((clips_of(&snapshot, &path, split)?, Some(snapshot)))
         }

@@ -78,7 +78,7 @@ impl Target {
         let (path, SourceOptions { root, manifest_format, tables }) =
             (Path::new(&self.target), self.options);
         let looks_like_dataset =
-            Store::exists(path) || path.extension().is_some_and(|extension| extension == "lance");
+            Store::exists(path)? || path.extension().is_some_and(|extension| extension == "lance");
         let mut session = if looks_like_dataset || self.at.is_some() {
             if root.is_some() || manifest_format.is_some() {
                 bail!(

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use arrow::array::ArrayRef;
 use wavefeed_files::locked;
-use wavefeed_tensor::{AudioRef, FileCheck, Format, Packs};
+use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Packs, tensor_at};
 
 use crate::audio::Recordings;
 use crate::choices::{Choices, OwnRows};
@@ -74,8 +74,16 @@ impl Context {
     }
 
     /// The format that a reference would decode to, from its header; none if that cannot be read.
-    pub fn format_of(&self, audio: &AudioRef<'_>) -> Option<Format> {
+    pub fn format_of(&self, audio: &AudioRef<'_>) -> Result<Option<Format>, Fault> {
         self.recordings.format(audio)
+    }
+
+    /// The format of one row of a column of tensors or references; none if it is null or unreadable.
+    pub fn format_in(&self, column: &ArrayRef, row: usize) -> Result<Option<Format>, Fault> {
+        match AudioColumn::new(column).and_then(|references| references.get(row)) {
+            Some(audio) => self.format_of(&audio),
+            None => Ok(tensor_at(column, row).map(|tensor| *tensor.format())),
+        }
     }
 
     /// Recordings whose header was asked for and could not be read, as they print, with the reason.

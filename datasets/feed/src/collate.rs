@@ -132,7 +132,7 @@ impl<'a> Collator<'a> {
         for (row, (tensor, visit)) in tensors.iter().zip(self.visits).enumerate() {
             let started = Instant::now();
             append(tensor, &mut values)
-                .map_err(|fault| self.selection.blame(visit.row as usize, fault))?;
+                .map_err(|fault| self.selection.fault_in(visit.row as usize, fault))?;
             if tensor.location().is_some() {
                 self.reading += started.elapsed();
             }

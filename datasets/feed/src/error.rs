@@ -23,6 +23,8 @@ pub enum FeedError {
     #[error("the feed's threads failed: {0}")]
     Threads(String),
     #[error(transparent)]
+    Outage(#[from] wavefeed_files::Outage),
+    #[error(transparent)]
     Arrow(#[from] ArrowError),
 }
 

@@ -14,6 +14,7 @@ use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_tensor::{TENSOR, payloads, tensors};
+use wavefeed_udfs::{Failure, run_rows};
 
 use crate::collate::{self, Collator};
 use crate::error::{FeedError, Result, refuse};
@@ -77,10 +78,7 @@ impl Maker {
 
     pub(crate) fn make(&self, layout: &Layout, part: Part) -> Result<Batch> {
         let visits = &layout.batch(part.batch)[part.rows];
-        let chunks = visits
-            .chunks(CHUNK)
-            .map(|chunk| self.compute(chunk, layout.epoch))
-            .collect::<Result<Vec<_>>>()?;
+        let chunks = self.compute(visits, layout.epoch)?;
         let started = Instant::now();
         let mut collator = Collator::new(&self.selection, visits, self.pad_value, layout.budget);
         let mut columns = Vec::new();
@@ -100,9 +98,26 @@ impl Maker {
         Ok(Batch { rows: visits.len(), columns })
     }
 
-    /// The program's outputs for these rows. When they fail together, they run singly to find which.
-    fn compute(&self, visits: &[Visit], epoch: u64) -> Result<Vec<ArrayRef>> {
-        let Selection { program, inputs, row_keys, .. } = &self.selection;
+    /// The program's outputs for these rows, in one part or several. A bad row is an error.
+    fn compute(&self, visits: &[Visit], epoch: u64) -> Result<Vec<Vec<ArrayRef>>> {
+        let (program, mut parts) = (&self.selection.program, Vec::new());
+        let all = Vec::from_iter(0..program.outputs().len());
+        for chunk in visits.chunks(CHUNK) {
+            let bad = run_rows(chunk, |visits| {
+                let inputs = self.inputs(visits, epoch).map_err(Failure::Job)?;
+                parts.push(program.run(&inputs, &all)?);
+                Ok(())
+            })?;
+            if let Some((visit, error)) = bad.first() {
+                return Err(self.selection.blame(visit.row as usize, error));
+            }
+        }
+        Ok(parts)
+    }
+
+    /// The program's inputs for these rows, with the keys that make their draws differ by epoch.
+    fn inputs(&self, visits: &[Visit], epoch: u64) -> Result<RecordBatch> {
+        let Selection { inputs, row_keys, .. } = &self.selection;
         let rows = UInt32Array::from_iter_values(visits.iter().map(|visit| visit.row));
         let mut columns = take_arrays(inputs.columns(), &rows, None)?;
         if let Some(input) = *row_keys {
@@ -111,14 +126,7 @@ impl Maker {
             columns[input] = Arc::new(UInt64Array::from_iter_values(visits.iter().map(key)));
         }
         let count = RecordBatchOptions::new().with_row_count(Some(visits.len()));
-        let batch = RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?;
-        program.run(&batch, &Vec::from_iter(0..program.outputs().len())).map_err(|cause| {
-            let singly = visits
-                .chunks(1)
-                .filter(|_| visits.len() > 1)
-                .find_map(|one| self.compute(one, epoch).err());
-            singly.unwrap_or_else(|| self.selection.blame(visits[0].row as usize, cause))
-        })
+        Ok(RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?)
     }
 
     /// Fails now, and not in mid-epoch, on a payload that `verify` has found damaged.
@@ -129,7 +137,7 @@ impl Maker {
                 (0..input.len()).try_for_each(|row| {
                     packs
                         .check_distrusted(payloads(&input.slice(row, 1)))
-                        .map_err(|it| self.selection.blame(row, it))
+                        .map_err(|it| self.selection.fault_in(row, it))
                 })?;
             }
         }
@@ -145,17 +153,17 @@ impl Maker {
             let survey = |first: usize| {
                 let (mut kinds, mut shortest) = (Vec::new(), (Some(usize::MAX), first));
                 for row in first..self.selection.rows().min(first + SURVEYED) {
-                    let format = format_of(row);
+                    let format = format_of(row)?;
                     let kind = format.as_ref().map(collate::kind);
                     if kinds.iter().all(|(known, _)| *known != kind) {
                         kinds.push((kind, row));
                     }
                     shortest = shortest.min((format.map(|format| format.frames), row));
                 }
-                (kinds, shortest)
+                Ok((kinds, shortest))
             };
             let firsts = (0..self.selection.rows()).into_par_iter().step_by(SURVEYED);
-            let (kinds, shortest): (Vec<_>, Vec<_>) = firsts.map(survey).unzip();
+            let (kinds, shortest): (Vec<_>, Vec<_>) = firsts.map(survey).collect::<Result<_>>()?;
             examples.extend(kinds.iter().flatten().unique_by(|(kind, _)| kind).map(|(_, row)| row));
             examples.extend(shortest.iter().min().map(|(_, row)| row));
         }
@@ -164,10 +172,13 @@ impl Maker {
 
         let visits: Vec<_> =
             examples.iter().map(|&row| Visit { row: row as u32, repeat: 0 }).collect();
-        let first = self.compute(&visits[..1], 0)?;
+        let first = self.compute(&visits[..1], 0)?.concat();
         for &other in &visits {
-            let second =
-                if other == visits[0] { first.clone() } else { self.compute(&[other], 0)? };
+            let second = if other == visits[0] {
+                first.clone()
+            } else {
+                self.compute(&[other], 0)?.concat()
+            };
             let pair = [visits[0], other];
             for ((output, first), second) in
                 self.selection.program.outputs().iter().zip(&first).zip(&second)

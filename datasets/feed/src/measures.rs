@@ -4,6 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
 use arrow::util::display::array_value_to_string;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use wavefeed_store::hash_rows;
 use wavefeed_tensor::TENSOR;
 
@@ -162,10 +163,10 @@ fn longest_seconds(
                 );
             }
             let longest_input = |row| {
-                let formats = formats.iter().filter_map(|format| format(row));
-                formats.map(|format| format.seconds()).reduce(f64::max)
+                let formats = formats.iter().filter_map(|format| format(row).transpose());
+                formats.process_results(|all| all.map(|format| format.seconds()).reduce(f64::max))
             };
-            Ok((0..selection.rows()).map(longest_input).collect())
+            (0..selection.rows()).map(longest_input).collect()
         }
     }
 }

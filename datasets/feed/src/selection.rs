@@ -3,10 +3,10 @@
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::util::display::array_value_to_string;
 use wavefeed_store::Snapshot;
-use wavefeed_tensor::{AudioRef, Format, TENSOR};
+use wavefeed_tensor::{AudioRef, Fault, Format, TENSOR};
 use wavefeed_udfs::Program;
 
-use crate::error::FeedError;
+use crate::error::{FeedError, Result};
 
 /// What a feed's query has selected, before any payload is read.
 #[derive(Debug)]
@@ -47,15 +47,22 @@ impl Selection {
         FeedError::Row { id: self.id(row), cause: cause.to_string() }
     }
 
+    /// Blames a row for a value that could not be read, unless the cause is an outage.
+    pub(crate) fn fault_in(&self, row: usize, fault: Fault) -> FeedError {
+        if let Fault::Outage(outage) = fault { outage.into() } else { self.blame(row, fault) }
+    }
+
     /// The format of each row, for each input that is a tensor or a reference.
     pub(crate) fn input_formats(
         &self,
-    ) -> impl Iterator<Item = impl Fn(usize) -> Option<Format> + Sync> {
+    ) -> impl Iterator<Item = impl Fn(usize) -> Result<Option<Format>> + Sync> {
         let context = self.program.context();
         let is_sound = |input: &&ArrayRef| {
             *input.data_type() == TENSOR || AudioRef::is_type(input.data_type())
         };
         let sounds = self.inputs.columns().iter().filter(is_sound);
-        sounds.map(move |input| move |row| context.format_in(input, row))
+        sounds.map(move |input| {
+            move |row| context.format_in(input, row).map_err(|fault| self.fault_in(row, fault))
+        })
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow::error::ArrowError;
+use wavefeed_files::Outage;
 
 pub(crate) type Result<T, E = ManifestError> = std::result::Result<T, E>;
 
@@ -43,7 +44,7 @@ pub enum ManifestError {
     },
     /// The store that holds a source is away.
     #[error(transparent)]
-    Outage(#[from] wavefeed_files::Outage),
+    Outage(#[from] Outage),
     /// The rows do not fit in an Arrow table.
     #[error("the sources do not fit in one table: {0}")]
     Arrow(#[from] ArrowError),
@@ -63,7 +64,10 @@ impl ManifestError {
     }
 
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |cause| Self::Io { path: path.to_owned(), cause }
+        move |cause| {
+            Outage::of(&cause)
+                .map_or_else(|| Self::Io { path: path.to_owned(), cause }, Self::Outage)
+        }
     }
 }
 

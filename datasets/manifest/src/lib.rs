@@ -59,12 +59,7 @@ pub fn read_table(input: Input, options: &ReadOptions) -> Result<Manifest> {
 }
 
 fn read_for(purpose: Purpose, inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
-    let outages = files::Outages::from_now();
-    let manifest =
-        Reading::new(options, purpose).and_then(|reading| reading.read(inputs, &options.names));
-    // To a reader that looks for optional files, a store that is away seems to have none.
-    outages.check()?;
-    manifest
+    Reading::new(options, purpose)?.read(inputs, &options.names)
 }
 
 impl Reading {
@@ -73,7 +68,7 @@ impl Reading {
         mut inputs: Vec<Input>,
         names: &BTreeMap<String, String>,
     ) -> Result<Manifest> {
-        self.recordings = readers::lhotse::take_recordings(&mut inputs, &self.working_directory);
+        self.recordings = readers::lhotse::take_recordings(&mut inputs, &self.working_directory)?;
         let (mut sources, mut tables, mut bases) = (Vec::new(), Vec::new(), Vec::new());
         for input in inputs {
             let (name, given, mut parts) = self.read_input(input)?;
@@ -112,7 +107,7 @@ impl Reading {
             Input::Path(Source { path, split }) => {
                 check_url(&path)?;
                 let mut parts = Vec::new();
-                for shard in source::expand(files::within(&self.working_directory, &path)) {
+                for shard in source::expand(files::within(&self.working_directory, &path))? {
                     parts.append(&mut readers::read(&shard, self)?);
                 }
                 Ok((path.display().to_string(), split, parts))

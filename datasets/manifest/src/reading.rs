@@ -50,7 +50,9 @@ impl Reading {
         let working_directory = files::absolute(&here);
         options.root.iter().try_for_each(|root| check_url(root))?;
         let root = options.root.as_ref().map(|root| files::within(&working_directory, root));
-        if let Some(root) = root.as_ref().filter(|root| !files::is_folder(root)) {
+        if let Some(root) = &root
+            && !files::is_folder(root)?
+        {
             let problem =
                 "this is not a folder; give --root the folder that audio paths start from";
             return Err(ManifestError::invalid(root.display(), problem));

@@ -1,10 +1,12 @@
 //! A source as the user names it.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use wavefeed_files as files;
+
+use crate::error::Result;
 
 const MAX_SHARDS: u64 = 1_000_000;
 
@@ -25,7 +27,7 @@ impl Source {
         };
         match argument.to_str().and_then(|argument| argument.split_once('=')) {
             Some((split, path))
-                if is_name(split) && !path.is_empty() && !files::exists(argument.as_ref()) =>
+                if is_name(split) && !path.is_empty() && !Path::new(argument).exists() =>
             {
                 Self { path: path.into(), split: Some(split.to_owned()) }
             }
@@ -35,9 +37,11 @@ impl Source {
 }
 
 /// The files that a range such as `shard-{000..127}.tar` stands for; otherwise the path itself.
-pub(crate) fn expand(path: PathBuf) -> Vec<PathBuf> {
-    let shards = path.to_str().filter(|_| !files::exists(&path)).and_then(shards);
-    shards.unwrap_or_else(|| vec![path])
+pub(crate) fn expand(path: PathBuf) -> Result<Vec<PathBuf>> {
+    Ok(match path.to_str().and_then(shards) {
+        Some(shards) if !files::exists(&path)? => shards,
+        _ => vec![path],
+    })
 }
 
 fn shards(pattern: &str) -> Option<Vec<PathBuf>> {

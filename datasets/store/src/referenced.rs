@@ -2,6 +2,7 @@
 //! so that a file that has changed is an error and not other audio.
 
 use std::borrow::Cow;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -10,7 +11,7 @@ use arrow::array::{
 };
 use arrow::datatypes::UInt64Type;
 use foldhash::HashMap;
-use wavefeed_files::{self as files, locked};
+use wavefeed_files::{self as files, UnlessOutage, locked};
 use wavefeed_tensor::{AudioRef, Fault, FileCheck};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -95,14 +96,14 @@ impl ReferencedFiles {
 impl FileCheck for ReferencedFiles {
     fn check(&self, audio: &AudioRef<'_>) -> Result<(), Fault> {
         let known = self.known.get_or_init(|| self.load().map_err(|error| error.to_string()));
-        let known = known.as_ref().map_err(|problem| Fault::Invalid(problem.clone()))?;
+        let known = known.as_ref().map_err(|problem| Fault::Refused(problem.clone()))?;
         let member = audio.offset.zip(audio.size);
         let Some(&expected) = known.expected.get(&file_key(&audio.path, member)) else {
             return Ok(());
         };
         // Opening the file will say what is wrong with one that cannot be read.
-        match known.content(Path::new(&*audio.path), member) {
-            Some(found) if found != expected => Err(Fault::Changed(format!(
+        match known.content(Path::new(&*audio.path), member).ok_unless_outage()? {
+            Some(found) if found != expected => Err(Fault::Refused(format!(
                 "{audio} has changed since version {} of {} was built; put the old file back, or make a new version with `wavefeed build`",
                 self.version.version(),
                 self.version.store().path().display()
@@ -113,16 +114,17 @@ impl FileCheck for ReferencedFiles {
 }
 
 impl Known {
-    fn content(&self, path: &Path, member: Member) -> Option<u128> {
+    fn content(&self, path: &Path, member: Member) -> io::Result<u128> {
         // A bucket is asked once for each file, since a request costs as much as the read itself.
         let asked = files::is_remote(path).then(|| file_key(&path.to_string_lossy(), member));
         let cached = |key: Option<u128>| locked(&self.cached).get(&key?).copied();
-        cached(asked).or_else(|| {
-            let stamp = stamp(path, member, &files::facts(path).ok()?);
-            let content = cached(stamp).or_else(|| hash_content(path, member).ok())?;
-            locked(&self.cached).extend(asked.or(stamp).zip(Some(content)));
-            Some(content)
-        })
+        if let Some(content) = cached(asked) {
+            return Ok(content);
+        }
+        let stamp = stamp(path, member, &files::facts(path)?);
+        let content = cached(stamp).map_or_else(|| hash_content(path, member), Ok)?;
+        locked(&self.cached).extend(asked.or(stamp).zip(Some(content)));
+        Ok(content)
     }
 }
 

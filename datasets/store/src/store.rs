@@ -18,8 +18,8 @@ pub struct Store {
 
 impl Store {
     /// Whether a path is a dataset's folder, with or without a version yet.
-    pub fn exists(path: &Path) -> bool {
-        files::is_folder(&path.join(OWN_FILES))
+    pub fn exists(path: &Path) -> Result<bool> {
+        Ok(files::is_folder(&path.join(OWN_FILES))?)
     }
 
     /// Opens a dataset's folder.
@@ -27,7 +27,7 @@ impl Store {
         files::check_url(path).map_err(StoreError::Url)?;
         match files::kind(&path.join(OWN_FILES)).at(path)? {
             Some(Kind::Folder) => Ok(Self { root: files::resolved(path) }),
-            _ if files::exists(path) => Err(StoreError::NotADataset(path.to_owned())),
+            _ if files::exists(path)? => Err(StoreError::NotADataset(path.to_owned())),
             _ => Err(StoreError::NotFound(path.to_owned())),
         }
     }

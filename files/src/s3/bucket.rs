@@ -41,7 +41,7 @@ impl Bucket {
         let (store, _) = RUNTIME
             .block_on(LanceStore::from_uri_and_params(Arc::default(), &uri, &params))
             .map_err(|error| {
-                outage::note(uri.as_ref(), io::Error::other(scrub(&error.to_string())))
+                outage::mark(uri.as_ref(), io::Error::other(scrub(&error.to_string())))
             })?;
         let bucket = Self { store: Arc::clone(&store.inner), last_failure: Mutex::default() };
         Ok(Arc::clone(buckets.entry(name.to_owned()).or_insert(Arc::new(bucket))))
@@ -55,18 +55,18 @@ impl Bucket {
     ) -> io::Result<T> {
         let failure = locked(&self.last_failure).clone();
         if let Some((_, problem)) = failure.filter(|(time, _)| time.elapsed() < GIVEN_UP) {
-            return Err(outage::note(path, io::Error::other(problem)));
+            return Err(outage::mark(path, io::Error::other(problem)));
         }
         RUNTIME.block_on(request).map_err(|error| match describe(&error) {
             own if matches!(own.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) => {
                 own
             }
             refused if refused.kind() == io::ErrorKind::PermissionDenied => {
-                outage::note(path, refused)
+                outage::mark(path, refused)
             }
             silent => {
                 *locked(&self.last_failure) = Some((Instant::now(), silent.to_string()));
-                outage::note(path, silent)
+                outage::mark(path, silent)
             }
         })
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use rayon::ThreadPool;
-use wavefeed_files::{self as files, Outages, locked};
+use wavefeed_files::{self as files, locked};
 use wavefeed_pipeline::run::{Runner, Task, pool, shard};
 use wavefeed_pipeline::{BuildError, Result, check_threads};
 use wavefeed_store::Receipt;
@@ -49,7 +49,6 @@ struct Shop {
 
 impl Shop {
     fn run(&self, folder: &Path, number: usize) -> Result<()> {
-        let outages = Outages::from_now();
         let opened = self.open(folder)?;
         let (order, brief) = &*opened;
         let Some(job) = order.shard(number, brief)? else { return Ok(()) };
@@ -62,7 +61,7 @@ impl Shop {
         let tasks = shard::tasks(&job, (0..job.inputs.num_rows() as u32).collect());
         let has = &|key| brief.keys.contains(&key);
         let (store, pool, idle) = (&order.store, &self.pool, &AtomicUsize::new(0));
-        let runner = Runner { job: &job, has, store, pool, idle, outages };
+        let runner = Runner { job: &job, has, store, pool, idle };
         let (asked, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
         let go_on = |_: &[Task], _| {
             let mut asked = locked(&asked);

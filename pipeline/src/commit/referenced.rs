@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use itertools::Itertools;
-use wavefeed_files::{self as files, Outages};
+use wavefeed_files::{self as files, UnlessOutage};
 use wavefeed_store::{
     Attachment, HashCache, Member, Progress, Store, files_table, hash_content, stamp,
 };
@@ -42,28 +42,27 @@ impl<'a> Referenced<'a> {
         if all.is_empty() {
             return Ok(Self::default());
         }
-        let (cached, found, outages) =
-            (HashCache::load(store)?, HashCache::default(), Outages::from_now());
+        let (cached, found) = (HashCache::load(store)?, HashCache::default());
         let hash = |(path, member): &File<'_>| -> Result<_> {
-            outages.check()?;
             progress.check_cancelled()?;
             progress.advance(1, 0, 1.0 / all.len() as f64, 0.0);
             let path = Path::new(&**path);
-            let Ok(facts) = files::facts(path) else { return Ok(None) };
+            let Some(facts) = files::facts(path).ok_unless_outage()? else { return Ok(None) };
             let stamp = stamp(path, *member, &facts);
             if let Some(&content) = stamp.and_then(|stamp| cached.get(&stamp)) {
                 return Ok(Some((stamp, content)));
             }
-            let Ok(content) = hash_content(path, *member) else { return Ok(None) };
+            let Some(content) = hash_content(path, *member).ok_unless_outage()? else {
+                return Ok(None);
+            };
             stamp.into_iter().for_each(|stamp| found.add(stamp, content));
             found.save_if_due(store)?;
             Ok(Some((stamp, content)))
         };
         progress.begin_computing(all.len());
         let is_remote = all.iter().any(|(path, _)| files::is_remote(Path::new(&**path)));
-        let hashes: Result<Vec<_>> =
-            files::concurrently(&all, is_remote, hash).into_iter().collect();
-        outages.check()?;
+        let hashes = files::try_concurrently(&all, is_remote, hash);
+
         found.save(store)?;
         let hashes = all.into_iter().zip(hashes?).filter_map(|(file, hash)| Some((file, hash?)));
         Ok(Self { tables, hashes: hashes.collect() })

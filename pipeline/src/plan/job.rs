@@ -6,15 +6,13 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_record_batch};
 use itertools::Itertools;
 use wavefeed_store::{Key, storable};
-use wavefeed_tensor::{AudioColumn, AudioRef, Fault};
-use wavefeed_udfs::{Error, Output, Program};
+use wavefeed_tensor::{AudioColumn, AudioRef};
+use wavefeed_udfs::{Error, Failure, Output, Program};
 
 use super::Recordings;
 use super::keys::Keys;
+use crate::BuildError;
 use crate::error::Result;
-
-/// The outer error fails the build, and the inner one is why rows failed.
-pub(crate) type Attempt<T> = Result<Result<T, String>>;
 
 /// One of a program's outputs that is made of cells.
 #[derive(Clone, Copy, Debug)]
@@ -63,8 +61,9 @@ impl Job {
     }
 
     /// The columns in which a row lacks its cell.
-    pub(crate) fn missing(&self, row: u32, has: impl Fn(Key) -> bool) -> Vec<usize> {
-        (0..self.columns.len()).filter(|&column| !has(self.key(column, row))).collect()
+    pub(crate) fn missing(&self, row: u32, has: impl Fn(Key) -> bool) -> Result<Vec<usize>> {
+        self.recordings.hash_row(row)?;
+        Ok((0..self.columns.len()).filter(|&column| !has(self.key(column, row))).collect())
     }
 
     /// The first reference to sound that a row's cells depend on.
@@ -74,18 +73,16 @@ impl Job {
     }
 
     /// Computes some columns of some rows, in the types that a dataset holds.
-    pub(crate) fn compute(&self, rows: &[u32], columns: &[usize]) -> Attempt<Vec<ArrayRef>> {
-        let inputs = take_record_batch(&self.inputs, &UInt32Array::from(rows.to_vec()))?;
+    pub(crate) fn compute(
+        &self,
+        rows: &[u32],
+        columns: &[usize],
+    ) -> Result<Vec<ArrayRef>, Failure<BuildError>> {
+        let inputs = take_record_batch(&self.inputs, &UInt32Array::from(rows.to_vec()));
         let outputs: Vec<_> = columns.iter().map(|&column| self.columns[column].output).collect();
-        let values = match self.program.run(&inputs, &outputs) {
-            Ok(values) => values,
-            // The row is sound, and it is the dataset being read that needs repair.
-            Err(Error::Call { fault: damage @ Fault::Pack { .. }, .. }) => {
-                return Err(damage.into());
-            }
-            Err(error) => return Ok(Err(error.to_string())),
-        };
+        let values =
+            self.program.run(&inputs.map_err(|error| Failure::Job(error.into()))?, &outputs)?;
         let stored = values.iter().map(|values| cast(values, &storable(values.data_type())));
-        Ok(stored.try_collect().map_err(|error| error.to_string()))
+        stored.try_collect().map_err(|error| Failure::Row(Error::Sql(error.into())))
     }
 }

@@ -15,7 +15,6 @@ use arrow::datatypes::DataType;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_files::Outages;
 use wavefeed_manifest::may_repeat;
 use wavefeed_sql::{NamedTable, RecipePlan, Session, printable};
 use wavefeed_store::{Origin, Progress, Reject, Snapshot, Store, check_column, storable};
@@ -27,7 +26,7 @@ use crate::Share;
 use crate::error::{BuildError, Result};
 
 pub use self::cells::Cells;
-pub(crate) use self::job::Attempt;
+
 pub use self::job::{Column, Job};
 pub(crate) use self::keys::{chain, hash_span};
 pub use self::recordings::{Known, Recording, Recordings};
@@ -53,14 +52,6 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(terms: &Terms, store: Option<&Store>, progress: &Progress) -> Result<Self> {
-        let outages = Outages::from_now();
-        let plan = Self::make(terms, store, progress);
-        // An outage looks like missing files, and must not pass for them.
-        outages.check()?;
-        plan
-    }
-
-    fn make(terms: &Terms, store: Option<&Store>, progress: &Progress) -> Result<Self> {
         let mut session = Session::over_sources(terms.sources.clone())?;
         session.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
         let RecipePlan { program, inputs, unreadable, normal_sql } =

@@ -1,6 +1,5 @@
 //! The files that a build's rows refer to, and the hashes of their content.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -9,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use wavefeed_files::{self as files, Facts, File, Outages};
+use wavefeed_files::{self as files, Facts, File, Outage, UnlessOutage};
 use wavefeed_store::{HashCache, Member, Store, hash_content, stamp};
 use wavefeed_tensor::AudioColumn;
 use xxhash_rust::xxh3::xxh3_128;
@@ -30,7 +29,7 @@ pub struct Recording {
     /// None if it is not there.
     facts: Option<Facts>,
     /// None if it cannot be read.
-    content: OnceLock<Option<u128>>,
+    content: OnceLock<Result<Option<u128>, Outage>>,
 }
 
 /// What a driver knows of a recording, so that a worker need not find it out again.
@@ -76,13 +75,13 @@ impl Recordings {
 
     /// Learns the size of these rows' recordings, and their hashes if the cache has them.
     pub(crate) fn look_up(&mut self, rows: &[u32], store: Option<&Store>) -> Result<()> {
-        let (places, outages) = (self.places_in_all(rows), Outages::from_now());
+        let places = self.places_in_all(rows);
         let path = |&place: &u32| &self.all[place as usize].path;
         // The members of an archive come together, and share its facts.
         let files: Vec<_> = places.chunk_by(|a, b| path(a) == path(b)).collect();
-        let facts = files::concurrently(&files, self.are_remote(), |places| {
-            outages.check().ok().and_then(|()| files::facts(path(&places[0])).ok())
-        });
+        let facts = files::try_concurrently(&files, self.are_remote(), |places| {
+            files::facts(path(&places[0])).ok_unless_outage()
+        })?;
         for (places, facts) in files.into_iter().zip(facts) {
             places.iter().for_each(|&place| self.all[place as usize].facts = facts);
         }
@@ -151,10 +150,15 @@ impl Recordings {
         }
     }
 
-    /// The hash of a recording's bytes, which reads it unless that is known.
+    /// Reads and hashes those files of a row whose hash is not known.
+    pub(crate) fn hash_row(&self, row: u32) -> Result<(), Outage> {
+        self.of_row(row).try_for_each(|file| self.settle(file, || file.hash()).map(drop))
+    }
+
+    /// The hash of a recording's bytes, after [`Self::hash_row`].
     pub(crate) fn content(&self, recording: &Recording) -> u128 {
         // Decoding will say what is wrong with such a file. Once it is mended, its key will differ.
-        self.settle(recording, || recording.hash().ok()).unwrap_or_else(|| {
+        self.settle(recording, || recording.hash()).ok().flatten().unwrap_or_else(|| {
             let Recording { path, member, .. } = recording;
             xxh3_128(format!("unreadable {} {member:?}", path.display()).as_bytes())
         })
@@ -162,7 +166,7 @@ impl Recordings {
 
     /// Takes the hash that a worker found.
     pub fn adopt(&self, recording: &Recording, content: Option<u128>) -> Result<()> {
-        match self.settle(recording, || content) == content {
+        match self.settle(recording, || Ok(content))? == content {
             true => Ok(()),
             false => Err(BuildError::Changed(recording.path.clone())),
         }
@@ -173,24 +177,30 @@ impl Recordings {
     pub(crate) fn check_unchanged(&self, rows: &[u32]) -> Result<()> {
         let recordings = self.of_rows(rows).collect_vec();
         let files = recordings.chunk_by(|a, b| a.path == b.path).collect_vec();
-        let changed = |members: &&[&Recording]| {
-            let differs = |member: &&Recording| member.hash().ok() != member.known_content();
-            // One that could not be hashed may have been readable since.
-            let is_in_doubt = members[0].is_touched() || members[0].known_content().is_none();
-            (is_in_doubt && members.iter().any(differs)).then(|| members[0].path.clone())
+        let check = |members: &&[&Recording]| {
+            // A file that could not be hashed may have become readable since.
+            if members[0].is_touched()? || members[0].known_content().is_none() {
+                for member in *members {
+                    if member.hash()? != member.known_content() {
+                        return Err(BuildError::Changed(member.path.clone()));
+                    }
+                }
+            }
+            Ok(())
         };
-        let changed = match recordings.iter().any(|recording| files::is_remote(&recording.path)) {
-            true => files::concurrently(&files, true, changed).into_iter().flatten().next(),
-            false => files.iter().find_map(changed),
-        };
-        changed.map_or(Ok(()), |path| Err(BuildError::Changed(path)))
+        match recordings.iter().any(|recording| files::is_remote(&recording.path)) {
+            true => files::try_concurrently(&files, true, check).map(drop),
+            false => files.iter().try_for_each(check),
+        }
     }
 
     /// Fails if a row may have failed only because its file has gone or changed since the build was
     /// planned, as on a worker that lacks a mount. Such a row is no reject.
     pub(crate) fn check_untouched(&self, row: u32) -> Result<()> {
-        let touched = self.of_row(row).find(|file| file.facts.is_some() && file.is_touched());
-        touched.map_or(Ok(()), |file| Err(BuildError::Changed(file.path.clone())))
+        self.of_row(row).try_for_each(|file| match file.facts.is_some() && file.is_touched()? {
+            true => Err(BuildError::Changed(file.path.clone())),
+            false => Ok(()),
+        })
     }
 
     /// The stamp and the content hash of each recording that has both.
@@ -198,12 +208,20 @@ impl Recordings {
         self.iter().filter_map(|recording| Some([recording.stamp()?, recording.known_content()?]))
     }
 
-    fn settle(&self, recording: &Recording, find: impl FnOnce() -> Option<u128>) -> Option<u128> {
-        *recording.content.get_or_init(|| {
+    fn settle(
+        &self,
+        recording: &Recording,
+        find: impl FnOnce() -> Result<Option<u128>, Outage>,
+    ) -> Result<Option<u128>, Outage> {
+        let find = || {
             let content = find()?;
-            recording.stamp().into_iter().for_each(|stamp| self.cache.add(stamp, content));
-            Some(content)
-        })
+            recording
+                .stamp()
+                .zip(content)
+                .inspect(|&(stamp, content)| self.cache.add(stamp, content));
+            Ok(content)
+        };
+        recording.content.get_or_init(find).clone()
     }
 }
 
@@ -224,7 +242,7 @@ impl Recording {
 
     /// Its hash, unless it is unread or unreadable.
     pub fn known_content(&self) -> Option<u128> {
-        self.content.get().copied().flatten()
+        *self.content.get()?.as_ref().ok()?
     }
 
     /// What a worker needs to know of it.
@@ -235,20 +253,20 @@ impl Recording {
         }
     }
 
-    fn is_touched(&self) -> bool {
+    fn is_touched(&self) -> Result<bool, Outage> {
         let revision = |facts: Facts| facts.revision;
-        files::facts(&self.path).ok().map(revision) != self.facts.map(revision)
+        Ok(files::facts(&self.path).ok_unless_outage()?.map(revision) != self.facts.map(revision))
     }
 
     fn assume(&mut self, content: Option<u128>) {
-        self.content = content.map_or_else(OnceLock::new, |content| Some(content).into());
+        self.content = content.map_or_else(OnceLock::new, |content| Ok(Some(content)).into());
     }
 
     fn stamp(&self) -> Option<u128> {
         stamp(&self.path, self.member, self.facts.as_ref()?)
     }
 
-    fn hash(&self) -> io::Result<u128> {
-        hash_content(&self.path, self.member)
+    fn hash(&self) -> Result<Option<u128>, Outage> {
+        hash_content(&self.path, self.member).ok_unless_outage()
     }
 }

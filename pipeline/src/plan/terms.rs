@@ -238,7 +238,9 @@ fn warn_if_edited(recorded: &Origin, progress: &Progress) {
 fn warn_if_copied(source: &RecordedSource, dataset: &Path, progress: &Progress) {
     if let (Some(recorded), Some(relative)) = (&source.path, &source.relative_path) {
         let beside = resolved(&dataset.join(relative));
-        if beside != resolved(recorded) && exists(&beside) && exists(recorded) {
+        if beside != resolved(recorded)
+            && [&beside, recorded].iter().all(|path| exists(path).unwrap_or(false))
+        {
             let (recorded, beside) = (recorded.display(), beside.display());
             progress.warn(format!("reading the recorded source {recorded}, not {beside}; name the sources again to change that"));
         }

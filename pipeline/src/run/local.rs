@@ -4,8 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{iter, panic, thread};
 
-use wavefeed_files::Outages;
-
 use super::{Executor, Outcome, Runner, Task, Work, pool, shard};
 use crate::error::{BuildError, Result};
 use crate::plan::Job;
@@ -29,8 +27,8 @@ impl Executor for Local {
         let shards = shard::taper(shard::cut(work.tasks, threads), threads);
         let pool = &pool(threads.min(shards.len()))?;
         let idle = &AtomicUsize::new(threads.min(cores()).saturating_sub(shards.len()));
-        let (has, outages) = (&|key| work.cells.has(key), Outages::from_now());
-        let runner = Runner { job, has, store: work.store, pool, idle, outages };
+        let has = &|key| work.cells.has(key);
+        let runner = Runner { job, has, store: work.store, pool, idle };
 
         let (next, stopped) = (AtomicUsize::new(0), AtomicBool::new(false));
         let go_on = |batch: &[Task], failed| {

@@ -5,11 +5,14 @@ use std::sync::atomic::AtomicUsize;
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 use wavefeed_tensor::{Format, PackWriter, Packs, TENSOR, TensorBuilder, payloads, tensors};
-use wavefeed_udfs::{Piece, Pieces};
+use wavefeed_udfs::{Failure, Pieces};
 
 use super::Task;
+use crate::BuildError;
 use crate::error::Result;
-use crate::plan::{Attempt, Job};
+use crate::plan::Job;
+
+type Attempt<T> = Result<T, Failure<BuildError>>;
 
 /// These columns of these rows, with each tensor as a reference into the pack. Any `idle` threads
 /// help with a long recording.
@@ -23,36 +26,26 @@ pub(crate) fn compute(
     let mut cells = vec![None; columns.len()];
     if let &[task] = tasks {
         for (cell, &column) in cells.iter_mut().zip(columns) {
-            match in_pieces(job, task, column, pack, idle)? {
-                Ok(stored) => *cell = stored,
-                Err(reason) => return Ok(Err(reason)),
-            }
+            *cell = in_pieces(job, task, column, pack, idle)?;
         }
     }
     let (open, columns): (Vec<_>, Vec<usize>) =
         cells.iter_mut().zip(columns).filter(|(cell, _)| cell.is_none()).unzip();
-    let values = match job.compute(&tasks.iter().map(|task| task.row).collect_vec(), &columns)? {
-        Ok(values) => values,
-        Err(reason) => return Ok(Err(reason)),
-    };
+    let values = job.compute(&tasks.iter().map(|task| task.row).collect_vec(), &columns)?;
     for (cell, values) in open.into_iter().zip(values) {
-        *cell = Some(store(values, job.program.context().packs(), pack)?);
+        *cell = Some(store(values, job.program.context().packs(), pack).map_err(Failure::Job)?);
     }
-    Ok(Ok(cells.into_iter().flatten().collect()))
+    Ok(cells.into_iter().flatten().collect())
 }
 
 /// Computes a cell as [`compute`] does, but keeps only its format, if it is a tensor.
-pub(crate) fn measure(job: &Job, task: Task, column: usize) -> Result<Option<Format>, String> {
-    if let Some(mut pieces) = pieces(job, task, column) {
-        loop {
-            match pieces.advance().map_err(|error| error.to_string())? {
-                Piece::Values(_) => {}
-                Piece::End(format) => return Ok(Some(format)),
-                Piece::Void => break,
-            }
-        }
+pub(crate) fn measure(job: &Job, task: Task, column: usize) -> Attempt<Option<Format>> {
+    if let Some(pieces) = pieces(job, task, column)
+        && let Some(format) = pieces.write_to(&AtomicUsize::new(0), |_| Ok(()))?
+    {
+        return Ok(Some(format));
     }
-    let values = job.compute(&[task.row], &[column]).map_err(|error| error.to_string())??;
+    let values = job.compute(&[task.row], &[column])?;
     Ok(tensors(&values[0]).next().flatten().map(|tensor| *tensor.format()))
 }
 
@@ -64,19 +57,16 @@ fn in_pieces(
     pack: &mut PackWriter,
     idle: &AtomicUsize,
 ) -> Attempt<Option<ArrayRef>> {
-    let Some(pieces) = pieces(job, task, column) else { return Ok(Ok(None)) };
+    let Some(pieces) = pieces(job, task, column) else { return Ok(None) };
     let mut payload = pack.begin_payload();
-    match pieces.pour(idle, |bytes| payload.append(bytes))? {
-        Ok(Piece::End(format)) => {
-            let mut stored = TensorBuilder::with_capacity(1);
-            stored.push_stored(&format, &payload.finish());
-            Ok(Ok(Some(stored.finish())))
-        }
-        void_or_failed => {
-            payload.abandon();
-            Ok(void_or_failed.map(|_| None).map_err(|error| error.to_string()))
-        }
-    }
+    let written = pieces.write_to(idle, |bytes| Ok(payload.append(bytes)?));
+    let Ok(Some(format)) = written else {
+        payload.abandon();
+        return written.map(|_| None);
+    };
+    let mut stored = TensorBuilder::with_capacity(1);
+    stored.push_stored(&format, &payload.finish());
+    Ok(Some(stored.finish()))
 }
 
 fn pieces(job: &Job, task: Task, column: usize) -> Option<Pieces<'_>> {

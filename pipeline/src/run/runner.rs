@@ -9,9 +9,9 @@ use arrow::compute::concat;
 use crossbeam_channel::Sender;
 use itertools::Itertools;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use wavefeed_files::Outages;
 use wavefeed_store::{KEY, Key, Receipt, Store, ipc, storable};
-use wavefeed_tensor::PackWriter;
+use wavefeed_tensor::{Fault, PackWriter};
+use wavefeed_udfs::{Error, Failure, run_rows};
 
 use super::{Outcome, Tally, Task, payloads, shard};
 use crate::error::{BuildError, Result};
@@ -45,8 +45,6 @@ pub struct Runner<'a> {
     pub pool: &'a ThreadPool,
     /// Threads with no shard left to take, which may help with a long recording.
     pub idle: &'a AtomicUsize,
-    /// Notices a store that is away.
-    pub outages: Outages,
 }
 
 /// A pack and a receipt in the making.
@@ -113,8 +111,7 @@ impl Runner<'_> {
                 let failed_before = tally.failures.len();
                 self.run_batch(batch, &mut current, &mut tally)?;
                 tally.overruns += self.job.program.context().take_overruns();
-                // Rows that failed for want of a store are no rejects.
-                self.outages.check()?;
+
                 if !go_on(batch, tally.failures.len() - failed_before) {
                     break 'shards;
                 }
@@ -136,42 +133,36 @@ impl Runner<'_> {
     }
 
     fn run_batch(&self, batch: &[Task], into: &mut Unsealed, tally: &mut Tally) -> Result<()> {
-        let mut needs: Vec<_> =
-            batch.iter().map(|task| (self.job.missing(task.row, self.has), *task)).collect();
+        let need = |task: &Task| Ok((self.job.missing(task.row, self.has)?, *task));
+        let mut needs = batch.iter().map(need).collect::<Result<Vec<_>>>()?;
         needs.retain(|(columns, _)| !columns.is_empty());
         needs.sort_by(|a, b| a.0.cmp(&b.0));
         for alike in needs.chunk_by(|a, b| a.0 == b.0) {
             let tasks: Vec<_> = alike.iter().map(|(_, task)| *task).collect();
-            self.run_rows(&tasks, &alike[0].0, into, tally)?;
+            let bad = run_rows(&tasks, |tasks| self.run_tasks(tasks, &alike[0].0, into, tally))?;
+            for (task, error) in bad {
+                // Such a row is no reject: the dataset that it is read from needs repair.
+                if let Error::Call { fault: damage @ Fault::Pack { .. }, .. } = error {
+                    return Err(damage.into());
+                }
+                self.job.recordings.check_untouched(task.row)?;
+                tally.failures.push((task.row, error.to_string()));
+            }
         }
         Ok(())
     }
 
-    /// When rows fail together, they run singly to find the rejects.
-    fn run_rows(
+    /// Computes the same columns of these rows into the open pack.
+    fn run_tasks(
         &self,
         tasks: &[Task],
         columns: &[usize],
         into: &mut Unsealed,
         tally: &mut Tally,
-    ) -> Result<()> {
+    ) -> Result<(), Failure<BuildError>> {
         let rows: Vec<_> = tasks.iter().map(|task| task.row).collect();
-        let computed = payloads::compute(self.job, tasks, columns, &mut into.pack, self.idle)?;
-        let mut values = match (computed, rows.as_slice()) {
-            (Ok(values), _) => values.into_iter(),
-            (Err(reason), &[row]) => {
-                let untouched = self.job.recordings.check_untouched(row);
-                self.outages.check()?;
-                untouched?;
-                tally.failures.push((row, reason));
-                return Ok(());
-            }
-            (Err(_), _) => {
-                return tasks
-                    .chunks(1)
-                    .try_for_each(|one| self.run_rows(one, columns, into, tally));
-            }
-        };
+        let mut values =
+            payloads::compute(self.job, tasks, columns, &mut into.pack, self.idle)?.into_iter();
         let mut part = Vec::new();
         for column in 0..self.job.columns.len() {
             part.push(match columns.contains(&column).then(|| values.next()).flatten() {
@@ -196,9 +187,7 @@ impl Runner<'_> {
         if parts.is_empty() {
             return Ok(None);
         }
-        let unchanged = recordings.check_unchanged(&rows);
-        self.outages.check()?;
-        unchanged?;
+        recordings.check_unchanged(&rows)?;
         let joined = |column: usize, side: usize| -> Result<ArrayRef> {
             let arrays = parts.iter().map(|part| part[column][side].as_ref()).collect_vec();
             Ok(ipc::compact(&concat(&arrays)?))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use wavefeed_files::{self as files, File};
+use wavefeed_files::{self as files, File, Outage, UnlessOutage};
 use wavefeed_tensor::AudioRef;
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -28,18 +28,20 @@ pub(crate) fn excerpt_digest(audio: &AudioRef<'_>) -> io::Result<u128> {
 
 /// A hash for each of these distinct recordings, equal exactly where their bytes are; none for one
 /// that cannot be read. Only those that agree in size and in an excerpt are read whole.
-pub fn identify_recordings(recordings: &[AudioRef<'_>]) -> Vec<Option<u128>> {
+pub fn identify_recordings(recordings: &[AudioRef<'_>]) -> Result<Vec<Option<u128>>, Outage> {
     let embedded = Embedded::default();
     let is_remote = recordings.iter().any(|audio| files::is_remote(Path::new(&*audio.path)));
-    let excerpts = files::concurrently(recordings, is_remote, |audio| {
-        digest(audio, Cover::Excerpt, &embedded).ok()
-    });
+    let excerpts = files::try_concurrently(recordings, is_remote, |audio| {
+        digest(audio, Cover::Excerpt, &embedded).ok_unless_outage()
+    })?;
     let mut counts = HashMap::new();
     excerpts.iter().flatten().for_each(|&excerpt| *counts.entry(excerpt).or_insert(0usize) += 1);
     let recordings: Vec<_> = recordings.iter().zip(excerpts).collect();
-    files::concurrently(&recordings, is_remote, |&(audio, excerpt)| match counts[&excerpt?] {
-        1 => excerpt,
-        _ => digest(audio, Cover::Whole, &embedded).ok(),
+    files::try_concurrently(&recordings, is_remote, |&(audio, excerpt)| {
+        match excerpt.map(|excerpt| counts[&excerpt]) {
+            None | Some(1) => Ok(excerpt),
+            _ => digest(audio, Cover::Whole, &embedded).ok_unless_outage(),
+        }
     })
 }
 

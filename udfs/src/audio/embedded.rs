@@ -1,11 +1,10 @@
 //! Recordings embedded in a column of a Parquet file.
 
 use std::collections::HashMap;
-use std::io;
-use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::thread::{self, ThreadId};
+use std::{io, mem};
 
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
@@ -15,7 +14,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
-use wavefeed_files::{File, locked};
+use wavefeed_files::{File, OutageWatch, locked};
 
 /// Reads the bytes of embedded recordings.
 ///
@@ -42,7 +41,9 @@ impl Embedded {
             Some(cursor) => Cursor::open(path, Some(cursor.metadata), column, row)?,
             None => Cursor::open(path, None, column, row)?,
         };
-        let bytes = cursor.read(row)?;
+        let bytes = cursor.read(row);
+        cursor.watch.check()?;
+        let bytes = bytes?;
         locked(&self.cursors).insert(key, cursor);
         bytes.ok_or_else(absent)
     }
@@ -55,6 +56,7 @@ impl Embedded {
 /// A place in one column of one row group.
 struct Cursor {
     path: String,
+    watch: OutageWatch,
     metadata: ArrowReaderMetadata,
     rows: ParquetRecordBatchReader,
     next: u64,
@@ -69,8 +71,11 @@ impl Cursor {
         row: u64,
     ) -> io::Result<Self> {
         let file = File::open(path.as_ref())?;
-        let metadata = known
-            .map_or_else(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()), Ok)?;
+        let watch = file.watch();
+        let metadata =
+            known.map_or_else(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()), Ok);
+        watch.check()?;
+        let metadata = metadata?;
         let leaf =
             metadata.parquet_schema().columns().iter().position(|leaf| match leaf.path().parts() {
                 [name] => name == column,
@@ -94,7 +99,7 @@ impl Cursor {
             .with_offset((row - range.start) as usize)
             .with_batch_size(1)
             .build()?;
-        Ok(Self { path: path.to_owned(), metadata, rows, next: row, end: range.end })
+        Ok(Self { path: path.to_owned(), watch, metadata, rows, next: row, end: range.end })
     }
 
     fn read(&mut self, row: u64) -> io::Result<Option<Vec<u8>>> {

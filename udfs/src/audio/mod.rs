@@ -2,6 +2,7 @@
 
 mod digest;
 mod embedded;
+mod reader;
 mod recordings;
 mod span;
 

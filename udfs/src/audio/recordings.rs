@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::Cursor;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,12 +9,13 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use dashmap::DashMap;
-use wavefeed_dsp::{AudioReader, DecodeError, Waveform, resample, seconds_to_samples};
-use wavefeed_files::{self as files, File, locked};
+use wavefeed_dsp::{AudioReader, Waveform, resample, seconds_to_samples};
+use wavefeed_files::{self as files, locked};
 use wavefeed_tensor::{AudioRef, Fault, FileCheck, Format};
 
 use super::embedded::Embedded;
-use super::span::{Span, frames_taken, undecodable};
+use super::reader::Reader;
+use super::span::{Span, frames_taken};
 
 /// A row may read a mix and its stems, and the next row the same files again.
 const OPEN_PER_THREAD: usize = 8;
@@ -55,12 +55,11 @@ struct Header {
 pub(crate) struct Recordings {
     bases: Mutex<Vec<PathBuf>>,
     /// Kept open so that a recording is decoded once for all its segments.
-    open: DashMap<ThreadId, Vec<(Key, AudioReader)>>,
+    open: DashMap<ThreadId, Vec<(Key, Reader)>>,
     headers: DashMap<Key, Result<Header, String>>,
     embedded: Embedded,
     checks: Mutex<Vec<Arc<dyn FileCheck>>>,
-    /// The failed check of a file whose header was asked for.
-    refusal: Mutex<Option<Fault>>,
+
     decoded_microseconds: AtomicU64,
     overruns: AtomicU64,
 }
@@ -81,12 +80,6 @@ impl Recordings {
         locked(&self.checks).push(check);
     }
 
-    /// Fails if a header was withheld by a check. An unreadable header only gives null, and a filter
-    /// on it would drop the row unseen.
-    pub(crate) fn take_refusal(&self) -> Result<(), Fault> {
-        locked(&self.refusal).take().map_or(Ok(()), Err)
-    }
-
     /// The file that a path given as text means.
     pub(crate) fn locate<'a>(&self, path: &'a str) -> Result<AudioRef<'a>, Fault> {
         files::refuse_credentials(path.as_ref()).map_err(Fault::invalid)?;
@@ -96,7 +89,9 @@ impl Recordings {
         let mut candidates: Vec<_> =
             locked(&self.bases).iter().map(|base| base.join(path)).collect();
         if candidates.len() != 1 {
-            candidates.retain(|candidate| files::exists(candidate));
+            for candidate in std::mem::take(&mut candidates) {
+                candidates.extend(files::exists(&candidate)?.then_some(candidate));
+            }
         }
         let found = match candidates.as_slice() {
             [] => std::path::absolute(path).map_err(|_| Fault::Missing(path.to_owned()))?,
@@ -157,23 +152,26 @@ impl Recordings {
 
     /// The length, channels and rate of a reference's sound; none if its recording cannot be read,
     /// which is noted in [`Self::unreadable`].
-    pub(crate) fn format(&self, audio: &AudioRef<'_>) -> Option<Format> {
-        let whole = self.recording_header(audio)?;
+    pub(crate) fn format(&self, audio: &AudioRef<'_>) -> Result<Option<Format>, Fault> {
+        let Some(whole) = self.recording_header(audio)? else { return Ok(None) };
         let start = seconds_to_samples(audio.start.unwrap_or(0.0), whole.rate.into());
         let left = whole.frames.saturating_sub(start);
         let frames = frames_taken(audio, left, whole.rate);
         let rate = audio.rate.unwrap_or(whole.rate);
         let frames = frames.saturating_mul(rate.into()).div_ceil(whole.rate.into());
-        Some(Format::waveform(
+        Ok(Some(Format::waveform(
             frames as usize,
             if audio.channel.is_some() || audio.mono { 1 } else { whole.channels },
             rate,
-        ))
+        )))
     }
 
     /// The duration that a reference states, or else that of its header.
-    pub(crate) fn seconds(&self, audio: &AudioRef<'_>) -> Option<f64> {
-        audio.duration.or_else(|| self.format(audio).map(|format| format.seconds()))
+    pub(crate) fn seconds(&self, audio: &AudioRef<'_>) -> Result<Option<f64>, Fault> {
+        match audio.duration {
+            None => Ok(self.format(audio)?.map(|format| format.seconds())),
+            stated => Ok(stated),
+        }
     }
 
     pub(crate) fn unreadable(&self) -> HashMap<String, String> {
@@ -201,41 +199,29 @@ impl Recordings {
         self.embedded.close_all();
     }
 
-    fn recording_header(&self, audio: &AudioRef<'_>) -> Option<Header> {
+    /// None for a bad file. An outage or a refused file is an error, since a null would let a
+    /// filter drop the row unseen.
+    fn recording_header(&self, audio: &AudioRef<'_>) -> Result<Option<Header>, Fault> {
         let key = Key::of(audio);
         if let Some(known) = self.headers.get(&key) {
-            return known.as_ref().ok().copied();
+            return Ok(known.as_ref().ok().copied());
         }
-        let outages = files::Outages::from_now();
         let read = self.open_reader(audio).and_then(|mut reader| {
-            let frames = reader.frames().map_err(|cause| undecodable(audio, cause))?;
-            Ok(Header { frames, channels: reader.channels(), rate: reader.rate() })
+            let frames = reader.with(audio, AudioReader::frames)?;
+            Ok(Header { frames, channels: reader.decoder.channels(), rate: reader.decoder.rate() })
         });
-        let header = read.as_ref().ok().copied();
-        if let Err(Fault::Changed(_)) = read {
-            *locked(&self.refusal) = read.err();
-        } else if read.is_ok() || outages.check().is_ok() {
-            self.headers.insert(key, read.map_err(|fault| fault.to_string()));
+        if let Err(fault @ (Fault::Outage(_) | Fault::Refused(_))) = read {
+            return Err(fault);
         }
-        header
+        let header = read.as_ref().ok().copied();
+        self.headers.insert(key, read.map_err(|fault| fault.to_string()));
+        Ok(header)
     }
 
-    fn open_reader(&self, audio: &AudioRef<'_>) -> Result<AudioReader, Fault> {
+    fn open_reader(&self, audio: &AudioRef<'_>) -> Result<Reader, Fault> {
         let checks = locked(&self.checks).clone();
         checks.iter().try_for_each(|check| check.check(audio))?;
-        let stream = audio.stream.map(|stream| stream as usize);
-        let open = || match (audio.member.zip(audio.row), audio.offset.zip(audio.size)) {
-            (Some((column, row)), _) => {
-                let bytes =
-                    self.embedded.read(&audio.path, column, row).map_err(DecodeError::Io)?;
-                AudioReader::open(Cursor::new(bytes), stream)
-            }
-            (None, range) => {
-                let file = File::open_member(Path::new(&*audio.path), range);
-                AudioReader::open(file.map_err(DecodeError::Io)?, stream)
-            }
-        };
-        open().map_err(|cause| undecodable(audio, cause))
+        Reader::open(audio, &self.embedded)
     }
 }
 

@@ -1,10 +1,11 @@
 //! The part of an open recording that a reference means.
 
-use std::io;
 use std::ops::Range;
 
-use wavefeed_dsp::{AudioReader, DecodeError, Waveform, mono, seconds_to_samples};
+use wavefeed_dsp::{AudioReader, Waveform, mono, seconds_to_samples};
 use wavefeed_tensor::{AudioRef, Fault};
+
+use super::reader::Reader;
 
 /// Manifests round their times, and lossy codecs change a length a little.
 const OVERRUN_SECONDS: f64 = 0.5;
@@ -18,7 +19,7 @@ const ROUNDING_SECONDS: f64 = 0.01;
 /// A reference whose times have been checked against its recording.
 pub(crate) struct Span<'a> {
     pub(super) audio: AudioRef<'a>,
-    pub(super) reader: AudioReader,
+    pub(super) reader: Reader,
     start: u64,
     /// At least one.
     pub(crate) frames: u64,
@@ -27,10 +28,10 @@ pub(crate) struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    pub(super) fn new(audio: AudioRef<'a>, mut reader: AudioReader) -> Result<Self, Fault> {
-        let rate = reader.rate();
+    pub(super) fn new(audio: AudioRef<'a>, mut reader: Reader) -> Result<Self, Fault> {
+        let rate = reader.decoder.rate();
         let (start, wanted) = start_and_length(&audio, rate)?;
-        let length = reader.frames().map_err(|cause| undecodable(&audio, cause))?;
+        let length = reader.with(&audio, AudioReader::frames)?;
         let frames = frames_taken(&audio, length.saturating_sub(start), rate);
         let missing = wanted.unwrap_or(0).saturating_sub(frames);
         let allowed =
@@ -38,7 +39,7 @@ impl<'a> Span<'a> {
         if frames == 0 || missing as f64 >= allowed * f64::from(rate) {
             return Err(overrun(&audio, length, rate));
         }
-        let channels = reader.channels();
+        let channels = reader.decoder.channels();
         if let Some(channel) = audio.channel.filter(|&channel| channel as usize >= channels) {
             return Err(Fault::invalid(format!(
                 "{audio} has no channel {channel}; it has {channels}, counted from 0"
@@ -50,12 +51,12 @@ impl<'a> Span<'a> {
 
     /// The rate of the recording, whatever the reference asks for.
     pub(crate) fn rate(&self) -> u32 {
-        self.reader.rate()
+        self.reader.decoder.rate()
     }
 
     /// The channels of the recording, of which the reference may take one.
     pub(crate) fn channels(&self) -> usize {
-        self.reader.channels()
+        self.reader.decoder.channels()
     }
 
     /// Whether reading it bit by bit is as good as at once. A segment that the decoder can keep is
@@ -69,8 +70,8 @@ impl<'a> Span<'a> {
     /// Those of these frames that exist, counted from the span's start.
     pub(crate) fn read(&mut self, frames: Range<u64>) -> Result<Waveform, Fault> {
         let count = frames.end.min(self.frames).saturating_sub(frames.start);
-        let read = self.reader.read(self.start + frames.start, Some(count));
-        let samples = read.map_err(|cause| undecodable(&self.audio, cause))?;
+        let first = self.start + frames.start;
+        let samples = self.reader.with(&self.audio, |decoder| decoder.read(first, Some(count)))?;
         let sound = Waveform { samples, channels: self.channels(), rate: self.rate() };
         Ok(match self.audio.channel {
             _ if sound.channels == 1 => sound,
@@ -87,15 +88,6 @@ pub(super) fn frames_taken(audio: &AudioRef<'_>, left: u64, rate: u32) -> u64 {
     let rounding = if audio.start.is_some() { 0 } else { frames(ROUNDING_SECONDS) };
     let wanted = audio.duration.map(frames);
     wanted.filter(|wanted| left >= wanted.saturating_add(rounding)).unwrap_or(left)
-}
-
-pub(super) fn undecodable(audio: &AudioRef<'_>, cause: DecodeError) -> Fault {
-    match cause {
-        DecodeError::Io(error) if error.kind() == io::ErrorKind::NotFound => {
-            Fault::Missing(audio.path.to_string())
-        }
-        cause => Fault::Undecodable { audio: audio.to_string(), cause },
-    }
 }
 
 /// The first frame of a reference, and how many it wants.

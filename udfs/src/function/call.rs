@@ -110,7 +110,7 @@ impl<'a> Call<'a> {
     /// be read.
     pub(crate) fn format(&self, name: &str) -> Result<Option<Format>, Fault> {
         match self.audio(name)? {
-            Some(audio) => Ok(self.context.recordings.format(&audio)),
+            Some(audio) => self.context.recordings.format(&audio),
             None => Ok(Some(*self.tensor(name)?.format())),
         }
     }

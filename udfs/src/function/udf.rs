@@ -13,7 +13,6 @@ use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
 use rayon::prelude::*;
-use wavefeed_files::Outages;
 use wavefeed_tensor::{AudioRef, Fault, TENSOR, payloads};
 
 use super::value::into_array;
@@ -88,19 +87,12 @@ impl Udf {
             Reads::Headers => rows > 64 && opens_files(),
             Reads::Payloads => self.context.spreads_rows(),
         };
-        let outages = Outages::from_now();
-        let values = if spreads {
+        if spreads {
             (0..rows).into_par_iter().map_init(new_call, run_row).collect()
         } else {
             let mut call = new_call();
             (0..rows).map(|row| run_row(&mut call, row)).collect()
-        };
-        // A header that cannot be read gives null, which an outage must not.
-        if opens_files() {
-            outages.check()?;
-            self.context.recordings.take_refusal()?;
         }
-        values
     }
 }
 

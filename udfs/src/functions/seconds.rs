@@ -11,7 +11,7 @@ pub(super) static SECONDS: Function = Function {
     reads: Reads::Headers,
     run: |call| match call.audio("x")? {
         Some(audio) => {
-            Ok(call.context.recordings.seconds(&audio).map_or(Value::Null, Value::Number))
+            Ok(call.context.recordings.seconds(&audio)?.map_or(Value::Null, Value::Number))
         }
         None => Ok(Value::Number(call.tensor("x")?.format().seconds())),
     },

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
+use wavefeed_files::Outage;
 use wavefeed_tensor::{AudioRef, Fault};
 
 use crate::audio::excerpt_digest;
@@ -35,8 +36,9 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     }
     match excerpt_digest(&audio) {
         Ok(digest) => text(format!("{}#{digest:032x}", path.rsplit('/').next().unwrap_or(path))),
+        Err(cause) if let Some(outage) = Outage::of(&cause) => Err(outage.into()),
         // Asking for the header notes the file as unreadable, which rejects its rows.
-        Err(_) if call.context.recordings.format(&audio).is_none() => Ok(Value::Null),
+        Err(_) if call.context.recordings.format(&audio)?.is_none() => Ok(Value::Null),
         Err(cause) => Err(Fault::invalid(format!("cannot read {audio}: {cause}"))),
     }
 }

@@ -65,7 +65,7 @@ fn item() -> FieldRef {
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let Some(audio) = call.audio("audio")? else { return Ok(Value::Null) };
-    let Some(total) = call.context.recordings.seconds(&audio) else { return Ok(Value::Null) };
+    let Some(total) = call.context.recordings.seconds(&audio)? else { return Ok(Value::Null) };
     let (length, offset): (f64, f64) = (call.get("seconds"), call.get("offset"));
     let hop = call.optional("hop").unwrap_or(length);
 

@@ -15,7 +15,7 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
 use datafusion::physical_expr::create_physical_expr;
 use rayon::prelude::*;
-use wavefeed_tensor::{AudioColumn, Format, TENSOR, Tensor};
+use wavefeed_tensor::{Format, TENSOR};
 
 use super::Program;
 use crate::{Context, Site};
@@ -58,19 +58,6 @@ impl Program {
     }
 }
 
-impl Context {
-    /// The format of one row of a column of tensors or references; none if it is null or unreadable.
-    pub fn format_in(&self, column: &dyn Array, row: usize) -> Option<Format> {
-        match column.as_binary_view_opt() {
-            Some(tensors) => {
-                let bytes = tensors.is_valid(row).then(|| tensors.value(row))?;
-                Tensor::parse(bytes).ok().map(|tensor| *tensor.format())
-            }
-            None => self.format_of(&AudioColumn::new(column)?.get(row)?),
-        }
-    }
-}
-
 struct Bounds<'a> {
     inputs: &'a RecordBatch,
     schema: DFSchema,
@@ -93,7 +80,7 @@ impl<'a> Bounds<'a> {
         let context = self.context;
         if let Some(column) = self.evaluate(expr) {
             return Some(Arc::new(move |row| {
-                Some(Vec::from_iter(context.format_in(&column, row)))
+                Some(Vec::from_iter(context.format_in(&column, row).ok()?))
             }));
         }
         if let Expr::Case(case) = expr {
@@ -103,8 +90,10 @@ impl<'a> Bounds<'a> {
         let args = site.literals();
         if site.arg("table").is_some() {
             let choices = context.choices.of(args.get("table"), args.get("column")).ok()?;
-            let formats = (0..choices.len()).filter_map(|row| context.format_in(&choices, row));
-            let longest = longest_of_each_time_base(formats);
+            let formats = (0..choices.len()).map(|row| context.format_in(&choices, row).ok());
+            let longest = longest_of_each_time_base(
+                formats.collect::<Option<Vec<_>>>()?.into_iter().flatten(),
+            );
             return Some(Arc::new(move |_| Some(longest.clone())));
         }
         let x = site.arg(site.function.params.first()?.name)?;

@@ -3,6 +3,7 @@
 mod bounds;
 mod pieces;
 mod print;
+mod rows;
 mod share;
 
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
 
-pub use self::pieces::{Piece, Pieces};
+pub use self::pieces::Pieces;
+pub use self::rows::{Failure, run_rows};
 use crate::{Context, Result};
 
 /// One column that a program gives.

@@ -27,9 +27,9 @@ pub enum Fault {
         /// What the decoder found.
         cause: DecodeError,
     },
-    /// An audio file that is not what it was when a version was built. The text names both.
+    /// A [`FileCheck`](crate::FileCheck) refused an audio file. The text says why.
     #[error("{0}")]
-    Changed(String),
+    Refused(String),
     /// The store that holds the audio is away.
     #[error(transparent)]
     Outage(#[from] wavefeed_files::Outage),

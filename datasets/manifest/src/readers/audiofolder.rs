@@ -16,21 +16,21 @@ use crate::syntax::text::Head;
 use crate::table::{Table, roles};
 
 /// The metadata files that name audio. Other corpora keep other things under the same names.
-pub(super) fn metadata_files<'a>(folder: &Path, files: &'a Files) -> Vec<&'a str> {
-    let describes_audio = |name: &&str| {
+pub(super) fn metadata_files<'a>(folder: &Path, files: &'a Files) -> Result<Vec<&'a str>> {
+    let mut found = Vec::new();
+    for name in &files.others {
         let path = folder.join(name);
-        match plain_name(&path).as_str() {
-            "metadata.csv" => Head::of(&path).is_ok_and(|head| {
-                Header::find(&head, SEPARATORS)
-                    .is_some_and(|header| header.names().any(|name| name.contains("file_name")))
-            }),
-            "metadata.jsonl" => {
-                Head::of(&path).is_ok_and(|head| head.text().to_lowercase().contains("file_name"))
-            }
+        let describes_audio = match plain_name(&path).as_str() {
+            "metadata.csv" => Head::if_readable(&path)?
+                .and_then(|head| Header::find(&head, SEPARATORS))
+                .is_some_and(|header| header.names().any(|name| name.contains("file_name"))),
+            "metadata.jsonl" => Head::if_readable(&path)?
+                .is_some_and(|head| head.text().to_lowercase().contains("file_name")),
             other => other == "metadata.parquet",
-        }
-    };
-    files.others.iter().map(String::as_str).filter(describes_audio).collect()
+        };
+        found.extend(describes_audio.then_some(name.as_str()));
+    }
+    Ok(found)
 }
 
 /// The columns of a metadata file.

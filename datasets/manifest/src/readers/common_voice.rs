@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::Float64Array;
-use wavefeed_files::{is_file, is_folder};
+use itertools::Itertools;
+use wavefeed_files::{first_file, is_file, is_folder};
 
 use crate::Reading;
 use crate::error::Result;
@@ -16,14 +17,13 @@ use crate::table::{Table, roles, times};
 const SPLITS: [&str; 3] = ["train", "dev", "test"];
 
 /// The lists of a release's folder: its splits, or else `validated.tsv`, which they are drawn from.
-pub(super) fn lists(folder: &Path) -> Vec<PathBuf> {
-    let present = |names: &[&str]| {
-        let paths = names.iter().map(|name| folder.join(format!("{name}.tsv")));
-        paths.filter(|path| is_file(path) && is_folder(&folder.join("clips"))).collect::<Vec<_>>()
-    };
-    Some(present(&SPLITS))
-        .filter(|splits| !splits.is_empty())
-        .unwrap_or_else(|| present(&["validated"]))
+pub(super) fn lists(folder: &Path) -> Result<Vec<PathBuf>> {
+    if !is_folder(&folder.join("clips"))? {
+        return Ok(Vec::new());
+    }
+    let list = |name: &&str| first_file([folder.join(format!("{name}.tsv"))]).transpose();
+    let splits: Vec<_> = SPLITS.iter().filter_map(list).try_collect()?;
+    Ok(if splits.is_empty() { Vec::from_iter(list(&"validated").transpose()?) } else { splits })
 }
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
@@ -34,7 +34,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     table.alias("text", &["sentence"]);
     table.alias("speaker", &["client_id"]);
     let durations = path.with_file_name("clip_durations.tsv");
-    if is_file(&durations) && !table.has("duration") {
+    if is_file(&durations)? && !table.has("duration") {
         add_durations(&mut table, &durations)?;
     }
     Ok(table)

@@ -20,17 +20,17 @@ pub(super) fn of_folder(folder: &Path) -> Result<Option<Format>> {
         let head = Head::of(&metadata)?;
         Ok::<_, ManifestError>(head.line(0).contains('|') && !head.line(0).contains("file_name"))
     };
-    Ok(if kaldi::file_in(folder, "wav.scp").is_some() {
+    Ok(if kaldi::file_in(folder, "wav.scp")?.is_some() {
         Some(Format::Kaldi)
-    } else if !common_voice::lists(folder).is_empty() {
+    } else if !common_voice::lists(folder)?.is_empty() {
         Some(Format::CommonVoice)
-    } else if speech_commands::is_corpus(folder) {
+    } else if speech_commands::is_corpus(folder)? {
         Some(Format::SpeechCommands)
-    } else if is_file(&folder.join(nemo_tarred::MANIFEST)) {
+    } else if is_file(&folder.join(nemo_tarred::MANIFEST))? {
         Some(Format::Nemo)
-    } else if lhotse::manifest_in(folder).is_some() {
+    } else if lhotse::manifest_in(folder)?.is_some() {
         Some(Format::Lhotse)
-    } else if is_file(&metadata) && is_pipe_list()? {
+    } else if is_file(&metadata)? && is_pipe_list()? {
         Some(Format::Ljspeech)
     } else {
         None

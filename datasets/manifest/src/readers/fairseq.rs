@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, StringArray, StringBuilder, UInt64Array};
 use itertools::Itertools;
-use wavefeed_files::{File, is_file, within};
+use wavefeed_files::{File, UnlessOutage, is_file, within};
 
 use crate::Reading;
 use crate::error::{ManifestError, Result};
@@ -47,7 +47,7 @@ fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
     roles::attach_audio_in(&mut table, candidates, reading)?;
     for (suffix, column) in LABELS {
         let labels = path.with_extension(suffix);
-        if is_file(&labels) {
+        if is_file(&labels)? {
             let labels = read_labels(&labels, table.rows)?;
             table.set_text(column, labels);
         }
@@ -99,7 +99,9 @@ fn speech_to_text(path: &Path, reading: &mut Reading) -> Result<Table> {
     let mut audio = table.columns["audio"].clone();
     let first =
         references::field(&audio, "path").as_string::<i32>().iter().zip(slices(true)).next();
-    if first.is_some_and(|(file, slice)| file.is_some_and(|file| holds_features(file, slice))) {
+    if let Some((Some(file), slice)) = first
+        && holds_features(file, slice)?
+    {
         return Err(table.invalid_row(
             0,
             "`audio` holds .npy features, not sound; prepare the corpus with --use-audio-input",
@@ -134,13 +136,13 @@ fn split_slice(audio: &str) -> (&str, Option<(u64, u64)>) {
     sliced.unwrap_or((audio, None))
 }
 
-fn holds_features(file: &str, slice: Option<(u64, u64)>) -> bool {
+fn holds_features(file: &str, slice: Option<(u64, u64)>) -> Result<bool> {
     let mut magic = [0; 6];
-    let read = |(offset, _)| {
+    if let Some((offset, _)) = slice {
         let start = File::open_part(file.as_ref(), offset, 6);
-        start.and_then(|start| start.read_exact_at(&mut magic, 0)).is_ok()
-    };
-    file.ends_with(".npy") || slice.is_some_and(read) && &magic == b"\x93NUMPY"
+        start.and_then(|start| start.read_exact_at(&mut magic, 0)).ok_unless_outage()?;
+    }
+    Ok(file.ends_with(".npy") || &magic == b"\x93NUMPY")
 }
 
 fn unescape(text: &str) -> String {

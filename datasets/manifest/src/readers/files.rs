@@ -24,7 +24,7 @@ impl Files {
             |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX";
         let mut files = Vec::new();
         for path in
-            walk(folder, is_hidden).map_err(|(path, cause)| ManifestError::Io { path, cause })?
+            walk(folder, is_hidden).map_err(|(path, cause)| ManifestError::io(&path)(cause))?
         {
             let relative = &path.as_os_str().as_encoded_bytes()[folder.as_os_str().len()..];
             let name = String::from_utf8_lossy(relative).trim_start_matches('/').to_owned();

@@ -20,7 +20,7 @@ pub(super) fn read(
     reading: &mut Reading,
 ) -> Result<Vec<Table>> {
     let files = Files::under(folder, reading)?;
-    let metadata = audiofolder::metadata_files(folder, &files);
+    let metadata = audiofolder::metadata_files(folder, &files)?;
     let (archives, shards) = (files.ending_in(".tar"), files.ending_in(".parquet"));
     let is_guessed = format.is_none();
     let format = format.unwrap_or(if !metadata.is_empty() && !files.audio.is_empty() {

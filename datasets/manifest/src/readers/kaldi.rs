@@ -8,7 +8,7 @@ use arrow::array::UInt64Array;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use itertools::Itertools;
-use wavefeed_files::{File, is_file};
+use wavefeed_files::{File, Outage, first_file};
 use wavefeed_tensor::{AudioColumn, AudioRef};
 
 use crate::Reading;
@@ -47,8 +47,8 @@ struct Field {
 }
 
 /// One of a data folder's files, gzipped or not.
-pub(super) fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {
-    [folder.join(name), folder.join(format!("{name}.gz"))].into_iter().find(|path| is_file(path))
+pub(super) fn file_in(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
+    Ok(first_file([folder.join(name), folder.join(format!("{name}.gz"))])?)
 }
 
 /// Reads the folder of a `wav.scp`. A list by another name stands alone.
@@ -56,7 +56,7 @@ pub(super) fn read(scp: &Path, reading: &mut Reading) -> Result<Table> {
     let recordings = entries(scp, recording)?;
     let folder = Some(folder_of(scp)).filter(|_| plain_name(scp) == "wav.scp");
     let fields = folder.map(fields).transpose()?.unwrap_or_default();
-    let segments = folder.and_then(|folder| file_in(folder, "segments"));
+    let segments = folder.map_or(Ok(None), |folder| file_in(folder, "segments"))?;
 
     let mut listing = Listing::default();
     if let Some(segments) = &segments {
@@ -131,7 +131,7 @@ fn fields(folder: &Path) -> Result<Vec<Field>> {
     });
     let mut fields = Vec::new();
     for (name, column, key, kind) in FIELDS.iter().copied().chain(others) {
-        if let Some(path) = file_in(folder, name) {
+        if let Some(path) = file_in(folder, name)? {
             fields.push(Field {
                 column: column.to_owned(),
                 key,
@@ -206,7 +206,8 @@ fn size_archived(table: &mut Table) -> Result<()> {
         let file = File::open_part(Path::new(&*audio.path), offset, 8);
         match (file.and_then(|file| file.read_exact_at(&mut header, 0)), header) {
             (Err(cause), _) if cause.kind() == ErrorKind::NotFound => Ok(Some(0)),
-            (Ok(()), [b'R', b'I', b'F', b'F', size @ ..]) => Ok(Some(u64::from(u32::from_le_bytes(size)) + 8)),
+            (Err(cause), _) if let Some(outage) = Outage::of(&cause) => Err(outage.into()),
+(Ok(()), [b'R', b'I', b'F', b'F', size @ ..]) => Ok(Some(u64::from(u32::from_le_bytes(size)) + 8)),
             _ => Err(table.invalid_row(row, format_args!("{audio} has no WAV at byte {offset}; archives of features or FLAC are not supported"))),
         }
     };

@@ -43,42 +43,52 @@ pub(super) fn kind(first: &Object<'_>) -> Option<Kind> {
     }
 }
 
-fn kind_of_file(path: &Path) -> Option<Kind> {
-    let head = Head::of(Some(path).filter(|path| is_file(path))?).ok()?;
-    kind(&json::first_object(&json::standard(head.text()))?)
+fn kind_of_file(path: &Path) -> Result<Option<Kind>> {
+    let head = if is_file(path)? { Head::if_readable(path)? } else { None };
+    Ok(head.and_then(|head| kind(&json::first_object(&json::standard(head.text()))?)))
 }
 
 /// The fullest of the manifests that a folder holds under Lhotse's usual names.
-pub(super) fn manifest_in(folder: &Path) -> Option<PathBuf> {
+pub(super) fn manifest_in(folder: &Path) -> Result<Option<PathBuf>> {
     let names = ["cuts", "supervisions", "recordings"]
         .into_iter()
         .cartesian_product(["jsonl.gz", "jsonl", "json.gz", "json"]);
-    names
-        .map(|(name, suffix)| folder.join(format!("{name}.{suffix}")))
-        .find(|path| kind_of_file(path).is_some())
+    for path in names.map(|(name, suffix)| folder.join(format!("{name}.{suffix}"))) {
+        if kind_of_file(&path)?.is_some() {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
 }
 
 /// Takes out the recordings that are given together with supervisions: those only say where the
 /// supervisions' audio is.
-pub(crate) fn take_recordings(inputs: &mut Vec<Input>, working_directory: &Path) -> Vec<PathBuf> {
-    let of_kind = |input: &Input, wanted| match input {
-        Input::Path(source) => Some(within(working_directory, &source.path))
-            .filter(|path| kind_of_file(path) == Some(wanted)),
+pub(crate) fn take_recordings(
+    inputs: &mut Vec<Input>,
+    working_directory: &Path,
+) -> Result<Vec<PathBuf>> {
+    let path_of = |input: &Input| match input {
+        Input::Path(source) if inputs.len() > 1 => Some(within(working_directory, &source.path)),
         _ => None,
     };
+    let paths = inputs.iter().map(path_of).collect_vec();
+    let kinds: Vec<_> =
+        paths.iter().map(|path| path.as_deref().map_or(Ok(None), kind_of_file)).try_collect()?;
     let mut recordings = Vec::new();
-    if inputs.len() > 1 && inputs.iter().any(|input| of_kind(input, Kind::Supervisions).is_some()) {
-        inputs.retain(|input| {
-            of_kind(input, Kind::Recordings).map(|path| recordings.push(path)).is_none()
-        });
+    if kinds.contains(&Some(Kind::Supervisions)) {
+        let mut taken = paths
+            .into_iter()
+            .zip(kinds)
+            .map(|(path, kind)| path.filter(|_| kind == Some(Kind::Recordings)));
+        inputs.retain(|_| taken.next().flatten().map(|path| recordings.push(path)).is_none());
     }
-    recordings
+    Ok(recordings)
 }
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let mut listing = Listing::default();
     // Only a cut can be too long for the head of the file to hold it.
-    match kind_of_file(path).unwrap_or(Kind::Cuts) {
+    match kind_of_file(path)?.unwrap_or(Kind::Cuts) {
         Kind::Recordings => {
             json::records(path, |record| add_recording(&mut listing, record.line, &record.object))?
         }
@@ -199,7 +209,7 @@ fn recordings_for(
     let name = supervisions.file_name().unwrap_or_default().to_string_lossy();
     let beside = supervisions.with_file_name(name.replace("supervision", "recording"));
     let paths = match reading.recordings.as_slice() {
-        [] if kind_of_file(&beside) == Some(Kind::Recordings) => &[beside],
+        [] if kind_of_file(&beside)? == Some(Kind::Recordings) => &[beside],
         [] => return Ok(None),
         given if given.contains(&beside) => &[beside],
         given => given,

@@ -24,7 +24,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let mut table = cells.finish(path)?;
     let names = table.require("path")?;
     if !names.is_empty() && !names.iter().flatten().any(is_audio) {
-        match reading.find_named(&table.base, &names) {
+        match reading.find_named(&table.base, &names)? {
             Some(paths) => table.set_text("path", paths),
             None if reading.purpose == Purpose::Join => table.columns.clear(),
             None => {}

@@ -24,7 +24,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     };
     if let Some(ids) = table.text("id")?.filter(|_| roles::audio_column(&table).is_none()) {
         let usual = || ids.iter().map(|id| Some(format!("wavs/{}.wav", id?))).collect();
-        table.set_text("path", reading.find_named(&table.base, &ids).unwrap_or_else(usual));
+        table.set_text("path", reading.find_named(&table.base, &ids)?.unwrap_or_else(usual));
     }
     let bases = reading.candidates(&table.base);
     let candidates = bases.into_iter().flat_map(|base| [base.clone(), base.join("wavs")]).collect();

@@ -79,10 +79,10 @@ fn read_file(path: &Path, format: Format, reading: &mut Reading) -> Result<Table
 fn read_folder(path: &Path, format: Option<Format>, reading: &mut Reading) -> Result<Vec<Table>> {
     let files = match format {
         Some(Format::Kaldi) => {
-            vec![kaldi::file_in(path, "wav.scp").unwrap_or_else(|| path.join("wav.scp"))]
+            vec![kaldi::file_in(path, "wav.scp")?.unwrap_or_else(|| path.join("wav.scp"))]
         }
-        Some(Format::CommonVoice) => common_voice::lists(path),
-        Some(Format::Lhotse) => lhotse::manifest_in(path).into_iter().collect(),
+        Some(Format::CommonVoice) => common_voice::lists(path)?,
+        Some(Format::Lhotse) => lhotse::manifest_in(path)?.into_iter().collect(),
         Some(Format::Ljspeech) => vec![path.join("metadata.csv")],
         Some(Format::Nemo) => vec![path.join(nemo_tarred::MANIFEST)],
         _ => return folder::read(path, format, reading),

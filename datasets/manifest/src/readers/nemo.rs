@@ -73,7 +73,7 @@ fn read_texts(table: &Table, files: &StringArray) -> Result<StringArray> {
     for (row, given) in own.iter().zip(&files).enumerate() {
         match given {
             (Some(text), _) => texts.append_value(text),
-            (None, Some(file)) if is_file(file.as_ref()) => {
+            (None, Some(file)) if is_file(file.as_ref())? => {
                 let text = text::document(Path::new(file))?;
                 append(&mut texts, &[&text.lines().collect::<Vec<_>>().join(" ")])?;
             }

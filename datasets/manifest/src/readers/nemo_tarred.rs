@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use arrow::array::{Array, StringArray};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_files::{is_file, list};
+use wavefeed_files::{first_file, is_file, list};
 use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
 use crate::Reading;
@@ -28,11 +28,10 @@ pub(super) fn archives(path: &Path, table: &Table, reading: &Reading) -> Result<
     let candidates = reading.root.iter().map(PathBuf::as_path).chain([folder, folder_of(folder)]);
     let first =
         table.text("shard_id")?.and_then(|shards| shards.iter().flatten().next().map(archive_name));
-    let found = candidates
-        .into_iter()
-        .find(|folder| is_file(&folder.join(first.as_deref().unwrap_or("audio_0.tar"))));
+    let first = first.as_deref().unwrap_or("audio_0.tar");
+    let found = first_file(candidates.map(|folder| folder.join(first)))?;
     // Manifests of plain files can keep a `shard_id` from elsewhere.
-    Ok(found.or(is_named.then_some(folder)).map(Path::to_owned))
+    Ok(found.as_deref().map(folder_of).or(is_named.then_some(folder)).map(Path::to_owned))
 }
 
 fn archive_name(shard: &str) -> String {
@@ -103,9 +102,11 @@ fn index(folder: &Path, shards: &StringArray) -> Result<Vec<(String, Vec<Member>
             .map(|entry| entry.path)
             .collect()
     };
-    let archives =
-        paths.into_par_iter().filter(|path| plain_name(path).ends_with(".tar") && is_file(path));
-    archives.map(|path| Ok((path.to_string_lossy().into_owned(), tar::members(&path)?))).collect()
+    let index = |path: PathBuf| match plain_name(&path).ends_with(".tar") && is_file(&path)? {
+        true => Ok(Some((path.to_string_lossy().into_owned(), tar::members(&path)?))),
+        false => Ok(None),
+    };
+    paths.into_par_iter().map(index).filter_map(Result::transpose).collect()
 }
 
 /// `a.wav` for `a-sub1.wav`, which is how the later segments of one member are listed.

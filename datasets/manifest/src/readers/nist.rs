@@ -54,7 +54,7 @@ pub(super) fn read(path: &Path, format: Format, reading: &mut Reading) -> Result
     let mut table = cells.finish(path)?;
     times::times_to_seconds(&mut table)?;
     if reading.purpose == Purpose::Manifest && table.rows > 0 {
-        let Some(paths) = reading.find_named(&table.base, &table.require("recording_id")?) else {
+        let Some(paths) = reading.find_named(&table.base, &table.require("recording_id")?)? else {
             return Err(table.invalid("no recording that it names is beside it; name their folder with --root, or join the file with --table"));
         };
         table.set_text("path", paths);

@@ -25,11 +25,10 @@ use crate::{Reading, paths};
 const SOUNDS_AT_A_TIME: usize = 16;
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
-    guarded(path, || read_with_audio(path, reading))
+    guarded(path, |file| read_with_audio(file, reading))
 }
 
-fn read_with_audio(path: &Path, reading: &mut Reading) -> Result<Table> {
-    let file = Parquet::open(path)?;
+fn read_with_audio(file: &Parquet<'_>, reading: &mut Reading) -> Result<Table> {
     let (mut table, sounds) = file.table()?;
     let mut names = Vec::new();
     for sound in &sounds {
@@ -47,13 +46,16 @@ fn read_with_audio(path: &Path, reading: &mut Reading) -> Result<Table> {
 
 /// The columns of a file, without looking for audio.
 pub(super) fn read_columns(path: &Path) -> Result<Table> {
-    guarded(path, || Ok(Parquet::open(path)?.table()?.0))
+    guarded(path, |file| Ok(file.table()?.0))
 }
 
-/// Arrow's readers panic on some damaged schemas.
-fn guarded(path: &Path, read: impl FnOnce() -> Result<Table>) -> Result<Table> {
-    catch_unwind(AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(unreadable(path)("the reader crashed")))
+/// Arrow's readers panic on some damaged schemas, and report an outage as a damaged file.
+fn guarded(path: &Path, read: impl FnOnce(&Parquet<'_>) -> Result<Table>) -> Result<Table> {
+    let file = File::open(path).map_err(ManifestError::io(path))?;
+    let watch = file.watch();
+    let table = catch_unwind(AssertUnwindSafe(|| read(&Parquet::new(path, file)?)));
+    watch.check()?;
+    table.unwrap_or_else(|_| Err(unreadable(path)("the reader crashed")))
 }
 
 /// A column of embedded recordings, and the leaf that holds their bytes.
@@ -64,6 +66,7 @@ struct Sound {
 
 struct Parquet<'a> {
     path: &'a Path,
+    file: File,
     metadata: ArrowReaderMetadata,
 }
 
@@ -94,23 +97,18 @@ fn is_sound(field: &Field) -> bool {
 }
 
 impl<'a> Parquet<'a> {
-    fn open(path: &'a Path) -> Result<Self> {
-        let file = File::open(path).map_err(ManifestError::io(path))?;
-        Ok(Self {
-            path,
-            metadata: ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
-                .map_err(unreadable(path))?,
-        })
+    fn new(path: &'a Path, file: File) -> Result<Self> {
+        let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
+        Ok(Self { path, file, metadata: metadata.map_err(unreadable(path))? })
     }
 
     fn reader(
         &self,
         leaves: impl IntoIterator<Item = usize>,
-    ) -> Result<ParquetRecordBatchReaderBuilder<File>> {
-        let file = File::open(self.path).map_err(ManifestError::io(self.path))?;
+    ) -> ParquetRecordBatchReaderBuilder<File> {
         let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves);
-        Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
-            .with_projection(mask))
+        ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
+            .with_projection(mask)
     }
 
     /// Everything but the recordings' bytes, and where those are.
@@ -142,7 +140,7 @@ impl<'a> Parquet<'a> {
             }
         }
         let reader =
-            self.reader(leaves)?.with_batch_size(1 << 16).build().map_err(unreadable(self.path))?;
+            self.reader(leaves).with_batch_size(1 << 16).build().map_err(unreadable(self.path))?;
         let projected = reader.schema();
         let batches: Vec<RecordBatch> = reader.try_collect().map_err(unreadable(self.path))?;
         let rows = concat_batches(&projected, &batches)?;
@@ -165,7 +163,7 @@ impl<'a> Parquet<'a> {
         }
         let mut present = Vec::new();
         for batch in self
-            .reader([sound.leaf])?
+            .reader([sound.leaf])
             .with_batch_size(SOUNDS_AT_A_TIME)
             .build()
             .map_err(unreadable(self.path))?
@@ -199,7 +197,7 @@ impl<'a> Parquet<'a> {
         let outside: StringArray =
             names.iter().zip(&present).map(|(name, inside)| name.filter(|_| !inside)).collect();
         let candidates = reading.candidates(&table.base);
-        reading.choose_base(table, &outside, candidates);
+        reading.choose_base(table, &outside, candidates)?;
 
         let (file, mut audio) = (self.path.to_string_lossy(), AudioRefBuilder::default());
         for (row, outside) in (0..).zip(&paths::resolve(&table.base, &outside)?) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use itertools::Itertools;
-use wavefeed_files::is_file;
+use wavefeed_files::first_file;
 
 use super::files::{Files, of_files};
 use crate::Reading;
@@ -16,14 +16,15 @@ use crate::table::Table;
 const LISTS: [(&str, &str); 2] = [("validation_list.txt", "valid"), ("testing_list.txt", "test")];
 const NOISE: &str = "_background_noise_";
 
-pub(super) fn is_corpus(folder: &Path) -> bool {
-    LISTS.iter().any(|(list, _)| is_file(&folder.join(list)))
+pub(super) fn is_corpus(folder: &Path) -> Result<bool> {
+    Ok(first_file(LISTS.map(|(list, _)| folder.join(list)))?.is_some())
 }
 
 pub(super) fn read(folder: &Path, files: &Files, reading: &mut Reading) -> Result<Table> {
     let mut held_out = HashMap::new();
-    for (list, split) in LISTS.iter().filter(|(list, _)| is_file(&folder.join(list))) {
-        text::lines(&folder.join(list), |_, file| {
+    for (list, split) in &LISTS {
+        let Some(list) = first_file([folder.join(list)])? else { continue };
+        text::lines(&list, |_, file| {
             held_out.insert(file.replace('\\', "/").trim_start_matches("./").to_owned(), *split);
             Ok(())
         })?;

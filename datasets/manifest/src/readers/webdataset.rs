@@ -87,7 +87,9 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
             }
             Ok(())
         };
-        describe().map_err(in_sample)?;
+        let described = describe();
+        file.watch().check()?;
+        described.map_err(in_sample)?;
         samples.push(
             sounds.into_iter().map(|(_, suffix, member)| (suffix.as_str(), *member)).collect_vec(),
         );

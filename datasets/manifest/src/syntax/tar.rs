@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use tar::{Archive, EntryType};
-use wavefeed_files::File;
+use wavefeed_files::{File, UnlessOutage};
 use wavefeed_tensor::AudioRef;
 
 use super::text::unpacked;
@@ -26,28 +26,32 @@ impl Member {
     }
 }
 
-fn has_magic(reader: impl Read) -> bool {
+fn has_magic(reader: impl Read) -> Result<bool> {
     let mut start = Vec::new();
-    reader.take(262).read_to_end(&mut start).is_ok() && start.get(257..) == Some(b"ustar")
+    reader.take(262).read_to_end(&mut start).ok_unless_outage()?;
+    Ok(start.get(257..) == Some(b"ustar"))
 }
 
 /// Whether a file is a tar archive, gzipped or not.
 pub(crate) fn is_tar(path: &Path) -> Result<bool> {
-    Ok(has_magic(unpacked(path)?))
+    has_magic(unpacked(path)?)
 }
 
 /// An archive's files in order, without those that macOS adds.
 pub(crate) fn members(path: &Path) -> Result<Vec<Member>> {
     let open = || File::open(path).map_err(ManifestError::io(path));
-    if !has_magic(open()?) && is_tar(path)? {
+    if !has_magic(open()?)? && is_tar(path)? {
         return Err(ManifestError::in_file(
             path,
             "a gzipped archive cannot be read in place; run gunzip on it first",
         ));
     }
     let file = open()?;
-    let length = file.size();
+    let (length, watch) = (file.size(), file.watch());
     let damaged = |after: Option<&Member>| {
+        if let Err(outage) = watch.check() {
+            return outage.into();
+        }
         let place = after
             .map_or_else(|| "at its start".to_owned(), |member| format!("after {}", member.name));
         ManifestError::in_file(

@@ -57,6 +57,14 @@ impl Head {
         Ok(Self(if text.contains('\n') { text } else { text.replace('\r', "\n") }))
     }
 
+    /// As [`Self::of`], but none for a file that is missing or damaged.
+    pub(crate) fn if_readable(path: &Path) -> Result<Option<Self>> {
+        match Self::of(path) {
+            Err(ManifestError::Io { .. }) => Ok(None),
+            head => head.map(Some),
+        }
+    }
+
     /// The lines that are not blank, with their numbers. The last may be cut short.
     pub(crate) fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
         numbered(&self.0, 1).filter(|(_, line)| !line.trim().is_empty())

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::{Array, StringArray};
 use itertools::{Itertools, iproduct};
-use wavefeed_files::{is_file, is_remote, refuse_credentials};
+use wavefeed_files::{first_file, is_file, is_remote, refuse_credentials};
 
 use super::Table;
+use crate::error::Result;
 use crate::paths::{AUDIO_SUFFIXES, is_relative, is_url};
 use crate::{Purpose, Reading};
 
@@ -36,7 +37,7 @@ impl Reading {
         table: &mut Table,
         paths: &StringArray,
         candidates: Vec<PathBuf>,
-    ) {
+    ) -> Result<()> {
         // One with credentials is refused later, unquoted.
         let is_foreign = |url: &str| {
             !url.starts_with("file:")
@@ -52,16 +53,26 @@ impl Reading {
             );
         }
         let relative = probes(paths).filter(|path| is_relative(path)).collect_vec();
-        let found = |base: &Path| relative.iter().filter(|path| is_file(&base.join(path))).count();
-        // Of equals `max_by_key` takes the last.
-        let Some(base) = candidates.into_iter().rev().max_by_key(|base| found(base)) else {
-            return;
+        let found = |base: &Path| {
+            relative
+                .iter()
+                .map(|path| is_file(&base.join(path)).map(usize::from))
+                .sum::<Result<usize, _>>()
         };
-        if let Some(example) = relative.first().filter(|_| found(&base) == 0) {
-            let advice = match table.base.ancestors().find(|folder| found(folder) > 0) {
-                Some(folder) => format!("add --root {}", folder.display()),
-                None => "name the folder that the paths start from with --root".to_owned(),
-            };
+        let counts: Vec<_> = candidates.iter().map(|base| found(base)).try_collect()?;
+        // Of equals `max_by_key` takes the last.
+        let Some((count, base)) =
+            counts.into_iter().zip(candidates).rev().max_by_key(|(count, _)| *count)
+        else {
+            return Ok(());
+        };
+        if let Some(example) = relative.first().filter(|_| count == 0) {
+            // This only words the advice, and a folder above the source may be out of our reach.
+            let advice =
+                match table.base.ancestors().find(|folder| matches!(found(folder), Ok(1..))) {
+                    Some(folder) => format!("add --root {}", folder.display()),
+                    None => "name the folder that the paths start from with --root".to_owned(),
+                };
             let missing = base.join(example);
             self.warn(
                 &table.origin,
@@ -69,15 +80,24 @@ impl Reading {
             );
         }
         table.base = base;
+        Ok(())
     }
 
     /// The paths of recordings that a manifest in `folder` names without a suffix, if any is there.
-    pub(crate) fn find_named(&self, folder: &Path, names: &StringArray) -> Option<StringArray> {
+    pub(crate) fn find_named(
+        &self,
+        folder: &Path,
+        names: &StringArray,
+    ) -> Result<Option<StringArray>> {
         let (bases, sample) = (self.candidates(folder), probes(names).step_by(4).collect_vec());
-        let (_, inner, suffix) = iproduct!(&bases, ["wavs/", "wav/", "audio/", ""], AUDIO_SUFFIXES)
-            .find(|(base, inner, suffix)| {
-                sample.iter().any(|name| is_file(&base.join(format!("{inner}{name}.{suffix}"))))
-            })?;
-        Some(names.iter().map(|name| Some(format!("{inner}{}.{suffix}", name?))).collect())
+        for (base, inner, suffix) in
+            iproduct!(&bases, ["wavs/", "wav/", "audio/", ""], AUDIO_SUFFIXES)
+        {
+            let path = |name: &str| format!("{inner}{name}.{suffix}");
+            if first_file(sample.iter().map(|name| base.join(path(name))))?.is_some() {
+                return Ok(Some(names.iter().map(|name| name.map(path)).collect()));
+            }
+        }
+        Ok(None)
     }
 }

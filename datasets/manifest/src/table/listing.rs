@@ -42,7 +42,7 @@ impl Listing {
             return Ok(table);
         };
         let candidates = reading.candidates(&table.base);
-        reading.choose_base(&mut table, &written, candidates);
+        reading.choose_base(&mut table, &written, candidates)?;
         let absolute = Arc::new(paths::resolve(&table.base, &written)?);
         table.set("audio", references::with(&self.audio.finish(), "path", absolute)?);
         times::times_to_seconds(&mut table)?;

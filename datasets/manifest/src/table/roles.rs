@@ -141,7 +141,7 @@ fn locate(
                     format_args!("`{main}` is missing or empty; give a path or remove the row"),
                 ));
             }
-            reading.choose_base(table, &written, candidates);
+            reading.choose_base(table, &written, candidates)?;
             let audio = references::to_files(paths::resolve(&table.base, &written)?);
             keep_aside(table, "audio", main);
             table.set("audio", audio);

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, AsArray, Float64Array};
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 use wavefeed_dsp::AudioReader;
-use wavefeed_files::File;
+use wavefeed_files::{File, UnlessOutage};
 use wavefeed_tensor::AudioRef;
 
 use super::{Table, references};
@@ -24,13 +24,14 @@ pub(crate) fn cut(table: &mut Table, ranges: &[Option<(f64, f64)>]) -> Result<()
     let paths = references::field(&audio, "path").as_string::<i32>();
     let needed =
         izip!(paths, ranges).filter_map(|(path, range)| range.and(path)).unique().collect_vec();
-    let rate = |path| {
-        Some((
-            path,
-            f64::from(AudioReader::open(File::open(Path::new(path)).ok()?, None).ok()?.rate()),
-        ))
+    let rate = |path| -> Result<_> {
+        let Some(file) = File::open(Path::new(path)).ok_unless_outage()? else { return Ok(None) };
+        let (watch, reader) = (file.watch(), AudioReader::open(file, None));
+        watch.check()?;
+        Ok(reader.ok().map(|reader| (path, f64::from(reader.rate()))))
     };
-    let rates: HashMap<&str, f64> = needed.into_par_iter().filter_map(rate).collect();
+    let rates = needed.into_par_iter().map(rate).filter_map(Result::transpose);
+    let rates = rates.collect::<Result<HashMap<&str, f64>>>()?;
     let seconds = |samples: fn((f64, f64)) -> f64| -> Float64Array {
         izip!(paths, ranges)
             .map(|(path, range)| Some(samples((*range)?) / rates.get(path?)?))

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::Serialize;
-use wavefeed_files::{self as files, Outages};
+use wavefeed_files as files;
 use wavefeed_tensor::{Damaged, Fault, PackId, Packs, tensors};
 
 use crate::error::Result;
@@ -53,21 +53,21 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
     // In the order of the disk.
     cells.sort_by_key(|(place, ..)| *place);
     progress.begin_computing(cells.len());
-    let outages = Outages::from_now();
+
     let check = |&(place, id, column, tensor): &(_, &str, &String, wavefeed_tensor::Tensor<'_>)| {
-        outages.check().ok()?;
         let fault = tensor.bytes(&packs).err();
         progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
-        let problem = match fault? {
-            Fault::Pack { path, cause } => format!("{}: {cause}", path.display()),
-            other => other.to_string(),
+        let problem = match fault {
+            None => return Ok(None),
+            // A payload that could not be reached is not damaged.
+            Some(Fault::Outage(outage)) => return Err(outage),
+            Some(Fault::Pack { path, cause }) => format!("{}: {cause}", path.display()),
+            Some(other) => other.to_string(),
         };
-        Some((place, Damage { id: id.to_owned(), column: column.clone(), problem }))
+        Ok(Some((place, Damage { id: id.to_owned(), column: column.clone(), problem })))
     };
     let (places, damaged): (Vec<_>, Vec<_>) =
-        files::concurrently(&cells, store.is_remote(), check).into_iter().flatten().unzip();
-    // What could not be reached is not damaged.
-    outages.check()?;
+        files::try_concurrently(&cells, store.is_remote(), check)?.into_iter().flatten().unzip();
 
     let known = store.damaged()?;
     let was_checked =

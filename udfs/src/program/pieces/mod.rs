@@ -11,11 +11,12 @@ use std::sync::atomic::AtomicUsize;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
+use wavefeed_files::Outage;
 use wavefeed_tensor::{AudioColumn, Format};
 
 use super::{Output, Program};
 use crate::audio::Span;
-use crate::{Context, Result};
+use crate::{Context, Failure, Result};
 use chain::{Chain, Computed, calls_in};
 use relay::relay;
 
@@ -28,22 +29,9 @@ const HUGE_SECONDS: f64 = 1800.0;
 /// One value on its way out of a [`Program`].
 pub struct Pieces<'a> {
     context: &'a Context,
-    /// None once the end has been given.
-    sound: Option<Span<'a>>,
+    sound: Span<'a>,
     is_counted: bool,
     chain: Chain<'a>,
-    joined: Joined,
-}
-
-/// What comes next of a value.
-#[derive(Debug)]
-pub enum Piece {
-    /// Encoded values that follow those before.
-    Values(Buffer),
-    /// There are no more, and together they have this format.
-    End(Format),
-    /// The value must be computed whole after all, and the pieces so far are void.
-    Void,
 }
 
 impl Program {
@@ -76,55 +64,40 @@ impl Program {
         };
         Some(Pieces {
             context: &self.context,
-            sound: Some(sound),
+            sound,
             is_counted: !self.outputs.iter().enumerate().any(counts_too),
             chain,
-            joined: Joined::default(),
         })
     }
 }
 
 impl Pieces<'_> {
-    /// Computes the next piece.
-    pub fn advance(&mut self) -> Result<Piece> {
-        let Self { context, chain, joined, .. } = self;
-        let Some(sound) = self.sound.as_mut().filter(|_| joined.pieces < chain.pieces) else {
-            if let Some(sound) = self.sound.take().filter(|_| self.is_counted) {
-                context.recordings.close(sound);
-            }
-            return Ok(joined.format.map_or(Piece::Void, Piece::End));
-        };
-        joined.add(chain.compute(chain.decode(joined.pieces, sound)?, context)?, chain)
-    }
-
-    /// Gives all the values to `take` in order, and returns what [`Self::advance`] would after them.
-    /// It borrows threads from a count of `idle` ones as they appear there. They decode in turn.
-    pub fn pour<E: Send>(
-        mut self,
+    /// Gives the encoded values to `write` in order, and returns their format. None means that the
+    /// value must be computed whole after all, and that what was written is useless.
+    ///
+    /// Threads are borrowed from the count of `idle` ones as they appear there.
+    pub fn write_to<E: From<Outage> + Send>(
+        self,
         idle: &AtomicUsize,
-        mut take: impl FnMut(&[u8]) -> Result<(), E> + Send,
-    ) -> Result<Result<Piece>, E> {
-        if let Self { context, sound: Some(sound), chain, joined, .. } = &mut self {
-            let decoded = (joined.pieces..chain.pieces).map(|piece| chain.decode(piece, sound));
-            let compute = |decoded: Result<_>| chain.compute(decoded?, context);
-            let join = |computed: Result<_>| match computed.and_then(|it| joined.add(it, chain)) {
-                Ok(Piece::Values(values)) => take(&values).map_err(Stop::NotTaken),
-                void_or_failed => Err(Stop::NoValues(void_or_failed)),
-            };
-            match relay(decoded, compute, join, idle) {
-                Err(Stop::NotTaken(error)) => return Err(error),
-                Err(Stop::NoValues(piece)) => return Ok(piece),
-                Ok(()) => {}
-            }
+        mut write: impl FnMut(&[u8]) -> Result<(), E> + Send,
+    ) -> Result<Option<Format>, Failure<E>> {
+        let Self { context, mut sound, is_counted, chain } = self;
+        let mut joined = Joined::default();
+        let decoded = (0..chain.pieces).map(|piece| chain.decode(piece, &mut sound));
+        let compute = |decoded: Result<_>| chain.compute(decoded?, context);
+        let join = |computed: Result<_>| match computed.and_then(|it| joined.add(it, &chain)) {
+            Ok(Some(values)) => write(&values).map_err(|error| Some(Failure::Job(error))),
+            Ok(None) => Err(None),
+            Err(error) => Err(Some(error.into())),
+        };
+        if let Err(failure) = relay(decoded, compute, join, idle) {
+            return failure.map_or(Ok(None), Err);
         }
-        Ok(self.advance())
+        if is_counted {
+            context.recordings.close(sound);
+        }
+        Ok(joined.format)
     }
-}
-
-/// Why values stopped coming before their end.
-enum Stop<E> {
-    NotTaken(E),
-    NoValues(Result<Piece>),
 }
 
 /// The pieces that have been given.
@@ -135,16 +108,16 @@ struct Joined {
 }
 
 impl Joined {
-    fn add(&mut self, piece: Computed, chain: &Chain<'_>) -> Result<Piece> {
+    fn add(&mut self, piece: Computed, chain: &Chain<'_>) -> Result<Option<Buffer>> {
         let done = self.format.map_or(0, |format| format.frames);
         // Pieces are placed before any is computed, so one that came out short would leave a gap.
         let follows_on = done == self.pieces * chain.piece_frames;
-        let Some((format, values)) = piece.filter(|_| follows_on) else { return Ok(Piece::Void) };
+        let Some((format, values)) = piece.filter(|_| follows_on) else { return Ok(None) };
         // The pieces to come are no shorter, so a value that is too large is refused at once.
         let frames = done + format.frames * (chain.pieces - self.pieces);
         Format { frames, ..format }.check_size().map_err(|fault| chain.outermost().fail(fault))?;
         self.format = Some(Format { frames: done + format.frames, ..format });
         self.pieces += 1;
-        Ok(Piece::Values(values))
+        Ok(Some(values))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use quick_cache::sync::Cache;
-use wavefeed_files::{self as files, File, locked};
+use wavefeed_files::{self as files, File, Outage, locked};
 
 use super::{Checksum, DiskCache, Location, PackId, Payload};
 use crate::Fault;
@@ -196,7 +196,7 @@ impl Packs {
             }
             Ok(())
         };
-        read().map_err(|cause| Fault::Pack { path: self.path(location.pack), cause })
+        read().map_err(|cause| self.fault(location.pack, cause))
     }
 
     /// Fails unless `found` is the checksum of the payload at `location`.
@@ -205,7 +205,7 @@ impl Packs {
             return Ok(());
         }
         let cause = format!("the payload at byte {} does not match its checksum", location.offset);
-        Err(Fault::Pack { path: self.path(location.pack), cause: io::Error::other(cause) })
+        Err(self.fault(location.pack, io::Error::other(cause)))
     }
 
     fn read_slowly(&self, file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
@@ -227,18 +227,21 @@ impl Packs {
     }
 
     fn file(&self, pack: PackId) -> io::Result<Arc<File>> {
-        let open = || File::open_part(&self.path(pack), 0, u64::MAX).map(Arc::new);
+        let open = || File::open_part(&self.path(pack)?, 0, u64::MAX).map(Arc::new);
         self.open.get_or_insert_with(&pack, open)
     }
 
     /// Where the pack is, or else where it should be.
-    fn path(&self, pack: PackId) -> PathBuf {
+    fn path(&self, pack: PackId) -> Result<PathBuf, Outage> {
         let name = pack.file_name();
         let mut paths: Vec<_> = self.folders().iter().map(|folder| folder.join(&name)).collect();
-        if paths.len() > 1 {
-            paths.sort_by_cached_key(|path| files::is_file(path));
-        }
-        paths.pop().unwrap_or_else(|| name.into())
+        let last = paths.pop().unwrap_or_else(|| name.into());
+        Ok(files::first_file(paths)?.unwrap_or(last))
+    }
+
+    fn fault(&self, pack: PackId, cause: io::Error) -> Fault {
+        let path = Outage::of(&cause).map_or_else(|| self.path(pack), Err);
+        path.map_or_else(Fault::Outage, |path| Fault::Pack { path, cause })
     }
 }
 
