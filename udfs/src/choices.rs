@@ -6,18 +6,28 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, StringArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer};
-use lru::LruCache;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 use wavefeed_files::locked;
 use wavefeed_tensor::Fault;
 
-const KEPT_BYTES: usize = 1 << 30;
+const KEPT_BYTES: u64 = 1 << 30;
 
 /// What `pick` chooses among, and what it has decoded.
 #[derive(Debug)]
 pub(crate) struct Choices {
     columns: Mutex<BTreeMap<(String, String), ArrayRef>>,
     own: Mutex<BTreeMap<(String, u64), Arc<OwnRows>>>,
-    decoded: Mutex<(LruCache<String, Buffer>, usize)>,
+    pub(crate) decoded: Cache<String, Buffer, ByBytes>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ByBytes;
+
+impl Weighter<String, Buffer> for ByBytes {
+    fn weight(&self, _: &String, waveform: &Buffer) -> u64 {
+        waveform.len() as u64
+    }
 }
 
 impl Default for Choices {
@@ -25,7 +35,8 @@ impl Default for Choices {
         Self {
             columns: Mutex::default(),
             own: Mutex::default(),
-            decoded: Mutex::new((LruCache::unbounded(), 0)),
+            // An estimate of so few items gives the cache one shard, so a long recording fits in it.
+            decoded: Cache::with_weighter(32, KEPT_BYTES, ByBytes),
         }
     }
 }
@@ -56,21 +67,6 @@ impl Choices {
                 "the table {table} has no row with a value in `{column}` to pick"
             ))
         })
-    }
-
-    pub(crate) fn decoded(&self, key: &str) -> Option<Buffer> {
-        locked(&self.decoded).0.get(key).cloned()
-    }
-
-    pub(crate) fn keep(&self, key: String, sound: Buffer) {
-        let (cache, bytes) = &mut *locked(&self.decoded);
-        *bytes += sound.len();
-        *bytes -= cache.put(key, sound).map_or(0, |replaced| replaced.len());
-        while *bytes > KEPT_BYTES
-            && let Some((_, oldest)) = cache.pop_lru()
-        {
-            *bytes -= oldest.len();
-        }
     }
 }
 

@@ -1,13 +1,12 @@
 //! Runs the shards that a scheduler names.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use lru::LruCache;
+use quick_cache::sync::Cache;
 use rayon::ThreadPool;
 use wavefeed_files::{self as files, locked};
 use wavefeed_pipeline::run::{Runner, Task, pool, shard};
@@ -20,7 +19,7 @@ use crate::order::{Brief, Done, Order};
 use crate::protocol::SLOTS_PER_THREAD;
 
 /// Several builds may share a cluster.
-const ORDERS_KEPT: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+const ORDERS_KEPT: usize = 8;
 
 /// A slow shard may have been handed out twice, so it checks now and then that it is still wanted.
 const ASK_EVERY: Duration = Duration::from_secs(5);
@@ -34,7 +33,7 @@ pub fn cluster_worker(allowed: &[PathBuf], threads: usize) -> Result<Worker> {
             .map_err(|cause| BuildError::Request(format!("--allow: {cause}")))?;
     }
     files::confine(allowed).map_err(ClusterError::Io)?;
-    let shop = Shop { pool: pool(threads)?, orders: Mutex::new(LruCache::new(ORDERS_KEPT)) };
+    let shop = Shop { pool: pool(threads)?, orders: Cache::new(ORDERS_KEPT) };
     let slots = (shop.pool.current_num_threads() * SLOTS_PER_THREAD) as u32;
     Ok(Worker::new(slots, move |order, number| {
         shop.run(order.as_ref(), number).map_err(|error| error.to_string())
@@ -44,7 +43,7 @@ pub fn cluster_worker(allowed: &[PathBuf], threads: usize) -> Result<Worker> {
 /// What the shards on one worker share.
 struct Shop {
     pool: ThreadPool,
-    orders: Mutex<LruCache<PathBuf, Arc<(Order, Brief)>>>,
+    orders: Cache<PathBuf, Arc<(Order, Brief)>>,
 }
 
 impl Shop {
@@ -84,12 +83,12 @@ impl Shop {
         order.report(number, &done)
     }
 
-    /// The lock is held throughout, so that the first shards of an order read it once.
+    /// The first shards of a build wait for one of them to read it.
     fn open(&self, folder: &Path) -> Result<Arc<(Order, Brief)>> {
         let read = || {
             let order = Order::open(folder)?;
             order.brief().map(|brief| Arc::new((order, brief)))
         };
-        locked(&self.orders).try_get_or_insert(folder.to_owned(), read).cloned()
+        self.orders.get_or_insert_with(folder, read)
     }
 }

@@ -5,10 +5,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::{self, ThreadId};
 
-use dashmap::DashMap;
 use wavefeed_dsp::{AudioReader, Waveform, resample, seconds_to_samples};
 use wavefeed_files::{self as files, locked};
 use wavefeed_tensor::{AudioRef, Fault, FileCheck, Format};
@@ -55,8 +54,9 @@ struct Header {
 pub(crate) struct Recordings {
     bases: Mutex<Vec<PathBuf>>,
     /// Kept open so that a recording is decoded once for all its segments.
-    open: DashMap<ThreadId, Vec<(Key, Reader)>>,
-    headers: DashMap<Key, Result<Header, String>>,
+    open: Mutex<HashMap<ThreadId, Vec<(Key, Reader)>>>,
+    /// Never evicted, since it is also the list of the files that cannot be read.
+    headers: RwLock<HashMap<Key, Result<Header, String>>>,
     embedded: Embedded,
     checks: Mutex<Vec<Arc<dyn FileCheck>>>,
 
@@ -120,7 +120,7 @@ impl Recordings {
 
     pub(crate) fn open<'a>(&self, audio: AudioRef<'a>) -> Result<Span<'a>, Fault> {
         let key = Key::of(&audio);
-        let kept = self.open.get_mut(&thread::current().id()).and_then(|mut readers| {
+        let kept = locked(&self.open).get_mut(&thread::current().id()).and_then(|readers| {
             let index = readers.iter().position(|(open, _)| *open == key)?;
             Some(readers.remove(index).1)
         });
@@ -142,11 +142,12 @@ impl Recordings {
 
     /// Leaves a span's recording open for this thread's next.
     pub(crate) fn keep(&self, span: Span<'_>) {
-        let mut readers = self.open.entry(thread::current().id()).or_default();
+        let mut open = locked(&self.open);
+        let readers = open.entry(thread::current().id()).or_default();
         readers.push((Key::of(&span.audio), span.reader));
         let oldest = (readers.len() > OPEN_PER_THREAD).then(|| readers.remove(0));
         // Closing a file takes a while, and another thread may share this lock.
-        drop(readers);
+        drop(open);
         drop(oldest);
     }
 
@@ -183,7 +184,12 @@ impl Recordings {
             };
             Some((audio.to_string(), header.as_ref().err()?.clone()))
         };
-        self.headers.iter().filter_map(|entry| failed(entry.pair())).collect()
+        self.headers
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .filter_map(failed)
+            .collect()
     }
 
     pub(crate) fn take_decoded_seconds(&self) -> f64 {
@@ -195,7 +201,7 @@ impl Recordings {
     }
 
     pub(crate) fn close_all(&self) {
-        self.open.clear();
+        locked(&self.open).clear();
         self.embedded.close_all();
     }
 
@@ -203,7 +209,7 @@ impl Recordings {
     /// filter drop the row unseen.
     fn recording_header(&self, audio: &AudioRef<'_>) -> Result<Option<Header>, Fault> {
         let key = Key::of(audio);
-        if let Some(known) = self.headers.get(&key) {
+        if let Some(known) = self.headers.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return Ok(known.as_ref().ok().copied());
         }
         let read = self.open_reader(audio).and_then(|mut reader| {
@@ -214,7 +220,10 @@ impl Recordings {
             return Err(fault);
         }
         let header = read.as_ref().ok().copied();
-        self.headers.insert(key, read.map_err(|fault| fault.to_string()));
+        self.headers
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(key, read.map_err(|fault| fault.to_string()));
         Ok(header)
     }
 

@@ -57,12 +57,12 @@ fn decode_once<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         return Value::unchanged(call.tensor("audio")?, call.context.packs());
     };
     let (choices, key) = (&call.context.choices, format!("{audio:?}"));
-    if let Some(sound) = choices.decoded(&key) {
+    if let Some(sound) = choices.decoded.get(&key) {
         return Ok(Value::Sealed(sound));
     }
     let sound = Value::waveform(call.context.recordings.decode(audio)?)?;
     if let Value::Sealed(bytes) = &sound {
-        choices.keep(key, bytes.clone());
+        choices.decoded.insert(key, bytes.clone());
     }
     Ok(sound)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::record::{Field, Unclosed, split_plain, split_quoted};
+use super::record::{Field, Splitter, Unclosed, split_plain};
 use super::text::{Blocks, Head, MAX_LINE};
 use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::table::{Cells, Kind, Table, roles};
@@ -36,8 +36,11 @@ impl Header {
     /// first that is as wide as the lines under it.
     pub(crate) fn find(head: &Head, separators: &[char]) -> Option<Self> {
         let candidates = |&separator: &char| {
-            let lines =
-                head.lines().take(HEADER_LINES).map(|(line, text)| Self::of(line, text, separator));
+            let mut splitter = Splitter::new(separator);
+            let lines = head
+                .lines()
+                .take(HEADER_LINES)
+                .map(|(line, text)| Self::of(line, text, &mut splitter));
             lines.filter(|header| header.width() > 0 && !header.is_comment).collect_vec()
         };
         let candidates = separators.iter().map(candidates).collect_vec();
@@ -62,8 +65,9 @@ impl Header {
         found.map(|(_, header)| header).or_else(|| candidates.first()?.first()).cloned()
     }
 
-    fn of(line: usize, text: &str, separator: char) -> Self {
-        let fields = split_quoted(text, separator).unwrap_or_else(|_| split_plain(text, separator));
+    fn of(line: usize, text: &str, splitter: &mut Splitter) -> Self {
+        let separator = splitter.separator;
+        let fields = splitter.split(text).unwrap_or_else(|_| split_plain(text, separator));
         let name = |field: &Field<'_>| {
             let name = field.text.to_lowercase();
             let units = ["(s)", "[s]", "(sec)", "(seconds)"];
@@ -158,7 +162,7 @@ fn records(
     is_quoted: bool,
     mut visit: impl FnMut(usize, &[Field<'_>]) -> Result<(), Problem>,
 ) -> Result<()> {
-    let (mut open, mut first) = (String::new(), 0);
+    let (mut splitter, mut open, mut first) = (Splitter::new(header.separator), String::new(), 0);
     for block in Blocks::of(path)? {
         for (line, text) in block?.lines().filter(|&(line, _)| line > header.line) {
             let is_continued = !open.is_empty();
@@ -169,8 +173,8 @@ fn records(
             }
             let split = match (is_quoted, is_continued) {
                 (false, _) => Ok(split_plain(text, header.separator)),
-                (true, false) => split_quoted(text, header.separator),
-                (true, true) if text.contains('"') => split_quoted(&open, header.separator),
+                (true, false) => splitter.split(text),
+                (true, true) if text.contains('"') => splitter.split(&open),
                 (true, true) => Err(Unclosed::SoFar),
             };
             match split {

@@ -1,9 +1,11 @@
 //! Splits one record of a delimited file.
 //!
-//! General CSV parsers read on from an unpaired quote to the next one or to the end of the file,
-//! and so lose rows without a word. This one tells its caller.
+//! The `csv` crate's parser does the splitting. By itself it would read on from an unpaired quote to
+//! the next one or to the end of the file, and lose rows silently, so its fields are checked here.
 
 use std::borrow::Cow;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 
 use crate::paths::is_audio;
 
@@ -31,44 +33,52 @@ pub(crate) fn split_plain(record: &str, separator: char) -> Vec<Field<'_>> {
         .collect()
 }
 
-/// The fields of a record with CSV quoting. A field that only begins with a quotation is text.
-pub(crate) fn split_quoted(record: &str, separator: char) -> Result<Vec<Field<'_>>, Unclosed> {
-    let (mut fields, mut rest) = (Vec::new(), Some(record));
-    while let Some(text) = rest {
-        if let Some(opened) = text.trim_start_matches(' ').strip_prefix('"') {
-            let (inner, after) = opened.split_at(closing_quote(opened).ok_or(Unclosed::SoFar)?);
-            let after = after[1..].trim_start_matches(' ');
-            let is_whole_field = after.is_empty() || after.starts_with(separator);
-            let mut later_lines = inner.lines().skip(1).flat_map(|line| line.split(separator));
-            if inner.contains('\n') && (!is_whole_field || later_lines.any(is_audio)) {
-                return Err(Unclosed::ForGood);
-            }
-            if is_whole_field {
-                let text = match inner.trim() {
-                    text if text.contains('"') => text.replace("\"\"", "\"").into(),
-                    text => text.into(),
-                };
-                fields.push(Field { text, is_quoted: true });
-                rest = after.strip_prefix(separator);
-                continue;
-            }
-        }
-        let (field, after) =
-            text.split_once(separator).map_or((text, None), |(field, after)| (field, Some(after)));
-        fields.push(Field { text: field.trim().into(), is_quoted: false });
-        rest = after;
-    }
-    Ok(fields)
+/// Splits records that have CSV quoting.
+pub(crate) struct Splitter {
+    parser: Reader,
+    pub(crate) separator: char,
+    unquoted: Vec<u8>,
 }
 
-/// The position of the first quote that is not doubled.
-fn closing_quote(text: &str) -> Option<usize> {
-    let mut from = 0;
-    loop {
-        let at = from + text[from..].find('"')?;
-        if !text[at + 1..].starts_with('"') {
-            return Some(at);
+impl Splitter {
+    pub(crate) fn new(separator: char) -> Self {
+        // The caller has found the record's end, and UTF-8 never has this byte.
+        let terminator = Terminator::Any(0xff);
+        let parser = ReaderBuilder::new().delimiter(separator as u8).terminator(terminator).build();
+        Self { parser, separator, unquoted: Vec::new() }
+    }
+
+    /// The fields of a record. A field that only begins with a quotation keeps its quotes.
+    pub(crate) fn split<'a>(&mut self, record: &'a str) -> Result<Vec<Field<'a>>, Unclosed> {
+        // With a separator at the end, the parser finishes the last field unless a quote is open.
+        let (input, mut start) = (format!("{record}{}", self.separator), 0);
+        self.unquoted.resize(input.len(), 0);
+        self.parser.reset();
+        let mut fields = Vec::new();
+        while start < input.len() {
+            let rest = input[start..].trim_start_matches(' ');
+            let (result, read, written) =
+                self.parser.read_field(rest.as_bytes(), &mut self.unquoted);
+            if result == ReadFieldResult::InputEmpty {
+                return Err(Unclosed::SoFar);
+            }
+            let end = input.len() - rest.len() + read;
+            let raw = record[start..end - 1].trim();
+            let inner = raw.strip_prefix('"').and_then(|raw| raw.strip_suffix('"'));
+            let is_quoted =
+                inner.is_some_and(|inner| !inner.split("\"\"").any(|part| part.contains('"')));
+            let mut later_lines =
+                inner.unwrap_or(raw).lines().skip(1).flat_map(|line| line.split(self.separator));
+            if raw.contains('\n') && (!is_quoted || later_lines.any(is_audio)) {
+                return Err(Unclosed::ForGood);
+            }
+            let unquoted = || String::from_utf8_lossy(&self.unquoted[..written]).trim().to_owned();
+            fields.push(Field {
+                text: if is_quoted { unquoted().into() } else { raw.into() },
+                is_quoted,
+            });
+            start = end;
         }
-        from = at + 2;
+        Ok(fields)
     }
 }
