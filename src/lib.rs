@@ -30,10 +30,10 @@ pub use wavefeed_cluster::ClusterError;
 pub use wavefeed_feed::{
     Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, State, Stats, Tail, Values,
 };
-pub use wavefeed_manifest::{Format as ManifestFormat, Input, ManifestError, Source};
+pub use wavefeed_manifest::{Input, ManifestError, ManifestFormat, Source};
 use wavefeed_pipeline::run::{Executor, Local};
 pub use wavefeed_pipeline::{
-    BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, Share, preview,
+    ArraySlice, BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, preview,
 };
 #[cfg(feature = "report")]
 pub use wavefeed_report as report;

@@ -1,11 +1,11 @@
 //! A build from start to end: plan, compute what is missing, check, commit.
 
-use wavefeed_store::{Progress, Receipt, Snapshot, Store};
+use wavefeed_store::{Checkpoint, Progress, Snapshot, Store};
 
-use crate::commit::{Computed, commit, sort_out};
+use crate::commit::{Computed, built_and_rejected, commit};
 use crate::error::Result;
-use crate::plan::{Cells, Plan, Terms};
-use crate::run::{Executor, Outcome, Work, shard};
+use crate::plan::{BuildPlan, CellIndex, ResolvedRequest};
+use crate::run::{Executor, ShardOutput, Work, shard};
 use crate::{BuildReport, BuildRequest};
 
 /// Plans a build, has `executor` compute the missing cells, and commits. The request must have
@@ -16,19 +16,19 @@ pub fn build(
     progress: &Progress,
 ) -> Result<BuildReport> {
     if request.shard.is_some() {
-        return build_share(request, executor, progress);
+        return build_slice(request, executor, progress);
     }
     let (writer, latest, plan) = begin(request, progress, |store| Ok(progress.lock(store)?))?;
     let store = writer.store();
     store.withdraw_work()?;
-    let earlier = Receipt::read_all(store)?;
-    let cells = Cells::load(store, &earlier)?;
-    let outcome = compute(request, &plan, &cells, store, executor, progress)?;
-    commit(request, &writer, latest, plan, Computed { cells, earlier, outcome }, progress)
+    let earlier = Checkpoint::read_all(store)?;
+    let cells = CellIndex::load(store, &earlier)?;
+    let shard_output = compute(request, &plan, &cells, store, executor, progress)?;
+    commit(request, &writer, latest, plan, Computed { cells, earlier, shard_output }, progress)
 }
 
 /// Leaves the receipts of one share of the rows, beside the jobs that do the others.
-fn build_share(
+fn build_slice(
     request: &BuildRequest,
     executor: &mut dyn Executor,
     progress: &Progress,
@@ -36,15 +36,15 @@ fn build_share(
     let join =
         |store: &Store| Ok((store.clone(), progress.wait_for(|go_on| store.contribute(go_on))?));
     let ((store, _contributor), latest, plan) = begin(request, progress, join)?;
-    let cells = Cells::load(&store, &Receipt::read_all(&store)?)?;
-    let tally = compute(request, &plan, &cells, &store, executor, progress)?.tally;
-    let (rows, rejects) = sort_out(&plan, &tally);
+    let cells = CellIndex::load(&store, &Checkpoint::read_all(&store)?)?;
+    let stats = compute(request, &plan, &cells, &store, executor, progress)?.stats;
+    let (rows, rejects) = built_and_rejected(&plan, &stats);
     request.max_rejects.check(&rejects, plan.all_rows)?;
     Ok(BuildReport {
         version: latest.as_ref().map_or(0, Snapshot::version),
         audio_seconds: progress.snapshot().audio_seconds,
-        bytes: tally.bytes,
-        ..BuildReport::new(&plan.job, &tally, rows.len(), &rejects)
+        bytes: stats.bytes,
+        ..BuildReport::new(&plan.cell_plan, &stats, rows.len(), &rejects)
     })
 }
 
@@ -54,8 +54,10 @@ fn begin<Lock>(
     request: &BuildRequest,
     progress: &Progress,
     lock: impl Fn(&Store) -> Result<Lock>,
-) -> Result<(Lock, Option<Snapshot>, Plan)> {
-    let plan = |store, latest| Plan::new(&Terms::new(request, latest, progress)?, store, progress);
+) -> Result<(Lock, Option<Snapshot>, BuildPlan)> {
+    let plan = |store, latest| {
+        BuildPlan::new(&ResolvedRequest::new(request, latest, progress)?, store, progress)
+    };
     if let Some(store) = Store::find(&request.dataset)? {
         let (lock, latest) = (lock(&store)?, store.latest()?);
         warn_of_unreadable(&store, latest.as_ref(), progress)?;
@@ -81,18 +83,18 @@ fn warn_of_unreadable(store: &Store, latest: Option<&Snapshot>, progress: &Progr
 
 fn compute(
     request: &BuildRequest,
-    plan: &Plan,
-    cells: &Cells,
+    plan: &BuildPlan,
+    cells: &CellIndex,
     store: &Store,
     executor: &mut dyn Executor,
     progress: &Progress,
-) -> Result<Outcome> {
-    let tasks = &shard::tasks(&plan.job, plan.rows_in_doubt(cells));
+) -> Result<ShardOutput> {
+    let tasks = &shard::tasks(&plan.cell_plan, plan.rows_to_check(cells));
     if tasks.is_empty() {
-        return Ok(Outcome::default());
+        return Ok(ShardOutput::default());
     }
     let work = Work {
-        job: &plan.job,
+        cell_plan: &plan.cell_plan,
         tasks,
         cells,
         store,
@@ -102,15 +104,15 @@ fn compute(
         max_rejects: request.max_rejects,
     };
     progress.begin_computing(tasks.len());
-    let outcome = executor.run(&work);
-    let saved = plan.job.recordings.cache.save(store);
-    let outcome = outcome?;
-    if let overruns @ 1.. = outcome.tally.overruns {
+    let shard_output = executor.run(&work);
+    let saved = plan.cell_plan.audio_files.cache.save(store);
+    let shard_output = shard_output?;
+    if let overruns @ 1.. = shard_output.stats.overruns {
         progress.warn(format!(
             "{overruns} of the clips ran past the end of their recording, and are shorter than the manifest states"
         ));
     }
     saved?;
     progress.check_cancelled()?;
-    Ok(outcome)
+    Ok(shard_output)
 }

@@ -21,4 +21,4 @@ pub use error::{BuildError, Result};
 pub use guards::MaxRejects;
 pub use preview::preview;
 pub use report::{BuildReport, Forecast};
-pub use request::{BuildRequest, Share, check_threads};
+pub use request::{ArraySlice, BuildRequest, check_threads};

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use arrow::array::{Array, AsArray};
 use rayon::prelude::*;
 use wavefeed_files::try_concurrently;
-use wavefeed_store::{Contents, IfReadable, Key, Progress, Receipt, Snapshot, Store};
+use wavefeed_store::{CellKey, Checkpoint, Contents, IfReadable, Progress, Snapshot, Store};
 use wavefeed_udfs::Failure;
 
 use crate::error::{BuildError, Result};
-use crate::plan::{Cells, Job, Plan, Terms};
-use crate::run::{Tally, Task, payloads, shard};
+use crate::plan::{BuildPlan, CellIndex, CellPlan, ResolvedRequest};
+use crate::run::{ShardStats, Task, payloads, shard};
 use crate::{BuildReport, BuildRequest, Forecast, guards};
 
 /// Rows of each column that are computed in memory to learn their size.
@@ -25,20 +25,23 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
     }
     let store = Store::find(&request.dataset)?;
     let latest = store.as_ref().map(Store::latest).transpose()?.flatten();
-    let plan =
-        Plan::new(&Terms::new(request, latest.as_ref(), progress)?, store.as_ref(), progress)?;
-    let job = &plan.job;
-    let load = |store| Cells::load(store, &Receipt::read_all(store)?);
+    let plan = BuildPlan::new(
+        &ResolvedRequest::new(request, latest.as_ref(), progress)?,
+        store.as_ref(),
+        progress,
+    )?;
+    let cell_plan = &plan.cell_plan;
+    let load = |store| CellIndex::load(store, &Checkpoint::read_all(store)?);
     let cells = store.as_ref().map(load).transpose()?.unwrap_or_default();
 
     let missing = |&row: &u32| {
         progress.check_cancelled()?;
-        Ok::<_, BuildError>((row, job.missing(row, |key| cells.has(key))?))
+        Ok::<_, BuildError>((row, cell_plan.missing(row, |key| cells.has(key))?))
     };
     let mut needs =
-        try_concurrently(&plan.rows_in_doubt(&cells), job.recordings.are_remote(), missing)?;
+        try_concurrently(&plan.rows_to_check(&cells), cell_plan.audio_files.are_remote(), missing)?;
     needs.retain(|(_, columns)| !columns.is_empty());
-    let is_gone = |row| job.recordings.of_row(row).any(|file| file.size().is_none());
+    let is_gone = |row| cell_plan.audio_files.of_row(row).any(|file| file.size().is_none());
     let (gone, needs): (Vec<_>, Vec<_>) = needs.into_iter().partition(|(row, _)| is_gone(*row));
 
     let contents = latest.as_ref().map(Snapshot::contents).transpose().if_readable()?.flatten();
@@ -48,19 +51,19 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
         .map(|(version, contents)| Before::new(version, contents));
     let mut forecast = Forecast::default();
     let mut audio_seconds = 0f64;
-    for column in 0..job.columns.len() {
+    for column in 0..cell_plan.columns.len() {
         let rows: Vec<_> = needs
             .iter()
             .filter(|(_, columns)| columns.contains(&column))
             .map(|(row, _)| *row)
             .collect();
-        let reasons = forecast.reasons.entry(job.output(column).name.clone()).or_default();
+        let reasons = forecast.reasons.entry(cell_plan.output(column).name.clone()).or_default();
         for &row in &rows {
             *reasons
                 .entry(before.as_ref().map_or("new", |before| before.reason(&plan, column, row)))
                 .or_default() += 1;
         }
-        let (bytes, seconds) = estimate(job, column, &shard::tasks(job, rows))?;
+        let (bytes, seconds) = estimate(cell_plan, column, &shard::tasks(cell_plan, rows))?;
         forecast.bytes_to_write += bytes as u64;
         audio_seconds = audio_seconds.max(seconds);
     }
@@ -73,13 +76,13 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
     let staying = plan.rows.iter().filter(|row| was_there(row)).count()
         - gone.iter().filter(|(row, _)| was_there(row)).count();
     let summary = latest.as_ref().map(|latest| latest.record().summary.clone()).unwrap_or_default();
-    let mut tally = Tally::default();
-    needs.iter().for_each(|(_, columns)| tally.count(job, columns, 1));
+    let mut stats = ShardStats::default();
+    needs.iter().for_each(|(_, columns)| stats.count(cell_plan, columns, 1));
     let mut report = BuildReport {
         version: latest.as_ref().map_or(0, Snapshot::version),
         removed: summary.rows - staying as u64,
         rejected: (plan.unreadable.len() + gone.len()) as u64,
-        ..BuildReport::new(job, &tally, plan.rows.len() - gone.len(), &[])
+        ..BuildReport::new(cell_plan, &stats, plan.rows.len() - gone.len(), &[])
     };
 
     if !request.max_rejects.allows(report.rejected as usize, plan.all_rows) {
@@ -100,9 +103,9 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
 }
 
 /// The bytes and the seconds of sound that a column's cells should have, from a sample of them.
-fn estimate(job: &Job, column: usize, tasks: &[Task]) -> Result<(f64, f64)> {
+fn estimate(cell_plan: &CellPlan, column: usize, tasks: &[Task]) -> Result<(f64, f64)> {
     let measure = |task: &Task| {
-        let format = match payloads::measure(job, *task, column) {
+        let format = match payloads::measure(cell_plan, *task, column) {
             Ok(format) => format,
             Err(Failure::Row(_)) => return Ok([0.0; 3]),
             Err(Failure::Job(error)) => return Err(error),
@@ -129,8 +132,8 @@ impl<'a> Before<'a> {
         Self { version, contents, rows: contents.ids().zip(0..).collect() }
     }
 
-    fn reason(&self, plan: &Plan, column: usize, row: u32) -> &'static str {
-        let (output, key) = (plan.job.output(column), plan.job.key(column, row));
+    fn reason(&self, plan: &BuildPlan, column: usize, row: u32) -> &'static str {
+        let (output, key) = (plan.cell_plan.output(column), plan.cell_plan.key(column, row));
         let keys = self
             .contents
             .keys
@@ -141,14 +144,14 @@ impl<'a> Before<'a> {
         let Some(old) = keys
             .zip(old_row)
             .filter(|(keys, row)| keys.is_valid(**row))
-            .and_then(|(keys, &row)| Key::from_bytes(keys.value(row)))
+            .and_then(|(keys, &row)| CellKey::from_bytes(keys.value(row)))
         else {
             return "new";
         };
         match self.version.record().origin.formulas.get(&output.name) {
             formula if formula != Some(&output.formula) => "expression changed",
             _ if old == key => "damaged",
-            _ if old.has_same_sound(key) => "values changed",
+            _ if old.has_same_audio(key) => "values changed",
             _ => "audio changed",
         }
     }

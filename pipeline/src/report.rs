@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use wavefeed_store::Reject;
 
-use crate::plan::Job;
-use crate::run::Tally;
+use crate::plan::CellPlan;
+use crate::run::ShardStats;
 
 /// What a build did. It serialises as `wavefeed build --json` prints it. A build of one share speaks
 /// of its own rows, and of the sound and payloads that it computed.
@@ -56,18 +56,23 @@ pub struct Forecast {
 
 impl BuildReport {
     /// All that can be said before a commit.
-    pub(crate) fn new(job: &Job, tally: &Tally, rows: usize, rejects: &[Reject]) -> Self {
+    pub(crate) fn new(
+        cell_plan: &CellPlan,
+        stats: &ShardStats,
+        rows: usize,
+        rejects: &[Reject],
+    ) -> Self {
         let cells = |column| {
-            (job.output(column).name.clone(), tally.cells.get(column).copied().unwrap_or(0))
+            (cell_plan.output(column).name.clone(), stats.cells.get(column).copied().unwrap_or(0))
         };
         Self {
             rows: rows as u64,
-            computed: tally.rows,
-            reused: rows as u64 - tally.rows,
+            computed: stats.rows,
+            reused: rows as u64 - stats.rows,
             rejected: rejects.len() as u64,
-            columns: (0..job.columns.len()).map(cells).collect(),
-            bytes_written: tally.bytes,
-            shards: tally.shards,
+            columns: (0..cell_plan.columns.len()).map(cells).collect(),
+            bytes_written: stats.bytes,
+            shards: stats.shards,
             reject_examples: rejects.iter().take(3).cloned().collect(),
             ..Self::default()
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use wavefeed_manifest::{Format, Input};
+use wavefeed_manifest::{Input, ManifestFormat};
 use wavefeed_sql::Recipe;
 
 use crate::MaxRejects;
@@ -26,7 +26,7 @@ pub struct BuildRequest {
     /// The folder that relative audio paths start from.
     pub root: Option<PathBuf>,
     /// The format of the sources, where their content does not tell it.
-    pub manifest_format: Option<Format>,
+    pub manifest_format: Option<ManifestFormat>,
     /// Threads that compute; by default one for each core.
     pub threads: Option<usize>,
     /// How many rows may fail.
@@ -38,27 +38,27 @@ pub struct BuildRequest {
     /// The URL of a scheduler, whose workers then do the computing.
     pub cluster: Option<String>,
     /// Computes one share of the rows and commits nothing. A later build without it commits all.
-    pub shard: Option<Share>,
+    pub shard: Option<ArraySlice>,
 }
 
 /// One of several equal shares of a build's rows. It parses from `K/N`, with `K` from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct ArraySlice {
     pub(crate) index: usize,
     pub(crate) count: usize,
 }
 
-impl FromStr for Share {
+impl FromStr for ArraySlice {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let numbers = text
             .split_once('/')
             .and_then(|(k, n)| k.trim().parse().ok().zip(n.trim().parse().ok()));
-        let share = numbers
+        let slice = numbers
             .filter(|(index, count)| index < count)
             .map(|(index, count)| Self { index, count });
-        share.ok_or("give K/N with K from 0 to N - 1, such as 0/8")
+        slice.ok_or("give K/N with K from 0 to N - 1, such as 0/8")
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io;
 
 use png::{BitDepth, ColorType, Encoder};
-use wavefeed_sql::Payload;
+use wavefeed_sql::LoadedTensor;
 use wavefeed_tensor::Scale;
 
 /// The greatest width in pixels. The page stretches a picture to fit.
@@ -29,14 +29,14 @@ const COLOURS: [[f32; 3]; 6] = [
 const WAVEFORM_RANGE: (f32, f32) = (-100.0, -20.0);
 
 /// A waveform's power spectrum on one fixed scale, so that quiet clips look dark.
-pub(crate) fn of_spectrum(power: &Payload, n_fft: usize) -> io::Result<Vec<u8>> {
+pub(crate) fn of_spectrum(power: &LoadedTensor, n_fft: usize) -> io::Result<Vec<u8>> {
     // Under a Hann window, a full-scale sine has a magnitude of `n_fft / 4`.
     let full_scale = 20.0 * (n_fft as f32 / 4.0).log10();
     Grid::of(power).map(|power| decibels(power) - full_scale).encode(WAVEFORM_RANGE)
 }
 
 /// Features have no common scale, so the colours span the range that holds most of their values.
-pub(crate) fn of_features(features: &Payload) -> io::Result<Vec<u8>> {
+pub(crate) fn of_features(features: &LoadedTensor) -> io::Result<Vec<u8>> {
     let is_linear = matches!(features.format.scale, Scale::Power | Scale::Magnitude);
     let grid = Grid::of(features).map(|value| if is_linear { decibels(value) } else { value });
     // Padding is far below any real value, and would use up most of the colour range.
@@ -49,7 +49,7 @@ pub(crate) fn of_features(features: &Payload) -> io::Result<Vec<u8>> {
 }
 
 /// An SVG path of the lowest and highest sample in each step, in a box of 200 by 200 around zero.
-pub(crate) fn outline(wave: &Payload) -> String {
+pub(crate) fn outline(wave: &LoadedTensor) -> String {
     let mut path = String::new();
     for step in 0..OUTLINE_STEPS {
         let samples = &wave.values[part(step, OUTLINE_STEPS, wave.values.len())];
@@ -81,7 +81,7 @@ struct Grid {
 
 impl Grid {
     /// Each pixel is the mean of its frames, bins and channels.
-    fn of(Payload { format, values }: &Payload) -> Self {
+    fn of(LoadedTensor { format, values }: &LoadedTensor) -> Self {
         let (width, height) = (format.frames.min(WIDTH), format.bins.min(HEIGHT));
         let mean = |(y, x): (usize, usize)| {
             let (frames, bins) = (part(x, width, format.frames), part(y, height, format.bins));

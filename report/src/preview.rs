@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use wavefeed_dsp::write_wav;
-use wavefeed_sql::{Payload, Session, SqlError};
+use wavefeed_sql::{LoadedTensor, Session, SqlError};
 use wavefeed_tensor::{AudioRef, Format, TENSOR, tensors};
 
 use crate::error::{ReportError, Result};
@@ -116,9 +116,9 @@ fn apply(session: &mut Session, x: &ArrayRef, sql: &str) -> Result<ArrayRef> {
     Ok(session.collect(&format!("SELECT {sql} FROM shown"))?.remove_column(0))
 }
 
-fn read(session: &Session, value: &ArrayRef) -> Result<Payload, SqlError> {
+fn read(session: &Session, value: &ArrayRef) -> Result<LoadedTensor, SqlError> {
     let tensor = tensors(value).flatten().next();
-    session.payload(&tensor.ok_or(SqlError::Query("neither a waveform nor features".into()))?)
+    session.load(&tensor.ok_or(SqlError::Query("neither a waveform nor features".into()))?)
 }
 
 fn describe_file(format: &Format, seconds: f64) -> String {

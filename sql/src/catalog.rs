@@ -18,8 +18,8 @@ use wavefeed_udfs::Context;
 use crate::NamedTable;
 use crate::error::{Result, refuse};
 use crate::message::suggestion;
+use crate::provider::Provider;
 use crate::sources::load_if_dataset;
-use crate::table::Table;
 use crate::versions::versions_table;
 
 /// What a recipe reads.
@@ -74,10 +74,10 @@ impl Catalog {
     /// version was built with are read when a query names them.
     pub(crate) fn over_dataset(snapshot: Snapshot) -> Result<Self> {
         let catalog = Self::new(Some(snapshot.clone()));
-        snapshot.store().share_packs(catalog.context.packs())?;
+        snapshot.store().register_packs(catalog.context.packs())?;
         catalog.check_files(&snapshot, "clips", None);
         let schema = Arc::clone(snapshot.schema());
-        catalog.engine.register_table("clips", Arc::new(Table::Stored(snapshot, schema)))?;
+        catalog.engine.register_table("clips", Arc::new(Provider::Stored(snapshot, schema)))?;
         Ok(catalog)
     }
 
@@ -126,7 +126,7 @@ impl Catalog {
                 }
                 (_, None) => return Ok(()),
             };
-        self.engine.register_table(name, Arc::new(Table::InMemory(rows)))?;
+        self.engine.register_table(name, Arc::new(Provider::InMemory(rows)))?;
         Ok(())
     }
 
@@ -148,7 +148,7 @@ impl Catalog {
 
     pub(crate) fn set_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
         self.engine.deregister_table(name)?;
-        self.engine.register_table(name, Arc::new(Table::InMemory(rows)))?;
+        self.engine.register_table(name, Arc::new(Provider::InMemory(rows)))?;
         Ok(())
     }
 
@@ -205,7 +205,7 @@ impl Catalog {
     }
 
     fn borrow(&mut self, version: Snapshot) -> Result<()> {
-        version.store().share_packs(self.context.packs())?;
+        version.store().register_packs(self.context.packs())?;
         self.borrowed.push(version);
         Ok(())
     }
@@ -227,7 +227,7 @@ impl Catalog {
         let lacks_durations = has_audio
             && rows.column_by_name("duration").is_some_and(|known| known.null_count() > 0);
         let mut table: Arc<dyn datafusion::catalog::TableProvider> =
-            Arc::new(Table::InMemory(rows));
+            Arc::new(Provider::InMemory(rows));
         if lacks_durations {
             let from_header = self.engine.udf("seconds")?.call(vec![col("audio")]);
             let duration =

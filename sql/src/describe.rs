@@ -15,7 +15,7 @@ use wavefeed_tensor::{TENSOR, tensors};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::execute::{collect, frame_of, seed_of};
-use crate::table::Table;
+use crate::provider::Provider;
 
 const EITHER: &str = "waveform or features";
 
@@ -35,7 +35,7 @@ pub(crate) fn columns(catalog: &Catalog, described: &LogicalPlan) -> Result<Logi
     let rows = RecordBatch::try_from_iter(
         listed.map(|(name, texts)| (name, Arc::new(texts) as ArrayRef)),
     )?;
-    let source = provider_as_source(Arc::new(Table::InMemory(rows)));
+    let source = provider_as_source(Arc::new(Provider::InMemory(rows)));
     Ok(LogicalPlanBuilder::scan("columns", source, None)?.build()?)
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn table(catalog: &Catalog, name: impl Into<TableReference>) -> Resul
 
 /// Sorts the tables of `information_schema`, which come in the order of hash maps, and gives
 /// `columns` the types that `DESCRIBE` gives.
-pub(crate) fn mend_information_schema(catalog: &Catalog, plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn fix_information_schema(catalog: &Catalog, plan: LogicalPlan) -> Result<LogicalPlan> {
     let mend = |node: LogicalPlan| -> Result<_> {
         let name = match &node {
             LogicalPlan::TableScan(scan)

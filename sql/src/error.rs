@@ -45,7 +45,7 @@ pub enum SqlError {
 
     /// A stored value could not be read.
     #[error(transparent)]
-    Payload(#[from] wavefeed_tensor::Fault),
+    LoadedTensor(#[from] wavefeed_tensor::Fault),
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     #[error(transparent)]

@@ -70,7 +70,7 @@ fn plan_as_it_is(catalog: &Catalog, statement: Statement) -> Result<LogicalPlan>
         .verify_plan(&plan)
         .or_else(|_| refuse("a query can only read; to keep its result, redirect the output"))?;
     tensor_use::check(&plan)?;
-    describe::mend_information_schema(catalog, growth::bound(plan)?)
+    describe::fix_information_schema(catalog, growth::bound(plan)?)
 }
 
 fn probe_axes(catalog: &Catalog, statement: &Statement) -> Result<i64> {

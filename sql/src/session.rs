@@ -19,9 +19,9 @@ use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::execute::{self, collect};
 use crate::facts::{self, Files, Scope, first, is_reference, is_tensor};
-use crate::split::{Split, Use};
+use crate::split::{QuerySplit, Use};
 use crate::stack::with_room;
-use crate::{NamedTable, Payload, Rows, Sources, Statistic, picks, planner, rows};
+use crate::{LoadedTensor, NamedTable, Rows, Sources, Statistic, picks, planner, rows};
 
 /// Tables, and our functions over them.
 pub struct Session {
@@ -82,14 +82,14 @@ impl Session {
         with_room(0, || Rows::start(self.frame(query)?, Arc::clone(&self.catalog.context)))
     }
 
-    /// Runs a query to its end. Waveforms and features stay what they are, for [`Self::payload`].
+    /// Runs a query to its end. Waveforms and features stay what they are, for [`Self::load`].
     pub fn collect(&mut self, query: &str) -> Result<RecordBatch> {
         collect(self.frame(query)?)
     }
 
     /// The values of a waveform or features that one of this session's queries gave.
-    pub fn payload(&self, tensor: &Tensor<'_>) -> Result<Payload> {
-        Payload::read(tensor, self.catalog.context.packs())
+    pub fn load(&self, tensor: &Tensor<'_>) -> Result<LoadedTensor> {
+        LoadedTensor::read(tensor, self.catalog.context.packs())
     }
 
     /// Makes rows a table, in place of any of that name.
@@ -191,10 +191,10 @@ impl Session {
         purpose: Use,
         seed: u64,
     ) -> Result<Selected> {
-        with_room(0, || self.cut_and_run(statement, purpose, seed))
+        with_room(0, || self.split_and_run(statement, purpose, seed))
     }
 
-    fn cut_and_run(
+    fn split_and_run(
         &mut self,
         mut statement: Statement,
         purpose: Use,
@@ -209,8 +209,8 @@ impl Session {
             picks::check(&mut self.catalog, &table, &column)?;
         }
         let state = self.catalog.engine.state();
-        let Split { base, program, row_keys, ids } =
-            Split::of(plan, purpose, &state, &self.catalog.context, seed)?;
+        let QuerySplit { base, program, row_keys, ids } =
+            QuerySplit::of(plan, purpose, &state, &self.catalog.context, seed)?;
         let (_, mut columns, rows) = collect(DataFrame::new(state, base))?.into_parts();
         let ids = ids.map(|position| Arc::clone(&columns[position]));
         let extras = columns.split_off(program.inputs().fields().len());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use wavefeed_manifest::{Format, Input, ReadOptions, Source};
+use wavefeed_manifest::{Input, ManifestFormat, ReadOptions, Source};
 use wavefeed_sql::{Dataset, Session, Sources};
 use wavefeed_store::Store;
 
@@ -49,7 +49,7 @@ pub(super) struct SourceOptions {
     pub(super) root: Option<PathBuf>,
     /// The format of the sources, if it cannot be detected from their content
     #[arg(long, value_name = "FORMAT")]
-    pub(super) manifest_format: Option<Format>,
+    pub(super) manifest_format: Option<ManifestFormat>,
     #[command(flatten)]
     pub(super) tables: ExtraTables,
 }

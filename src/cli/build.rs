@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount};
 use itertools::Itertools;
 use wavefeed_manifest::{Input, Source};
-use wavefeed_pipeline::{BuildReport, BuildRequest, Forecast, MaxRejects, Share};
+use wavefeed_pipeline::{ArraySlice, BuildReport, BuildRequest, Forecast, MaxRejects};
 use wavefeed_sql::{Recipe, printable};
 
 use super::args::SourceOptions;
@@ -48,7 +48,7 @@ pub(super) struct Args {
     /// Run task K of a job array of N, counted from 0, and commit nothing. The same build without
     /// --shard then commits the work of all tasks
     #[arg(long, value_name = "K/N", conflicts_with_all = ["cluster", "dry_run"])]
-    shard: Option<Share>,
+    shard: Option<ArraySlice>,
     /// How many rows may be rejected [default: 5% or ten, whichever is more, but never all]
     #[arg(long, value_name = "COUNT|PERCENT%")]
     max_rejects: Option<MaxRejects>,

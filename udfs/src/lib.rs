@@ -19,4 +19,4 @@ pub use error::{Error, Result};
 pub use function::{Function, Group, Param, Site};
 pub use functions::{FUNCTIONS, find_function, udfs};
 
-pub use program::{Failure, Output, Pieces, Program, run_rows};
+pub use program::{Failure, Output, Program, Streaming, run_rows};

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::batch_builder::BatchBuilder;
 use crate::error::Result;
-use crate::maker::Maker;
 use crate::prefetch::Prefetcher;
 use crate::ranks::Ranks;
 use crate::sampler::{Layout, Rules, Sampler};
-use crate::share::{Cursor, Position, Share};
+use crate::steps::{Cursor, Position, RankSteps};
 use crate::{Batch, FeedOptions, Selection, State, Stats, measures, state};
 
 /// Where a feed stands between calls.
@@ -36,7 +36,7 @@ enum Peek {
 /// Batches depend on the options and the epoch, never on threads.
 #[derive(Debug)]
 pub struct Feed {
-    maker: Arc<Maker>,
+    builder: Arc<BatchBuilder>,
     sampler: Arc<Sampler>,
     options: FeedOptions,
     ranks: Ranks,
@@ -66,19 +66,19 @@ impl Feed {
         if let Some(cache) = options.open_cache()? {
             selection.program.context().packs().cache_in(cache);
         }
-        let maker = Arc::new(Maker::new(selection, options.pad_value)?);
-        let sampler = Arc::new(measures::sampler(&maker.selection, options, Rules::Second)?);
-        let share = whole_share(Arc::new(sampler.layout(0)), ranks, options)?;
+        let builder = Arc::new(BatchBuilder::new(selection, options.pad_value)?);
+        let sampler = Arc::new(measures::sampler(&builder.selection, options, Rules::Second)?);
+        let rank_steps = whole_epoch(Arc::new(sampler.layout(0)), ranks, options)?;
         Ok(Self {
-            maker,
+            builder,
             sampler,
             options: options.clone(),
             ranks,
             threads,
             settings,
             omits_length: false,
-            steps: share.steps(),
-            cursor: Cursor::new(share),
+            steps: rank_steps.steps(),
+            cursor: Cursor::new(rank_steps),
             phase: Phase::Ready,
             peek: None,
             prefetcher: None,
@@ -91,12 +91,12 @@ impl Feed {
     /// known. The next loop starts at the feed's position.
     pub fn set_ranks(&mut self, rank: Option<usize>, world_size: Option<usize>) -> Result<()> {
         let ranks = Ranks::new(rank, world_size)?;
-        let layout = Arc::clone(&self.cursor.share.layout);
-        let steps = whole_share(self.layout(self.cursor.epoch()), ranks, &self.options)?.steps();
-        let share = Share::new(layout, self.cursor.position(), ranks, self.options.tail);
-        share.check_even()?;
+        let layout = Arc::clone(&self.cursor.rank_steps.layout);
+        let steps = whole_epoch(self.layout(self.cursor.epoch()), ranks, &self.options)?.steps();
+        let rank_steps = RankSteps::new(layout, self.cursor.position(), ranks, self.options.tail);
+        rank_steps.check_even()?;
         (self.ranks, self.steps) = (ranks, steps);
-        self.restart(share, self.peek.is_some());
+        self.restart(rank_steps, self.peek.is_some());
         Ok(())
     }
 
@@ -122,7 +122,7 @@ impl Feed {
 
     /// The rows that the query selects.
     pub fn rows(&self) -> usize {
-        self.maker.selection.rows()
+        self.builder.selection.rows()
     }
 
     /// Chooses the epoch of the next loop. A position just loaded in that epoch is kept.
@@ -136,7 +136,7 @@ impl Feed {
     /// The position after the batches delivered so far. It is the same on every rank.
     pub fn state(&self) -> State {
         let Position { batches, rows } = self.cursor.position();
-        let (layout, mut settings) = (self.cursor.share.layout.rules, self.settings.clone());
+        let (layout, mut settings) = (self.cursor.rank_steps.layout.rules, self.settings.clone());
         if layout == Rules::First && self.omits_length {
             settings["length"].take();
         }
@@ -145,29 +145,30 @@ impl Feed {
 
     /// Goes to a saved position, whatever the rank, world size and tail were then.
     pub fn load_state(&mut self, state: &State) -> Result<()> {
-        state.check(&self.settings, &self.maker.selection.snapshot)?;
+        state.check(&self.settings, &self.builder.selection.snapshot)?;
         let layout = match state.layout {
             Rules::Second => self.layout(state.epoch),
             rules => {
                 let length = self.options.length.clone().filter(|_| state.has_length());
                 let options = FeedOptions { length, ..self.options.clone() };
                 Arc::new(
-                    measures::sampler(&self.maker.selection, &options, rules)?.layout(state.epoch),
+                    measures::sampler(&self.builder.selection, &options, rules)?
+                        .layout(state.epoch),
                 )
             }
         };
         let from = Position { batches: state.position, rows: state.offset };
-        let share = Share::new(layout, from, self.ranks, self.options.tail);
-        share.check_even()?;
+        let rank_steps = RankSteps::new(layout, from, self.ranks, self.options.tail);
+        rank_steps.check_even()?;
         self.omits_length = !state.has_length();
-        self.restart(share, true);
+        self.restart(rank_steps, true);
         Ok(())
     }
 
     /// Where the time has gone since the feed was made.
     pub fn stats(&self) -> Stats {
         let (batches, rows) = self.delivered;
-        Stats { batches, rows, waited: self.waited, ..self.maker.stats() }
+        Stats { batches, rows, waited: self.waited, ..self.builder.stats() }
     }
 
     /// One loop: the rest of the current epoch. Dropping it early stops the feed's threads.
@@ -224,7 +225,7 @@ impl Feed {
 
     fn stop(&mut self) {
         self.prefetcher = None;
-        self.maker.close_files();
+        self.builder.close_files();
     }
 
     fn prefetcher(&mut self) -> Result<&mut Prefetcher> {
@@ -234,7 +235,7 @@ impl Feed {
                 // A thread makes one batch at a time, so more than an epoch has would stand idle.
                 let threads = self.threads.min(self.steps.max(2));
                 Prefetcher::start(
-                    self.maker.clone(),
+                    self.builder.clone(),
                     self.sampler.clone(),
                     threads,
                     self.cursor.clone(),
@@ -245,15 +246,15 @@ impl Feed {
     }
 
     fn layout(&self, epoch: u64) -> Arc<Layout> {
-        match &self.cursor.share.layout {
+        match &self.cursor.rank_steps.layout {
             own if (own.epoch, own.rules) == (epoch, Rules::Second) => Arc::clone(own),
             _ => Arc::new(self.sampler.layout(epoch)),
         }
     }
 
-    fn restart(&mut self, share: Share, is_loaded: bool) {
+    fn restart(&mut self, rank_steps: RankSteps, is_loaded: bool) {
         self.stop();
-        (self.cursor, self.phase) = (Cursor::new(share), Phase::Ready);
+        (self.cursor, self.phase) = (Cursor::new(rank_steps), Phase::Ready);
         self.peek = is_loaded.then_some((Peek::Rewinds, 0));
     }
 
@@ -277,17 +278,17 @@ impl Feed {
         match self.prefetcher.as_ref().and_then(Prefetcher::next_cursor).filter(is_wanted).cloned()
         {
             Some(next) => (self.cursor, self.phase, self.peek) = (next, Phase::Ready, None),
-            None => self.restart(self.cursor.share.of(self.layout(epoch)), false),
+            None => self.restart(self.cursor.rank_steps.of(self.layout(epoch)), false),
         }
     }
 }
 
 /// A rank's share of a whole epoch. What its checks find holds for every epoch.
-fn whole_share(layout: Arc<Layout>, ranks: Ranks, options: &FeedOptions) -> Result<Share> {
-    let share = Share::new(layout, Position::default(), ranks, options.tail);
-    share.check_even()?;
-    share.check_steps()?;
-    Ok(share)
+fn whole_epoch(layout: Arc<Layout>, ranks: Ranks, options: &FeedOptions) -> Result<RankSteps> {
+    let rank_steps = RankSteps::new(layout, Position::default(), ranks, options.tail);
+    rank_steps.check_even()?;
+    rank_steps.check_steps()?;
+    Ok(rank_steps)
 }
 
 /// One loop over a [`Feed`]. It ends at the first error.

@@ -1,20 +1,20 @@
 //! Turns selected rows and a program into padded batches, made ahead of the trainer.
 
 mod batch;
+mod batch_builder;
 mod collate;
 mod digest;
 mod error;
 mod feed;
-mod maker;
 mod measures;
 mod options;
 mod prefetch;
 mod ranks;
 mod sampler;
 mod selection;
-mod share;
 mod state;
 mod stats;
+mod steps;
 
 pub use batch::{Batch, Column, Padded, Values};
 pub use error::FeedError;

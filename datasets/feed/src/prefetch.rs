@@ -10,10 +10,10 @@ use crossbeam_channel::{Receiver, Select, bounded};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Batch;
+use crate::batch_builder::BatchBuilder;
 use crate::error::{FeedError, Result};
-use crate::maker::Maker;
 use crate::sampler::Sampler;
-use crate::share::Cursor;
+use crate::steps::Cursor;
 
 /// The most that batches made ahead may hold, unless two alone pass it.
 const BYTES_AHEAD: usize = 1 << 30;
@@ -26,7 +26,7 @@ struct Pending {
 
 #[derive(Debug)]
 pub(crate) struct Prefetcher {
-    maker: Arc<Maker>,
+    builder: Arc<BatchBuilder>,
     sampler: Arc<Sampler>,
     /// The first step that has not been started.
     cursor: Cursor,
@@ -39,7 +39,7 @@ pub(crate) struct Prefetcher {
 
 impl Prefetcher {
     pub(crate) fn start(
-        maker: Arc<Maker>,
+        builder: Arc<BatchBuilder>,
         sampler: Arc<Sampler>,
         thread_count: usize,
         cursor: Cursor,
@@ -59,7 +59,7 @@ impl Prefetcher {
             .map_err(|error| FeedError::Threads(error.to_string()))?;
         let (pending, stopped, pool) = (VecDeque::new(), Arc::default(), Some(pool));
         let mut batches =
-            Self { maker, sampler, cursor, pending, largest_batch: 0, stopped, pool, threads };
+            Self { builder, sampler, cursor, pending, largest_batch: 0, stopped, pool, threads };
         batches.top_up();
         Ok(batches)
     }
@@ -100,18 +100,18 @@ impl Prefetcher {
     fn start_next(&mut self) -> bool {
         if self.cursor.steps_left() == 0 {
             let layout = self.sampler.layout(self.cursor.epoch().wrapping_add(1));
-            self.cursor = Cursor::new(self.cursor.share.of(Arc::new(layout)));
+            self.cursor = Cursor::new(self.cursor.rank_steps.of(Arc::new(layout)));
         }
         let Some(pool) = self.pool.as_ref().filter(|_| self.cursor.steps_left() > 0) else {
             return false;
         };
         let (sender, batch) = bounded(1);
-        let (maker, stopped) = (self.maker.clone(), self.stopped.clone());
-        let Cursor { share, step } = self.cursor.clone();
+        let (builder, stopped) = (self.builder.clone(), self.stopped.clone());
+        let Cursor { rank_steps, step } = self.cursor.clone();
         pool.spawn(move || {
             if !stopped.load(Relaxed) {
                 // Nobody listens once the loop has been left.
-                let _ = sender.send(maker.make(&share.layout, share.part(step)));
+                let _ = sender.send(builder.build(&rank_steps.layout, rank_steps.part(step)));
             }
         });
         self.pending.push_back(Pending { cursor: self.cursor.clone(), batch });

@@ -10,11 +10,11 @@ macro_rules! formats {
         /// The format of a source.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
-        pub enum Format {
+        pub enum ManifestFormat {
             $($(#[$doc])*  $format,)*
         }
 
-        impl Format {
+        impl ManifestFormat {
             const ALL: &[Self] = &[$(Self::$format),*];
 
             fn name(self) -> &'static str {
@@ -71,10 +71,10 @@ formats! {
 
 /// A name that no format has.
 #[derive(Debug, thiserror::Error)]
-#[error("no manifest format is called {0:?}; choose one of {names}", names = Format::ALL.iter().join(", "))]
+#[error("no manifest format is called {0:?}; choose one of {names}", names = ManifestFormat::ALL.iter().join(", "))]
 pub struct UnknownFormat(String);
 
-impl FromStr for Format {
+impl FromStr for ManifestFormat {
     type Err = UnknownFormat;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
@@ -83,7 +83,7 @@ impl FromStr for Format {
     }
 }
 
-impl fmt::Display for Format {
+impl fmt::Display for ManifestFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }

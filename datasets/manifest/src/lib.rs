@@ -26,7 +26,7 @@ use splits::SourceTables;
 use table::Table;
 
 pub use error::ManifestError;
-pub use format::{Format, UnknownFormat};
+pub use format::{ManifestFormat, UnknownFormat};
 pub use reading::ReadOptions;
 pub use source::{Input, Source};
 pub use strings::may_repeat;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use wavefeed_files as files;
 
-use crate::Format;
+use crate::ManifestFormat;
 use crate::error::{ManifestError, Result};
 
 /// How sources are read.
@@ -14,7 +14,7 @@ pub struct ReadOptions {
     /// The folder that relative audio paths start from.
     pub root: Option<PathBuf>,
     /// The format of every source; told from each one's content if none.
-    pub format: Option<Format>,
+    pub format: Option<ManifestFormat>,
     /// Stands for the process's working directory, so that a later run resolves paths alike.
     pub working_directory: Option<PathBuf>,
     /// What the column `source` calls a source, by its path, where that is not the path itself.
@@ -34,7 +34,7 @@ pub(crate) enum Purpose {
 /// What the readers of one call share.
 pub(crate) struct Reading {
     pub(crate) purpose: Purpose,
-    pub(crate) format: Option<Format>,
+    pub(crate) format: Option<ManifestFormat>,
     pub(crate) root: Option<PathBuf>,
     pub(crate) working_directory: PathBuf,
     /// Lhotse recordings that were given beside their supervisions.

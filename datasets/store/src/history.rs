@@ -4,7 +4,7 @@ use wavefeed_files::Entry;
 
 use crate::error::{IfReadable, Result, StoreError};
 use crate::store::list;
-use crate::table::{self, Table};
+use crate::table::{self, LanceTable};
 use crate::{Record, Snapshot, Store, attachments, manifests, rejects};
 
 /// One entry of a dataset's history.
@@ -28,7 +28,7 @@ impl Store {
 
     /// The version with this number, if it is kept.
     pub fn version(&self, number: u64) -> Result<Option<Snapshot>> {
-        Table::open(&self.root, number)?.map_or(Ok(None), |table| Snapshot::new(self, table))
+        LanceTable::open(&self.root, number)?.map_or(Ok(None), |table| Snapshot::new(self, table))
     }
 
     /// The versions whose manifest is whole and wavefeed's own, the newest first.
@@ -68,7 +68,7 @@ impl Store {
     pub fn versions(&self) -> Result<Vec<Version>> {
         let tags = self.tags()?;
         let describe = |number: u64| {
-            let Some(table) = Table::open(&self.root, number)? else { return Ok(None) };
+            let Some(table) = LanceTable::open(&self.root, number)? else { return Ok(None) };
             let record = match Record::of(&table, &self.root) {
                 // A gc may drop the version between any two reads.
                 Err(_) if !self.numbers()?.contains(&number) => return Ok(None),

@@ -14,9 +14,9 @@ pub const KEY: DataType = DataType::FixedSizeBinary(16);
 /// run can tell a changed file from a changed value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Key(pub [u8; 16]);
+pub struct CellKey(pub [u8; 16]);
 
-impl Key {
+impl CellKey {
     /// The key with these 16 bytes.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         bytes.try_into().ok().map(Self)
@@ -34,7 +34,7 @@ impl Key {
     }
 
     /// Whether the two cells were computed from the same audio.
-    pub fn has_same_sound(self, other: Self) -> bool {
+    pub fn has_same_audio(self, other: Self) -> bool {
         self.0[12..] == other.0[12..]
     }
 }

@@ -3,6 +3,7 @@
 //! `docs/format.md` describes the files.
 
 mod attachments;
+mod checkpoint;
 mod columns;
 mod contents;
 mod digest;
@@ -16,7 +17,6 @@ mod locks;
 mod maintenance;
 mod manifests;
 mod progress;
-mod receipt;
 mod record;
 mod referenced;
 mod rejects;
@@ -28,19 +28,19 @@ mod tags;
 mod writer;
 
 pub use attachments::Attachment;
+pub use checkpoint::Checkpoint;
 pub use columns::{check_column, storable};
 pub use contents::Contents;
 pub use digest::hash_rows;
 pub use error::{At, IfReadable, StoreError};
 pub use hash_cache::{HashCache, Member, hash_content, stamp};
 pub use history::Version;
-pub use key::{KEY, Key};
+pub use key::{CellKey, KEY};
 pub use locks::Contributor;
 pub use maintenance::{
     Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,
 };
 pub use progress::{Progress, Stage, Status};
-pub use receipt::Receipt;
 pub use record::{Origin, Record, RecordedOptions, RecordedSource, Summary, VersionId};
 pub use referenced::{ReferencedFiles, Relocation, files_table};
 pub use rejects::{Reject, rejects_table};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, StoreError};
 use crate::layout::FORMAT;
-use crate::table::Table;
+use crate::table::LanceTable;
 
 const FORMAT_KEY: &str = "wavefeed.format";
 const RECORD_KEY: &str = "wavefeed.record";
@@ -118,7 +118,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub(crate) fn of(table: &Table, path: &Path) -> Result<Self> {
+    pub(crate) fn of(table: &LanceTable, path: &Path) -> Result<Self> {
         let foreign = || table.unreadable("another program committed it".into());
         let entry = |key: &str| table.metadata().get(key).ok_or_else(foreign);
         let found = entry(FORMAT_KEY)?;

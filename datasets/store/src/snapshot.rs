@@ -14,7 +14,7 @@ use wavefeed_tensor::TENSOR;
 
 use crate::error::{At, Result, StoreError};
 use crate::runtime::{block_on, spawned};
-use crate::table::Table;
+use crate::table::LanceTable;
 use crate::{
     Attachment, Contents, KEY, Record, Reject, Store, VersionId, attachments, columns, locks,
     manifests, rejects,
@@ -27,7 +27,7 @@ const BATCHES_AHEAD: usize = 4;
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     store: Store,
-    table: Table,
+    table: LanceTable,
     record: Arc<Record>,
     schema: SchemaRef,
     _lease: Option<Arc<Lock>>,
@@ -35,7 +35,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// None if `gc` has dropped the version since its table was opened.
-    pub(crate) fn new(store: &Store, table: Table) -> Result<Option<Self>> {
+    pub(crate) fn new(store: &Store, table: LanceTable) -> Result<Option<Self>> {
         let lease = locks::for_reading(store, table.version())?;
         if files::kind(&manifests::path(&store.root, table.version())).at(&store.root)?.is_none() {
             return Ok(None);

@@ -72,7 +72,7 @@ impl Store {
     }
 
     /// Lets `packs` read this dataset's payloads, and tells it which ones `verify` found damaged.
-    pub fn share_packs(&self, packs: &Packs) -> Result<()> {
+    pub fn register_packs(&self, packs: &Packs) -> Result<()> {
         packs.add_folder(&self.packs_folder());
         packs.distrust(self.damaged()?.0);
         Ok(())

@@ -33,12 +33,12 @@ pub(crate) type Part = Box<dyn RecordBatchReader + Send>;
 
 /// One version of a dataset's Lance table.
 #[derive(Clone, Debug)]
-pub(crate) struct Table {
+pub(crate) struct LanceTable {
     root: PathBuf,
     lance: Arc<Dataset>,
 }
 
-impl Table {
+impl LanceTable {
     /// A version, if it is kept.
     pub(crate) fn open(root: &Path, version: u64) -> Result<Option<Self>> {
         let builder = DatasetBuilder::from_uri(lance_uri(root).at(root)?)

@@ -18,7 +18,7 @@ use crate::contents::{ids, payload_bytes, row_seconds};
 use crate::error::{At, IfReadable, Result};
 use crate::layout::WRITER_FILE;
 use crate::manifests::{self, Committer};
-use crate::table::{Part, Table};
+use crate::table::{LanceTable, Part};
 use crate::{
     Attachment, Contents, Origin, Record, Snapshot, Store, Summary, attachments, columns, digest,
     locks, rejects,
@@ -138,7 +138,7 @@ impl Writer {
         self.set_damaged_manifests_aside()?;
         let has_links =
             self.store.is_remote() || files::can_hard_link(&self.store.own_path(WRITER_FILE));
-        Table::overwrite(root, part(0), rest, Committer::new(version, has_links), &self.lock)?;
+        LanceTable::overwrite(root, part(0), rest, Committer::new(version, has_links), &self.lock)?;
         self.store.at(Some(&version.to_string()))
     }
 
@@ -146,7 +146,7 @@ impl Writer {
     fn set_damaged_manifests_aside(&self) -> Result<()> {
         let root = &self.store.root;
         for version in manifests::numbers(root)?.into_iter().rev() {
-            if Table::open(root, version).if_readable()?.is_some() {
+            if LanceTable::open(root, version).if_readable()?.is_some() {
                 break;
             }
             self.lock.check().at(root)?;

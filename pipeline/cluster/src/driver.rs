@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use wavefeed_files as files;
 use wavefeed_pipeline::Result;
-use wavefeed_pipeline::run::{Executor, Outcome, Task, Work, shard};
-use wavefeed_store::{Progress, Receipt};
+use wavefeed_pipeline::run::{Executor, ShardOutput, Task, Work, shard};
+use wavefeed_store::{Checkpoint, Progress};
 
 use crate::ClusterError;
 use crate::ballista::{Client, JobState};
-use crate::order::{Done, Order};
 use crate::protocol::{SLOTS_PER_THREAD, cluster_version};
+use crate::work_dir::{ShardResult, WorkDir};
 
 /// How long a scheduler may be away, as while it starts or restarts.
 const SCHEDULER_AWAY: Duration = Duration::from_secs(10);
@@ -77,28 +77,30 @@ impl Driver {
 
     fn see_through(
         &mut self,
-        order: &Order,
+        work_dir: &WorkDir,
         shards: &[&[Task]],
         work: &Work<'_>,
-    ) -> Result<Outcome> {
+    ) -> Result<ShardOutput> {
         let pause = Duration::from_millis(if work.store.is_remote() { 200 } else { 20 });
         let mut left: Vec<_> = shards.iter().copied().map(Some).collect();
-        let mut all = Outcome::default();
-        self.submit(order, shards.len())?;
+        let mut all = ShardOutput::default();
+        self.submit(work_dir, shards.len())?;
         loop {
             let mut reports = Vec::new();
-            for (number, done) in order.take_reports()? {
-                reports
-                    .extend(left.get_mut(number).and_then(Option::take).map(|shard| (shard, done)));
+            for (number, result) in work_dir.take_reports()? {
+                reports.extend(
+                    left.get_mut(number).and_then(Option::take).map(|shard| (shard, result)),
+                );
             }
-            let names: Vec<_> = reports.iter().flat_map(|(_, done)| &done.receipts).collect();
-            let read = |name: &&String| Receipt::read(work.store, name);
-            for receipt in files::concurrently(&names, work.store.is_remote(), read) {
-                all.receipts.push(receipt?);
+            let names: Vec<_> =
+                reports.iter().flat_map(|(_, result)| &result.checkpoints).collect();
+            let read = |name: &&String| Checkpoint::read(work.store, name);
+            for checkpoint in files::concurrently(&names, work.store.is_remote(), read) {
+                all.checkpoints.push(checkpoint?);
             }
-            for (shard, done) in reports {
+            for (shard, result) in reports {
                 self.standing = (Standing::Running, Instant::now());
-                if !accept(shard, done, work, &mut all)? {
+                if !accept(shard, result, work, &mut all)? {
                     return Ok(all);
                 }
             }
@@ -106,18 +108,18 @@ impl Driver {
                 return Ok(all);
             }
             work.progress.check_cancelled()?;
-            self.watch(order, shards.len(), work.progress)?;
+            self.watch(work_dir, shards.len(), work.progress)?;
             thread::sleep(pause);
         }
     }
 
-    fn submit(&mut self, order: &Order, shards: usize) -> Result<()> {
+    fn submit(&mut self, work_dir: &WorkDir, shards: usize) -> Result<()> {
         self.standing = (Standing::Running, Instant::now());
-        Ok(self.client.submit(&order.folder.to_string_lossy(), shards as u32)?)
+        Ok(self.client.submit(&work_dir.folder.to_string_lossy(), shards as u32)?)
     }
 
     /// Asks the scheduler how the job stands, and acts on what has stood too long.
-    fn watch(&mut self, order: &Order, shards: usize, progress: &Progress) -> Result<()> {
+    fn watch(&mut self, work_dir: &WorkDir, shards: usize, progress: &Progress) -> Result<()> {
         let (before, since) = self.standing;
         let state = self.client.state();
         let now = match &state {
@@ -144,18 +146,18 @@ impl Driver {
                 Ok(())
             }
             // Workers pass over the shards that are done.
-            Standing::NoJob if lasted > JOB_LOST => self.submit(order, shards),
+            Standing::NoJob if lasted > JOB_LOST => self.submit(work_dir, shards),
             Standing::Running if lasted > self.patience => {
                 self.patience *= 2;
                 self.client.cancel();
-                self.submit(order, shards)
+                self.submit(work_dir, shards)
             }
             Standing::NoScheduler if lasted > SCHEDULER_AWAY => {
                 state.map(drop).map_err(|loss| ClusterError::SchedulerLost(loss.into()).into())
             }
             Standing::AllRun if lasted > REPORTS_LATE => Err(ClusterError::Worker(format!(
                 "its reports have not appeared in {}; the dataset must be on storage that every machine shares",
-                order.folder.display()
+                work_dir.folder.display()
             )).into()),
             _ => Ok(()),
         }
@@ -163,17 +165,22 @@ impl Driver {
 }
 
 /// Takes in a worker's report, and says whether the build should go on.
-fn accept(shard: &[Task], mut done: Done, work: &Work<'_>, all: &mut Outcome) -> Result<bool> {
-    let (recordings, rows) = (&work.job.recordings, rows_of(shard));
-    for (recording, content) in recordings.of_rows(&rows).zip(done.contents) {
-        recordings.adopt(recording, content)?;
+fn accept(
+    shard: &[Task],
+    mut result: ShardResult,
+    work: &Work<'_>,
+    all: &mut ShardOutput,
+) -> Result<bool> {
+    let (audio_files, rows) = (&work.cell_plan.audio_files, rows_of(shard));
+    for (audio_file, content) in audio_files.of_rows(&rows).zip(result.contents) {
+        audio_files.adopt(audio_file, content)?;
     }
-    recordings.cache.save_if_due(work.store)?;
-    let failures = done.tally.failures.into_iter();
-    done.tally.failures =
+    audio_files.cache.save_if_due(work.store)?;
+    let failures = result.stats.failures.into_iter();
+    result.stats.failures =
         failures.filter_map(|(row, why)| Some((*rows.get(row as usize)?, why))).collect();
-    let go_on = work.advance(shard, done.tally.failures.len(), done.audio_seconds);
-    all.add(Outcome { receipts: Vec::new(), tally: done.tally });
+    let go_on = work.advance(shard, result.stats.failures.len(), result.audio_seconds);
+    all.add(ShardOutput { checkpoints: Vec::new(), stats: result.stats });
     Ok(go_on)
 }
 
@@ -182,15 +189,15 @@ fn rows_of(shard: &[Task]) -> Vec<u32> {
 }
 
 impl Executor for Driver {
-    fn run(&mut self, work: &Work<'_>) -> Result<Outcome> {
+    fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         self.client.state()?;
         let threads = (self.client.slots() / SLOTS_PER_THREAD / COARSER).max(LEAST_THREADS);
         let shards = shard::cut(work.tasks, threads);
         let rows: Vec<_> = shards.iter().map(|shard| rows_of(shard)).collect();
-        let order = Order::place(work.store, work.job, work.cells, &rows)?;
-        let outcome = self.see_through(&order, &shards, work);
+        let work_dir = WorkDir::place(work.store, work.cell_plan, work.cells, &rows)?;
+        let shard_output = self.see_through(&work_dir, &shards, work);
         self.client.cancel();
         let withdrawn = work.store.withdraw_work();
-        outcome.and_then(|outcome| Ok(withdrawn.map(|()| outcome)?))
+        shard_output.and_then(|shard_output| Ok(withdrawn.map(|()| shard_output)?))
     }
 }

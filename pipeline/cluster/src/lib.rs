@@ -6,8 +6,8 @@
 mod ballista;
 mod driver;
 mod error;
-mod order;
 mod protocol;
+mod work_dir;
 mod worker;
 
 pub use ballista::{News, Scheduler, Worker};

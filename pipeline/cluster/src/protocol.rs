@@ -4,7 +4,7 @@ use wavefeed_udfs::FUNCTIONS;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Raise it with any change to an order's files or to how keys are made.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 
 /// A worker takes this many shards for each thread, so that one computes while another is synced.
 pub(crate) const SLOTS_PER_THREAD: usize = 2;

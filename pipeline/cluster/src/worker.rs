@@ -11,15 +11,15 @@ use rayon::ThreadPool;
 use wavefeed_files::{self as files, locked};
 use wavefeed_pipeline::run::{Runner, Task, pool, shard};
 use wavefeed_pipeline::{BuildError, Result, check_threads};
-use wavefeed_store::Receipt;
+use wavefeed_store::Checkpoint;
 
 use crate::ClusterError;
 use crate::ballista::Worker;
-use crate::order::{Brief, Done, Order};
 use crate::protocol::SLOTS_PER_THREAD;
+use crate::work_dir::{ShardResult, ShardSpec, WorkDir};
 
 /// Several builds may share a cluster.
-const ORDERS_KEPT: usize = 8;
+const WORK_DIRS_KEPT: usize = 8;
 
 /// A slow shard may have been handed out twice, so it checks now and then that it is still wanted.
 const ASK_EVERY: Duration = Duration::from_secs(5);
@@ -33,62 +33,62 @@ pub fn cluster_worker(allowed: &[PathBuf], threads: usize) -> Result<Worker> {
             .map_err(|cause| BuildError::Request(format!("--allow: {cause}")))?;
     }
     files::confine(allowed).map_err(ClusterError::Io)?;
-    let shop = Shop { pool: pool(threads)?, orders: Cache::new(ORDERS_KEPT) };
-    let slots = (shop.pool.current_num_threads() * SLOTS_PER_THREAD) as u32;
-    Ok(Worker::new(slots, move |order, number| {
-        shop.run(order.as_ref(), number).map_err(|error| error.to_string())
+    let state = WorkerState { pool: pool(threads)?, work_dirs: Cache::new(WORK_DIRS_KEPT) };
+    let slots = (state.pool.current_num_threads() * SLOTS_PER_THREAD) as u32;
+    Ok(Worker::new(slots, move |work_dir, number| {
+        state.run(work_dir.as_ref(), number).map_err(|error| error.to_string())
     }))
 }
 
 /// What the shards on one worker share.
-struct Shop {
+struct WorkerState {
     pool: ThreadPool,
-    orders: Cache<PathBuf, Arc<(Order, Brief)>>,
+    work_dirs: Cache<PathBuf, Arc<(WorkDir, ShardSpec)>>,
 }
 
-impl Shop {
+impl WorkerState {
     fn run(&self, folder: &Path, number: usize) -> Result<()> {
         let opened = self.open(folder)?;
-        let (order, brief) = &*opened;
-        let Some(job) = order.shard(number, brief)? else { return Ok(()) };
-        let recordings = &job.recordings;
+        let (work_dir, spec) = &*opened;
+        let Some(cell_plan) = work_dir.shard(number, spec)? else { return Ok(()) };
+        let audio_files = &cell_plan.audio_files;
         // Opening the file would be refused too, but that would only make a reject of its row.
-        for recording in recordings.iter() {
-            files::check_allowed(&recording.path).map_err(ClusterError::Io)?;
+        for audio_file in audio_files.iter() {
+            files::check_allowed(&audio_file.path).map_err(ClusterError::Io)?;
         }
 
-        let tasks = shard::tasks(&job, (0..job.inputs.num_rows() as u32).collect());
-        let has = &|key| brief.keys.contains(&key);
-        let (store, pool, idle) = (&order.store, &self.pool, &AtomicUsize::new(0));
-        let runner = Runner { job: &job, has, store, pool, idle };
+        let tasks = shard::tasks(&cell_plan, (0..cell_plan.inputs.num_rows() as u32).collect());
+        let has = &|key| spec.keys.contains(&key);
+        let (store, pool, idle) = (&work_dir.store, &self.pool, &AtomicUsize::new(0));
+        let runner = Runner { cell_plan: &cell_plan, has, store, pool, idle };
         let (asked, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
         let go_on = |_: &[Task], _| {
             let mut asked = locked(&asked);
             if asked.elapsed() > ASK_EVERY {
                 *asked = Instant::now();
-                is_dropped.store(!order.awaits(number), Relaxed);
+                is_dropped.store(!work_dir.awaits(number), Relaxed);
             }
             !is_dropped.load(Relaxed)
         };
-        let outcome = runner.run([tasks.as_slice()].into_iter(), &go_on)?;
+        let shard_output = runner.run([tasks.as_slice()].into_iter(), &go_on)?;
         if is_dropped.into_inner() {
             return Ok(());
         }
-        let done = Done {
-            tally: outcome.tally,
-            receipts: outcome.receipts.iter().map(Receipt::name).collect(),
-            contents: recordings.iter().map(|recording| recording.known_content()).collect(),
-            audio_seconds: job.program.context().take_decoded_seconds(),
+        let result = ShardResult {
+            stats: shard_output.stats,
+            checkpoints: shard_output.checkpoints.iter().map(Checkpoint::name).collect(),
+            contents: audio_files.iter().map(|audio_file| audio_file.known_content()).collect(),
+            audio_seconds: cell_plan.program.context().take_decoded_seconds(),
         };
-        order.report(number, &done)
+        work_dir.report(number, &result)
     }
 
     /// The first shards of a build wait for one of them to read it.
-    fn open(&self, folder: &Path) -> Result<Arc<(Order, Brief)>> {
+    fn open(&self, folder: &Path) -> Result<Arc<(WorkDir, ShardSpec)>> {
         let read = || {
-            let order = Order::open(folder)?;
-            order.brief().map(|brief| Arc::new((order, brief)))
+            let work_dir = WorkDir::open(folder)?;
+            work_dir.spec().map(|spec| Arc::new((work_dir, spec)))
         };
-        self.orders.get_or_insert_with(folder, read)
+        self.work_dirs.get_or_insert_with(folder, read)
     }
 }

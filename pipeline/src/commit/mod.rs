@@ -11,24 +11,24 @@ use foldhash::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_store::{
-    Action, Attachment, Contents, HashCache, Key, Progress, Receipt, Reject, Snapshot, Stage,
-    Store, Writer, storable,
+    Action, Attachment, CellKey, Checkpoint, Contents, HashCache, Progress, Reject, Snapshot,
+    Stage, Store, Writer, storable,
 };
 
 use self::referenced::Referenced;
 use self::resplit::Locations;
 use crate::error::Result;
-use crate::plan::{Cells, Plan};
-use crate::run::{Outcome, Tally};
+use crate::plan::{BuildPlan, CellIndex};
+use crate::run::{ShardOutput, ShardStats};
 use crate::{BuildReport, BuildRequest, guards};
 
 /// Every cell that a version can point to.
 pub(crate) struct Computed {
     /// The cells that existed before this build.
-    pub(crate) cells: Cells,
+    pub(crate) cells: CellIndex,
     /// The checkpoints of earlier builds that did not commit.
-    pub(crate) earlier: Vec<Receipt>,
-    pub(crate) outcome: Outcome,
+    pub(crate) earlier: Vec<Checkpoint>,
+    pub(crate) shard_output: ShardOutput,
 }
 
 /// Commits the rows that were built, and removes the checkpoints that this finishes.
@@ -36,21 +36,21 @@ pub(crate) fn commit(
     request: &BuildRequest,
     writer: &Writer,
     latest: Option<Snapshot>,
-    plan: Plan,
+    plan: BuildPlan,
     computed: Computed,
     progress: &Progress,
 ) -> Result<BuildReport> {
-    let (store, Computed { mut cells, earlier, outcome: Outcome { receipts, tally } }) =
+    let (store, Computed { mut cells, earlier, shard_output: ShardOutput { checkpoints, stats } }) =
         (writer.store(), computed);
-    cells.add_receipts(&receipts);
-    let fresh = receipts.into_iter().map(|receipt| receipt.path).collect();
+    cells.add_checkpoints(&checkpoints);
+    let fresh = checkpoints.into_iter().map(|checkpoint| checkpoint.path).collect();
 
-    let (rows, rejects) = sort_out(&plan, &tally);
+    let (rows, rejects) = built_and_rejected(&plan, &stats);
     request.max_rejects.check(&rejects, plan.all_rows)?;
     if !request.allow_shrink {
         guards::check_shrink(latest.as_ref(), rows.len() as u64)?;
     }
-    let mut report = BuildReport::new(&plan.job, &tally, rows.len(), &rejects);
+    let mut report = BuildReport::new(&plan.cell_plan, &stats, rows.len(), &rejects);
     let mut contents = assemble(&plan, cells, &rows, rejects)?;
     let hashes = attach(&mut contents, &plan, &rows, store, progress)?;
 
@@ -73,23 +73,28 @@ pub(crate) fn commit(
 }
 
 /// The rows that were built, and those that failed.
-pub(crate) fn sort_out(plan: &Plan, tally: &Tally) -> (Vec<u32>, Vec<Reject>) {
-    let failed: HashSet<_> = tally.failures.iter().map(|(row, _)| row).collect();
+pub(crate) fn built_and_rejected(plan: &BuildPlan, stats: &ShardStats) -> (Vec<u32>, Vec<Reject>) {
+    let failed: HashSet<_> = stats.failures.iter().map(|(row, _)| row).collect();
     let mut rejects = plan.unreadable.clone();
-    rejects.extend(tally.failures.iter().map(|(row, reason)| plan.reject(*row, reason.clone())));
+    rejects.extend(stats.failures.iter().map(|(row, reason)| plan.reject(*row, reason.clone())));
     rejects.sort();
     (plan.rows.iter().copied().filter(|row| !failed.contains(row)).collect(), rejects)
 }
 
-fn assemble(plan: &Plan, cells: Cells, rows: &[u32], rejects: Vec<Reject>) -> Result<Contents> {
-    let job = &plan.job;
-    let kept = (rows.len() < job.inputs.num_rows()).then(|| UInt32Array::from(rows.to_vec()));
+fn assemble(
+    plan: &BuildPlan,
+    cells: CellIndex,
+    rows: &[u32],
+    rejects: Vec<Reject>,
+) -> Result<Contents> {
+    let cell_plan = &plan.cell_plan;
+    let kept = (rows.len() < cell_plan.inputs.num_rows()).then(|| UInt32Array::from(rows.to_vec()));
     let (mut columns, mut all_keys) = (Vec::new(), Vec::new());
-    for (index, output) in job.program.outputs().iter().enumerate() {
-        let values = match job.columns.iter().position(|column| column.output == index) {
+    for (index, output) in cell_plan.program.outputs().iter().enumerate() {
+        let values = match cell_plan.columns.iter().position(|column| column.output == index) {
             Some(column) => {
-                let keys: Vec<_> = rows.par_iter().map(|&row| job.key(column, row)).collect();
-                all_keys.push((output.name.clone(), Key::column(&keys)));
+                let keys: Vec<_> = rows.par_iter().map(|&row| cell_plan.key(column, row)).collect();
+                all_keys.push((output.name.clone(), CellKey::column(&keys)));
                 cells.gather(&keys, &storable(&output.data_type))?
             }
             None => {
@@ -108,7 +113,7 @@ fn assemble(plan: &Plan, cells: Cells, rows: &[u32], rejects: Vec<Reject>) -> Re
 /// of hashes.
 fn attach(
     contents: &mut Contents,
-    plan: &Plan,
+    plan: &BuildPlan,
     rows: &[u32],
     store: &Store,
     progress: &Progress,
@@ -120,15 +125,15 @@ fn attach(
     if let Some(locations) = Locations::of(plan, rows, clips, &referenced)? {
         attachments.insert(Attachment::Locations.to_string(), locations.to_table()?);
     }
-    Ok(plan.job.recordings.cache_entries().chain(referenced.cache_entries()).collect_vec())
+    Ok(plan.cell_plan.audio_files.cache_entries().chain(referenced.cache_entries()).collect_vec())
 }
 
 /// The files of the earlier receipts that these contents finish.
-fn spent(mut earlier: Vec<Receipt>, contents: &Contents) -> Vec<PathBuf> {
+fn spent(mut earlier: Vec<Checkpoint>, contents: &Contents) -> Vec<PathBuf> {
     if !earlier.is_empty() {
         let committed =
-            contents.keys.iter().flat_map(|(_, keys)| Key::all_in(keys)).flatten().collect();
-        earlier.retain(|receipt| receipt.is_spent(&committed));
+            contents.keys.iter().flat_map(|(_, keys)| CellKey::all_in(keys)).flatten().collect();
+        earlier.retain(|checkpoint| checkpoint.is_committed(&committed));
     }
-    earlier.into_iter().map(|receipt| receipt.path).collect()
+    earlier.into_iter().map(|checkpoint| checkpoint.path).collect()
 }

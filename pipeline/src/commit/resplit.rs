@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::referenced::Referenced;
 use crate::error::{BuildError, Result};
-use crate::plan::{Plan, chain, hash_span};
+use crate::plan::{BuildPlan, chain, hash_span};
 
 /// For each clip, a hash of its audio, if that is known, and a hash of its path and its id.
 #[derive(Debug, PartialEq)]
@@ -29,26 +29,27 @@ pub(crate) struct Locations {
 impl Locations {
     /// Of these rows of a plan, which are `clips`; none if the clips have no split or no audio.
     pub(crate) fn of<'a>(
-        plan: &'a Plan,
+        plan: &'a BuildPlan,
         rows: &[u32],
         clips: &RecordBatch,
         referenced: &Referenced<'a>,
     ) -> Result<Option<Self>> {
-        let job = &plan.job;
+        let cell_plan = &plan.cell_plan;
         let is_audio = |column: &ArrayRef| {
             *column.data_type() == TENSOR || AudioRef::is_type(column.data_type())
         };
-        let input = job.inputs.columns().iter().position(is_audio);
+        let input = cell_plan.inputs.columns().iter().position(is_audio);
         let Some(input) = input.filter(|_| clips.column_by_name("split").is_some()) else {
             return Ok(None);
         };
-        let (column, names) = (job.inputs.column(input), hash_names(clips)?);
+        let (column, names) = (cell_plan.inputs.column(input), hash_names(clips)?);
         let references = AudioColumn::new(column);
         let locate = |(&row, name): (&u32, u64)| {
             let Some(audio) = references.and_then(|references| references.get(row as usize)) else {
                 return (tensor_at(column, row as usize).map(|it| it.content_hash() as u64), name);
             };
-            let decoded = job.recordings.at(input, row as usize).and_then(|it| it.known_content());
+            let decoded =
+                cell_plan.audio_files.at(input, row as usize).and_then(|it| it.known_content());
             let content = decoded.or_else(|| referenced.content(&audio));
             let hash = content.map(|content| chain(content, hash_span(&audio)) as u64);
             (hash, xxh3_64_with_seed(audio.path.as_bytes(), name))

@@ -4,16 +4,16 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use foldhash::HashMap;
 use rayon::prelude::*;
-use wavefeed_store::{Key, hash_rows};
+use wavefeed_store::{CellKey, hash_rows};
 use wavefeed_tensor::{AudioColumn, AudioRef, TENSOR};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::Recordings;
+use super::AudioFiles;
 use crate::error::Result;
 
 /// Makes the keys of a build's cells.
 #[derive(Debug)]
-pub(crate) struct Keys {
+pub(crate) struct KeyHasher {
     inputs: HashMap<usize, Hashes>,
 }
 
@@ -26,7 +26,7 @@ enum Hashes {
     Spans(Vec<u128>),
 }
 
-impl Keys {
+impl KeyHasher {
     /// Hashes the `used` columns of `inputs`.
     pub(crate) fn new(inputs: &RecordBatch, used: &[usize]) -> Result<Self> {
         let mut hashes = HashMap::default();
@@ -41,20 +41,20 @@ impl Keys {
         formula: u128,
         inputs: &[usize],
         row: usize,
-        recordings: &Recordings,
-    ) -> Key {
+        audio_files: &AudioFiles,
+    ) -> CellKey {
         let (mut all, mut sound) = (formula, 0);
         for &input in inputs {
             match &self.inputs[&input] {
                 Hashes::Values(values) => all = chain(all, values[row]),
                 Hashes::Tensors(tensors) => sound = chain(sound, tensors[row]),
                 Hashes::Spans(spans) => {
-                    let content = recordings.at(input, row).map(|file| recordings.content(file));
+                    let content = audio_files.at(input, row).map(|file| audio_files.content(file));
                     sound = chain(sound, content.map_or(0, |content| chain(content, spans[row])));
                 }
             }
         }
-        Key((chain(all, sound) << 32 | u128::from(sound as u32)).to_be_bytes())
+        CellKey((chain(all, sound) << 32 | u128::from(sound as u32)).to_be_bytes())
     }
 }
 

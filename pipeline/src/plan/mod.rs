@@ -1,10 +1,10 @@
 //! A planned build: the rows that the recipe gives, and the job that makes their cells.
 
-mod cells;
-mod job;
+mod audio_files;
+mod cell_index;
+mod cell_plan;
 mod keys;
-mod recordings;
-mod terms;
+mod resolved_request;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,19 +22,19 @@ use wavefeed_tensor::TENSOR;
 use wavefeed_udfs::Output;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::Share;
+use crate::ArraySlice;
 use crate::error::{BuildError, Result};
 
-pub use self::cells::Cells;
+pub use self::cell_index::CellIndex;
 
-pub use self::job::{Column, Job};
+pub use self::audio_files::{AudioFile, AudioFiles, FileIdentity};
+pub use self::cell_plan::{CellColumn, CellPlan};
 pub(crate) use self::keys::{chain, hash_span};
-pub use self::recordings::{Known, Recording, Recordings};
-pub(crate) use self::terms::Terms;
+pub(crate) use self::resolved_request::ResolvedRequest;
 
 #[derive(Debug)]
-pub(crate) struct Plan {
-    pub(crate) job: Job,
+pub(crate) struct BuildPlan {
+    pub(crate) cell_plan: CellPlan,
     pub(crate) ids: StringArray,
     /// The rows to build: those of this build's share that are not in `unreadable`.
     pub(crate) rows: Vec<u32>,
@@ -50,12 +50,16 @@ pub(crate) struct Plan {
     _borrowed: Vec<Snapshot>,
 }
 
-impl Plan {
-    pub(crate) fn new(terms: &Terms, store: Option<&Store>, progress: &Progress) -> Result<Self> {
-        let mut session = Session::over_sources(terms.sources.clone())?;
+impl BuildPlan {
+    pub(crate) fn new(
+        request: &ResolvedRequest,
+        store: Option<&Store>,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let mut session = Session::over_sources(request.sources.clone())?;
         session.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
         let RecipePlan { program, inputs, unreadable, normal_sql } =
-            session.plan_recipe(&terms.sql, terms.seed)?;
+            session.plan_recipe(&request.sql, request.seed)?;
         let tables = session.named_tables().to_vec();
         // The session goes here, and with it the manifest's rows.
         let (bases, borrowed) = (session.bases().to_vec(), session.into_borrowed());
@@ -66,27 +70,27 @@ impl Plan {
         let (columns, formulas) = outputs
             .filter(|(_, output)| !output.is_input || output.data_type == TENSOR)
             .map(|(output, Output { name, formula, .. })| {
-                let column = Column { output, formula: xxh3_128(formula.as_bytes()) };
+                let column = CellColumn { output, formula: xxh3_128(formula.as_bytes()) };
                 (column, (name.clone(), formula.clone()))
             })
             .unzip();
-        let origin = terms.origin(&normal_sql, &bases, &tables, formulas);
-        let kept_rows = terms.rows_to_keep(&tables);
-        let mut job = Job::new(Arc::new(program), columns, inputs)?;
+        let origin = request.origin(&normal_sql, &bases, &tables, formulas);
+        let kept_rows = request.rows_to_keep(&tables);
+        let mut cell_plan = CellPlan::new(Arc::new(program), columns, inputs)?;
 
         let failed: HashSet<_> = unreadable.iter().map(|reject| reject.id.as_str()).collect();
         let mut rows: Vec<_> = (0..ids.len() as u32)
             .filter(|&row| failed.is_empty() || !failed.contains(ids.value(row as usize)))
             .collect();
         let all_rows = rows.len() + unreadable.len();
-        if let Some(Share { index, count }) = terms.share {
+        if let Some(ArraySlice { index, count }) = request.slice {
             // By recording, so that each is read by one job alone.
-            let unit = |row| job.recordings.places_in(row).next().unwrap_or(row);
+            let unit = |row| cell_plan.audio_files.places_in(row).next().unwrap_or(row);
             rows.retain(|&row| unit(row) as usize % count == index);
         }
-        job.recordings.look_up(&rows, store)?;
+        cell_plan.audio_files.look_up(&rows, store)?;
         Ok(Self {
-            job,
+            cell_plan,
             ids,
             rows,
             unreadable,
@@ -99,17 +103,17 @@ impl Plan {
     }
 
     /// The rows that may lack a cell: those that do, and those whose files must be read to know.
-    pub(crate) fn rows_in_doubt(&self, cells: &Cells) -> Vec<u32> {
-        let job = &self.job;
+    pub(crate) fn rows_to_check(&self, cells: &CellIndex) -> Vec<u32> {
+        let cell_plan = &self.cell_plan;
         let is_done = |&row: &u32| {
-            job.recordings.of_row(row).all(|recording| recording.is_hashed())
-                && (0..job.columns.len()).all(|column| cells.has(job.key(column, row)))
+            cell_plan.audio_files.of_row(row).all(|audio_file| audio_file.is_hashed())
+                && (0..cell_plan.columns.len()).all(|column| cells.has(cell_plan.key(column, row)))
         };
         self.rows.par_iter().copied().filter(|row| !is_done(row)).collect()
     }
 
     pub(crate) fn reject(&self, row: u32, reason: String) -> Reject {
-        let path = self.job.audio(row).map(|audio| audio.path.into_owned());
+        let path = self.cell_plan.audio(row).map(|audio| audio.path.into_owned());
         Reject { id: self.ids.value(row as usize).to_owned(), path, reason }
     }
 
@@ -122,7 +126,10 @@ impl Plan {
     pub(crate) fn plain_column(&self, output: &Output) -> Result<ArrayRef> {
         match output.name.as_str() {
             "id" => Ok(Arc::new(self.ids.clone())),
-            _ => Ok(cast(self.job.inputs.column(output.inputs[0]), &storable(&output.data_type))?),
+            _ => Ok(cast(
+                self.cell_plan.inputs.column(output.inputs[0]),
+                &storable(&output.data_type),
+            )?),
         }
     }
 }

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{iter, panic, thread};
 
-use super::{Executor, Outcome, Runner, Task, Work, pool, shard};
+use super::{Executor, Runner, ShardOutput, Task, Work, pool, shard};
 use crate::error::{BuildError, Result};
-use crate::plan::Job;
+use crate::plan::CellPlan;
 
 /// A thread that reads from a bucket spends most of its time waiting.
 const THREADS_PER_CORE_FOR_BUCKETS: usize = 4;
@@ -21,18 +21,18 @@ pub struct Local {
 impl Executor for Local {
     /// Runs the tasks on threads that each take the next shard when they are free. When none is
     /// left, they help those that are still in a long recording.
-    fn run(&mut self, work: &Work<'_>) -> Result<Outcome> {
-        let job = work.job;
-        let threads = self.threads.unwrap_or_else(|| usual_threads(job)).max(1);
+    fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
+        let cell_plan = work.cell_plan;
+        let threads = self.threads.unwrap_or_else(|| usual_threads(cell_plan)).max(1);
         let shards = shard::taper(shard::cut(work.tasks, threads), threads);
         let pool = &pool(threads.min(shards.len()))?;
         let idle = &AtomicUsize::new(threads.min(cores()).saturating_sub(shards.len()));
         let has = &|key| work.cells.has(key);
-        let runner = Runner { job, has, store: work.store, pool, idle };
+        let runner = Runner { cell_plan, has, store: work.store, pool, idle };
 
         let (next, stopped) = (AtomicUsize::new(0), AtomicBool::new(false));
         let go_on = |batch: &[Task], failed| {
-            let decoded = job.program.context().take_decoded_seconds();
+            let decoded = cell_plan.program.context().take_decoded_seconds();
             work.advance(batch, failed, decoded) && !stopped.load(Relaxed)
         };
         let compute = || {
@@ -46,21 +46,21 @@ impl Executor for Local {
         thread::scope(|scope| {
             let start = |_| thread::Builder::new().spawn_scoped(scope, compute);
             let started: Vec<_> = (0..pool.current_num_threads()).map(start).collect();
-            let mut all = Outcome::default();
+            let mut all = ShardOutput::default();
             for thread in started {
-                let outcome = thread.map_err(BuildError::threads)?.join();
-                all.add(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))?);
+                let shard_output = thread.map_err(BuildError::threads)?.join();
+                all.add(shard_output.unwrap_or_else(|cause| panic::resume_unwind(cause))?);
             }
-            job.program.context().close_files();
+            cell_plan.program.context().close_files();
             Ok(all)
         })
     }
 }
 
-fn usual_threads(job: &Job) -> usize {
-    let packs = job.program.context().packs().folders();
-    let reads_buckets =
-        job.recordings.are_remote() || packs.iter().any(|folder| wavefeed_files::is_remote(folder));
+fn usual_threads(cell_plan: &CellPlan) -> usize {
+    let packs = cell_plan.program.context().packs().folders();
+    let reads_buckets = cell_plan.audio_files.are_remote()
+        || packs.iter().any(|folder| wavefeed_files::is_remote(folder));
     cores() * if reads_buckets { THREADS_PER_CORE_FOR_BUCKETS } else { 1 }
 }
 

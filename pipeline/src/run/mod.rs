@@ -1,14 +1,14 @@
 //! Computes the cells that a plan lacks, in shards, and writes them to packs and checkpoints.
 
 mod local;
-mod outcome;
+mod output;
 pub(crate) mod payloads;
 mod runner;
 pub mod shard;
 mod work;
 
 pub use local::Local;
-pub use outcome::{Outcome, Tally};
+pub use output::{ShardOutput, ShardStats};
 pub use runner::{Runner, pool};
 pub use shard::Task;
 pub use work::{Executor, Work};

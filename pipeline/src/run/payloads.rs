@@ -5,19 +5,19 @@ use std::sync::atomic::AtomicUsize;
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 use wavefeed_tensor::{Format, PackWriter, Packs, TENSOR, TensorBuilder, payloads, tensors};
-use wavefeed_udfs::{Failure, Pieces};
+use wavefeed_udfs::{Failure, Streaming};
 
 use super::Task;
 use crate::BuildError;
 use crate::error::Result;
-use crate::plan::Job;
+use crate::plan::CellPlan;
 
 type Attempt<T> = Result<T, Failure<BuildError>>;
 
 /// These columns of these rows, with each tensor as a reference into the pack. Any `idle` threads
 /// help with a long recording.
 pub(crate) fn compute(
-    job: &Job,
+    cell_plan: &CellPlan,
     tasks: &[Task],
     columns: &[usize],
     pack: &mut PackWriter,
@@ -26,38 +26,39 @@ pub(crate) fn compute(
     let mut cells = vec![None; columns.len()];
     if let &[task] = tasks {
         for (cell, &column) in cells.iter_mut().zip(columns) {
-            *cell = in_pieces(job, task, column, pack, idle)?;
+            *cell = stream_to_pack(cell_plan, task, column, pack, idle)?;
         }
     }
     let (open, columns): (Vec<_>, Vec<usize>) =
         cells.iter_mut().zip(columns).filter(|(cell, _)| cell.is_none()).unzip();
-    let values = job.compute(&tasks.iter().map(|task| task.row).collect_vec(), &columns)?;
+    let values = cell_plan.compute(&tasks.iter().map(|task| task.row).collect_vec(), &columns)?;
     for (cell, values) in open.into_iter().zip(values) {
-        *cell = Some(store(values, job.program.context().packs(), pack).map_err(Failure::Job)?);
+        *cell =
+            Some(store(values, cell_plan.program.context().packs(), pack).map_err(Failure::Job)?);
     }
     Ok(cells.into_iter().flatten().collect())
 }
 
 /// Computes a cell as [`compute`] does, but keeps only its format, if it is a tensor.
-pub(crate) fn measure(job: &Job, task: Task, column: usize) -> Attempt<Option<Format>> {
-    if let Some(pieces) = pieces(job, task, column)
+pub(crate) fn measure(cell_plan: &CellPlan, task: Task, column: usize) -> Attempt<Option<Format>> {
+    if let Some(pieces) = streaming(cell_plan, task, column)
         && let Some(format) = pieces.write_to(&AtomicUsize::new(0), |_| Ok(()))?
     {
         return Ok(Some(format));
     }
-    let values = job.compute(&[task.row], &[column])?;
+    let values = cell_plan.compute(&[task.row], &[column])?;
     Ok(tensors(&values[0]).next().flatten().map(|tensor| *tensor.format()))
 }
 
 /// The cell of a long recording, unless it must be computed whole.
-fn in_pieces(
-    job: &Job,
+fn stream_to_pack(
+    cell_plan: &CellPlan,
     task: Task,
     column: usize,
     pack: &mut PackWriter,
     idle: &AtomicUsize,
 ) -> Attempt<Option<ArrayRef>> {
-    let Some(pieces) = pieces(job, task, column) else { return Ok(None) };
+    let Some(pieces) = streaming(cell_plan, task, column) else { return Ok(None) };
     let mut payload = pack.begin_payload();
     let written = pieces.write_to(idle, |bytes| Ok(payload.append(bytes)?));
     let Ok(Some(format)) = written else {
@@ -69,9 +70,9 @@ fn in_pieces(
     Ok(Some(stored.finish()))
 }
 
-fn pieces(job: &Job, task: Task, column: usize) -> Option<Pieces<'_>> {
-    let output = job.columns[column].output;
-    job.program.pieces(&job.inputs, task.row as usize, output, task.cost.into())
+fn streaming(cell_plan: &CellPlan, task: Task, column: usize) -> Option<Streaming<'_>> {
+    let output = cell_plan.columns[column].output;
+    cell_plan.program.streaming(&cell_plan.inputs, task.row as usize, output, task.cost.into())
 }
 
 fn store(values: ArrayRef, packs: &Packs, pack: &mut PackWriter) -> Result<ArrayRef> {

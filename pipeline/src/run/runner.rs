@@ -9,13 +9,13 @@ use arrow::compute::concat;
 use crossbeam_channel::Sender;
 use itertools::Itertools;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use wavefeed_store::{KEY, Key, Receipt, Store, ipc, storable};
+use wavefeed_store::{CellKey, Checkpoint, KEY, Store, ipc, storable};
 use wavefeed_tensor::{Fault, PackWriter};
 use wavefeed_udfs::{Error, Failure, run_rows};
 
-use super::{Outcome, Tally, Task, payloads, shard};
+use super::{ShardOutput, ShardStats, Task, payloads, shard};
 use crate::error::{BuildError, Result};
-use crate::plan::Job;
+use crate::plan::CellPlan;
 
 /// The cost of the rows that go through the program together. Their values stay in the cache of
 /// one core, and memory is bounded whatever the corpus.
@@ -31,14 +31,14 @@ const YOUNG_PACK: Duration = Duration::from_millis(250);
 const OWN_PACK_COST: f32 = 30.0;
 
 /// A shard that takes longer than this leaves a receipt on the way.
-const RECEIPT_EVERY: Duration = Duration::from_secs(3);
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(3);
 
 /// Runs shards of one plan.
 pub struct Runner<'a> {
     /// How to compute the cells.
-    pub job: &'a Job,
+    pub cell_plan: &'a CellPlan,
     /// Whether a cell exists already.
-    pub has: &'a (dyn Fn(Key) -> bool + Sync),
+    pub has: &'a (dyn Fn(CellKey) -> bool + Sync),
     /// The dataset that takes the packs and checkpoints.
     pub store: &'a Store,
     /// The threads that compute.
@@ -72,14 +72,14 @@ impl Runner<'_> {
         &self,
         shards: impl Iterator<Item = &'t [Task]> + Send,
         go_on: &(dyn Fn(&[Task], usize) -> bool + Sync),
-    ) -> Result<Outcome> {
+    ) -> Result<ShardOutput> {
         let (finished, to_seal) = crossbeam_channel::bounded(1);
-        let mut tally = Ok(Tally::default());
-        let receipts: Result<Vec<_>> = self.pool.in_place_scope(|scope| {
-            scope.spawn(|_| tally = self.compute(shards, go_on, finished));
+        let mut stats = Ok(ShardStats::default());
+        let checkpoints: Result<Vec<_>> = self.pool.in_place_scope(|scope| {
+            scope.spawn(|_| stats = self.compute(shards, go_on, finished));
             to_seal.into_iter().filter_map(|pack| self.seal(pack).transpose()).collect()
         });
-        Ok(Outcome { receipts: receipts?, tally: tally? })
+        Ok(ShardOutput { checkpoints: checkpoints?, stats: stats? })
     }
 
     fn compute<'t>(
@@ -87,44 +87,44 @@ impl Runner<'_> {
         shards: impl Iterator<Item = &'t [Task]>,
         go_on: &dyn Fn(&[Task], usize) -> bool,
         finished: Sender<Unsealed>,
-    ) -> Result<Tally> {
-        let (mut tally, mut current) = (Tally::default(), self.begin());
+    ) -> Result<ShardStats> {
+        let (mut stats, mut current) = (ShardStats::default(), self.begin());
         'shards: for shard in shards {
             let mut longest_open = match shard {
                 [row] if row.cost >= OWN_PACK_COST => Duration::ZERO,
                 // The first shard is kept at once, so that even a run that dies young advances.
-                _ if tally.shards == 1 => Duration::ZERO,
+                _ if stats.shards == 1 => Duration::ZERO,
                 _ => YOUNG_PACK,
             };
-            tally.shards += 1;
+            stats.shards += 1;
             let mut coming = shard::runs(shard, BATCH_COST);
             coming.by_ref().take(BATCHES_AHEAD).for_each(|batch| self.read_ahead(batch));
             for batch in shard::runs(shard, BATCH_COST) {
                 self.read_ahead(coming.next().unwrap_or_default());
                 if current.started.elapsed() >= longest_open {
-                    tally.bytes += current.pack.size();
+                    stats.bytes += current.pack.size();
                     if finished.send(std::mem::replace(&mut current, self.begin())).is_err() {
                         break 'shards;
                     }
                 }
-                longest_open = RECEIPT_EVERY;
-                let failed_before = tally.failures.len();
-                self.run_batch(batch, &mut current, &mut tally)?;
-                tally.overruns += self.job.program.context().take_overruns();
+                longest_open = CHECKPOINT_EVERY;
+                let failed_before = stats.failures.len();
+                self.run_batch(batch, &mut current, &mut stats)?;
+                stats.overruns += self.cell_plan.program.context().take_overruns();
 
-                if !go_on(batch, tally.failures.len() - failed_before) {
+                if !go_on(batch, stats.failures.len() - failed_before) {
                     break 'shards;
                 }
             }
         }
-        tally.bytes += current.pack.size();
+        stats.bytes += current.pack.size();
         // The other end hangs up only when it has failed, and will say why.
         let _ = finished.send(current);
-        Ok(tally)
+        Ok(stats)
     }
 
     fn read_ahead(&self, batch: &[Task]) {
-        self.job.recordings.read_ahead(&batch.iter().map(|task| task.row).collect_vec());
+        self.cell_plan.audio_files.read_ahead(&batch.iter().map(|task| task.row).collect_vec());
     }
 
     fn begin(&self) -> Unsealed {
@@ -132,21 +132,21 @@ impl Runner<'_> {
         Unsealed { pack, rows: Vec::new(), parts: Vec::new(), started: Instant::now() }
     }
 
-    fn run_batch(&self, batch: &[Task], into: &mut Unsealed, tally: &mut Tally) -> Result<()> {
-        let need = |task: &Task| Ok((self.job.missing(task.row, self.has)?, *task));
+    fn run_batch(&self, batch: &[Task], into: &mut Unsealed, stats: &mut ShardStats) -> Result<()> {
+        let need = |task: &Task| Ok((self.cell_plan.missing(task.row, self.has)?, *task));
         let mut needs = batch.iter().map(need).collect::<Result<Vec<_>>>()?;
         needs.retain(|(columns, _)| !columns.is_empty());
         needs.sort_by(|a, b| a.0.cmp(&b.0));
         for alike in needs.chunk_by(|a, b| a.0 == b.0) {
             let tasks: Vec<_> = alike.iter().map(|(_, task)| *task).collect();
-            let bad = run_rows(&tasks, |tasks| self.run_tasks(tasks, &alike[0].0, into, tally))?;
+            let bad = run_rows(&tasks, |tasks| self.run_tasks(tasks, &alike[0].0, into, stats))?;
             for (task, error) in bad {
                 // Such a row is no reject: the dataset that it is read from needs repair.
                 if let Error::Call { fault: damage @ Fault::Pack { .. }, .. } = error {
                     return Err(damage.into());
                 }
-                self.job.recordings.check_untouched(task.row)?;
-                tally.failures.push((task.row, error.to_string()));
+                self.cell_plan.audio_files.check_untouched(task.row)?;
+                stats.failures.push((task.row, error.to_string()));
             }
         }
         Ok(())
@@ -158,44 +158,46 @@ impl Runner<'_> {
         tasks: &[Task],
         columns: &[usize],
         into: &mut Unsealed,
-        tally: &mut Tally,
+        stats: &mut ShardStats,
     ) -> Result<(), Failure<BuildError>> {
         let rows: Vec<_> = tasks.iter().map(|task| task.row).collect();
         let mut values =
-            payloads::compute(self.job, tasks, columns, &mut into.pack, self.idle)?.into_iter();
+            payloads::compute(self.cell_plan, tasks, columns, &mut into.pack, self.idle)?
+                .into_iter();
         let mut part = Vec::new();
-        for column in 0..self.job.columns.len() {
+        for column in 0..self.cell_plan.columns.len() {
             part.push(match columns.contains(&column).then(|| values.next()).flatten() {
                 Some(values) => {
-                    let keys: Vec<_> = rows.iter().map(|&row| self.job.key(column, row)).collect();
-                    [Key::column(&keys), values]
+                    let keys: Vec<_> =
+                        rows.iter().map(|&row| self.cell_plan.key(column, row)).collect();
+                    [CellKey::column(&keys), values]
                 }
-                None => [KEY, storable(&self.job.output(column).data_type)]
+                None => [KEY, storable(&self.cell_plan.output(column).data_type)]
                     .map(|data_type| new_null_array(&data_type, rows.len())),
             });
         }
         into.parts.push(part);
         into.rows.extend(&rows);
-        tally.count(self.job, columns, rows.len());
+        stats.count(self.cell_plan, columns, rows.len());
         Ok(())
     }
 
     /// Syncs a pack, and only then writes the receipt that points into it.
-    fn seal(&self, Unsealed { pack, rows, parts, .. }: Unsealed) -> Result<Option<Receipt>> {
-        let recordings = &self.job.recordings;
-        recordings.cache.save_if_due(self.store)?;
+    fn seal(&self, Unsealed { pack, rows, parts, .. }: Unsealed) -> Result<Option<Checkpoint>> {
+        let audio_files = &self.cell_plan.audio_files;
+        audio_files.cache.save_if_due(self.store)?;
         if parts.is_empty() {
             return Ok(None);
         }
-        recordings.check_unchanged(&rows)?;
+        audio_files.check_unchanged(&rows)?;
         let joined = |column: usize, side: usize| -> Result<ArrayRef> {
             let arrays = parts.iter().map(|part| part[column][side].as_ref()).collect_vec();
             Ok(ipc::compact(&concat(&arrays)?))
         };
-        let columns =
-            (0..self.job.columns.len()).map(|column| Ok([joined(column, 0)?, joined(column, 1)?]));
+        let columns = (0..self.cell_plan.columns.len())
+            .map(|column| Ok([joined(column, 0)?, joined(column, 1)?]));
         let columns = columns.collect::<Result<_>>()?;
         pack.finish()?;
-        Ok(Some(Receipt::write(self.store, columns)?))
+        Ok(Some(Checkpoint::write(self.store, columns)?))
     }
 }

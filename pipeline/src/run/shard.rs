@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use wavefeed_tensor::{AudioColumn, tensor_at};
 
-use crate::plan::Job;
+use crate::plan::CellPlan;
 
 /// Costs are in seconds of sound. A file of unknown length is taken for 16-bit mono at 16 kHz.
 const BYTES_PER_SECOND: f64 = 32_000.0;
@@ -32,19 +32,21 @@ pub(crate) fn total_cost(tasks: &[Task]) -> f64 {
 }
 
 /// The rows as tasks, with each recording's segments together and in order.
-pub fn tasks(job: &Job, mut rows: Vec<u32>) -> Vec<Task> {
+pub fn tasks(cell_plan: &CellPlan, mut rows: Vec<u32>) -> Vec<Task> {
     if let Some(column) =
-        job.used.iter().find_map(|&input| AudioColumn::new(job.inputs.column(input)))
+        cell_plan.used.iter().find_map(|&input| AudioColumn::new(cell_plan.inputs.column(input)))
     {
         rows.par_sort_by_cached_key(|&row| {
-            let place = job.recordings.places_in(row).next();
+            let place = cell_plan.audio_files.places_in(row).next();
             // The bits of times from 0 sort as the times do.
             column
                 .get(row as usize)
                 .map(|audio| (place, audio.row, audio.start.unwrap_or(0.0).to_bits()))
         });
     }
-    rows.into_par_iter().map(|row| Task { row, cost: cost(job, row as usize) as f32 }).collect()
+    rows.into_par_iter()
+        .map(|row| Task { row, cost: cost(cell_plan, row as usize) as f32 })
+        .collect()
 }
 
 /// Runs of tasks, the costliest first so that no huge file is left for last.
@@ -78,21 +80,21 @@ pub(crate) fn runs(mut tasks: &[Task], budget: f64) -> impl Iterator<Item = &[Ta
     })
 }
 
-fn cost(job: &Job, row: usize) -> f64 {
+fn cost(cell_plan: &CellPlan, row: usize) -> f64 {
     let seconds = |&input: &usize| {
-        let column = job.inputs.column(input);
+        let column = cell_plan.inputs.column(input);
         if let Some(tensor) = tensor_at(column, row) {
             return Some(tensor.format().seconds());
         }
-        let (audio, recording) =
-            (AudioColumn::new(column)?.get(row)?, job.recordings.at(input, row)?);
-        let whole = recording.size()? as f64 / BYTES_PER_SECOND;
+        let (audio, audio_file) =
+            (AudioColumn::new(column)?.get(row)?, cell_plan.audio_files.at(input, row)?);
+        let whole = audio_file.size()? as f64 / BYTES_PER_SECOND;
         let stated = audio.duration.filter(|seconds| (0.0..1e6).contains(seconds));
         Some(stated.unwrap_or(if audio.row.is_some() {
-            whole / f64::from(recording.uses())
+            whole / f64::from(audio_file.uses())
         } else {
             whole
         }))
     };
-    ROW_COST + job.used.iter().filter_map(seconds).sum::<f64>()
+    ROW_COST + cell_plan.used.iter().filter_map(seconds).sum::<f64>()
 }

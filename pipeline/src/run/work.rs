@@ -2,10 +2,10 @@
 
 use wavefeed_store::{Progress, Store};
 
-use super::{Outcome, Task, shard};
+use super::{ShardOutput, Task, shard};
 use crate::MaxRejects;
 use crate::error::Result;
-use crate::plan::{Cells, Job};
+use crate::plan::{CellIndex, CellPlan};
 
 /// When this many rows have failed and none has not, the rest will fail too.
 const HOPELESS_ROWS: usize = 2000;
@@ -13,18 +13,18 @@ const HOPELESS_ROWS: usize = 2000;
 /// Computes a build's missing cells, on this machine or on a cluster.
 pub trait Executor {
     /// Runs every task, unless [`Work::advance`] says to stop.
-    fn run(&mut self, work: &Work<'_>) -> Result<Outcome>;
+    fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput>;
 }
 
 /// The tasks of one build, and what an executor needs to run them.
 #[derive(Debug)]
 pub struct Work<'a> {
     /// How to compute the cells.
-    pub job: &'a Job,
+    pub cell_plan: &'a CellPlan,
     /// The rows that may lack a cell.
     pub tasks: &'a [Task],
     /// The cells that exist.
-    pub cells: &'a Cells,
+    pub cells: &'a CellIndex,
     /// The dataset that takes the packs and checkpoints.
     pub store: &'a Store,
     /// Shared with whoever watches the build.

@@ -13,7 +13,7 @@ use super::walk::{each_expr, each_select};
 pub(crate) const SHARED_BY_CROPS: &str = "crop";
 
 pub(super) fn mark(statement: &mut Statement) {
-    let mut places = Places::default();
+    let mut places = DrawNames::default();
     each_select(statement, |select| places.mark_select(select));
     places.mark(statement, "");
 }
@@ -21,9 +21,9 @@ pub(super) fn mark(statement: &mut Statement) {
 /// Draws so far under each column's name. A subquery's column often has the name of the outer
 /// one that transforms it, so the count runs on through the whole query.
 #[derive(Default)]
-struct Places(HashMap<String, usize>);
+struct DrawNames(HashMap<String, usize>);
 
-impl Places {
+impl DrawNames {
     fn mark(&mut self, node: &mut impl VisitMut, column: &str) {
         each_expr(node, |expr| {
             let is_crop = our_call(expr).is_some_and(|(function, _)| function.name == "crop");

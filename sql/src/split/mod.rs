@@ -3,36 +3,36 @@
 //! The plan is taken before it is optimised, since the optimiser copies decodes into filters and
 //! runs constant calls while it plans.
 
-mod chance;
 mod crops;
-mod cut;
-mod peel;
+mod inline;
 mod pick_checks;
+mod query_split;
+mod row_keys;
 
-pub(crate) use cut::{Split, Use};
+pub(crate) use query_split::{QuerySplit, Use};
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
-use self::peel::Peeled;
+use self::inline::Inlined;
 use crate::error::Result;
 use crate::search::draws;
 
 /// Makes a plan ready to run whole, with the draws and crops that a recipe of the same text has.
 pub(crate) fn whole(plan: LogicalPlan, state: &SessionState, seed: u64) -> Result<LogicalPlan> {
     if matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) {
-        return chance::bind_plan(plan, state, seed);
+        return row_keys::bind_plan(plan, state, seed);
     }
     let names: Vec<_> =
         plan.schema().iter().map(|(table, field)| (table.cloned(), field.name().clone())).collect();
-    let mut peeled = Peeled::of(plan)?;
-    if let Some(row) = chance::row_key(&peeled.ids, state, seed)?.filter(|row| !draws(row)) {
-        peeled = peeled.map(|expr| chance::bind(expr, &row))?;
+    let mut inlined = Inlined::of(plan)?;
+    if let Some(row) = row_keys::row_key(&inlined.ids, state, seed)?.filter(|row| !draws(row)) {
+        inlined = inlined.map(|expr| row_keys::bind(expr, &row))?;
     }
-    let columns = std::mem::take(&mut peeled.columns);
+    let columns = std::mem::take(&mut inlined.columns);
     let named = columns
         .into_iter()
         .zip(names)
         .map(|(expr, (table, name))| expr.alias_qualified(table, name));
-    chance::bind_plan(peeled.project(named.collect())?, state, seed)
+    row_keys::bind_plan(inlined.project(named.collect())?, state, seed)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use wavefeed_dsp::write_wav;
-use wavefeed_sql::Payload;
+use wavefeed_sql::LoadedTensor;
 
 /// With a column's name, a number and `.wav`, this stays within the 255 bytes of a file's name.
 const MAX_PART_BYTES: usize = 110;
@@ -41,7 +41,7 @@ impl AudioFolder {
         &mut self,
         id: &str,
         column: Option<&str>,
-        wave: &Payload,
+        wave: &LoadedTensor,
     ) -> Result<PathBuf> {
         let id = AUDIO_SUFFIXES.iter().find_map(|suffix| id.strip_suffix(suffix)).unwrap_or(id);
         let parts: Vec<_> = [id].into_iter().chain(column).map(harmless).collect();
@@ -73,7 +73,7 @@ impl AudioFolder {
     }
 
     /// The file is always a new one, so that no link is followed.
-    fn write(&self, path: &Path, wave: &Payload) -> io::Result<()> {
+    fn write(&self, path: &Path, wave: &LoadedTensor) -> io::Result<()> {
         if self.overwrite && path.symlink_metadata().is_ok() {
             fs::remove_file(path)?;
         }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::util::display::array_value_to_string;
-use wavefeed_sql::{Payload, Rows};
+use wavefeed_sql::{LoadedTensor, Rows};
 use wavefeed_tensor::{Packs, TENSOR, tensors};
 
 use super::{AudioFolder, tensor_values};
@@ -74,7 +74,7 @@ impl Tensors {
                         Some(ids) => array_value_to_string(ids, row)?,
                         None => (self.rows_done + row + 1).to_string(),
                     };
-                    let wave = Payload::read(&wave, packs)?;
+                    let wave = LoadedTensor::read(&wave, packs)?;
                     Some(folder.save(&id, column, &wave)?.display().to_string())
                 }
                 (Some(_), _) if self.needs_values => {

@@ -61,7 +61,7 @@ impl<'a> Span<'a> {
 
     /// Whether reading it bit by bit is as good as at once. A segment that the decoder can keep is
     /// better read whole, since the next may overlap it.
-    pub(crate) fn suits_pieces(&self) -> bool {
+    pub(crate) fn suits_streaming(&self) -> bool {
         let samples = self.frames.saturating_mul(self.channels() as u64);
         self.audio.rate.is_none_or(|rate| rate == self.rate())
             && (self.audio.start.is_none() || samples > AudioReader::KEPT_SAMPLES)

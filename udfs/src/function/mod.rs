@@ -33,7 +33,7 @@ pub enum Group {
     /// Varies sound or features.
     Augment,
     /// Draws numbers.
-    Chance,
+    Random,
     /// Divides rows into sets.
     Split,
     /// Says something about a value.
@@ -81,7 +81,7 @@ pub(crate) enum Locality {
     Global,
     Local(Stride),
     /// Its own step alone, provided that no sample passes full scale.
-    UnlessLoud,
+    LocalUnlessClipping,
 }
 
 impl From<Option<Stride>> for Locality {

@@ -4,7 +4,7 @@ use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
 
 pub(super) static CHANCE: Function = Function {
     name: "chance",
-    group: Group::Chance,
+    group: Group::Random,
     doc: "True with probability `p`. In `CASE WHEN chance(p)`, the branch not taken is not computed.",
     example: "CASE WHEN chance(0.5) THEN 'heads' ELSE 'tails' END",
     params: &[Param::number("p", 0.0, 1.0, "The probability.")],

@@ -6,7 +6,7 @@ use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
 /// any type and computes only the chosen one. What is left for the kernel is the index.
 pub(super) static CHOICE: Function = Function {
     name: "choice",
-    group: Group::Chance,
+    group: Group::Random,
     doc: "One of its arguments, each as likely as the others. There may be any number of them, of \
           one type, waveforms and features included. Only the chosen one is computed.",
     example: "choice(0.9, 1.0, 1.1)",

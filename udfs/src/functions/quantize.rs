@@ -20,7 +20,7 @@ pub(super) static QUANTIZE: Function = Function {
     ],
     locality: |args, _| match args.get("type") {
         "f16" | "f32" => Locality::Local(Stride::STEPWISE),
-        "i16" => Locality::UnlessLoud,
+        "i16" => Locality::LocalUnlessClipping,
         _ => Locality::Global,
     },
     run,

@@ -5,7 +5,7 @@ use crate::function::{Call, Draws, Function, Group, Param, Reads, Returns, Value
 
 pub(super) static UNIFORM: Function = Function {
     name: "uniform",
-    group: Group::Chance,
+    group: Group::Random,
     doc: "A number drawn evenly from `lo` to `hi`.",
     example: "uniform(0.9, 1.1)",
     params: &[

@@ -7,7 +7,7 @@ const LIMIT: i64 = 1_000_000_000_000_000;
 
 pub(super) static UNIFORM_INT: Function = Function {
     name: "uniform_int",
-    group: Group::Chance,
+    group: Group::Random,
     doc: "A whole number drawn evenly from `lo` to `hi`, both included.",
     example: "uniform_int(-90, -47)",
     params: &[

@@ -1,10 +1,10 @@
 //! Row-wise expressions, compiled once and evaluated for each batch.
 
 mod bounds;
-mod pieces;
+mod cse;
 mod print;
 mod rows;
-mod share;
+mod streaming;
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
 
-pub use self::pieces::Pieces;
 pub use self::rows::{Failure, run_rows};
+pub use self::streaming::Streaming;
 use crate::{Context, Result};
 
 /// One column that a program gives.
@@ -68,7 +68,7 @@ impl Program {
         context: Arc<Context>,
     ) -> Result<Self> {
         let (names, whole): (Vec<_>, Vec<_>) = outputs.into_iter().unzip();
-        let shared = share::share(whole.clone())?;
+        let common = cse::eliminate(whole.clone())?;
 
         let mut schema = Arc::clone(&inputs);
         let compile = |expr: &Expr, schema: &SchemaRef| -> Result<_> {
@@ -77,7 +77,7 @@ impl Program {
             Ok((compiled.data_type(schema)?, compiled))
         };
         let mut steps = Vec::new();
-        for (name, step) in &shared.steps {
+        for (name, step) in &common.steps {
             let (data_type, expr) = compile(step, &schema)?;
             let field = Arc::new(Field::new(name, data_type.clone(), true));
             schema = Arc::new(Schema::new(
@@ -87,7 +87,7 @@ impl Program {
         }
 
         let mut outputs = Vec::new();
-        for ((name, whole), rest) in names.into_iter().zip(whole).zip(&shared.outputs) {
+        for ((name, whole), rest) in names.into_iter().zip(whole).zip(&common.outputs) {
             let (data_type, expr) = compile(rest, &schema)?;
             let is_input = matches!(whole, Expr::Column(_));
             let (formula, inputs) = print::formula(whole.clone(), &inputs)?;
@@ -99,7 +99,7 @@ impl Program {
                 formula,
                 is_input,
                 expr,
-                needs: shared.needs(rest),
+                needs: common.needs(rest),
             });
         }
         Ok(Self { inputs, steps, outputs, context })

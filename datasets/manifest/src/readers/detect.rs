@@ -11,41 +11,41 @@ use crate::syntax::delimited::{Header, SEPARATORS};
 use crate::syntax::json::{self, Object};
 use crate::syntax::tar::is_tar;
 use crate::syntax::text::Head;
-use crate::{Format, Purpose};
+use crate::{ManifestFormat, Purpose};
 
 /// The format that a folder's top level shows; none if it takes a walk through the folder to say.
-pub(super) fn of_folder(folder: &Path) -> Result<Option<Format>> {
+pub(super) fn of_folder(folder: &Path) -> Result<Option<ManifestFormat>> {
     let metadata = folder.join("metadata.csv");
     let is_pipe_list = || {
         let head = Head::of(&metadata)?;
         Ok::<_, ManifestError>(head.line(0).contains('|') && !head.line(0).contains("file_name"))
     };
     Ok(if kaldi::file_in(folder, "wav.scp")?.is_some() {
-        Some(Format::Kaldi)
+        Some(ManifestFormat::Kaldi)
     } else if !common_voice::lists(folder)?.is_empty() {
-        Some(Format::CommonVoice)
+        Some(ManifestFormat::CommonVoice)
     } else if speech_commands::is_corpus(folder)? {
-        Some(Format::SpeechCommands)
+        Some(ManifestFormat::SpeechCommands)
     } else if is_file(&folder.join(nemo_tarred::MANIFEST))? {
-        Some(Format::Nemo)
+        Some(ManifestFormat::Nemo)
     } else if lhotse::manifest_in(folder)?.is_some() {
-        Some(Format::Lhotse)
+        Some(ManifestFormat::Lhotse)
     } else if is_file(&metadata)? && is_pipe_list()? {
-        Some(Format::Ljspeech)
+        Some(ManifestFormat::Ljspeech)
     } else {
         None
     })
 }
 
 /// The format of a file.
-pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<Format> {
+pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<ManifestFormat> {
     let (name, head) = (plain_name(path), Head::of(path)?);
     let (suffix, first) = (name.rsplit_once('.').map_or("", |(_, suffix)| suffix), head.line(0));
     let refuse = |problem: &str| Err(ManifestError::in_file(path, problem));
     Ok(match suffix {
-        _ if is_audio(&name) => Format::Folder,
-        _ if suffix == "tar" || is_tar(path)? => Format::Webdataset,
-        _ if suffix == "parquet" || first.starts_with("PAR1") => Format::Parquet,
+        _ if is_audio(&name) => ManifestFormat::Folder,
+        _ if suffix == "tar" || is_tar(path)? => ManifestFormat::Webdataset,
+        _ if suffix == "parquet" || first.starts_with("PAR1") => ManifestFormat::Parquet,
         _ if first.starts_with("PK\x03\x04") => {
             return refuse(
                 "zip archives and workbooks are not read; unpack it, or save the sheet as CSV",
@@ -58,33 +58,33 @@ pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<Format> {
             );
         }
         "yaml" | "yml" => return refuse("YAML manifests are not read; write it as JSON lines"),
-        "rttm" => Format::Rttm,
-        "ctm" => Format::Ctm,
-        "uem" => Format::Uem,
-        "scp" if first.contains([' ', '\t']) => Format::Kaldi,
+        "rttm" => ManifestFormat::Rttm,
+        "ctm" => ManifestFormat::Ctm,
+        "uem" => ManifestFormat::Uem,
+        "scp" if first.contains([' ', '\t']) => ManifestFormat::Kaldi,
         _ if matches!(suffix, "json" | "jsonl" | "ndjson") || first.starts_with(['{', '[']) => {
             of_json(&head)
         }
-        _ if first.starts_with("SPEAKER ") && first.contains("<NA>") => Format::Rttm,
+        _ if first.starts_with("SPEAKER ") && first.contains("<NA>") => ManifestFormat::Rttm,
         _ => return of_lines(path, &head, suffix, purpose),
     })
 }
 
-fn of_json(head: &Head) -> Format {
+fn of_json(head: &Head) -> ManifestFormat {
     let text = json::standard(head.text());
     let is_speechbrain = match json::first_object(&text) {
-        Some(first) if lhotse::kind(&first).is_some() => return Format::Lhotse,
-        Some(first) if is_nemo(&first) => return Format::Nemo,
+        Some(first) if lhotse::kind(&first).is_some() => return ManifestFormat::Lhotse,
+        Some(first) if is_nemo(&first) => return ManifestFormat::Nemo,
         Some(first) => {
             !text.trim_start().starts_with('[')
                 && !json::is_one_a_line(head)
                 && json::is_keyed(&first)
         }
         // The first object is malformed, or longer than the head.
-        None if text.contains("\"recording_id\"") => return Format::Lhotse,
+        None if text.contains("\"recording_id\"") => return ManifestFormat::Lhotse,
         None => json::starts_keyed(&text),
     };
-    if is_speechbrain { Format::Speechbrain } else { Format::Jsonl }
+    if is_speechbrain { ManifestFormat::Speechbrain } else { ManifestFormat::Jsonl }
 }
 
 fn is_nemo(record: &Object<'_>) -> bool {
@@ -93,7 +93,7 @@ fn is_nemo(record: &Object<'_>) -> bool {
     })
 }
 
-fn of_lines(path: &Path, head: &Head, suffix: &str, purpose: Purpose) -> Result<Format> {
+fn of_lines(path: &Path, head: &Head, suffix: &str, purpose: Purpose) -> Result<ManifestFormat> {
     let first = head.line(0);
     let cells = || first.split(SEPARATORS).map(|cell| cell.trim_matches([' ', '"']));
     if let Some(header) = Header::find(head, SEPARATORS)
@@ -101,31 +101,31 @@ fn of_lines(path: &Path, head: &Head, suffix: &str, purpose: Purpose) -> Result<
     {
         let has_wav = header.names().any(|name| name == "wav" || name.ends_with("_wav"));
         return Ok(if header.has("client_id") && header.has("path") {
-            Format::CommonVoice
+            ManifestFormat::CommonVoice
         } else if header.separator == '\t' && header.has("audio") && header.has("n_frames") {
-            Format::Fairseq
+            ManifestFormat::Fairseq
         } else if header.has("id") && header.has("duration") && has_wav
             || head.text().contains("$data_root")
         {
-            Format::Speechbrain
+            ManifestFormat::Speechbrain
         } else {
-            Format::Csv
+            ManifestFormat::Csv
         });
     }
     let is_length =
         |(path, samples): (&str, &str)| is_audio(path) && samples.parse::<u64>().is_ok();
     let is_header = || cells().all(|cell| cell.chars().all(|c| c.is_alphabetic() || c == '_'));
     if !first.contains('\t') && head.line(1).split_once('\t').is_some_and(is_length) {
-        Ok(Format::Fairseq)
+        Ok(ManifestFormat::Fairseq)
     } else if first.contains('|') && (purpose == Purpose::Manifest || !is_header()) {
-        Ok(Format::Ljspeech)
+        Ok(ManifestFormat::Ljspeech)
     } else if cells().rev().skip(1).any(is_audio) || first.contains('\t') && is_audio(first) {
         let problem =
             "the table has no header; add a first line that names its columns, such as `path,text`";
         Err(ManifestError::in_file(path, problem))
     } else if is_audio(first) || matches!(suffix, "lst" | "list" | "scp") {
-        Ok(Format::List)
+        Ok(ManifestFormat::List)
     } else {
-        Ok(Format::Csv)
+        Ok(ManifestFormat::Csv)
     }
 }

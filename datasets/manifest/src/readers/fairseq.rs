@@ -12,7 +12,7 @@ use crate::error::{ManifestError, Result};
 use crate::strings::append;
 use crate::syntax::delimited::{self, Quoting};
 use crate::syntax::text::{self, Head};
-use crate::table::{Cells, Kind, Table, references, roles, samples};
+use crate::table::{Kind, Table, TableBuilder, references, roles, samples};
 
 /// Files with a line for each row of a wav2vec list, and the columns that they become.
 const LABELS: [(&str, &str); 4] = [("wrd", "text"), ("ltr", "ltr"), ("phn", "phn"), ("km", "km")];
@@ -25,7 +25,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
 
 /// A root folder, then a path and a count of samples on each line.
 fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
-    let (mut cells, mut root) = (Cells::default(), None);
+    let (mut builder, mut root) = (TableBuilder::default(), None);
     text::lines(path, |line, text| {
         if root.is_none() {
             root = Some(text.replace('\\', "/"));
@@ -34,11 +34,11 @@ fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
         let fields =
             text.split_once('\t').filter(|(_, samples)| samples.trim().parse::<u64>().is_ok());
         let (file, samples) = fields.ok_or("expected a path, a tab and a number of samples")?;
-        cells.start_row(line)?;
-        cells.set_text("path", file.trim_end())?;
-        cells.set("num_samples", samples.trim(), Kind::Number)
+        builder.start_row(line)?;
+        builder.set_text("path", file.trim_end())?;
+        builder.set("num_samples", samples.trim(), Kind::Number)
     })?;
-    let mut table = cells.finish(path)?;
+    let mut table = builder.finish(path)?;
     let stated = |base: &Path| within(base, Path::new(root.as_deref().unwrap_or_default()));
     let bases = reading.candidates(&table.base);
     // `--root` replaces the first line, which often names a folder of another machine.

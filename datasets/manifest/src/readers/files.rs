@@ -10,7 +10,7 @@ use crate::Reading;
 use crate::error::{ManifestError, Result};
 use crate::paths::is_audio;
 use crate::strings::append;
-use crate::table::{Places, Table, references};
+use crate::table::{Positions, Table, references};
 
 /// A folder's files, relative to it and sorted, so that no result depends on the file system.
 pub(super) struct Files {
@@ -59,7 +59,8 @@ pub(super) fn of_files(folder: &Path, files: &[impl AsRef<str>]) -> Result<Table
         append(&mut absolute, &[prefix.trim_end_matches('/'), "/", file.as_ref()])?;
     }
     let paths = StringArray::from_iter_values(files);
-    let mut table = Table::new(folder.display(), folder, paths.len(), Places::Files(paths.clone()));
+    let mut table =
+        Table::new(folder.display(), folder, paths.len(), Positions::Files(paths.clone()));
     table.set("audio", references::to_files(absolute.finish()));
     table.set_text("path", paths);
     Ok(table)

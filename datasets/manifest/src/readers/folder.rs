@@ -11,12 +11,12 @@ use crate::error::{ManifestError, Result};
 use crate::paths::{folder_of, plain_name};
 use crate::splits::{Folders, is_stray, label_of};
 use crate::table::{Layout, Table};
-use crate::{Format, Reading};
+use crate::{ManifestFormat, Reading};
 
 /// Reads a folder as the format given, or as what its files suggest.
 pub(super) fn read(
     folder: &Path,
-    format: Option<Format>,
+    format: Option<ManifestFormat>,
     reading: &mut Reading,
 ) -> Result<Vec<Table>> {
     let files = Files::under(folder, reading)?;
@@ -24,15 +24,15 @@ pub(super) fn read(
     let (archives, shards) = (files.ending_in(".tar"), files.ending_in(".parquet"));
     let is_guessed = format.is_none();
     let format = format.unwrap_or(if !metadata.is_empty() && !files.audio.is_empty() {
-        Format::Audiofolder
+        ManifestFormat::Audiofolder
     } else if !files.ending_in(librispeech::TRANSCRIPTS).is_empty() {
-        Format::Librispeech
+        ManifestFormat::Librispeech
     } else if files.audio.is_empty() && !archives.is_empty() {
-        Format::Webdataset
+        ManifestFormat::Webdataset
     } else if files.audio.is_empty() && !shards.is_empty() {
-        Format::Parquet
+        ManifestFormat::Parquet
     } else {
-        Format::Folder
+        ManifestFormat::Folder
     });
     let mut each = |names: &[&str], read: fn(&Path, &mut Reading) -> Result<Table>| {
         let shard = |name: &&str| {
@@ -42,14 +42,14 @@ pub(super) fn read(
         names.iter().map(shard).collect::<Result<Vec<_>>>()
     };
     let mut tables = match format {
-        Format::Webdataset => each(&archives, webdataset::read)?,
-        Format::Parquet => each(&shards, parquet::read)?,
-        Format::Audiofolder if !metadata.is_empty() => {
+        ManifestFormat::Webdataset => each(&archives, webdataset::read)?,
+        ManifestFormat::Parquet => each(&shards, parquet::read)?,
+        ManifestFormat::Audiofolder if !metadata.is_empty() => {
             audiofolder::read(folder, &metadata, &files, reading)?
         }
-        Format::Librispeech => vec![librispeech::read(folder, &files, reading)?],
-        Format::SpeechCommands => vec![speech_commands::read(folder, &files, reading)?],
-        Format::Folder | Format::Audiofolder => {
+        ManifestFormat::Librispeech => vec![librispeech::read(folder, &files, reading)?],
+        ManifestFormat::SpeechCommands => vec![speech_commands::read(folder, &files, reading)?],
+        ManifestFormat::Folder | ManifestFormat::Audiofolder => {
             if let Some(archive) = archives.first().filter(|_| !files.audio.is_empty()) {
                 reading.warn(folder.display(), format_args!("archives beside audio files, such as {archive}, are not read; name them as sources"));
             }

@@ -16,7 +16,7 @@ use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::paths::{folder_of, plain_name};
 use crate::syntax::pipe;
 use crate::syntax::text::{self, first_word};
-use crate::table::{Cells, Kind, Listing, Table, references, times};
+use crate::table::{Kind, Listing, Table, TableBuilder, references, times};
 
 /// What the first word of a file's lines names.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,15 +62,15 @@ pub(super) fn read(scp: &Path, reading: &mut Reading) -> Result<Table> {
     if let Some(segments) = &segments {
         text::lines(segments, |line, text| {
             let (id, recording, audio) = segment(text, &recordings)?;
-            let cells = listing.push(line, id, &audio)?;
-            cells.set_text("recording_id", recording)?;
-            describe(cells, &fields, id, None)
+            let builder = listing.push(line, id, &audio)?;
+            builder.set_text("recording_id", recording)?;
+            describe(builder, &fields, id, None)
         })?;
     } else {
         for (id, (line, audio)) in &recordings {
             let described = listing
                 .push(*line, id, audio)
-                .and_then(|cells| describe(cells, &fields, id, Some(id)));
+                .and_then(|builder| describe(builder, &fields, id, Some(id)));
             described.map_err(|problem| ManifestError::at_line(scp, *line, problem))?;
         }
     }
@@ -170,7 +170,7 @@ fn segment<'a>(
 
 /// Sets an utterance's fields. It has a recording's only if it is all of that recording.
 fn describe(
-    cells: &mut Cells,
+    builder: &mut TableBuilder,
     fields: &[Field],
     utterance: &str,
     recording: Option<&str>,
@@ -183,9 +183,9 @@ fn describe(
             Key::Recording => recording,
         };
         if let Some((_, value)) =
-            key.and_then(|key| field.values.get(key)).filter(|_| !cells.is_set(&field.column))
+            key.and_then(|key| field.values.get(key)).filter(|_| !builder.is_set(&field.column))
         {
-            cells.set(&field.column, value, field.kind)?;
+            builder.set(&field.column, value, field.kind)?;
             speaker = speaker.or((field.column == "speaker").then_some(value.as_str()));
         }
     }

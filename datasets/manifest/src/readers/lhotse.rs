@@ -13,7 +13,7 @@ use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::syntax::json::{self, Object};
 use crate::syntax::pipe;
 use crate::syntax::text::Head;
-use crate::table::{Cells, Listing, Table, roles};
+use crate::table::{Listing, Table, TableBuilder, roles};
 use crate::{Input, Purpose, Reading};
 
 /// What a manifest lists.
@@ -228,18 +228,18 @@ fn recordings_for(
 }
 
 /// Makes cells of the members that the row does not have yet, but for those in `except`.
-fn copy(record: &Object<'_>, cells: &mut Cells, except: &[&str]) -> Result<(), Problem> {
+fn copy(record: &Object<'_>, builder: &mut TableBuilder, except: &[&str]) -> Result<(), Problem> {
     for (key, value) in record.members() {
-        if !except.contains(&key) && !cells.is_set(key) {
-            json::set(cells, key, value)?;
+        if !except.contains(&key) && !builder.is_set(key) {
+            json::set(builder, key, value)?;
         }
     }
     Ok(())
 }
 
 fn add_recording(listing: &mut Listing, line: usize, record: &Object<'_>) -> Result<(), Problem> {
-    let cells = listing.push(line, &record.text("id")?, &Recording::of(record)?.audio(None)?)?;
-    copy(record, cells, &["sources", "transforms"])
+    let builder = listing.push(line, &record.text("id")?, &Recording::of(record)?.audio(None)?)?;
+    copy(record, builder, &["sources", "transforms"])
 }
 
 fn add_supervision(
@@ -268,16 +268,19 @@ fn add_cut(listing: &mut Listing, line: usize, cut: &Object<'_>) -> Result<(), P
     let recording: Object<'_> = cut.get("recording")?.ok_or(
         "the cut has no recording, and stored features are not read; give cuts with audio",
     )?;
-    let cells = listing.push(line, &cut.text("id")?, &Recording::of(&recording)?.part(cut)?)?;
-    copy(cut, cells, &["recording", "type"])?;
-    if !cells.is_set("recording_id") {
-        cells.set_text("recording_id", &recording.text("id")?)?;
+    let builder = listing.push(line, &cut.text("id")?, &Recording::of(&recording)?.part(cut)?)?;
+    copy(cut, builder, &["recording", "type"])?;
+    if !builder.is_set("recording_id") {
+        builder.set_text("recording_id", &recording.text("id")?)?;
     }
-    add_supervised(cells, cut.get("supervisions")?.unwrap_or_default())
+    add_supervised(builder, cut.get("supervisions")?.unwrap_or_default())
 }
 
 /// Gives a cut its supervisions' text in order of time, and each other field that they agree on.
-fn add_supervised(cells: &mut Cells, supervisions: Vec<Object<'_>>) -> Result<(), Problem> {
+fn add_supervised(
+    builder: &mut TableBuilder,
+    supervisions: Vec<Object<'_>>,
+) -> Result<(), Problem> {
     let mut timed: Vec<(f64, _)> = supervisions
         .into_iter()
         .map(|each| Ok::<_, Problem>((each.require("start")?, each)))
@@ -288,12 +291,12 @@ fn add_supervised(cells: &mut Cells, supervisions: Vec<Object<'_>>) -> Result<()
         .filter(|(_, each)| each.raw("text").is_some())
         .map(|(_, each)| each.text("text"))
         .try_collect()?;
-    if !texts.is_empty() && !cells.is_set("text") {
-        cells.set_text("text", &texts.join(" "))?;
+    if !texts.is_empty() && !builder.is_set("text") {
+        builder.set_text("text", &texts.join(" "))?;
     }
     for (key, value) in timed.iter().take(1).flat_map(|(_, first)| first.members()) {
-        if !cells.is_set(key) && timed.iter().all(|(_, each)| each.raw(key) == Some(value)) {
-            json::set(cells, key, value)?;
+        if !builder.is_set(key) && timed.iter().all(|(_, each)| each.raw(key) == Some(value)) {
+            json::set(builder, key, value)?;
         }
     }
     Ok(())

@@ -7,21 +7,21 @@ use arrow::array::Array;
 use crate::error::Result;
 use crate::paths::is_audio;
 use crate::syntax::text;
-use crate::table::{Cells, Table, roles};
+use crate::table::{Table, TableBuilder, roles};
 use crate::{Purpose, Reading};
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
-    let mut cells = Cells::default();
-    cells.declare("path").ok();
+    let mut builder = TableBuilder::default();
+    builder.declare("path").ok();
     text::lines(path, |line, text| {
-        cells.start_row(line)?;
+        builder.start_row(line)?;
         // Windows' "Copy as path" adds quotes.
-        cells.set_text(
+        builder.set_text(
             "path",
             text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text),
         )
     })?;
-    let mut table = cells.finish(path)?;
+    let mut table = builder.finish(path)?;
     let names = table.require("path")?;
     if !names.is_empty() && !names.iter().flatten().any(is_audio) {
         match reading.find_named(&table.base, &names)? {

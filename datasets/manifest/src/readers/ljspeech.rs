@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::paths::is_audio;
 use crate::syntax::delimited::{self, Header, Quoting};
 use crate::syntax::text::{self, Head};
-use crate::table::{Cells, Table, roles};
+use crate::table::{Table, TableBuilder, roles};
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let header = Header::find(&Head::of(path)?, &['|']);
@@ -33,7 +33,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
 }
 
 fn without_header(path: &Path) -> Result<Table> {
-    let (mut cells, mut names) = (Cells::default(), Vec::new());
+    let (mut builder, mut names) = (TableBuilder::default(), Vec::new());
     text::lines(path, |line, text| {
         let fields = text.split('|').map(str::trim).collect_vec();
         if fields.iter().all(|field| field.is_empty()) {
@@ -49,10 +49,10 @@ fn without_header(path: &Path) -> Result<Table> {
                 names.len().max(2)
             ));
         }
-        cells.start_row(line)?;
-        names.iter().zip(fields).try_for_each(|(name, field)| cells.set_text(name, field))
+        builder.start_row(line)?;
+        names.iter().zip(fields).try_for_each(|(name, field)| builder.set_text(name, field))
     })?;
-    let mut table = cells.finish(path)?;
+    let mut table = builder.finish(path)?;
     let columns: Vec<_> = names.iter().map(|name| table.require(name)).try_collect()?;
     for (index, name) in name_columns(&columns) {
         let _ = table.columns.replace_index(index, name.to_owned());

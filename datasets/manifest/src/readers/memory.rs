@@ -6,10 +6,10 @@ use arrow::datatypes::DataType;
 
 use crate::Reading;
 use crate::error::{Result, quoted};
-use crate::table::{Places, Table, roles};
+use crate::table::{Positions, Table, roles};
 
 pub(crate) fn from_memory(name: &str, rows: &RecordBatch, reading: &mut Reading) -> Result<Table> {
-    let mut table = Table::new(name, &reading.working_directory, rows.num_rows(), Places::Rows);
+    let mut table = Table::new(name, &reading.working_directory, rows.num_rows(), Positions::Rows);
     for (field, column) in rows.schema().fields().iter().zip(rows.columns()) {
         let sound = column
             .as_struct_opt()
@@ -29,7 +29,7 @@ pub(crate) fn from_memory(name: &str, rows: &RecordBatch, reading: &mut Reading)
 }
 
 pub(crate) fn from_clips(name: &str, rows: &RecordBatch, reading: &Reading) -> Result<Table> {
-    let mut table = Table::new(name, &reading.working_directory, rows.num_rows(), Places::Rows);
+    let mut table = Table::new(name, &reading.working_directory, rows.num_rows(), Positions::Rows);
     for (field, column) in rows.schema().fields().iter().zip(rows.columns()) {
         match column.data_type() {
             DataType::BinaryView => table.set(field.name(), column.clone()),

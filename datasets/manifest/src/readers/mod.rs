@@ -29,7 +29,7 @@ use super::error::{ManifestError, Result};
 use super::syntax::delimited::{self, Quoting, SEPARATORS};
 use super::syntax::json;
 use super::table::{Layout, Table, roles};
-use super::{Format, Reading, paths};
+use super::{ManifestFormat, Reading, paths};
 
 /// The tables of one source.
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Vec<Table>> {
@@ -48,43 +48,53 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Vec<Table>> {
     }
 }
 
-fn read_file(path: &Path, format: Format, reading: &mut Reading) -> Result<Table> {
+fn read_file(path: &Path, format: ManifestFormat, reading: &mut Reading) -> Result<Table> {
     let mut with_audio =
         |mut table: Table| roles::attach_audio(&mut table, reading).map(|()| table);
     match format {
-        Format::Csv => with_audio(delimited::read(path, SEPARATORS, Quoting::Usual)?),
-        Format::Tsv => with_audio(delimited::read(path, &['\t'], Quoting::Usual)?),
-        Format::Jsonl => with_audio(json::read(path)?),
-        Format::Audiofolder => with_audio(audiofolder::read_metadata(path)?),
-        Format::CommonVoice => common_voice::read(path, reading),
-        Format::Ctm | Format::Rttm | Format::Uem => nist::read(path, format, reading),
-        Format::Fairseq => fairseq::read(path, reading),
-        Format::Folder if paths::is_audio(&paths::plain_name(path)) => folder::read_one(path),
-        Format::Folder => webdataset::read_files(path),
-        Format::Kaldi => kaldi::read(path, reading),
-        Format::Lhotse => lhotse::read(path, reading),
-        Format::List => list::read(path, reading),
-        Format::Ljspeech => ljspeech::read(path, reading),
-        Format::Nemo => nemo::read(path, reading),
-        Format::Parquet => parquet::read(path, reading),
-        Format::Speechbrain => speechbrain::read(path, reading),
-        Format::Webdataset => webdataset::read(path, reading),
-        Format::Librispeech | Format::SpeechCommands => Err(ManifestError::in_file(
-            path,
-            format_args!("a {format} source is a folder, and this is a file"),
-        )),
+        ManifestFormat::Csv => with_audio(delimited::read(path, SEPARATORS, Quoting::Usual)?),
+        ManifestFormat::Tsv => with_audio(delimited::read(path, &['\t'], Quoting::Usual)?),
+        ManifestFormat::Jsonl => with_audio(json::read(path)?),
+        ManifestFormat::Audiofolder => with_audio(audiofolder::read_metadata(path)?),
+        ManifestFormat::CommonVoice => common_voice::read(path, reading),
+        ManifestFormat::Ctm | ManifestFormat::Rttm | ManifestFormat::Uem => {
+            nist::read(path, format, reading)
+        }
+        ManifestFormat::Fairseq => fairseq::read(path, reading),
+        ManifestFormat::Folder if paths::is_audio(&paths::plain_name(path)) => {
+            folder::read_one(path)
+        }
+        ManifestFormat::Folder => webdataset::read_files(path),
+        ManifestFormat::Kaldi => kaldi::read(path, reading),
+        ManifestFormat::Lhotse => lhotse::read(path, reading),
+        ManifestFormat::List => list::read(path, reading),
+        ManifestFormat::Ljspeech => ljspeech::read(path, reading),
+        ManifestFormat::Nemo => nemo::read(path, reading),
+        ManifestFormat::Parquet => parquet::read(path, reading),
+        ManifestFormat::Speechbrain => speechbrain::read(path, reading),
+        ManifestFormat::Webdataset => webdataset::read(path, reading),
+        ManifestFormat::Librispeech | ManifestFormat::SpeechCommands => {
+            Err(ManifestError::in_file(
+                path,
+                format_args!("a {format} source is a folder, and this is a file"),
+            ))
+        }
     }
 }
 
-fn read_folder(path: &Path, format: Option<Format>, reading: &mut Reading) -> Result<Vec<Table>> {
+fn read_folder(
+    path: &Path,
+    format: Option<ManifestFormat>,
+    reading: &mut Reading,
+) -> Result<Vec<Table>> {
     let files = match format {
-        Some(Format::Kaldi) => {
+        Some(ManifestFormat::Kaldi) => {
             vec![kaldi::file_in(path, "wav.scp")?.unwrap_or_else(|| path.join("wav.scp"))]
         }
-        Some(Format::CommonVoice) => common_voice::lists(path)?,
-        Some(Format::Lhotse) => lhotse::manifest_in(path)?.into_iter().collect(),
-        Some(Format::Ljspeech) => vec![path.join("metadata.csv")],
-        Some(Format::Nemo) => vec![path.join(nemo_tarred::MANIFEST)],
+        Some(ManifestFormat::CommonVoice) => common_voice::lists(path)?,
+        Some(ManifestFormat::Lhotse) => lhotse::manifest_in(path)?.into_iter().collect(),
+        Some(ManifestFormat::Ljspeech) => vec![path.join("metadata.csv")],
+        Some(ManifestFormat::Nemo) => vec![path.join(nemo_tarred::MANIFEST)],
         _ => return folder::read(path, format, reading),
     };
     match format.filter(|_| !files.is_empty()) {

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use crate::error::{Problem, Result};
 use crate::syntax::text;
-use crate::table::{Cells, Kind, Table, roles, times};
-use crate::{Format, Purpose, Reading};
+use crate::table::{Kind, Table, TableBuilder, roles, times};
+use crate::{ManifestFormat, Purpose, Reading};
 
 const RTTM: &[&str] = &[
     "type",
@@ -25,15 +25,15 @@ const CTM: &[&str] = &["recording_id", "channel", "start", "duration", "word", "
 const UEM: &[&str] = &["recording_id", "channel", "start", "end"];
 
 /// A table to join. As a source it is the marked segments of the recordings that lie beside it.
-pub(super) fn read(path: &Path, format: Format, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(path: &Path, format: ManifestFormat, reading: &mut Reading) -> Result<Table> {
     let (names, required) = match format {
-        Format::Rttm => (RTTM, 8),
-        Format::Ctm => (CTM, 5),
+        ManifestFormat::Rttm => (RTTM, 8),
+        ManifestFormat::Ctm => (CTM, 5),
         _ => (UEM, 4),
     };
-    let mut cells = Cells::default();
+    let mut builder = TableBuilder::default();
     for name in ["recording_id", "start", "duration"].iter().chain(&names[required - 1..required]) {
-        cells.declare(name).ok();
+        builder.declare(name).ok();
     }
     text::lines(path, |line, text| {
         let words = text.split_whitespace().collect_vec();
@@ -48,10 +48,10 @@ pub(super) fn read(path: &Path, format: Format, reading: &mut Reading) -> Result
                 names[..required].join(", ")
             ));
         }
-        cells.start_row(line)?;
-        add_mark(&mut cells, names, &words)
+        builder.start_row(line)?;
+        add_mark(&mut builder, names, &words)
     })?;
-    let mut table = cells.finish(path)?;
+    let mut table = builder.finish(path)?;
     times::times_to_seconds(&mut table)?;
     if reading.purpose == Purpose::Manifest && table.rows > 0 {
         let Some(paths) = reading.find_named(&table.base, &table.require("recording_id")?)? else {
@@ -63,22 +63,22 @@ pub(super) fn read(path: &Path, format: Format, reading: &mut Reading) -> Result
     Ok(table)
 }
 
-fn add_mark(cells: &mut Cells, names: &[&str], words: &[&str]) -> Result<(), Problem> {
+fn add_mark(builder: &mut TableBuilder, names: &[&str], words: &[&str]) -> Result<(), Problem> {
     let mut start = 0.0;
     for (&name, &word) in names.iter().zip(words).filter(|(_, word)| **word != "<NA>") {
         match name {
             "start" | "duration" | "end" => {
                 let seconds = times::parse_seconds(word)?;
-                cells.set_seconds(name, seconds)?;
+                builder.set_seconds(name, seconds)?;
                 match name {
                     "start" => start = seconds,
-                    "end" => cells.set_seconds("duration", times::between(start, seconds))?,
+                    "end" => builder.set_seconds("duration", times::between(start, seconds))?,
                     _ => {}
                 }
             }
-            "confidence" | "lookahead" => cells.set(name, word, Kind::Untyped)?,
+            "confidence" | "lookahead" => builder.set(name, word, Kind::Untyped)?,
             // The channel too is text: files count it from 0, from 1 or from A, so it picks none.
-            _ => cells.set_text(name, word)?,
+            _ => builder.set_text(name, word)?,
         }
     }
     Ok(())

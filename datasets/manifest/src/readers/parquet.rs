@@ -18,7 +18,7 @@ use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
 use super::memory::add_column;
 use crate::error::{ManifestError, Result};
-use crate::table::{Places, Table, roles, times};
+use crate::table::{Positions, Table, roles, times};
 use crate::{Reading, paths};
 
 /// Few, because a row may be a long recording.
@@ -144,7 +144,7 @@ impl<'a> Parquet<'a> {
         let projected = reader.schema();
         let batches: Vec<RecordBatch> = reader.try_collect().map_err(unreadable(self.path))?;
         let rows = concat_batches(&projected, &batches)?;
-        let mut table = Table::of_file(self.path, rows.num_rows(), Places::Rows);
+        let mut table = Table::of_file(self.path, rows.num_rows(), Positions::Rows);
         for (field, column) in projected.fields().iter().zip(rows.columns()) {
             add_column(&mut table, field.name(), column)?;
         }

@@ -12,13 +12,13 @@ use crate::paths::is_audio;
 use crate::syntax::delimited::{self, Quoting, SEPARATORS};
 use crate::syntax::json::{self, Object, Record};
 use crate::syntax::text::Head;
-use crate::table::{Cells, Table, roles, samples, times};
+use crate::table::{Table, TableBuilder, roles, samples, times};
 
 pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let mut table = if Head::of(path)?.line(0).starts_with(['{', '[']) {
-        let mut cells = Cells::default();
-        json::records(path, |record| add(&mut cells, &record))?;
-        cells.finish(path)?
+        let mut builder = TableBuilder::default();
+        json::records(path, |record| add(&mut builder, &record))?;
+        builder.finish(path)?
     } else {
         delimited::read(path, SEPARATORS, Quoting::Usual)?
     };
@@ -47,8 +47,8 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     Ok(table)
 }
 
-fn add(cells: &mut Cells, record: &Record<'_>) -> Result<(), Problem> {
-    record.start_row(cells)?;
+fn add(builder: &mut TableBuilder, record: &Record<'_>) -> Result<(), Problem> {
+    record.start_row(builder)?;
     for (key, value) in record.object.members() {
         let part = Some(value)
             .filter(|value| value.starts_with('{'))
@@ -61,14 +61,14 @@ fn add(cells: &mut Cells, record: &Record<'_>) -> Result<(), Problem> {
             ));
         }
         let Some(file) = part.raw("file") else {
-            json::set(cells, key, value)?;
+            json::set(builder, key, value)?;
             continue;
         };
-        json::set(cells, key, file)?;
+        json::set(builder, key, file)?;
         for (name, samples) in
             ["start", "stop"].into_iter().filter_map(|name| Some((name, part.raw(name)?)))
         {
-            json::set(cells, name, samples)?;
+            json::set(builder, name, samples)?;
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::paths::is_audio;
 use crate::syntax::json::{self, Object};
 use crate::syntax::tar::{self, Member};
 use crate::syntax::text::{MAX_LINE, decoded};
-use crate::table::{Cells, Kind, Places, Table, times};
+use crate::table::{Kind, Positions, Table, TableBuilder, times};
 
 /// More kinds of recording than this in one archive are file names, not parts of a sample.
 const MAX_RECORDINGS: usize = 64;
@@ -29,7 +29,7 @@ pub(super) fn read_files(path: &Path) -> Result<Table> {
     let names = StringArray::from_iter_values(members.iter().map(|member| &member.name));
     let mut audio = AudioRefBuilder::default();
     members.iter().for_each(|member| audio.push(Some(&member.reference(&archive))));
-    let mut table = Table::of_file(path, members.len(), Places::Files(names.clone()));
+    let mut table = Table::of_file(path, members.len(), Positions::Files(names.clone()));
     table.set("audio", audio.finish());
     table.set_text("path", names);
     Ok(table)
@@ -53,8 +53,8 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
         .iter()
         .filter_map(|member| split_name(member).map(|(key, suffix)| (key, suffix, member)))
         .collect_vec();
-    let (mut cells, mut samples, mut silent, mut binary) =
-        (Cells::default(), Vec::new(), Vec::new(), None);
+    let (mut builder, mut samples, mut silent, mut binary) =
+        (TableBuilder::default(), Vec::new(), Vec::new(), None);
     for sample in named.chunk_by(|a, b| a.0 == b.0) {
         let (key, _, first) = sample[0];
         let in_sample = |problem| {
@@ -72,12 +72,12 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
             continue;
         };
         let mut describe = || {
-            cells.start_row(0)?;
-            cells.set_text("id", key)?;
-            cells.set_text("path", &main.name)?;
+            builder.start_row(0)?;
+            builder.set_text("id", key)?;
+            builder.set_text("path", &main.name)?;
             for (_, suffix, member) in &fields {
                 match text_of(&mut file, member, suffix) {
-                    Some(text) => add_field(&mut cells, suffix, &text)
+                    Some(text) => add_field(&mut builder, suffix, &text)
                         .map_err(|problem| format!("{}: {problem}", member.name))?,
                     None if matches!(suffix.as_str(), "json" | "txt") => {
                         return Err(format!("{} is not UTF-8 text of at most 32 MiB", member.name));
@@ -113,7 +113,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
             ),
         );
     }
-    let mut table = cells.finish(path)?;
+    let mut table = builder.finish(path)?;
     table.place_by(StringArray::from_iter_values(samples.iter().map(|sounds| &sounds[0].1.name)));
     times::times_to_seconds(&mut table)?;
     attach_audio(&mut table, path, &samples, reading)?;
@@ -171,22 +171,22 @@ fn text_of(file: &mut File, member: &Member, suffix: &str) -> Option<String> {
     std::io::read_to_string(decoded(file.take(member.size))).ok()
 }
 
-fn add_field(cells: &mut Cells, suffix: &str, text: &str) -> Result<(), Problem> {
+fn add_field(builder: &mut TableBuilder, suffix: &str, text: &str) -> Result<(), Problem> {
     // A sample's own times and paths tell where it was cut from, and must not pass for ours.
-    let free = |cells: &Cells, name: &str| match name {
-        _ if cells.is_set(name) || matches!(name, "audio" | "start") => {
+    let free = |builder: &TableBuilder, name: &str| match name {
+        _ if builder.is_set(name) || matches!(name, "audio" | "start") => {
             format!("{}_{name}", suffix.replace('.', "_"))
         }
         _ => name.to_owned(),
     };
     match suffix {
-        "txt" => cells.set_text(&free(cells, "text"), text.trim()),
-        "cls" => cells.set(&free(cells, "label"), text.trim(), Kind::Untyped),
+        "txt" => builder.set_text(&free(builder, "text"), text.trim()),
+        "cls" => builder.set(&free(builder, "label"), text.trim(), Kind::Untyped),
         _ if suffix.rsplit('.').next() == Some("json") && text.trim_start().starts_with('{') => {
             Object::parse(&json::standard(text))?
                 .members()
-                .try_for_each(|(key, value)| json::set(cells, &free(cells, key), value))
+                .try_for_each(|(key, value)| json::set(builder, &free(builder, key), value))
         }
-        _ => cells.set_text(&free(cells, &suffix.replace('.', "_")), text.trim()),
+        _ => builder.set_text(&free(builder, &suffix.replace('.', "_")), text.trim()),
     }
 }

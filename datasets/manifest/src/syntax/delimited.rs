@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::record::{Field, Splitter, Unclosed, split_plain};
 use super::text::{Blocks, Head, MAX_LINE};
 use crate::error::{ManifestError, Problem, Result, quoted};
-use crate::table::{Cells, Kind, Table, roles};
+use crate::table::{Kind, Table, TableBuilder, roles};
 
 pub(crate) const SEPARATORS: &[char] = &['\t', '|', ';', ','];
 
@@ -122,17 +122,17 @@ pub(crate) fn read(path: &Path, separators: &[char], quoting: Quoting) -> Result
     if let Some(name) = header.names().filter(|name| !name.is_empty()).duplicates().next() {
         return Err(at_header(format!("two columns are called {}; rename one", quoted(name))));
     }
-    let mut cells = Cells::default();
+    let mut builder = TableBuilder::default();
     for name in header.names().filter(|name| !name.is_empty()) {
-        cells.declare(name).map_err(at_header)?;
+        builder.declare(name).map_err(at_header)?;
     }
     let is_quoted = match (quoting, header.separator) {
         (_, ',' | ';') => true,
         (Quoting::Never, _) => header.is_quoted,
         _ => header.is_quoted || is_written_with_quotes(path, &header, quoting),
     };
-    records(path, &header, is_quoted, |line, fields| add_row(&mut cells, &header, line, fields))?;
-    cells.finish(path)
+    records(path, &header, is_quoted, |line, fields| add_row(&mut builder, &header, line, fields))?;
+    builder.finish(path)
 }
 
 fn is_written_with_quotes(path: &Path, header: &Header, quoting: Quoting) -> bool {
@@ -194,7 +194,7 @@ fn records(
 }
 
 fn add_row(
-    cells: &mut Cells,
+    builder: &mut TableBuilder,
     header: &Header,
     line: usize,
     fields: &[Field<'_>],
@@ -217,12 +217,12 @@ fn add_row(
         return Ok(());
     }
     let kind = if header.separator == ';' { Kind::UntypedWithCommas } else { Kind::Untyped };
-    cells.start_row(line)?;
+    builder.start_row(line)?;
     for (index, name) in header.names.iter().enumerate().take(fields.len()) {
         match (name.as_str(), &*fields[index].text) {
             ("", "") => {}
-            ("", text) => cells.set(&format!("column_{}", index + 1), text, kind)?,
-            (name, text) => cells.set(name, text, kind)?,
+            ("", text) => builder.set(&format!("column_{}", index + 1), text, kind)?,
+            (name, text) => builder.set(name, text, kind)?,
         }
     }
     Ok(())

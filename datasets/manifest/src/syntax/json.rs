@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::text::{self, Block, Blocks, Head};
 use crate::error::{ManifestError, Problem, Result, quoted};
-use crate::table::{Cells, Kind, Table};
+use crate::table::{Kind, Table, TableBuilder};
 
 const MAX_DEPTH: usize = 64;
 
@@ -79,12 +79,12 @@ impl<'a> Object<'a> {
 }
 
 /// Sets a cell to a JSON value.
-pub(crate) fn set(cells: &mut Cells, name: &str, value: &str) -> Result<(), Problem> {
+pub(crate) fn set(builder: &mut TableBuilder, name: &str, value: &str) -> Result<(), Problem> {
     if value == "null" {
-        return cells.declare(name).map(drop);
+        return builder.declare(name).map(drop);
     }
     let (text, kind) = cell(value)?;
-    cells.set(name, &text, kind)
+    builder.set(name, &text, kind)
 }
 
 /// The text and kind of a well-formed JSON value.
@@ -197,10 +197,10 @@ pub(crate) struct Record<'a> {
 
 impl Record<'_> {
     /// Starts its row, whose id is its key unless it states one.
-    pub(crate) fn start_row(&self, cells: &mut Cells) -> Result<(), Problem> {
-        cells.start_row(self.line)?;
+    pub(crate) fn start_row(&self, builder: &mut TableBuilder) -> Result<(), Problem> {
+        builder.start_row(self.line)?;
         let id = self.key.filter(|_| self.object.raw("id").is_none());
-        id.map_or(Ok(()), |id| cells.set_text("id", id))
+        id.map_or(Ok(()), |id| builder.set_text("id", id))
     }
 }
 
@@ -258,27 +258,27 @@ fn block_records(
 
 /// A row for each record and a column for each key. Lines are parsed on all cores.
 pub(crate) fn read(path: &Path) -> Result<Table> {
-    fn add(cells: &mut Cells, record: &Record<'_>) -> Result<(), Problem> {
-        record.start_row(cells)?;
-        record.object.members().try_for_each(|(key, value)| set(cells, key, value))
+    fn add(builder: &mut TableBuilder, record: &Record<'_>) -> Result<(), Problem> {
+        record.start_row(builder)?;
+        record.object.members().try_for_each(|(key, value)| set(builder, key, value))
     }
 
-    let mut cells = Cells::default();
+    let mut builder = TableBuilder::default();
     if !is_one_a_line(&Head::of(path)?) {
-        records(path, |record| add(&mut cells, &record))?;
-        return cells.finish(path);
+        records(path, |record| add(&mut builder, &record))?;
+        return builder.finish(path);
     }
     let parse = |block: Result<Block>| {
-        let mut cells = Cells::default();
-        block_records(path, &block?, &mut |record| add(&mut cells, &record))?;
-        Ok(cells)
+        let mut builder = TableBuilder::default();
+        block_records(path, &block?, &mut |record| add(&mut builder, &record))?;
+        Ok(builder)
     };
     for blocks in &Blocks::of(path)?.chunks(8 * rayon::current_num_threads()) {
         // One read past a fault is one too many.
         let blocks = blocks.take_while_inclusive(Result::is_ok).collect_vec();
-        for parsed in blocks.into_par_iter().map(parse).collect::<Vec<Result<Cells>>>() {
-            cells.append(parsed?).map_err(|problem| ManifestError::in_file(path, problem))?;
+        for parsed in blocks.into_par_iter().map(parse).collect::<Vec<Result<TableBuilder>>>() {
+            builder.append(parsed?).map_err(|problem| ManifestError::in_file(path, problem))?;
         }
     }
-    cells.finish(path)
+    builder.finish(path)
 }

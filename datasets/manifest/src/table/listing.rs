@@ -6,14 +6,14 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
-use super::{Cells, Table, references, times};
+use super::{Table, TableBuilder, references, times};
 use crate::error::{Problem, Result};
 use crate::{Reading, paths};
 
 /// Clips in the making, whose paths are still as the source wrote them.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
-    cells: Cells,
+    builder: TableBuilder,
     audio: AudioRefBuilder,
 }
 
@@ -24,20 +24,20 @@ impl Listing {
         line: usize,
         id: &str,
         audio: &AudioRef<'_>,
-    ) -> Result<&mut Cells, Problem> {
-        self.cells.start_row(line)?;
-        self.cells.set_text("id", id)?;
-        self.cells.set_text("path", &audio.path.replace('\\', "/"))?;
+    ) -> Result<&mut TableBuilder, Problem> {
+        self.builder.start_row(line)?;
+        self.builder.set_text("id", id)?;
+        self.builder.set_text("path", &audio.path.replace('\\', "/"))?;
         for (name, seconds) in [("start", audio.start), ("duration", audio.duration)] {
-            seconds.into_iter().try_for_each(|seconds| self.cells.set_seconds(name, seconds))?;
+            seconds.into_iter().try_for_each(|seconds| self.builder.set_seconds(name, seconds))?;
         }
         self.audio.push(Some(audio));
-        Ok(&mut self.cells)
+        Ok(&mut self.builder)
     }
 
     /// The table of the file at `path`.
     pub(crate) fn finish(self, path: &Path, reading: &mut Reading) -> Result<Table> {
-        let mut table = self.cells.finish(path)?;
+        let mut table = self.builder.finish(path)?;
         let Some(written) = table.get("path").map(|paths| paths.as_string().clone()) else {
             return Ok(table);
         };

@@ -1,7 +1,7 @@
 //! The rows of one file, and the steps from those to the manifest.
 
 mod base;
-mod cells;
+mod builder;
 mod combine;
 mod complete;
 mod ids;
@@ -27,7 +27,7 @@ use wavefeed_tensor::AudioRef;
 use super::error::{ManifestError, Result};
 use super::paths::folder_of;
 
-pub(super) use cells::Cells;
+pub(super) use builder::TableBuilder;
 pub(super) use combine::combine;
 pub(super) use complete::complete;
 pub(super) use listing::Listing;
@@ -42,14 +42,14 @@ type Columns = IndexMap<String, ArrayRef>;
 
 /// Where each row of a table came from.
 #[derive(Clone, Debug)]
-pub(super) struct Origin {
+pub(super) struct RowOrigins {
     name: String,
-    places: Places,
+    places: Positions,
 }
 
 /// How a message points at a row.
 #[derive(Clone, Debug)]
-pub(super) enum Places {
+pub(super) enum Positions {
     Rows,
     /// The number in its source, from 0, of each row that was kept.
     SomeRows(Vec<usize>),
@@ -57,18 +57,18 @@ pub(super) enum Places {
     Files(StringArray),
 }
 
-impl Origin {
+impl RowOrigins {
     fn place(&self, row: usize) -> String {
         match &self.places {
-            Places::Rows => format!("{self}, row {}", row + 1),
-            Places::SomeRows(rows) => format!("{self}, row {}", rows[row] + 1),
-            Places::Lines(lines) => format!("{self}, line {}", lines[row]),
-            Places::Files(files) => format!("{self}, file {}", files.value(row)),
+            Positions::Rows => format!("{self}, row {}", row + 1),
+            Positions::SomeRows(rows) => format!("{self}, row {}", rows[row] + 1),
+            Positions::Lines(lines) => format!("{self}, line {}", lines[row]),
+            Positions::Files(files) => format!("{self}, file {}", files.value(row)),
         }
     }
 }
 
-impl Display for Origin {
+impl Display for RowOrigins {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }
@@ -88,7 +88,7 @@ pub(super) enum Layout {
 /// The rows of one file or folder.
 #[derive(Debug)]
 pub(super) struct Table {
-    pub(super) origin: Origin,
+    pub(super) origin: RowOrigins,
     pub(super) rows: usize,
     pub(super) columns: Columns,
     /// Where relative paths start: the file's own folder until a better one is chosen.
@@ -98,8 +98,8 @@ pub(super) struct Table {
 
 impl Table {
     /// Rows without columns yet.
-    pub(super) fn new(name: impl Display, base: &Path, rows: usize, places: Places) -> Self {
-        let origin = Origin { name: name.to_string(), places };
+    pub(super) fn new(name: impl Display, base: &Path, rows: usize, places: Positions) -> Self {
+        let origin = RowOrigins { name: name.to_string(), places };
         Self {
             origin,
             rows,
@@ -109,13 +109,13 @@ impl Table {
         }
     }
 
-    pub(super) fn of_file(path: &Path, rows: usize, places: Places) -> Self {
+    pub(super) fn of_file(path: &Path, rows: usize, places: Positions) -> Self {
         Self::new(path.display(), folder_of(path), rows, places)
     }
 
     /// From here on, messages name rows by a file each.
     pub(super) fn place_by(&mut self, files: StringArray) {
-        self.origin.places = Places::Files(files);
+        self.origin.places = Positions::Files(files);
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&ArrayRef> {

@@ -3,7 +3,7 @@
 use arrow::array::{AsArray, BooleanArray};
 use arrow::compute::filter;
 
-use super::{Places, Table};
+use super::{Positions, Table};
 use crate::Reading;
 use crate::error::Result;
 
@@ -25,10 +25,10 @@ pub(crate) fn leave_out_skipped(table: &mut Table, reading: &mut Reading) -> Res
     table.rows = mask.true_count();
     let rows = (0..kept.len()).filter(|&row| kept[row]);
     table.origin.places = match &table.origin.places {
-        Places::Rows => Places::SomeRows(rows.collect()),
-        Places::SomeRows(all) => Places::SomeRows(rows.map(|row| all[row]).collect()),
-        Places::Lines(lines) => Places::Lines(rows.map(|row| lines[row]).collect()),
-        Places::Files(files) => Places::Files(filter(files, &mask)?.as_string().clone()),
+        Positions::Rows => Positions::SomeRows(rows.collect()),
+        Positions::SomeRows(all) => Positions::SomeRows(rows.map(|row| all[row]).collect()),
+        Positions::Lines(lines) => Positions::Lines(rows.map(|row| lines[row]).collect()),
+        Positions::Files(files) => Positions::Files(filter(files, &mask)?.as_string().clone()),
     };
     Ok(())
 }

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use wavefeed_tensor::AudioRef;
 
-use super::{Columns, Origin, Table};
+use super::{Columns, RowOrigins, Table};
 use crate::error::{ManifestError, Result};
 use crate::strings::append;
 
@@ -19,7 +19,7 @@ pub(super) struct Union {
     pub(super) rows: usize,
     pub(super) columns: Columns,
     /// Each table's origin and first row.
-    origins: Vec<(Origin, usize)>,
+    origins: Vec<(RowOrigins, usize)>,
 }
 
 impl Union {

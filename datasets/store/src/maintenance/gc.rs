@@ -11,8 +11,8 @@ use wavefeed_files as files;
 use wavefeed_tensor::{PackId, tensors};
 
 use super::repack::repack;
+use crate::checkpoint::Checkpoint;
 use crate::error::Result;
-use crate::receipt::Receipt;
 use crate::writer::Retired;
 use crate::{At, IfReadable, Progress, Snapshot, Store, StoreError, Writer};
 
@@ -105,9 +105,11 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
 
     // `kept` is what anything but the newest version needs, and `dropped` what goes had needed.
     let (mut kept, mut current, mut dropped) = <(Uses, Uses, Uses)>::default();
-    let mut receipts = Receipt::read_all(&store)?;
-    let abandoned = if options.unfinished { std::mem::take(&mut receipts) } else { Vec::new() };
-    receipts.iter().for_each(|receipt| kept.add_cells(receipt.columns().map(|(_, cells)| cells)));
+    let mut checkpoints = Checkpoint::read_all(&store)?;
+    let abandoned = if options.unfinished { std::mem::take(&mut checkpoints) } else { Vec::new() };
+    checkpoints
+        .iter()
+        .for_each(|checkpoint| kept.add_cells(checkpoint.columns().map(|(_, cells)| cells)));
     sweeper.report.bytes_unfinished = kept.payloads.keys().map(|pack| kept.bytes_in(*pack)).sum();
     newest.iter().try_for_each(|newest| current.add_version(newest))?;
     let Some(retired) = sweeper.retire_old_versions(&mut kept, &mut dropped, progress)? else {
@@ -129,7 +131,7 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
     }
     if !options.dry_run {
         store.withdraw_work()?;
-        writer.remove(&Vec::from_iter(abandoned.into_iter().map(|receipt| receipt.path)))?;
+        writer.remove(&Vec::from_iter(abandoned.into_iter().map(|checkpoint| checkpoint.path)))?;
     }
     // This comes first, since repacking needs room on a disk that may be full.
     sweeper.sweep(retired, garbage)?;

@@ -14,11 +14,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use wavefeed_files as files;
-use wavefeed_pipeline::plan::{Cells, Column, Job, Known};
-use wavefeed_pipeline::run::Tally;
+use wavefeed_pipeline::plan::{CellColumn, CellIndex, CellPlan, FileIdentity};
+use wavefeed_pipeline::run::ShardStats;
 use wavefeed_pipeline::{BuildError, Result};
 use wavefeed_sql::SqlError;
-use wavefeed_store::{At, Key, Store, StoreError, ipc};
+use wavefeed_store::{At, CellKey, Store, StoreError, ipc};
 use wavefeed_udfs::{Context, Program};
 
 use crate::ClusterError;
@@ -32,22 +32,22 @@ const KEYS: &str = "keys";
 /// A table for each shard that is still to do.
 const SHARDS: &str = "shards";
 
-/// A [`Done`] for each shard that the driver has yet to hear of.
+/// A [`ShardResult`] for each shard that the driver has yet to hear of.
 const DONE: &str = "done";
 
 /// The folder of one build's shards.
 #[derive(Debug)]
-pub(crate) struct Order {
+pub(crate) struct WorkDir {
     pub(crate) store: Store,
     pub(crate) folder: PathBuf,
 }
 
 /// What a worker needs for every shard of an order.
 #[derive(Debug)]
-pub(crate) struct Brief {
+pub(crate) struct ShardSpec {
     program: Arc<Program>,
-    columns: Vec<Column>,
-    pub(crate) keys: HashSet<Key>,
+    columns: Vec<CellColumn>,
+    pub(crate) keys: HashSet<CellKey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,49 +60,53 @@ struct SentProgram {
 
 /// What a worker says of a finished shard. Rows count from the shard's first.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Done {
-    pub(crate) tally: Tally,
-    pub(crate) receipts: Vec<String>,
+pub(crate) struct ShardResult {
+    pub(crate) stats: ShardStats,
+    pub(crate) checkpoints: Vec<String>,
     /// The hash of each of the shard's recordings.
     pub(crate) contents: Vec<Option<u128>>,
     pub(crate) audio_seconds: f64,
 }
 
-impl Order {
+impl WorkDir {
     /// Writes a job's program and its shards, given as rows.
     pub(crate) fn place(
         store: &Store,
-        job: &Job,
-        cells: &Cells,
+        cell_plan: &CellPlan,
+        cells: &CellIndex,
         shards: &[Vec<u32>],
     ) -> Result<Self> {
         let folder = store.work_folder().join(Uuid::new_v4().to_string());
-        let (order, context) = (Self { store: store.clone(), folder }, job.program.context());
-        let column = |(index, column): (usize, &Column)| {
-            let expression = job.output(index).definition.to_bytes().map_err(SqlError::from)?;
+        let (work_dir, context) =
+            (Self { store: store.clone(), folder }, cell_plan.program.context());
+        let column = |(index, column): (usize, &CellColumn)| {
+            let expression =
+                cell_plan.output(index).definition.to_bytes().map_err(SqlError::from)?;
             Ok((expression.into(), column.formula))
         };
         let program = SentProgram {
-            columns: job.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
+            columns: cell_plan.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
             pack_folders: context.packs().folders(),
             bases: context.bases(),
         };
-        let inputs = job.inputs.project(&job.used)?;
-        order.write(PROGRAM, &ipc::encode(&RecordBatch::new_empty(inputs.schema()), &program)?)?;
-        order.write(KEYS, &cells.keys().flat_map(|key| key.0).collect::<Vec<_>>())?;
+        let inputs = cell_plan.inputs.project(&cell_plan.used)?;
+        work_dir
+            .write(PROGRAM, &ipc::encode(&RecordBatch::new_empty(inputs.schema()), &program)?)?;
+        work_dir.write(KEYS, &cells.keys().flat_map(|key| key.0).collect::<Vec<_>>())?;
 
         let write_shard = |&(number, rows): &(usize, &Vec<u32>)| {
             let columns = take_arrays(inputs.columns(), &UInt32Array::from(rows.clone()), None)?;
             let table =
                 RecordBatch::try_new(inputs.schema(), columns.iter().map(ipc::compact).collect())?;
-            let known: Vec<_> = job.recordings.of_rows(rows).map(|file| file.known()).collect();
-            order.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &known)?)
+            let known: Vec<_> =
+                cell_plan.audio_files.of_rows(rows).map(|file| file.known()).collect();
+            work_dir.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &known)?)
         };
         let numbered: Vec<_> = shards.iter().enumerate().collect();
         files::concurrently(&numbered, store.is_remote(), write_shard)
             .into_iter()
             .collect::<Result<()>>()?;
-        Ok(order)
+        Ok(work_dir)
     }
 
     /// The order that a scheduler has named to a worker.
@@ -118,7 +122,7 @@ impl Order {
         Ok(Self { store, folder })
     }
 
-    pub(crate) fn brief(&self) -> Result<Brief> {
+    pub(crate) fn spec(&self) -> Result<ShardSpec> {
         let (inputs, sent): (_, SentProgram) = self.read_table(PROGRAM)?;
         let (engine, context) = (SessionContext::new(), Context::new());
         wavefeed_udfs::udfs(&context).for_each(|udf| engine.register_udf(udf));
@@ -131,18 +135,21 @@ impl Order {
         for (output, (expression, formula)) in sent.columns.into_iter().enumerate() {
             let expression = Expr::from_bytes_with_ctx(&expression, &engine.task_ctx());
             outputs.push((output.to_string(), expression.map_err(SqlError::from)?));
-            columns.push(Column { output, formula });
+            columns.push(CellColumn { output, formula });
         }
         let program = Program::compile(inputs.schema(), outputs, &engine.state(), context);
-        let keys =
-            self.read(KEYS)?.chunks_exact(size_of::<Key>()).filter_map(Key::from_bytes).collect();
-        Ok(Brief { program: Arc::new(program.map_err(SqlError::from)?), columns, keys })
+        let keys = self
+            .read(KEYS)?
+            .chunks_exact(size_of::<CellKey>())
+            .filter_map(CellKey::from_bytes)
+            .collect();
+        Ok(ShardSpec { program: Arc::new(program.map_err(SqlError::from)?), columns, keys })
     }
 
     /// The job of one shard's rows; none if the driver has had that shard from another worker.
-    pub(crate) fn shard(&self, number: usize, brief: &Brief) -> Result<Option<Job>> {
+    pub(crate) fn shard(&self, number: usize, spec: &ShardSpec) -> Result<Option<CellPlan>> {
         let name = format!("{SHARDS}/{number}");
-        let (inputs, known): (_, Vec<Known>) = match self.read_table(&name) {
+        let (inputs, known): (_, Vec<FileIdentity>) = match self.read_table(&name) {
             Err(BuildError::Store(StoreError::Io { cause, .. }))
                 if cause.kind() == io::ErrorKind::NotFound && self.has(PROGRAM) =>
             {
@@ -150,13 +157,13 @@ impl Order {
             }
             read => read?,
         };
-        let mut job = Job::new(Arc::clone(&brief.program), brief.columns.clone(), inputs)?;
-        job.recordings.assume(&known);
-        Ok(Some(job))
+        let mut cell_plan = CellPlan::new(Arc::clone(&spec.program), spec.columns.clone(), inputs)?;
+        cell_plan.audio_files.assume(&known);
+        Ok(Some(cell_plan))
     }
 
-    pub(crate) fn report(&self, number: usize, done: &Done) -> Result<()> {
-        let bytes = serde_json::to_vec(done).map_err(io::Error::from).at(&self.folder)?;
+    pub(crate) fn report(&self, number: usize, result: &ShardResult) -> Result<()> {
+        let bytes = serde_json::to_vec(result).map_err(io::Error::from).at(&self.folder)?;
         if self.awaits(number) { self.write(&format!("{DONE}/{number}"), &bytes) } else { Ok(()) }
     }
 
@@ -166,7 +173,7 @@ impl Order {
     }
 
     /// The shards that have been reported since the last call. One may be reported twice.
-    pub(crate) fn take_reports(&self) -> Result<Vec<(usize, Done)>> {
+    pub(crate) fn take_reports(&self) -> Result<Vec<(usize, ShardResult)>> {
         let reports = files::list(&self.folder.join(DONE)).at(&self.folder)?;
         let numbers: Vec<usize> =
             reports.iter().filter_map(|file| file.name().parse().ok()).collect();

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_record_batch};
 use itertools::Itertools;
-use wavefeed_store::{Key, storable};
+use wavefeed_store::{CellKey, storable};
 use wavefeed_tensor::{AudioColumn, AudioRef};
 use wavefeed_udfs::{Error, Failure, Output, Program};
 
-use super::Recordings;
-use super::keys::Keys;
+use super::AudioFiles;
+use super::keys::KeyHasher;
 use crate::BuildError;
 use crate::error::Result;
 
 /// One of a program's outputs that is made of cells.
 #[derive(Clone, Copy, Debug)]
-pub struct Column {
+pub struct CellColumn {
     /// Its position among the program's outputs.
     pub output: usize,
     /// The hash of its formula.
@@ -25,28 +25,33 @@ pub struct Column {
 
 /// All that running a shard needs to know. Its methods take a column by its place in `columns`.
 #[derive(Debug)]
-pub struct Job {
+pub struct CellPlan {
     /// What computes the cells.
     pub program: Arc<Program>,
     /// The program's inputs for every row.
     pub inputs: RecordBatch,
     /// The outputs that are stored as cells.
-    pub columns: Vec<Column>,
+    pub columns: Vec<CellColumn>,
     /// The inputs that cells depend on.
     pub used: Vec<usize>,
     /// The files that the inputs refer to.
-    pub recordings: Recordings,
-    keys: Keys,
+    pub audio_files: AudioFiles,
+    keys: KeyHasher,
 }
 
-impl Job {
+impl CellPlan {
     /// No file is touched yet.
-    pub fn new(program: Arc<Program>, columns: Vec<Column>, inputs: RecordBatch) -> Result<Self> {
+    pub fn new(
+        program: Arc<Program>,
+        columns: Vec<CellColumn>,
+        inputs: RecordBatch,
+    ) -> Result<Self> {
         let needs = columns.iter().flat_map(|column| &program.outputs()[column.output].inputs);
         let used: Vec<_> = needs.copied().unique().collect();
-        let (recordings, keys) = (Recordings::find(&inputs, &used), Keys::new(&inputs, &used)?);
+        let (audio_files, keys) =
+            (AudioFiles::find(&inputs, &used), KeyHasher::new(&inputs, &used)?);
         program.context().packs().distrust_all();
-        Ok(Self { program, inputs, columns, used, recordings, keys })
+        Ok(Self { program, inputs, columns, used, audio_files, keys })
     }
 
     /// The program's output for one of [`Self::columns`].
@@ -55,14 +60,14 @@ impl Job {
     }
 
     /// This hashes the row's files if need be.
-    pub(crate) fn key(&self, column: usize, row: u32) -> Key {
+    pub(crate) fn key(&self, column: usize, row: u32) -> CellKey {
         let (formula, inputs) = (self.columns[column].formula, &self.output(column).inputs);
-        self.keys.key(formula, inputs, row as usize, &self.recordings)
+        self.keys.key(formula, inputs, row as usize, &self.audio_files)
     }
 
     /// The columns in which a row lacks its cell.
-    pub(crate) fn missing(&self, row: u32, has: impl Fn(Key) -> bool) -> Result<Vec<usize>> {
-        self.recordings.hash_row(row)?;
+    pub(crate) fn missing(&self, row: u32, has: impl Fn(CellKey) -> bool) -> Result<Vec<usize>> {
+        self.audio_files.hash_row(row)?;
         Ok((0..self.columns.len()).filter(|&column| !has(self.key(column, row))).collect())
     }
 

@@ -12,18 +12,18 @@ use wavefeed_store::{Attachment, Origin, Progress, RecordedOptions, RecordedSour
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{BuildError, Result};
-use crate::{BuildRequest, Share};
+use crate::{ArraySlice, BuildRequest};
 
-pub(crate) struct Terms {
+pub(crate) struct ResolvedRequest {
     pub(crate) sources: Sources,
     pub(crate) recipe: Option<String>,
     pub(crate) sql: String,
     pub(crate) seed: u64,
-    pub(crate) share: Option<Share>,
+    pub(crate) slice: Option<ArraySlice>,
     dataset: PathBuf,
 }
 
-impl Terms {
+impl ResolvedRequest {
     pub(crate) fn new(
         request: &BuildRequest,
         latest: Option<&Snapshot>,
@@ -138,7 +138,7 @@ impl Terms {
             recipe,
             sql,
             seed,
-            share: request.shard,
+            slice: request.shard,
             dataset,
         })
     }

@@ -6,7 +6,7 @@ use arrow::array::{ArrayBuilder, StringBuilder};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::{Kind, Places, Table, typing};
+use super::{Kind, Positions, Table, typing};
 use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::strings::{append, check_size};
 
@@ -37,7 +37,7 @@ impl Column {
 
 /// A table in the making. A cell that is never set is null.
 #[derive(Debug, Default)]
-pub(crate) struct Cells {
+pub(crate) struct TableBuilder {
     columns: IndexMap<String, Column>,
     lines: Vec<usize>,
     values: usize,
@@ -45,7 +45,7 @@ pub(crate) struct Cells {
     next_column: usize,
 }
 
-impl Cells {
+impl TableBuilder {
     pub(crate) fn start_row(&mut self, line: usize) -> Result<(), Problem> {
         self.lines.push(line);
         self.next_column = 0;
@@ -135,7 +135,7 @@ impl Cells {
                 typing::typed(&name, column.values.finish(), column.kind.unwrap_or(Kind::Text));
             (name, array)
         };
-        let mut table = Table::of_file(path, rows, Places::Lines(self.lines));
+        let mut table = Table::of_file(path, rows, Positions::Lines(self.lines));
         let columns: Vec<_> = self.columns.into_iter().collect();
         table.columns.extend(columns.into_par_iter().map(typed).collect::<Vec<_>>());
         Ok(table)

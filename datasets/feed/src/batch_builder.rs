@@ -19,7 +19,7 @@ use wavefeed_udfs::{Failure, run_rows};
 use crate::collate::{self, Collator};
 use crate::error::{FeedError, Result, refuse};
 use crate::sampler::{Layout, Visit, mix};
-use crate::share::Part;
+use crate::steps::Part;
 use crate::{Batch, Column, Selection, Stats};
 
 /// Rows that go through the program together. It bounds what whole recordings take before a crop.
@@ -29,7 +29,7 @@ const CHUNK: usize = 32;
 const SURVEYED: usize = 64;
 
 #[derive(Debug)]
-pub(crate) struct Maker {
+pub(crate) struct BatchBuilder {
     pub(crate) selection: Selection,
     /// Each row's key for chance, distinct even where the query repeats an id.
     keys: Vec<u64>,
@@ -38,7 +38,7 @@ pub(crate) struct Maker {
     collating: AtomicU64,
 }
 
-impl Maker {
+impl BatchBuilder {
     pub(crate) fn new(selection: Selection, pad_value: Option<f32>) -> Result<Self> {
         match selection.inputs.num_rows() {
             0 => return Err(FeedError::Empty),
@@ -55,11 +55,11 @@ impl Maker {
             mix([key, *seen.entry(key).and_modify(|count| *count += 1).or_insert(0), 0])
         };
         let keys = given.into_iter().flat_map(|keys| keys.values()).map(distinct).collect();
-        let maker = Self { selection, keys, pad_value, reading: 0.into(), collating: 0.into() };
-        maker.refuse_known_damage()?;
-        maker.try_each_kind_of_row()?;
-        maker.selection.program.context().reset_clocks();
-        Ok(maker)
+        let builder = Self { selection, keys, pad_value, reading: 0.into(), collating: 0.into() };
+        builder.refuse_known_damage()?;
+        builder.try_each_kind_of_row()?;
+        builder.selection.program.context().reset_clocks();
+        Ok(builder)
     }
 
     pub(crate) fn close_files(&self) {
@@ -76,7 +76,7 @@ impl Maker {
         }
     }
 
-    pub(crate) fn make(&self, layout: &Layout, part: Part) -> Result<Batch> {
+    pub(crate) fn build(&self, layout: &Layout, part: Part) -> Result<Batch> {
         let visits = &layout.batch(part.batch)[part.rows];
         let chunks = self.compute(visits, layout.epoch)?;
         let started = Instant::now();

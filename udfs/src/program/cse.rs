@@ -10,13 +10,13 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ident};
 
 /// Expressions with their common parts taken out.
-pub(super) struct Shared {
+pub(super) struct Eliminated {
     /// Each may use those before it, by name.
     pub(super) steps: Vec<(String, Expr)>,
     pub(super) outputs: Vec<Expr>,
 }
 
-impl Shared {
+impl Eliminated {
     /// Which steps an expression needs, directly or not.
     pub(super) fn needs(&self, expr: &Expr) -> Vec<bool> {
         let mut used = expr.column_refs();
@@ -32,7 +32,7 @@ impl Shared {
 }
 
 /// Takes out every call that occurs twice and that each row needs, whichever branches it takes.
-pub(super) fn share(outputs: Vec<Expr>) -> Result<Shared> {
+pub(super) fn eliminate(outputs: Vec<Expr>) -> Result<Eliminated> {
     let mut uses = HashMap::new();
     for output in &outputs {
         output.apply(|expr| {
@@ -49,20 +49,20 @@ pub(super) fn share(outputs: Vec<Expr>) -> Result<Shared> {
             && certain.contains(expr)
     };
 
-    let mut sharer =
-        Sharer { worth_sharing: &worth_sharing, names: HashMap::new(), steps: Vec::new() };
+    let mut eliminator =
+        Eliminator { worth_sharing: &worth_sharing, names: HashMap::new(), steps: Vec::new() };
     let rewritten =
-        outputs.iter().map(|output| sharer.rewrite(output.clone())).collect::<Result<_>>()?;
-    Ok(Shared { steps: sharer.steps, outputs: rewritten })
+        outputs.iter().map(|output| eliminator.rewrite(output.clone())).collect::<Result<_>>()?;
+    Ok(Eliminated { steps: eliminator.steps, outputs: rewritten })
 }
 
-struct Sharer<'a> {
+struct Eliminator<'a> {
     worth_sharing: &'a dyn Fn(&Expr) -> bool,
     names: HashMap<Expr, String>,
     steps: Vec<(String, Expr)>,
 }
 
-impl Sharer<'_> {
+impl Eliminator<'_> {
     fn rewrite(&mut self, expr: Expr) -> Result<Expr> {
         if let Some(name) = self.names.get(&expr) {
             return Ok(ident(name));

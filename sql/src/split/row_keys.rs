@@ -75,7 +75,7 @@ pub(super) fn bind_plan(plan: LogicalPlan, state: &SessionState, seed: u64) -> R
 }
 
 /// Drops the place of calls that turn out not to draw, so that it is no part of their key.
-pub(super) fn forget_unused_places(expr: Expr) -> Result<Expr> {
+pub(super) fn forget_unused_names(expr: Expr) -> Result<Expr> {
     let cleared = expr.transform_up(|part| {
         Ok(match Site::of(&part).filter(|site| !site.draws() && site.arg("draw").is_some()) {
             Some(site) => Transformed::yes(site.with([("draw", lit(ScalarValue::Null))])),

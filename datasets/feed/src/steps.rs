@@ -27,7 +27,7 @@ pub(crate) struct Part {
 
 /// One rank's steps from a position to the end of an epoch.
 #[derive(Debug)]
-pub(crate) struct Share {
+pub(crate) struct RankSteps {
     pub(crate) layout: Arc<Layout>,
     /// The batches of all ranks, step after step.
     parts: Vec<Part>,
@@ -35,7 +35,7 @@ pub(crate) struct Share {
     tail: Tail,
 }
 
-impl Share {
+impl RankSteps {
     pub(crate) fn new(
         layout: Arc<Layout>,
         from: Position,
@@ -121,25 +121,25 @@ impl Share {
 /// A step of one rank.
 #[derive(Clone, Debug)]
 pub(crate) struct Cursor {
-    pub(crate) share: Arc<Share>,
+    pub(crate) rank_steps: Arc<RankSteps>,
     pub(crate) step: usize,
 }
 
 impl Cursor {
-    pub(crate) fn new(share: Share) -> Self {
-        Self { share: Arc::new(share), step: 0 }
+    pub(crate) fn new(rank_steps: RankSteps) -> Self {
+        Self { rank_steps: Arc::new(rank_steps), step: 0 }
     }
 
     pub(crate) fn epoch(&self) -> u64 {
-        self.share.layout.epoch
+        self.rank_steps.layout.epoch
     }
 
     pub(crate) fn position(&self) -> Position {
-        self.share.position(self.step)
+        self.rank_steps.position(self.step)
     }
 
     pub(crate) fn steps_left(&self) -> usize {
-        self.share.steps() - self.step
+        self.rank_steps.steps() - self.step
     }
 }
 

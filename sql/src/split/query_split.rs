@@ -12,8 +12,8 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
 use wavefeed_udfs::{Context, Program, Site};
 
-use super::peel::Peeled;
-use super::{chance, crops, pick_checks};
+use super::inline::Inlined;
+use super::{crops, pick_checks, row_keys};
 use crate::error::{Result, refuse};
 use crate::search::{drawing_call, draws, find, find_in_plan, payload_call};
 
@@ -27,7 +27,7 @@ pub(crate) enum Use {
 }
 
 /// A query in two parts.
-pub(crate) struct Split {
+pub(crate) struct QuerySplit {
     /// Gives the program's inputs, then the feed's options, then the row's id if it is neither, and
     /// then the checks of picks.
     pub(crate) base: LogicalPlan,
@@ -38,7 +38,7 @@ pub(crate) struct Split {
     pub(crate) ids: Option<usize>,
 }
 
-impl Split {
+impl QuerySplit {
     pub(crate) fn of(
         plan: LogicalPlan,
         purpose: Use,
@@ -49,9 +49,9 @@ impl Split {
         refuse_unrepeatable(&plan)?;
         let mut names: Vec<_> =
             plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-        let mut peeled = Peeled::of(plan)?;
-        let id = peeled.ids.first().cloned();
-        if let Some(function) = peeled
+        let mut inlined = Inlined::of(plan)?;
+        let id = inlined.ids.first().cloned();
+        if let Some(function) = inlined
             .ids
             .iter()
             .find_map(|id| find(id, |part| drawing_call(part).or(payload_call(part))))
@@ -60,16 +60,16 @@ impl Split {
                 "`id` cannot depend on {function}: it names a row before anything is drawn or decoded"
             ));
         }
-        let row = chance::row_key(&peeled.ids, state, seed)?;
-        match (&row, peeled.columns.iter().find_map(|column| find(column, drawing_call))) {
-            (Some(row), _) => peeled = peeled.map(|expr| chance::bind(expr, row))?,
+        let row = row_keys::row_key(&inlined.ids, state, seed)?;
+        match (&row, inlined.columns.iter().find_map(|column| find(column, drawing_call))) {
+            (Some(row), _) => inlined = inlined.map(|expr| row_keys::bind(expr, row))?,
             (None, Some(function)) => {
                 return refuse(format!("{function} draws for each row's `id`; select one"));
             }
             (None, None) => {}
         }
 
-        let mut columns = crops::align(std::mem::take(&mut peeled.columns), state)?;
+        let mut columns = crops::align(std::mem::take(&mut inlined.columns), state)?;
         let own = if let Use::Feed { options } = purpose {
             columns.len() - options
         } else {
@@ -84,12 +84,15 @@ impl Split {
             let (column, own_checks) =
                 pick_checks::take(column, &|part| inputs.belongs_to_base(part))?;
             checks.extend(own_checks);
-            let column =
-                paths_to_references(chance::forget_unused_places(column)?, peeled.schema(), state)?;
+            let column = paths_to_references(
+                row_keys::forget_unused_names(column)?,
+                inlined.schema(),
+                state,
+            )?;
             outputs.push(inputs.take_from(column)?);
         }
         let field = |(index, input): (usize, &Expr)| {
-            Ok(Field::new(input_name(index), input.get_type(peeled.schema())?, true))
+            Ok(Field::new(input_name(index), input.get_type(inlined.schema())?, true))
         };
         let schema = Arc::new(Schema::new(
             inputs.exprs.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?,
@@ -100,12 +103,12 @@ impl Split {
         selected.extend(extras);
         let ids = id.map(|id| position_in(&mut selected, id));
         let selected = selected.into_iter().chain(checks.into_iter().unique()).enumerate();
-        let base = peeled
+        let base = inlined
             .project(selected.map(|(index, expr)| expr.alias(input_name(index))).collect())?;
         refuse_in_base(&base, purpose)?;
         let outputs = names.into_iter().zip(simplify(outputs, &schema)?).collect();
         let program = Program::compile(schema, outputs, state, Arc::clone(context))?;
-        Ok(Self { base: chance::bind_plan(base, state, seed)?, program, row_keys, ids })
+        Ok(Self { base: row_keys::bind_plan(base, state, seed)?, program, row_keys, ids })
     }
 }
 

@@ -11,7 +11,7 @@ use wavefeed_files::locked;
 
 /// Maps items, and gives `take` the results in order until it fails. Each thread holds one item at
 /// a time. A helper starts whenever one can be taken from `idle`, and goes back there at the end.
-pub(super) fn relay<T, U, E: Send>(
+pub(super) fn ordered_map<T, U, E: Send>(
     items: impl Iterator<Item = T> + Send,
     map: impl Fn(T) -> U + Sync,
     take: impl FnMut(U) -> Result<(), E> + Send,

@@ -1,22 +1,22 @@
 //! What running some shards gave.
 
 use serde::{Deserialize, Serialize};
-use wavefeed_store::Receipt;
+use wavefeed_store::Checkpoint;
 
-use crate::plan::Job;
+use crate::plan::CellPlan;
 
 /// What running some shards gave.
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct ShardOutput {
     /// The checkpoints that hold their cells.
-    pub receipts: Vec<Receipt>,
+    pub checkpoints: Vec<Checkpoint>,
     /// Their counts.
-    pub tally: Tally,
+    pub stats: ShardStats,
 }
 
 /// What some shards computed, and which rows failed.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct ShardStats {
     pub(crate) shards: u64,
     /// Rows with a cell computed.
     pub(crate) rows: u64,
@@ -29,17 +29,17 @@ pub struct Tally {
     pub failures: Vec<(u32, String)>,
 }
 
-impl Outcome {
+impl ShardOutput {
     /// Adds the result of other shards.
-    pub fn add(&mut self, Self { receipts, tally }: Self) {
-        self.receipts.extend(receipts);
-        let sum = &mut self.tally;
-        sum.shards += tally.shards;
-        sum.rows += tally.rows;
-        sum.bytes += tally.bytes;
-        sum.overruns += tally.overruns;
-        sum.failures.extend(tally.failures);
-        tally
+    pub fn add(&mut self, Self { checkpoints, stats }: Self) {
+        self.checkpoints.extend(checkpoints);
+        let sum = &mut self.stats;
+        sum.shards += stats.shards;
+        sum.rows += stats.rows;
+        sum.bytes += stats.bytes;
+        sum.overruns += stats.overruns;
+        sum.failures.extend(stats.failures);
+        stats
             .cells
             .into_iter()
             .enumerate()
@@ -47,11 +47,11 @@ impl Outcome {
     }
 }
 
-impl Tally {
+impl ShardStats {
     /// Counts these columns as made for some rows. A cell that is only copied is not computed.
-    pub(crate) fn count(&mut self, job: &Job, columns: &[usize], rows: usize) {
+    pub(crate) fn count(&mut self, cell_plan: &CellPlan, columns: &[usize], rows: usize) {
         let mut computed =
-            columns.iter().filter(|&&column| !job.output(column).is_input).peekable();
+            columns.iter().filter(|&&column| !cell_plan.output(column).is_input).peekable();
         self.rows += computed.peek().map_or(0, |_| rows as u64);
         computed.for_each(|&column| self.add_cells(column, rows as u64));
     }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use wavefeed_files::{self as files, Entry};
 
 use crate::error::Result;
-use crate::{At, Key, Store, ipc};
+use crate::{At, CellKey, Store, ipc};
 
 const FOLDER: &str = "receipts";
 
@@ -17,13 +17,13 @@ const EXTENSION: &str = "v1";
 
 /// Pairs of columns: keys, and the cells that have them. A null key marks no cell.
 #[derive(Debug)]
-pub struct Receipt {
+pub struct Checkpoint {
     /// Its file.
     pub path: PathBuf,
     columns: Vec<ArrayRef>,
 }
 
-impl Receipt {
+impl Checkpoint {
     /// Its pack must be safe on the disk first.
     pub fn write(store: &Store, columns: Vec<[ArrayRef; 2]>) -> Result<Self> {
         let columns = columns.into_flattened();
@@ -68,10 +68,10 @@ impl Receipt {
 
     /// Whether a commit of these keys has finished the build that left it. The work of another
     /// recipe, or on other rows, may still be gone back to.
-    pub fn is_spent(&self, committed: &HashSet<Key>) -> bool {
+    pub fn is_committed(&self, committed: &HashSet<CellKey>) -> bool {
         self.columns().all(|(keys, _)| {
             keys.null_count() == keys.len()
-                || Key::all_in(keys).flatten().any(|key| committed.contains(&key))
+                || CellKey::all_in(keys).flatten().any(|key| committed.contains(&key))
         })
     }
 }

@@ -7,14 +7,14 @@ use crate::error::Result;
 
 /// A waveform or features, read from wherever it lay.
 #[derive(Clone, Debug)]
-pub struct Payload {
+pub struct LoadedTensor {
     /// Its shape and time base, and how it was encoded.
     pub format: Format,
     /// `[frames, bins, channels]` in row-major order.
     pub values: Vec<f32>,
 }
 
-impl Payload {
+impl LoadedTensor {
     /// Reads a tensor that is in memory or in one of these packs.
     pub fn read(tensor: &Tensor<'_>, packs: &Packs) -> Result<Self> {
         let mut values = vec![0.0; tensor.format().values()];

@@ -18,14 +18,14 @@ use wavefeed_store::Snapshot;
 
 /// Rows in one ordered partition, in batches no larger than the session's.
 #[derive(Clone)]
-pub(crate) enum Table {
+pub(crate) enum Provider {
     InMemory(RecordBatch),
     /// A version's clips, and the columns to read.
     Stored(Snapshot, SchemaRef),
 }
 
 #[async_trait]
-impl TableProvider for Table {
+impl TableProvider for Provider {
     fn schema(&self) -> SchemaRef {
         Arc::clone(PartitionStream::schema(self))
     }
@@ -60,7 +60,7 @@ impl TableProvider for Table {
     }
 }
 
-impl PartitionStream for Table {
+impl PartitionStream for Provider {
     fn schema(&self) -> &SchemaRef {
         match self {
             Self::InMemory(rows) => rows.schema_ref(),
@@ -90,7 +90,7 @@ impl PartitionStream for Table {
     }
 }
 
-impl fmt::Debug for Table {
+impl fmt::Debug for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Table").field(PartitionStream::schema(self)).finish()
     }

@@ -5,23 +5,23 @@ use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use rayon::prelude::*;
-use wavefeed_store::{IfReadable, Key, Receipt, Store};
+use wavefeed_store::{CellKey, Checkpoint, IfReadable, Store};
 use wavefeed_tensor::{Damaged, PackId, tensor_at};
 
 use crate::error::{BuildError, Result};
 
 /// An index of the cells that exist, by key.
 #[derive(Debug, Default)]
-pub struct Cells {
+pub struct CellIndex {
     arrays: Vec<ArrayRef>,
     /// The array and the row of each key.
-    places: HashMap<Key, (u32, u32)>,
+    places: HashMap<CellKey, (u32, u32)>,
 }
 
-impl Cells {
+impl CellIndex {
     /// The cells of the newest readable version and of these receipts, but for those whose payload
     /// is lost or damaged.
-    pub(crate) fn load(store: &Store, receipts: &[Receipt]) -> Result<Self> {
+    pub(crate) fn load(store: &Store, checkpoints: &[Checkpoint]) -> Result<Self> {
         let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
         let damaged = store.damaged()?;
         let mut cells = Self::default();
@@ -34,29 +34,29 @@ impl Cells {
         for (keys, values) in stored.transpose()?.unwrap_or_default() {
             add(&keys, &values);
         }
-        for receipt in receipts {
-            receipt.columns().for_each(|(keys, values)| add(keys, values));
+        for checkpoint in checkpoints {
+            checkpoint.columns().for_each(|(keys, values)| add(keys, values));
         }
         Ok(cells)
     }
 
-    pub(crate) fn add_receipts(&mut self, receipts: &[Receipt]) {
-        let columns = || receipts.iter().flat_map(Receipt::columns);
+    pub(crate) fn add_checkpoints(&mut self, checkpoints: &[Checkpoint]) {
+        let columns = || checkpoints.iter().flat_map(Checkpoint::columns);
         self.places.reserve(columns().map(|(keys, _)| keys.len() - keys.null_count()).sum());
         columns().for_each(|(keys, values)| self.add(keys, values, &[]));
     }
 
-    pub(crate) fn has(&self, key: Key) -> bool {
+    pub(crate) fn has(&self, key: CellKey) -> bool {
         self.places.contains_key(&key)
     }
 
     /// The key of every cell.
-    pub fn keys(&self) -> impl Iterator<Item = Key> {
+    pub fn keys(&self) -> impl Iterator<Item = CellKey> {
         self.places.keys().copied()
     }
 
     /// The column of the cells with these keys.
-    pub(crate) fn gather(&self, keys: &[Key], data_type: &DataType) -> Result<ArrayRef> {
+    pub(crate) fn gather(&self, keys: &[CellKey], data_type: &DataType) -> Result<ArrayRef> {
         // Arrow interleaves arrays of one type only, so others give way to an empty one.
         let empty = new_empty_array(data_type);
         let fitting = self
@@ -64,7 +64,7 @@ impl Cells {
             .iter()
             .map(|array| if array.data_type() == data_type { array } else { &empty });
         let arrays: Vec<&dyn Array> = fitting.chain([&empty]).map(AsRef::as_ref).collect();
-        let place = |key: &Key| {
+        let place = |key: &CellKey| {
             let &(array, row) = self.places.get(key)?;
             (!arrays[array as usize].is_empty()).then_some((array as usize, row as usize))
         };
@@ -80,7 +80,7 @@ impl Cells {
     /// The first cell of a key stands, so that an unchanged dataset keeps every location.
     fn add(&mut self, keys: &ArrayRef, values: &ArrayRef, lost: &[bool]) {
         self.places.reserve(keys.len());
-        for (row, key) in Key::all_in(keys).enumerate() {
+        for (row, key) in CellKey::all_in(keys).enumerate() {
             if let Some(key) = key.filter(|_| lost.get(row) != Some(&true)) {
                 self.places.entry(key).or_insert((self.arrays.len() as u32, row as u32));
             }

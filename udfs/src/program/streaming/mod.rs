@@ -5,7 +5,7 @@
 //! a [`wavefeed_dsp::Stride`].
 
 mod chain;
-mod relay;
+mod ordered_map;
 
 use std::sync::atomic::AtomicUsize;
 
@@ -18,7 +18,7 @@ use super::{Output, Program};
 use crate::audio::Span;
 use crate::{Context, Failure, Result};
 use chain::{Chain, Computed, calls_in};
-use relay::relay;
+use ordered_map::ordered_map;
 
 /// A shorter sound gains nothing.
 const LONG_SECONDS: f64 = 30.0;
@@ -27,7 +27,7 @@ const LONG_SECONDS: f64 = 30.0;
 const HUGE_SECONDS: f64 = 1800.0;
 
 /// One value on its way out of a [`Program`].
-pub struct Pieces<'a> {
+pub struct Streaming<'a> {
     context: &'a Context,
     sound: Span<'a>,
     is_counted: bool,
@@ -38,13 +38,13 @@ impl Program {
     /// One row's value of an output, if it can be had in pieces and is better had so. The estimate
     /// of its seconds spares opening short sounds. Whatever keeps it from starting is left for
     /// [`Self::run`] to report.
-    pub fn pieces<'a>(
+    pub fn streaming<'a>(
         &'a self,
         inputs: &'a RecordBatch,
         row: usize,
         output: usize,
         estimated_seconds: f64,
-    ) -> Option<Pieces<'a>> {
+    ) -> Option<Streaming<'a>> {
         let own = self.outputs.get(output).filter(|_| estimated_seconds >= LONG_SECONDS)?;
         let calls = calls_in(&own.definition)?;
         let &[input] = own.inputs.as_slice() else { return None };
@@ -52,7 +52,7 @@ impl Program {
         let sound = self.context.recordings.open(audio).ok()?;
 
         let is_huge = sound.frames as f64 >= HUGE_SECONDS * f64::from(sound.rate());
-        let is_apt = sound.suits_pieces() && (is_huge || !own.needs.contains(&true));
+        let is_apt = sound.suits_streaming() && (is_huge || !own.needs.contains(&true));
         let Some(chain) = is_apt.then(|| Chain::new(calls, &sound, is_huge)).flatten() else {
             self.context.recordings.keep(sound);
             return None;
@@ -62,7 +62,7 @@ impl Program {
             other.needs.iter().zip(&own.needs).any(|(theirs, ours)| *theirs && *ours)
                 && (index < output || calls_in(&other.definition).is_none())
         };
-        Some(Pieces {
+        Some(Streaming {
             context: &self.context,
             sound,
             is_counted: !self.outputs.iter().enumerate().any(counts_too),
@@ -71,7 +71,7 @@ impl Program {
     }
 }
 
-impl Pieces<'_> {
+impl Streaming<'_> {
     /// Gives the encoded values to `write` in order, and returns their format. None means that the
     /// value must be computed whole after all, and that what was written is useless.
     ///
@@ -90,7 +90,7 @@ impl Pieces<'_> {
             Ok(None) => Err(None),
             Err(error) => Err(Some(error.into())),
         };
-        if let Err(failure) = relay(decoded, compute, join, idle) {
+        if let Err(failure) = ordered_map(decoded, compute, join, idle) {
             return failure.map_or(Ok(None), Err);
         }
         if is_counted {

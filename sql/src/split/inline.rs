@@ -15,7 +15,7 @@ enum Stage {
 }
 
 /// A plan as expressions over the first node that is not row-wise: a scan, join, unnest or aggregate.
-pub(super) struct Peeled {
+pub(super) struct Inlined {
     leaf: LogicalPlan,
     stages: Vec<Stage>,
     /// The nodes in the expressions of the steps so far, as they were written.
@@ -26,10 +26,10 @@ pub(super) struct Peeled {
     pub(super) ids: Vec<Expr>,
 }
 
-impl Peeled {
+impl Inlined {
     pub(super) fn of(plan: LogicalPlan) -> Result<Self> {
         let fields = plan.schema().fields().clone();
-        let mut peeled = match &plan {
+        let mut inlined = match &plan {
             _ if is_correlated(&plan) => Self::leaf(plan),
             LogicalPlan::SubqueryAlias(alias) => Self::of(alias.input.as_ref().clone())?,
             LogicalPlan::Projection(projection) => {
@@ -57,12 +57,12 @@ impl Peeled {
             })?,
             _ => Self::leaf(plan),
         };
-        let ids = fields.iter().zip(&peeled.columns).filter(|(field, _)| field.name() == "id");
+        let ids = fields.iter().zip(&inlined.columns).filter(|(field, _)| field.name() == "id");
         let ids: Vec<_> = ids.map(|(_, id)| id.clone()).collect();
         if !ids.is_empty() {
-            peeled.ids = ids;
+            inlined.ids = ids;
         }
-        Ok(peeled)
+        Ok(inlined)
     }
 
     /// Rewrites the columns and the stages.

@@ -20,7 +20,7 @@ const AHEAD_BYTES: u64 = 1 << 20;
 
 /// A file, or a member of an archive.
 #[derive(Debug)]
-pub struct Recording {
+pub struct AudioFile {
     /// The file.
     pub path: PathBuf,
     member: Member,
@@ -34,22 +34,22 @@ pub struct Recording {
 
 /// What a driver knows of a recording, so that a worker need not find it out again.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Known {
+pub struct FileIdentity {
     size_and_revision: Option<(u64, u64)>,
     content: Option<u128>,
 }
 
 /// Every recording of a job. A recording's *place* is its rank in the order of first mention.
 #[derive(Debug, Default)]
-pub struct Recordings {
-    all: Vec<Recording>,
+pub struct AudioFiles {
+    all: Vec<AudioFile>,
     /// Each input of references, with the place of each row's recording.
     places: Vec<(usize, Vec<Option<u32>>)>,
     /// The content hashes that this build has computed.
     pub cache: HashCache,
 }
 
-impl Recordings {
+impl AudioFiles {
     /// Finds the recordings in the `wanted` columns.
     pub(crate) fn find(inputs: &RecordBatch, wanted: &[usize]) -> Self {
         let (mut found, mut known) = (Self::default(), HashMap::default());
@@ -61,7 +61,7 @@ impl Recordings {
                 let member = audio.offset.zip(audio.size);
                 let place = *known.entry((audio.path, member)).or_insert_with_key(|(path, _)| {
                     let (path, content) = (PathBuf::from(&**path), OnceLock::new());
-                    all.push(Recording { path, member, uses: 0, facts: None, content });
+                    all.push(AudioFile { path, member, uses: 0, facts: None, content });
                     all.len() - 1
                 });
                 all[place].uses += 1;
@@ -86,33 +86,33 @@ impl Recordings {
             places.iter().for_each(|&place| self.all[place as usize].facts = facts);
         }
         let hashes = store.map(HashCache::load).transpose()?.unwrap_or_default();
-        self.all.par_iter_mut().for_each(|recording| {
-            recording.assume(recording.stamp().and_then(|stamp| hashes.get(&stamp).copied()));
+        self.all.par_iter_mut().for_each(|audio_file| {
+            audio_file.assume(audio_file.stamp().and_then(|stamp| hashes.get(&stamp).copied()));
         });
         Ok(())
     }
 
     /// Every recording, in order of first mention.
-    pub fn iter(&self) -> impl Iterator<Item = &Recording> {
+    pub fn iter(&self) -> impl Iterator<Item = &AudioFile> {
         self.all.iter()
     }
 
     pub(crate) fn are_remote(&self) -> bool {
-        self.iter().any(|recording| files::is_remote(&recording.path))
+        self.iter().any(|audio_file| files::is_remote(&audio_file.path))
     }
 
     /// The recording that an input names in a row.
-    pub(crate) fn at(&self, input: usize, row: usize) -> Option<&Recording> {
+    pub(crate) fn at(&self, input: usize, row: usize) -> Option<&AudioFile> {
         let (_, places) = self.places.iter().find(|(known, _)| *known == input)?;
         Some(&self.all[places[row]? as usize])
     }
 
-    pub(crate) fn of_row(&self, row: u32) -> impl Iterator<Item = &Recording> {
+    pub(crate) fn of_row(&self, row: u32) -> impl Iterator<Item = &AudioFile> {
         self.places_in(row).map(|place| &self.all[place as usize])
     }
 
     /// The recordings of these rows, in the order that [`Self::find`] would give for them alone.
-    pub fn of_rows(&self, rows: &[u32]) -> impl Iterator<Item = &Recording> + use<'_> {
+    pub fn of_rows(&self, rows: &[u32]) -> impl Iterator<Item = &AudioFile> + use<'_> {
         self.places_in_all(rows).into_iter().map(|place| &self.all[place as usize])
     }
 
@@ -132,9 +132,9 @@ impl Recordings {
     /// that is in the page cache speaks for the rest, since asking costs much of a tiny file's time.
     pub(crate) fn read_ahead(&self, rows: &[u32]) {
         self.of_rows(rows)
-            .filter(|recording| !recording.is_hashed() || recording.uses == 1)
-            .filter(|recording| !files::is_remote(&recording.path))
-            .filter_map(|recording| File::open_member(&recording.path, recording.member).ok())
+            .filter(|audio_file| !audio_file.is_hashed() || audio_file.uses == 1)
+            .filter(|audio_file| !files::is_remote(&audio_file.path))
+            .filter_map(|audio_file| File::open_member(&audio_file.path, audio_file.member).ok())
             .map(|file| (file.size().min(AHEAD_BYTES), file))
             // Neither end would tell: planning may have read both for the duration.
             .take_while(|(ahead, file)| !file.read_if_at_hand(&mut [0], ahead - ahead / 4))
@@ -142,11 +142,11 @@ impl Recordings {
     }
 
     /// Takes a driver's word for each recording in turn.
-    pub fn assume(&mut self, known: &[Known]) {
-        for (recording, known) in self.all.iter_mut().zip(known) {
+    pub fn assume(&mut self, known: &[FileIdentity]) {
+        for (audio_file, known) in self.all.iter_mut().zip(known) {
             let facts = |(size, revision)| Facts { size, revision, stamp: None };
-            recording.facts = known.size_and_revision.map(facts);
-            recording.assume(known.content);
+            audio_file.facts = known.size_and_revision.map(facts);
+            audio_file.assume(known.content);
         }
     }
 
@@ -156,28 +156,28 @@ impl Recordings {
     }
 
     /// The hash of a recording's bytes, after [`Self::hash_row`].
-    pub(crate) fn content(&self, recording: &Recording) -> u128 {
+    pub(crate) fn content(&self, audio_file: &AudioFile) -> u128 {
         // Decoding will say what is wrong with such a file. Once it is mended, its key will differ.
-        self.settle(recording, || recording.hash()).ok().flatten().unwrap_or_else(|| {
-            let Recording { path, member, .. } = recording;
+        self.settle(audio_file, || audio_file.hash()).ok().flatten().unwrap_or_else(|| {
+            let AudioFile { path, member, .. } = audio_file;
             xxh3_128(format!("unreadable {} {member:?}", path.display()).as_bytes())
         })
     }
 
     /// Takes the hash that a worker found.
-    pub fn adopt(&self, recording: &Recording, content: Option<u128>) -> Result<()> {
-        match self.settle(recording, || Ok(content))? == content {
+    pub fn adopt(&self, audio_file: &AudioFile, content: Option<u128>) -> Result<()> {
+        match self.settle(audio_file, || Ok(content))? == content {
             true => Ok(()),
-            false => Err(BuildError::Changed(recording.path.clone())),
+            false => Err(BuildError::Changed(audio_file.path.clone())),
         }
     }
 
     /// Fails if a file of these rows is no longer what was hashed: their cells would be of one sound
     /// under the key of another.
     pub(crate) fn check_unchanged(&self, rows: &[u32]) -> Result<()> {
-        let recordings = self.of_rows(rows).collect_vec();
-        let files = recordings.chunk_by(|a, b| a.path == b.path).collect_vec();
-        let check = |members: &&[&Recording]| {
+        let audio_files = self.of_rows(rows).collect_vec();
+        let files = audio_files.chunk_by(|a, b| a.path == b.path).collect_vec();
+        let check = |members: &&[&AudioFile]| {
             // A file that could not be hashed may have become readable since.
             if members[0].is_touched()? || members[0].known_content().is_none() {
                 for member in *members {
@@ -188,7 +188,7 @@ impl Recordings {
             }
             Ok(())
         };
-        match recordings.iter().any(|recording| files::is_remote(&recording.path)) {
+        match audio_files.iter().any(|audio_file| files::is_remote(&audio_file.path)) {
             true => files::try_concurrently(&files, true, check).map(drop),
             false => files.iter().try_for_each(check),
         }
@@ -205,27 +205,28 @@ impl Recordings {
 
     /// The stamp and the content hash of each recording that has both.
     pub(crate) fn cache_entries(&self) -> impl Iterator<Item = [u128; 2]> {
-        self.iter().filter_map(|recording| Some([recording.stamp()?, recording.known_content()?]))
+        self.iter()
+            .filter_map(|audio_file| Some([audio_file.stamp()?, audio_file.known_content()?]))
     }
 
     fn settle(
         &self,
-        recording: &Recording,
+        audio_file: &AudioFile,
         find: impl FnOnce() -> Result<Option<u128>, Outage>,
     ) -> Result<Option<u128>, Outage> {
         let find = || {
             let content = find()?;
-            recording
+            audio_file
                 .stamp()
                 .zip(content)
                 .inspect(|&(stamp, content)| self.cache.add(stamp, content));
             Ok(content)
         };
-        recording.content.get_or_init(find).clone()
+        audio_file.content.get_or_init(find).clone()
     }
 }
 
-impl Recording {
+impl AudioFile {
     /// Whether its hash can be had without reading it.
     pub(crate) fn is_hashed(&self) -> bool {
         self.content.get().is_some()
@@ -246,8 +247,8 @@ impl Recording {
     }
 
     /// What a worker needs to know of it.
-    pub fn known(&self) -> Known {
-        Known {
+    pub fn known(&self) -> FileIdentity {
+        FileIdentity {
             size_and_revision: self.facts.map(|facts| (facts.size, facts.revision)),
             content: self.known_content(),
         }

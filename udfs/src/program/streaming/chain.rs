@@ -119,8 +119,8 @@ fn strides(calls: &[Args<'_>], rate: u32, may_waste_work: bool) -> Option<Vec<St
     let stride = |args: &Args<'_>| {
         let stride = match args.locality(u32::try_from(rate).ok()?) {
             Locality::Local(stride) => stride,
-            Locality::UnlessLoud if may_waste_work => Stride::STEPWISE,
-            Locality::UnlessLoud | Locality::Global => return None,
+            Locality::LocalUnlessClipping if may_waste_work => Stride::STEPWISE,
+            Locality::LocalUnlessClipping | Locality::Global => return None,
         };
         rate = rate * stride.output as u64 / stride.input as u64;
         Some(stride)
