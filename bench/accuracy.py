@@ -1,8 +1,8 @@
-"""Measures how far wavefeed's features are from their namesakes on a folder of speech.
+"""Measures how far wavefeed's features are from other libraries' on a folder of speech.
 
 python -m bench.accuracy FOLDER [--transcribe COUNT]
 
-It runs the binary that WAVEFEED names, or else the one on the path.
+WAVEFEED names the command. The default is the `wavefeed` on the path.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def write_clips(sources: Iterable[Path], rate: int, folder: Path) -> Path:
 
 
 def evaluate(wavefeed: Path, folder: Path, expression: str) -> list[NDArray[Any]]:
-    """The value of an expression over `x` for each file, in the order of their names."""
+    """The value of an expression over `x` for each file, in the order of the file names."""
     value = expression if expression.startswith("loudness(") else f"to_list({expression})"
     query = f"SELECT id, {value} AS value FROM (SELECT id, decode_audio(audio) AS x FROM manifest)"
     command = [str(wavefeed), "sql", str(folder), query, "--format", "parquet"]
@@ -49,7 +49,7 @@ def evaluate(wavefeed: Path, folder: Path, expression: str) -> list[NDArray[Any]
 
 
 def to_array(nested: Any) -> NDArray[Any]:
-    """Joins the arrays of arrays that a list of lists is read as."""
+    """Stacks the nested object arrays that pyarrow returns for a list of lists."""
     array = np.asarray(nested)
     return np.stack([to_array(part) for part in array]) if array.dtype == object else array
 
@@ -67,7 +67,7 @@ def differences(wavefeed: Path, folder: Path, namesake: Namesake) -> NDArray[np.
 
 
 def equal_transcripts(wavefeed: Path, folder: Path) -> int:
-    """How many clips whisper-tiny transcribes alike from our features and from its own."""
+    """Counts the clips that whisper-tiny transcribes alike from wavefeed's and its own features."""
     name = "openai/whisper-tiny"
     model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(name)
     processor: Any = transformers.WhisperProcessor.from_pretrained(name)

@@ -1,7 +1,7 @@
-"""Times each network fed by wavefeed beside the same network on a batch that stays on the GPU.
+"""Times each built-in network fed by wavefeed, and on one resident batch that stays on the GPU.
 
-Then it times MarbleNet in PyTorch: on a resident batch, fed by wavefeed, and fed by a DataLoader
-that opens a file for each clip. The command is the one that WAVEFEED names, built with `tch`.
+The part `pytorch` times MarbleNet in PyTorch: on a resident batch, fed by wavefeed, and fed by a
+DataLoader that opens a file for each clip. WAVEFEED names the command, built with `tch`.
 """
 
 import argparse
@@ -76,16 +76,16 @@ def decode(folder: Path) -> Samples:
 
 
 class Corpus:
-    """Each system's manifest, over WAV files that are cut from one long recording."""
+    """Builds each network's dataset from WAV files that are cut from one long recording."""
 
-    def __init__(self, sound: Samples, folder: Path, files: int) -> None:
-        self.sound, self.folder, self.files = sound, folder, files
+    def __init__(self, audio: Samples, folder: Path, files: int) -> None:
+        self.audio, self.folder, self.files = audio, folder, files
         self.random = np.random.default_rng(0)
 
     def dataset(self, network: str) -> Path:
         dataset = self.folder / f"{network}.lance"
         if not dataset.exists():
-            # With no validation between epochs, the feed gets no pause in which to catch up.
+            # All rows are for training: validation would give the feed a pause to catch up in.
             lines = (json.dumps({**row, "split": "train"}) + "\n" for row in self.rows(network))
             manifest = self.folder / f"{network}.jsonl"
             manifest.write_text("".join(lines), encoding="utf-8")
@@ -116,8 +116,8 @@ class Corpus:
         }
 
     def excerpt(self, samples: int) -> Samples:
-        start = self.random.integers(len(self.sound))
-        return self.sound.take(np.arange(start, start + samples), mode="wrap") * np.float32(0.5)
+        start = self.random.integers(len(self.audio))
+        return self.audio.take(np.arange(start, start + samples), mode="wrap") * np.float32(0.5)
 
     def write(self, name: str, samples: Samples, rate: int = RATE) -> str:
         path = str(self.folder / f"{name}.wav")
@@ -200,13 +200,13 @@ class Segments(torch.utils.data.Dataset[tuple[Samples, int]]):
 
 
 def masked(features: Tensor) -> Tensor:
-    """NeMo's five rectangles, two bands and two spans, drawn for the whole batch at once."""
+    """NeMo's masks for a whole batch at once: five rectangles, two bands and two time spans."""
 
     def stretches(most: int) -> Tensor:
         shape, device = (len(features), 7, 1), features.device
         start = torch.randint(64 - most + 1, shape, device=device)
-        place = torch.arange(64, device=device) - start
-        return (place >= 0) & (place < torch.randint(most + 1, shape, device=device))
+        offset = torch.arange(64, device=device) - start
+        return (offset >= 0) & (offset < torch.randint(most + 1, shape, device=device))
 
     bins, frames = stretches(15)[..., None], stretches(25)[:, :, None]
     mask = (bins[:, :5] & frames[:, :5]).any(1) | bins[:, 5:].any(1) | frames[:, 5:].any(1)
@@ -214,7 +214,7 @@ def masked(features: Tensor) -> Tensor:
 
 
 def compare_pytorch(corpus: Corpus, device: torch.device, seconds: float) -> None:
-    # The other measurements need only the command.
+    # Imported here, because the other parts run without the Python package.
     import wavefeed
 
     dataset = wavefeed.open(corpus.dataset("marblenet"))
@@ -258,7 +258,7 @@ def compare_pytorch(corpus: Corpus, device: torch.device, seconds: float) -> Non
 def clips_per_second(
     epoch: Callable[[], Iterable[tuple[Tensor, Tensor]]], device: torch.device, seconds: float
 ) -> float:
-    """Trains a new MarbleNet for a quarter of `seconds` to warm up, and then against the clock."""
+    """Warms a new MarbleNet up for a quarter of `seconds`, and then times its training."""
     network = marblenet().to(device)
     optimizer = torch.optim.SGD(network.parameters(), 0.01, momentum=0.9, weight_decay=1e-3)
     batches = itertools.chain.from_iterable(epoch() for _ in itertools.count())
@@ -273,7 +273,7 @@ def clips_per_second(
             clips += len(labels)
             if time.perf_counter() - started > limit:
                 break
-        # Reading a weight waits for the device.
+        # Reading a weight waits until the device has finished its queued steps.
         next(network.parameters()).sum().item()
         return clips / (time.perf_counter() - started)
 

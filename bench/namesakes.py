@@ -1,4 +1,4 @@
-"""Calls of wavefeed's functions, each beside the library call that it must agree with."""
+"""Pairs each preset of wavefeed with its namesake: the library call that it must agree with."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ Samples = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Namesake:
-    """A SQL expression over the waveform `x`, and what another library makes of that waveform."""
+    """A SQL expression over the waveform `x`, and the same computation in another library."""
 
     sql: str
     library: str
     reference: Callable[[Samples, int], Any]
-    """From samples and their rate to an array with time first."""
+    """Takes samples and their rate, and returns an array whose first axis is time."""
     rate: int = 16000
     bound: float = 1e-2
 
@@ -64,7 +64,7 @@ def whisper_log_mel(x: Samples, rate: int, n_mels: int = 80) -> Any:
 
 
 def nemo_log_mel(x: Samples, rate: int) -> Any:
-    """NeMo's preprocessor as ported for its Parakeet models, cut to the length that it reports."""
+    """The port of NeMo's preprocessor in transformers, without the frames that are padding."""
     batch = transformers.ParakeetFeatureExtractor()(x, sampling_rate=rate, return_tensors="pt")
     return batch["input_features"][0][batch["attention_mask"][0].bool()]
 
@@ -74,7 +74,7 @@ def librosa_log_mel(x: Samples, rate: int, **options: Any) -> Any:
 
 
 def hifigan_log_mel(x: Samples, rate: int) -> Any:
-    """HiFi-GAN is not a package. These are its steps, with its published settings."""
+    """HiFi-GAN has no package, so this function follows its published steps and settings."""
     padded = torch.from_numpy(np.pad(x, 384, "reflect"))
     window = torch.hann_window(1024)
     bins = torch.stft(padded, 1024, 256, window=window, center=False, return_complex=True)
