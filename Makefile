@@ -55,15 +55,14 @@ install: toolchain
 install-cuda: environment
 	cargo install --locked --path . --features tch
 
-# make bench AUDIO=FOLDER [BENCH=bench.scale] [OPTIONS="--only rows"]
-BENCH ?= bench
+# make bench AUDIO=FOLDER [BENCH=builds|feeds|augment|scale|size] [OPTIONS="--only utterances"]
+BENCH ?= builds
 bench: environment
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r bench/requirements.txt
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile --no-deps audiomentations==0.43.1
-	cargo build --locked --release --bin wavefeed --workspace --example floor
+	cargo build --locked --release --bin wavefeed
 	cd python && maturin develop --quiet --release
-	WAVEFEED="$(RELEASE)/wavefeed" FLOOR="$(RELEASE)/examples/floor" \
-		python -m $(BENCH) $(AUDIO) $(OPTIONS)
+	WAVEFEED="$(RELEASE)/wavefeed" python -m bench.$(BENCH) $(AUDIO) $(OPTIONS)
 
 toolchain:
 	$(call apt,$(BUILD_PACKAGES))

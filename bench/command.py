@@ -15,15 +15,15 @@ CHECKED_FRAMES = 64
 
 
 def build(recipe: str, manifest: Path, dataset: Path, cores: int, *options: str) -> Finished:
-    """Builds in a process of its own: hashing, syncing and commit included."""
+    """Times the whole process of a build, which includes hashing, syncing and the commit."""
     fixed = ["--threads", str(cores), "--max-rejects", "0", "--json"]
     return measure("build", manifest, dataset, "--sql", recipe, *fixed, *options)
 
 
 def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
-    """How far the dataset is from the script's files, on rows spread over the whole manifest.
+    """Compares the dataset with the tuned script's files, on rows from all over the manifest.
 
-    The figure is the worst row's RMS error over the standard deviation of its values.
+    Returns the worst row's RMS error, divided by the standard deviation of that row's values.
     """
     chosen = rows[:: max(1, len(rows) // CHECKED_ROWS)]
     ids = ", ".join(f"'{row.id}'" for row in chosen)
@@ -47,7 +47,7 @@ def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:
 
 
 def run(*arguments: str | Path) -> bytes:
-    """What the command prints. If it fails, so does the benchmark."""
+    """Returns the command's output. If the command fails, the benchmark exits."""
     return measure(*arguments).output
 
 

@@ -1,4 +1,4 @@
-"""Makes a workload's audio and manifest from whatever recordings are at hand."""
+"""Makes a workload's audio files and manifest from the recordings that the user names."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class Row:
-    """One line of a NeMo manifest. A row without an offset is its whole file."""
+    """One line of a NeMo manifest. A row without an offset covers the whole file."""
 
     id: str
     audio_filepath: str
@@ -45,14 +45,14 @@ def read_manifest(manifest: Path) -> list[Row]:
 
 
 def files_of(manifest: Path) -> list[Path]:
-    """Each recording that the manifest names, once."""
+    """The distinct audio files that the manifest names."""
     with manifest.open(encoding="utf-8") as lines:
         names = dict.fromkeys(json.loads(line)["audio_filepath"] for line in lines)
     return [manifest.parent / name for name in names]
 
 
 def make(workload: Workload, sources: list[Path], scale: float, work: Path) -> Path:
-    """Writes the workload under `work`, unless it is there already, and returns its manifest."""
+    """Writes the workload's files under `work` if they are missing, and returns the manifest."""
     files = math.ceil(workload.files * scale)
 
     def write(folder: Path) -> Iterator[Fields]:
@@ -61,7 +61,7 @@ def make(workload: Workload, sources: list[Path], scale: float, work: Path) -> P
             samples = recording(sources[index % len(sources)], workload.rate)
             if workload.name == "songs":
                 samples = _as_song(samples, workload.rate)
-            # Each copy has its own gain, so that no cache keyed on content can skip one.
+            # Each copy has its own gain, so that a cache keyed on content cannot skip a copy.
             gain = 0.9 - 0.4 * index / files
             path = folder / f"{index:06}.{workload.suffix}"
             soundfile.write(path, samples * gain, workload.rate)
@@ -71,7 +71,7 @@ def make(workload: Workload, sources: list[Path], scale: float, work: Path) -> P
 
 
 def once(folder: Path, write: Callable[[Path], Iterator[Fields]]) -> Path:
-    """The folder's manifest. If it has none, `write` fills the folder and gives the lines."""
+    """The folder's manifest. If that is missing, `write` makes the audio and yields the lines."""
     manifest = folder / "manifest.jsonl"
     if manifest.exists():
         return manifest
@@ -86,7 +86,7 @@ def once(folder: Path, write: Callable[[Path], Iterator[Fields]]) -> Path:
 
 
 def origin(sources: list[Path]) -> str:
-    """Tells apart the folders that were made from different recordings."""
+    """A short hash for folder names, so that other recordings get another corpus."""
     return hashlib.sha256(repr([str(path) for path in sources]).encode()).hexdigest()[:8]
 
 

@@ -1,4 +1,4 @@
-"""Puts files in the page cache or out of it, so that a run starts from a known state."""
+"""Loads files into the page cache or evicts them, so that a run starts from a known state."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 def warm(paths: Iterable[Path]) -> None:
     paths = list(paths)
-    _advise(paths, os.POSIX_FADV_WILLNEED)  # Many reads at once, where the files are small.
+    _advise(paths, os.POSIX_FADV_WILLNEED)  # Starts all the reads at once, for small files.
     buffer = bytearray(1 << 20)
     for path in paths:
         with path.open("rb", buffering=0) as file:
@@ -17,13 +17,13 @@ def warm(paths: Iterable[Path]) -> None:
 
 
 def evict(paths: Iterable[Path]) -> None:
-    """Drops the files' pages. Their inodes and folders stay cached."""
-    os.sync()  # Dirty pages would stay.
+    """Drops the files' data from the page cache. Inodes and directories stay cached."""
+    os.sync()  # The kernel does not drop pages that are not yet written.
     _advise(paths, os.POSIX_FADV_DONTNEED)
 
 
 def clear(folder: Path) -> Path:
-    """Removes an earlier run's output, and syncs so that nobody pays for another's writes."""
+    """Removes an earlier run's output, and syncs so that no earlier write slows the next run."""
     if folder.exists():
         shutil.rmtree(folder)
     os.sync()

@@ -1,9 +1,8 @@
-"""Corpora that are large or awkward. Each is written once, and cheaply, and gives its manifest."""
+"""Large and awkward corpora. Each function writes its corpus once, and returns the manifest."""
 
 import math
 import struct
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,30 +13,13 @@ from numpy.typing import NDArray
 from bench.corpus import Fields, Row, load, once, origin, read_manifest
 from bench.workloads import RATE, SEGMENT_SECONDS
 
-# With its header, such a file fills one block of a file system.
+# A WAV file of this many 16-bit samples just fits in one 4 KiB block of a file system.
 SMALL_FILE_SAMPLES = 2000
 FILES_PER_FOLDER = 1000
 
 
-def repeated(manifest: Path, times: int) -> Path:
-    """Copies of a corpus, whose files differ by an ID3 tag so that none is taken for another."""
-
-    def write(folder: Path) -> Iterator[Fields]:
-        rows = read_manifest(manifest)
-        yield from _elsewhere(manifest)
-        for copy in range(1, times):
-            tag = f"TAGcopy {copy}".encode().ljust(128, b"\0")
-            for name in {row.audio_filepath for row in rows}:
-                (folder / f"{copy}-{name}").write_bytes((manifest.parent / name).read_bytes() + tag)
-            for row in rows:
-                path = f"{copy}-{row.audio_filepath}"
-                yield vars(replace(row, id=f"{copy}-{row.id}", audio_filepath=path))
-
-    return once(_beside(manifest, f"times-{times}"), write)
-
-
 def dense(manifest: Path, rows: int) -> Path:
-    """This many labelled segments, all different, spread evenly over the corpus's recordings."""
+    """A manifest of `rows` distinct labelled segments, spread evenly over a corpus's files."""
 
     def write(_: Path) -> Iterator[Fields]:
         names = sorted({row.audio_filepath for row in read_manifest(manifest)})
@@ -46,9 +28,9 @@ def dense(manifest: Path, rows: int) -> Path:
         if rows > sum(starts):
             raise SystemExit(f"{manifest.parent} has too little audio for {rows:,} segments")
         ends = np.cumsum(starts)
-        places = np.arange(rows) * ends[-1] // rows
-        files = np.searchsorted(ends, places, side="right")
-        offsets = (places - (ends - starts)[files]) / RATE
+        positions = np.arange(rows) * ends[-1] // rows
+        files = np.searchsorted(ends, positions, side="right")
+        offsets = (positions - (ends - starts)[files]) / RATE
         for file, offset in zip(files.tolist(), offsets.tolist(), strict=True):
             yield {
                 "audio_filepath": f"../{manifest.parent.name}/{names[file]}",
@@ -57,7 +39,7 @@ def dense(manifest: Path, rows: int) -> Path:
                 "offset": offset,
             }
 
-    return once(_beside(manifest, f"rows-{rows}"), write)
+    return once(manifest.parent.with_name(f"{manifest.parent.name}-rows-{rows}"), write)
 
 
 def small_files(sources: list[Path], count: int, work: Path) -> Path:
@@ -72,7 +54,7 @@ def small_files(sources: list[Path], count: int, work: Path) -> Path:
         for index in range(count):
             start = index * (len(speech) - SMALL_FILE_SAMPLES) // count
             samples = speech[start : start + SMALL_FILE_SAMPLES].astype("<i2")
-            # The index in the low bits keeps even silent files apart.
+            # The low bits of 32 samples hold the index, so that even silent files differ.
             samples[:32] = samples[:32] & ~1 | index >> np.arange(32) & 1
             name = f"{index // FILES_PER_FOLDER:03}/{index:06}.wav"
             if index % FILES_PER_FOLDER == 0:
@@ -84,29 +66,16 @@ def small_files(sources: list[Path], count: int, work: Path) -> Path:
 
 
 def long_recording(sources: list[Path], seconds: int, work: Path) -> Path:
+    """One WAV file, which repeats the recordings until it is `seconds` long."""
+
     def write(folder: Path) -> Iterator[Fields]:
-        yield _write_long(folder / "long.wav", sources, seconds, 0)
+        speech, length = _speech(tuple(sources)), seconds * RATE
+        with soundfile.SoundFile(folder / "long.wav", "w", RATE, 1) as file:
+            for _ in range(math.ceil(length / len(speech))):
+                file.write(speech[: length - file.frames])
+        yield vars(Row("long", "long.wav", seconds))
 
     return once(work / f"long-{seconds}-{origin(sources)}", write)
-
-
-def with_huge_files(manifest: Path, sources: list[Path], count: int, seconds: int) -> Path:
-    """The corpus, and after its last row a few long recordings."""
-
-    def write(folder: Path) -> Iterator[Fields]:
-        yield from _elsewhere(manifest)
-        for index in range(count):
-            yield _write_long(folder / f"huge-{index}.wav", sources, seconds, index * RATE)
-
-    return once(_beside(manifest, f"huge-{count}-{seconds}"), write)
-
-
-def _write_long(path: Path, sources: list[Path], seconds: int, skipped: int) -> Fields:
-    speech, length = np.roll(_speech(tuple(sources)), -skipped), seconds * RATE
-    with soundfile.SoundFile(path, "w", RATE, 1) as file:
-        for _ in range(math.ceil(length / len(speech))):
-            file.write(speech[: length - file.frames])
-    return vars(Row(path.stem, path.name, seconds))
 
 
 @cache
@@ -115,13 +84,3 @@ def _speech(sources: tuple[Path, ...]) -> NDArray[np.int16]:
     joined = np.concatenate([load(path, RATE) for path in sources])
     samples: NDArray[np.int16] = (joined.clip(-1, 1) * 32767).astype(np.int16)
     return samples
-
-
-def _beside(manifest: Path, suffix: str) -> Path:
-    return manifest.parent.with_name(f"{manifest.parent.name}-{suffix}")
-
-
-def _elsewhere(manifest: Path) -> Iterator[Fields]:
-    """The manifest's lines, as a folder beside its own would write them."""
-    for row in read_manifest(manifest):
-        yield vars(replace(row, audio_filepath=f"../{manifest.parent.name}/{row.audio_filepath}"))

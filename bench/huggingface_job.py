@@ -18,12 +18,13 @@ from bench.corpus import Row
 from bench.loaders import Batches, crop, shuffled
 from bench.workloads import Batching, Workload
 
-# Channels lie side by side: a third axis would cost Arrow an offset for every pair of values.
+# Values in a frame. A frame holds both channels of a song, because with a third axis Arrow would
+# store an offset for every two values.
 WIDTHS = {"log_mel": 80, "mfcc": 64, "magnitude": 2048}
 
 
 def build(workload: Workload, manifest: Path, out: Path, cores: int) -> None:
-    """Leaves the Arrow files of `map` in `out`. They are not copied by `save_to_disk`."""
+    """`map` writes its Arrow files straight into `out`, which saves the copy of `save_to_disk`."""
     out.mkdir()
     datasets.disable_progress_bars()
     files = [[vars(row) for row in rows] for rows in tuned_script.by_file(manifest)]
@@ -40,7 +41,7 @@ def build(workload: Workload, manifest: Path, out: Path, cores: int) -> None:
 
 
 def loaders(out: Path, batching: Batching, cores: int) -> Iterator[Batches]:
-    """Takes batches as Arrow and crops views of the mapped files; the `torch` format copies."""
+    """Crops Arrow views of the mapped files, because the `torch` format would copy whole rows."""
     parts = [datasets.Dataset.from_file(str(path)) for path in sorted(out.glob("*.arrow"))]
     table = datasets.concatenate_datasets(parts).select_columns("x")
     for workers in (0, cores):

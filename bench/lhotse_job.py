@@ -1,7 +1,8 @@
 """Lhotse's feature extraction, as its manual advises: a job per core, with one thread each.
 
-Its features follow Kaldi, so they are the same work as the other builds but not the same values.
-It has no extractor for the songs' magnitude spectra.
+Lhotse's features follow Kaldi, so they take the same work as the other builds but have other
+values. The storage is Lhotse's default, a float32 `.npy` file for each cut. Lhotse decodes each cut
+separately, even where cuts overlap.
 """
 
 import multiprocessing
@@ -13,6 +14,7 @@ import torch
 from lhotse import CutSet, Fbank, FbankConfig, Mfcc, MfccConfig, MonoCut, Recording
 from lhotse.dataset import SimpleCutSampler
 from lhotse.dataset.collation import collate_features
+from lhotse.features.io import NumpyFilesWriter
 from torch.utils.data import DataLoader, Dataset
 
 from bench.corpus import read_manifest
@@ -23,7 +25,7 @@ FRAME_SECONDS = 0.01
 
 
 def prepare(manifest: Path) -> CutSet:
-    """Describes the rows as cuts. This reads every header, and is not timed."""
+    """Converts the manifest to cuts. The conversion reads every header, and is not timed."""
     rows = read_manifest(manifest)
     paths = {row.audio_filepath for row in rows}
     recordings = {path: Recording.from_file(manifest.parent / path) for path in paths}
@@ -40,17 +42,22 @@ def build(workload: Workload, cuts: CutSet, out: Path, cores: int) -> None:
         extractor = Mfcc(MfccConfig(num_filters=64, num_ceps=64))
     else:
         extractor = Fbank(FbankConfig(num_filters=80))
-    # Lhotse's own pool spawns its workers, which would add their imports to its time.
+    # Lhotse's own pool spawns its workers, and their imports would count as build time.
     fork = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(cores, fork, torch.set_num_threads, (1,)) as pool:
         stored = cuts.compute_and_store_features(
-            extractor, out, num_jobs=cores, executor=pool, progress_bar=False
+            extractor,
+            out,
+            num_jobs=cores,
+            storage_type=NumpyFilesWriter,
+            executor=pool,
+            progress_bar=False,
         )
     stored.to_file(out / "cuts.jsonl")
 
 
 def loaders(out: Path, batching: Batching, cores: int) -> Iterator[Batches]:
-    """Its sampler and collation, over cuts in memory that are truncated before they are read."""
+    """Lhotse's sampler and collation. Cuts are held in memory, and truncated before reading."""
     cuts = CutSet.from_file(out / "cuts.jsonl").to_eager()
     for workers in (0, cores):
         sampler = SimpleCutSampler(cuts.shuffle().repeat(), max_cuts=batching.size)

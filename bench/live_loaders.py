@@ -1,4 +1,4 @@
-"""`DataLoader`s that compute log-mel features for every batch: the peers of feeds that do."""
+"""`DataLoader`s that compute log-mel for every batch, to compare with feeds that do the same."""
 
 import random
 from collections.abc import Iterator
@@ -19,12 +19,12 @@ from bench.workloads import RATE
 CROP_SECONDS = 2
 SAMPLES = CROP_SECONDS * RATE
 SPEEDS = (0.9, 1.0, 1.1)
-# Enough to leave a whole crop at the highest speed.
+# After the highest speed, this many samples still fill a whole crop.
 SAMPLES_BEFORE_SPEED = round(SAMPLES * max(SPEEDS))
 
 
 def augmenting(manifest: Path, scratch: Path, size: int, cores: int) -> Iterator[Batches]:
-    """Crops 16-bit waveforms from mapped `.npy` files, changes their speed and adds another."""
+    """Crops waveforms from mapped 16-bit `.npy` files, changes the speed and adds a second clip."""
     paths = []
     for row in read_manifest(manifest):
         paths.append(scratch / f"{row.id}.npy")
@@ -34,13 +34,13 @@ def augmenting(manifest: Path, scratch: Path, size: int, cores: int) -> Iterator
 
 
 def decoding(manifest: Path, size: int, cores: int) -> Iterator[Batches]:
-    """Seeks in each compressed file, and decodes the crop alone."""
+    """Seeks in each compressed file, and decodes only the crop."""
     for workers in (0, cores):
         yield shuffled(_Decoded(manifest), size, workers, _log_mel)
 
 
 def _log_mel(waves: list[torch.Tensor]) -> torch.Tensor:
-    """Eight at a time, which stay in the cache and beat both one and a whole batch."""
+    """Groups of eight clips fit the CPU cache, and are faster than single clips or a batch."""
     return torch.cat(list(map(tuned_script.transform("log_mel"), torch.stack(waves).split(8))))
 
 

@@ -1,6 +1,6 @@
-"""Times feeds into Python, and holds what the peers' `DataLoader`s share.
+"""Times feeds into Python, and holds the helpers that the peers' `DataLoader`s share.
 
-All give shuffled float32 tensors, in one long epoch, so that none pays for starting again.
+Every loader gives shuffled float32 tensors in one long epoch, so no run includes a restart.
 """
 
 import random
@@ -20,14 +20,19 @@ Batches = Iterable[torch.Tensor]
 
 
 def wavefeed_batches(dataset: Path, query: str, size: int, cores: int, **options: Any) -> Batches:
-    """The column `x` of a feed."""
-    import wavefeed  # Builds can be timed without the package.
+    """The column `x` of each batch of a feed."""
+    import wavefeed  # The peers' builds import this module, and run without the package.
 
     options = {"epoch_size": EPOCH_SIZE, **options}
     feed = wavefeed.open(dataset).feed(
         query, batch_size=size, threads=cores, framework="torch", **options
     )
     return (batch["x"] for batch in feed)
+
+
+def wavefeed_speed(dataset: Path, query: str, size: int, cores: int, seconds: float) -> float:
+    """Items a second from a new feed. The feed's threads end when this function returns."""
+    return items_per_second(wavefeed_batches(dataset, query, size, cores), seconds)
 
 
 def shuffled(
@@ -41,7 +46,7 @@ def shuffled(
 
 
 def crop(values: NDArray[Any], frames: int | None) -> NDArray[Any]:
-    """A random stretch along the first axis. A short value is repeated."""
+    """A random crop along the first axis. A short array is repeated to fill the crop."""
     if frames is None:
         return values
     if len(values) < frames:
@@ -61,7 +66,7 @@ def items_per_second(batches: Batches, seconds: float) -> float:
     items = 0
     start = time.perf_counter()
     for batch in remaining:
-        # A peer's batches cross from its workers as float16, which halves the bytes.
+        # A peer's workers send float16, which halves the bytes that pass between processes.
         items += len(batch.float())
         if time.perf_counter() - start > seconds:
             break

@@ -1,4 +1,4 @@
-"""NANSY's perturbations as it makes them, through Praat, and the clips to try them on."""
+"""NANSY's original perturbations, which call Praat, and the loading of clips to perturb."""
 
 import random
 from dataclasses import dataclass
@@ -17,16 +17,16 @@ Samples = NDArray[np.float32]
 RATE = 16_000
 
 
-def load_clips(folder: Path, count: int) -> list[Samples]:
-    """Up to `count` clips from all over the folder, in mono at 16 kHz."""
-    paths = find_audio([folder])
+def load_clips(folders: list[Path], count: int) -> list[Samples]:
+    """Up to `count` clips from all over the folders, in mono at 16 kHz."""
+    paths = find_audio(folders)
     if not paths:
-        raise SystemExit(f"there is no audio under {folder}")
-    sounds = (
+        raise SystemExit(f"there is no audio under {', '.join(map(str, folders))}")
+    recordings = (
         soundfile.read(path, dtype="float32", always_2d=True)
         for path in paths[:: max(1, len(paths) // count)][:count]
     )
-    return [soxr.resample(samples.mean(axis=1), rate, RATE) for samples, rate in sounds]
+    return [soxr.resample(samples.mean(axis=1), rate, RATE) for samples, rate in recordings]
 
 
 def write_clips(clips: list[Samples], folder: Path) -> Path:
@@ -37,7 +37,7 @@ def write_clips(clips: list[Samples], folder: Path) -> Path:
 
 
 def ratio_sql(most: float) -> str:
-    """NANSY's draw of a ratio: uniform from 1 to `most`, and inverted half of the time."""
+    """SQL for NANSY's random ratio: uniform from 1 to `most`, and inverted half of the time."""
     return f"power(uniform(1, {most}), choice(1, -1))"
 
 
@@ -47,7 +47,7 @@ def draw_ratio(most: float, draws: random.Random) -> float:
 
 @dataclass(frozen=True)
 class Change:
-    """The ratios of Praat's "Change gender"."""
+    """The ratios that Praat's "Change gender" command takes."""
 
     formant: float = 1
     pitch: float = 1
@@ -59,7 +59,7 @@ class Change:
         if (self.pitch, self.pitch_range) != (1, 1):
             pitches = sound.to_pitch(0.8 / 75, 75, 600).selected_array["frequency"]
             voiced = pitches[pitches > 0]
-            # As in NANSY, the pitch is left alone where Praat could be asked for 0 Hz and hang.
+            # Praat hangs if the new pitch reaches 0 Hz. Like NANSY, keep the pitch in that case.
             if len(voiced) and voiced.min() > np.median(voiced) * (1.05 - 1 / self.pitch_range):
                 median, pitch_range = float(np.median(voiced)) * self.pitch, self.pitch_range
         changed = parselmouth.praat.call(

@@ -1,4 +1,4 @@
-"""What the benchmarks of speed and size share: their options, audio and scratch folders."""
+"""The options, corpora and scratch folders that the benchmarks have in common."""
 
 import argparse
 import os
@@ -14,19 +14,29 @@ from bench.tables import Results
 from bench.workloads import WORKLOADS
 
 
-def parser(module: str, description: str | None, parts: Iterable[str]) -> argparse.ArgumentParser:
+def parser(
+    module: str, description: str | None, parts: Iterable[str], runs: int | None = None
+) -> argparse.ArgumentParser:
+    """`runs` is the default of `--runs`, for a benchmark that repeats its measurements."""
     made = argparse.ArgumentParser(f"python -m {module}", description=description)
     add = made.add_argument
     add("speech", nargs="+", type=Path, metavar="FOLDER", help="audio to make the workloads from")
     add("--music", type=Path, metavar="FOLDER", help="other audio to make the songs from")
     add("--only", action="append", choices=list(parts), help="a part to run (default: all)")
     add("--scale", type=float, default=1, help="multiplies the size of the work (default: 1)")
-    add("--cores", type=int, default=len(os.sched_getaffinity(0)), help="default: all")
-    add("--work", type=Path, default=Path("target/bench"), help="keeps the audio that is made")
-    add("--scratch", type=Path, metavar="FOLDER", help="takes what is built (default: --work)")
-    add("--prepare", action="store_true", help="make the audio, and measure nothing")
+    add("--cores", type=count, default=len(os.sched_getaffinity(0)), help="default: all")
+    add("--work", type=Path, default=Path("target/bench"), help="holds the corpora and the output")
     add("--json", type=Path, metavar="FILE", help="write the figures here too")
+    if runs:
+        add("--runs", type=count, default=runs, help=f"runs for each median (default: {runs})")
     return made
+
+
+def count(text: str) -> int:
+    """The type of an option that must be at least 1."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
 
 
 def say(message: str) -> None:
@@ -35,28 +45,28 @@ def say(message: str) -> None:
 
 @dataclass
 class Setting:
-    """The options of `parser`."""
+    """The parsed options of `parser`."""
 
     speech: list[Path]
     music: Path | None
     scale: float
     cores: int
+    runs: int
     work: Path
-    scratch_root: Path
     results: Results = field(repr=False)
 
     @classmethod
     def of(cls, arguments: argparse.Namespace) -> "Setting":
-        if arguments.scale <= 0 or arguments.cores < 1:
-            raise SystemExit("--scale and --cores must be above 0")
+        if arguments.scale <= 0:
+            raise SystemExit("--scale must be above 0")
         arguments.work.mkdir(parents=True, exist_ok=True)
         return cls(
             arguments.speech,
             arguments.music,
             arguments.scale,
             arguments.cores,
+            getattr(arguments, "runs", 1),
             arguments.work.resolve(),
-            (arguments.scratch or arguments.work).resolve(),
             Results(arguments.json),
         )
 
@@ -68,12 +78,12 @@ class Setting:
         return found
 
     def manifest(self, workload: str) -> Path:
-        """The workload's manifest. Its audio is made at the first use."""
+        """The workload's manifest. The first call writes the workload's audio files."""
         sources = self.sources(music=workload == "songs")
         return corpus.make(WORKLOADS[workload], sources, self.scale, self.work)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for output."""
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.scratch_root) as folder:
+        """A temporary folder for a benchmark's output."""
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.work) as folder:
             yield Path(folder)

@@ -1,19 +1,19 @@
-"""Measures the bytes and the error of each way to store features, beside lilcom."""
+"""Measures the bytes and the error of each encoding of features, and of lilcom."""
 
-import itertools
 from pathlib import Path
 
 import lilcom
 import numpy as np
 from numpy.typing import NDArray
 
+import wavefeed
 from bench import command, corpus, setting
 from bench.setting import Setting
 from bench.tables import Figure, Line
 from bench.workloads import WORKLOADS
 
 FEATURES = {"utterances": "80 log-mel", "segments": "64 MFCC"}
-# Lhotse's default: values are rounded to multiples of 1/32.
+# Lhotse's setting for lilcom, which rounds values to multiples of 1/32.
 TICK_POWER = -5
 
 Values = list[NDArray[np.float32]]
@@ -22,14 +22,13 @@ Values = list[NDArray[np.float32]]
 def main() -> None:
     arguments = setting.parser("bench.size", __doc__, FEATURES).parse_args()
     bench = Setting.of(arguments)
-    manifests = {name: bench.manifest(name) for name in arguments.only or FEATURES}
-    if not arguments.prepare:
-        lines = (compare(bench, name, manifest) for name, manifest in manifests.items())
-        bench.results.add("Size and error", list(itertools.chain(*lines)))
+    lines = [line for name in arguments.only or FEATURES for line in compare(bench, name)]
+    bench.results.add("Size and error", lines)
 
 
-def compare(bench: Setting, name: str, manifest: Path) -> list[Line]:
-    # Later files repeat these at other gains.
+def compare(bench: Setting, name: str) -> list[Line]:
+    manifest = bench.manifest(name)
+    # The later files of a workload repeat these recordings at other gains.
     distinct = corpus.files_of(manifest)[: len(bench.sources())]
     where = f"WHERE split_part(id, '-', 1) <= '{distinct[-1].stem}'"
     stored = {}
@@ -58,9 +57,7 @@ def compare(bench: Setting, name: str, manifest: Path) -> list[Line]:
 
 
 def read(dataset: Path) -> Values:
-    """Every row's values, as a feed gives them back."""
-    import wavefeed  # The audio can be made without the package.
-
+    """Every row's values as a feed returns them, in the order of the ids."""
     feed = wavefeed.open(dataset).feed("SELECT id, x FROM clips", batch_size=1, shuffle=False)
     rows = {batch["id"][0]: batch["x"][0].copy() for batch in feed}
     return [rows[key] for key in sorted(rows)]

@@ -1,4 +1,4 @@
-"""Results, as Markdown tables and as JSON."""
+"""Writes results as Markdown tables and as JSON."""
 
 import json
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Figure:
-    """A number and its format in a table. JSON gets it in full."""
+    """A number, and its format in a Markdown table. JSON holds the number unrounded."""
 
     value: float
     style: str = ",.0f"
@@ -16,7 +16,7 @@ class Figure:
         return format(self.value, self.style)
 
 
-# Column → cell.
+# One line of a table: the entry under each column's name.
 Line = dict[str, str | Figure]
 
 
@@ -24,24 +24,34 @@ def ratio(value: float) -> Figure:
     return Figure(value, ".2f")
 
 
-def seconds(value: float) -> Figure:
-    return Figure(value, ",.2f")
+def by_workload(
+    heading: str, speeds: dict[str, dict[str, float]], against: dict[str, list[str]]
+) -> list[Line]:
+    """A table of `speeds[workload][contender]`, with a line for each contender.
 
-
-def mebibytes(size: float) -> Figure:
-    return Figure(size / 2**20)
+    Each group of peers in `against` adds a line: wavefeed's speed over the fastest of the group.
+    """
+    lines: dict[str, Line] = {}
+    for workload, contenders in speeds.items():
+        for name, speed in contenders.items():
+            lines.setdefault(name, {})[workload] = Figure(speed)
+    for label, group in against.items():
+        lines[f"wavefeed ÷ {label}"] = {
+            workload: ratio(contenders["wavefeed"] / best)
+            for workload, contenders in speeds.items()
+            if (best := max(contenders.get(name, 0) for name in group))
+        }
+    return [{heading: name, **line} for name, line in lines.items() if line]
 
 
 class Results:
-    """Prints and saves each table as it comes, so that a later failure does not lose it."""
+    """Prints and saves each table at once, so that a later failure loses no finished table."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._tables: dict[str, list[Line]] = {}
 
     def add(self, title: str, lines: list[Line]) -> None:
-        if not lines:
-            return
         print(f"\n{title}\n\n{_markdown(lines)}", flush=True)
         self._tables[title] = lines
         if self._path:
@@ -50,7 +60,7 @@ class Results:
 
 
 def _markdown(lines: list[Line]) -> str:
-    columns = list(dict.fromkeys(key for line in [max(lines, key=len), *lines] for key in line))
+    columns = list(dict.fromkeys(key for line in lines for key in line))
     rows = [columns, *([str(line.get(column, "")) for column in columns] for line in lines)]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     numeric = [any(isinstance(line.get(column), Figure) for line in lines) for column in columns]

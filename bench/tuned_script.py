@@ -1,7 +1,8 @@
-"""The peer to beat: the job that a careful engineer writes with soundfile, soxr and torchaudio.
+"""The tuned script: the job that a careful engineer writes with soundfile, soxr and torchaudio.
 
-It runs a process per core with one thread each, decodes a file once, transforms all its segments
-as one batch, and saves a float16 `.npy` per row. It neither hashes its input nor syncs its output.
+The script runs one single-threaded process per core, decodes each file once, transforms all the
+file's segments as one batch, and saves a float16 `.npy` per row. The script neither hashes its
+input nor syncs its output.
 """
 
 import itertools
@@ -40,7 +41,7 @@ def build(workload: Workload, manifest: Path, out: Path, cores: int) -> None:
 
 
 def loaders(out: Path, batching: Batching, cores: int) -> Iterator[Batches]:
-    """With and without workers, and with and without memory maps."""
+    """Four `DataLoader`s: with and without workers, and with and without memory maps."""
     for workers, mapped in itertools.product([0, cores], [False, True]):
         files = _Files(sorted(map(str, out.iterdir())), batching.crop, mapped)
         yield shuffled(files, batching.size, workers)
@@ -55,7 +56,7 @@ def by_file(manifest: Path) -> list[list[Row]]:
 
 
 def pool(cores: int) -> Pool:
-    """Forked workers inherit the imports, so none of their time goes on them."""
+    """Forked workers inherit the imported modules, so the build's time includes no imports."""
     return multiprocessing.get_context("fork").Pool(cores, torch.set_num_threads, (1,))
 
 
@@ -92,7 +93,7 @@ def transform(features: str) -> Transform:
 
 
 def _magnitude(window: torch.Tensor, stereo: torch.Tensor) -> torch.Tensor:
-    """Works through a song in blocks that fit the cache, and drops the unwanted bins first."""
+    """Transforms blocks that fit the CPU cache, and drops the unwanted bins before `abs`."""
     frames = stereo.contiguous().unfold(1, 4096, 1024)
     out = torch.empty(frames.shape[1], 1024, len(stereo), dtype=torch.float16)
     for block, target in zip(frames.split(64, dim=1), out.split(64), strict=True):

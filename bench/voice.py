@@ -1,8 +1,8 @@
-"""Holds `pitch` and the changes of voice against Praat, on a folder of English speech.
+"""Compares `pitch`, `pitch_shift` and `formant_shift` with Praat, on a folder of English speech.
 
     python -m bench.voice FOLDER
 
-The command is the one that WAVEFEED names. Transcribing downloads whisper-tiny.
+WAVEFEED names the command. Transcribing downloads whisper-tiny.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from bench.command import run
 from bench.nansy import RATE, Change, Samples, load_clips, ratio_sql, write_clips
 
 HOP = 160
-# Praat's first frame, half its window from the start, is this one of ours.
+# Praat's first frame lies half a window from the start. This is wavefeed's frame at that time.
 FIRST_FRAME = 2
 
 
@@ -62,7 +62,7 @@ def compare_pitch(clips: list[Samples], folder: Path) -> None:
 
 
 def measure(clip: Samples) -> NDArray[np.float64]:
-    """The pitch and the second formant of each frame, by Praat, and NaN where it is unvoiced."""
+    """Praat's pitch and second formant for each frame, with NaN for an unvoiced frame."""
     pitches = praat_pitch(clip, floor=60)
     formants = parselmouth.Sound(clip.astype(np.float64), RATE).to_formant_burg(0.01)
     second = [formants.get_value_at_time(2, 0.025 + 0.01 * frame) for frame in range(len(pitches))]
@@ -98,7 +98,7 @@ def transcribe(clips: list[Samples]) -> list[list[str]]:
 
 
 def compare_transcripts(clips: list[Samples], folder: Path) -> None:
-    """Gives both the same equalised clips and the same draws of NANSY's strongest chain."""
+    """Gives wavefeed and Praat the same equalized clips and the same random NANSY ratios."""
     rows = select(
         folder,
         "formant, pitch, pitch_range, to_list(x) AS equalized, "
@@ -129,11 +129,11 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
-        # Praat centres its frames in the clip. At this length they fall on ours.
-        clips = load_clips(arguments.folder, arguments.clips)
+        # Praat centres its frames in the clip. At these lengths they line up with wavefeed's.
+        clips = load_clips([arguments.folder], arguments.clips)
         clips = [clip[: (len(clip) - 1) // HOP * HOP + 1] for clip in clips]
         compare_pitch(clips, write_clips(clips, Path(scratch, "tracked")))
-        clips = load_clips(arguments.folder, arguments.changed)
+        clips = load_clips([arguments.folder], arguments.changed)
         folder = write_clips(clips, Path(scratch, "changed"))
         compare_changes(clips, folder)
         if not arguments.no_whisper:

@@ -1,5 +1,5 @@
-"""WebDataset, as its manual advises: a `ShardWriter` in each process, and resampled shards that
-are read in order through a shuffle buffer. The features are the tuned script's.
+"""WebDataset, as its manual advises: a `ShardWriter` in each process, and tar shards that are
+drawn at random and read through a shuffle buffer. The tuned script computes the features.
 """
 
 from collections.abc import Iterator
@@ -13,18 +13,18 @@ from bench.corpus import Row
 from bench.loaders import Batches, crop
 from bench.workloads import Batching, Workload
 
-# Shares of the files, so that no core idles long at the end.
-SHARES_PER_CORE = 6
+# The files are dealt into several tasks per core, so that no core idles long at the end.
+TASKS_PER_CORE = 6
 BUFFERED_BATCHES = 4
 
 
 def build(workload: Workload, manifest: Path, out: Path, cores: int) -> None:
     out.mkdir()
     files = tuned_script.by_file(manifest)
-    count = min(SHARES_PER_CORE * cores, len(files))
-    shares = [(out / f"{share:03}-%04d.tar", files[share::count]) for share in range(count)]
+    count = min(TASKS_PER_CORE * cores, len(files))
+    tasks = [(out / f"{task:03}-%04d.tar", files[task::count]) for task in range(count)]
     with tuned_script.pool(cores) as workers:
-        workers.starmap(partial(_write, workload.features, manifest.parent), shares, 1)
+        workers.starmap(partial(_write, workload.features, manifest.parent), tasks, 1)
 
 
 def loaders(out: Path, batching: Batching, cores: int) -> Iterator[Batches]:

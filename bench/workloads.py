@@ -1,4 +1,4 @@
-"""The four workloads: the audio that each reads, and what it computes and feeds."""
+"""The four workloads. Each has its audio files, its features and the batches that it feeds."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +11,7 @@ SONG_SECONDS = 200
 
 @dataclass(frozen=True)
 class Batching:
-    """Shuffled batches of `size` rows, each cut at random to `crop` frames, or whole."""
+    """Shuffled batches of `size` rows: random crops of `crop` frames, or whole rows if None."""
 
     size: int
     crop: int | None
@@ -30,8 +30,8 @@ class Workload:
     features: Literal["log_mel", "mfcc", "magnitude"]
     expression: str
     batching: Batching | None
-    # The most that two implementations may differ: RMS error over the values' standard deviation.
-    # The default allows for f16 rounding.
+    # How far wavefeed may differ from the tuned script, as the RMS error divided by the values'
+    # standard deviation. The default allows for f16 rounding.
     tolerance: float = 1e-3
 
     def recipe(self, encoding: str = "f16", plain: str = "id") -> str:
@@ -61,7 +61,7 @@ WORKLOADS = {
             features="log_mel",
             expression=f"log_mel(resample(decode_audio(audio), 16000), {FRAMING}, n_mels => 80)",
             batching=None,
-            # No two resamplers roll off alike, which shows in the top mel band.
+            # The two resamplers roll off differently, which changes the top mel band.
             tolerance=2e-2,
         ),
         Workload(
