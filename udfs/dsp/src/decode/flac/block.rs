@@ -1,7 +1,4 @@
 //! The samples of one frame.
-//!
-//! symphonia's decoder is not used here: it took most of the time of a build from FLAC, reading
-//! Rice codes one by one.
 
 use std::ops::Range;
 

@@ -1,9 +1,9 @@
 //! A FLAC decoder. [`frames`] finds each frame, and [`block`] decodes it.
 //!
 //! symphonia's FLAC decoder is linked too, for FLAC inside Ogg, MP4 and Matroska. Plain FLAC files
-//! use this decoder for speed: symphonia's Rice and predictor loops took over half of the kernels'
-//! time in a build from FLAC, whereas this decoder reads several Rice codes from each word and
-//! keeps predictions in registers.
+//! use this decoder for speed, because decoding is the largest cost of a build from FLAC. symphonia
+//! reads Rice codes one by one, whereas this decoder reads several from each word and keeps its
+//! predictions in registers. The `flac` target in `fuzz/` checks that the two decoders agree.
 
 mod bits;
 mod block;
