@@ -32,8 +32,9 @@ pub enum BuildError {
     )]
     Shrinks { before: u64, after: u64 },
     #[error(
-        "{rows} of the clips have the same audio at a new path or id, and would change their split, such as {example}; so nothing was committed. \
-         Make the split follow from what does not move, as in holdout(speaker, 0.1), or put the files back. If the change is meant, pass --allow-resplit"
+        "{rows} of the clips would change their split although their audio is the same, such as {example}; so nothing was committed. \
+         A path, an id or the name of a source or folder has changed: put it back, name the split as in test=SOURCE, or hold out by what does not move, such as the speaker. \
+         If the change is meant, pass --allow-resplit"
     )]
     Resplit { rows: usize, example: String },
     #[error("{}", StoreError::Cancelled)]

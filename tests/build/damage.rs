@@ -56,3 +56,21 @@ fn a_feed_takes_no_part_of_a_payload_that_verify_has_named() {
         1600
     );
 }
+
+#[test]
+fn a_changed_byte_in_the_table_is_found_and_repaired() {
+    let corpus = Corpus::new(1);
+    corpus.build("SELECT id, text, decode_audio(audio) AS wave FROM manifest");
+    let (scratch, data) = (&corpus.scratch, corpus.scratch.path("data.lance/data"));
+    let table = fs::read_dir(data).unwrap().next().unwrap().unwrap().path();
+    let mut bytes = fs::read(&table).unwrap();
+    let text = bytes.windows(6).position(|text| text == b"clip 0").unwrap();
+    bytes[text] = b'f';
+    fs::write(&table, bytes).unwrap();
+    scratch.run(&["verify", "data.lance"]).fails_with(&["version 1", "is damaged"]);
+    let derived =
+        ["build", "data.lance", "derived.lance", "--sql", "SELECT id, text FROM manifest"];
+    scratch.run(&derived).fails_with(&["is damaged"]);
+    assert_eq!(scratch.build(&["data.lance"])["version"], 2);
+    assert_eq!(scratch.sql("data.lance", "SELECT text FROM clips")[0]["text"], "clip 0");
+}

@@ -70,3 +70,16 @@ fn a_file_that_leaves_the_test_folder_is_noticed_and_a_copy_is_not() {
         .run(&["build", "data.lance"])
         .fails_with(&["1 of the clips", "train/c.wav from test to train"]);
 }
+
+#[test]
+fn a_held_out_clip_does_not_lose_its_split() {
+    let scratch = Scratch::new();
+    let record =
+        |seed, name| scratch.write(&format!("audio/{name}.wav"), wav(16_000, 1, &noise(seed, 400)));
+    record(0, "a/1");
+    record(1, "test-other/1");
+    scratch.build(&["audio", "data.lance", "--recipe", "waveform"]);
+    // Among more folders, `test-other` looks like one more speaker or class.
+    record(2, "b/1");
+    scratch.run(&["build", "data.lance"]).fails_with(&["test-other/1.wav from test to no split"]);
+}

@@ -67,6 +67,17 @@ fn a_sources_name_gives_its_split() {
     check("train.jsonl more.jsonl", "train.jsonl:train more.jsonl:unassigned");
     check("data/test data/TRAIN/", "data/test/wav.scp:test data/TRAIN/wav.scp:train");
     check("eval92/wav.scp train/wav.scp", "eval92/wav.scp:eval train/wav.scp:train");
+    check("train/a.jsonl test/b.jsonl", "train/a.jsonl:train test/b.jsonl:test");
+    check(
+        "dev/train/x/m.jsonl dev/test/x/m.jsonl",
+        "dev/train/x/m.jsonl:train dev/test/x/m.jsonl:test",
+    );
+    check(
+        "trainManifest.json testManifest.json",
+        "trainManifest.json:train testManifest.json:test",
+    );
+    let (clean, unseen) = ("clean-00000-of-00001.parquet", "unseen-00000-of-00001.parquet");
+    check(&format!("{clean} {unseen}"), &format!("{clean}:clean {unseen}:unseen"));
     check("test-{0..1}.tar", "test-0.tar:test test-1.tar:test");
     check("test-clean", "test-clean/dog/a.wav:test test-clean/train/a.wav:test");
     check("a_test_set b", "a_test_set/a.wav:test b/a.wav:-");
@@ -101,6 +112,7 @@ fn shards_bear_their_splits() {
     };
     hub("Test2:test2 en_train:train other:other test.clean:test.clean validated:validated");
     hub("sample:-");
+    check("c", "c/ood/0000.parquet:unassigned c/train/0000.parquet:train");
     check("c", "c/0.tar:unassigned c/DEV/0.tar:dev c/x-train-0.tar:train");
     check("c", "c/test/train-00000-of-00001.parquet:test c/train/0.parquet:train");
     check("c", "c/eval/train-0.tar:eval c/main/train-0.tar:train");
@@ -112,6 +124,8 @@ fn a_manifests_folders_count_only_where_they_divide_a_list_that_has_no_split() {
     scratch.write("all.csv", "path\n/dev/c/TRAIN/a.wav\n/dev/c/TEST/a.wav\n");
     scratch.write("train.csv", "path\ntrain/a.wav\ntest/a.wav\n");
     scratch.write("some.csv", "path\n/test/dev-clean/a.wav\n/test/dev-other/a.wav\n");
+    scratch.write("test.jsonl", r#"{"audio_filepath": "a.wav", "split": ""}"#);
+    assert_eq!(splits(&scratch, "test.jsonl"), ["test"]);
     assert_eq!(splits(&scratch, "all.csv"), ["train", "test"]);
     assert_eq!(splits(&scratch, "train.csv"), ["train", "train"]);
     assert_eq!(splits(&scratch, "some.csv"), ["-", "-"]);

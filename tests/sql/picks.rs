@@ -157,6 +157,9 @@ fn where_no_pick_is_right_the_query_stops_at_its_start() {
         let error = feed(query).unwrap_err().to_string();
         assert!(error.contains(cause), "{query}: {error}");
     }
+    let same =
+        ["sql", "d.lance", "SELECT id, pick('same', 'wave') FROM clips", "--table", "same=d.lance"];
+    scratch.run(&same).fails_with(&["this same dataset", "pick('clips', 'wave')"]);
     let recipe =
         "SELECT id, CASE WHEN split = 'train' THEN pick('manifest') END AS x FROM manifest";
     scratch.build(&["m.jsonl", "guarded.lance", "--sql", recipe]);

@@ -35,7 +35,13 @@ pub(crate) fn describe(error: &DataFusionError) -> String {
             match call.filter(|(_, arguments)| arguments.contains(TENSOR_NAME)) {
                 Some(("coalesce", _)) => "coalesce cannot mix a waveform or features with another type, or with a plain NULL".into(),
 Some((function, _)) => not_for_tensors(function),
-                None => message.replace(TENSOR_NAME, "waveform or features"),
+                None if message.starts_with("Cannot coerce arithmetic") && message.contains(TENSOR_NAME) => not_for_tensors("arithmetic"),
+                None => {
+                    // What follows repeats the types, with a list of signatures.
+                    let problem = message.split(NO_MATCH).next().unwrap_or_default();
+                    let problem = Some(problem.trim_end_matches(['.', ' '])).filter(|it| !it.is_empty());
+                    problem.unwrap_or(&message).replace(TENSOR_NAME, "waveform or features")
+                }
             }
         }
     }

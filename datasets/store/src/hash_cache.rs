@@ -1,15 +1,12 @@
 //! Remembers the content hash of each file that has been read. Losing it costs reading, not
 //! computing.
 
-use std::io::{self, Read};
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use uuid::Uuid;
-use wavefeed_files::{self as files, Entry, Facts, File, locked};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+use wavefeed_files::{self as files, Entry, locked};
 
 use crate::error::{At, Result};
 use crate::{Store, Writer};
@@ -24,28 +21,6 @@ const MOST_FILES: usize = 8;
 /// A file's stamp, and the hash of its content.
 type Pair = [u128; 2];
 
-/// The start and the size of an archive's member; none for a whole file.
-pub type Member = Option<(u64, u64)>;
-
-/// A number that changes whenever a file's content does; none while the file is too fresh to tell.
-pub fn stamp(path: &Path, member: Member, facts: &Facts) -> Option<u128> {
-    let (offset, size) = member.unwrap_or((0, u64::MAX));
-    let path = xxh3_128(path.as_os_str().as_encoded_bytes());
-    Some(xxh3_128(bytemuck::cast_slice(&[facts.stamp?, path, offset.into(), size.into()])))
-}
-
-/// Reads a file or a member, and gives the hash of its bytes.
-pub fn hash_content(path: &Path, member: Member) -> io::Result<u128> {
-    let mut file = File::open_member(path, member)?;
-    let (mut hasher, mut buffer) = (Xxh3Default::new(), [0; 64 << 10]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.digest128()),
-            read => hasher.update(&buffer[..read]),
-        }
-    }
-}
-
 /// The hashes that a build has found and has yet to save.
 #[derive(Debug)]
 pub struct HashCache {
@@ -59,7 +34,7 @@ impl Default for HashCache {
 }
 
 impl HashCache {
-    /// The content hash under each [`stamp`] that a dataset has saved.
+    /// The content hash under each [`stamp`](crate::stamp) that a dataset has saved.
     pub fn load(store: &Store) -> Result<HashMap<u128, u128>> {
         let read = |file: &Entry| files::read(&file.path).unwrap_or_default();
         let saved = files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read);

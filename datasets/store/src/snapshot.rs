@@ -109,8 +109,9 @@ impl Snapshot {
         Ok(concat_batches(&wanted, &batches)?)
     }
 
-    /// Every column.
+    /// Every column, checked against the checksums of the table's files.
     pub fn read_all(&self) -> Result<RecordBatch> {
+        self.table.check_files()?;
         self.read(0..self.schema.fields().len())
     }
 
@@ -142,6 +143,7 @@ impl Snapshot {
 
     /// Reads all but its payloads, and keeps nothing.
     pub(crate) fn check(&self) -> Result<()> {
+        self.table.check_files()?;
         let keys = self.record.origin.formulas.keys().map(|column| columns::key_column(column));
         let stored = self.schema.fields().iter().map(columns::source_of).chain(keys).collect();
         block_on(self.table.scan(stored).try_for_each(async |_| Ok(())))?;
@@ -162,6 +164,7 @@ impl Snapshot {
 
     /// The keys and the values of each column that was computed from payloads.
     pub fn cells(&self) -> Result<Vec<(ArrayRef, ArrayRef)>> {
+        self.table.check_files()?;
         let read = |column: &String| {
             Ok((self.keys(column)?, self.read([self.schema.index_of(column)?])?.remove_column(0)))
         };

@@ -19,6 +19,7 @@ use lance_file::version::LanceFileVersion;
 use wavefeed_files::{self as files, Lock, lance_params, lance_uri};
 
 use crate::error::{At, Result, StoreError, cause_of};
+use crate::hash_content;
 use crate::manifests::{self, Committer};
 use crate::runtime::{block_on, spawned};
 
@@ -92,7 +93,7 @@ impl LanceTable {
         };
         let (first, rest) = block_on(join(write(first), join_all(rest.into_iter().map(write))));
         let mut transaction = first.at(root)?;
-        if let Operation::Overwrite { fragments, .. } = &mut transaction.operation {
+        if let Operation::Overwrite { fragments, schema, .. } = &mut transaction.operation {
             for part in rest {
                 if let Operation::Overwrite { fragments: more, .. } = part.at(root)?.operation {
                     fragments.extend(more);
@@ -100,7 +101,9 @@ impl LanceTable {
             }
             let data = root.join(DATA);
             for file in fragments.iter().flat_map(|fragment| &fragment.files) {
-                files::sync(&data.join(&file.path)).at(&data)?;
+                let path = data.join(&file.path);
+                files::sync(&path).at(&data)?;
+                schema.metadata.insert(checksum_key(&file.path), checksum(&path)?);
             }
             if !fragments.is_empty() {
                 files::sync(&data).at(&data)?;
@@ -159,9 +162,9 @@ impl LanceTable {
         let explain = move |batch: std::thread::Result<lance::Result<RecordBatch>>| match batch {
             Ok(Ok(batch)) => Ok(batch),
             Ok(Err(error)) if !means_damage(&error) => {
-                table.check_sizes().and(Err(error).at(&table.root))
+                table.check_files().and(Err(error).at(&table.root))
             }
-            _ => table.check_sizes().and(Err(table.unreadable("its table is damaged".into()))),
+            _ => table.check_files().and(Err(table.unreadable("its table is damaged".into()))),
         };
         // Lance's decoders panic on some damaged pages.
         AssertUnwindSafe(batches).catch_unwind().map(explain).boxed()
@@ -180,6 +183,21 @@ impl LanceTable {
                 Ok(_) => continue,
             };
             return Err(self.unreadable(format!("{DATA}/{} {problem}", file.path)));
+        }
+        Ok(())
+    }
+
+    /// Fails if a file of the table differs from what was written. Lance keeps no checksums, and
+    /// would give a changed byte of an id or a label as data.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        self.check_sizes()?;
+        for file in self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files) {
+            // Versions of release 0.1.0 have no checksums.
+            if let Some(written) = self.metadata().get(&checksum_key(&file.path))
+                && *written != checksum(&self.root.join(DATA).join(&file.path))?
+            {
+                return Err(self.unreadable(format!("{DATA}/{} is damaged", file.path)));
+            }
         }
         Ok(())
     }
@@ -203,4 +221,13 @@ fn means_damage(error: &lance::Error) -> bool {
     cause_of::<object_store::Error>(error).is_none()
         && cause_of::<io::Error>(error).is_none_or(|cause| cause.raw_os_error().is_none())
         && !matches!(error, lance::Error::NotSupported { .. } | lance::Error::Timeout { .. })
+}
+
+/// The key in the schema's metadata of a file's checksum.
+fn checksum_key(file: &str) -> String {
+    format!("wavefeed.checksum.{file}")
+}
+
+fn checksum(path: &Path) -> Result<String> {
+    Ok(format!("{:032x}", hash_content(path, None).at(path)?))
 }

@@ -85,14 +85,15 @@ impl Locations {
     }
 }
 
-/// Fails if a clip of `contents` has the audio of one that `before` had at another path, and in
-/// another split.
+/// Fails if a clip of `contents` has the audio of one that `before` had at another path and in
+/// another split, or if a held-out clip has lost its split, which would let feeds train on it.
 pub(crate) fn check(before: &Snapshot, contents: &Contents, origin: &Origin) -> Result<()> {
     let new = contents.attachments.get(&Attachment::Locations.to_string());
     let Some(new) = new.and_then(Locations::from_table) else { return Ok(()) };
     let kept = before.attachment(Attachment::Locations).if_readable()?.flatten();
     let kept = kept.as_ref().and_then(Locations::from_table);
-    if kept.as_ref() == Some(&new) {
+    let has_nulls = contents.rows.column_by_name("split").is_some_and(|it| it.null_count() > 0);
+    if kept.as_ref() == Some(&new) && !has_nulls {
         return Ok(());
     }
     let wanted = ["id", "path", "split"].map(|name| before.schema().index_of(name).ok());
@@ -115,16 +116,22 @@ pub(crate) fn check(before: &Snapshot, contents: &Contents, origin: &Origin) -> 
 
     // A copy of a clip that stays where it was has not moved.
     let paths: HashSet<_> = new.audio.iter().zip(new.path.values()).collect();
-    let (mut held, mut moved_from) = (HashSet::default(), HashMap::default());
+    let (mut held, mut moved_from, mut held_out) =
+        (HashSet::default(), HashMap::default(), HashMap::default());
     for ((audio, path), split) in old.audio.iter().zip(old.path.values()).zip(&old_splits) {
         held.insert((audio, split));
         if audio.is_some() && !paths.contains(&(audio, path)) {
             moved_from.insert(audio, split);
         }
+        if audio.is_some() && split.is_some_and(|split| !split.to_lowercase().starts_with("train"))
+        {
+            held_out.insert(audio, split);
+        }
     }
     let mut resplit =
         contents.ids().zip(&new.audio).zip(&new_splits).filter_map(|((id, audio), to)| {
-            Some((id, *moved_from.get(&audio).filter(|_| !held.contains(&(audio, to)))?, to))
+            let from = moved_from.get(&audio).or(held_out.get(&audio).filter(|_| to.is_none()));
+            Some((id, *from.filter(|_| !held.contains(&(audio, to)))?, to))
         });
     let Some((id, from, to)) = resplit.next() else { return Ok(()) };
     let shown = |split: Option<&str>| printable(split.unwrap_or("no split")).into_owned();

@@ -25,6 +25,13 @@ pub(crate) use own::bind;
 /// Gives `pick(table, column)` its sounds.
 pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
     let sounds = collect(sounds(catalog, table, column)?)?;
+    let named = catalog.tables.iter().find(|named| named.name.eq_ignore_ascii_case(table));
+    let datasets = named.and_then(|named| named.dataset.as_ref()).zip(catalog.dataset.as_ref());
+    if datasets.is_some_and(|(picked, own)| picked.store().path() == own.store().path()) {
+        return refuse(format!(
+            "the table {table} is this same dataset, and picks from it would cross its splits; use pick('clips', '{column}')"
+        ));
+    }
     catalog.context.set_choices(table, column, Arc::clone(sounds.column(0)));
     Ok(())
 }

@@ -33,7 +33,7 @@ pub(super) fn assign(sources: &mut [SourceTables], warnings: &mut Vec<String>) -
     let named = splits_in_names(sources);
     let mut names_training = false;
     for (source, named) in sources.iter_mut().zip(named) {
-        let given = source.given.as_deref();
+        let (given, named) = (source.given.as_deref(), named.as_deref());
         let (below, is_divided) = below_source(&source.tables, given.or(named).is_some())?;
         for (table, below) in source.tables.iter_mut().zip(below) {
             // What a source says of its own rows comes first, so that naming it for training never
@@ -41,6 +41,7 @@ pub(super) fn assign(sources: &mut [SourceTables], warnings: &mut Vec<String>) -
             let own = table.text("split")?.unwrap_or_else(|| StringArray::new_null(table.rows));
             let (mut splits, mut kept) = (StringBuilder::new(), None);
             for (own, below) in own.iter().zip(&below) {
+                let own = own.filter(|own| !own.is_empty());
                 let spelled = match is_divided {
                     true => below.or(named.filter(|named| !is_training(named))),
                     false => safest(below.into_iter().chain(named)),
@@ -101,26 +102,35 @@ pub(super) fn is_stray(file: &str, folders: &Folders<'_>) -> bool {
 }
 
 /// The split that each source's name spells.
-fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<&'static str>> {
+fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<String>> {
     fn last_part(path: &Path) -> &str {
         path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
-    let names = sources.iter().map(|source| last_part(source.name.as_ref())).counts();
-    let of_source = |source: &SourceTables| {
-        let path = Path::new(&source.name);
+    let paths = || sources.iter().map(|source| Path::new(&source.name));
+    let (names, folders) =
+        (paths().map(last_part).counts(), paths().flat_map(Path::ancestors).counts());
+    // The nearest split word among the folders that not all sources lie in.
+    let above = |path: &Path| {
+        let own = path.ancestors().skip(1).filter(|folder| folders[folder] < sources.len());
+        own.map(last_part).find_map(in_name)
+    };
+    let folders_divide = !paths().filter_map(above).map(is_training).all_equal();
+    let hub_names_differ = !paths().filter_map(names::of_hub_shard).all_equal();
+    let of_source = |(source, path): (&SourceTables, &Path)| {
         let name = last_part(path);
         let is_folder = source.tables.iter().any(|table| table.layout != Layout::Listed);
-        match name {
-            // `train.wav` is more likely the sound of one.
+        let split = match name {
+            // `train.wav` is more likely a recording of a train.
             _ if is_audio(name) => None,
             // A corpus that is given alone is meant to be trained on, even `vox1_dev_wav`.
             _ if is_folder && sources.len() == 1 => names::at_an_end_of(name),
             // Only their folders tell `train/wav.scp` from `test/wav.scp`.
-            _ if names[name] > 1 => in_name(name).or_else(|| in_name(last_part(path.parent()?))),
+            _ if folders_divide || names[name] > 1 => in_name(name).or_else(|| above(path)),
             _ => in_name(name),
-        }
+        };
+        split.map(str::to_owned).or_else(|| names::of_hub_shard(path).filter(|_| hub_names_differ))
     };
-    sources.iter().map(of_source).collect()
+    sources.iter().zip(paths()).map(of_source).collect()
 }
 
 /// The split of each row of each table by the names below its source, and whether those names

@@ -8,8 +8,8 @@ use itertools::Itertools;
 const TRAINING: &[&str] = &["train", "training"];
 #[rustfmt::skip]
 const HELD_OUT: &[&str] = &[
-    "valid", "validation", "val", "dev", "devel",
-    "test", "testing", "tst", "eval", "evaluation", "heldout", "holdout",
+    "valid", "validation", "validate", "val", "dev", "devel", "test", "tests", "testing", "tst",
+    "eval", "evaluation", "heldout", "holdout",
 ];
 
 pub(super) fn is_training(split: &str) -> bool {
@@ -35,9 +35,11 @@ pub(super) fn safest<'a>(splits: impl Iterator<Item = &'a str>) -> Option<&'a st
     splits.min_by_key(|split| is_training(split))
 }
 
-/// The split in a name such as `cuts_dev.jsonl.gz` or `train-clean-100`.
+/// The split in a name such as `cuts_dev.jsonl.gz`, `train-clean-100` or `testManifest.json`.
 pub(crate) fn in_name(name: &str) -> Option<&'static str> {
-    safest(words(name).filter_map(of_word))
+    let in_one_hump = |a: &u8, b: &u8| !(a.is_ascii_lowercase() && b.is_ascii_uppercase());
+    let humps = words(name).flat_map(|word| word.as_bytes().chunk_by(in_one_hump));
+    safest(humps.filter_map(|hump| of_word(str::from_utf8(hump).ok()?)))
 }
 
 /// The split in the first or the last word of a name.
@@ -62,6 +64,8 @@ pub(crate) struct Folders<'a> {
     siblings: HashMap<&'a str, Siblings>,
     /// Whether any folders divide their files into training and held-out ones.
     pub(super) divide: bool,
+    /// Folders of Parquet shards are never classes.
+    may_be_classes: bool,
 }
 
 /// The folders in one parent, counted by what their names spell.
@@ -107,6 +111,8 @@ impl<'a> Folders<'a> {
     /// Looks at the folders of all of a source's files.
     pub(crate) fn of(files: impl Iterator<Item = &'a str>) -> Self {
         let (mut siblings, mut seen) = (HashMap::<_, Siblings>::default(), HashSet::default());
+        let mut may_be_classes = false;
+        let files = files.inspect(|file| may_be_classes |= !file.ends_with(".parquet"));
         let folders: HashSet<_> = files.map(folder_path).dedup().collect();
         let all = folders.into_iter().flat_map(levels);
         for (_, parent, name) in all.filter(|(path, ..)| seen.insert(*path)) {
@@ -120,7 +126,7 @@ impl<'a> Folders<'a> {
                 None => counts.others += 1,
             }
         }
-        Self { divide: siblings.values().any(Siblings::divide), siblings }
+        Self { divide: siblings.values().any(Siblings::divide), siblings, may_be_classes }
     }
 
     /// The folder that gives a split to the files in `folder`: itself, or one above it.
@@ -128,7 +134,7 @@ impl<'a> Folders<'a> {
         let splits = levels(folder).filter_map(|(path, parent, name)| {
             let (split, siblings) = (in_name(name)?, self.siblings.get(parent)?);
             let is_split = match is_training(split) && siblings.held_out == 0 {
-                true => siblings.others == 0,
+                true => siblings.others == 0 || !self.may_be_classes,
                 false => {
                     siblings.are_mostly_splits() || siblings.has_plain_held_out && is_plain(name)
                 }
