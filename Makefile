@@ -42,6 +42,7 @@ test: environment $(WEED)
 lint-rust: toolchain
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	! cargo tree --locked --no-default-features --edges normal --prefix none | grep -E '^(burn|ballista)'
 
 lint: lint-rust environment
 	cargo clippy --locked --workspace --all-targets --features tch -- -D warnings
