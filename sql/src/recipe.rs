@@ -9,7 +9,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use wavefeed_feed::FeedOptions;
 
+use crate::calls;
 use crate::error::{Result, SqlError};
+use crate::stack::with_room;
 
 const BUILD_FILE: &str = "build.sql";
 const TRAIN_FILE: &str = "train.toml";
@@ -109,6 +111,16 @@ impl Recipe {
     /// The query that builds its dataset.
     pub fn build_sql(&self) -> Result<&str> {
         self.build_sql.as_deref().ok_or_else(|| self.fail(format!("it has no {BUILD_FILE}")))
+    }
+
+    /// Whether the recipe has a build query that differs from `sql` by more than comments and
+    /// spacing. A query that does not parse counts as different.
+    pub fn build_sql_differs_from(&self, sql: &str) -> bool {
+        let printed = |sql: &str| with_room(0, || Ok(calls::parse(sql)?.to_string()));
+        self.build_sql.as_deref().is_some_and(|own| match (printed(own), printed(sql)) {
+            (Ok(own), Ok(other)) => own != other,
+            _ => true,
+        })
     }
 
     /// The text that describes its feeds and its model, if it has any.

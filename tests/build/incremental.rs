@@ -207,10 +207,13 @@ fn an_update_says_when_the_recipe_file_has_been_edited() {
     let corpus = Corpus::new(1);
     corpus.scratch.write("mine.sql", format!("\u{feff}{WAVE}\r\n"));
     corpus.scratch.build(&[MANIFEST, "data.lance", "--recipe", "mine.sql"]);
-    corpus.scratch.write("mine.sql", MEL);
-    let run = corpus.scratch.run(&["build", "data.lance", "--json"]);
-    assert!(run.stderr.contains("mine.sql has changed"), "{}", run.stderr);
-    assert_nothing_to_do(&run.json());
+    let commented = format!("-- Waveforms.\n{}", WAVE.replace(" FROM", " /* all */\n  FROM"));
+    for (text, warns) in [(commented.as_str(), false), (MEL, true), ("SELECT (", true)] {
+        corpus.scratch.write("mine.sql", text);
+        let run = corpus.scratch.run(&["build", "data.lance", "--json"]);
+        assert_eq!(run.stderr.contains("mine.sql has changed"), warns, "{text}: {}", run.stderr);
+        assert_nothing_to_do(&run.json());
+    }
 }
 
 #[test]

@@ -228,7 +228,7 @@ impl ResolvedRequest {
 /// An update uses the recorded text, which is a surprise to someone who has just edited its file.
 fn warn_if_edited(recorded: &Origin, progress: &Progress) {
     if let Some(name) = &recorded.recipe
-        && Recipe::find(name).is_ok_and(|now| now.build_sql().is_ok_and(|sql| sql != recorded.sql))
+        && Recipe::find(name).is_ok_and(|now| now.build_sql_differs_from(&recorded.sql))
     {
         progress.warn(format!("the recipe {name} has changed since it was recorded; pass --recipe {name} to use the new text"));
     }
