@@ -42,9 +42,9 @@ pub use wavefeed_store::{Progress, Reject, Stage, Status, StoreError};
 #[cfg(feature = "trainer")]
 pub use wavefeed_trainer as trainer;
 
-/// Builds a dataset, or brings it up to date. The result equals a build from nothing.
+/// Builds a dataset, or brings it up to date. The result equals a build from scratch.
 ///
-/// Work that is finished is kept whatever stops the build, and the dataset's versions stay whole.
+/// If the build is interrupted, finished work is kept and existing versions stay intact.
 pub fn build(request: &BuildRequest, progress: &Progress) -> Result<BuildReport, BuildError> {
     request.check()?;
     let executor: &mut dyn Executor = match &request.cluster {

@@ -23,11 +23,12 @@ pub fn build(
     store.withdraw_work()?;
     let earlier = Checkpoint::read_all(store)?;
     let cells = CellIndex::load(store, &earlier)?;
-    let shard_output = compute(request, &plan, &cells, store, executor, progress)?;
-    commit(request, &writer, latest, plan, Computed { cells, earlier, shard_output }, progress)
+    let output = compute(request, &plan, &cells, store, executor, progress)?;
+    commit(request, &writer, latest, plan, Computed { cells, earlier, output }, progress)
 }
 
-/// Leaves the receipts of one share of the rows, beside the jobs that do the others.
+/// Computes one slice of the rows for `--shard K/N`, and writes checkpoints without committing.
+/// Other slices may run at the same time.
 fn build_slice(
     request: &BuildRequest,
     executor: &mut dyn Executor,
@@ -48,8 +49,8 @@ fn build_slice(
     })
 }
 
-/// Locks and plans. A dataset that exists is locked before its record is read; a new one gets no
-/// folder until its recipe is known to plan.
+/// Locks the dataset and plans the build. An existing dataset is locked before its record is read.
+/// A new dataset's folder is created only after planning succeeds.
 fn begin<Lock>(
     request: &BuildRequest,
     progress: &Progress,
@@ -69,7 +70,8 @@ fn begin<Lock>(
     Ok((lock(&store)?, store.latest()?, plan))
 }
 
-/// A build goes on from an earlier version than the newest if it must, whose recipe may be older.
+/// Warns if the newest version is unreadable, because the build then continues from an earlier
+/// version, whose recipe may be older.
 fn warn_of_unreadable(store: &Store, latest: Option<&Snapshot>, progress: &Progress) -> Result<()> {
     if let Some((newest, latest)) = store.numbers()?.pop().zip(latest.map(Snapshot::version))
         && newest != latest
@@ -104,15 +106,15 @@ fn compute(
         max_rejects: request.max_rejects,
     };
     progress.begin_computing(tasks.len());
-    let shard_output = executor.run(&work);
+    let output = executor.run(&work);
     let saved = plan.cell_plan.audio_files.cache.save(store);
-    let shard_output = shard_output?;
-    if let overruns @ 1.. = shard_output.stats.overruns {
+    let output = output?;
+    if let overruns @ 1.. = output.stats.overruns {
         progress.warn(format!(
             "{overruns} of the clips ran past the end of their recording, and are shorter than the manifest states"
         ));
     }
     saved?;
     progress.check_cancelled()?;
-    Ok(shard_output)
+    Ok(output)
 }

@@ -1,4 +1,4 @@
-//! Why a build or an act of upkeep fails.
+//! The errors of a build.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use wavefeed_tensor::{Fault, WriteError};
 /// The result of a build, or of a step of one.
 pub type Result<T, E = BuildError> = std::result::Result<T, E>;
 
-/// A dataset was left as it was.
+/// A build failed, and the dataset's versions are unchanged.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant and fields mean")]
 pub enum BuildError {
@@ -23,7 +23,7 @@ pub enum BuildError {
     Recipe(String),
     #[error(
         "{rejected} of {rows} rows failed, so nothing was committed; finished work is kept.{examples}\n\
-         Mend the cause and build again, or accept the loss with --max-rejects COUNT or PERCENT%"
+         Fix the cause and build again, or accept the loss with --max-rejects COUNT or PERCENT%"
     )]
     TooManyRejects { rejected: usize, rows: usize, examples: String },
     #[error(
@@ -39,7 +39,7 @@ pub enum BuildError {
     Resplit { rows: usize, example: String },
     #[error("{}", StoreError::Cancelled)]
     Cancelled,
-    #[error("{} changed or went out of sight after the build began; check the mounts and run it again, which keeps the finished work", .0.display())]
+    #[error("{} changed or disappeared after the build began; check the mounts and run it again, which keeps the finished work", .0.display())]
     Changed(PathBuf),
     #[error("cannot start threads: {0}")]
     Threads(String),

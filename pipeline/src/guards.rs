@@ -10,12 +10,12 @@ use crate::error::{BuildError, Result};
 /// How many rows may fail before a build commits nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum MaxRejects {
-    /// 5% or ten rows, whichever is more, but never all.
+    /// 5% or ten rows, whichever is more, but never all rows.
     #[default]
     Usual,
     /// This many rows.
     Count(usize),
-    /// This many in a hundred.
+    /// This percentage of the rows.
     Percent(f64),
 }
 
@@ -54,7 +54,7 @@ impl FromStr for MaxRejects {
                 .map(Self::Percent),
             None => text.trim().parse().ok().map(Self::Count),
         };
-        parsed.ok_or("give a count of rows, such as 100, or a share, such as 10%")
+        parsed.ok_or("give a count of rows, such as 100, or a percentage, such as 10%")
     }
 }
 

@@ -1,8 +1,9 @@
 //! Incremental, resumable builds of a dataset.
 //!
-//! A *cell* is one row's value in a column that reads payloads, and its *key* hashes all that the
-//! value depends on. A build finds the cells that neither the dataset nor a receipt has, computes
-//! them in shards, and commits one version that points to old and new cells alike.
+//! A *cell* is one row's value in a column that reads payloads, and its *key* hashes everything
+//! that the value depends on. A build finds the cells that neither the dataset nor a checkpoint
+//! has, computes them in shards, and commits one version that points to both the old and the new
+//! cells.
 //!
 //! [`plan`] and [`run`] are public for the cluster, which is another [`run::Executor`].
 

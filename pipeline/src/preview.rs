@@ -1,4 +1,4 @@
-//! A dry run: what a build would compute, why, and the room that would take. Nothing is written.
+//! A dry run: what a build would compute, why, and the space it would take. Nothing is written.
 
 use std::collections::HashMap;
 
@@ -13,10 +13,10 @@ use crate::plan::{BuildPlan, CellIndex, CellPlan, ResolvedRequest};
 use crate::run::{ShardStats, Task, payloads, shard};
 use crate::{BuildReport, BuildRequest, Forecast, guards};
 
-/// Rows of each column that are computed in memory to learn their size.
+/// How many rows of each column are computed in memory to estimate its size.
 const SAMPLE: usize = 32;
 
-/// Says what [`build`](crate::build) would do. It reads new and touched files to know their content.
+/// Reports what [`build`](crate::build) would do. New and modified files are read to hash them.
 pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildReport> {
     if request.shard.is_some() {
         return Err(BuildError::Request(
@@ -95,14 +95,14 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
                 .into(),
         );
     }
-    // Cells that are there are taken to be of the newest version's usual size.
-    let kept_share = report.reused as f64 / summary.rows.max(1) as f64;
-    report.audio_seconds = audio_seconds + summary.seconds * kept_share;
-    report.bytes = forecast.bytes_to_write + (summary.bytes as f64 * kept_share) as u64;
+    // Reused rows are assumed to have the average size of the newest version's rows.
+    let reused_fraction = report.reused as f64 / summary.rows.max(1) as f64;
+    report.audio_seconds = audio_seconds + summary.seconds * reused_fraction;
+    report.bytes = forecast.bytes_to_write + (summary.bytes as f64 * reused_fraction) as u64;
     Ok(BuildReport { dry_run: Some(forecast), ..report })
 }
 
-/// The bytes and the seconds of sound that a column's cells should have, from a sample of them.
+/// Estimates the bytes and the seconds of audio of a column's cells from a sample of them.
 fn estimate(cell_plan: &CellPlan, column: usize, tasks: &[Task]) -> Result<(f64, f64)> {
     let measure = |task: &Task| {
         let format = match payloads::measure(cell_plan, *task, column) {
@@ -120,7 +120,7 @@ fn estimate(cell_plan: &CellPlan, column: usize, tasks: &[Task]) -> Result<(f64,
     Ok((bytes * scale, seconds * scale))
 }
 
-/// The newest version, to explain a missing cell by.
+/// The newest version, used to explain why a cell is missing.
 struct Before<'a> {
     version: &'a Snapshot,
     contents: &'a Contents,

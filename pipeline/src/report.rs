@@ -7,8 +7,8 @@ use wavefeed_store::Reject;
 use crate::plan::CellPlan;
 use crate::run::ShardStats;
 
-/// What a build did. It serialises as `wavefeed build --json` prints it. A build of one share speaks
-/// of its own rows, and of the sound and payloads that it computed.
+/// What a build did. It serialises as `wavefeed build --json` prints it. A build of one slice
+/// reports only its own rows, and the audio and payloads that it computed.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct BuildReport {
     /// The dataset's newest version; 0 after a dry run where there is none.
@@ -19,16 +19,16 @@ pub struct BuildReport {
     pub rows: u64,
     /// Rows with a cell computed in this run.
     pub computed: u64,
-    /// The other rows.
+    /// Rows with no cell computed in this run.
     pub reused: u64,
-    /// Rows of the version before that are gone.
+    /// Rows of the previous version that are gone.
     pub removed: u64,
     /// Rows in `rejects`.
     pub rejected: u64,
     /// Cells computed in this run, for each column that reads payloads. A cell copied from another
     /// dataset is not computed.
     pub columns: IndexMap<String, u64>,
-    /// Seconds of sound in the dataset.
+    /// Seconds of audio in the dataset.
     pub audio_seconds: f64,
     /// Bytes of payloads in the dataset.
     pub bytes: u64,
@@ -39,12 +39,12 @@ pub struct BuildReport {
     /// The first few rejects.
     #[serde(skip)]
     pub reject_examples: Vec<Reject>,
-    /// In a dry run, where the counts above are forecasts too.
+    /// Set by a dry run, in which the counts above are forecasts too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dry_run: Option<Forecast>,
 }
 
-/// Why a build would compute what it would, and the room that would take.
+/// Why a build would compute its cells, and how much space they would take.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Forecast {
     /// For each column, its missing cells by reason: `new`, `audio changed`, `expression changed`,
@@ -55,7 +55,7 @@ pub struct Forecast {
 }
 
 impl BuildReport {
-    /// All that can be said before a commit.
+    /// A report with the fields that are known before the commit.
     pub(crate) fn new(
         cell_plan: &CellPlan,
         stats: &ShardStats,

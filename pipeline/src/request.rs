@@ -15,7 +15,7 @@ use crate::error::{BuildError, Result};
 pub struct BuildRequest {
     /// The dataset's folder.
     pub dataset: PathBuf,
-    /// What forms the table `manifest`.
+    /// The sources that form the table `manifest`.
     pub sources: Vec<Input>,
     /// Other tables, by name.
     pub tables: Vec<(String, Input)>,
@@ -25,7 +25,7 @@ pub struct BuildRequest {
     pub seed: Option<u64>,
     /// The folder that relative audio paths start from.
     pub root: Option<PathBuf>,
-    /// The format of the sources, where their content does not tell it.
+    /// The format of the sources, for when it cannot be detected.
     pub manifest_format: Option<ManifestFormat>,
     /// Threads that compute; by default one for each core.
     pub threads: Option<usize>,
@@ -37,11 +37,11 @@ pub struct BuildRequest {
     pub allow_resplit: bool,
     /// The URL of a scheduler, whose workers then do the computing.
     pub cluster: Option<String>,
-    /// Computes one share of the rows and commits nothing. A later build without it commits all.
+    /// Computes one slice of the rows and commits nothing. A later build without it commits all.
     pub shard: Option<ArraySlice>,
 }
 
-/// One of several equal shares of a build's rows. It parses from `K/N`, with `K` from 0.
+/// One of `N` equal slices of a build's rows, as for a job array. It parses from `K/N`, `K` from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArraySlice {
     pub(crate) index: usize,

@@ -24,9 +24,9 @@ pub(crate) fn to_dict(py: Python<'_>, batch: Batch) -> PyResult<Bound<'_, PyDict
         match column {
             Column::Padded(Padded { values, shape, lengths, .. }) => {
                 let array = match values {
-                    Values::F32(values) => hand_over(py, values, shape),
-                    Values::F16(values) => hand_over(py, values, shape),
-                    Values::I16(values) => hand_over(py, values, shape),
+                    Values::F32(values) => into_numpy(py, values, shape),
+                    Values::F16(values) => into_numpy(py, values, shape),
+                    Values::I16(values) => into_numpy(py, values, shape),
                 };
                 insert(&name, array?)?;
                 insert(&format!("{name}_lengths"), PyArray1::from_vec(py, lengths).into_any())?;
@@ -37,8 +37,8 @@ pub(crate) fn to_dict(py: Python<'_>, batch: Batch) -> PyResult<Bound<'_, PyDict
     Ok(dict)
 }
 
-/// Makes NumPy the owner of the values, where they lie.
-fn hand_over<T: Element>(
+/// Passes ownership of the values to NumPy, without a copy.
+fn into_numpy<T: Element>(
     py: Python<'_>,
     values: Vec<T>,
     shape: Vec<usize>,
@@ -46,8 +46,8 @@ fn hand_over<T: Element>(
     Ok(PyArray1::from_vec(py, values).reshape(shape)?.into_any())
 }
 
-/// Numbers and booleans become arrays, and the rest lists. Every integer is widened to the one
-/// type that torch takes as a label.
+/// Numbers and booleans become arrays, and other types become lists. Integers are widened to int64,
+/// the type that torch requires for labels.
 fn plain<'py>(py: Python<'py>, name: &str, array: &ArrayRef) -> PyResult<Bound<'py, PyAny>> {
     let cast = |to: &DataType| {
         cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })

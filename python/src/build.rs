@@ -16,7 +16,7 @@ use crate::input::{self, Input};
 use crate::options::to_json;
 use crate::process::{enter, watch};
 
-/// Gives the report as JSON.
+/// Runs a build, and returns its report as JSON.
 #[pyfunction]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 pub(crate) fn build(

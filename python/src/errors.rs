@@ -1,4 +1,4 @@
-//! The package's exceptions, and which of the engine's errors raises which.
+//! The package's exceptions, and the mapping from the engine's errors to them.
 
 use std::ffi::CString;
 use std::fmt::Display;
@@ -39,7 +39,7 @@ pub(crate) fn from_build(error: wavefeed::BuildError) -> PyErr {
     }
 }
 
-/// Warns at the line that called the Python half of the package.
+/// Issues a `UserWarning` at the user's line, one frame above the package's Python wrapper.
 pub(crate) fn warn(py: Python<'_>, message: &str) -> PyResult<()> {
     let message = CString::new(message.replace('\0', "\\0"))?;
     PyErr::warn(py, &py.get_type::<PyUserWarning>(), &message, 2)

@@ -1,4 +1,4 @@
-//! The engine's feed, shared between a loop and the thread that reads ahead of it.
+//! The engine's feed, shared between a Python loop and its prefetch thread.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,9 +12,10 @@ use wavefeed::State;
 use crate::batch;
 use crate::errors::{FeedError, raise};
 use crate::options::to_json;
-use crate::process::{TICK, Unforked, check_interrupts, claim, enter};
+use crate::process::{TICK, Unforked, check_interrupts, check_not_forked, enter};
 
-/// Loops are numbered, so that one that Python has yet to collect cannot disturb a newer one.
+/// Each loop over the feed has a number, so that an old iterator that Python has not collected yet
+/// cannot disturb a newer one.
 #[pyclass(frozen, module = "wavefeed._wavefeed")]
 pub(crate) struct Feed {
     shared: Unforked<Mutex<Shared>>,
@@ -32,7 +33,7 @@ impl Feed {
         Self { shared, current_loop: AtomicU64::new(0) }
     }
 
-    /// Holds the lock, and not the GIL.
+    /// Runs `work` with the feed locked and the GIL released.
     fn with<T: Send>(
         &self,
         py: Python<'_>,
@@ -57,7 +58,7 @@ impl Feed {
         self.with(py, |shared| Ok(shared.feed.remaining()))
     }
 
-    /// Gives both numbers, with what the environment has filled in.
+    /// Returns the rank and the world size, with any missing value taken from the environment.
     fn set_ranks(
         &self,
         py: Python<'_>,
@@ -70,7 +71,7 @@ impl Feed {
         })
     }
 
-    /// Starts a loop, and gives its number.
+    /// Starts a loop, and returns its number.
     fn begin(&self, py: Python<'_>) -> PyResult<u64> {
         self.with(py, |shared| {
             shared.feed.begin();
@@ -79,9 +80,9 @@ impl Feed {
         })
     }
 
-    /// Raises an error unless the loop may go on.
+    /// Raises an error unless this loop is the current one.
     fn check(&self, number: u64) -> PyResult<()> {
-        claim()?;
+        check_not_forked()?;
         (number == self.current_loop.load(Relaxed)).then_some(()).ok_or_else(|| {
             FeedError::new_err(
                 "a feed serves one loop at a time, and this one was ended by a newer loop, \
@@ -90,7 +91,7 @@ impl Feed {
         })
     }
 
-    /// The loop's next batch, or `None` from its end on.
+    /// The loop's next batch, or `None` once the loop has ended.
     fn next<'py>(&self, py: Python<'py>, number: u64) -> PyResult<Option<Bound<'py, PyDict>>> {
         loop {
             let answer = self.with(py, |Shared { feed, looping }| {
@@ -111,7 +112,7 @@ impl Feed {
         }
     }
 
-    /// Ends the loop, unless it is over. It runs in finalisers, so it raises nothing.
+    /// Ends the loop if it is still the current one. Finalisers call this, so it never raises.
     fn end(&self, py: Python<'_>, number: u64) {
         let _ = self.with(py, |shared| {
             self.check(number)?;

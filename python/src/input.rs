@@ -1,4 +1,4 @@
-//! A source as Python hands it over.
+//! A source as Python passes it: a path or an Arrow table.
 
 use std::path::PathBuf;
 
@@ -17,7 +17,7 @@ pub(crate) enum Input {
 }
 
 impl Input {
-    /// `name` is what messages and the column `source` call a table.
+    /// `name` identifies an in-memory table in messages and in the column `source`.
     pub(crate) fn named(self, name: &str) -> PyResult<wavefeed::Input> {
         Ok(match self {
             Self::Path(path, split) => wavefeed::Input::Path(Source { path, split }),

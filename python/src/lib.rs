@@ -11,7 +11,8 @@ mod process;
 
 use pyo3::prelude::*;
 
-// Each batch allocates and frees megabytes, which the system's allocator maps and faults in anew.
+// Each batch allocates and frees megabytes, which the system allocator would mmap and page-fault in
+// every time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -38,11 +39,11 @@ mod _wavefeed {
         crate::process::prepare(module)
     }
 
-    /// Runs the command, and gives its exit status.
+    /// Runs the command line, and returns its exit status.
     #[pyfunction]
     fn main(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
         let status = crate::process::enter(|| Ok(py.detach(|| wavefeed::cli::main(arguments))))?;
-        // Python exits without a thought for Rust's buffer.
+        // Python does not flush Rust's stdout buffer when it exits.
         stdout().flush()?;
         Ok(status)
     }

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use wavefeed::FeedOptions;
 
-/// Puts the given options in place of those in `options`.
+/// Overrides `options` with the given keyword arguments.
 pub(crate) fn overlay(options: &mut FeedOptions, given: &Bound<'_, PyDict>) -> PyResult<()> {
     if given.contains("batch_size")? {
         (options.batch_seconds, options.length, options.max_batch_size) = (None, None, None);
@@ -55,7 +55,7 @@ fn set(options: &mut FeedOptions, name: &str, value: &Bound<'_, PyAny>) -> PyRes
     Ok(())
 }
 
-/// Reports and states cross to Python as JSON, and so have the keys that `--json` prints.
+/// Reports and states are passed to Python as JSON, so they have the keys that `--json` prints.
 pub(crate) fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
     serde_json::to_string(value).map_err(crate::errors::raise::<crate::errors::Error>)
 }

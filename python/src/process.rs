@@ -1,4 +1,4 @@
-//! Living inside a Python process, which may fork, exit, or get a Ctrl-C at any moment.
+//! Keeps the engine safe in a Python process, which may fork, exit or get a Ctrl-C at any moment.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe, resume_unwind};
@@ -14,7 +14,7 @@ use wavefeed::cli::{DEFECT, silence_panics};
 
 use crate::errors::{Error, ForkError};
 
-/// The longest that a wait goes without a look at Python's signals.
+/// How often a blocking call checks Python's signals.
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 
 /// The process that first used the engine, or 0.
@@ -23,7 +23,7 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 /// Whether the interpreter has begun to exit.
 static EXITING: AtomicBool = AtomicBool::new(false);
 
-/// Calls of [`enter`] that are under way.
+/// The number of calls of [`enter`] in progress.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -31,20 +31,20 @@ thread_local! {
     static RUNS_EXIT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Keeps panics off stderr, since [`enter`] reports them, and has [`before_exit`] called.
+/// Keeps panics off stderr, since [`enter`] reports them, and registers [`before_exit`].
 pub(crate) fn prepare(module: &Bound<'_, PyModule>) -> PyResult<()> {
     silence_panics();
     let hook = wrap_pyfunction!(before_exit, module)?;
     module.py().import("atexit")?.call_method1("register", (hook,)).map(drop)
 }
 
-/// Python ends a daemon thread that asks for the GIL during the exit by unwinding its stack, which
-/// aborts the process if Rust code is on it. So every other thread must first have left the module.
+/// Waits for every other thread to leave this module. During exit, Python ends a daemon thread that
+/// asks for the GIL by unwinding its stack, which aborts the process if Rust code is on that stack.
 #[pyfunction]
 fn before_exit(py: Python<'_>) {
     RUNS_EXIT.set(true);
     EXITING.store(true, SeqCst);
-    // A forked child has the count of calls, but not their threads.
+    // A forked child inherits the count of calls, but not the threads that would lower it.
     while is_owner() && CALLS.load(SeqCst) > 0 {
         py.detach(|| thread::sleep(Duration::from_millis(1)));
     }
@@ -55,15 +55,16 @@ fn check_exit() -> PyResult<()> {
     if EXITING.load(SeqCst) && !RUNS_EXIT.get() { Err(PySystemExit::new_err(())) } else { Ok(()) }
 }
 
-/// Comes between the ticks of a wait.
+/// Raises an error on a signal or at interpreter exit. Blocking calls run this every [`TICK`].
 pub(crate) fn check_interrupts(py: Python<'_>) -> PyResult<()> {
     check_exit()?;
     py.check_signals()
 }
 
-/// Goes around every call that lets go of the GIL or uses the engine.
+/// Wraps every call that releases the GIL or uses the engine: checks for a fork and for exit, and
+/// turns a panic into an exception.
 pub(crate) fn enter<T>(call: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-    claim()?;
+    check_not_forked()?;
     CALLS.fetch_add(1, SeqCst);
     let result = panic::catch_unwind(AssertUnwindSafe(|| check_exit().and_then(|()| call())));
     CALLS.fetch_sub(1, SeqCst);
@@ -75,9 +76,9 @@ fn is_owner() -> bool {
     OWNER.compare_exchange(0, own, Relaxed, Relaxed).err().is_none_or(|owner| owner == own)
 }
 
-/// Comes before any use of the engine. A fork copies its locks and queues but not its threads, so
-/// a child that went on would wait for ever.
-pub(crate) fn claim() -> PyResult<()> {
+/// Fails in a child that was forked after the engine was used. A fork copies the engine's locks and
+/// queues but not its threads, so the child would deadlock.
+pub(crate) fn check_not_forked() -> PyResult<()> {
     is_owner().then_some(()).ok_or_else(|| {
         ForkError::new_err(
             "this process was forked from one that had used wavefeed, whose threads do not survive \
@@ -87,7 +88,7 @@ pub(crate) fn claim() -> PyResult<()> {
     })
 }
 
-/// A part of the engine, which a forked child neither uses nor drops.
+/// An engine object that a forked child must neither use nor drop.
 pub(crate) struct Unforked<T>(Option<T>);
 
 impl<T> Unforked<T> {
@@ -96,7 +97,7 @@ impl<T> Unforked<T> {
     }
 
     pub(crate) fn get(&self) -> PyResult<&T> {
-        claim()?;
+        check_not_forked()?;
         Ok(self.0.as_ref().expect("only `drop` takes the value"))
     }
 }
@@ -109,8 +110,8 @@ impl<T> Drop for Unforked<T> {
     }
 }
 
-/// Runs `work` on a thread while this one lets go of the GIL and watches for signals. On Ctrl-C
-/// the work is left to finish unheard.
+/// Runs `work` on another thread while this one releases the GIL and checks for signals. On Ctrl-C
+/// the work continues in the background, and its result is dropped.
 pub(crate) fn interruptibly<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce() -> PyResult<T> + Send + 'static,
@@ -118,7 +119,7 @@ pub(crate) fn interruptibly<T: Send + 'static>(
     watch(py, work, || Ok(()))
 }
 
-/// As [`interruptibly`], with a call at every tick and at the end.
+/// As [`interruptibly`], and calls `tick` every [`TICK`] and at the end.
 pub(crate) fn watch<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce() -> PyResult<T> + Send + 'static,

@@ -1,10 +1,10 @@
--- Kaldi's log-mel for speech recognition, with each training clip at three speeds, some in noise and rooms.
--- It needs --table noise=FOLDER and --table rooms=FOLDER. Clips of other splits stay as they are.
+-- Kaldi's log-mel for speech recognition: each training clip at three speeds, some with noise and reverb.
+-- It needs --table noise=FOLDER and --table rooms=FOLDER. Clips of other splits are not augmented.
 WITH copies AS (
     SELECT *, split IS NULL OR split ILIKE 'train%' AS augmented
     FROM manifest CROSS JOIN (VALUES (0.9), (1.0), (1.1)) AS speeds (speed_factor)
 ), named AS (
-    -- Chance follows the id, so each copy gets its own noise and room.
+    -- Random draws are seeded by the id, so each copy gets its own noise and room.
     SELECT * REPLACE (CASE WHEN speed_factor = 1 THEN id ELSE id || '#speed' || speed_factor END AS id)
     FROM copies WHERE augmented OR speed_factor = 1
 ), spoken AS (

@@ -31,7 +31,7 @@ pub struct Sources {
     pub tables: Vec<(String, Input)>,
     /// Other tables that have been read already.
     pub kept: Vec<NamedTable>,
-    /// How they are read.
+    /// How the inputs and tables are read.
     pub options: ReadOptions,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Catalog {
     /// The version behind `clips`, in a session over a dataset.
     pub(crate) dataset: Option<Snapshot>,
     manifest: Option<RecordBatch>,
-    /// Other datasets that are read, which stay safe from `gc` meanwhile.
+    /// Other datasets that the session reads, held so that `gc` keeps their files.
     pub(crate) borrowed: Vec<Snapshot>,
     pub(crate) tables: Vec<NamedTable>,
     pub(crate) bases: Vec<PathBuf>,
@@ -49,7 +49,7 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    /// With the rows of these sources as `manifest`.
+    /// A catalog whose `manifest` holds the rows of these sources.
     pub(crate) fn over_sources(sources: Sources) -> Result<Self> {
         let mut catalog = Self::new(None);
         let mut inputs = Vec::new();
@@ -70,7 +70,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// With this version as `clips`. `rejects`, `versions` and the tables that the
+    /// A catalog whose `clips` is this version. `rejects`, `versions` and the tables that the
     /// version was built with are read when a query names them.
     pub(crate) fn over_dataset(snapshot: Snapshot) -> Result<Self> {
         let catalog = Self::new(Some(snapshot.clone()));
@@ -109,7 +109,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Registers one of a dataset's other tables, if it has one of that name.
+    /// Registers `name` if it is `rejects`, `versions` or a table the version was built with.
     pub(crate) fn add_on_demand(&mut self, name: &str) -> Result<()> {
         let Some(snapshot) = self.dataset.clone().filter(|_| !self.has_table(name)) else {
             return Ok(());
@@ -152,7 +152,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Its tables, with those that it would read on demand.
+    /// The names of all tables, including those that are read on demand.
     pub(crate) fn table_names(&self) -> Result<BTreeSet<String>> {
         let registered = self.engine.state().schema_for_ref(self.main_table())?.table_names();
         let mut names = BTreeSet::from_iter(registered);
@@ -169,12 +169,12 @@ impl Catalog {
         let Some(rows) = self.manifest.as_ref().filter(|_| !reasons.is_empty()) else {
             return Vec::new();
         };
-        let sounds: Vec<_> =
+        let audio_columns: Vec<_> =
             rows.columns().iter().filter_map(|column| AudioColumn::new(column)).collect();
         let ids = rows.column_by_name("id").and_then(|ids| ids.as_string_opt::<i32>());
         let mut name = String::new();
         let reject = |(row, id): (usize, Option<&str>)| {
-            let mut references = sounds.iter().filter_map(|column| column.get(row));
+            let mut references = audio_columns.iter().filter_map(|column| column.get(row));
             let (audio, reason) = references.find_map(|audio| {
                 name.clear();
                 write!(name, "{audio}").ok()?;
@@ -210,7 +210,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Refuses the files of one of a version's tables if they have changed since it was built.
+    /// Makes reading a file of this table fail if the file has changed since the version was built.
     fn check_files(&self, version: &Snapshot, table: &str, relocation: Option<Relocation>) {
         let files = ReferencedFiles::new(version.clone(), table, relocation);
         self.context.add_file_check(Arc::new(files));
@@ -220,7 +220,7 @@ impl Catalog {
         self.engine.table_exist(TableReference::bare(name)).unwrap_or(false)
     }
 
-    /// Registers rows, with any `duration` that they lack to be read from a header on demand.
+    /// Registers rows as a table. A null `duration` is read from the file's header on demand.
     fn register(&self, name: &str, rows: RecordBatch) -> Result<()> {
         let has_audio =
             rows.column_by_name("audio").is_some_and(|audio| AudioRef::is_type(audio.data_type()));

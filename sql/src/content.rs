@@ -1,4 +1,4 @@
-//! The fact `content`: a hash that is equal for rows with the same sound.
+//! The column `content` of `facts`: a hash that is equal for rows with the same audio.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,8 +13,9 @@ use wavefeed_tensor::{AudioColumn, AudioRef, Fault, TENSOR, tensors};
 use wavefeed_udfs::{Context, identify_recordings};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-/// Equal for equal stored values, and for references to the same part of one file. It reads neither.
-pub(crate) fn without_reading(sound: Expr, data_type: DataType) -> Expr {
+/// A hash that is equal for equal stored tensors, and for references to the same span of one file.
+/// It reads no payload and no file.
+pub(crate) fn without_reading(audio: Expr, data_type: DataType) -> Expr {
     let hash = |args: &[ColumnarValue]| {
         let column = &ColumnarValue::values_to_arrays(args)?[0];
         let hashes: UInt64Array = match AudioColumn::new(column) {
@@ -30,11 +31,11 @@ pub(crate) fn without_reading(sound: Expr, data_type: DataType) -> Expr {
         Ok(ColumnarValue::Array(Arc::new(hashes)))
     };
     create_udf("content", vec![data_type], DataType::UInt64, Volatility::Immutable, Arc::new(hash))
-        .call(vec![sound])
+        .call(vec![audio])
 }
 
-/// Equal for references to the same part of recordings with the same bytes. It is a window over all
-/// rows, because only the recordings that resemble another are read whole.
+/// A hash that is equal for references to the same span of files with the same bytes. It is a
+/// window function over all rows, so that only files that resemble another are read whole.
 pub(crate) fn by_bytes(references: Expr, data_type: DataType, context: Arc<Context>) -> Expr {
     let evaluator = move || Ok(Box::new(ByBytes(Arc::clone(&context))) as _);
     let hashes = Arc::new(DataType::UInt64);
@@ -85,14 +86,14 @@ fn to_bytes<const N: usize>(numbers: [Option<u64>; N]) -> [[u8; 8]; N] {
     numbers.map(|number| number.unwrap_or(u64::MAX).to_le_bytes())
 }
 
-/// A hash of where a recording lies.
+/// A hash of a recording's location.
 fn of_name(audio: &AudioRef<'_>) -> u128 {
     let member = audio.member.map(|member| xxh3_64(member.as_bytes()));
     xxh3_128(to_bytes([member, audio.offset, audio.row]).as_flattened())
         ^ xxh3_128(audio.path.as_bytes())
 }
 
-/// A hash of a recording and the part of it that a reference means.
+/// A hash of a recording and of the span, channel and stream that a reference selects.
 fn of_part(audio: &AudioRef<'_>, recording: u128, seconds: Option<f64>) -> u64 {
     let (start, length) = (audio.start.unwrap_or(0.0).to_bits(), seconds.map(f64::to_bits));
     let (channel, stream) = (audio.channel.map(u64::from), audio.stream.map(u64::from));

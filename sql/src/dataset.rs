@@ -15,7 +15,7 @@ use crate::session::Selected;
 use crate::split::Use;
 use crate::{Rows, Session};
 
-/// One version of a dataset. Later builds do not change what it reads, and `gc` leaves it alone.
+/// One version of a dataset. Later builds do not change what it reads, and `gc` keeps its files.
 #[derive(Clone, Debug)]
 pub struct Dataset {
     snapshot: Snapshot,
@@ -29,7 +29,7 @@ impl Dataset {
     }
 
     /// Adds a table for queries and feeds to join or `pick` from. The tables that the version was
-    /// built with are there without this.
+    /// built with are available without this.
     pub fn with_table(mut self, name: impl Into<String>, source: Input) -> Self {
         self.tables.push((name.into(), source));
         self
@@ -113,7 +113,7 @@ impl Dataset {
     }
 }
 
-/// Selects an option's expression beside the query's own columns, where it sees the same `FROM`.
+/// Adds a feed option's expression as a column of the query, so that it sees the same `FROM`.
 fn add_column(statement: &mut Statement, option: &str, sql: &str) -> Result<()> {
     let column = SelectItem::ExprWithAlias {
         expr: calls::parse_expr(sql, option)?,

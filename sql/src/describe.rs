@@ -1,4 +1,4 @@
-//! Has `DESCRIBE`, `SHOW` and `information_schema` name our types, and list things in one order.
+//! Makes `DESCRIBE`, `SHOW` and `information_schema` use our type names and a deterministic order.
 
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ pub(crate) fn table(catalog: &Catalog, name: impl Into<TableReference>) -> Resul
 /// Sorts the tables of `information_schema`, which come in the order of hash maps, and gives
 /// `columns` the types that `DESCRIBE` gives.
 pub(crate) fn fix_information_schema(catalog: &Catalog, plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mend = |node: LogicalPlan| -> Result<_> {
+    let rewrite = |node: LogicalPlan| -> Result<_> {
         let name = match &node {
             LogicalPlan::TableScan(scan)
                 if scan.table_name.schema() == Some("information_schema") =>
@@ -69,10 +69,10 @@ pub(crate) fn fix_information_schema(catalog: &Catalog, plan: LogicalPlan) -> Re
         });
         Ok(Transformed::yes(sorted.project(typed)?.build()?))
     };
-    Ok(plan.transform_up_with_subqueries(|node| Ok(mend(node)?))?.data)
+    Ok(plan.transform_up_with_subqueries(|node| Ok(rewrite(node)?))?.data)
 }
 
-/// The type of a row of `information_schema.columns`.
+/// An expression for the `data_type` column of `information_schema.columns`.
 fn types(catalog: &Catalog) -> Result<Expr> {
     let mut types = replace(col("data_type"), lit(TENSOR.to_string()), lit(EITHER));
     for name in catalog.table_names()?.into_iter().filter(|name| catalog.has_table(name)) {
@@ -88,7 +88,7 @@ fn types(catalog: &Catalog) -> Result<Expr> {
     Ok(types)
 }
 
-/// Only a value says whether a column holds waveforms or features, so the first one is asked.
+/// Waveforms and features have one Arrow type, so this reads the column's first non-null value.
 fn kind(catalog: &Catalog, rows: &LogicalPlan, column: Column) -> &'static str {
     let is_waveform = || -> Result<Option<bool>> {
         let value = Expr::Column(column);
@@ -100,7 +100,7 @@ fn kind(catalog: &Catalog, rows: &LogicalPlan, column: Column) -> &'static str {
     match is_waveform() {
         Ok(Some(true)) => "waveform",
         Ok(Some(false)) => "features",
-        // A query can be described although its rows cannot be computed.
+        // `DESCRIBE` must work even if the query's rows cannot be computed.
         Ok(None) | Err(_) => EITHER,
     }
 }

@@ -74,7 +74,7 @@ impl From<DataFusionError> for SqlError {
     }
 }
 
-/// For our own errors to pass through DataFusion's walks.
+/// Lets our errors pass through DataFusion's tree traversals.
 impl From<SqlError> for DataFusionError {
     fn from(error: SqlError) -> Self {
         match error {
@@ -84,7 +84,7 @@ impl From<SqlError> for DataFusionError {
     }
 }
 
-/// DataFusion's own guess compares a bare name with qualified ones, and so seldom has one.
+/// DataFusion's suggestion compares a bare name with qualified ones, so it seldom finds a match.
 fn no_such_column(given: &Column, known: &[Column]) -> String {
     let is_elsewhere = known.iter().any(|column| column.name == given.name);
     let written = |column: &Column| match is_elsewhere {

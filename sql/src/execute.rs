@@ -12,11 +12,11 @@ use wavefeed_store::block_on;
 
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::stack::with_room;
+use crate::stack::with_large_stack;
 use crate::{search, split};
 
-/// The rows in a batch of payloads, where the size of a batch decides the order of a join's rows and
-/// of a sort's ties, or how a sum is rounded, and so must not follow the number of cores.
+/// The batch size of a plan that reads payloads and is not row-wise. It is fixed, because it
+/// decides the order of a join's rows and of a sort's ties, and how a sum is rounded.
 const PAYLOAD_BATCH_ROWS: usize = 16;
 
 /// The seed of a query that is neither a recipe nor a feed.
@@ -24,12 +24,12 @@ pub(crate) fn seed_of(catalog: &Catalog) -> u64 {
     catalog.dataset.as_ref().map_or(0, |snapshot| snapshot.record().origin.seed)
 }
 
-/// A plan, ready to run whole.
+/// Prepares a plan to run as one query, without a query split.
 pub(crate) fn frame_of(catalog: &Catalog, plan: LogicalPlan, seed: u64) -> Result<DataFrame> {
     let mut state = catalog.engine.state();
     let plan = split::whole(plan, &state, seed)?;
     if search::plan_reads_payloads(&plan) {
-        // DataFusion counts rows, not bytes, and a row may be a whole song.
+        // DataFusion sizes batches in rows, not bytes, and one row may be a whole song.
         state.config_mut().options_mut().execution.batch_size = match is_row_wise(&plan) {
             true => 2 * std::thread::available_parallelism().map_or(1, usize::from),
             false => PAYLOAD_BATCH_ROWS,
@@ -61,6 +61,6 @@ fn is_row_wise(plan: &LogicalPlan) -> bool {
 /// Runs a plan to the end.
 pub(crate) fn collect(frame: DataFrame) -> Result<RecordBatch> {
     let announced = Arc::clone(frame.schema().inner());
-    let batches = with_room(0, || Ok(block_on(frame.collect().boxed())?))?;
+    let batches = with_large_stack(0, || Ok(block_on(frame.collect().boxed())?))?;
     Ok(concat_batches(&batches.first().map_or(announced, RecordBatch::schema), &batches)?)
 }

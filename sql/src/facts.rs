@@ -1,4 +1,4 @@
-//! The table `facts`, which says the same things of any dataset or source under the same names.
+//! The table `facts`, which describes any dataset or source with the same column names.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::calls::{parse_expr, quoted};
 use crate::content;
 use crate::error::Result;
 
-/// The columns that are taken for each fact, the likeliest first.
+/// The candidate columns for each column of `facts`, in order of preference.
 const SPLIT: &[&str] = &["split"];
 const SPEAKER: &[&str] = &["speaker", "speaker_id", "spk_id", "client_id"];
 const LABEL: &[&str] = &["label_name", "label"];
@@ -21,24 +21,24 @@ const TEXT: &[&str] = &["text", "transcript", "transcription", "sentence"];
 /// Which rows to describe, and how to group them.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// SQL for a row's group, which becomes its `key`.
+    /// An SQL expression for a row's group, which becomes its `key`.
     pub by: Option<String>,
-    /// SQL that a row must pass.
+    /// An SQL condition that selects the rows.
     pub filter: Option<String>,
 }
 
-/// How `content` tells files apart.
+/// How `content` decides that two files are the same.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Files {
     ByName,
     ByBytes,
 }
 
-/// The query that gives `facts`. `sound` is the column of waveforms or references, if there is one.
+/// The query that defines `facts`. `audio` is the column of waveforms or references, if any.
 pub(crate) fn query(
     table: &str,
     schema: &Schema,
-    sound: Option<String>,
+    audio: Option<String>,
     scope: &Scope,
 ) -> Result<String> {
     let key = parse_expr(scope.by.as_deref().unwrap_or("CAST(NULL AS VARCHAR)"), "--by")?;
@@ -47,13 +47,13 @@ pub(crate) fn query(
     let [split, speaker, label, text] =
         [SPLIT, SPEAKER, LABEL, TEXT].map(|names| or_null(plain_column(schema, names)));
     let measured = or_null(first(schema, is_tensor).or_else(|| first(schema, is_reference)));
-    let (seconds, sound) = (or_null(seconds(schema)), or_null(sound));
+    let (seconds, audio) = (or_null(seconds(schema)), or_null(audio));
     Ok(format!(
         "SELECT CAST(id AS VARCHAR) AS id, {key} AS key, CAST({seconds} AS DOUBLE) AS seconds,
                     CAST({split} AS VARCHAR) AS split, CAST({speaker} AS VARCHAR) AS speaker,
                     CAST({label} AS VARCHAR) AS label, CAST({text} AS VARCHAR) AS text,
                     sample_rate({measured}) AS rate, channels({measured}) AS channels,
-                    {measured} AS content, {sound} AS sound
+                    {measured} AS content, {audio} AS sound
              FROM {table} WHERE {filter}"
     ))
 }
@@ -90,7 +90,7 @@ fn plain_column(schema: &Schema, names: &[&str]) -> Option<String> {
     Some(quoted(plain.name()).to_string())
 }
 
-/// SQL for a row's seconds: of its first tensor, or else as its manifest says.
+/// SQL for a row's seconds: from its first tensor, else `duration`, else its first reference.
 pub(crate) fn seconds(schema: &Schema) -> Option<String> {
     let measure = |column| format!("seconds({column})");
     // One NaN or infinity would spoil every sum.

@@ -1,7 +1,7 @@
-//! Keeps a plan's expressions from growing out of bounds when they are optimised.
+//! Keeps a plan's expressions from growing exponentially when they are optimised.
 //!
-//! The optimiser puts a column's definition wherever a filter uses it, spells `coalesce(x, y)` as a
-//! `CASE` that has `x` twice, and lines up the terms of a condition in one chain.
+//! The optimiser inlines a column's definition wherever a filter uses it, rewrites `coalesce(x, y)`
+//! as a `CASE` that has `x` twice, and flattens the terms of a condition into one chain.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,23 +18,24 @@ use itertools::Itertools;
 
 use crate::calls::{MAX_DEPTH, too_deep};
 
-/// The most nodes that the definitions of columns may add to an expression. Each step that uses
-/// the one before twice doubles them.
+/// The most nodes that inlining columns may add to an expression. Each step that uses the previous
+/// step's column twice doubles the count.
 pub(crate) const MAX_INLINED: usize = 200_000;
 
 pub(crate) const TOO_MUCH_INLINED: &str = "the query stacks too many steps that each use the last one twice; store an early step as a column";
 
-/// So many levels of `coalesce` may double. Those around them compute all their arguments, once.
+/// How many nested levels of `coalesce` may be rewritten as `CASE`, doubling each time. Outer
+/// levels evaluate all their arguments once instead.
 const MAX_DOUBLINGS: usize = 5;
 
-/// The optimiser is left to take apart a chain of `AND` or `OR` up to this length.
+/// The longest chain of `AND` or `OR` that the optimiser is allowed to flatten.
 const MAX_TERMS: usize = 256;
 
-/// What an expression would be with the definitions of its columns put in.
+/// The size of an expression with the definitions of its columns inlined.
 #[derive(Clone, Copy, Default)]
 struct Size {
     written: usize,
-    /// What putting a definition in a second time adds.
+    /// The nodes added by inlining a definition more than once.
     copied: usize,
     depth: usize,
     doublings: usize,
@@ -59,7 +60,7 @@ fn bound_node(plan: LogicalPlan) -> Result<(LogicalPlan, Sizes)> {
     let (names, mut columns) = (NamePreserver::new(&plan.data), Vec::new());
     let plan = plan.data.map_expressions(|expr| {
         let name = names.save(&expr);
-        let (expr, size) = measure(seal_long_chains(expr)?, &sizes, &mut HashSet::new())?;
+        let (expr, size) = measure(wrap_long_chains(expr)?, &sizes, &mut HashSet::new())?;
         if size.depth > MAX_DEPTH {
             return plan_err!("{}", too_deep());
         }
@@ -76,7 +77,7 @@ fn bound_node(plan: LogicalPlan) -> Result<(LogicalPlan, Sizes)> {
     Ok((plan.data, sizes))
 }
 
-/// Measures an expression, and respells each `coalesce` in it that would double once too often.
+/// Measures an expression, and rewrites each `coalesce` in it that exceeds [`MAX_DOUBLINGS`].
 fn measure(expr: Expr, sizes: &Sizes, used: &mut HashSet<String>) -> Result<(Expr, Size)> {
     if let Expr::Column(column) = &expr {
         let mut size = sizes.get(&column.name).copied().unwrap_or_default();
@@ -113,9 +114,10 @@ fn measure(expr: Expr, sizes: &Sizes, used: &mut HashSet<String>) -> Result<(Exp
     }
 }
 
-/// Puts each long chain in a call that changes no value, and that the optimiser does not open.
-fn seal_long_chains(expr: Expr) -> Result<Expr> {
-    let sealed = expr.transform_down(|part| {
+/// Wraps each long chain in `nullif(chain, NULL)`, which keeps its value and hides it from the
+/// optimiser.
+fn wrap_long_chains(expr: Expr) -> Result<Expr> {
+    let wrapped = expr.transform_down(|part| {
         let Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) = part
         else {
             return Ok(Transformed::no(part));
@@ -126,7 +128,7 @@ fn seal_long_chains(expr: Expr) -> Result<Expr> {
         let (mut open, mut closed) = (Vec::new(), Vec::new());
         for term in split_binary_owned(part, op) {
             let is_open = open.len() < MAX_TERMS && may_join(&term);
-            if is_open { &mut open } else { &mut closed }.push(seal_long_chains(term)?);
+            if is_open { &mut open } else { &mut closed }.push(wrap_long_chains(term)?);
         }
         let join = |left, right| binary_expr(left, op, right);
         let unknown = || lit(ScalarValue::Boolean(None));
@@ -134,10 +136,10 @@ fn seal_long_chains(expr: Expr) -> Result<Expr> {
         let whole = open.into_iter().chain(closed).tree_reduce(join).unwrap_or_else(unknown);
         Ok(Transformed::new(whole, true, TreeNodeRecursion::Jump))
     })?;
-    Ok(sealed.data)
+    Ok(wrapped.data)
 }
 
-/// Whether the optimiser may need to see a term, to make a join of it.
+/// Whether the optimiser may need to see a term to turn it into a join.
 fn may_join(term: &Expr) -> bool {
     match term {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {

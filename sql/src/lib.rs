@@ -1,8 +1,8 @@
 //! SQL over manifests and datasets, and the split of a query into a base and a program.
 //!
-//! A query goes through three steps. `calls` puts the arguments of our functions in order and
-//! marks where each draw is made. DataFusion plans it. `split` then ties draws to rows and, for a
-//! recipe or a feed, cuts the plan into ordinary SQL and a row-wise program.
+//! A query goes through three steps. `calls` puts the arguments of our functions in order and names
+//! each random draw. DataFusion plans the query. `split` then binds draws to rows and, for a recipe
+//! or a feed, cuts the plan into ordinary SQL and a row-wise program.
 
 mod calls;
 mod catalog;

@@ -1,11 +1,11 @@
-//! A waveform or features with its values at hand.
+//! A waveform or features with its values in memory.
 
 use wavefeed_dsp::Signal;
 use wavefeed_tensor::{Format, Packs, Tensor};
 
 use crate::error::Result;
 
-/// A waveform or features, read from wherever it lay.
+/// A waveform or features, decoded to `f32`.
 #[derive(Clone, Debug)]
 pub struct LoadedTensor {
     /// Its shape and time base, and how it was encoded.

@@ -1,4 +1,4 @@
-//! The tables of `--table`: as a session reads them, and as a version keeps them.
+//! The tables of `--table`: how a session reads them, and how they are restored from a version.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,12 +23,12 @@ pub struct NamedTable {
     pub rows: RecordBatch,
     /// The folder that its relative paths start from.
     pub base: Option<PathBuf>,
-    /// The version that it is, if it is another dataset.
+    /// The dataset version that the rows come from, if the table is another dataset.
     pub dataset: Option<Snapshot>,
 }
 
 impl NamedTable {
-    /// Reads a table as it is today, and gives the reader's warnings too.
+    /// Reads a table from its source, and returns the reader's warnings too.
     pub(crate) fn read(
         name: &str,
         input: Input,
@@ -40,7 +40,7 @@ impl NamedTable {
         Ok((Self { name, rows: table.rows, base, dataset }, table.warnings))
     }
 
-    /// A table as it was when `version` was built, and where its files have moved since, if they have.
+    /// A table as it was when `version` was built, and its relocation if its files have moved.
     pub fn recorded(
         version: &Snapshot,
         source: &RecordedSource,
@@ -54,7 +54,7 @@ impl NamedTable {
             return Ok((Self { dataset: Some(other), ..table }, None));
         }
         let Some(mut rows) = version.attachment(Attachment::Table(&name))? else {
-            // The version recorded only where the table was.
+            // This version stored only the table's path, not its rows.
             return Ok((Self::read(&name, recorded_input(source, None, root)?, options)?.0, None));
         };
         let (relocation, mut base) = (relocation(source, root)?, source.base.clone());
@@ -94,7 +94,7 @@ fn found_path(source: &RecordedSource, dataset: &Path) -> Result<Option<PathBuf>
     }
 }
 
-/// The move of a table's folder, if it has moved together with the dataset.
+/// The old and new folder of a table that has moved together with the dataset.
 fn relocation(source: &RecordedSource, dataset: &Path) -> Result<Option<Relocation>> {
     let paths = source.path.clone().zip(found_path(source, dataset)?);
     let Some((mut from, mut to)) = paths.filter(|(from, to)| from != to) else { return Ok(None) };

@@ -11,11 +11,11 @@ use crate::error::Result;
 /// What a session's queries can name.
 #[derive(Debug, Default)]
 pub struct Names {
-    /// Its tables.
+    /// The session's tables.
     pub tables: BTreeSet<String>,
-    /// Their columns, of those tables that have been read.
+    /// The columns of the tables that have been read so far.
     pub columns: BTreeSet<String>,
-    /// Ours and DataFusion's.
+    /// Our functions and DataFusion's.
     pub functions: BTreeSet<String>,
 }
 

@@ -15,7 +15,7 @@ use crate::error::{Result, refuse};
 use crate::execute::{collect, frame_of, seed_of};
 use crate::{calls, describe, growth, picks, tensor_use};
 
-/// How many rows are tried for the depth of a `to_list` before the error of the last one stands.
+/// How many rows are probed for the axes of a `to_list` before the last error is returned.
 const PROBED_ROWS: usize = 20;
 
 pub(crate) fn plan(
@@ -52,7 +52,7 @@ pub(crate) fn plan(
     picks::bind(catalog, plan_as_it_is(catalog, statement)?, &own, seed)
 }
 
-/// The tables that a statement needs the catalog to have.
+/// The tables that a statement refers to.
 pub(crate) fn named_tables(catalog: &Catalog, statement: &Statement) -> Result<Vec<String>> {
     let state = catalog.engine.state();
     let mut tables = state.resolve_table_references(&wrap(statement.clone()))?;

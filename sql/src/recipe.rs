@@ -11,7 +11,7 @@ use wavefeed_feed::FeedOptions;
 
 use crate::calls;
 use crate::error::{Result, SqlError};
-use crate::stack::with_room;
+use crate::stack::with_large_stack;
 
 const BUILD_FILE: &str = "build.sql";
 const TRAIN_FILE: &str = "train.toml";
@@ -116,7 +116,7 @@ impl Recipe {
     /// Whether the recipe has a build query that differs from `sql` by more than comments and
     /// spacing. A query that does not parse counts as different.
     pub fn build_sql_differs_from(&self, sql: &str) -> bool {
-        let printed = |sql: &str| with_room(0, || Ok(calls::parse(sql)?.to_string()));
+        let printed = |sql: &str| with_large_stack(0, || Ok(calls::parse(sql)?.to_string()));
         self.build_sql.as_deref().is_some_and(|own| match (printed(own), printed(sql)) {
             (Ok(own), Ok(other)) => own != other,
             _ => true,

@@ -1,4 +1,4 @@
-//! The result of a query, as it comes.
+//! The streamed result of a query.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -62,12 +62,12 @@ impl Rows {
         })
     }
 
-    /// The columns. A waveform or features is text such as `features 312×80 f16, 3.1 s`.
+    /// The columns. A waveform or features is shown as text such as `features 312×80 f16, 3.1 s`.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
-    /// Waits a while for `next` to have its answer, and says whether it does.
+    /// Waits up to `timeout` for the next batch or the end, and returns whether `next` is ready.
     pub fn wait(&mut self, timeout: Duration) -> bool {
         if self.received.is_none() {
             self.received = within(timeout, self.batches.recv());
@@ -81,12 +81,12 @@ impl Rows {
         Ok(arrow::compute::concat_batches(&self.schema, &batches)?)
     }
 
-    /// Names the files whose header could not be read so far, and whose measures are null for it.
+    /// A warning about the unreadable headers seen so far, whose files have null durations.
     pub fn warning(&self) -> Option<String> {
         unreadable_warning(&self.context)
     }
 
-    /// The columns, with another type in place of each waveform or features.
+    /// The columns, with `tensor_type` as the type of waveforms and features.
     pub fn schema_with(&self, tensor_type: &DataType) -> SchemaRef {
         with_tensors_as(&self.computed, tensor_type)
     }
@@ -95,7 +95,7 @@ impl Rows {
     pub fn next_with_tensors(&mut self) -> Option<Result<RecordBatch>> {
         match self.received.take().unwrap_or_else(|| block_on(self.batches.recv())) {
             Some(batch) => Some(batch.map_err(Into::into)),
-            // A query that crashed must not pass for one that ended.
+            // Report a query that panicked as an error, not as the end of its rows.
             None => block_on(self.query.take()?).err().map(|_| Err(SqlError::Crashed)),
         }
     }
@@ -126,8 +126,8 @@ fn with_tensors_as(schema: &Schema, shown: &DataType) -> SchemaRef {
     Arc::new(Schema::new(schema.fields().iter().map(field).collect::<Vec<_>>()))
 }
 
-/// A future's output, if it comes in time. This thread keeps the time itself, since tokio's timers
-/// stand still while a query occupies all of its threads.
+/// A future's output, if it is ready within `timeout`. The calling thread measures the time,
+/// because tokio's timers do not fire while a query occupies all of tokio's threads.
 fn within<F: Future>(timeout: Duration, future: F) -> Option<F::Output> {
     struct Unpark(Thread);
 

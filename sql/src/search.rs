@@ -1,4 +1,4 @@
-//! Finds the calls that read payloads or draw, in an expression or a plan.
+//! Finds the calls that read payloads or make random draws, in an expression or a plan.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::{FunctionRegistry, SessionState};
@@ -26,7 +26,7 @@ pub(crate) fn draws(expr: &Expr) -> bool {
     find(expr, drawing_call).is_some()
 }
 
-/// What `test` says of the first subexpression that it knows.
+/// The first `Some` that `test` returns for a subexpression.
 pub(crate) fn find<T>(expr: &Expr, test: impl Fn(&Expr) -> Option<T>) -> Option<T> {
     let mut found = None;
     // The closure cannot fail.

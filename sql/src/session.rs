@@ -20,7 +20,7 @@ use crate::error::{Result, refuse};
 use crate::execute::{self, collect};
 use crate::facts::{self, Files, Scope, first, is_reference, is_tensor};
 use crate::split::{QuerySplit, Use};
-use crate::stack::with_room;
+use crate::stack::with_large_stack;
 use crate::{LoadedTensor, NamedTable, Rows, Sources, Statistic, picks, planner, rows};
 
 /// Tables, and our functions over them.
@@ -31,20 +31,20 @@ pub struct Session {
 /// A recipe whose base has run.
 #[derive(Debug)]
 pub struct RecipePlan {
-    /// What makes the recipe's columns.
+    /// The program that computes the recipe's columns.
     pub program: Program,
     /// Its inputs for every row.
     pub inputs: RecordBatch,
     /// The rows of `manifest` whose header was needed and could not be read.
     pub unreadable: Vec<Reject>,
-    /// The recipe without its spacing, comments and order of arguments.
+    /// The recipe's query with spacing, comments and the order of named arguments normalised.
     pub normal_sql: String,
 }
 
 /// A feed's query whose base has run.
 #[derive(Debug)]
 pub struct FeedPlan {
-    /// What makes the feed's columns.
+    /// The program that computes the feed's columns.
     pub program: Program,
     /// Its inputs for every row.
     pub inputs: RecordBatch,
@@ -79,20 +79,20 @@ impl Session {
 
     /// Runs a query. Waveforms and features come back as summaries; `to_list` gives their values.
     pub fn sql(&mut self, query: &str) -> Result<Rows> {
-        with_room(0, || Rows::start(self.frame(query)?, Arc::clone(&self.catalog.context)))
+        with_large_stack(0, || Rows::start(self.frame(query)?, Arc::clone(&self.catalog.context)))
     }
 
-    /// Runs a query to its end. Waveforms and features stay what they are, for [`Self::load`].
+    /// Runs a query to its end. Waveforms and features stay tensors, for [`Self::load`].
     pub fn collect(&mut self, query: &str) -> Result<RecordBatch> {
         collect(self.frame(query)?)
     }
 
-    /// The values of a waveform or features that one of this session's queries gave.
+    /// Reads the values of a tensor that one of this session's queries returned.
     pub fn load(&self, tensor: &Tensor<'_>) -> Result<LoadedTensor> {
         LoadedTensor::read(tensor, self.catalog.context.packs())
     }
 
-    /// Makes rows a table, in place of any of that name.
+    /// Registers rows as a table, replacing any table of that name.
     pub fn set_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
         self.catalog.set_table(name, rows)
     }
@@ -125,12 +125,12 @@ impl Session {
         &self.catalog.bases
     }
 
-    /// The tables that were added to it.
+    /// The tables that were added to the session by name.
     pub fn named_tables(&self) -> &[NamedTable] {
         &self.catalog.tables
     }
 
-    /// Takes what reading the tables gave cause to say.
+    /// Takes the warnings from reading the tables.
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.catalog.warnings)
     }
@@ -140,13 +140,13 @@ impl Session {
         self.catalog.unreadable_rows()
     }
 
-    /// Names the files whose header could not be read so far, and whose measures are null for it.
+    /// A warning about the unreadable headers seen so far, whose files have null durations.
     pub fn unreadable_warning(&self) -> Option<String> {
         rows::unreadable_warning(&self.catalog.context)
     }
 
-    /// Frees the tables, and gives the other datasets that were read. Those are safe from `gc` for
-    /// as long as they are kept.
+    /// Frees the tables, and returns the other datasets that were read. `gc` keeps their files for
+    /// as long as the snapshots are held.
     pub fn into_borrowed(self) -> Vec<Snapshot> {
         self.catalog.borrowed
     }
@@ -164,7 +164,7 @@ impl Session {
     pub(crate) fn prepare(&self, statement: &mut Statement) -> Result<()> {
         let schema = self.main_schema()?;
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
-        with_room(0, || {
+        with_large_stack(0, || {
             calls::expand_columns(statement, self.main_table(), &names)?;
             calls::prepare(statement)?;
             calls::bound_aliases(statement, self.catalog.engine.state().scalar_functions());
@@ -172,9 +172,9 @@ impl Session {
         })
     }
 
-    /// A query, ready to run whole.
+    /// Plans a query to run as one DataFusion query, without a query split.
     pub(crate) fn frame(&mut self, query: &str) -> Result<DataFrame> {
-        with_room(0, || {
+        with_large_stack(0, || {
             let mut statement = calls::parse(query)?;
             self.prepare(&mut statement)?;
             self.add_derived_tables(&statement)?;
@@ -184,14 +184,14 @@ impl Session {
         })
     }
 
-    /// Cuts a prepared query in two and runs its base.
+    /// Splits a prepared query into a base and a program, and runs the base.
     pub(crate) fn select(
         &mut self,
         statement: Statement,
         purpose: Use,
         seed: u64,
     ) -> Result<Selected> {
-        with_room(0, || self.split_and_run(statement, purpose, seed))
+        with_large_stack(0, || self.split_and_run(statement, purpose, seed))
     }
 
     fn split_and_run(
@@ -214,7 +214,7 @@ impl Session {
         let (_, mut columns, rows) = collect(DataFrame::new(state, base))?.into_parts();
         let ids = ids.map(|position| Arc::clone(&columns[position]));
         let extras = columns.split_off(program.inputs().fields().len());
-        // The optimiser may settle on another layout of text than the plan announced.
+        // The optimiser may return another string type than the logical plan declared.
         let columns = columns
             .iter()
             .zip(program.inputs().fields())
@@ -252,10 +252,10 @@ impl Session {
             let derived = match name.as_str() {
                 _ if self.catalog.has_table(&name) => continue,
                 "facts" => self.facts_frame(&Scope::default(), Files::ByBytes)?,
-                "levels" if self.sound_column()?.is_some() => self.frame(Statistic::LEVELS.sql)?,
+                "levels" if self.audio_column()?.is_some() => self.frame(Statistic::LEVELS.sql)?,
                 "levels" => {
                     return refuse(
-                        "`levels` needs sound, and the dataset stores no waveform; query its source instead",
+                        "`levels` needs audio, and the dataset stores no waveform; query its source instead",
                     );
                 }
                 _ => continue,
@@ -266,14 +266,15 @@ impl Session {
     }
 
     fn facts_frame(&mut self, scope: &Scope, files: Files) -> Result<DataFrame> {
-        let sound = self.sound_column()?;
+        let audio = self.audio_column()?;
         let frame =
-            self.frame(&facts::query(self.main_table(), &*self.main_schema()?, sound, scope)?)?;
+            self.frame(&facts::query(self.main_table(), &*self.main_schema()?, audio, scope)?)?;
         facts::with_content(frame, files, &self.catalog.context)
     }
 
-    /// The first column of waveforms, or else of references. Only a value says if it is a waveform.
-    fn sound_column(&mut self) -> Result<Option<String>> {
+    /// The first column of waveforms, or else of references. A tensor column's type does not show
+    /// whether it holds waveforms, so its first value is read.
+    fn audio_column(&mut self) -> Result<Option<String>> {
         let (schema, table) = (self.main_schema()?, self.main_table());
         for field in schema.fields().iter().filter(|field| is_tensor(field)) {
             let name = quoted(field.name());

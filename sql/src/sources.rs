@@ -18,7 +18,7 @@ pub fn recorded_input(
     let moved =
         source.relative_path.iter().map(|relative| files::resolved(&dataset.join(relative)));
     for path in [recorded.clone()].into_iter().chain(moved) {
-        // A pattern of shards is no file itself, so its folder stands for it.
+        // A pattern of shards is not a file, so check that its folder exists.
         let folder = path.parent().filter(|_| path.to_string_lossy().contains(['{', '*']));
         if files::exists(&path)? || folder.map_or(Ok(false), files::exists)? {
             return Ok(Input::Path(Source { path, split }));
@@ -27,7 +27,7 @@ pub fn recorded_input(
     Err(SqlError::SourceGone(recorded.clone()))
 }
 
-/// Reads an input that is another dataset; any other passes through.
+/// Loads an input that is another dataset. Any other input is returned unchanged.
 pub(crate) fn load_if_dataset(input: Input) -> Result<(Input, Option<Snapshot>)> {
     match input {
         Input::Path(Source { path, split }) if Store::exists(&path)? => {
@@ -38,7 +38,7 @@ pub(crate) fn load_if_dataset(input: Input) -> Result<(Input, Option<Snapshot>)>
     }
 }
 
-/// A version's clips as an input that is called `path`.
+/// A version's clips as an input named after `path`.
 pub(crate) fn clips_of(version: &Snapshot, path: &Path, split: Option<String>) -> Result<Input> {
     Ok(Input::Clips { name: path.display().to_string(), split, rows: version.read_all()? })
 }

@@ -18,7 +18,7 @@ macro_rules! statistics {
                     Self { name: $name, sql: include_str!(concat!("../statistics/", $name, ".sql")) };
             )*
 
-            /// Every one.
+            /// Every statistic.
             pub const ALL: &[Self] = &[$(Self::$constant),*];
         }
     };

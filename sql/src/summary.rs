@@ -5,7 +5,7 @@ use arrow::array::{RecordBatch, new_null_array};
 use crate::error::{Result, refuse};
 use crate::{Scope, Session, Statistic, facts};
 
-/// How much sound a table holds, and how long its clips are.
+/// How much audio a table holds, and how long its clips are.
 #[derive(Debug)]
 pub struct Statistics {
     /// One row, or none for no clips: `clips`, `seconds`, `hours`, `min`, `p5`, `median`, `mean`, `p95`, `p99`, `max`.
@@ -17,11 +17,11 @@ pub struct Statistics {
 }
 
 impl Session {
-    /// Describes the rows of `clips` or `manifest` that are in scope, in all and by group.
+    /// Summarises the rows of `clips` or `manifest` that are in scope, in total and by group.
     pub fn statistics(&mut self, scope: &Scope) -> Result<Statistics> {
         if facts::seconds(&*self.main_schema()?).is_none() {
             return refuse(
-                "the dataset has no sound and no `duration` to measure; use `wavefeed sql`",
+                "the dataset has no audio and no `duration` to measure; use `wavefeed sql`",
             );
         }
         let facts = self.facts(scope, &["key", "seconds"])?;

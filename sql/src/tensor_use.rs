@@ -1,4 +1,4 @@
-//! Refuses SQL that would take a waveform or features for the bytes that carry it.
+//! Refuses SQL that would treat a waveform or features as the raw bytes of its Arrow value.
 
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
@@ -34,7 +34,7 @@ pub(crate) fn check(plan: &LogicalPlan) -> Result<()> {
     Ok(())
 }
 
-/// The columns that a node's expressions are over.
+/// The schema that a node's expressions are evaluated against.
 struct Scope(DFSchema);
 
 impl Scope {
@@ -121,7 +121,7 @@ impl Scope {
         what: impl ToString,
         values: impl IntoIterator<Item = &'a Expr>,
     ) -> Result<()> {
-        // An operator gives no tensor, and the type of a long chain takes long to find.
+        // An operator never returns a tensor, and finding the type of a long chain is slow.
         let mut values = values.into_iter().filter(|value| !matches!(value, Expr::BinaryExpr(_)));
         match values.any(|value| holds_tensor(&self.type_of(value))) {
             true => Err(Error::NotForTensors(what.to_string()).into()),
@@ -133,7 +133,7 @@ impl Scope {
         one_type(what, values.into_iter().map(|value| self.type_of(value)))
     }
 
-    /// DataFusion will say what is wrong with an expression that has no type.
+    /// An expression without a type counts as null here; DataFusion reports its error later.
     fn type_of(&self, expr: &Expr) -> DataType {
         expr.get_type(&self.0).unwrap_or(DataType::Null)
     }

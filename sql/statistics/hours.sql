@@ -9,7 +9,7 @@ WITH sizes AS (
   UNION ALL
   SELECT 'key', CAST(key AS VARCHAR), count(*), sum(seconds) FROM facts GROUP BY key
 ), ranked AS (
-  SELECT *, least(row_number() OVER (PARTITION BY kind ORDER BY seconds DESC NULLS LAST, name), 13) AS place
+  SELECT *, least(row_number() OVER (PARTITION BY kind ORDER BY seconds DESC NULLS LAST, name), 13) AS ordinal
   FROM sizes
 )
 SELECT kind,
@@ -18,5 +18,5 @@ SELECT kind,
        sum(clips) AS clips,
        sum(seconds) / 3600 AS hours
 FROM ranked
-GROUP BY kind, place
-ORDER BY kind, place
+GROUP BY kind, ordinal
+ORDER BY kind, ordinal

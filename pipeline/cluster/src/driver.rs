@@ -1,4 +1,4 @@
-//! Gets a build's tasks done by a cluster's workers.
+//! Runs a build's tasks on a cluster's workers.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,46 +13,46 @@ use crate::ballista::{Client, JobState};
 use crate::protocol::{SLOTS_PER_THREAD, cluster_version};
 use crate::work_dir::{ShardResult, WorkDir};
 
-/// How long a scheduler may be away, as while it starts or restarts.
-const SCHEDULER_AWAY: Duration = Duration::from_secs(10);
+/// How long a scheduler may be unreachable, as while it starts or restarts.
+const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A job that the scheduler has not heard of for this long was lost in a restart.
-const JOB_LOST: Duration = Duration::from_secs(2);
+/// A job that the scheduler has not known for this long was lost in a restart.
+const UNKNOWN_JOB_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A network file system can take a minute to show another machine's files.
-const REPORTS_LATE: Duration = Duration::from_secs(90);
+const RESULTS_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Ballista never sends a shard again if its answer to a living worker was lost. So a job that has
-/// gone this long without a report starts afresh, and the next is given twice the time.
-const STALLED: Duration = Duration::from_secs(60);
+/// Ballista never resends a shard if its reply to a live worker was lost. So a job with no shard
+/// result for this long is resubmitted, and the timeout doubles.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-const NO_WORKER: Duration = Duration::from_secs(1);
+const NO_WORKER_WARNING_DELAY: Duration = Duration::from_secs(1);
 
-/// Shards are cut as for a machine this many times smaller than the cluster, since each costs the
-/// driver milliseconds.
-const COARSER: usize = 6;
+/// Shards are sized as for a machine with this many times fewer threads than the cluster, because
+/// each shard costs the driver milliseconds.
+const SHARD_SIZE_FACTOR: usize = 6;
 
-/// More workers may join, and should find shards to take.
-const LEAST_THREADS: usize = 2;
+/// Shards are sized for at least this many threads, so that workers that join later find some.
+const MIN_THREADS: usize = 2;
 
 /// The executor that hands a build's shards to a cluster's workers.
 #[derive(Debug)]
 pub struct Driver {
     url: String,
     client: Client,
-    /// How things last stood, and since when.
-    standing: (Standing, Instant),
-    /// How long the job may run without a report.
-    patience: Duration,
+    /// The last observed state, and when it began.
+    last_state: (ClusterState, Instant),
+    /// How long the job may run without a shard result before it is resubmitted.
+    stall_timeout: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Standing {
+enum ClusterState {
     Running,
-    NoWorker { has_said_so: bool },
+    NoWorker { has_warned: bool },
     NoJob,
     NoScheduler,
-    AllRun,
+    AllShardsRun,
 }
 
 impl Driver {
@@ -61,7 +61,9 @@ impl Driver {
         let started = Instant::now();
         let client = loop {
             match Client::connect(url, &cluster_version()) {
-                Err(ClusterError::Unreachable { .. }) if started.elapsed() < SCHEDULER_AWAY / 2 => {
+                Err(ClusterError::Unreachable { .. })
+                    if started.elapsed() < SCHEDULER_TIMEOUT / 2 =>
+                {
                     thread::sleep(Duration::from_millis(200));
                 }
                 client => break client?,
@@ -70,12 +72,12 @@ impl Driver {
         Ok(Self {
             url: url.to_owned(),
             client,
-            standing: (Standing::Running, started),
-            patience: STALLED,
+            last_state: (ClusterState::Running, started),
+            stall_timeout: STALL_TIMEOUT,
         })
     }
 
-    fn see_through(
+    fn run_to_completion(
         &mut self,
         work_dir: &WorkDir,
         shards: &[&[Task]],
@@ -86,20 +88,20 @@ impl Driver {
         let mut all = ShardOutput::default();
         self.submit(work_dir, shards.len())?;
         loop {
-            let mut reports = Vec::new();
-            for (number, result) in work_dir.take_reports()? {
-                reports.extend(
+            let mut results = Vec::new();
+            for (number, result) in work_dir.take_results()? {
+                results.extend(
                     left.get_mut(number).and_then(Option::take).map(|shard| (shard, result)),
                 );
             }
             let names: Vec<_> =
-                reports.iter().flat_map(|(_, result)| &result.checkpoints).collect();
+                results.iter().flat_map(|(_, result)| &result.checkpoints).collect();
             let read = |name: &&String| Checkpoint::read(work.store, name);
             for checkpoint in files::concurrently(&names, work.store.is_remote(), read) {
                 all.checkpoints.push(checkpoint?);
             }
-            for (shard, result) in reports {
-                self.standing = (Standing::Running, Instant::now());
+            for (shard, result) in results {
+                self.last_state = (ClusterState::Running, Instant::now());
                 if !accept(shard, result, work, &mut all)? {
                     return Ok(all);
                 }
@@ -114,48 +116,48 @@ impl Driver {
     }
 
     fn submit(&mut self, work_dir: &WorkDir, shards: usize) -> Result<()> {
-        self.standing = (Standing::Running, Instant::now());
+        self.last_state = (ClusterState::Running, Instant::now());
         Ok(self.client.submit(&work_dir.folder.to_string_lossy(), shards as u32)?)
     }
 
-    /// Asks the scheduler how the job stands, and acts on what has stood too long.
+    /// Polls the job's state, and warns, resubmits or fails if that state has lasted too long.
     fn watch(&mut self, work_dir: &WorkDir, shards: usize, progress: &Progress) -> Result<()> {
-        let (before, since) = self.standing;
+        let (before, since) = self.last_state;
         let state = self.client.state();
         let now = match &state {
             Ok(JobState::Failed(problem)) => {
                 return Err(ClusterError::Worker(problem.clone()).into());
             }
-            Ok(JobState::Running) if self.client.slots() > 0 => Standing::Running,
-            Ok(JobState::Running) => Standing::NoWorker {
-                has_said_so: before == Standing::NoWorker { has_said_so: true },
+            Ok(JobState::Running) if self.client.slots() > 0 => ClusterState::Running,
+            Ok(JobState::Running) => ClusterState::NoWorker {
+                has_warned: before == ClusterState::NoWorker { has_warned: true },
             },
-            Ok(JobState::Unknown) => Standing::NoJob,
-            Ok(JobState::Done) => Standing::AllRun,
-            Err(_) => Standing::NoScheduler,
+            Ok(JobState::Unknown) => ClusterState::NoJob,
+            Ok(JobState::Done) => ClusterState::AllShardsRun,
+            Err(_) => ClusterState::NoScheduler,
         };
-        self.standing = (now, if now == before { since } else { Instant::now() });
-        let lasted = self.standing.1.elapsed();
+        self.last_state = (now, if now == before { since } else { Instant::now() });
+        let lasted = self.last_state.1.elapsed();
         match now {
-            Standing::NoWorker { has_said_so: false } if lasted > NO_WORKER => {
-                self.standing.0 = Standing::NoWorker { has_said_so: true };
+            ClusterState::NoWorker { has_warned: false } if lasted > NO_WORKER_WARNING_DELAY => {
+                self.last_state.0 = ClusterState::NoWorker { has_warned: true };
                 progress.warn(format!(
                     "waiting for a worker; start one with `wavefeed worker --scheduler {} --allow FOLDER`",
                     self.url
                 ));
                 Ok(())
             }
-            // Workers pass over the shards that are done.
-            Standing::NoJob if lasted > JOB_LOST => self.submit(work_dir, shards),
-            Standing::Running if lasted > self.patience => {
-                self.patience *= 2;
+            // Workers skip the shards that are done.
+            ClusterState::NoJob if lasted > UNKNOWN_JOB_TIMEOUT => self.submit(work_dir, shards),
+            ClusterState::Running if lasted > self.stall_timeout => {
+                self.stall_timeout *= 2;
                 self.client.cancel();
                 self.submit(work_dir, shards)
             }
-            Standing::NoScheduler if lasted > SCHEDULER_AWAY => {
-                state.map(drop).map_err(|loss| ClusterError::SchedulerLost(loss.into()).into())
+            ClusterState::NoScheduler if lasted > SCHEDULER_TIMEOUT => {
+                state.map(drop).map_err(|error| ClusterError::SchedulerLost(error.into()).into())
             }
-            Standing::AllRun if lasted > REPORTS_LATE => Err(ClusterError::Worker(format!(
+            ClusterState::AllShardsRun if lasted > RESULTS_TIMEOUT => Err(ClusterError::Worker(format!(
                 "its reports have not appeared in {}; the dataset must be on storage that every machine shares",
                 work_dir.folder.display()
             )).into()),
@@ -164,7 +166,7 @@ impl Driver {
     }
 }
 
-/// Takes in a worker's report, and says whether the build should go on.
+/// Merges a shard's result into `all`, and returns whether the build should continue.
 fn accept(
     shard: &[Task],
     mut result: ShardResult,
@@ -191,13 +193,13 @@ fn rows_of(shard: &[Task]) -> Vec<u32> {
 impl Executor for Driver {
     fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         self.client.state()?;
-        let threads = (self.client.slots() / SLOTS_PER_THREAD / COARSER).max(LEAST_THREADS);
+        let threads = (self.client.slots() / SLOTS_PER_THREAD / SHARD_SIZE_FACTOR).max(MIN_THREADS);
         let shards = shard::cut(work.tasks, threads);
         let rows: Vec<_> = shards.iter().map(|shard| rows_of(shard)).collect();
-        let work_dir = WorkDir::place(work.store, work.cell_plan, work.cells, &rows)?;
-        let shard_output = self.see_through(&work_dir, &shards, work);
+        let work_dir = WorkDir::create(work.store, work.cell_plan, work.cells, &rows)?;
+        let output = self.run_to_completion(&work_dir, &shards, work);
         self.client.cancel();
         let withdrawn = work.store.withdraw_work();
-        shard_output.and_then(|shard_output| Ok(withdrawn.map(|()| shard_output)?))
+        output.and_then(|output| Ok(withdrawn.map(|()| output)?))
     }
 }

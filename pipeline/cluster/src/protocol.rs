@@ -3,13 +3,13 @@
 use wavefeed_udfs::FUNCTIONS;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Raise it with any change to an order's files or to how keys are made.
+/// Increment this with any change to a work directory's files or to how keys are computed.
 const PROTOCOL: u32 = 2;
 
-/// A worker takes this many shards for each thread, so that one computes while another is synced.
+/// A worker takes this many shards per thread, so that one computes while another waits for fsync.
 pub(crate) const SLOTS_PER_THREAD: usize = 2;
 
-/// What every process of a cluster must share: the release, and the version of each function.
+/// The version that all processes of a cluster must match: the release and each function's version.
 pub fn cluster_version() -> String {
     let functions: Vec<_> =
         FUNCTIONS.iter().map(|function| (function.name, function.version())).collect();

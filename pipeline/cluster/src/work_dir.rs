@@ -1,4 +1,4 @@
-//! The files by which a driver gives workers their shards, and hears back.
+//! The files through which the driver sends shards to workers and receives their results.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -26,13 +26,13 @@ use crate::ClusterError;
 /// The program, with an empty table of its inputs.
 const PROGRAM: &str = "program.arrow";
 
-/// The keys of the cells that exist. A row whose file has only moved finds its cells by them.
+/// The keys of the existing cells, so that a worker does not recompute a row whose file only moved.
 const KEYS: &str = "keys";
 
-/// A table for each shard that is still to do.
+/// The input rows of each unfinished shard.
 const SHARDS: &str = "shards";
 
-/// A [`ShardResult`] for each shard that the driver has yet to hear of.
+/// A [`ShardResult`] for each finished shard that the driver has not read yet.
 const DONE: &str = "done";
 
 /// The folder of one build's shards.
@@ -42,7 +42,7 @@ pub(crate) struct WorkDir {
     pub(crate) folder: PathBuf,
 }
 
-/// What a worker needs for every shard of an order.
+/// What all the shards of a work directory have in common.
 #[derive(Debug)]
 pub(crate) struct ShardSpec {
     program: Arc<Program>,
@@ -58,19 +58,19 @@ struct SentProgram {
     bases: Vec<PathBuf>,
 }
 
-/// What a worker says of a finished shard. Rows count from the shard's first.
+/// A worker's result for a finished shard. Row numbers are relative to the shard.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ShardResult {
     pub(crate) stats: ShardStats,
     pub(crate) checkpoints: Vec<String>,
-    /// The hash of each of the shard's recordings.
+    /// The content hash of each of the shard's audio files.
     pub(crate) contents: Vec<Option<u128>>,
     pub(crate) audio_seconds: f64,
 }
 
 impl WorkDir {
-    /// Writes a job's program and its shards, given as rows.
-    pub(crate) fn place(
+    /// Creates a work directory with the plan's program and the input rows of each shard.
+    pub(crate) fn create(
         store: &Store,
         cell_plan: &CellPlan,
         cells: &CellIndex,
@@ -109,7 +109,7 @@ impl WorkDir {
         Ok(work_dir)
     }
 
-    /// The order that a scheduler has named to a worker.
+    /// Opens, on a worker, the work directory that a task names.
     pub(crate) fn open(folder: &Path) -> Result<Self> {
         let dataset = folder.ancestors().nth(3).unwrap_or(folder);
         files::check_allowed(dataset).map_err(ClusterError::Io)?;
@@ -146,7 +146,7 @@ impl WorkDir {
         Ok(ShardSpec { program: Arc::new(program.map_err(SqlError::from)?), columns, keys })
     }
 
-    /// The job of one shard's rows; none if the driver has had that shard from another worker.
+    /// The plan for one shard's rows, or `None` if another worker has already delivered that shard.
     pub(crate) fn shard(&self, number: usize, spec: &ShardSpec) -> Result<Option<CellPlan>> {
         let name = format!("{SHARDS}/{number}");
         let (inputs, known): (_, Vec<FileIdentity>) = match self.read_table(&name) {
@@ -162,21 +162,21 @@ impl WorkDir {
         Ok(Some(cell_plan))
     }
 
-    pub(crate) fn report(&self, number: usize, result: &ShardResult) -> Result<()> {
+    pub(crate) fn write_result(&self, number: usize, result: &ShardResult) -> Result<()> {
         let bytes = serde_json::to_vec(result).map_err(io::Error::from).at(&self.folder)?;
         if self.awaits(number) { self.write(&format!("{DONE}/{number}"), &bytes) } else { Ok(()) }
     }
 
-    /// Whether a shard has been neither withdrawn nor had from another worker.
+    /// Whether the driver still needs a shard: no worker has delivered it, and the build goes on.
     pub(crate) fn awaits(&self, number: usize) -> bool {
         self.has(&format!("{SHARDS}/{number}"))
     }
 
-    /// The shards that have been reported since the last call. One may be reported twice.
-    pub(crate) fn take_reports(&self) -> Result<Vec<(usize, ShardResult)>> {
-        let reports = files::list(&self.folder.join(DONE)).at(&self.folder)?;
+    /// Reads and deletes the results written since the last call. A shard may appear in two calls.
+    pub(crate) fn take_results(&self) -> Result<Vec<(usize, ShardResult)>> {
+        let results = files::list(&self.folder.join(DONE)).at(&self.folder)?;
         let numbers: Vec<usize> =
-            reports.iter().filter_map(|file| file.name().parse().ok()).collect();
+            results.iter().filter_map(|file| file.name().parse().ok()).collect();
         let take = |&number: &usize| {
             let bytes = self.read(&format!("{DONE}/{number}"))?;
             for folder in [SHARDS, DONE] {

@@ -1,4 +1,4 @@
-//! Runs the shards that a scheduler names.
+//! Runs the shards that a scheduler assigns to this worker.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,8 +21,8 @@ use crate::work_dir::{ShardResult, ShardSpec, WorkDir};
 /// Several builds may share a cluster.
 const WORK_DIRS_KEPT: usize = 8;
 
-/// A slow shard may have been handed out twice, so it checks now and then that it is still wanted.
-const ASK_EVERY: Duration = Duration::from_secs(5);
+/// A slow shard may be assigned twice, so its worker checks this often that it is still needed.
+const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 /// A worker that computes on `threads` threads. From here on, this whole process reads and writes
 /// only under the `allowed` folders and prefixes.
@@ -52,7 +52,7 @@ impl WorkerState {
         let (work_dir, spec) = &*opened;
         let Some(cell_plan) = work_dir.shard(number, spec)? else { return Ok(()) };
         let audio_files = &cell_plan.audio_files;
-        // Opening the file would be refused too, but that would only make a reject of its row.
+        // Opening a forbidden file fails too, but that would reject the row and not fail the build.
         for audio_file in audio_files.iter() {
             files::check_allowed(&audio_file.path).map_err(ClusterError::Io)?;
         }
@@ -61,29 +61,29 @@ impl WorkerState {
         let has = &|key| spec.keys.contains(&key);
         let (store, pool, idle) = (&work_dir.store, &self.pool, &AtomicUsize::new(0));
         let runner = Runner { cell_plan: &cell_plan, has, store, pool, idle };
-        let (asked, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
+        let (last_check, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
         let go_on = |_: &[Task], _| {
-            let mut asked = locked(&asked);
-            if asked.elapsed() > ASK_EVERY {
-                *asked = Instant::now();
+            let mut last_check = locked(&last_check);
+            if last_check.elapsed() > CHECK_EVERY {
+                *last_check = Instant::now();
                 is_dropped.store(!work_dir.awaits(number), Relaxed);
             }
             !is_dropped.load(Relaxed)
         };
-        let shard_output = runner.run([tasks.as_slice()].into_iter(), &go_on)?;
+        let output = runner.run([tasks.as_slice()].into_iter(), &go_on)?;
         if is_dropped.into_inner() {
             return Ok(());
         }
         let result = ShardResult {
-            stats: shard_output.stats,
-            checkpoints: shard_output.checkpoints.iter().map(Checkpoint::name).collect(),
+            stats: output.stats,
+            checkpoints: output.checkpoints.iter().map(Checkpoint::name).collect(),
             contents: audio_files.iter().map(|audio_file| audio_file.known_content()).collect(),
             audio_seconds: cell_plan.program.context().take_decoded_seconds(),
         };
-        work_dir.report(number, &result)
+        work_dir.write_result(number, &result)
     }
 
-    /// The first shards of a build wait for one of them to read it.
+    /// Opens a work directory once. Shards that arrive meanwhile wait for the first to read it.
     fn open(&self, folder: &Path) -> Result<Arc<(WorkDir, ShardSpec)>> {
         let read = || {
             let work_dir = WorkDir::open(folder)?;

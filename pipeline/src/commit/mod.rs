@@ -1,4 +1,4 @@
-//! Puts old and new cells together as the next version, unless a guard refuses it.
+//! Commits existing and new cells as the next version, unless a guard refuses it.
 
 mod referenced;
 mod resplit;
@@ -28,10 +28,10 @@ pub(crate) struct Computed {
     pub(crate) cells: CellIndex,
     /// The checkpoints of earlier builds that did not commit.
     pub(crate) earlier: Vec<Checkpoint>,
-    pub(crate) shard_output: ShardOutput,
+    pub(crate) output: ShardOutput,
 }
 
-/// Commits the rows that were built, and removes the checkpoints that this finishes.
+/// Commits the rows that were built, and removes the checkpoints that are no longer needed.
 pub(crate) fn commit(
     request: &BuildRequest,
     writer: &Writer,
@@ -40,7 +40,7 @@ pub(crate) fn commit(
     computed: Computed,
     progress: &Progress,
 ) -> Result<BuildReport> {
-    let (store, Computed { mut cells, earlier, shard_output: ShardOutput { checkpoints, stats } }) =
+    let (store, Computed { mut cells, earlier, output: ShardOutput { checkpoints, stats } }) =
         (writer.store(), computed);
     cells.add_checkpoints(&checkpoints);
     let fresh = checkpoints.into_iter().map(|checkpoint| checkpoint.path).collect();
@@ -59,9 +59,9 @@ pub(crate) fn commit(
     if let Some(before) = latest.as_ref().filter(|_| !request.allow_resplit) {
         resplit::check(before, &contents, &origin)?;
     }
-    let spent = [fresh, spent(earlier, &contents)].concat();
+    let obsolete = [fresh, obsolete(earlier, &contents)].concat();
     let version = writer.commit(contents, Action::Build(&origin))?;
-    writer.remove(&spent)?;
+    writer.remove(&obsolete)?;
     HashCache::tidy(writer, &hashes)?;
 
     let summary = &version.record().summary;
@@ -109,8 +109,8 @@ fn assemble(
     Ok(Contents { rows, keys: all_keys, rejects, attachments: plan.kept_rows.clone() })
 }
 
-/// Attaches what the version must know of its audio files, and gives their entries for the cache
-/// of hashes.
+/// Attaches the hashes and locations of the version's audio files, and returns the files' entries
+/// for the hash cache.
 fn attach(
     contents: &mut Contents,
     plan: &BuildPlan,
@@ -128,8 +128,8 @@ fn attach(
     Ok(plan.cell_plan.audio_files.cache_entries().chain(referenced.cache_entries()).collect_vec())
 }
 
-/// The files of the earlier receipts that these contents finish.
-fn spent(mut earlier: Vec<Checkpoint>, contents: &Contents) -> Vec<PathBuf> {
+/// The paths of the earlier checkpoints that committing `contents` makes obsolete.
+fn obsolete(mut earlier: Vec<Checkpoint>, contents: &Contents) -> Vec<PathBuf> {
     if !earlier.is_empty() {
         let committed =
             contents.keys.iter().flat_map(|(_, keys)| CellKey::all_in(keys)).flatten().collect();

@@ -1,4 +1,4 @@
-//! Hashes the audio files that a new version refers to, so that it can tell when one has changed.
+//! Hashes the audio files that a new version refers to, so that a later change to one is detected.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -29,7 +29,7 @@ pub(crate) struct Referenced<'a> {
 }
 
 impl<'a> Referenced<'a> {
-    /// Reads the files of these named tables, but for those whose hash the dataset has cached.
+    /// Hashes the files that these tables refer to, except those in the dataset's hash cache.
     pub(crate) fn hash(
         tables: impl Iterator<Item = (&'a str, &'a RecordBatch)>,
         store: &Store,
@@ -78,7 +78,7 @@ impl<'a> Referenced<'a> {
         self.hashes.values().filter_map(|&(stamp, content)| Some([stamp?, content]))
     }
 
-    /// An [`Attachment::Files`] for each table that refers to any.
+    /// An [`Attachment::Files`] for each table that refers to a file.
     pub(crate) fn attachments(&self) -> Result<BTreeMap<String, RecordBatch>> {
         let attachment = |(name, files): &(&str, Vec<File<'a>>)| {
             let rows =
@@ -93,7 +93,7 @@ fn file_of(audio: AudioRef<'_>) -> File<'_> {
     (audio.path, audio.offset.zip(audio.size))
 }
 
-/// The file of every reference in a column, those inside lists and structs too.
+/// The file of every reference in a column, including those inside lists and structs.
 fn files_in(column: &ArrayRef) -> Vec<File<'_>> {
     if let Some(references) = AudioColumn::new(column) {
         return (0..column.len())

@@ -1,6 +1,6 @@
-//! Stops a build in which audio would change its split because its path has, as when a recipe holds
-//! out by absolute paths and the corpus is mounted elsewhere. A model that has trained on the old
-//! version would then be tested on its own training data.
+//! Stops a build in which audio would move to another split because its path changed, as when a
+//! recipe holds out by absolute path and the corpus is mounted elsewhere. A model trained on the
+//! old version would then be tested on its own training data.
 
 use std::sync::Arc;
 
@@ -27,7 +27,8 @@ pub(crate) struct Locations {
 }
 
 impl Locations {
-    /// Of these rows of a plan, which are `clips`; none if the clips have no split or no audio.
+    /// The locations of `clips`, which are these `rows` of the plan. `None` if the clips have no
+    /// split or no audio.
     pub(crate) fn of<'a>(
         plan: &'a BuildPlan,
         rows: &[u32],
@@ -71,8 +72,8 @@ impl Locations {
         Some(Self { audio: column("audio")?, path: column("path")? })
     }
 
-    /// For a version that keeps no locations: the keys of a column's cells stand for the audio, and
-    /// the place of the sources for the paths.
+    /// Approximates the locations for a version that stored none: a column's cell keys replace the
+    /// audio hashes, and the sources' paths replace the clips' paths.
     fn estimate(clips: &RecordBatch, keys: &ArrayRef, origin: &Origin) -> Result<Self> {
         let paths = origin.sources.iter().filter_map(|source| source.path.as_ref());
         let sources = xxh3_64(
@@ -85,8 +86,8 @@ impl Locations {
     }
 }
 
-/// Fails if a clip of `contents` has the audio of one that `before` had at another path and in
-/// another split, or if a held-out clip has lost its split, which would let feeds train on it.
+/// Fails if audio that `before` had is now at another path and in another split, or if a held-out
+/// clip has lost its split, which would let feeds train on it.
 pub(crate) fn check(before: &Snapshot, contents: &Contents, origin: &Origin) -> Result<()> {
     let new = contents.attachments.get(&Attachment::Locations.to_string());
     let Some(new) = new.and_then(Locations::from_table) else { return Ok(()) };
@@ -114,12 +115,12 @@ pub(crate) fn check(before: &Snapshot, contents: &Contents, origin: &Origin) -> 
             (None, None) => return Ok(()),
         };
 
-    // A copy of a clip that stays where it was has not moved.
+    // A clip that is still at its old path has not moved, even if it has a copy elsewhere.
     let paths: HashSet<_> = new.audio.iter().zip(new.path.values()).collect();
-    let (mut held, mut moved_from, mut held_out) =
+    let (mut old_pairs, mut moved_from, mut held_out) =
         (HashSet::default(), HashMap::default(), HashMap::default());
     for ((audio, path), split) in old.audio.iter().zip(old.path.values()).zip(&old_splits) {
-        held.insert((audio, split));
+        old_pairs.insert((audio, split));
         if audio.is_some() && !paths.contains(&(audio, path)) {
             moved_from.insert(audio, split);
         }
@@ -131,7 +132,7 @@ pub(crate) fn check(before: &Snapshot, contents: &Contents, origin: &Origin) -> 
     let mut resplit =
         contents.ids().zip(&new.audio).zip(&new_splits).filter_map(|((id, audio), to)| {
             let from = moved_from.get(&audio).or(held_out.get(&audio).filter(|_| to.is_none()));
-            Some((id, *from.filter(|_| !held.contains(&(audio, to)))?, to))
+            Some((id, *from.filter(|_| !old_pairs.contains(&(audio, to)))?, to))
         });
     let Some((id, from, to)) = resplit.next() else { return Ok(()) };
     let shown = |split: Option<&str>| printable(split.unwrap_or("no split")).into_owned();

@@ -1,4 +1,4 @@
-//! The cells that exist already, by key: in the newest version, or in a receipt.
+//! The existing cells, by key: those in the newest version and those in checkpoints.
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::interleave;
@@ -15,12 +15,12 @@ use crate::error::{BuildError, Result};
 pub struct CellIndex {
     arrays: Vec<ArrayRef>,
     /// The array and the row of each key.
-    places: HashMap<CellKey, (u32, u32)>,
+    positions: HashMap<CellKey, (u32, u32)>,
 }
 
 impl CellIndex {
-    /// The cells of the newest readable version and of these receipts, but for those whose payload
-    /// is lost or damaged.
+    /// Indexes the cells of the newest readable version and of these checkpoints, except those
+    /// whose payload is missing or damaged.
     pub(crate) fn load(store: &Store, checkpoints: &[Checkpoint]) -> Result<Self> {
         let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
         let damaged = store.damaged()?;
@@ -42,47 +42,47 @@ impl CellIndex {
 
     pub(crate) fn add_checkpoints(&mut self, checkpoints: &[Checkpoint]) {
         let columns = || checkpoints.iter().flat_map(Checkpoint::columns);
-        self.places.reserve(columns().map(|(keys, _)| keys.len() - keys.null_count()).sum());
+        self.positions.reserve(columns().map(|(keys, _)| keys.len() - keys.null_count()).sum());
         columns().for_each(|(keys, values)| self.add(keys, values, &[]));
     }
 
     pub(crate) fn has(&self, key: CellKey) -> bool {
-        self.places.contains_key(&key)
+        self.positions.contains_key(&key)
     }
 
     /// The key of every cell.
     pub fn keys(&self) -> impl Iterator<Item = CellKey> {
-        self.places.keys().copied()
+        self.positions.keys().copied()
     }
 
     /// The column of the cells with these keys.
     pub(crate) fn gather(&self, keys: &[CellKey], data_type: &DataType) -> Result<ArrayRef> {
-        // Arrow interleaves arrays of one type only, so others give way to an empty one.
+        // Arrow interleaves only one type, so arrays of other types are replaced by an empty one.
         let empty = new_empty_array(data_type);
         let fitting = self
             .arrays
             .iter()
             .map(|array| if array.data_type() == data_type { array } else { &empty });
         let arrays: Vec<&dyn Array> = fitting.chain([&empty]).map(AsRef::as_ref).collect();
-        let place = |key: &CellKey| {
-            let &(array, row) = self.places.get(key)?;
+        let position = |key: &CellKey| {
+            let &(array, row) = self.positions.get(key)?;
             (!arrays[array as usize].is_empty()).then_some((array as usize, row as usize))
         };
-        let places: Option<Vec<_>> = keys.par_iter().map(place).collect();
-        let places = places.ok_or_else(|| {
+        let positions: Option<Vec<_>> = keys.par_iter().map(position).collect();
+        let positions = positions.ok_or_else(|| {
             BuildError::Recipe(format!(
                 "a stored cell is not of the recipe's type {data_type}; build into a new folder"
             ))
         })?;
-        Ok(interleave(&arrays, &places)?)
+        Ok(interleave(&arrays, &positions)?)
     }
 
-    /// The first cell of a key stands, so that an unchanged dataset keeps every location.
+    /// The first cell with a key wins, so that an unchanged dataset keeps its payload locations.
     fn add(&mut self, keys: &ArrayRef, values: &ArrayRef, lost: &[bool]) {
-        self.places.reserve(keys.len());
+        self.positions.reserve(keys.len());
         for (row, key) in CellKey::all_in(keys).enumerate() {
             if let Some(key) = key.filter(|_| lost.get(row) != Some(&true)) {
-                self.places.entry(key).or_insert((self.arrays.len() as u32, row as u32));
+                self.positions.entry(key).or_insert((self.arrays.len() as u32, row as u32));
             }
         }
         self.arrays.push(values.clone());

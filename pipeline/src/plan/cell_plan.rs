@@ -23,10 +23,10 @@ pub struct CellColumn {
     pub formula: u128,
 }
 
-/// All that running a shard needs to know. Its methods take a column by its place in `columns`.
+/// Everything needed to run a shard. Methods identify a column by its index in `columns`.
 #[derive(Debug)]
 pub struct CellPlan {
-    /// What computes the cells.
+    /// The program that computes the cells.
     pub program: Arc<Program>,
     /// The program's inputs for every row.
     pub inputs: RecordBatch,
@@ -40,7 +40,7 @@ pub struct CellPlan {
 }
 
 impl CellPlan {
-    /// No file is touched yet.
+    /// Creates the plan without accessing any file.
     pub fn new(
         program: Arc<Program>,
         columns: Vec<CellColumn>,
@@ -59,7 +59,7 @@ impl CellPlan {
         &self.program.outputs()[self.columns[column].output]
     }
 
-    /// This hashes the row's files if need be.
+    /// The key of a cell. Hashes the row's files if they are not hashed yet.
     pub(crate) fn key(&self, column: usize, row: u32) -> CellKey {
         let (formula, inputs) = (self.columns[column].formula, &self.output(column).inputs);
         self.keys.key(formula, inputs, row as usize, &self.audio_files)
@@ -71,7 +71,7 @@ impl CellPlan {
         Ok((0..self.columns.len()).filter(|&column| !has(self.key(column, row))).collect())
     }
 
-    /// The first reference to sound that a row's cells depend on.
+    /// The first audio reference that a row's cells depend on.
     pub(crate) fn audio(&self, row: u32) -> Option<AudioRef<'_>> {
         let at = |&input: &usize| AudioColumn::new(self.inputs.column(input))?.get(row as usize);
         self.used.iter().find_map(at)

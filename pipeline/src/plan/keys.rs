@@ -1,5 +1,5 @@
-//! The key of a cell: a hash of its formula and its inputs. Values count by value, and sound by
-//! content and span, never by path.
+//! The key of a cell: a hash of its formula and its inputs. Audio is hashed by its content and
+//! span, never by its path.
 
 use arrow::array::{ArrayRef, RecordBatch};
 use foldhash::HashMap;
@@ -22,7 +22,7 @@ pub(crate) struct KeyHasher {
 enum Hashes {
     Values(Vec<u128>),
     Tensors(Vec<u128>),
-    /// Of the part of a recording that is meant. Its content may not have been read yet.
+    /// The span of each reference. The file's content is hashed later, when a key is needed.
     Spans(Vec<u128>),
 }
 
@@ -43,18 +43,19 @@ impl KeyHasher {
         row: usize,
         audio_files: &AudioFiles,
     ) -> CellKey {
-        let (mut all, mut sound) = (formula, 0);
+        let (mut all, mut audio_hash) = (formula, 0);
         for &input in inputs {
             match &self.inputs[&input] {
                 Hashes::Values(values) => all = chain(all, values[row]),
-                Hashes::Tensors(tensors) => sound = chain(sound, tensors[row]),
+                Hashes::Tensors(tensors) => audio_hash = chain(audio_hash, tensors[row]),
                 Hashes::Spans(spans) => {
                     let content = audio_files.at(input, row).map(|file| audio_files.content(file));
-                    sound = chain(sound, content.map_or(0, |content| chain(content, spans[row])));
+                    audio_hash =
+                        chain(audio_hash, content.map_or(0, |content| chain(content, spans[row])));
                 }
             }
         }
-        CellKey((chain(all, sound) << 32 | u128::from(sound as u32)).to_be_bytes())
+        CellKey((chain(all, audio_hash) << 32 | u128::from(audio_hash as u32)).to_be_bytes())
     }
 }
 
@@ -80,7 +81,8 @@ pub(crate) fn hash_span(audio: &AudioRef<'_>) -> u128 {
         number(audio.stream),
         number(audio.rate),
         audio.mono.into(),
-        // A member of an archive is hashed on its own; one embedded in a table, by its place there.
+        // An archive member has its own content hash. Audio embedded in a table has the table's, so
+        // its row and column are hashed here.
         audio.row.unwrap_or(u64::MAX),
         audio.row.and(audio.member).map_or(0, |column| xxh3_64(column.as_bytes())),
     ];

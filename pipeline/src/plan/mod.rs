@@ -1,4 +1,4 @@
-//! A planned build: the rows that the recipe gives, and the job that makes their cells.
+//! A planned build: the rows that the recipe selects, and the [`CellPlan`] for their cells.
 
 mod audio_files;
 mod cell_index;
@@ -36,17 +36,17 @@ pub(crate) use self::resolved_request::ResolvedRequest;
 pub(crate) struct BuildPlan {
     pub(crate) cell_plan: CellPlan,
     pub(crate) ids: StringArray,
-    /// The rows to build: those of this build's share that are not in `unreadable`.
+    /// The rows to build: those in this build's slice that are not in `unreadable`.
     pub(crate) rows: Vec<u32>,
-    /// Rows that failed already, when their header was needed.
+    /// Rows that failed during planning, because a file's header could not be read.
     pub(crate) unreadable: Vec<Reject>,
-    /// The rows of every share, failed ones included.
+    /// The number of rows in all slices, including failed rows.
     pub(crate) all_rows: usize,
     pub(crate) origin: Origin,
     pub(crate) tables: Vec<NamedTable>,
-    /// The attachments that keep the rows of its tables.
+    /// The attachments that store the rows of in-memory sources and of named tables.
     pub(crate) kept_rows: BTreeMap<String, RecordBatch>,
-    /// Source datasets, which stay safe from `gc` while their payloads may be read.
+    /// Source datasets, held so that `gc` keeps their payloads during the build.
     _borrowed: Vec<Snapshot>,
 }
 
@@ -61,7 +61,7 @@ impl BuildPlan {
         let RecipePlan { program, inputs, unreadable, normal_sql } =
             session.plan_recipe(&request.sql, request.seed)?;
         let tables = session.named_tables().to_vec();
-        // The session goes here, and with it the manifest's rows.
+        // Dropping the session here frees the manifest's rows.
         let (bases, borrowed) = (session.bases().to_vec(), session.into_borrowed());
         check_columns(program.outputs())?;
         let ids = unique_ids(program.outputs(), &inputs)?;
@@ -84,8 +84,8 @@ impl BuildPlan {
             .collect();
         let all_rows = rows.len() + unreadable.len();
         if let Some(ArraySlice { index, count }) = request.slice {
-            // By recording, so that each is read by one job alone.
-            let unit = |row| cell_plan.audio_files.places_in(row).next().unwrap_or(row);
+            // Slice by audio file, so that only one process reads each file.
+            let unit = |row| cell_plan.audio_files.indices_in(row).next().unwrap_or(row);
             rows.retain(|&row| unit(row) as usize % count == index);
         }
         cell_plan.audio_files.look_up(&rows, store)?;
@@ -102,7 +102,7 @@ impl BuildPlan {
         })
     }
 
-    /// The rows that may lack a cell: those that do, and those whose files must be read to know.
+    /// The rows that lack a cell, and those whose files must be hashed to find out.
     pub(crate) fn rows_to_check(&self, cells: &CellIndex) -> Vec<u32> {
         let cell_plan = &self.cell_plan;
         let is_done = |&row: &u32| {
@@ -117,7 +117,7 @@ impl BuildPlan {
         Reject { id: self.ids.value(row as usize).to_owned(), path, reason }
     }
 
-    /// Frees all but what a commit still needs.
+    /// Frees everything but the origin, which the commit still needs.
     pub(crate) fn into_origin(self) -> Origin {
         self.origin
     }

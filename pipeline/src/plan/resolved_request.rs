@@ -1,4 +1,4 @@
-//! A request with its gaps filled from the dataset's record, and what the new version will record.
+//! A request completed from the dataset's newest version, and the origin that it will record.
 
 use std::collections::BTreeMap;
 use std::iter::repeat;
@@ -31,7 +31,7 @@ impl ResolvedRequest {
     ) -> Result<Self> {
         let recorded = latest.map(|latest| &latest.record().origin);
         let dataset = resolved(&request.dataset);
-        // Before they are made absolute, and then no longer look like URLs.
+        // Check the paths first: once made absolute, they no longer look like URLs.
         let mut paths = request
             .tables
             .iter()
@@ -100,7 +100,7 @@ impl ResolvedRequest {
         let mut tables: Vec<_> = request
             .tables
             .iter()
-            .map(|(name, input)| (name.to_lowercase(), anchored(input)))
+            .map(|(name, input)| (name.to_lowercase(), with_absolute_path(input)))
             .collect();
         let mut kept = Vec::new();
         for (latest, table) in
@@ -115,7 +115,7 @@ impl ResolvedRequest {
                     .map(|input| tables.push((name.clone(), input))),
                 None => NamedTable::recorded(latest, table).map(|(table, _)| kept.push(table)),
             };
-            // A table that is gone matters only to a recipe that names it.
+            // A missing table is an error only if the recipe names it.
             if sql.to_lowercase().contains(&name) {
                 found?;
             }
@@ -143,8 +143,8 @@ impl ResolvedRequest {
         })
     }
 
-    /// The attachments that keep the rows which could not be read again as they are: those of the
-    /// sources in memory, and of every table that is not a version of another dataset.
+    /// Attachments for the rows that could not be read again unchanged: those of in-memory sources,
+    /// and of every table that is not a version of another dataset.
     pub(crate) fn rows_to_keep(&self, tables: &[NamedTable]) -> BTreeMap<String, RecordBatch> {
         let in_memory = |(position, input): (usize, &Input)| match input {
             Input::Table { rows, .. } => {
@@ -157,8 +157,8 @@ impl ResolvedRequest {
         self.sources.inputs.iter().enumerate().filter_map(in_memory).chain(tables).collect()
     }
 
-    /// What the new version will remember. `normal_sql` and `bases` stand in its fingerprint for
-    /// the recipe and the working directory, which can change and mean the same.
+    /// The origin that the new version records. Its fingerprint hashes `normal_sql` and `bases`,
+    /// because the recipe's text and the working directory can change without changing the result.
     pub(crate) fn origin(
         &self,
         normal_sql: &str,
@@ -197,17 +197,17 @@ impl ResolvedRequest {
         tables.sort_by(|a, b| a.name.cmp(&b.name));
         let options = &self.sources.options;
 
-        let places: Vec<_> = sources
+        let paths: Vec<_> = sources
             .iter()
             .chain(&tables)
             .map(|source| (&source.name, source.path.as_deref().map(resolved)))
             .collect();
         let bases: Vec<_> = bases.iter().map(|base| resolved(base)).collect();
-        let mut meaning = format!("{:?}", (normal_sql, self.seed, places, bases, options.format));
+        let mut hashed = format!("{:?}", (normal_sql, self.seed, paths, bases, options.format));
         for version in tables.iter().filter_map(|table| table.version.as_ref()) {
-            meaning += &format!(" {} {}", version.number, version.digest);
+            hashed += &format!(" {} {}", version.number, version.digest);
         }
-        let fingerprint = format!("{:032x}", xxh3_128(meaning.as_bytes()));
+        let fingerprint = format!("{:032x}", xxh3_128(hashed.as_bytes()));
         Origin {
             recipe: self.recipe.clone(),
             sql: self.sql.clone(),
@@ -225,7 +225,7 @@ impl ResolvedRequest {
     }
 }
 
-/// An update uses the recorded text, which is a surprise to someone who has just edited its file.
+/// An update uses the recorded query, which would surprise someone who has just edited the recipe.
 fn warn_if_edited(recorded: &Origin, progress: &Progress) {
     if let Some(name) = &recorded.recipe
         && Recipe::find(name).is_ok_and(|now| now.build_sql_differs_from(&recorded.sql))
@@ -234,7 +234,7 @@ fn warn_if_edited(recorded: &Origin, progress: &Progress) {
     }
 }
 
-/// A project that was copied whole still names the original's sources.
+/// Warns if the dataset was copied together with its sources, since it still reads the originals.
 fn warn_if_copied(source: &RecordedSource, dataset: &Path, progress: &Progress) {
     if let (Some(recorded), Some(relative)) = (&source.path, &source.relative_path) {
         let beside = resolved(&dataset.join(relative));
@@ -255,8 +255,8 @@ fn path_of(input: &Input) -> Option<&Path> {
     if let Input::Path(source) = input { Some(&source.path) } else { None }
 }
 
-/// Recorded options may name another working directory than the one this path was given in.
-fn anchored(input: &Input) -> Input {
+/// Makes an input's path absolute, because the recorded options may name another working directory.
+fn with_absolute_path(input: &Input) -> Input {
     let mut input = input.clone();
     if let Input::Path(source) = &mut input {
         source.path = absolute(&source.path);

@@ -1,4 +1,4 @@
-//! Gets a build's tasks done on this machine's threads, and keeps its progress.
+//! Runs a build's tasks on this machine's threads, and reports progress.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -19,11 +19,11 @@ pub struct Local {
 }
 
 impl Executor for Local {
-    /// Runs the tasks on threads that each take the next shard when they are free. When none is
-    /// left, they help those that are still in a long recording.
+    /// Runs the tasks on threads that each take the next shard when they are free. When no shard is
+    /// left, idle threads help to compute the remaining long recordings.
     fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         let cell_plan = work.cell_plan;
-        let threads = self.threads.unwrap_or_else(|| usual_threads(cell_plan)).max(1);
+        let threads = self.threads.unwrap_or_else(|| default_threads(cell_plan)).max(1);
         let shards = shard::taper(shard::cut(work.tasks, threads), threads);
         let pool = &pool(threads.min(shards.len()))?;
         let idle = &AtomicUsize::new(threads.min(cores()).saturating_sub(shards.len()));
@@ -48,8 +48,8 @@ impl Executor for Local {
             let started: Vec<_> = (0..pool.current_num_threads()).map(start).collect();
             let mut all = ShardOutput::default();
             for thread in started {
-                let shard_output = thread.map_err(BuildError::threads)?.join();
-                all.add(shard_output.unwrap_or_else(|cause| panic::resume_unwind(cause))?);
+                let output = thread.map_err(BuildError::threads)?.join();
+                all.add(output.unwrap_or_else(|cause| panic::resume_unwind(cause))?);
             }
             cell_plan.program.context().close_files();
             Ok(all)
@@ -57,7 +57,7 @@ impl Executor for Local {
     }
 }
 
-fn usual_threads(cell_plan: &CellPlan) -> usize {
+fn default_threads(cell_plan: &CellPlan) -> usize {
     let packs = cell_plan.program.context().packs().folders();
     let reads_buckets = cell_plan.audio_files.are_remote()
         || packs.iter().any(|folder| wavefeed_files::is_remote(folder));

@@ -1,16 +1,16 @@
-//! What running some shards gave.
+//! The checkpoints and statistics that shards produce.
 
 use serde::{Deserialize, Serialize};
 use wavefeed_store::Checkpoint;
 
 use crate::plan::CellPlan;
 
-/// What running some shards gave.
+/// The result of running one or more shards.
 #[derive(Debug, Default)]
 pub struct ShardOutput {
     /// The checkpoints that hold their cells.
     pub checkpoints: Vec<Checkpoint>,
-    /// Their counts.
+    /// Their counts and failed rows.
     pub stats: ShardStats,
 }
 
@@ -20,10 +20,10 @@ pub struct ShardStats {
     pub(crate) shards: u64,
     /// Rows with a cell computed.
     pub(crate) rows: u64,
-    /// Cells computed in each of the job's columns, as far as the last that has any.
+    /// Cells computed in each of the plan's columns. Trailing zeros may be left out.
     pub(crate) cells: Vec<u64>,
     pub(crate) bytes: u64,
-    /// Clips that ended with their recording, before their stated end.
+    /// Clips whose recording ended before their stated end.
     pub(crate) overruns: u64,
     /// Each row that failed, with the reason.
     pub failures: Vec<(u32, String)>,
@@ -48,7 +48,7 @@ impl ShardOutput {
 }
 
 impl ShardStats {
-    /// Counts these columns as made for some rows. A cell that is only copied is not computed.
+    /// Counts `rows` cells in each of these columns. Columns that are only copied do not count.
     pub(crate) fn count(&mut self, cell_plan: &CellPlan, columns: &[usize], rows: usize) {
         let mut computed =
             columns.iter().filter(|&&column| !cell_plan.output(column).is_input).peekable();

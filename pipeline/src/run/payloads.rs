@@ -14,8 +14,8 @@ use crate::plan::CellPlan;
 
 type Attempt<T> = Result<T, Failure<BuildError>>;
 
-/// These columns of these rows, with each tensor as a reference into the pack. Any `idle` threads
-/// help with a long recording.
+/// Computes these columns of these rows, and returns each tensor as a reference into the pack. Any
+/// `idle` threads help with a long recording.
 pub(crate) fn compute(
     cell_plan: &CellPlan,
     tasks: &[Task],
@@ -41,8 +41,8 @@ pub(crate) fn compute(
 
 /// Computes a cell as [`compute`] does, but keeps only its format, if it is a tensor.
 pub(crate) fn measure(cell_plan: &CellPlan, task: Task, column: usize) -> Attempt<Option<Format>> {
-    if let Some(pieces) = streaming(cell_plan, task, column)
-        && let Some(format) = pieces.write_to(&AtomicUsize::new(0), |_| Ok(()))?
+    if let Some(stream) = streaming(cell_plan, task, column)
+        && let Some(format) = stream.write_to(&AtomicUsize::new(0), |_| Ok(()))?
     {
         return Ok(Some(format));
     }
@@ -50,7 +50,7 @@ pub(crate) fn measure(cell_plan: &CellPlan, task: Task, column: usize) -> Attemp
     Ok(tensors(&values[0]).next().flatten().map(|tensor| *tensor.format()))
 }
 
-/// The cell of a long recording, unless it must be computed whole.
+/// Streams a long recording's cell into the pack. `None` if the cell must be computed whole.
 fn stream_to_pack(
     cell_plan: &CellPlan,
     task: Task,
@@ -58,9 +58,9 @@ fn stream_to_pack(
     pack: &mut PackWriter,
     idle: &AtomicUsize,
 ) -> Attempt<Option<ArrayRef>> {
-    let Some(pieces) = streaming(cell_plan, task, column) else { return Ok(None) };
+    let Some(stream) = streaming(cell_plan, task, column) else { return Ok(None) };
     let mut payload = pack.begin_payload();
-    let written = pieces.write_to(idle, |bytes| Ok(payload.append(bytes)?));
+    let written = stream.write_to(idle, |bytes| Ok(payload.append(bytes)?));
     let Ok(Some(format)) = written else {
         payload.abandon();
         return written.map(|_| None);

@@ -1,5 +1,5 @@
-//! Runs shards: computes their missing cells, appends them to packs, and leaves receipts. A local
-//! build, a `--shard` job and a cluster's worker all run this.
+//! Runs shards: computes their missing cells, appends them to packs, and writes checkpoints. A
+//! local build, a `--shard` job and a cluster's worker all run this.
 
 use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
@@ -17,20 +17,21 @@ use super::{ShardOutput, ShardStats, Task, payloads, shard};
 use crate::error::{BuildError, Result};
 use crate::plan::CellPlan;
 
-/// The cost of the rows that go through the program together. Their values stay in the cache of
-/// one core, and memory is bounded whatever the corpus.
+/// The total cost of the rows in one batch. It is small so that a batch's values stay in one core's
+/// cache, and memory is bounded for any corpus.
 const BATCH_COST: f64 = 8.0;
 
-/// The files of this many batches are on their way from the disk, so that a thread seldom waits.
-const BATCHES_AHEAD: usize = 16;
+/// The files of this many batches are prefetched, so that a thread seldom waits for the disk.
+const PREFETCH_BATCHES: usize = 16;
 
-/// A receipt costs four syncs, so a shard joins the pack of those before it if that is this young.
-const YOUNG_PACK: Duration = Duration::from_millis(250);
+/// Writing a checkpoint takes four fsyncs, so a shard keeps appending to the open pack if that pack
+/// was begun less than this long ago.
+const MIN_PACK_AGE: Duration = Duration::from_millis(250);
 
-/// A shard that is one row of this cost begins a pack, so that it leaves no dead bytes if it fails.
+/// A one-row shard of at least this cost starts a new pack, so that a failure leaves no dead bytes.
 const OWN_PACK_COST: f32 = 30.0;
 
-/// A shard that takes longer than this leaves a receipt on the way.
+/// A long shard writes a checkpoint this often.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(3);
 
 /// Runs shards of one plan.
@@ -43,20 +44,20 @@ pub struct Runner<'a> {
     pub store: &'a Store,
     /// The threads that compute.
     pub pool: &'a ThreadPool,
-    /// Threads with no shard left to take, which may help with a long recording.
+    /// The number of threads with no shard left to take, which may help with a long recording.
     pub idle: &'a AtomicUsize,
 }
 
-/// A pack and a receipt in the making.
-struct Unsealed {
+/// An open pack, and the cells that its checkpoint will list.
+struct OpenPack {
     pack: PackWriter,
     rows: Vec<u32>,
-    /// For each batch and each of the job's columns, its keys and its cells.
+    /// The keys and the cells, for each batch and each of the plan's columns.
     parts: Vec<Vec<[ArrayRef; 2]>>,
     started: Instant,
 }
 
-/// Threads for runners to compute on.
+/// Creates the thread pool that runners compute on.
 pub fn pool(threads: usize) -> Result<ThreadPool> {
     ThreadPoolBuilder::new()
         .num_threads(threads.max(1))
@@ -66,18 +67,21 @@ pub fn pool(threads: usize) -> Result<ThreadPool> {
 }
 
 impl Runner<'_> {
-    /// Computes shards in turn on one of the pool's threads, while this one waits for the disk.
-    /// `go_on` hears of each batch and how many of its rows failed.
+    /// Computes shards in turn on a pool thread, while the calling thread writes checkpoints.
+    /// `go_on` gets each finished batch and its number of failed rows, and returns false to stop.
     pub fn run<'t>(
         &self,
         shards: impl Iterator<Item = &'t [Task]> + Send,
         go_on: &(dyn Fn(&[Task], usize) -> bool + Sync),
     ) -> Result<ShardOutput> {
-        let (finished, to_seal) = crossbeam_channel::bounded(1);
+        let (finished, to_checkpoint) = crossbeam_channel::bounded(1);
         let mut stats = Ok(ShardStats::default());
         let checkpoints: Result<Vec<_>> = self.pool.in_place_scope(|scope| {
             scope.spawn(|_| stats = self.compute(shards, go_on, finished));
-            to_seal.into_iter().filter_map(|pack| self.seal(pack).transpose()).collect()
+            to_checkpoint
+                .into_iter()
+                .filter_map(|pack| self.write_checkpoint(pack).transpose())
+                .collect()
         });
         Ok(ShardOutput { checkpoints: checkpoints?, stats: stats? })
     }
@@ -86,28 +90,28 @@ impl Runner<'_> {
         &self,
         shards: impl Iterator<Item = &'t [Task]>,
         go_on: &dyn Fn(&[Task], usize) -> bool,
-        finished: Sender<Unsealed>,
+        finished: Sender<OpenPack>,
     ) -> Result<ShardStats> {
         let (mut stats, mut current) = (ShardStats::default(), self.begin());
         'shards: for shard in shards {
-            let mut longest_open = match shard {
+            let mut max_age = match shard {
                 [row] if row.cost >= OWN_PACK_COST => Duration::ZERO,
-                // The first shard is kept at once, so that even a run that dies young advances.
+                // Checkpoint the first shard at once, so that even a run killed early advances.
                 _ if stats.shards == 1 => Duration::ZERO,
-                _ => YOUNG_PACK,
+                _ => MIN_PACK_AGE,
             };
             stats.shards += 1;
             let mut coming = shard::runs(shard, BATCH_COST);
-            coming.by_ref().take(BATCHES_AHEAD).for_each(|batch| self.read_ahead(batch));
+            coming.by_ref().take(PREFETCH_BATCHES).for_each(|batch| self.prefetch(batch));
             for batch in shard::runs(shard, BATCH_COST) {
-                self.read_ahead(coming.next().unwrap_or_default());
-                if current.started.elapsed() >= longest_open {
+                self.prefetch(coming.next().unwrap_or_default());
+                if current.started.elapsed() >= max_age {
                     stats.bytes += current.pack.size();
                     if finished.send(std::mem::replace(&mut current, self.begin())).is_err() {
                         break 'shards;
                     }
                 }
-                longest_open = CHECKPOINT_EVERY;
+                max_age = CHECKPOINT_EVERY;
                 let failed_before = stats.failures.len();
                 self.run_batch(batch, &mut current, &mut stats)?;
                 stats.overruns += self.cell_plan.program.context().take_overruns();
@@ -118,21 +122,21 @@ impl Runner<'_> {
             }
         }
         stats.bytes += current.pack.size();
-        // The other end hangs up only when it has failed, and will say why.
+        // The receiver is dropped only if a checkpoint failed, and `run` returns that error.
         let _ = finished.send(current);
         Ok(stats)
     }
 
-    fn read_ahead(&self, batch: &[Task]) {
-        self.cell_plan.audio_files.read_ahead(&batch.iter().map(|task| task.row).collect_vec());
+    fn prefetch(&self, batch: &[Task]) {
+        self.cell_plan.audio_files.prefetch(&batch.iter().map(|task| task.row).collect_vec());
     }
 
-    fn begin(&self) -> Unsealed {
+    fn begin(&self) -> OpenPack {
         let pack = self.store.new_pack();
-        Unsealed { pack, rows: Vec::new(), parts: Vec::new(), started: Instant::now() }
+        OpenPack { pack, rows: Vec::new(), parts: Vec::new(), started: Instant::now() }
     }
 
-    fn run_batch(&self, batch: &[Task], into: &mut Unsealed, stats: &mut ShardStats) -> Result<()> {
+    fn run_batch(&self, batch: &[Task], into: &mut OpenPack, stats: &mut ShardStats) -> Result<()> {
         let need = |task: &Task| Ok((self.cell_plan.missing(task.row, self.has)?, *task));
         let mut needs = batch.iter().map(need).collect::<Result<Vec<_>>>()?;
         needs.retain(|(columns, _)| !columns.is_empty());
@@ -141,7 +145,7 @@ impl Runner<'_> {
             let tasks: Vec<_> = alike.iter().map(|(_, task)| *task).collect();
             let bad = run_rows(&tasks, |tasks| self.run_tasks(tasks, &alike[0].0, into, stats))?;
             for (task, error) in bad {
-                // Such a row is no reject: the dataset that it is read from needs repair.
+                // A damaged pack fails the build, not the row: the source dataset needs repair.
                 if let Error::Call { fault: damage @ Fault::Pack { .. }, .. } = error {
                     return Err(damage.into());
                 }
@@ -157,7 +161,7 @@ impl Runner<'_> {
         &self,
         tasks: &[Task],
         columns: &[usize],
-        into: &mut Unsealed,
+        into: &mut OpenPack,
         stats: &mut ShardStats,
     ) -> Result<(), Failure<BuildError>> {
         let rows: Vec<_> = tasks.iter().map(|task| task.row).collect();
@@ -182,8 +186,11 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Syncs a pack, and only then writes the receipt that points into it.
-    fn seal(&self, Unsealed { pack, rows, parts, .. }: Unsealed) -> Result<Option<Checkpoint>> {
+    /// Syncs a pack, and only then writes the checkpoint that points into it.
+    fn write_checkpoint(
+        &self,
+        OpenPack { pack, rows, parts, .. }: OpenPack,
+    ) -> Result<Option<Checkpoint>> {
         let audio_files = &self.cell_plan.audio_files;
         audio_files.cache.save_if_due(self.store)?;
         if parts.is_empty() {

@@ -5,18 +5,19 @@ use wavefeed_tensor::{AudioColumn, tensor_at};
 
 use crate::plan::CellPlan;
 
-/// Costs are in seconds of sound. A file of unknown length is taken for 16-bit mono at 16 kHz.
+/// Costs are in seconds of audio. A file of unknown length is assumed to be 16-bit mono at 16 kHz.
 const BYTES_PER_SECOND: f64 = 32_000.0;
 
-/// What a row costs apart from its sound.
+/// The fixed cost of a row, on top of its audio.
 const ROW_COST: f64 = 0.05;
 
-/// Enough that no thread idles long at the end, and that a kill loses little of even a short build.
+/// Enough shards that no thread idles long at the end, and that even a short build loses little
+/// work when it is killed.
 const SHARDS_PER_THREAD: f64 = 24.0;
 
 const SHARD_COSTS: (f64, f64) = (2.0, 3600.0);
 
-/// Each of the last shards becomes this many.
+/// Each of the last shards is cut into this many smaller ones.
 const TAIL_PARTS: f64 = 6.0;
 
 /// A row and its estimated cost.
@@ -37,11 +38,11 @@ pub fn tasks(cell_plan: &CellPlan, mut rows: Vec<u32>) -> Vec<Task> {
         cell_plan.used.iter().find_map(|&input| AudioColumn::new(cell_plan.inputs.column(input)))
     {
         rows.par_sort_by_cached_key(|&row| {
-            let place = cell_plan.audio_files.places_in(row).next();
-            // The bits of times from 0 sort as the times do.
+            let index = cell_plan.audio_files.indices_in(row).next();
+            // Non-negative floats sort in the same order as their bits.
             column
                 .get(row as usize)
-                .map(|audio| (place, audio.row, audio.start.unwrap_or(0.0).to_bits()))
+                .map(|audio| (index, audio.row, audio.start.unwrap_or(0.0).to_bits()))
         });
     }
     rows.into_par_iter()
@@ -49,7 +50,7 @@ pub fn tasks(cell_plan: &CellPlan, mut rows: Vec<u32>) -> Vec<Task> {
         .collect()
 }
 
-/// Runs of tasks, the costliest first so that no huge file is left for last.
+/// Cuts the tasks into shards, the costliest first so that no huge file is left for last.
 pub fn cut(tasks: &[Task], threads: usize) -> Vec<&[Task]> {
     let budget = (total_cost(tasks) / (threads as f64 * SHARDS_PER_THREAD))
         .clamp(SHARD_COSTS.0, SHARD_COSTS.1);
@@ -59,7 +60,7 @@ pub fn cut(tasks: &[Task], threads: usize) -> Vec<&[Task]> {
     shards
 }
 
-/// The same shards with each thread's last cut finer, so that the threads end together.
+/// Cuts the last `threads` shards into smaller ones, so that the threads finish together.
 pub(crate) fn taper(mut shards: Vec<&[Task]>, threads: usize) -> Vec<&[Task]> {
     let last = shards.split_off(shards.len().saturating_sub(threads));
     let parts = |shard| runs(shard, (total_cost(shard) / TAIL_PARTS).max(SHARD_COSTS.0));
@@ -67,7 +68,7 @@ pub(crate) fn taper(mut shards: Vec<&[Task]>, threads: usize) -> Vec<&[Task]> {
     shards
 }
 
-/// Consecutive tasks that cost at most `budget` together, or one that costs more.
+/// Groups consecutive tasks up to a total cost of `budget`. A costlier task forms its own group.
 pub(crate) fn runs(mut tasks: &[Task], budget: f64) -> impl Iterator<Item = &[Task]> {
     std::iter::from_fn(move || {
         let mut spent = 0.0;

@@ -7,7 +7,7 @@ use crate::MaxRejects;
 use crate::error::Result;
 use crate::plan::{CellIndex, CellPlan};
 
-/// When this many rows have failed and none has not, the rest will fail too.
+/// If this many rows have failed and none has succeeded, the rest are assumed to fail too.
 const HOPELESS_ROWS: usize = 2000;
 
 /// Computes a build's missing cells, on this machine or on a cluster.
@@ -27,7 +27,7 @@ pub struct Work<'a> {
     pub cells: &'a CellIndex,
     /// The dataset that takes the packs and checkpoints.
     pub store: &'a Store,
-    /// Shared with whoever watches the build.
+    /// The build's progress, warnings and cancellation flag.
     pub progress: &'a Progress,
     pub(crate) total_cost: f64,
     pub(crate) all_rows: usize,
@@ -35,7 +35,7 @@ pub struct Work<'a> {
 }
 
 impl Work<'_> {
-    /// Counts finished tasks, and says whether the build should go on.
+    /// Counts finished tasks, and returns whether the build should continue.
     pub fn advance(&self, tasks: &[Task], failed: usize, audio_seconds: f64) -> bool {
         let fraction = shard::total_cost(tasks) / self.total_cost;
         let status = self.progress.advance(tasks.len(), failed, fraction, audio_seconds);

@@ -1,4 +1,4 @@
-//! Puts named arguments in order. DataFusion lets only trailing ones be left out.
+//! Rewrites named arguments as positional ones, because DataFusion can omit only trailing ones.
 
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
@@ -130,7 +130,8 @@ fn in_order(
 /// `CASE index WHEN 0 THEN first … ELSE last END`.
 fn switch(index: Expr, mut candidates: Vec<Expr>) -> Expr {
     let mut last = candidates.last().cloned().map(Box::new);
-    // A lone candidate stands twice, which would double with each `choice` around it.
+    // A single candidate appears in both THEN and ELSE, so nested `choice` calls would double at
+    // each level. Drop the ELSE in that case.
     if let [only] = candidates.as_mut_slice()
         && find_in_exprs(only, |part| our_call(part).filter(|(f, _)| f.name == "choice").map(drop))
             .is_some()

@@ -1,8 +1,9 @@
 //! Expands `COLUMNS('pattern')`, so that one query serves tables with different columns.
 //!
-//! The call stands for each column of the main table whose whole name matches. The selected item or
-//! the argument of `coalesce` that holds it is repeated for each. As in DuckDB, `\1` in the item's
-//! alias is the pattern's first group. A second argument such as `'\1'` names another column to use.
+//! The call matches each column of the main table whose whole name fits the pattern. The select
+//! item or `coalesce` argument that contains the call is repeated for each match. As in DuckDB,
+//! `\1` in the item's alias is the pattern's first group. A second argument such as `'\1'` names
+//! the column to read instead of the matched one.
 
 use std::ops::ControlFlow;
 
@@ -26,7 +27,7 @@ pub(crate) fn expand_columns(
     }
     match visit_expressions(statement, |expr| found(named(expr, "columns").map(drop))) {
         ControlFlow::Break(()) => {
-            refuse("COLUMNS can stand only in a selected item or in coalesce")
+            refuse("COLUMNS can be used only in a selected item or in coalesce")
         }
         ControlFlow::Continue(()) => Ok(()),
     }
@@ -145,7 +146,7 @@ impl Pattern {
         names.iter().filter_map(|name| self.regex.captures(name))
     }
 
-    /// `expr` with one column in the place of the call.
+    /// `expr` with the call replaced by one column.
     fn fill(&self, expr: &Expr, groups: &Captures) -> Expr {
         let mut copy = expr.clone();
         let _ = visit_expressions_mut(&mut copy, |part| {
@@ -165,7 +166,7 @@ fn substitute(template: &str, groups: &Captures) -> String {
     })
 }
 
-/// The arguments of a call of that function.
+/// The arguments of `expr`, if it is a call of `function`.
 fn named<'a>(expr: &'a Expr, function: &str) -> Option<&'a [FunctionArg]> {
     let Expr::Function(Call { name, args: FunctionArguments::List(list), .. }) = expr else {
         return None;
@@ -177,7 +178,7 @@ fn unnamed(arg: &FunctionArg) -> Option<&Expr> {
     if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = arg { Some(expr) } else { None }
 }
 
-/// Ends a visit at the first thing found.
+/// Stops a visitor at the first `Some`.
 fn found<T>(thing: Option<T>) -> ControlFlow<T> {
     thing.map_or(ControlFlow::Continue(()), ControlFlow::Break)
 }

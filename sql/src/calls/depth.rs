@@ -1,7 +1,7 @@
-//! Keeps a query's syntax shallow enough to walk, copy and drop.
+//! Keeps a query's syntax tree shallow enough to walk, clone and drop without a stack overflow.
 //!
 //! The parser bounds its own recursion, but builds chains such as `a OR b OR c` in a loop, and each
-//! link of a chain is one more level of the tree.
+//! operator of a chain adds a level to the tree.
 
 use std::collections::HashMap;
 use std::mem::replace;
@@ -24,13 +24,13 @@ pub(crate) const MAX_DEPTH: usize = 500;
 /// The most `WITH` steps, joins and set operations in a query.
 const MAX_STEPS: usize = 1000;
 
-/// The most tables that a `WITH` step reads, with those that the steps before it read.
+/// The most table scans in a `WITH` step, including those of the earlier steps that it reads.
 const MAX_READS: usize = 10_000;
 
 /// A chain of `AND` or `OR` up to this length keeps its shape, which is part of a cell's key.
 const MAX_CHAIN: usize = 256;
 
-/// This many calls by an alias may stand within one another.
+/// The most function aliases, such as `ifnull`, that are kept in one call and its arguments.
 const MAX_ALIASES: usize = 6;
 
 /// Balances long chains of `AND` and `OR`, and refuses whatever else is too deep.
@@ -38,8 +38,8 @@ pub(super) fn bound(node: &mut impl VisitMut) -> Result<()> {
     node.visit(&mut Bound::default()).break_value().map_or(Ok(()), refuse)
 }
 
-/// Calls a function by its own name where many aliases such as `ifnull` nest. DataFusion labels a
-/// call by an alias with the text of its arguments, which doubles that text at each level.
+/// Replaces aliases such as `ifnull` with the function's own name where many of them nest.
+/// DataFusion labels an aliased call with the text of its arguments, which doubles at each level.
 pub(crate) fn bound_aliases(
     statement: &mut Statement,
     functions: &HashMap<String, Arc<ScalarUDF>>,
@@ -124,7 +124,7 @@ impl VisitorMut for Bound {
                 sets.extend([left.as_ref(), right.as_ref()]);
             }
         }
-        // DataFusion plans a step anew wherever it is read.
+        // DataFusion plans a step again at each reference to it.
         for step in query.with.iter().flat_map(|with| &with.cte_tables) {
             self.add_steps(1)?;
             let mut reads = 0;
@@ -157,7 +157,7 @@ fn stop_if(is_over: bool, message: impl FnOnce() -> String) -> ControlFlow<Strin
     if is_over { ControlFlow::Break(message()) } else { ControlFlow::Continue(()) }
 }
 
-/// The levels that one node stands for: `x[1][2]` and `x::INT[][]` have three.
+/// How many levels one node counts as: `x[1][2]` and `x::INT[][]` count as three.
 fn levels(expr: &Expr) -> usize {
     match expr {
         Expr::CompoundFieldAccess { access_chain, .. } => 1 + access_chain.len(),

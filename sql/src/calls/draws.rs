@@ -1,4 +1,4 @@
-//! Names each draw for its place: its column, and its order there.
+//! Names each random draw after its column and its order within that column, as in `mel#2`.
 //!
 //! A draw is then the same whatever other columns the query has, and wherever planning copies it.
 
@@ -9,17 +9,17 @@ use datafusion::sql::sqlparser::ast::{Expr, Select, SelectItem, Statement, Value
 use super::syntax::{arg_mut, folded, is_null, our_call};
 use super::walk::{each_expr, each_select};
 
-/// The one draw of a row's crops, which makes them line up.
+/// The draw name that all of a row's crops use, so that they are aligned.
 pub(crate) const SHARED_BY_CROPS: &str = "crop";
 
 pub(super) fn mark(statement: &mut Statement) {
-    let mut places = DrawNames::default();
-    each_select(statement, |select| places.mark_select(select));
-    places.mark(statement, "");
+    let mut names = DrawNames::default();
+    each_select(statement, |select| names.mark_select(select));
+    names.mark(statement, "");
 }
 
-/// Draws so far under each column's name. A subquery's column often has the name of the outer
-/// one that transforms it, so the count runs on through the whole query.
+/// The number of draws so far for each column name. A subquery's column often has the same name as
+/// the outer column that transforms it, so the count continues through the whole query.
 #[derive(Default)]
 struct DrawNames(HashMap<String, usize>);
 
@@ -28,8 +28,8 @@ impl DrawNames {
         each_expr(node, |expr| {
             let is_crop = our_call(expr).is_some_and(|(function, _)| function.name == "crop");
             if let Some(draw) = arg_mut(expr, "draw").filter(|draw| is_null(draw)) {
-                let place = if is_crop { SHARED_BY_CROPS.to_owned() } else { self.next(column) };
-                *draw = Expr::value(Value::SingleQuotedString(place));
+                let name = if is_crop { SHARED_BY_CROPS.to_owned() } else { self.next(column) };
+                *draw = Expr::value(Value::SingleQuotedString(name));
             }
         });
     }

@@ -28,7 +28,8 @@ pub(crate) fn picked_columns(statement: &mut Statement) -> Result<BTreeSet<(Stri
     unnamed.map_or(Ok(picked), refuse)
 }
 
-/// A query for the axes of the `row`-th value that the next `to_list` without `axes` would get.
+/// A probe query that returns the number of axes of the `row`-th value passed to the next `to_list`
+/// without `axes`.
 pub(crate) fn next_axes_probe(statement: &Statement, row: usize) -> Option<Statement> {
     let Statement::Query(query) = statement else { return None };
     let mut probe = query.as_ref().clone();
@@ -45,7 +46,7 @@ pub(crate) fn next_axes_probe(statement: &Statement, row: usize) -> Option<State
     let offset = Some(Offset { value: number(row), rows: OffsetRows::None });
     let limit_clause =
         Some(LimitClause::LimitOffset { limit: Some(number(1)), offset, limit_by: Vec::new() });
-    // Named steps that come after the call cannot be planned yet, and are not needed.
+    // `WITH` steps from this call onward cannot be planned yet, and are not needed.
     let with = probe.with.take().map(|mut with| {
         let closed = with
             .cte_tables
@@ -66,7 +67,7 @@ pub(crate) fn next_axes_probe(statement: &Statement, row: usize) -> Option<State
     })))
 }
 
-/// Gives `axes` to the call that [`next_axes_probe`] asked about.
+/// Sets `axes` on the call that [`next_axes_probe`] probed.
 pub(crate) fn set_next_axes(statement: &mut Statement, axes: i64) {
     let close = |list: &mut Expr| arg_mut(list, "axes").map(|open| *open = number(axes));
     find_in_selects(statement, |select| with_open_list(select, close));
@@ -76,7 +77,7 @@ fn is_call(expr: &Expr, name: &str) -> bool {
     our_call(expr).is_some_and(|(function, _)| function.name == name)
 }
 
-/// Does something to the first `to_list` under a node that has no `axes` yet.
+/// Applies `action` to the first `to_list` under a node that has no `axes` yet.
 fn with_open_list<T>(
     node: &mut impl VisitMut,
     mut action: impl FnMut(&mut Expr) -> Option<T>,
@@ -88,7 +89,7 @@ fn with_open_list<T>(
     })
 }
 
-/// What the first `to_list` without `axes` lists.
+/// The argument of the first `to_list` without `axes`.
 fn open_list(node: &mut impl VisitMut) -> Option<Expr> {
     with_open_list(node, |list| arg_mut(list, "x").cloned())
 }

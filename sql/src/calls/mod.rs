@@ -20,17 +20,17 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use self::syntax::{folded, our_call};
 use self::walk::{each_expr, each_select, find_in_exprs};
 use crate::error::{Result, SqlError, refuse};
-use crate::stack::with_room;
+use crate::stack::with_large_stack;
 
 pub(crate) use depth::{MAX_DEPTH, bound_aliases, too_deep};
 pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
 pub(crate) use syntax::quoted;
 
-/// What dropping a chain such as `1+1+1` takes for each byte of its text, with room to spare.
+/// The stack needed to drop a chain such as `1+1+1`, per byte of its text, with a margin.
 const STACK_BYTES_PER_BYTE: usize = 128;
 
-/// Parses one statement that only reads.
+/// Parses one read-only statement.
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     let mut statements =
         parse_shallow(sql, || Parser::parse_sql(&GenericDialect, sql).map_err(syntax_error))?;
@@ -61,10 +61,10 @@ pub(crate) fn parse_expr(sql: &str, what: &str) -> Result<Expr> {
         .or_else(|error| refuse(format!("{what} must be one SQL expression: {error}")))
 }
 
-/// Parses on a stack that can drop the longest chain that the text could hold, and bounds the
-/// depth of the result.
+/// Parses on a stack large enough to drop the longest chain that the text could hold, and bounds
+/// the depth of the result.
 fn parse_shallow<T: VisitMut>(sql: &str, parse: impl FnOnce() -> Result<T>) -> Result<T> {
-    with_room(sql.len() * STACK_BYTES_PER_BYTE, || {
+    with_large_stack(sql.len() * STACK_BYTES_PER_BYTE, || {
         let mut parsed = parse()?;
         depth::bound(&mut parsed)?;
         Ok(parsed)
@@ -82,7 +82,7 @@ fn syntax_error(error: ParserError) -> SqlError {
     })
 }
 
-/// Gives every call of ours all its arguments, in order, and every draw its place.
+/// Gives every call of our functions all its arguments, in order, and names every draw.
 pub(crate) fn prepare(statement: &mut Statement) -> Result<()> {
     each_select(statement, select_all_by_default);
     each_select(statement, name_columns);
@@ -92,7 +92,7 @@ pub(crate) fn prepare(statement: &mut Statement) -> Result<()> {
     Ok(())
 }
 
-/// DataFusion would give `FROM clips` rows without columns.
+/// Treats `FROM clips` as `SELECT * FROM clips`. DataFusion would return rows without columns.
 fn select_all_by_default(select: &mut Select) {
     if select.flavor == SelectFlavor::FromFirstNoSelect {
         select.flavor = SelectFlavor::Standard;
@@ -100,7 +100,7 @@ fn select_all_by_default(select: &mut Select) {
     }
 }
 
-/// After a subscript, as in `parts[1].audio`, DataFusion takes a field's name only as text.
+/// After a subscript, as in `parts[1].audio`, DataFusion accepts a field's name only as a string.
 fn quote_fields(expr: &mut Expr) {
     let Expr::CompoundFieldAccess { access_chain, .. } = expr else { return };
     for access in access_chain.iter_mut().skip_while(|it| matches!(it, AccessExpr::Dot(_))) {

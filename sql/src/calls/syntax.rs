@@ -6,12 +6,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 use wavefeed_udfs::{Function, find_function};
 
-/// A name that stays a name whatever it holds.
+/// A quoted identifier, which may contain any character.
 pub(crate) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
-/// A name as DataFusion will see it.
+/// An identifier as DataFusion normalises it: in lower case unless it is quoted.
 pub(super) fn folded(name: &Ident) -> String {
     if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
 }
@@ -22,7 +22,7 @@ pub(super) fn our_call(expr: &Expr) -> Option<(&'static Function, &Call)> {
     Some((find_function(&folded(name.as_ident()?))?, call))
 }
 
-/// An argument of a call that is in order.
+/// A call's argument by name. The arguments must already have been put in order.
 pub(super) fn arg_mut<'a>(expr: &'a mut Expr, name: &str) -> Option<&'a mut Expr> {
     let position = our_call(expr)?.0.params().position(|param| param.name == name)?;
     let Expr::Function(Call { args: FunctionArguments::List(list), .. }) = expr else {

@@ -1,12 +1,12 @@
-//! Walks a query's syntax, children first.
+//! Walks a query's syntax tree, children first.
 //!
-//! Every visitor type compiles the whole of sqlparser's walk anew, so there is just this one.
+//! Each visitor type monomorphises all of sqlparser's traversal, so these helpers use one type.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{Expr, Select, VisitMut, VisitorMut};
 
-/// Visits expressions until `visit` gives something.
+/// Visits expressions until `visit` returns `Some`.
 pub(super) fn find_in_exprs<T>(
     node: &mut impl VisitMut,
     mut visit: impl FnMut(&mut Expr) -> Option<T>,
@@ -16,7 +16,7 @@ pub(super) fn find_in_exprs<T>(
     found
 }
 
-/// Visits each `SELECT` until `visit` gives something.
+/// Visits each `SELECT` until `visit` returns `Some`.
 pub(super) fn find_in_selects<T>(
     node: &mut impl VisitMut,
     mut visit: impl FnMut(&mut Select) -> Option<T>,

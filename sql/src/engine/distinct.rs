@@ -1,6 +1,6 @@
-//! Has `array_agg(DISTINCT …)` and `string_agg(DISTINCT …)` list values as they first appear.
+//! Makes `array_agg(DISTINCT …)` and `string_agg(DISTINCT …)` list values in first-seen order.
 //!
-//! DataFusion lists them in the order of a hash set that each process seeds anew.
+//! DataFusion lists them in the order of a hash set, whose seed differs in each process.
 
 use std::collections::HashSet;
 use std::sync::Arc;

@@ -9,11 +9,11 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use wavefeed_udfs::Context;
 
-/// An engine that has our functions and no tables.
+/// A DataFusion session with our functions and no tables.
 pub(crate) fn new(context: &Arc<Context>) -> SessionContext {
-    // One partition keeps rows in order, which makes a build repeatable. Functions use the cores.
+    // One partition keeps rows in order, so builds are repeatable. Our functions use all cores.
     let mut config = SessionConfig::new().with_target_partitions(1).with_information_schema(true);
-    // Such a filter has a join's partitions wait for each other, and no table here can use it.
+    // A dynamic filter makes a join's partitions wait for each other, and no table here can use it.
     config.options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
     let state = SessionStateBuilder::new()
         .with_config(config)

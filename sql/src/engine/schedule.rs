@@ -1,8 +1,8 @@
-//! Runs a plan's partitions one after another, where DataFusion would let them race.
+//! Runs a plan's partitions one after another, where DataFusion would run them concurrently.
 //!
-//! A union has a partition for each of its inputs. The rule comes last and changes no operator. It
-//! only settles on one of the ways in which the race could go, so a query that has one order
-//! without the rule has the same order with it.
+//! A union has a partition for each of its inputs. This rule runs last and changes no operator. It
+//! only fixes one of the possible interleavings, so a query whose order is deterministic without
+//! the rule has the same order with it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,18 +33,18 @@ impl PhysicalOptimizerRule for PartitionsInTurn {
         let scheduled = plan.transform_up(|node| {
             if let Some(interleave) = node.downcast_ref::<InterleaveExec>() {
                 let union = UnionExec::try_new(interleave.inputs().clone())?;
-                return Ok(Transformed::yes(InTurn::over(union, Reading::Whole)));
+                return Ok(Transformed::yes(InTurn::over(union, ReadMode::Concatenated)));
             }
-            let reading = match node.downcast_ref::<RepartitionExec>() {
-                Some(repartition) if repartition.preserve_order() => Reading::Merged,
-                Some(_) => Reading::Whole,
-                None if node.is::<CoalescePartitionsExec>() => Reading::Whole,
-                None if node.is::<SortPreservingMergeExec>() => Reading::Merged,
+            let mode = match node.downcast_ref::<RepartitionExec>() {
+                Some(repartition) if repartition.preserve_order() => ReadMode::Merged,
+                Some(_) => ReadMode::Concatenated,
+                None if node.is::<CoalescePartitionsExec>() => ReadMode::Concatenated,
+                None if node.is::<SortPreservingMergeExec>() => ReadMode::Merged,
                 None => return Ok(Transformed::no(node)),
             };
-            node.map_children(|input| Ok(Transformed::yes(InTurn::over(input, reading))))
+            node.map_children(|input| Ok(Transformed::yes(InTurn::over(input, mode))))
         })?;
-        Ok(InTurn::over(scheduled.data, Reading::Whole))
+        Ok(InTurn::over(scheduled.data, ReadMode::Concatenated))
     }
 
     fn name(&self) -> &str {
@@ -57,34 +57,34 @@ impl PhysicalOptimizerRule for PartitionsInTurn {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Reading {
-    /// The partitions become one, each read to its end before the next.
-    Whole,
-    /// The partitions stay apart for a merge, and each starts when the one before has given a
-    /// batch. By then its sort has read all its input, and is done with what partitions share: an
-    /// outer join's unmatched rows, and the bound of a `LIMIT`.
+enum ReadMode {
+    /// The partitions are concatenated: each is read to its end before the next starts.
+    Concatenated,
+    /// The partitions stay separate for a merge, and each starts once the previous one has returned
+    /// a batch. By then the previous sort has read all its input, and no longer uses the state that
+    /// partitions share: an outer join's unmatched rows, and the bound of a `LIMIT`.
     Merged,
 }
 
 #[derive(Debug)]
 struct InTurn {
     input: Plan,
-    reading: Reading,
+    mode: ReadMode,
     properties: Arc<PlanProperties>,
-    /// How many partitions of a merge have given a batch or ended.
+    /// How many partitions of a merge have returned a batch or ended.
     started: watch::Sender<usize>,
 }
 
 impl InTurn {
-    fn over(input: Plan, reading: Reading) -> Plan {
-        let properties = match reading {
+    fn over(input: Plan, mode: ReadMode) -> Plan {
+        let properties = match mode {
             _ if input.output_partitioning().partition_count() <= 1 => return input,
-            Reading::Whole => {
+            ReadMode::Concatenated => {
                 Arc::clone(CoalescePartitionsExec::new(Arc::clone(&input)).properties())
             }
-            Reading::Merged => Arc::clone(input.properties()),
+            ReadMode::Merged => Arc::clone(input.properties()),
         };
-        Arc::new(Self { input, reading, properties, started: watch::Sender::new(0) })
+        Arc::new(Self { input, mode, properties, started: watch::Sender::new(0) })
     }
 }
 
@@ -102,7 +102,7 @@ impl ExecutionPlan for InTurn {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::over(children.swap_remove(0), self.reading))
+        Ok(Self::over(children.swap_remove(0), self.mode))
     }
 
     fn execute(
@@ -111,12 +111,14 @@ impl ExecutionPlan for InTurn {
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let (input, started) = (Arc::clone(&self.input), self.started.clone());
-        let batches = match self.reading {
-            Reading::Whole => stream::iter(0..input.output_partitioning().partition_count())
-                .map(move |partition| input.execute(partition, Arc::clone(&task)))
-                .try_flatten()
-                .boxed(),
-            Reading::Merged => stream::once(async move {
+        let batches = match self.mode {
+            ReadMode::Concatenated => {
+                stream::iter(0..input.output_partitioning().partition_count())
+                    .map(move |partition| input.execute(partition, Arc::clone(&task)))
+                    .try_flatten()
+                    .boxed()
+            }
+            ReadMode::Merged => stream::once(async move {
                 // The wait cannot fail while this future holds a sender.
                 let _ = started.subscribe().wait_for(|&count| count >= partition).await;
                 let mut batches = input.execute(partition, task)?;

@@ -1,5 +1,5 @@
-//! Finds where a query itself divides its table's rows into splits: by a column `split` that it
-//! computes or joins, or by `holdout`.
+//! Finds the expressions by which a query divides its table's rows into splits: a column `split`
+//! that it computes or joins, or a call of `holdout`.
 
 use std::collections::HashSet;
 
@@ -17,9 +17,9 @@ use crate::search::{draws, find, find_in_plan, payload_call};
 
 pub(super) const SPLIT: &str = "split";
 
-/// A value on which a row and its pick must agree.
+/// A value that must be equal for a row and the row that it picks.
 pub(super) struct Divider {
-    /// Gives the ids of the table's rows, and the value as text.
+    /// Returns the ids of the table's rows, and the value as text.
     pub(super) plan: LogicalPlan,
     /// Whether the value is the split itself, of which a row can have only one.
     pub(super) is_split: bool,
@@ -32,17 +32,17 @@ impl Divider {
     }
 }
 
-/// Each divider is taken where it is first known, so that a later filter or limit takes no rows
-/// from those to pick.
+/// Each divider is recorded at the lowest node that computes it, so that a later filter or limit
+/// does not remove candidates for `pick`.
 #[derive(Default)]
 pub(super) struct Dividers {
     pub(super) found: Vec<Divider>,
-    /// The names of columns that follow from `holdout`.
+    /// The names of the columns that are derived from `holdout`.
     held_out: HashSet<String>,
 }
 
 impl Dividers {
-    /// Looks at one node, after those below it.
+    /// Records the dividers of one node. Call it on the node's inputs first.
     pub(super) fn note(&mut self, node: &LogicalPlan) -> Result<()> {
         match node {
             LogicalPlan::Projection(projection) => self.note_columns(projection),
@@ -90,7 +90,7 @@ impl Dividers {
                 if !is_split(&expr) {
                     self.add(input, expr, true)?;
                 }
-            // A `holdout` that chooses how sound is varied makes no split.
+            // A `holdout` that only selects an augmentation does not define a split.
             } else if find(&expr, payload_call).is_none() && !draws(&expr) {
                 expr.apply(|part| match find(part, holdout) {
                     Some(()) if part.get_type(input.schema())? == DataType::Boolean => {
@@ -109,8 +109,8 @@ impl Dividers {
         for other in [&join.left, &join.right].into_iter().filter(|side| hidden(side).is_empty()) {
             chooses |= chooses_a_split(other);
             for column in other.schema().columns() {
-                let tells = column.name == SPLIT || self.held_out.contains(&column.name);
-                if tells && node.schema().has_column(&column) {
+                let is_divider = column.name == SPLIT || self.held_out.contains(&column.name);
+                if is_divider && node.schema().has_column(&column) {
                     self.add(node, Expr::Column(column), false)?;
                 }
             }

@@ -1,4 +1,4 @@
-//! The hidden columns that carry a row's id in the query's own table up a plan.
+//! Hidden columns that carry the id of each row of the main table up through a plan.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use datafusion::error::Result;
 use datafusion::functions::string::expr_fn::concat;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit};
 
-/// How the names of the hidden columns begin.
+/// The prefix of the hidden columns' names.
 pub(super) const HIDDEN: &str = "\0own row ";
 
-/// The ids of the table's rows that a row of these inputs came from, each after a separator.
+/// The ids of the main table's rows that a row of these inputs came from, each after a separator.
 pub(super) fn own_ids(inputs: &[&LogicalPlan]) -> Expr {
     concat(inputs.iter().flat_map(|input| hidden(input)).chain([lit("")]).collect())
 }

@@ -1,4 +1,4 @@
-//! The sounds that `pick` chooses among.
+//! The candidates that `pick` chooses among.
 
 mod dividers;
 mod hidden;
@@ -22,9 +22,9 @@ use crate::execute::collect;
 
 pub(crate) use own::bind;
 
-/// Gives `pick(table, column)` its sounds.
+/// Loads the candidates of `pick(table, column)`.
 pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
-    let sounds = collect(sounds(catalog, table, column)?)?;
+    let candidates = collect(candidates(catalog, table, column)?)?;
     let named = catalog.tables.iter().find(|named| named.name.eq_ignore_ascii_case(table));
     let datasets = named.and_then(|named| named.dataset.as_ref()).zip(catalog.dataset.as_ref());
     if datasets.is_some_and(|(picked, own)| picked.store().path() == own.store().path()) {
@@ -32,20 +32,20 @@ pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<(
             "the table {table} is this same dataset, and picks from it would cross its splits; use pick('clips', '{column}')"
         ));
     }
-    catalog.context.set_choices(table, column, Arc::clone(sounds.column(0)));
+    catalog.context.set_choices(table, column, Arc::clone(candidates.column(0)));
     Ok(())
 }
 
-/// Reads the header of every file that could be picked. A bad one would otherwise stop a feed an
-/// hour in, or have a build reject the good clips that drew it.
+/// Reads the header of every file that could be picked. A bad file would otherwise stop a feed
+/// mid-epoch, or make a build reject the good clips that picked it.
 pub(crate) fn check(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
-    // A bad file there is a reject, and must not stop the build.
+    // A bad file in the manifest is a reject, and must not stop the build.
     if table.eq_ignore_ascii_case("manifest") {
         return Ok(());
     }
-    let rate = catalog.engine.udf("sample_rate")?.call(vec![col("sound")]);
+    let rate = catalog.engine.udf("sample_rate")?.call(vec![col("candidate")]);
     let bad =
-        collect(sounds(catalog, table, column)?.filter(rate.is_null())?).map_err(|error| {
+        collect(candidates(catalog, table, column)?.filter(rate.is_null())?).map_err(|error| {
             match error {
                 // The user wrote `pick`, and not `sample_rate`.
                 SqlError::Engine(Error::Call { fault, .. }) => {
@@ -59,24 +59,24 @@ pub(crate) fn check(catalog: &mut Catalog, table: &str, column: &str) -> Result<
         return Ok(());
     };
     refuse(format!(
-        "pick cannot read {} of the files in the table {table}; mend them or take them out. The first: {}",
+        "pick cannot read {} of the files in the table {table}; repair or remove them. The first: {}",
         bad.num_rows(),
         catalog.context.unreadable().remove(&first).unwrap_or(first)
     ))
 }
 
-/// The column `sound`, in the order of the ids, so that reordering the table changes no draw.
-fn sounds(catalog: &mut Catalog, table: &str, column: &str) -> Result<DataFrame> {
+/// The non-null values as a column `candidate`, sorted by id so that row order changes no draw.
+fn candidates(catalog: &mut Catalog, table: &str, column: &str) -> Result<DataFrame> {
     let name = table.to_lowercase();
     catalog.require_table(&name)?;
     let rows = block_on(catalog.engine.table(TableReference::bare(name)).boxed())?;
     let values = ident(column);
-    let sound = match rows.schema().field_with_unqualified_name(column)?.data_type() {
+    let candidate = match rows.schema().field_with_unqualified_name(column)?.data_type() {
         stored if *stored == TENSOR => values.clone(),
         _ => catalog.engine.udf("__audio_file")?.call(vec![values.clone()]),
     };
     let order = rows.schema().has_column_with_unqualified_name("id").then(|| col("id"));
     let rows = rows.filter(values.is_not_null())?;
     let rows = if let Some(id) = order { rows.sort_by(vec![id])? } else { rows };
-    Ok(rows.select([sound.alias("sound")])?)
+    Ok(rows.select([candidate.alias("candidate")])?)
 }

@@ -1,4 +1,4 @@
-//! Keeps a pick from the query's own table within its row's split, and off the row itself.
+//! Restricts a pick from the query's main table to other rows of the same split.
 
 use std::collections::HashMap;
 
@@ -49,7 +49,7 @@ pub(crate) fn bind(
     let mut tracer = Tracer::new(&state, name, &table, None);
     let traced = tracer.trace(plan.clone())?;
     for mut divider in tracer.dividers.found {
-        // A draw follows the query's outermost `id`, so only the whole query can say what it is.
+        // Draws are seeded by the outermost `id`, so a random divider needs the whole query.
         let optimised = frame_of(catalog, divider.plan.clone(), seed)?.into_optimized_plan()?;
         if find_in_plan(&optimised, drawing_call).is_some() {
             let split = traced.schema().columns().into_iter().find(|column| column.name == SPLIT);
@@ -78,7 +78,7 @@ fn apply(
     let found = collect(frame_of(catalog, divider.plan, seed)?)?;
     let own = arrow::compute::cast(found.column(0), &DataType::Utf8)?;
     let pairs = own.as_string::<i32>().iter().zip(found.column(1).as_string::<i32>());
-    // Of a joined row's several rows, the first stands for it.
+    // A joined row comes from several rows of the table; use the first.
     let row = |own| OwnRows::rows(ids, own).next();
     let mut values: Vec<_> = pairs.filter_map(|(own, value)| Some((row(own?)?, value?))).collect();
     values.sort_unstable();
@@ -96,7 +96,7 @@ fn apply(
     Ok(())
 }
 
-/// The sets of rows that agree on every value so far.
+/// Groups of rows that are equal in every divider so far.
 struct Groups {
     of_rows: Vec<u32>,
     count: u32,

@@ -1,7 +1,7 @@
-//! Carries each row of the query's own table up a plan, to the picks from that table.
+//! Traces each row of the query's main table up through a plan, to the picks from that table.
 //!
-//! The row travels as a hidden column that holds its id, so it outlasts whatever the query does to
-//! `id` and `split`.
+//! A hidden column carries the row's id, so the trace survives whatever the query does to `id` and
+//! `split`.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ pub(super) struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    /// For the table of that name, whose plan is `rows`.
+    /// A tracer for the table `name`, whose plan is `rows`.
     pub(super) fn new(
         state: &'a SessionState,
         name: &'a str,
@@ -48,7 +48,7 @@ impl<'a> Tracer<'a> {
         Self { state, name, table, key, hidden_columns: 0, dividers }
     }
 
-    /// The plan with its picks bound, and with no more columns than it had.
+    /// The plan with its picks bound, and without hidden columns.
     pub(super) fn bind(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         without_hidden(self.trace(plan)?)
     }
@@ -69,7 +69,7 @@ impl<'a> Tracer<'a> {
         Ok(plan)
     }
 
-    /// Has a node pass on the hidden columns of its inputs.
+    /// Makes a node pass on the hidden columns of its inputs.
     fn carry(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         match plan {
             LogicalPlan::Projection(mut projection) => {
@@ -120,7 +120,7 @@ impl<'a> Tracer<'a> {
         Ok(LogicalPlan::Union(Union { inputs, schema: Arc::new(schema.join(&added)?) }))
     }
 
-    /// Tells each of a node's picks which rows of the table its own row came from.
+    /// Passes to each of a node's picks the ids of the table's rows that the current row came from.
     fn bind_node(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let name = self.name;
         let has_pick = |expr: &Expr| find(expr, |part| own_pick(part, name).map(drop)).is_some();
@@ -153,7 +153,7 @@ impl<'a> Tracer<'a> {
         Ok(rewritten.data)
     }
 
-    /// Whether rows were made from those of the table, and no longer say from which.
+    /// Whether these inputs read the table but no longer carry its ids, as after an aggregate.
     fn has_lost_rows(&self, inputs: &[&LogicalPlan]) -> bool {
         let reads_table =
             |input: &&LogicalPlan| input.exists(|node| Ok(self.is_own_scan(node))).unwrap_or(true);

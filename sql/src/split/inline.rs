@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection
 use crate::error::{Result, refuse};
 use crate::growth::{MAX_INLINED, TOO_MUCH_INLINED};
 
-/// A step that drops or orders rows and leaves their columns alone.
+/// A step that filters or orders rows and does not change their columns.
 enum Stage {
     Filter(Expr),
     Sort(Vec<SortExpr>, Option<usize>),
@@ -18,7 +18,7 @@ enum Stage {
 pub(super) struct Inlined {
     leaf: LogicalPlan,
     stages: Vec<Stage>,
-    /// The nodes in the expressions of the steps so far, as they were written.
+    /// The number of expression nodes in the steps so far, before inlining.
     written: usize,
     /// The plan's columns.
     pub(super) columns: Vec<Expr>,
@@ -88,7 +88,7 @@ impl Inlined {
         self.leaf.schema()
     }
 
-    /// The plan that gives these expressions for the rows that the stages leave.
+    /// The plan that applies the stages and then projects these expressions.
     pub(super) fn project(self, columns: Vec<Expr>) -> Result<LogicalPlan> {
         let rows = self.stages.into_iter().try_fold(
             LogicalPlanBuilder::new(self.leaf),
@@ -102,7 +102,7 @@ impl Inlined {
     }
 
     fn leaf(leaf: LogicalPlan) -> Self {
-        // A query without FROM has one row, which needs no id to be told from others.
+        // A query without FROM has one row, so a constant serves as its id.
         let id = matches!(leaf, LogicalPlan::EmptyRelation(_)).then(|| lit(""));
         Self {
             columns: leaf.schema().columns().into_iter().map(Expr::Column).collect(),
@@ -123,7 +123,7 @@ impl Inlined {
         Ok(below)
     }
 
-    /// An expression over `schema`, which is that of our columns, as one over the leaf.
+    /// Rewrites an expression over `schema`, the schema of `self.columns`, as one over the leaf.
     fn inline(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Expr> {
         self.written += nodes(expr);
         let inlined = expr.clone().transform_up(|part| match part {
@@ -150,7 +150,7 @@ fn nodes(expr: &Expr) -> usize {
     count
 }
 
-/// Whether a subquery of this node names the columns below it, which inlining would take away.
+/// Whether a subquery of this node refers to the node's input columns, which inlining would remove.
 fn is_correlated(plan: &LogicalPlan) -> bool {
     let mut correlated = false;
     let _ = plan.apply_subqueries(|subquery| {

@@ -1,7 +1,7 @@
-//! Cuts a query's plan in two: a base of ordinary SQL, and a row-wise program that reads payloads.
+//! The query split: cuts a plan into a base of plain SQL and a row-wise program over payloads.
 //!
-//! The plan is taken before it is optimised, since the optimiser copies decodes into filters and
-//! runs constant calls while it plans.
+//! The plan is split before it is optimised, because the optimiser copies decodes into filters and
+//! evaluates constant calls during planning.
 
 mod crops;
 mod inline;
@@ -18,7 +18,7 @@ use self::inline::Inlined;
 use crate::error::Result;
 use crate::search::draws;
 
-/// Makes a plan ready to run whole, with the draws and crops that a recipe of the same text has.
+/// Prepares a plan to run unsplit, with the same draws and crops as a recipe with the same text.
 pub(crate) fn whole(plan: LogicalPlan, state: &SessionState, seed: u64) -> Result<LogicalPlan> {
     if matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) {
         return row_keys::bind_plan(plan, state, seed);

@@ -1,7 +1,7 @@
-//! Moves to the base the check that a row has another to pick, so that a feed stops at its start.
+//! Moves the check that a row has another row to pick into the base, so that a feed fails early.
 //!
-//! The base computes a program's inputs for every row, so each check takes along the conditions of
-//! the `CASE`s around it. A row that never reaches its pick needs nothing to pick.
+//! The base runs for every row, so each check is guarded by the conditions of the `CASE`s around
+//! its pick. A row that never reaches its pick needs no candidate.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;

@@ -1,4 +1,4 @@
-//! Makes each largest payload-free part of a recipe's or feed's columns an input of its program.
+//! Splits a recipe or feed: each largest payload-free subexpression becomes a program input.
 
 use std::sync::Arc;
 
@@ -17,22 +17,22 @@ use super::{crops, pick_checks, row_keys};
 use crate::error::{Result, refuse};
 use crate::search::{drawing_call, draws, find, find_in_plan, payload_call};
 
-/// What a query is cut for.
+/// What a query is split for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Use {
     /// Draws are made once, so those that read no payload belong to the base.
     Recipe,
-    /// Draws are made in every epoch. The query's last `options` columns are the feed's own.
+    /// Draws are made in every epoch. The query's last `options` columns are the feed's options.
     Feed { options: usize },
 }
 
 /// A query in two parts.
 pub(crate) struct QuerySplit {
-    /// Gives the program's inputs, then the feed's options, then the row's id if it is neither, and
-    /// then the checks of picks.
+    /// Returns the program's inputs, then the feed's options, then the row's id unless it is among
+    /// those, and then the checks of picks.
     pub(crate) base: LogicalPlan,
     pub(crate) program: Program,
-    /// The input that a feed varies by epoch.
+    /// The input that holds the row keys, which a feed varies in each epoch.
     pub(crate) row_keys: Option<usize>,
     /// The base's column of ids, if the rows have any.
     pub(crate) ids: Option<usize>,
@@ -118,7 +118,7 @@ struct Inputs {
 }
 
 impl Inputs {
-    /// Leaves of a column what the program must do.
+    /// Replaces the parts of a column that belong to the base with inputs, and returns the rest.
     fn take_from(&mut self, column: Expr) -> Result<Expr> {
         if self.belongs_to_base(&column) {
             return Ok(self.add(column));
@@ -170,7 +170,8 @@ fn input_name(index: usize) -> String {
     format!("input {index}")
 }
 
-/// Cells are keyed by the content of their sound, so a path must not reach the program as text.
+/// Converts path arguments to references, because a cell is keyed by its audio's content, and a
+/// path that reached the program as text would be keyed by the text.
 fn paths_to_references(column: Expr, schema: &DFSchema, state: &SessionState) -> Result<Expr> {
     let to_reference = state.udf("__audio_file")?;
     let converted = column.transform_up(|part| {
@@ -211,7 +212,7 @@ fn refuse_unrepeatable(plan: &LogicalPlan) -> Result<()> {
         _ => None,
     };
     find_in_plan(plan, unrepeatable).map_or(Ok(()), |function| {
-        refuse(format!("{function}() would differ from run to run; for chance use uniform, chance or holdout, and write a date as a literal"))
+        refuse(format!("{function}() would differ from run to run; for random values use uniform, chance or holdout, and write a date as a literal"))
     })
 }
 
@@ -224,7 +225,7 @@ fn refuse_in_base(base: &LogicalPlan, purpose: Use) -> Result<()> {
     }
     match find_in_plan(base, drawing_call).filter(|_| purpose != Use::Recipe) {
         Some(function) => refuse(format!(
-            "{function} cannot choose a feed's rows, which are the same in every epoch; use holdout for a fixed share, or the options weight and epoch_size"
+            "{function} cannot choose a feed's rows, which are the same in every epoch; use holdout for a fixed fraction, or the options weight and epoch_size"
         )),
         None => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! Ties each draw to the row that it is made for.
+//! Binds each random draw to the key of its row.
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -12,12 +12,12 @@ use super::crops;
 use crate::error::{Result, refuse};
 use crate::search::{call, find};
 
-/// The key that all of a row's draws start from; none without an id. A joined row has several.
+/// The key that seeds all of a row's draws, or `None` without an id. A joined row has several ids.
 pub(super) fn row_key(ids: &[Expr], state: &SessionState, seed: u64) -> Result<Option<Expr>> {
     let id = match ids {
         [] => return Ok(None),
         [id] => id.clone(),
-        // `concat` passes over the null id of an outer join.
+        // `concat` skips the null id of an outer join.
         _ => {
             let parts = ids.iter().flat_map(|id| [cast(id.clone(), DataType::Utf8), lit("\u{1f}")]);
             call(state, "concat", parts.collect())?
@@ -26,7 +26,7 @@ pub(super) fn row_key(ids: &[Expr], state: &SessionState, seed: u64) -> Result<O
     call(state, "__row_key", vec![id, lit(seed)]).map(Some)
 }
 
-/// Gives the row's key to every call that draws and has none.
+/// Passes the row key to every random call that has none yet.
 pub(super) fn bind(expr: Expr, row: &Expr) -> Result<Expr> {
     let bound = expr.transform_up(|part| {
         Ok(match Site::of(&part).filter(is_unbound) {
@@ -74,7 +74,7 @@ pub(super) fn bind_plan(plan: LogicalPlan, state: &SessionState, seed: u64) -> R
     Ok(plan.transform_up_with_subqueries(|node| Ok(bind_node(node)?))?.data)
 }
 
-/// Drops the place of calls that turn out not to draw, so that it is no part of their key.
+/// Removes the draw name from calls that turn out not to be random, so that it is not in their key.
 pub(super) fn forget_unused_names(expr: Expr) -> Result<Expr> {
     let cleared = expr.transform_up(|part| {
         Ok(match Site::of(&part).filter(|site| !site.draws() && site.arg("draw").is_some()) {

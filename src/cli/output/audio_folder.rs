@@ -9,24 +9,23 @@ use anyhow::{Context, Result, bail};
 use wavefeed_dsp::write_wav;
 use wavefeed_sql::LoadedTensor;
 
-/// With a column's name, a number and `.wav`, this stays within the 255 bytes of a file's name.
+/// The longest id or column name in a file name. Both, with a number and `.wav`, fit in 255 bytes.
 const MAX_PART_BYTES: usize = 110;
 
 const AUDIO_SUFFIXES: &[&str] = &[".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".sph"];
 
-/// A folder to save waveforms in. No name in the data leads out of it.
+/// A folder to save waveforms in. No id or column name can produce a path outside it.
 #[derive(Debug)]
 pub(crate) struct AudioFolder {
     path: PathBuf,
     overwrite: bool,
-    /// Names in lower case, since some file systems know no other difference.
+    /// The names used so far, in lower case because some file systems ignore case.
     taken: HashSet<String>,
     repeats: HashMap<String, usize>,
 }
 
 impl AudioFolder {
-    /// The folder is made when it is first needed. Without `overwrite`, a file that is there
-    /// already is an error.
+    /// The folder is created on first use. Without `overwrite`, an existing file is an error.
     pub(crate) fn new(path: impl Into<PathBuf>, overwrite: bool) -> Self {
         Self { path: path.into(), overwrite, taken: HashSet::new(), repeats: HashMap::new() }
     }
@@ -36,7 +35,7 @@ impl AudioFolder {
         self.taken.len()
     }
 
-    /// Saves a row's waveform without loss, and gives its path.
+    /// Saves a row's waveform losslessly, and returns its path.
     pub(crate) fn save(
         &mut self,
         id: &str,
@@ -44,7 +43,7 @@ impl AudioFolder {
         wave: &LoadedTensor,
     ) -> Result<PathBuf> {
         let id = AUDIO_SUFFIXES.iter().find_map(|suffix| id.strip_suffix(suffix)).unwrap_or(id);
-        let parts: Vec<_> = [id].into_iter().chain(column).map(harmless).collect();
+        let parts: Vec<_> = [id].into_iter().chain(column).map(sanitised).collect();
         let name = self.unused(&parts.join("."));
         let path = self.path.join(name + ".wav");
         fs::create_dir_all(&self.path)
@@ -72,22 +71,22 @@ impl AudioFolder {
         }
     }
 
-    /// The file is always a new one, so that no link is followed.
+    /// Always creates a new file, so that no symbolic link is followed.
     fn write(&self, path: &Path, wave: &LoadedTensor) -> io::Result<()> {
         if self.overwrite && path.symlink_metadata().is_ok() {
             fs::remove_file(path)?;
         }
         let file = BufWriter::new(File::create_new(path)?);
         write_wav(wave.signal(), wave.format.is_pcm(), file).inspect_err(|_| {
-            // Half a file would pass for a shorter sound.
+            // A partial file would look like a valid, shorter clip.
             let _ = fs::remove_file(path);
         })
     }
 }
 
-/// Text as part of a file's name: no separator, nothing that a shell or a terminal acts on, and no
-/// dot or dash in front. Of a long text the end is kept, where paths differ.
-fn harmless(text: &str) -> String {
+/// Makes text safe as part of a file name: no separator, no shell or control character, and no
+/// leading dot or dash. Long text keeps its end, because that is where paths differ.
+fn sanitised(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.@+".contains(c);
     let plain = text.replace(|c| !is_plain(c), "_");
     let end = &plain[plain.ceil_char_boundary(plain.len().saturating_sub(MAX_PART_BYTES))..];

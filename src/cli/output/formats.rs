@@ -18,12 +18,12 @@ use parquet::errors::ParquetError;
 use wavefeed_sql::printable;
 use wavefeed_tensor::AudioColumn;
 
-/// A table is laid out whole before it is printed, and nobody reads more than this.
+/// The table format is laid out in memory before it is printed, so its rows are capped.
 const MAX_TABLE_ROWS: usize = 10_000;
 
 const MAX_LIST_CHARS: usize = 200;
 
-/// Parquet keeps a row group in memory, and by itself ends one only after a million rows.
+/// The Parquet writer buffers a row group in memory, by default up to a million rows.
 const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
 
 /// How rows are written.
@@ -31,13 +31,13 @@ const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
 pub(crate) enum OutputFormat {
     /// Aligned columns, with numbers rounded and control characters escaped.
     Table,
-    /// An object a line, verbatim.
+    /// One object per line, with exact values.
     Jsonl,
     /// One object: `{"rows": […]}`.
     Json,
     /// For spreadsheets: text that would run as a formula gets a leading apostrophe.
     Csv,
-    /// Verbatim, with types.
+    /// Exact values, with their types.
     Parquet,
 }
 
@@ -91,7 +91,7 @@ fn write_as(
         OutputFormat::Csv => {
             for (index, batch) in with_header(batches).enumerate() {
                 let mut bytes = Vec::new();
-                let cells = map_columns(&batch?, defused, csv_column)?;
+                let cells = map_columns(&batch?, escape_formula, csv_column)?;
                 arrow::csv::WriterBuilder::new()
                     .with_header(index == 0)
                     .build(&mut bytes)
@@ -178,7 +178,7 @@ fn table_column(column: &ArrayRef) -> Result<ArrayRef> {
     })
 }
 
-/// Six significant digits, and all those before the point.
+/// Rounds to six significant digits, but keeps every digit before the decimal point.
 fn rounded(number: f64) -> String {
     let decimals = (5.0 - number.abs().log10().floor()).clamp(1.0, 17.0) as usize;
     format!("{number:.decimals$}")
@@ -190,17 +190,17 @@ fn csv_column(column: &ArrayRef) -> Result<ArrayRef> {
     if column.data_type().is_numeric() {
         Ok(Arc::clone(column))
     } else {
-        map_text(column, |text| defused(text).into_owned())
+        map_text(column, |text| escape_formula(text).into_owned())
     }
 }
 
-fn defused(text: &str) -> Cow<'_, str> {
+fn escape_formula(text: &str) -> Cow<'_, str> {
     let is_formula =
         text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
     if is_formula { format!("'{text}").into() } else { text.into() }
 }
 
-/// Any column as text, changed cell by cell.
+/// Formats any column as text, and applies `change` to each value.
 fn map_text(column: &ArrayRef, change: impl Fn(&str) -> String) -> Result<ArrayRef> {
     let (formatter, nulls) =
         (ArrayFormatter::try_new(column, &FormatOptions::default())?, column.logical_nulls());

@@ -11,7 +11,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use wavefeed_tensor::{Format, Packs, TENSOR, tensors};
 
-/// A stored tensor is a reference until it is read, so a batch of them is read this much at a time.
+/// Stored tensors are read about this many values at a time, to bound memory.
 const VALUES_AT_ONCE: usize = 1 << 20;
 
 pub(crate) fn fields() -> Fields {

@@ -11,11 +11,12 @@ use wavefeed_tensor::{Packs, TENSOR, tensors};
 
 use super::{AudioFolder, tensor_values};
 
-/// What a query's waveforms and features become.
+/// Converts the waveforms and features in a query's rows for output.
 pub(crate) struct Tensors {
-    /// Saves each waveform, named after its row's `id` or number, and gives its path.
+    /// If set, each waveform is saved here under its row's `id` or number, and becomes its path.
     pub(crate) folder: Option<AudioFolder>,
-    /// Whether a summary such as `features 312×80 f16, 3.1 s` would pass for the data.
+    /// Whether the format holds data, so that a summary such as `features 312×80 f16, 3.1 s` will
+    /// not do.
     pub(crate) needs_values: bool,
     pub(crate) rows_done: usize,
 }
@@ -32,7 +33,7 @@ impl Tensors {
         }
     }
 
-    /// Converts the first rows of `batch`, as many as fit in memory, and leaves the rest there.
+    /// Converts the first rows of `rest`, as many as fit in memory, and leaves the others there.
     pub(crate) fn convert(
         &mut self,
         rest: &mut RecordBatch,

@@ -1,4 +1,4 @@
-//! What a build asks of a scheduler.
+//! The driver's client for a scheduler: submits, polls and cancels jobs.
 
 use std::sync::Arc;
 
@@ -11,16 +11,16 @@ use tonic::{Response, Status};
 use uuid::Uuid;
 
 use super::RUNTIME;
-use super::link::{Link, SLOTS_HEADER};
+use super::connection::{Connection, SLOTS_HEADER};
 use super::plan::{Codec, Shards, failure_in};
 use crate::error::{ClusterError, Result};
 
-/// Where a job stands.
+/// The state of a Ballista job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum JobState {
-    /// The scheduler has not heard of it: it is very new, or the scheduler was restarted.
+    /// The scheduler does not know the job: it was just submitted, or the scheduler was restarted.
     Unknown,
-    /// Shards are left.
+    /// Some shards have not finished.
     Running,
     /// Every shard has run.
     Done,
@@ -31,7 +31,7 @@ pub(crate) enum JobState {
 /// A build's connection to a scheduler, for one job at a time. Its calls block.
 #[derive(Debug)]
 pub(crate) struct Client {
-    link: Link,
+    connection: Connection,
     job: Option<String>,
     slots: usize,
 }
@@ -39,19 +39,19 @@ pub(crate) struct Client {
 impl Client {
     /// Connects, and fails if no scheduler of this version answers.
     pub(crate) fn connect(url: &str, version: &str) -> Result<Self> {
-        let link = RUNTIME.block_on(async { Link::new(url, version) })?;
-        let mut client = Self { link, job: None, slots: 0 };
+        let connection = RUNTIME.block_on(async { Connection::new(url, version) })?;
+        let mut client = Self { connection, job: None, slots: 0 };
         client.state().map(|_| client)
     }
 
-    /// How many shards the workers took at a time when the scheduler last answered.
+    /// How many shards the workers can run at once, as of the scheduler's last response.
     pub(crate) fn slots(&self) -> usize {
         self.slots
     }
 
-    /// Has workers run the shards of an order that are numbered below `count`.
-    pub(crate) fn submit(&mut self, order: &str, count: u32) -> Result<()> {
-        let shards = Arc::new(Shards::new(order.to_owned(), count));
+    /// Submits a job that runs shards `0..count` of a work directory.
+    pub(crate) fn submit(&mut self, work_dir: &str, count: u32) -> Result<()> {
+        let shards = Arc::new(Shards::new(work_dir.to_owned(), count));
         let plan = physical_plan_to_bytes_with_extension_codec(shards, &Codec::default());
         let query = Query::PhysicalPlan(plan.map_err(ClusterError::ballista)?.into());
         let job = ExecuteQueryParams {
@@ -59,8 +59,8 @@ impl Client {
             session_id: Uuid::new_v4().to_string(),
             ..ExecuteQueryParams::default()
         };
-        let answer = RUNTIME.block_on(self.link.calls.execute_query(job));
-        match self.take(answer)?.result {
+        let response = RUNTIME.block_on(self.connection.grpc.execute_query(job));
+        match self.read_response(response)?.result {
             Some(execute_query_result::Result::Success(accepted)) => {
                 self.job = Some(accepted.job_id)
             }
@@ -69,11 +69,11 @@ impl Client {
         Ok(())
     }
 
-    /// Where the job stands.
+    /// Asks the scheduler for the state of the current job.
     pub(crate) fn state(&mut self) -> Result<JobState> {
         let job = GetJobStatusParams { job_id: self.job.clone().unwrap_or_default() };
-        let answer = RUNTIME.block_on(self.link.calls.get_job_status(job));
-        Ok(match self.take(answer)?.status.and_then(|job| job.status) {
+        let response = RUNTIME.block_on(self.connection.grpc.get_job_status(job));
+        Ok(match self.read_response(response)?.status.and_then(|job| job.status) {
             None => JobState::Unknown,
             Some(job_status::Status::Queued(_) | job_status::Status::Running(_)) => {
                 JobState::Running
@@ -83,17 +83,17 @@ impl Client {
         })
     }
 
-    /// Has no more of the job's shards start, if the scheduler can still be told.
+    /// Cancels the job's pending shards, if the scheduler is still reachable.
     pub(crate) fn cancel(&mut self) {
         if let Some(job_id) = self.job.take() {
-            let _ = RUNTIME.block_on(self.link.calls.cancel_job(CancelJobParams { job_id }));
+            let _ = RUNTIME.block_on(self.connection.grpc.cancel_job(CancelJobParams { job_id }));
         }
     }
 
-    fn take<T>(&mut self, answer: Result<Response<T>, Status>) -> Result<T> {
-        let answer = answer.map_err(|status| self.link.explain(&status))?;
-        let slots = answer.metadata().get(SLOTS_HEADER);
+    fn read_response<T>(&mut self, response: Result<Response<T>, Status>) -> Result<T> {
+        let response = response.map_err(|status| self.connection.explain(&status))?;
+        let slots = response.metadata().get(SLOTS_HEADER);
         self.slots = slots.and_then(|slots| slots.to_str().ok()?.parse().ok()).unwrap_or(0);
-        Ok(answer.into_inner())
+        Ok(response.into_inner())
     }
 }

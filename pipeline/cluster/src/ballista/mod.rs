@@ -1,11 +1,11 @@
-//! Hands numbered shards to workers through Ballista.
+//! Distributes numbered shards to workers through Ballista.
 //!
-//! A job is the name of an *order* and a count. Each of its tasks is one number below that count,
-//! and what the two mean is for the worker's own function to know. So no row and no payload crosses
-//! the scheduler, and no plan but that one runs on a worker.
+//! A job is the path of a work directory and a count of shards, and each of its tasks is one shard
+//! number. The worker reads the shard from that directory, so no row or payload passes through the
+//! scheduler, and workers run no other kind of plan.
 
 mod client;
-mod link;
+mod connection;
 mod plan;
 mod scheduler;
 mod worker;
@@ -16,5 +16,5 @@ pub use scheduler::Scheduler;
 use wavefeed_files::Runtime;
 pub use worker::{News, Worker};
 
-/// It only moves messages.
+/// Two threads are enough, because this runtime only sends and receives messages.
 static RUNTIME: Runtime = Runtime::new("wavefeed-net", Some(2));

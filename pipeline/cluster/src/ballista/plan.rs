@@ -1,4 +1,4 @@
-//! The one plan that a cluster runs, and how it travels.
+//! The only physical plan that a cluster runs, and its serialisation.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,32 +18,32 @@ use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 
 const MAGIC: &[u8] = b"wavefeed shards ";
 
-/// Ballista buries a task's error in debug prints, so ours travels encoded between these.
-const BRACKETS: [&str; 2] = ["<shard-failure>", "</shard-failure>"];
+/// Ballista wraps a task's error in debug output, so ours is sent as base64 between these tags.
+const TAGS: [&str; 2] = ["<shard-failure>", "</shard-failure>"];
 
-/// A leaf with a partition for each shard of an order.
+/// A leaf node with one partition for each shard of a work directory.
 #[derive(Debug)]
 pub(super) struct Shards {
-    pub(super) order: String,
+    pub(super) work_dir: String,
     count: u32,
     properties: Arc<PlanProperties>,
 }
 
 impl Shards {
-    pub(super) fn new(order: String, count: u32) -> Self {
+    pub(super) fn new(work_dir: String, count: u32) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::new(Schema::empty())),
             Partitioning::UnknownPartitioning(count as usize),
             EmissionType::Final,
             Boundedness::Bounded,
         );
-        Self { order, count, properties: Arc::new(properties) }
+        Self { work_dir, count, properties: Arc::new(properties) }
     }
 }
 
 impl DisplayAs for Shards {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} shards of {}", self.count, self.order)
+        write!(f, "{} shards of {}", self.count, self.work_dir)
     }
 }
 
@@ -72,7 +72,7 @@ impl ExecutionPlan for Shards {
     }
 }
 
-/// Ballista's own nodes, and [`Shards`].
+/// Serialises [`Shards`], and delegates other nodes to Ballista's codec.
 #[derive(Debug, Default)]
 pub(super) struct Codec(BallistaPhysicalExtensionCodec);
 
@@ -83,30 +83,33 @@ impl PhysicalExtensionCodec for Codec {
         inputs: &[Arc<dyn ExecutionPlan>],
         context: &TaskContext,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some((count, order)) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk)
+        let Some((count, work_dir)) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk)
         else {
             return self.0.try_decode(bytes, inputs, context);
         };
-        Ok(Arc::new(Shards::new(String::from_utf8_lossy(order).into(), u32::from_le_bytes(*count))))
+        Ok(Arc::new(Shards::new(
+            String::from_utf8_lossy(work_dir).into(),
+            u32::from_le_bytes(*count),
+        )))
     }
 
     fn try_encode(&self, node: Arc<dyn ExecutionPlan>, bytes: &mut Vec<u8>) -> Result<()> {
-        let Some(Shards { order, count, .. }) = node.downcast_ref() else {
+        let Some(Shards { work_dir, count, .. }) = node.downcast_ref() else {
             return self.0.try_encode(node, bytes);
         };
-        bytes.extend([MAGIC, &count.to_le_bytes(), order.as_bytes()].concat());
+        bytes.extend([MAGIC, &count.to_le_bytes(), work_dir.as_bytes()].concat());
         Ok(())
     }
 }
 
-/// Why a shard failed, in a form that [`failure_in`] finds again.
+/// Encodes a shard's error message so that [`failure_in`] can extract it.
 pub(super) fn failure(problem: &str) -> DataFusionError {
-    exec_datafusion_err!("{}", BRACKETS.join(&BASE64_STANDARD.encode(problem)))
+    exec_datafusion_err!("{}", TAGS.join(&BASE64_STANDARD.encode(problem)))
 }
 
-/// The words of the worker that failed a job, or else Ballista's.
+/// The worker's message in a failed job's error, or else Ballista's own message.
 pub(super) fn failure_in(report: String) -> String {
-    let ours = report.split_once(BRACKETS[0]).and_then(|(_, rest)| rest.split_once(BRACKETS[1]));
+    let ours = report.split_once(TAGS[0]).and_then(|(_, rest)| rest.split_once(TAGS[1]));
     let decoded = ours.and_then(|(encoded, _)| BASE64_STANDARD.decode(encoded).ok());
     decoded.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or(report)
 }

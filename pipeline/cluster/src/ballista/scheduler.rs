@@ -1,4 +1,4 @@
-//! Ballista's scheduler, with nothing open but the calls that shards need.
+//! Ballista's scheduler, restricted to running shards.
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -26,14 +26,14 @@ use tonic::transport::server::TcpIncoming;
 use tower::util::MapResponseLayer;
 
 use super::RUNTIME;
-use super::link::{CheckVersion, SCHEME, SLOTS_HEADER};
+use super::connection::{CheckVersion, SCHEME, SLOTS_HEADER};
 use super::plan::Codec;
 use crate::error::{ClusterError, Result};
 
-/// A worker that is silent this long is lost, and its shards go to others.
+/// A worker that is silent this long counts as dead, and its shards are reassigned.
 const SILENT_SECONDS: u64 = 5;
 
-/// A scheduler that has its port, and is not serving yet.
+/// A scheduler that has bound its port and is not serving yet.
 #[derive(Debug)]
 pub struct Scheduler {
     listener: TcpListener,
@@ -41,7 +41,7 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// Takes a port; with port 0, a free one.
+    /// Binds the address. Port 0 selects a free port.
     pub fn bind(address: SocketAddr) -> Result<Self> {
         let listener =
             TcpListener::bind(address).map_err(|cause| ClusterError::Listen { address, cause })?;
@@ -49,7 +49,7 @@ impl Scheduler {
         Ok(Self { address: listener.local_addr()?, listener })
     }
 
-    /// What workers and builds call it by.
+    /// The URL that workers and builds connect to.
     pub fn url(&self) -> String {
         format!("{SCHEME}{}", self.address)
     }
@@ -62,7 +62,7 @@ impl Scheduler {
     async fn run(self, version: String) -> Result<()> {
         let config = SchedulerConfig {
             bind_port: self.address.port(),
-            // Workers ask for shards, so they need no port of their own.
+            // Workers poll for shards, so they need no port of their own.
             scheduling_policy: TaskSchedulingPolicy::PullStaged,
             executor_timeout_seconds: SILENT_SECONDS,
             expire_dead_executor_interval_seconds: 1,
@@ -77,13 +77,13 @@ impl Scheduler {
 
         let slots = Arc::new(AtomicU32::new(0));
         tokio::spawn(count_slots(scheduler.state.executor_manager.clone(), Arc::clone(&slots)));
-        let state_slots = move |mut answer: Response<Body>| {
-            answer.headers_mut().insert(SLOTS_HEADER, slots.load(Relaxed).into());
-            answer
+        let add_slots_header = move |mut response: Response<Body>| {
+            response.headers_mut().insert(SLOTS_HEADER, slots.load(Relaxed).into());
+            response
         };
         let callers = TcpIncoming::from(tokio::net::TcpListener::from_std(self.listener)?);
         Server::builder()
-            .layer(MapResponseLayer::new(state_slots))
+            .layer(MapResponseLayer::new(add_slots_header))
             .add_service(SchedulerGrpcServer::with_interceptor(scheduler, CheckVersion(version)))
             .serve_with_incoming(callers.with_nodelay(Some(true)))
             .await
@@ -99,7 +99,8 @@ async fn count_slots(workers: ExecutorManager, slots: Arc<AtomicU32>) {
     }
 }
 
-/// Stands where Ballista would take a query, whose planning could list and read this machine's files.
+/// Replaces Ballista's logical plan type to refuse every query, because planning one could list and
+/// read this machine's files.
 #[derive(Clone, Debug)]
 enum NoQueries {}
 

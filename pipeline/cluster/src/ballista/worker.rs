@@ -1,7 +1,7 @@
-//! Asks Ballista's scheduler for shards, and runs them and nothing else.
+//! Polls Ballista's scheduler for shards and runs them. Any other plan is refused.
 //!
-//! Ballista's own executor does not fit: it is silent while every slot is busy, asks for all free
-//! slots in one message however large, and goes on as if nothing were lost when a reply is.
+//! Ballista's own executor is not used: it sends no heartbeat while every slot is busy, requests
+//! tasks for all free slots in one message however large, and does not recover from a lost reply.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,11 +21,11 @@ use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use super::RUNTIME;
-use super::link::Link;
+use super::connection::Connection;
 use super::plan::{Codec, Shards, failure};
 use crate::error::{ClusterError, Result};
 
-/// The time between requests that bring no shard. They also tell the scheduler that we live.
+/// The interval between polls that return no shard. Polls also serve as the worker's heartbeat.
 const POLL: Duration = Duration::from_millis(50);
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -34,15 +34,15 @@ const RETRY: Duration = Duration::from_millis(500);
 /// refuses a message of over 4 MiB.
 const SHARDS_IN_A_MESSAGE: u32 = 32;
 
-/// Runs a shard of an order, or says why it cannot.
+/// Runs one shard, given its work directory and its number. An error is the message for the driver.
 type RunShard = dyn Fn(&str, usize) -> Result<(), String> + Send + Sync;
 
-/// What a worker has to tell whoever runs it.
+/// A change in a worker's connection, for the caller to display.
 #[derive(Debug)]
 pub enum News {
-    /// It has reached its scheduler.
+    /// The worker has connected to its scheduler.
     Joined,
-    /// It has not, and keeps trying.
+    /// The worker cannot reach its scheduler, and keeps retrying.
     Waiting(ClusterError),
 }
 
@@ -63,28 +63,28 @@ impl Worker {
         Self { slots, run: Arc::new(run) }
     }
 
-    /// Works until the process ends or the scheduler refuses this version. It waits for a
-    /// scheduler that is not there.
-    pub fn serve(&self, url: &str, version: &str, tell: &mut dyn FnMut(News)) -> Result<()> {
+    /// Runs shards until the process ends or the scheduler refuses this version. Keeps retrying
+    /// while the scheduler is unreachable.
+    pub fn serve(&self, url: &str, version: &str, notify: &mut dyn FnMut(News)) -> Result<()> {
         RUNTIME.block_on(async {
-            let (link, mut has_complained) = (Link::new(url, version)?, false);
+            let (connection, mut has_warned) = (Connection::new(url, version)?, false);
             loop {
-                // Under a new name, since shards sent to the old one may have been lost on the way.
+                // Register under a new id, since shards sent to the old id may have been lost.
                 let registration = self.registration();
-                let loss = match poll(&link, &registration, 0, Vec::new()).await {
+                let error = match poll(&connection, &registration, 0, Vec::new()).await {
                     Ok(_) => {
-                        tell(News::Joined);
-                        has_complained = false;
-                        self.work(&link, &registration).await
+                        notify(News::Joined);
+                        has_warned = false;
+                        self.work(&connection, &registration).await
                     }
-                    Err(loss) => loss,
+                    Err(error) => error,
                 };
-                match loss {
-                    ClusterError::Unreachable { .. } if has_complained => {}
-                    ClusterError::Unreachable { .. } => tell(News::Waiting(loss)),
+                match error {
+                    ClusterError::Unreachable { .. } if has_warned => {}
+                    ClusterError::Unreachable { .. } => notify(News::Waiting(error)),
                     refusal => return Err(refusal),
                 }
-                has_complained = true;
+                has_warned = true;
                 sleep(RETRY).await;
             }
         })
@@ -94,7 +94,7 @@ impl Worker {
         let slots = ExecutorResource { resource: Some(Resource::TaskSlots(self.slots)) };
         ExecutorRegistration {
             id: Uuid::new_v4().to_string(),
-            // With no host and no port, the scheduler's calls to a worker go nowhere.
+            // With no host and no port, the scheduler cannot call the worker back.
             host: Some(String::new()),
             specification: Some(ExecutorSpecification { resources: vec![slots] }),
             os_info: Some(Default::default()),
@@ -102,8 +102,12 @@ impl Worker {
         }
     }
 
-    /// Takes shards until a request fails, and says how it did.
-    async fn work(&self, link: &Link, registration: &ExecutorRegistration) -> ClusterError {
+    /// Polls for shards and runs them until a request fails, then returns that error.
+    async fn work(
+        &self,
+        connection: &Connection,
+        registration: &ExecutorRegistration,
+    ) -> ClusterError {
         let (sender, mut finished) = mpsc::unbounded_channel();
         let (context, mut free, mut wait) = (TaskContext::default(), self.slots, Duration::ZERO);
         loop {
@@ -112,29 +116,29 @@ impl Worker {
             let statuses: Vec<_> = statuses.take(SHARDS_IN_A_MESSAGE as usize).collect();
             free += statuses.len() as u32;
             let asked = free.min(SHARDS_IN_A_MESSAGE);
-            let tasks = match poll(link, registration, asked, statuses).await {
+            let tasks = match poll(connection, registration, asked, statuses).await {
                 Ok(tasks) => tasks,
-                Err(loss) => return loss,
+                Err(error) => return error,
             };
             free = free.saturating_sub(tasks.len() as u32);
             wait = if tasks.is_empty() || free == 0 { POLL } else { Duration::ZERO };
             for task in tasks {
                 let (worker, name, sender) =
                     (self.clone(), registration.id.clone(), sender.clone());
-                let order = order_of(&task, &context);
+                let work_dir = work_dir_of(&task, &context);
                 tokio::spawn(async move {
-                    let outcome = worker.run_shard(order, task.partition_id as usize).await;
-                    // After a loss nobody listens, and the scheduler hands the shard out again.
+                    let outcome = worker.run_shard(work_dir, task.partition_id as usize).await;
+                    // After a disconnect the send fails, and the scheduler reassigns the shard.
                     let _ = sender.send(status(task, name, outcome));
                 });
             }
         }
     }
 
-    async fn run_shard(self, order: Option<String>, shard: usize) -> Result<(), String> {
-        let order = order.ok_or("a wavefeed worker runs shards and nothing else")?;
+    async fn run_shard(self, work_dir: Option<String>, shard: usize) -> Result<(), String> {
+        let work_dir = work_dir.ok_or("a wavefeed worker runs shards and nothing else")?;
         let (sender, outcome) = oneshot::channel();
-        let run = move || drop(sender.send((self.run)(&order, shard)));
+        let run = move || drop(sender.send((self.run)(&work_dir, shard)));
         let started = thread::Builder::new().stack_size(16 << 20).spawn(run);
         started.map_err(|cause| format!("cannot start a thread ({cause}); lower --threads"))?;
         outcome.await.unwrap_or_else(|_| Err(format!("shard {shard} crashed")))
@@ -143,24 +147,24 @@ impl Worker {
 
 /// Reports on finished shards, and asks for up to `count` more.
 async fn poll(
-    link: &Link,
+    connection: &Connection,
     registration: &ExecutorRegistration,
     count: u32,
     task_status: Vec<TaskStatus>,
 ) -> Result<Vec<TaskDefinition>> {
     let request =
         PollWorkParams { metadata: Some(registration.clone()), num_free_slots: count, task_status };
-    let reply = link.calls.clone().poll_work(request).await;
-    Ok(reply.map_err(|status| link.explain(&status))?.into_inner().tasks)
+    let reply = connection.grpc.clone().poll_work(request).await;
+    Ok(reply.map_err(|status| connection.explain(&status))?.into_inner().tasks)
 }
 
-/// The order that a task is a shard of; none for any other plan.
-fn order_of(task: &TaskDefinition, context: &TaskContext) -> Option<String> {
+/// The work directory of a task's shard, or `None` if the task holds any other plan.
+fn work_dir_of(task: &TaskDefinition, context: &TaskContext) -> Option<String> {
     let stage =
         physical_plan_from_bytes_with_extension_codec(&task.plan, context, &Codec::default())
             .ok()?;
-    // The scheduler wraps every plan in a writer of shuffled rows, which is left unrun.
-    Some(stage.children().first()?.downcast_ref::<Shards>()?.order.clone())
+    // The scheduler wraps every plan in a shuffle writer, which the worker ignores.
+    Some(stage.children().first()?.downcast_ref::<Shards>()?.work_dir.clone())
 }
 
 fn status(task: TaskDefinition, executor_id: String, outcome: Result<(), String>) -> TaskStatus {

@@ -1,4 +1,4 @@
-//! The connection to a scheduler, and what we add to Ballista's messages on it.
+//! The gRPC connection to a scheduler, and the headers that we add to Ballista's messages.
 
 use std::error::Error;
 use std::time::Duration;
@@ -15,35 +15,35 @@ use crate::error::{ClusterError, Result};
 /// On every request: the caller's version.
 pub(super) const VERSION_HEADER: &str = "wavefeed-version";
 
-/// On every answer: how many shards the live workers take at a time.
+/// On every response: how many shards the live workers can run at once.
 pub(super) const SLOTS_HEADER: &str = "wavefeed-slots";
 
 pub(super) const SCHEME: &str = "df://";
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
-pub(super) struct Link {
+pub(super) struct Connection {
     url: String,
-    pub(super) calls: SchedulerGrpcClient<InterceptedService<Channel, StateVersion>>,
+    pub(super) grpc: SchedulerGrpcClient<InterceptedService<Channel, SendVersion>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct StateVersion(AsciiMetadataValue);
+pub(super) struct SendVersion(AsciiMetadataValue);
 
-impl Link {
-    /// Connects at the first call, and again after any loss. Call it inside a runtime.
+impl Connection {
+    /// Connects lazily, and reconnects after a failure. Must be called inside a tokio runtime.
     pub(super) fn new(url: &str, version: &str) -> Result<Self> {
         let endpoint = url
             .strip_prefix(SCHEME)
-            .and_then(|place| Endpoint::from_shared(format!("http://{place}")).ok())
+            .and_then(|address| Endpoint::from_shared(format!("http://{address}")).ok())
             .filter(|endpoint| endpoint.uri().port().is_some())
             .ok_or_else(|| ClusterError::Url(url.to_owned()))?;
-        let channel = endpoint.connect_timeout(PATIENCE).timeout(PATIENCE).connect_lazy();
-        let version = StateVersion(version.parse().map_err(ClusterError::ballista)?);
+        let channel = endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect_lazy();
+        let version = SendVersion(version.parse().map_err(ClusterError::ballista)?);
         Ok(Self {
             url: url.to_owned(),
-            calls: SchedulerGrpcClient::with_interceptor(channel, version),
+            grpc: SchedulerGrpcClient::with_interceptor(channel, version),
         })
     }
 
@@ -57,15 +57,15 @@ impl Link {
     }
 }
 
-impl Interceptor for StateVersion {
+impl Interceptor for SendVersion {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         request.metadata_mut().insert(VERSION_HEADER, self.0.clone());
         Ok(request)
     }
 }
 
-/// Lets only callers of the scheduler's own version through: another could store other values under
-/// the same keys.
+/// Refuses callers whose version differs from the scheduler's, because another version could store
+/// different values under the same keys.
 #[derive(Clone, Debug)]
 pub(super) struct CheckVersion(pub(super) String);
 
