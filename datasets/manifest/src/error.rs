@@ -1,4 +1,4 @@
-//! What can be wrong with a source.
+//! Errors in reading a source.
 
 use std::fmt::Display;
 use std::io;
@@ -9,7 +9,7 @@ use wavefeed_files::Outage;
 
 pub(crate) type Result<T, E = ManifestError> = std::result::Result<T, E>;
 
-/// What is wrong with a line or a value, before the caller adds where it is.
+/// An error message about a line or a value. The caller adds the location.
 pub(crate) type Problem = String;
 
 /// Why a source could not be read.
@@ -17,22 +17,22 @@ pub(crate) type Problem = String;
 #[non_exhaustive]
 pub enum ManifestError {
     /// A file or folder could not be opened or read to its end.
-    #[error("cannot read {}: {cause}{}", path.display(), remedy(cause))]
+    #[error("cannot read {}: {cause}{}", path.display(), advice(cause))]
     Io {
         /// The file or folder.
         path: PathBuf,
-        /// What the system said.
+        /// The underlying error.
         cause: io::Error,
     },
-    /// A source is malformed, is past a limit, or asks for something that is not supported.
-    #[error("{place}: {problem}")]
+    /// A source is malformed, exceeds a limit, or uses an unsupported feature.
+    #[error("{location}: {problem}")]
     Invalid {
         /// The file, and the line or row if there is one.
-        place: String,
+        location: String,
         /// What is wrong and what to do.
         problem: String,
     },
-    /// Two rows state the same id.
+    /// Two rows have the same explicit id.
     #[error("the id {id:?} is used twice, in {first} and in {second}; give each clip its own id")]
     DuplicateId {
         /// The id.
@@ -42,7 +42,7 @@ pub enum ManifestError {
         /// Where it appears again.
         second: String,
     },
-    /// The store that holds a source is away.
+    /// The object store that holds a source is unreachable.
     #[error(transparent)]
     Outage(#[from] Outage),
     /// The rows do not fit in an Arrow table.
@@ -51,8 +51,8 @@ pub enum ManifestError {
 }
 
 impl ManifestError {
-    pub(crate) fn invalid(place: impl Display, problem: impl Display) -> Self {
-        Self::Invalid { place: place.to_string(), problem: problem.to_string() }
+    pub(crate) fn invalid(location: impl Display, problem: impl Display) -> Self {
+        Self::Invalid { location: location.to_string(), problem: problem.to_string() }
     }
 
     pub(crate) fn in_file(path: &Path, problem: impl Display) -> Self {
@@ -71,7 +71,7 @@ impl ManifestError {
     }
 }
 
-fn remedy(cause: &io::Error) -> &'static str {
+fn advice(cause: &io::Error) -> &'static str {
     match cause.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "; check the path",
         io::ErrorKind::PermissionDenied => "; check who may read it",
@@ -79,7 +79,7 @@ fn remedy(cause: &io::Error) -> &'static str {
     }
 }
 
-/// A user's text in quotes, cut to a length that suits a message.
+/// Quotes a user's text for a message, truncated if it is long.
 pub(crate) fn quoted(text: &str) -> String {
     match text.char_indices().nth(120) {
         Some((end, _)) => format!("{:?}…", &text[..end]),

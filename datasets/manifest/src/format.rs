@@ -39,7 +39,7 @@ formats! {
     Fairseq = "fairseq",
     /// Every audio file in a folder or a tar archive.
     Folder = "folder",
-    /// JSON objects, one a line or in an array.
+    /// JSON objects, one per line or in an array.
     Jsonl = "jsonl",
     /// A Kaldi data folder.
     Kaldi = "kaldi",
@@ -47,7 +47,7 @@ formats! {
     Lhotse = "lhotse",
     /// A LibriSpeech folder.
     Librispeech = "librispeech",
-    /// One path a line.
+    /// One path per line.
     List = "list",
     /// A pipe-separated list without a header.
     Ljspeech = "ljspeech",
@@ -69,7 +69,7 @@ formats! {
     Webdataset = "webdataset",
 }
 
-/// A name that no format has.
+/// The error for an unknown format name.
 #[derive(Debug, thiserror::Error)]
 #[error("no manifest format is called {0:?}; choose one of {names}", names = ManifestFormat::ALL.iter().join(", "))]
 pub struct UnknownFormat(String);

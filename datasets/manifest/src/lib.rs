@@ -1,13 +1,13 @@
 //! Reads manifests, corpus folders and archives as one Arrow table.
 //!
-//! `readers` tells a source's format and makes a `Table` of it, through the parsers in `syntax`.
-//! The steps in `table` then join those and add the columns that every manifest has.
+//! `readers` detects a source's format and reads it into a `Table`, using the parsers in `syntax`.
+//! `table` then concatenates those tables and adds the standard columns.
 
+mod context;
 mod error;
 mod format;
 mod paths;
 mod readers;
-mod reading;
 mod source;
 mod splits;
 mod strings;
@@ -20,14 +20,14 @@ use std::path::PathBuf;
 use arrow::array::RecordBatch;
 use wavefeed_files as files;
 
+use context::{Purpose, ReadContext, check_url};
 use error::Result;
-use reading::{Purpose, Reading, check_url};
 use splits::SourceTables;
 use table::Table;
 
+pub use context::ReadOptions;
 pub use error::ManifestError;
 pub use format::{ManifestFormat, UnknownFormat};
-pub use reading::ReadOptions;
 pub use source::{Input, Source};
 pub use strings::may_repeat;
 
@@ -38,7 +38,7 @@ pub struct Manifest {
     pub rows: RecordBatch,
     /// For each source, the absolute folder that its relative paths start from.
     pub bases: Vec<PathBuf>,
-    /// What the user should hear of, though it stops nothing.
+    /// Warnings to show the user.
     pub warnings: Vec<String>,
 }
 
@@ -59,10 +59,10 @@ pub fn read_table(input: Input, options: &ReadOptions) -> Result<Manifest> {
 }
 
 fn read_for(purpose: Purpose, inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
-    Reading::new(options, purpose)?.read(inputs, &options.names)
+    ReadContext::new(options, purpose)?.read(inputs, &options.names)
 }
 
-impl Reading {
+impl ReadContext {
     fn read(
         mut self,
         mut inputs: Vec<Input>,
@@ -78,8 +78,11 @@ impl Reading {
                 let problem = skipped.map_or("it lists no clips", |_| "every row has `_skipme`");
                 return Err(ManifestError::invalid(name, problem));
             }
-            if let Some((place, rows)) = skipped {
-                self.warn(place, format_args!("rows with `_skipme` are left out (rows: {rows})"));
+            if let Some((location, rows)) = skipped {
+                self.warn(
+                    location,
+                    format_args!("rows with `_skipme` are left out (rows: {rows})"),
+                );
             }
             bases.extend(parts.first().map(|part| part.base.clone()));
             if self.purpose == Purpose::Join && !parts.iter().any(Table::has_audio) {
@@ -90,9 +93,9 @@ impl Reading {
             parts.iter_mut().try_for_each(|part| table::complete(part, &name))?;
             sources.push(SourceTables { name, given, tables: parts });
         }
-        let names_training = splits::assign(&mut sources, &mut self.warnings)?;
+        let infers_training = splits::assign(&mut sources, &mut self.warnings)?;
         for mut source in sources {
-            if names_training && self.purpose == Purpose::Manifest {
+            if infers_training && self.purpose == Purpose::Manifest {
                 splits::mark_unassigned(&mut source, &mut self.warnings)?;
             }
             tables.append(&mut source.tables);
@@ -101,7 +104,7 @@ impl Reading {
         Ok(Manifest { rows, bases, warnings: self.warnings })
     }
 
-    /// An input's name, the split it was given, and its tables.
+    /// Returns an input's name, the split that the user gave it, and its tables.
     fn read_input(&mut self, input: Input) -> Result<(String, Option<String>, Vec<Table>)> {
         match input {
             Input::Path(Source { path, split }) => {

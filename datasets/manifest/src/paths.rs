@@ -1,4 +1,4 @@
-//! From the paths that a source gives to files.
+//! Resolves the paths that a source lists.
 
 use std::path::Path;
 
@@ -8,20 +8,20 @@ use wavefeed_files::refuse_credentials;
 use crate::error::{ManifestError, Result};
 use crate::strings::{append, by_row};
 
-/// The commonest first, since a search for a recording by its name tries them in order.
+/// Most common first, because the search for a recording by name tries them in order.
 pub(crate) const AUDIO_SUFFIXES: &[&str] = &[
     "wav", "flac", "mp3", "ogg", "opus", "m4a", "sph", "aac", "aif", "aifc", "aiff", "au", "bwf",
     "caf", "m4b", "mka", "mkv", "mp2", "mp4", "nist", "oga", "rf64", "snd", "w64", "wave", "webm",
 ];
 
-/// Whether a name ends as audio files do.
+/// Whether a name has an audio file extension.
 pub(crate) fn is_audio(name: &str) -> bool {
     let known =
         |suffix: &str| AUDIO_SUFFIXES.iter().any(|known| known.eq_ignore_ascii_case(suffix));
     name.rsplit_once('.').is_some_and(|(_, suffix)| known(suffix))
 }
 
-/// The last part of a path, in lower case and without `.gz`.
+/// The file name, in lower case and without `.gz`.
 pub(crate) fn plain_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     name.trim_end_matches(".gz").to_owned()
@@ -32,12 +32,12 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// The name of the folder in a path of `/`-separated parts.
+/// The name of the parent folder in a `/`-separated path.
 pub(crate) fn parent_name(path: &str) -> Option<&str> {
     path.rsplit('/').skip(1).find(|part| !matches!(*part, "" | "."))
 }
 
-/// The same paths with slashes for Windows' backslashes.
+/// The paths with Windows backslashes replaced by slashes.
 pub(crate) fn with_slashes(paths: &StringArray) -> StringArray {
     if memchr::memchr(b'\\', paths.value_data()).is_none() {
         return paths.clone();
@@ -45,7 +45,7 @@ pub(crate) fn with_slashes(paths: &StringArray) -> StringArray {
     paths.iter().map(|path| path.map(|path| path.replace('\\', "/"))).collect()
 }
 
-/// Absolute paths for the ones given.
+/// Makes paths absolute, resolving relative ones against `base`.
 pub(crate) fn resolve(base: &Path, paths: &StringArray) -> Result<StringArray> {
     if paths.iter().flatten().all(|path| path.starts_with('/')) {
         return Ok(paths.clone());

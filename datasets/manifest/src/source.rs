@@ -13,14 +13,14 @@ const MAX_SHARDS: u64 = 1_000_000;
 /// A manifest, a corpus folder or an archive.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
-    /// Where it is.
+    /// The path or URL.
     pub path: PathBuf,
-    /// The split of its rows, for those that name none.
+    /// The split for rows that have none of their own.
     pub split: Option<String>,
 }
 
 impl Source {
-    /// Reads `PATH` or `SPLIT=PATH`. A path that exists is never taken apart.
+    /// Parses `PATH` or `SPLIT=PATH`. An argument that exists as a path is never split at `=`.
     pub fn parse(argument: &OsStr) -> Self {
         let is_name = |split: &str| {
             !split.is_empty() && split.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
@@ -36,7 +36,7 @@ impl Source {
     }
 }
 
-/// The files that a range such as `shard-{000..127}.tar` stands for; otherwise the path itself.
+/// Expands a brace range such as `shard-{000..127}.tar`. Any other path is returned unchanged.
 pub(crate) fn expand(path: PathBuf) -> Result<Vec<PathBuf>> {
     Ok(match path.to_str().and_then(shards) {
         Some(shards) if !files::exists(&path)? => shards,
@@ -45,7 +45,8 @@ pub(crate) fn expand(path: PathBuf) -> Result<Vec<PathBuf>> {
 }
 
 fn shards(pattern: &str) -> Option<Vec<PathBuf>> {
-    // NeMo spells braces out, to keep them from shells and job schedulers.
+    // NeMo writes braces as `_OP_` and `_CL_`, so that shells and job schedulers do not expand
+    // them.
     let pattern = pattern.replace("_OP_", "{").replace("_CL_", "}");
     let (before, rest) = pattern.rsplit_once('{')?;
     let (range, after) = rest.split_once('}')?;
@@ -63,16 +64,16 @@ pub enum Input {
     Path(Source),
     /// A table in memory, read like a Parquet file with a path column.
     Table {
-        /// What messages and the column `source` call it.
+        /// The name used in messages and in the column `source`.
         name: String,
         /// Its rows.
         rows: RecordBatch,
     },
     /// Another dataset's clips, whose tensors and references pass through untouched.
     Clips {
-        /// What messages and the column `source` call it.
+        /// The name used in messages and in the column `source`.
         name: String,
-        /// The split of rows that name none.
+        /// The split for rows that have none of their own.
         split: Option<String>,
         /// Its rows, with a column `id`.
         rows: RecordBatch,

@@ -1,4 +1,4 @@
-//! Columns of text, whose offsets must not overflow.
+//! Builds string columns without overflowing their 32-bit offsets.
 
 use std::fmt;
 
@@ -7,30 +7,30 @@ use arrow::error::ArrowError;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
-const ROWS_IN_A_PART: usize = 1 << 14;
+const CHUNK_ROWS: usize = 1 << 14;
 
-/// Adds one value made of `parts`; an error where Arrow would overflow its offsets.
+/// Appends the concatenation of `parts` as one value. Fails if the offsets would overflow.
 pub(crate) fn append(column: &mut StringBuilder, parts: &[&str]) -> Result<(), ArrowError> {
     check_size(column.values_slice().len() + parts.iter().map(|part| part.len()).sum::<usize>())?;
     if let [leading @ .., last] = parts {
-        // Writing to a builder cannot fail, and joins what is written to the next value.
+        // Writing to a builder cannot fail. The written text becomes a prefix of the next value.
         let _ = leading.iter().try_for_each(|part| fmt::Write::write_str(column, part));
         column.append_value(last);
     }
     Ok(())
 }
 
-/// A column to which `add` gives one value for each row, on all cores.
+/// Builds a column in parallel. `add` must append one value for each row.
 pub(crate) fn by_row(
     rows: usize,
     add: impl Fn(usize, &mut StringBuilder) -> Result<(), ArrowError> + Sync,
 ) -> Result<StringArray, ArrowError> {
     let part = |first: usize| -> Result<StringArray, ArrowError> {
         let mut part = StringBuilder::new();
-        (first..rows.min(first + ROWS_IN_A_PART)).try_for_each(|row| add(row, &mut part))?;
+        (first..rows.min(first + CHUNK_ROWS)).try_for_each(|row| add(row, &mut part))?;
         Ok(part.finish())
     };
-    let firsts = (0..rows).into_par_iter().step_by(ROWS_IN_A_PART);
+    let firsts = (0..rows).into_par_iter().step_by(CHUNK_ROWS);
     let parts = firsts.map(part).collect::<Result<Vec<StringArray>, ArrowError>>()?;
     let bytes: usize = parts.iter().map(|part| part.value_data().len()).sum();
     check_size(bytes)?;
@@ -39,7 +39,7 @@ pub(crate) fn by_row(
     Ok(column.finish())
 }
 
-/// The same values, with null for an empty one.
+/// Replaces empty strings with null.
 pub(crate) fn empty_as_null(values: &StringArray) -> StringArray {
     if values.iter().any(|text| text == Some("")) {
         return values.iter().map(|text| text.filter(|text| !text.is_empty())).collect();
@@ -47,8 +47,8 @@ pub(crate) fn empty_as_null(values: &StringArray) -> StringArray {
     values.clone()
 }
 
-/// Whether two ids may be equal. Sorting their hashes takes all cores, and a quarter of the memory
-/// that a set of them does.
+/// Whether any two ids have the same hash. Sorting the hashes runs in parallel, and takes a quarter
+/// of the memory of a hash set.
 pub fn may_repeat(ids: &StringArray) -> bool {
     let mut hashes: Vec<u64> =
         (0..ids.len()).into_par_iter().map(|row| xxh3_64(ids.value(row).as_bytes())).collect();
@@ -56,7 +56,7 @@ pub fn may_repeat(ids: &StringArray) -> bool {
     hashes.windows(2).any(|pair| pair[0] == pair[1])
 }
 
-/// A column with one value in every row.
+/// A column with the same value in every row.
 pub(crate) fn repeated(value: &str, rows: usize) -> Result<StringArray, ArrowError> {
     check_size(value.len().saturating_mul(rows))?;
     Ok(StringArray::new_repeated(value, rows))

@@ -7,7 +7,7 @@ use arrow::array::{AsArray, StringArray};
 
 use super::files::Files;
 use super::parquet;
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::Result;
 use crate::paths::plain_name;
 use crate::syntax::delimited::{self, Header, Quoting, SEPARATORS};
@@ -15,7 +15,7 @@ use crate::syntax::json;
 use crate::syntax::text::Head;
 use crate::table::{Table, roles};
 
-/// The metadata files that name audio. Other corpora keep other things under the same names.
+/// The metadata files that list audio. Other corpora use the same file names for other things.
 pub(super) fn metadata_files<'a>(folder: &Path, files: &'a Files) -> Result<Vec<&'a str>> {
     let mut found = Vec::new();
     for name in &files.others {
@@ -51,12 +51,13 @@ pub(super) fn read(
     folder: &Path,
     metadata: &[&str],
     files: &Files,
-    reading: &mut Reading,
+    context: &mut ReadContext,
 ) -> Result<Vec<Table>> {
     let (mut tables, mut listed) = (Vec::new(), HashSet::new());
     for name in metadata {
         let mut table = read_metadata(&folder.join(name))?;
-        // Relative to the whole folder, `train/1.wav` and `test/1.wav` have different ids.
+        // Make paths relative to the top folder, so `train/1.wav` and `test/1.wav` get distinct
+        // ids.
         let prefix = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
         for (_, column) in table.columns.iter_mut().filter(|(name, _)| name.ends_with("file_name"))
         {
@@ -69,13 +70,13 @@ pub(super) fn read(
             listed.extend(paths.iter().flatten().map(str::to_owned));
             *column = std::sync::Arc::new(paths);
         }
-        roles::attach_audio_in(&mut table, vec![folder.to_owned()], reading)?;
+        roles::attach_audio_in(&mut table, vec![folder.to_owned()], context)?;
         tables.push(table);
     }
     let mut unlisted = files.audio.iter().filter(|file| !listed.contains(*file));
     if let Some(first) = unlisted.next() {
         let count = unlisted.count() + 1;
-        reading.warn(
+        context.warn(
             folder.display(),
             format_args!(
                 "audio that no metadata file lists is left out, such as {first} (files: {count})"

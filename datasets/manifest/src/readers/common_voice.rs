@@ -8,7 +8,7 @@ use arrow::array::Float64Array;
 use itertools::Itertools;
 use wavefeed_files::{first_file, is_file, is_folder};
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::Result;
 use crate::paths::folder_of;
 use crate::syntax::delimited::{self, Quoting, SEPARATORS};
@@ -16,7 +16,7 @@ use crate::table::{Table, roles, times};
 
 const SPLITS: [&str; 3] = ["train", "dev", "test"];
 
-/// The lists of a release's folder: its splits, or else `validated.tsv`, which they are drawn from.
+/// A release's TSV files: one per split, or else `validated.tsv`, which the splits are taken from.
 pub(super) fn lists(folder: &Path) -> Result<Vec<PathBuf>> {
     if !is_folder(&folder.join("clips"))? {
         return Ok(Vec::new());
@@ -26,11 +26,11 @@ pub(super) fn lists(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(if splits.is_empty() { Vec::from_iter(list(&"validated").transpose()?) } else { splits })
 }
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let mut table = delimited::read(path, SEPARATORS, Quoting::Unlikely)?;
-    let bases = reading.candidates(folder_of(path));
+    let bases = context.candidates(folder_of(path));
     let candidates = bases.into_iter().flat_map(|base| [base.join("clips"), base]).collect();
-    roles::attach_audio_in(&mut table, candidates, reading)?;
+    roles::attach_audio_in(&mut table, candidates, context)?;
     table.alias("text", &["sentence"]);
     table.alias("speaker", &["client_id"]);
     let durations = path.with_file_name("clip_durations.tsv");
@@ -40,7 +40,8 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     Ok(table)
 }
 
-/// These describe the clips and cut nothing: an MP3 decodes to another length than is stated.
+/// Adds durations as metadata that trims no audio, because an MP3's decoded length differs from the
+/// stated one.
 fn add_durations(table: &mut Table, path: &Path) -> Result<()> {
     let stated = delimited::read(path, SEPARATORS, Quoting::Never)?;
     let clips = stated.require("clip")?;

@@ -1,4 +1,4 @@
-//! Tells a source's format from its name and its first bytes.
+//! Detects a source's format from its name and its first bytes.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::syntax::tar::is_tar;
 use crate::syntax::text::Head;
 use crate::{ManifestFormat, Purpose};
 
-/// The format that a folder's top level shows; none if it takes a walk through the folder to say.
+/// Detects a folder's format from its top level; `None` if that takes a walk of the whole folder.
 pub(super) fn of_folder(folder: &Path) -> Result<Option<ManifestFormat>> {
     let metadata = folder.join("metadata.csv");
     let is_pipe_list = || {
@@ -37,7 +37,7 @@ pub(super) fn of_folder(folder: &Path) -> Result<Option<ManifestFormat>> {
     })
 }
 
-/// The format of a file.
+/// Detects the format of a file.
 pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<ManifestFormat> {
     let (name, head) = (plain_name(path), Head::of(path)?);
     let (suffix, first) = (name.rsplit_once('.').map_or("", |(_, suffix)| suffix), head.line(0));
@@ -71,13 +71,13 @@ pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<ManifestFormat> {
 }
 
 fn of_json(head: &Head) -> ManifestFormat {
-    let text = json::standard(head.text());
+    let text = json::replace_non_finite(head.text());
     let is_speechbrain = match json::first_object(&text) {
         Some(first) if lhotse::kind(&first).is_some() => return ManifestFormat::Lhotse,
         Some(first) if is_nemo(&first) => return ManifestFormat::Nemo,
         Some(first) => {
             !text.trim_start().starts_with('[')
-                && !json::is_one_a_line(head)
+                && !json::is_json_lines(head)
                 && json::is_keyed(&first)
         }
         // The first object is malformed, or longer than the head.

@@ -7,7 +7,7 @@ use arrow::array::{AsArray, StringArray, StringBuilder, UInt64Array};
 use itertools::Itertools;
 use wavefeed_files::{File, UnlessOutage, is_file, within};
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::{ManifestError, Result};
 use crate::strings::append;
 use crate::syntax::delimited::{self, Quoting};
@@ -17,14 +17,14 @@ use crate::table::{Kind, Table, TableBuilder, references, roles, samples};
 /// Files with a line for each row of a wav2vec list, and the columns that they become.
 const LABELS: [(&str, &str); 4] = [("wrd", "text"), ("ltr", "ltr"), ("phn", "phn"), ("km", "km")];
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let has_header =
         Head::of(path)?.lines().take(10).any(|(_, line)| line.to_lowercase().contains("n_frames"));
-    if has_header { speech_to_text(path, reading) } else { wav2vec(path, reading) }
+    if has_header { speech_to_text(path, context) } else { wav2vec(path, context) }
 }
 
-/// A root folder, then a path and a count of samples on each line.
-fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
+/// Reads a wav2vec list: a root folder on the first line, then a path and a sample count per line.
+fn wav2vec(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let (mut builder, mut root) = (TableBuilder::default(), None);
     text::lines(path, |line, text| {
         if root.is_none() {
@@ -40,11 +40,11 @@ fn wav2vec(path: &Path, reading: &mut Reading) -> Result<Table> {
     })?;
     let mut table = builder.finish(path)?;
     let stated = |base: &Path| within(base, Path::new(root.as_deref().unwrap_or_default()));
-    let bases = reading.candidates(&table.base);
+    let bases = context.candidates(&table.base);
     // `--root` replaces the first line, which often names a folder of another machine.
     let candidates = bases.iter().map(|base| stated(base)).collect_vec();
-    let candidates = reading.root.iter().cloned().chain(candidates).collect();
-    roles::attach_audio_in(&mut table, candidates, reading)?;
+    let candidates = context.root.iter().cloned().chain(candidates).collect();
+    roles::attach_audio_in(&mut table, candidates, context)?;
     for (suffix, column) in LABELS {
         let labels = path.with_extension(suffix);
         if is_file(&labels)? {
@@ -74,8 +74,8 @@ fn read_labels(path: &Path, rows: usize) -> Result<StringArray> {
     Ok(labels.finish())
 }
 
-/// A table whose `audio` is a path, `file.zip:offset:bytes` or `file.wav:start:samples`.
-fn speech_to_text(path: &Path, reading: &mut Reading) -> Result<Table> {
+/// Reads a table whose `audio` is a path, `file.zip:offset:bytes` or `file.wav:start:samples`.
+fn speech_to_text(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let mut table = delimited::read(path, &['\t'], Quoting::Never)?;
     for (_, column) in table.columns.iter_mut().filter(|(name, _)| name.ends_with("text")) {
         if let Some(texts) = column.as_string_opt::<i32>() {
@@ -87,7 +87,7 @@ fn speech_to_text(path: &Path, reading: &mut Reading) -> Result<Table> {
     let (files, slices): (Vec<_>, Vec<_>) =
         written.iter().map(|audio| audio.map(split_slice).unzip()).unzip();
     table.set_text("audio", files.iter().copied().collect());
-    roles::attach_audio(&mut table, reading)?;
+    roles::attach_audio(&mut table, context)?;
 
     let is_zip = |row: usize| files[row].is_some_and(|file| file.to_lowercase().ends_with(".zip"));
     let slices = |zipped: bool| {
@@ -104,7 +104,7 @@ fn speech_to_text(path: &Path, reading: &mut Reading) -> Result<Table> {
     {
         return Err(table.invalid_row(
             0,
-            "`audio` holds .npy features, not sound; prepare the corpus with --use-audio-input",
+            "`audio` holds .npy features, not waveforms; prepare the corpus with --use-audio-input",
         ));
     }
     audio = references::with(

@@ -1,4 +1,4 @@
-//! The files below a folder, and a table with a row for each.
+//! Lists the files under a folder, and builds a table with a row for each.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use arrow::array::{Array, StringArray, StringBuilder};
 use wavefeed_files::walk;
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::{ManifestError, Result};
 use crate::paths::is_audio;
 use crate::strings::append;
@@ -19,7 +19,7 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn under(folder: &Path, reading: &mut Reading) -> Result<Self> {
+    pub(super) fn under(folder: &Path, context: &mut ReadContext) -> Result<Self> {
         let is_hidden =
             |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX";
         let mut files = Vec::new();
@@ -29,7 +29,7 @@ impl Files {
             let relative = &path.as_os_str().as_encoded_bytes()[folder.as_os_str().len()..];
             let name = String::from_utf8_lossy(relative).trim_start_matches('/').to_owned();
             if path.to_str().is_none() && is_audio(&name) {
-                reading.warn(
+                context.warn(
                     path.display(),
                     "the name is not UTF-8, so the file cannot be read; rename it",
                 );
@@ -41,7 +41,7 @@ impl Files {
         Ok(Self { audio, others })
     }
 
-    /// The files other than audio whose names end so, in any case.
+    /// The non-audio files whose names end in `end`, ignoring case.
     pub(super) fn ending_in(&self, end: &str) -> Vec<&str> {
         self.others
             .iter()
@@ -51,7 +51,7 @@ impl Files {
     }
 }
 
-/// A row for each file, whose name is taken as it is.
+/// A table with a row for each file. File names are used verbatim.
 pub(super) fn of_files(folder: &Path, files: &[impl AsRef<str>]) -> Result<Table> {
     let prefix = folder.to_string_lossy();
     let mut absolute = StringBuilder::new();

@@ -1,4 +1,4 @@
-//! A folder of audio, and the corpora that only a walk through one reveals.
+//! Reads a folder of audio files, and the corpus formats that are detected by walking a folder.
 
 use std::path::Path;
 
@@ -9,20 +9,20 @@ use super::files::{Files, of_files};
 use super::{audiofolder, librispeech, parquet, speech_commands, webdataset};
 use crate::error::{ManifestError, Result};
 use crate::paths::{folder_of, plain_name};
-use crate::splits::{Folders, is_stray, label_of};
+use crate::splits::{Folders, is_outside_splits, label_of};
 use crate::table::{Layout, Table};
-use crate::{ManifestFormat, Reading};
+use crate::{ManifestFormat, ReadContext};
 
-/// Reads a folder as the format given, or as what its files suggest.
+/// Reads a folder in the given format, or in the format detected from its files.
 pub(super) fn read(
     folder: &Path,
     format: Option<ManifestFormat>,
-    reading: &mut Reading,
+    context: &mut ReadContext,
 ) -> Result<Vec<Table>> {
-    let files = Files::under(folder, reading)?;
+    let files = Files::under(folder, context)?;
     let metadata = audiofolder::metadata_files(folder, &files)?;
     let (archives, shards) = (files.ending_in(".tar"), files.ending_in(".parquet"));
-    let is_guessed = format.is_none();
+    let is_detected = format.is_none();
     let format = format.unwrap_or(if !metadata.is_empty() && !files.audio.is_empty() {
         ManifestFormat::Audiofolder
     } else if !files.ending_in(librispeech::TRANSCRIPTS).is_empty() {
@@ -34,9 +34,9 @@ pub(super) fn read(
     } else {
         ManifestFormat::Folder
     });
-    let mut each = |names: &[&str], read: fn(&Path, &mut Reading) -> Result<Table>| {
+    let mut each = |names: &[&str], read: fn(&Path, &mut ReadContext) -> Result<Table>| {
         let shard = |name: &&str| {
-            read(&folder.join(name), reading)
+            read(&folder.join(name), context)
                 .map(|table| Table { layout: Layout::Shard((*name).into()), ..table })
         };
         names.iter().map(shard).collect::<Result<Vec<_>>>()
@@ -45,17 +45,17 @@ pub(super) fn read(
         ManifestFormat::Webdataset => each(&archives, webdataset::read)?,
         ManifestFormat::Parquet => each(&shards, parquet::read)?,
         ManifestFormat::Audiofolder if !metadata.is_empty() => {
-            audiofolder::read(folder, &metadata, &files, reading)?
+            audiofolder::read(folder, &metadata, &files, context)?
         }
-        ManifestFormat::Librispeech => vec![librispeech::read(folder, &files, reading)?],
-        ManifestFormat::SpeechCommands => vec![speech_commands::read(folder, &files, reading)?],
+        ManifestFormat::Librispeech => vec![librispeech::read(folder, &files, context)?],
+        ManifestFormat::SpeechCommands => vec![speech_commands::read(folder, &files, context)?],
         ManifestFormat::Folder | ManifestFormat::Audiofolder => {
             if let Some(archive) = archives.first().filter(|_| !files.audio.is_empty()) {
-                reading.warn(folder.display(), format_args!("archives beside audio files, such as {archive}, are not read; name them as sources"));
+                context.warn(folder.display(), format_args!("archives beside audio files, such as {archive}, are not read; name them as sources"));
             }
             let is_metadata = |name: &&String| plain_name(Path::new(name)).starts_with("metadata.");
-            if let Some(name) = files.others.iter().find(is_metadata).filter(|_| is_guessed) {
-                reading.warn(folder.display(), format_args!("{name} has no column `file_name`, so its fields are not read; name it as the source to use it"));
+            if let Some(name) = files.others.iter().find(is_metadata).filter(|_| is_detected) {
+                context.warn(folder.display(), format_args!("{name} has no column `file_name`, so its fields are not read; name it as the source to use it"));
             }
             vec![labelled(folder, &files.audio)?]
         }
@@ -86,17 +86,18 @@ pub(super) fn read(
     Ok(tables)
 }
 
-/// A source that is one audio file.
+/// Reads a source that is a single audio file.
 pub(super) fn read_one(path: &Path) -> Result<Table> {
     of_files(folder_of(path), &[path.file_name().unwrap_or_default().to_string_lossy()])
 }
 
-/// Files with the labels that their folders spell, as in `train/dog/1.wav`.
+/// A table of files, labelled by their folder names as in `train/dog/1.wav`.
 fn labelled(folder: &Path, files: &[String]) -> Result<Table> {
     let mut table = of_files(folder, files)?;
     let folders = Folders::of(files.iter().map(String::as_str));
     let labels: StringArray = files.iter().map(|file| label_of(file, &folders)).collect();
-    let in_splits = files.iter().zip(&labels).filter(|(file, _)| !is_stray(file, &folders));
+    let in_splits =
+        files.iter().zip(&labels).filter(|(file, _)| !is_outside_splits(file, &folders));
     let classes: Option<Vec<_>> = in_splits.map(|(_, label)| label).dedup().collect();
     if classes.is_some_and(|classes| classes.len() > 1) {
         table.set_text("label", labels);

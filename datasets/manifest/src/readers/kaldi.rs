@@ -11,14 +11,14 @@ use itertools::Itertools;
 use wavefeed_files::{File, Outage, first_file};
 use wavefeed_tensor::{AudioColumn, AudioRef};
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::paths::{folder_of, plain_name};
 use crate::syntax::pipe;
 use crate::syntax::text::{self, first_word};
-use crate::table::{Kind, Listing, Table, TableBuilder, references, times};
+use crate::table::{ClipTableBuilder, Kind, Table, TableBuilder, references, times};
 
-/// What the first word of a file's lines names.
+/// The kind of id that starts each line of a file.
 #[derive(Clone, Copy, PartialEq)]
 enum Key {
     Utterance,
@@ -26,7 +26,7 @@ enum Key {
     Recording,
 }
 
-/// The files that become columns, besides any other `utt2NAME`. Earlier ones come first.
+/// The files that become columns, besides any other `utt2NAME`. Earlier files take precedence.
 const FIELDS: &[(&str, &str, Key, Kind)] = &[
     ("text", "text", Key::Utterance, Kind::Text),
     ("utt2spk", "speaker", Key::Utterance, Kind::Text),
@@ -36,7 +36,7 @@ const FIELDS: &[(&str, &str, Key, Kind)] = &[
     ("reco2dur", "duration", Key::Recording, Kind::Untyped),
 ];
 
-/// Each line's first word, with the line's number and what was made of the rest.
+/// Maps each line's first word to the line number and the parsed rest of the line.
 type Entries<T> = IndexMap<String, (usize, T)>;
 
 struct Field {
@@ -51,41 +51,41 @@ pub(super) fn file_in(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
     Ok(first_file([folder.join(name), folder.join(format!("{name}.gz"))])?)
 }
 
-/// Reads the folder of a `wav.scp`. A list by another name stands alone.
-pub(super) fn read(scp: &Path, reading: &mut Reading) -> Result<Table> {
+/// Reads the data folder of a `wav.scp`. An scp file with another name is read by itself.
+pub(super) fn read(scp: &Path, context: &mut ReadContext) -> Result<Table> {
     let recordings = entries(scp, recording)?;
     let folder = Some(folder_of(scp)).filter(|_| plain_name(scp) == "wav.scp");
     let fields = folder.map(fields).transpose()?.unwrap_or_default();
     let segments = folder.map_or(Ok(None), |folder| file_in(folder, "segments"))?;
 
-    let mut listing = Listing::default();
+    let mut clips = ClipTableBuilder::default();
     if let Some(segments) = &segments {
         text::lines(segments, |line, text| {
             let (id, recording, audio) = segment(text, &recordings)?;
-            let builder = listing.push(line, id, &audio)?;
+            let builder = clips.push(line, id, &audio)?;
             builder.set_text("recording_id", recording)?;
-            describe(builder, &fields, id, None)
+            set_fields(builder, &fields, id, None)
         })?;
     } else {
         for (id, (line, audio)) in &recordings {
-            let described = listing
+            let added = clips
                 .push(*line, id, audio)
-                .and_then(|builder| describe(builder, &fields, id, Some(id)));
-            described.map_err(|problem| ManifestError::at_line(scp, *line, problem))?;
+                .and_then(|builder| set_fields(builder, &fields, id, Some(id)));
+            added.map_err(|problem| ManifestError::at_line(scp, *line, problem))?;
         }
     }
-    let mut table = listing.finish(segments.as_deref().unwrap_or(scp), reading)?;
+    let mut table = clips.finish(segments.as_deref().unwrap_or(scp), context)?;
     let with_text = table.get("text").map_or(0, |texts| table.rows - texts.null_count());
     if let Some(texts) =
         fields.iter().find(|field| field.column == "text" && field.values.len() > with_text)
     {
         let count = texts.values.len() - with_text;
-        reading.warn(
+        context.warn(
             folder_of(scp).display(),
             format_args!("lines of `text` that name no utterance are left out (lines: {count})"),
         );
     }
-    size_archived(&mut table)?;
+    set_ark_sizes(&mut table)?;
     Ok(table)
 }
 
@@ -110,7 +110,7 @@ fn recording(text: &str) -> Result<AudioRef<'static>, Problem> {
         text.rsplit_once(':').and_then(|(file, offset)| Some((file, offset.parse().ok()?)));
     match archived {
         _ if text.is_empty() => Err("expected an id and then a path".into()),
-        _ if text.ends_with('|') => pipe::understand(text),
+        _ if text.ends_with('|') => pipe::parse_command(text),
         Some((file, offset)) => {
             Ok(AudioRef { offset: Some(offset), ..AudioRef::file(file.to_owned()) })
         }
@@ -143,7 +143,7 @@ fn fields(folder: &Path) -> Result<Vec<Field>> {
     Ok(fields)
 }
 
-/// An utterance's id, its recording's id, and its sound.
+/// Parses a line of `segments` into the utterance id, the recording id and the audio reference.
 fn segment<'a>(
     text: &'a str,
     recordings: &Entries<AudioRef<'static>>,
@@ -168,8 +168,8 @@ fn segment<'a>(
     Ok((id, recording, audio))
 }
 
-/// Sets an utterance's fields. It has a recording's only if it is all of that recording.
-fn describe(
+/// Sets an utterance's fields. Per-recording fields apply only if it is the whole recording.
+fn set_fields(
     builder: &mut TableBuilder,
     fields: &[Field],
     utterance: &str,
@@ -192,8 +192,8 @@ fn describe(
     Ok(())
 }
 
-/// `file.ark:24` gives no length, so it is taken from the WAV header that starts there.
-fn size_archived(table: &mut Table) -> Result<()> {
+/// `file.ark:24` gives no size, so this reads the size from the WAV header at that offset.
+fn set_ark_sizes(table: &mut Table) -> Result<()> {
     let Some(references) = table.get("audio").cloned() else { return Ok(()) };
     let Some(column) = AudioColumn::new(&references) else { return Ok(()) };
     let size = |row| {

@@ -13,8 +13,8 @@ use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::syntax::json::{self, Object};
 use crate::syntax::pipe;
 use crate::syntax::text::Head;
-use crate::table::{Listing, Table, TableBuilder, roles};
-use crate::{Input, Purpose, Reading};
+use crate::table::{ClipTableBuilder, Table, TableBuilder, roles};
+use crate::{Input, Purpose, ReadContext};
 
 /// What a manifest lists.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,10 +45,10 @@ pub(super) fn kind(first: &Object<'_>) -> Option<Kind> {
 
 fn kind_of_file(path: &Path) -> Result<Option<Kind>> {
     let head = if is_file(path)? { Head::if_readable(path)? } else { None };
-    Ok(head.and_then(|head| kind(&json::first_object(&json::standard(head.text()))?)))
+    Ok(head.and_then(|head| kind(&json::first_object(&json::replace_non_finite(head.text()))?)))
 }
 
-/// The fullest of the manifests that a folder holds under Lhotse's usual names.
+/// The first of cuts, supervisions and recordings that a folder holds under Lhotse's usual names.
 pub(super) fn manifest_in(folder: &Path) -> Result<Option<PathBuf>> {
     let names = ["cuts", "supervisions", "recordings"]
         .into_iter()
@@ -61,8 +61,8 @@ pub(super) fn manifest_in(folder: &Path) -> Result<Option<PathBuf>> {
     Ok(None)
 }
 
-/// Takes out the recordings that are given together with supervisions: those only say where the
-/// supervisions' audio is.
+/// If the inputs include supervisions, removes and returns the recording manifests, which then only
+/// say where the supervisions' audio is.
 pub(crate) fn take_recordings(
     inputs: &mut Vec<Input>,
     working_directory: &Path,
@@ -85,28 +85,28 @@ pub(crate) fn take_recordings(
     Ok(recordings)
 }
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
-    let mut listing = Listing::default();
-    // Only a cut can be too long for the head of the file to hold it.
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
+    let mut clips = ClipTableBuilder::default();
+    // Detection fails if the first record is longer than `Head`, and only a cut can be that long.
     match kind_of_file(path)?.unwrap_or(Kind::Cuts) {
         Kind::Recordings => {
-            json::records(path, |record| add_recording(&mut listing, record.line, &record.object))?
+            json::records(path, |record| add_recording(&mut clips, record.line, &record.object))?
         }
         Kind::Cuts => {
-            json::records(path, |record| add_cut(&mut listing, record.line, &record.object))?
+            json::records(path, |record| add_cut(&mut clips, record.line, &record.object))?
         }
-        Kind::Supervisions => match recordings_for(path, reading)? {
+        Kind::Supervisions => match recordings_for(path, context)? {
             Some(recordings) => json::records(path, |record| {
-                add_supervision(&mut listing, record.line, &record.object, &recordings)
+                add_supervision(&mut clips, record.line, &record.object, &recordings)
             })?,
-            None if reading.purpose == Purpose::Join => return json::read(path),
+            None if context.purpose == Purpose::Join => return json::read(path),
             None => {
                 let problem = "supervisions do not say where their audio is, and no manifest of recordings lies beside them; \
                                give that as another source";
                 return Err(ManifestError::in_file(path, problem));
             }
         },
-        Kind::Features if reading.purpose == Purpose::Join => return json::read(path),
+        Kind::Features if context.purpose == Purpose::Join => return json::read(path),
         Kind::Features => {
             return Err(ManifestError::in_file(
                 path,
@@ -114,7 +114,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
             ));
         }
     }
-    listing.finish(path, reading)
+    clips.finish(path, context)
 }
 
 #[derive(Debug, Deserialize)]
@@ -148,7 +148,7 @@ impl Recording {
         Ok(Self { sources: record.require("sources")?, transforms: record.get("transforms")? })
     }
 
-    /// The sound of some channels; of all, if none are named.
+    /// A reference to the given channels, or to all channels if none are given.
     fn audio(&self, channels: Option<Channels>) -> Result<AudioRef<'_>, Problem> {
         if let Some(Transform { name }) = self.transforms.iter().flatten().next() {
             return Err(format!(
@@ -169,7 +169,7 @@ impl Recording {
         };
         let mut audio = match (source.kind.as_str(), source.source.as_str()) {
             ("file", Some(path)) => AudioRef::file(path),
-            ("command", Some(command)) => pipe::understand(command)?,
+            ("command", Some(command)) => pipe::parse_command(command)?,
             (other, _) => {
                 return Err(format!(
                     "a source of type {} is not supported; save the audio as files",
@@ -193,7 +193,7 @@ impl Recording {
         Ok(audio)
     }
 
-    /// The part that a supervision or a cut names.
+    /// A reference to the segment that a supervision or a cut covers.
     fn part(&self, record: &Object<'_>) -> Result<AudioRef<'_>, Problem> {
         let channels = record.get("channel")?.unwrap_or(Channels::One(0));
         let (start, duration) = (Some(record.require("start")?), Some(record.require("duration")?));
@@ -204,11 +204,11 @@ impl Recording {
 /// The recordings given as sources, or else those in the file named like the supervisions.
 fn recordings_for(
     supervisions: &Path,
-    reading: &Reading,
+    context: &ReadContext,
 ) -> Result<Option<HashMap<String, Recording>>> {
     let name = supervisions.file_name().unwrap_or_default().to_string_lossy();
     let beside = supervisions.with_file_name(name.replace("supervision", "recording"));
-    let paths = match reading.recordings.as_slice() {
+    let paths = match context.recordings.as_slice() {
         [] if kind_of_file(&beside)? == Some(Kind::Recordings) => &[beside],
         [] => return Ok(None),
         given if given.contains(&beside) => &[beside],
@@ -227,7 +227,7 @@ fn recordings_for(
     Ok(Some(recordings))
 }
 
-/// Makes cells of the members that the row does not have yet, but for those in `except`.
+/// Copies a record's members to the current row, except those already set or listed in `except`.
 fn copy(record: &Object<'_>, builder: &mut TableBuilder, except: &[&str]) -> Result<(), Problem> {
     for (key, value) in record.members() {
         if !except.contains(&key) && !builder.is_set(key) {
@@ -237,13 +237,17 @@ fn copy(record: &Object<'_>, builder: &mut TableBuilder, except: &[&str]) -> Res
     Ok(())
 }
 
-fn add_recording(listing: &mut Listing, line: usize, record: &Object<'_>) -> Result<(), Problem> {
-    let builder = listing.push(line, &record.text("id")?, &Recording::of(record)?.audio(None)?)?;
+fn add_recording(
+    clips: &mut ClipTableBuilder,
+    line: usize,
+    record: &Object<'_>,
+) -> Result<(), Problem> {
+    let builder = clips.push(line, &record.text("id")?, &Recording::of(record)?.audio(None)?)?;
     copy(record, builder, &["sources", "transforms"])
 }
 
 fn add_supervision(
-    listing: &mut Listing,
+    clips: &mut ClipTableBuilder,
     line: usize,
     record: &Object<'_>,
     recordings: &HashMap<String, Recording>,
@@ -252,10 +256,10 @@ fn add_supervision(
     let recording = recordings
         .get(&*id)
         .ok_or_else(|| format!("the recording {} is not among the recordings", quoted(&id)))?;
-    copy(record, listing.push(line, &record.text("id")?, &recording.part(record)?)?, &[])
+    copy(record, clips.push(line, &record.text("id")?, &recording.part(record)?)?, &[])
 }
 
-fn add_cut(listing: &mut Listing, line: usize, cut: &Object<'_>) -> Result<(), Problem> {
+fn add_cut(clips: &mut ClipTableBuilder, line: usize, cut: &Object<'_>) -> Result<(), Problem> {
     let kind: String = cut
         .get("type")?
         .unwrap_or_else(|| if cut.raw("tracks").is_some() { "MixedCut" } else { "Cut" }.to_owned());
@@ -268,16 +272,17 @@ fn add_cut(listing: &mut Listing, line: usize, cut: &Object<'_>) -> Result<(), P
     let recording: Object<'_> = cut.get("recording")?.ok_or(
         "the cut has no recording, and stored features are not read; give cuts with audio",
     )?;
-    let builder = listing.push(line, &cut.text("id")?, &Recording::of(&recording)?.part(cut)?)?;
+    let builder = clips.push(line, &cut.text("id")?, &Recording::of(&recording)?.part(cut)?)?;
     copy(cut, builder, &["recording", "type"])?;
     if !builder.is_set("recording_id") {
         builder.set_text("recording_id", &recording.text("id")?)?;
     }
-    add_supervised(builder, cut.get("supervisions")?.unwrap_or_default())
+    merge_supervisions(builder, cut.get("supervisions")?.unwrap_or_default())
 }
 
-/// Gives a cut its supervisions' text in order of time, and each other field that they agree on.
-fn add_supervised(
+/// Sets a cut's `text` to its supervisions' texts in time order, and copies every other field on
+/// which all supervisions agree.
+fn merge_supervisions(
     builder: &mut TableBuilder,
     supervisions: Vec<Object<'_>>,
 ) -> Result<(), Problem> {

@@ -1,4 +1,4 @@
-//! LibriSpeech: `PART/SPEAKER/CHAPTER/SPEAKER-CHAPTER-N.flac`, with a transcript file a chapter.
+//! LibriSpeech: `PART/SPEAKER/CHAPTER/SPEAKER-CHAPTER-N.flac`, with a transcript file per chapter.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,12 +10,12 @@ use super::files::{Files, of_files};
 use crate::error::{Result, quoted};
 use crate::syntax::text::{self, first_word};
 use crate::table::Table;
-use crate::{Reading, splits};
+use crate::{ReadContext, splits};
 
 pub(super) const TRANSCRIPTS: &str = ".trans.txt";
 
-pub(super) fn read(folder: &Path, files: &Files, reading: &mut Reading) -> Result<Table> {
-    // By path without a suffix, since copies of the corpus are often converted.
+pub(super) fn read(folder: &Path, files: &Files, context: &mut ReadContext) -> Result<Table> {
+    // Keyed by path without extension, since copies of the corpus are often in another format.
     let mut texts = BTreeMap::new();
     for name in files.ending_in(TRANSCRIPTS) {
         let chapter = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
@@ -35,7 +35,7 @@ pub(super) fn read(folder: &Path, files: &Files, reading: &mut Reading) -> Resul
         .map(|file| (file.clone(), texts.remove(stem(file)).map(|(_, text)| text)))
         .collect_vec();
     if let Some((file, _)) = rows.iter().find(|(_, text)| text.is_none()) {
-        reading
+        context
             .warn(folder.display(), format_args!("some audio has no transcript, such as {file}"));
     }
     // A transcript without audio keeps its row, so that a build names the missing file.
@@ -61,8 +61,8 @@ fn stem(path: &str) -> &str {
     path.rsplit_once('.').map_or(path, |(stem, _)| stem)
 }
 
-/// The part of the corpus, such as `train-clean-100`, from a path's names in reverse.
+/// The corpus subset, such as `train-clean-100`, from a path's components in reverse order.
 fn part<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
     let name = names.nth(3)?.to_lowercase();
-    splits::in_name(&name).is_some_and(|split| name.starts_with(split)).then_some(name)
+    splits::split_in_name(&name).is_some_and(|split| name.starts_with(split)).then_some(name)
 }

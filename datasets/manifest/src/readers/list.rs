@@ -1,4 +1,4 @@
-//! One recording a line, by path or by name.
+//! One recording per line, by path or by name.
 
 use std::path::Path;
 
@@ -8,9 +8,9 @@ use crate::error::Result;
 use crate::paths::is_audio;
 use crate::syntax::text;
 use crate::table::{Table, TableBuilder, roles};
-use crate::{Purpose, Reading};
+use crate::{Purpose, ReadContext};
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let mut builder = TableBuilder::default();
     builder.declare("path").ok();
     text::lines(path, |line, text| {
@@ -24,13 +24,13 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     let mut table = builder.finish(path)?;
     let names = table.require("path")?;
     if !names.is_empty() && !names.iter().flatten().any(is_audio) {
-        match reading.find_named(&table.base, &names)? {
+        match context.find_named(&table.base, &names)? {
             Some(paths) => table.set_text("path", paths),
-            None if reading.purpose == Purpose::Join => table.columns.clear(),
+            None if context.purpose == Purpose::Join => table.columns.clear(),
             None => {}
         }
         table.set_text("id", names);
     }
-    roles::attach_audio(&mut table, reading)?;
+    roles::attach_audio(&mut table, context)?;
     Ok(table)
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 use arrow::array::{Array, StringArray};
 use itertools::Itertools;
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::Result;
 use crate::paths::is_audio;
 use crate::syntax::delimited::{self, Header, Quoting};
 use crate::syntax::text::{self, Head};
 use crate::table::{Table, TableBuilder, roles};
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let header = Header::find(&Head::of(path)?, &['|']);
     let has_header = header.is_some_and(|header| {
         header.names().next().is_some_and(|first| first == "id" || roles::names_paths(first))
@@ -24,11 +24,11 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     };
     if let Some(ids) = table.text("id")?.filter(|_| roles::audio_column(&table).is_none()) {
         let usual = || ids.iter().map(|id| Some(format!("wavs/{}.wav", id?))).collect();
-        table.set_text("path", reading.find_named(&table.base, &ids)?.unwrap_or_else(usual));
+        table.set_text("path", context.find_named(&table.base, &ids)?.unwrap_or_else(usual));
     }
-    let bases = reading.candidates(&table.base);
+    let bases = context.candidates(&table.base);
     let candidates = bases.into_iter().flat_map(|base| [base.clone(), base.join("wavs")]).collect();
-    roles::attach_audio_in(&mut table, candidates, reading)?;
+    roles::attach_audio_in(&mut table, candidates, context)?;
     Ok(table)
 }
 
@@ -69,7 +69,7 @@ fn values(column: &StringArray) -> impl Iterator<Item = &str> {
     column.iter().flatten().filter(|value| !value.is_empty())
 }
 
-/// Names columns by what they hold, since each corpus orders them its own way.
+/// Infers column names from the values, since each corpus has its own column order.
 fn name_columns(columns: &[StringArray]) -> Vec<(usize, &'static str)> {
     let Some(first) = columns.first() else { return Vec::new() };
     let has_paths = values(first).any(is_audio);

@@ -7,11 +7,11 @@ mod fairseq;
 mod files;
 mod folder;
 mod kaldi;
-pub(super) mod lhotse;
+pub(crate) mod lhotse;
 mod librispeech;
 mod list;
 mod ljspeech;
-pub(super) mod memory;
+pub(crate) mod memory;
 mod nemo;
 mod nemo_tarred;
 mod nist;
@@ -29,50 +29,50 @@ use super::error::{ManifestError, Result};
 use super::syntax::delimited::{self, Quoting, SEPARATORS};
 use super::syntax::json;
 use super::table::{Layout, Table, roles};
-use super::{ManifestFormat, Reading, paths};
+use super::{ManifestFormat, ReadContext, paths};
 
 /// The tables of one source.
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Vec<Table>> {
+pub(crate) fn read(path: &Path, context: &mut ReadContext) -> Result<Vec<Table>> {
     let missing = || io::Error::new(io::ErrorKind::NotFound, "No such file or directory");
     let kind = wavefeed_files::kind(path).and_then(|kind| kind.ok_or_else(missing));
     let kind = kind.map_err(ManifestError::io(path))?;
-    match reading.format {
-        Some(format) if kind == Kind::Folder => read_folder(path, Some(format), reading),
-        None if kind == Kind::Folder => read_folder(path, detect::of_folder(path)?, reading),
+    match context.format {
+        Some(format) if kind == Kind::Folder => read_folder(path, Some(format), context),
+        None if kind == Kind::Folder => read_folder(path, detect::of_folder(path)?, context),
         _ if kind == Kind::Other => Err(ManifestError::in_file(
             path,
             "a source must be a file or a folder, to be read again at each update",
         )),
-        Some(format) => Ok(vec![read_file(path, format, reading)?]),
-        None => Ok(vec![read_file(path, detect::of_file(path, reading.purpose)?, reading)?]),
+        Some(format) => Ok(vec![read_file(path, format, context)?]),
+        None => Ok(vec![read_file(path, detect::of_file(path, context.purpose)?, context)?]),
     }
 }
 
-fn read_file(path: &Path, format: ManifestFormat, reading: &mut Reading) -> Result<Table> {
+fn read_file(path: &Path, format: ManifestFormat, context: &mut ReadContext) -> Result<Table> {
     let mut with_audio =
-        |mut table: Table| roles::attach_audio(&mut table, reading).map(|()| table);
+        |mut table: Table| roles::attach_audio(&mut table, context).map(|()| table);
     match format {
         ManifestFormat::Csv => with_audio(delimited::read(path, SEPARATORS, Quoting::Usual)?),
         ManifestFormat::Tsv => with_audio(delimited::read(path, &['\t'], Quoting::Usual)?),
         ManifestFormat::Jsonl => with_audio(json::read(path)?),
         ManifestFormat::Audiofolder => with_audio(audiofolder::read_metadata(path)?),
-        ManifestFormat::CommonVoice => common_voice::read(path, reading),
+        ManifestFormat::CommonVoice => common_voice::read(path, context),
         ManifestFormat::Ctm | ManifestFormat::Rttm | ManifestFormat::Uem => {
-            nist::read(path, format, reading)
+            nist::read(path, format, context)
         }
-        ManifestFormat::Fairseq => fairseq::read(path, reading),
+        ManifestFormat::Fairseq => fairseq::read(path, context),
         ManifestFormat::Folder if paths::is_audio(&paths::plain_name(path)) => {
             folder::read_one(path)
         }
         ManifestFormat::Folder => webdataset::read_files(path),
-        ManifestFormat::Kaldi => kaldi::read(path, reading),
-        ManifestFormat::Lhotse => lhotse::read(path, reading),
-        ManifestFormat::List => list::read(path, reading),
-        ManifestFormat::Ljspeech => ljspeech::read(path, reading),
-        ManifestFormat::Nemo => nemo::read(path, reading),
-        ManifestFormat::Parquet => parquet::read(path, reading),
-        ManifestFormat::Speechbrain => speechbrain::read(path, reading),
-        ManifestFormat::Webdataset => webdataset::read(path, reading),
+        ManifestFormat::Kaldi => kaldi::read(path, context),
+        ManifestFormat::Lhotse => lhotse::read(path, context),
+        ManifestFormat::List => list::read(path, context),
+        ManifestFormat::Ljspeech => ljspeech::read(path, context),
+        ManifestFormat::Nemo => nemo::read(path, context),
+        ManifestFormat::Parquet => parquet::read(path, context),
+        ManifestFormat::Speechbrain => speechbrain::read(path, context),
+        ManifestFormat::Webdataset => webdataset::read(path, context),
         ManifestFormat::Librispeech | ManifestFormat::SpeechCommands => {
             Err(ManifestError::in_file(
                 path,
@@ -85,7 +85,7 @@ fn read_file(path: &Path, format: ManifestFormat, reading: &mut Reading) -> Resu
 fn read_folder(
     path: &Path,
     format: Option<ManifestFormat>,
-    reading: &mut Reading,
+    context: &mut ReadContext,
 ) -> Result<Vec<Table>> {
     let files = match format {
         Some(ManifestFormat::Kaldi) => {
@@ -95,13 +95,13 @@ fn read_folder(
         Some(ManifestFormat::Lhotse) => lhotse::manifest_in(path)?.into_iter().collect(),
         Some(ManifestFormat::Ljspeech) => vec![path.join("metadata.csv")],
         Some(ManifestFormat::Nemo) => vec![path.join(nemo_tarred::MANIFEST)],
-        _ => return folder::read(path, format, reading),
+        _ => return folder::read(path, format, context),
     };
     match format.filter(|_| !files.is_empty()) {
         Some(format) => {
             let read = |file: &PathBuf| {
                 let layout = Layout::Shard(paths::plain_name(file));
-                read_file(file, format, reading).map(|table| Table { layout, ..table })
+                read_file(file, format, context).map(|table| Table { layout, ..table })
             };
             files.iter().map(read).collect()
         }

@@ -11,13 +11,13 @@ use crate::error::Result;
 use crate::strings::append;
 use crate::syntax::{json, text};
 use crate::table::{Table, leave_out_skipped, roles};
-use crate::{Reading, paths};
+use crate::{ReadContext, paths};
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let mut table = json::read(path)?;
     roles::fold_case(&mut table);
-    // Before any check, since a row is often marked because something is wrong with it.
-    leave_out_skipped(&mut table, reading)?;
+    // Skip before validating, since a row is often marked `_skipme` because it is invalid.
+    leave_out_skipped(&mut table, context)?;
     refuse_lists(&table)?;
     fill(&mut table, "audio_filepath", "audio_filename")?;
     if table.get("channel_selector").is_some_and(|selector| {
@@ -27,9 +27,9 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     }
     table.alias("channel", &["channel_selector"]);
     table.alias("label", &["command", "target"]);
-    match nemo_tarred::archives(path, &table, reading)? {
-        Some(folder) => nemo_tarred::attach_audio(&mut table, &folder, reading)?,
-        None => roles::attach_audio(&mut table, reading)?,
+    match nemo_tarred::archives(path, &table, context)? {
+        Some(folder) => nemo_tarred::attach_audio(&mut table, &folder, context)?,
+        None => roles::attach_audio(&mut table, context)?,
     }
     if let Some(files) = table.text("text_filepath")? {
         let texts = read_texts(&table, &files)?;
@@ -53,7 +53,7 @@ fn refuse_lists(table: &Table) -> Result<()> {
     row.map_or(Ok(()), |row| Err(table.invalid_row(row, problem)))
 }
 
-/// Gives the rows that lack `name` their value of `other`.
+/// Fills the missing values of the column `name` from the column `other`.
 fn fill(table: &mut Table, name: &str, other: &str) -> Result<()> {
     if let Some(others) = table.text(other)? {
         let filled = match table.text(name)? {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use wavefeed_files::{first_file, is_file, list};
 use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::{ManifestError, Result};
 use crate::paths::{folder_of, plain_name};
 use crate::syntax::tar::{self, Member};
@@ -18,14 +18,18 @@ use crate::table::{Table, times};
 pub(super) const MANIFEST: &str = "tarred_audio_manifest.json";
 
 /// The folder of a manifest's archives, if it is tarred.
-pub(super) fn archives(path: &Path, table: &Table, reading: &Reading) -> Result<Option<PathBuf>> {
+pub(super) fn archives(
+    path: &Path,
+    table: &Table,
+    context: &ReadContext,
+) -> Result<Option<PathBuf>> {
     let is_named = plain_name(path) == MANIFEST;
     if !is_named && !table.has("shard_id") || !table.has("audio_filepath") || table.rows == 0 {
         return Ok(None);
     }
     // `sharded_manifests` is a folder beside the archives.
     let folder = folder_of(path);
-    let candidates = reading.root.iter().map(PathBuf::as_path).chain([folder, folder_of(folder)]);
+    let candidates = context.root.iter().map(PathBuf::as_path).chain([folder, folder_of(folder)]);
     let first =
         table.text("shard_id")?.and_then(|shards| shards.iter().flatten().next().map(archive_name));
     let first = first.as_deref().unwrap_or("audio_0.tar");
@@ -38,7 +42,11 @@ fn archive_name(shard: &str) -> String {
     format!("audio_{shard}.tar")
 }
 
-pub(super) fn attach_audio(table: &mut Table, folder: &Path, reading: &mut Reading) -> Result<()> {
+pub(super) fn attach_audio(
+    table: &mut Table,
+    folder: &Path,
+    context: &mut ReadContext,
+) -> Result<()> {
     let names = table.require("audio_filepath")?;
     let shards = table.text("shard_id")?.unwrap_or_else(|| StringArray::new_null(table.rows));
     let archives = index(folder, &shards)?;
@@ -80,18 +88,18 @@ pub(super) fn attach_audio(table: &mut Table, folder: &Path, reading: &mut Readi
     }
     if let Some((row, archive)) = missing.first() {
         let (name, rows) = (names.value(*row), missing.len());
-        reading.warn(
-            table.place(*row),
+        context.warn(
+            table.location(*row),
             format_args!("{name} is not in {archive} (rows without their member: {rows})"),
         );
     }
     table.base = folder.to_owned();
     table.set("audio", audio.finish());
     table.set_text("path", names);
-    times::apply_times(table, &["audio".to_owned()], reading)
+    times::apply_times(table, &["audio".to_owned()], context)
 }
 
-/// The members of the archives that are there and that some row may need.
+/// Lists the members of each existing archive that a row may refer to.
 fn index(folder: &Path, shards: &StringArray) -> Result<Vec<(String, Vec<Member>)>> {
     let paths = if shards.null_count() == 0 {
         shards.iter().flatten().unique().map(|shard| folder.join(archive_name(shard))).collect_vec()
@@ -109,7 +117,7 @@ fn index(folder: &Path, shards: &StringArray) -> Result<Vec<(String, Vec<Member>
     paths.into_par_iter().map(index).filter_map(Result::transpose).collect()
 }
 
-/// `a.wav` for `a-sub1.wav`, which is how the later segments of one member are listed.
+/// Maps `a-sub1.wav` to `a.wav`. NeMo lists the later segments of one member under such names.
 fn without_segment(name: &str) -> Option<String> {
     let (stem, rest) = name.rsplit_once("-sub")?;
     let suffix = rest.trim_start_matches(|c: char| c.is_ascii_digit());

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::error::{Problem, Result};
 use crate::syntax::text;
 use crate::table::{Kind, Table, TableBuilder, roles, times};
-use crate::{ManifestFormat, Purpose, Reading};
+use crate::{ManifestFormat, Purpose, ReadContext};
 
 const RTTM: &[&str] = &[
     "type",
@@ -24,8 +24,12 @@ const RTTM: &[&str] = &[
 const CTM: &[&str] = &["recording_id", "channel", "start", "duration", "word", "confidence"];
 const UEM: &[&str] = &["recording_id", "channel", "start", "end"];
 
-/// A table to join. As a source it is the marked segments of the recordings that lie beside it.
-pub(super) fn read(path: &Path, format: ManifestFormat, reading: &mut Reading) -> Result<Table> {
+/// Reads the marks as a table to join or, for a source, as segments of the recordings next to it.
+pub(super) fn read(
+    path: &Path,
+    format: ManifestFormat,
+    context: &mut ReadContext,
+) -> Result<Table> {
     let (names, required) = match format {
         ManifestFormat::Rttm => (RTTM, 8),
         ManifestFormat::Ctm => (CTM, 5),
@@ -37,7 +41,7 @@ pub(super) fn read(path: &Path, format: ManifestFormat, reading: &mut Reading) -
     }
     text::lines(path, |line, text| {
         let words = text.split_whitespace().collect_vec();
-        // These describe a speaker, and mark no time.
+        // Comments and `SPKR-INFO` lines have no times.
         if text.starts_with(";;") || words.first() == Some(&"SPKR-INFO") {
             return Ok(());
         }
@@ -53,12 +57,12 @@ pub(super) fn read(path: &Path, format: ManifestFormat, reading: &mut Reading) -
     })?;
     let mut table = builder.finish(path)?;
     times::times_to_seconds(&mut table)?;
-    if reading.purpose == Purpose::Manifest && table.rows > 0 {
-        let Some(paths) = reading.find_named(&table.base, &table.require("recording_id")?)? else {
+    if context.purpose == Purpose::Manifest && table.rows > 0 {
+        let Some(paths) = context.find_named(&table.base, &table.require("recording_id")?)? else {
             return Err(table.invalid("no recording that it names is beside it; name their folder with --root, or join the file with --table"));
         };
         table.set_text("path", paths);
-        roles::attach_audio(&mut table, reading)?;
+        roles::attach_audio(&mut table, context)?;
     }
     Ok(table)
 }
@@ -77,7 +81,8 @@ fn add_mark(builder: &mut TableBuilder, names: &[&str], words: &[&str]) -> Resul
                 }
             }
             "confidence" | "lookahead" => builder.set(name, word, Kind::Untyped)?,
-            // The channel too is text: files count it from 0, from 1 or from A, so it picks none.
+            // `channel` stays text and selects no channel: files number it from 0, from 1 or from
+            // A.
             _ => builder.set_text(name, word)?,
         }
     }

@@ -19,23 +19,23 @@ use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 use super::memory::add_column;
 use crate::error::{ManifestError, Result};
 use crate::table::{Positions, Table, roles, times};
-use crate::{Reading, paths};
+use crate::{ReadContext, paths};
 
-/// Few, because a row may be a long recording.
-const SOUNDS_AT_A_TIME: usize = 16;
+/// Small, because one row may hold a long recording.
+const AUDIO_BATCH_ROWS: usize = 16;
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
-    guarded(path, |file| read_with_audio(file, reading))
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
+    guarded(path, |file| read_with_audio(file, context))
 }
 
-fn read_with_audio(file: &Parquet<'_>, reading: &mut Reading) -> Result<Table> {
-    let (mut table, sounds) = file.table()?;
+fn read_with_audio(file: &Parquet<'_>, context: &mut ReadContext) -> Result<Table> {
+    let (mut table, embedded_columns) = file.table()?;
     let mut names = Vec::new();
-    for sound in &sounds {
-        names.push((sound.column.clone(), file.attach(&mut table, sound, reading)?));
+    for embedded in &embedded_columns {
+        names.push((embedded.column.clone(), file.attach(&mut table, embedded, context)?));
     }
     let main = roles::audio_column(&table);
-    roles::attach_audio(&mut table, reading)?;
+    roles::attach_audio(&mut table, context)?;
     if let Some((_, names)) =
         names.into_iter().find(|(name, _)| main.as_ref() == Some(name) && !table.has("path"))
     {
@@ -49,7 +49,8 @@ pub(super) fn read_columns(path: &Path) -> Result<Table> {
     guarded(path, |file| Ok(file.table()?.0))
 }
 
-/// Arrow's readers panic on some damaged schemas, and report an outage as a damaged file.
+/// Runs `read`, catching panics and outages: Arrow's readers panic on some damaged schemas, and
+/// report an outage as a damaged file.
 fn guarded(path: &Path, read: impl FnOnce(&Parquet<'_>) -> Result<Table>) -> Result<Table> {
     let file = File::open(path).map_err(ManifestError::io(path))?;
     let watch = file.watch();
@@ -58,8 +59,8 @@ fn guarded(path: &Path, read: impl FnOnce(&Parquet<'_>) -> Result<Table>) -> Res
     table.unwrap_or_else(|_| Err(unreadable(path)("the reader crashed")))
 }
 
-/// A column of embedded recordings, and the leaf that holds their bytes.
-struct Sound {
+/// A column of embedded recordings, and the index of the Parquet leaf column with their bytes.
+struct EmbeddedAudio {
     column: String,
     leaf: usize,
 }
@@ -79,7 +80,7 @@ fn unreadable<E: Display>(path: &Path) -> impl Fn(E) -> ManifestError {
     }
 }
 
-fn is_sound(field: &Field) -> bool {
+fn is_embedded_audio(field: &Field) -> bool {
     let is_binary = |field: &Field| {
         matches!(field.data_type(), DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
     };
@@ -111,12 +112,13 @@ impl<'a> Parquet<'a> {
             .with_projection(mask)
     }
 
-    /// Everything but the recordings' bytes, and where those are.
-    fn table(&self) -> Result<(Table, Vec<Sound>)> {
+    /// Reads everything except the embedded audio bytes, and lists the columns that hold those.
+    fn table(&self) -> Result<(Table, Vec<EmbeddedAudio>)> {
         let schema = self.metadata.schema();
-        let (mut leaves, mut sounds) = (Vec::new(), Vec::new());
+        let (mut leaves, mut embedded_columns) = (Vec::new(), Vec::new());
         for (leaf, column) in self.metadata.parquet_schema().columns().iter().enumerate() {
-            let is_sound = |name| schema.field_with_name(name).is_ok_and(is_sound);
+            let is_embedded_audio =
+                |name| schema.field_with_name(name).is_ok_and(is_embedded_audio);
             let refuse = |name, what| {
                 Err(ManifestError::in_file(
                     self.path,
@@ -126,9 +128,11 @@ impl<'a> Parquet<'a> {
                 ))
             };
             match column.path().parts() {
-                [name] if is_sound(name) => sounds.push(Sound { column: name.clone(), leaf }),
-                [name, part] if part == "bytes" && is_sound(name) => {
-                    sounds.push(Sound { column: name.clone(), leaf })
+                [name] if is_embedded_audio(name) => {
+                    embedded_columns.push(EmbeddedAudio { column: name.clone(), leaf })
+                }
+                [name, part] if part == "bytes" && is_embedded_audio(name) => {
+                    embedded_columns.push(EmbeddedAudio { column: name.clone(), leaf })
                 }
                 [name, .., part] if part == "bytes" && name.contains("audio") => {
                     return refuse(name, "lists of recordings");
@@ -149,22 +153,22 @@ impl<'a> Parquet<'a> {
             add_column(&mut table, field.name(), column)?;
         }
         name_classes(&mut table, schema)?;
-        Ok((table, sounds))
+        Ok((table, embedded_columns))
     }
 
-    /// Whether each row has bytes, from the statistics where they settle it.
-    fn presence(&self, sound: &Sound, rows: usize) -> Result<Vec<bool>> {
+    /// Whether each row has embedded bytes. Reads the column only if its statistics allow nulls.
+    fn presence(&self, embedded: &EmbeddedAudio, rows: usize) -> Result<Vec<bool>> {
         let groups = self.metadata.metadata().row_groups();
         if groups.iter().all(|group| {
-            group.column(sound.leaf).statistics().and_then(|known| known.null_count_opt())
+            group.column(embedded.leaf).statistics().and_then(|known| known.null_count_opt())
                 == Some(0)
         }) {
             return Ok(vec![true; rows]);
         }
         let mut present = Vec::new();
         for batch in self
-            .reader([sound.leaf])
-            .with_batch_size(SOUNDS_AT_A_TIME)
+            .reader([embedded.leaf])
+            .with_batch_size(AUDIO_BATCH_ROWS)
             .build()
             .map_err(unreadable(self.path))?
         {
@@ -179,35 +183,38 @@ impl<'a> Parquet<'a> {
         Ok(present)
     }
 
-    /// Replaces a column of recordings by references, and returns what each is called.
+    /// Replaces a column of embedded recordings with references, and returns each recording's name.
     fn attach(
         &self,
         table: &mut Table,
-        sound: &Sound,
-        reading: &mut Reading,
+        embedded: &EmbeddedAudio,
+        context: &mut ReadContext,
     ) -> Result<StringArray> {
         let names = table
-            .get(&sound.column)
+            .get(&embedded.column)
             .and_then(|column| column.as_struct_opt()?.column_by_name("path"));
         let names = match names {
             Some(names) => paths::with_slashes(cast(names, &DataType::Utf8)?.as_string()),
             None => StringArray::new_null(table.rows),
         };
-        let present = self.presence(sound, table.rows)?;
+        let present = self.presence(embedded, table.rows)?;
         let outside: StringArray =
             names.iter().zip(&present).map(|(name, inside)| name.filter(|_| !inside)).collect();
-        let candidates = reading.candidates(&table.base);
-        reading.choose_base(table, &outside, candidates)?;
+        let candidates = context.candidates(&table.base);
+        context.choose_base(table, &outside, candidates)?;
 
         let (file, mut audio) = (self.path.to_string_lossy(), AudioRefBuilder::default());
         for (row, outside) in (0..).zip(&paths::resolve(&table.base, &outside)?) {
-            // A row with neither is referred to all the same, and a build rejects it.
-            let inside =
-                AudioRef { member: Some(&sound.column), row: Some(row), ..AudioRef::file(&*file) };
+            // A row with neither bytes nor a path still gets a reference, which a build rejects.
+            let inside = AudioRef {
+                member: Some(&embedded.column),
+                row: Some(row),
+                ..AudioRef::file(&*file)
+            };
             audio.push(Some(&outside.map_or(inside, AudioRef::file)));
         }
-        table.set(&sound.column, audio.finish());
-        times::apply_times(table, std::slice::from_ref(&sound.column), reading)?;
+        table.set(&embedded.column, audio.finish());
+        times::apply_times(table, std::slice::from_ref(&embedded.column), context)?;
         let file = self.path.file_name().unwrap_or_default().display();
         let name = |(row, name): (usize, Option<&str>)| {
             name.map_or_else(|| format!("{file}/{row}"), str::to_owned)

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use wavefeed_files::first_file;
 
 use super::files::{Files, of_files};
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::Result;
 use crate::paths::parent_name;
 use crate::syntax::text;
@@ -20,7 +20,7 @@ pub(super) fn is_corpus(folder: &Path) -> Result<bool> {
     Ok(first_file(LISTS.map(|(list, _)| folder.join(list)))?.is_some())
 }
 
-pub(super) fn read(folder: &Path, files: &Files, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(folder: &Path, files: &Files, context: &mut ReadContext) -> Result<Table> {
     let mut held_out = HashMap::new();
     for (list, split) in &LISTS {
         let Some(list) = first_file([folder.join(list)])? else { continue };
@@ -32,7 +32,7 @@ pub(super) fn read(folder: &Path, files: &Files, reading: &mut Reading) -> Resul
     let words = files.audio.iter().filter(|file| parent_name(file) != Some(NOISE)).collect_vec();
     if words.len() < files.audio.len() {
         let noise = folder.join(NOISE);
-        reading.warn(
+        context.warn(
             noise.display(),
             "it is no word and is left out; add it with --table to mix it in",
         );

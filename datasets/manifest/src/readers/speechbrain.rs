@@ -1,4 +1,4 @@
-//! SpeechBrain's CSV and JSON, whose paths start with a placeholder and whose spans count samples.
+//! SpeechBrain's CSV and JSON, whose paths start with a placeholder and whose times are in samples.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Float64Array, StringArray};
 use itertools::{Itertools, izip};
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::{Problem, Result};
 use crate::paths::is_audio;
 use crate::syntax::delimited::{self, Quoting, SEPARATORS};
@@ -14,7 +14,7 @@ use crate::syntax::json::{self, Object, Record};
 use crate::syntax::text::Head;
 use crate::table::{Table, TableBuilder, roles, samples, times};
 
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let mut table = if Head::of(path)?.line(0).starts_with(['{', '[']) {
         let mut builder = TableBuilder::default();
         json::records(path, |record| add(&mut builder, &record))?;
@@ -42,7 +42,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
     table.alias("speaker", &["spk_id"]);
     table.alias("text", &["wrd", "words"]);
     let ranges = take_ranges(&mut table)?;
-    roles::attach_audio(&mut table, reading)?;
+    roles::attach_audio(&mut table, context)?;
     ranges.into_iter().try_for_each(|ranges| samples::cut(&mut table, &ranges))?;
     Ok(table)
 }
@@ -74,7 +74,7 @@ fn add(builder: &mut TableBuilder, record: &Record<'_>) -> Result<(), Problem> {
     Ok(())
 }
 
-/// A path without its leading `{data_root}/` or `$data_root/`, whatever the name.
+/// Strips a leading placeholder of any name, such as `{data_root}/` or `$data_root/`.
 fn without_root(path: &str) -> &str {
     let is_placeholder =
         |first: &str| first.starts_with('$') || first.starts_with('{') && first.ends_with('}');
@@ -86,8 +86,8 @@ fn without_root(path: &str) -> &str {
 /// Each row's first sample and the one after its last.
 type Ranges = Vec<Option<(f64, f64)>>;
 
-/// Renames `start` and `stop` for the samples that they are, and returns them. Leaves them if they
-/// are seconds after all, as in a table that only looks like SpeechBrain's.
+/// Renames `start` and `stop` to `start_sample` and `stop_sample`, and returns their ranges. Does
+/// nothing if they are in seconds, as in a table that only resembles SpeechBrain's.
 fn take_ranges(table: &mut Table) -> Result<Option<Ranges>> {
     if !table.has("stop") {
         return Ok(None);
@@ -100,7 +100,7 @@ fn take_ranges(table: &mut Table) -> Result<Option<Ranges>> {
         }
     };
     let (start, stop, duration) = (column("start")?, column("stop")?, column("duration")?);
-    // An empty range is SpeechBrain's way to say the whole file.
+    // In SpeechBrain, an empty range means the whole file.
     let ranges = izip!(&start, &stop)
         .map(|(start, stop)| {
             Some((start.unwrap_or(0.0), stop?)).filter(|(start, stop)| start != stop)

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use wavefeed_files::File;
 use wavefeed_tensor::AudioRefBuilder;
 
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::{ManifestError, Problem, Result};
 use crate::paths::is_audio;
 use crate::syntax::json::{self, Object};
@@ -17,12 +17,12 @@ use crate::syntax::tar::{self, Member};
 use crate::syntax::text::{MAX_LINE, decoded};
 use crate::table::{Kind, Positions, Table, TableBuilder, times};
 
-/// More kinds of recording than this in one archive are file names, not parts of a sample.
+/// With more distinct audio suffixes than this, the suffixes are parts of file names, not fields.
 const MAX_RECORDINGS: usize = 64;
 
 const AS_FILES: &str = "if each file is a clip of its own, add --manifest-format folder";
 
-/// Every audio file in an archive, like those of a folder.
+/// Reads every audio file in an archive as its own clip, as for a folder.
 pub(super) fn read_files(path: &Path) -> Result<Table> {
     let (archive, mut members) = (path.to_string_lossy(), tar::members(path)?);
     members.retain(|member| is_audio(&member.name));
@@ -35,7 +35,7 @@ pub(super) fn read_files(path: &Path) -> Result<Table> {
     Ok(table)
 }
 
-/// A sample's key, which ends at the first dot of the file's own name, and the rest in lower case.
+/// Splits a member's name at the first dot of its file name, into a key and a lowercase suffix.
 fn split_name(member: &Member) -> Option<(&str, String)> {
     let name = &member.name;
     let start = name.rfind('/').map_or(0, |slash| slash + 1);
@@ -45,15 +45,15 @@ fn split_name(member: &Member) -> Option<(&str, String)> {
     (!is_metadata).then(|| (&name[..dot], name[dot + 1..].to_lowercase()))
 }
 
-/// A row for each run of members with one key.
-pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
+/// Reads a row for each run of members with the same key.
+pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let (members, mut file) =
         (tar::members(path)?, File::open(path).map_err(ManifestError::io(path))?);
     let named = members
         .iter()
         .filter_map(|member| split_name(member).map(|(key, suffix)| (key, suffix, member)))
         .collect_vec();
-    let (mut builder, mut samples, mut silent, mut binary) =
+    let (mut builder, mut samples, mut without_audio, mut binary) =
         (TableBuilder::default(), Vec::new(), Vec::new(), None);
     for sample in named.chunk_by(|a, b| a.0 == b.0) {
         let (key, _, first) = sample[0];
@@ -65,13 +65,13 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
                 "the sample has two files that end in .{suffix}; keep one"
             )));
         }
-        let (sounds, fields): (Vec<_>, Vec<_>) =
+        let (recordings, fields): (Vec<_>, Vec<_>) =
             sample.iter().partition(|(_, _, member)| is_audio(&member.name));
-        let Some((_, _, main)) = sounds.first() else {
-            silent.push(first);
+        let Some((_, _, main)) = recordings.first() else {
+            without_audio.push(first);
             continue;
         };
-        let mut describe = || {
+        let mut add_row = || {
             builder.start_row(0)?;
             builder.set_text("id", key)?;
             builder.set_text("path", &main.name)?;
@@ -87,25 +87,28 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
             }
             Ok(())
         };
-        let described = describe();
+        let added = add_row();
         file.watch().check()?;
-        described.map_err(in_sample)?;
+        added.map_err(in_sample)?;
         samples.push(
-            sounds.into_iter().map(|(_, suffix, member)| (suffix.as_str(), *member)).collect_vec(),
+            recordings
+                .into_iter()
+                .map(|(_, suffix, member)| (suffix.as_str(), *member))
+                .collect_vec(),
         );
     }
-    if let Some(member) = silent.first() {
-        reading.warn(
+    if let Some(member) = without_audio.first() {
+        context.warn(
             path.display(),
             format_args!(
                 "samples without audio are left out, such as {} (samples: {})",
                 member.name,
-                silent.len()
+                without_audio.len()
             ),
         );
     }
     if let Some(member) = binary {
-        reading.warn(
+        context.warn(
             path.display(),
             format_args!(
                 "files that are neither audio nor text are left out, such as {}",
@@ -114,28 +117,31 @@ pub(super) fn read(path: &Path, reading: &mut Reading) -> Result<Table> {
         );
     }
     let mut table = builder.finish(path)?;
-    table.place_by(StringArray::from_iter_values(samples.iter().map(|sounds| &sounds[0].1.name)));
+    table.locate_rows_by(StringArray::from_iter_values(
+        samples.iter().map(|recordings| &recordings[0].1.name),
+    ));
     times::times_to_seconds(&mut table)?;
-    attach_audio(&mut table, path, &samples, reading)?;
+    attach_audio(&mut table, path, &samples, context)?;
     Ok(table)
 }
 
-/// `audio` is a sample's first recording. Where it has several, `KEY.NAME.wav` is also `NAME`.
+/// Sets `audio` to each sample's first recording. If samples have several recordings, each
+/// `KEY.NAME.wav` also becomes the column `NAME`.
 fn attach_audio(
     table: &mut Table,
     path: &Path,
     samples: &[Vec<(&str, &Member)>],
-    reading: &mut Reading,
+    context: &mut ReadContext,
 ) -> Result<()> {
     let mut columns = IndexMap::from([(
         "audio".to_owned(),
-        samples.iter().map(|sounds| Some(sounds[0].1)).collect_vec(),
+        samples.iter().map(|recordings| Some(recordings[0].1)).collect_vec(),
     )]);
-    if samples.iter().any(|sounds| sounds.len() > 1) {
+    if samples.iter().any(|recordings| recordings.len() > 1) {
         for (row, (suffix, member)) in samples
             .iter()
             .enumerate()
-            .flat_map(|(row, sounds)| sounds.iter().map(move |sound| (row, sound)))
+            .flat_map(|(row, recordings)| recordings.iter().map(move |recording| (row, recording)))
         {
             let name = suffix.rsplit_once('.').map_or(*suffix, |(name, _)| name).replace('.', "_");
             columns.entry(name).or_insert_with(|| vec![None; samples.len()])[row] = Some(member);
@@ -146,7 +152,7 @@ fn attach_audio(
             }
         }
         if let Some(name) = columns.keys().find(|name| !name.starts_with(char::is_alphabetic)) {
-            reading.warn(path.display(), format_args!("files with one name up to the first dot are one sample, and {name:?} is a column; {AS_FILES}"));
+            context.warn(path.display(), format_args!("files with one name up to the first dot are one sample, and {name:?} is a column; {AS_FILES}"));
         }
     }
     let archive = path.to_string_lossy();
@@ -172,21 +178,22 @@ fn text_of(file: &mut File, member: &Member, suffix: &str) -> Option<String> {
 }
 
 fn add_field(builder: &mut TableBuilder, suffix: &str, text: &str) -> Result<(), Problem> {
-    // A sample's own times and paths tell where it was cut from, and must not pass for ours.
-    let free = |builder: &TableBuilder, name: &str| match name {
+    // A sample's own times and paths describe the recording that it was cut from, so they are
+    // renamed and do not override the standard columns.
+    let unused_name = |builder: &TableBuilder, name: &str| match name {
         _ if builder.is_set(name) || matches!(name, "audio" | "start") => {
             format!("{}_{name}", suffix.replace('.', "_"))
         }
         _ => name.to_owned(),
     };
     match suffix {
-        "txt" => builder.set_text(&free(builder, "text"), text.trim()),
-        "cls" => builder.set(&free(builder, "label"), text.trim(), Kind::Untyped),
+        "txt" => builder.set_text(&unused_name(builder, "text"), text.trim()),
+        "cls" => builder.set(&unused_name(builder, "label"), text.trim(), Kind::Untyped),
         _ if suffix.rsplit('.').next() == Some("json") && text.trim_start().starts_with('{') => {
-            Object::parse(&json::standard(text))?
+            Object::parse(&json::replace_non_finite(text))?
                 .members()
-                .try_for_each(|(key, value)| json::set(builder, &free(builder, key), value))
+                .try_for_each(|(key, value)| json::set(builder, &unused_name(builder, key), value))
         }
-        _ => builder.set_text(&free(builder, &suffix.replace('.', "_")), text.trim()),
+        _ => builder.set_text(&unused_name(builder, &suffix.replace('.', "_")), text.trim()),
     }
 }

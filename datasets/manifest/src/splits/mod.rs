@@ -1,4 +1,4 @@
-//! Gives each row its split: its own, or else the one that the user gave or that names spell.
+//! Assigns each row a split: its own, the one the user gave, or one inferred from file names.
 
 mod names;
 
@@ -11,43 +11,43 @@ use super::error::Result;
 use super::paths::is_audio;
 use super::strings::{append, repeated};
 use super::table::{Layout, Table};
-pub(super) use names::{Folders, in_name};
-use names::{folder_path, is_training, safest};
+pub(crate) use names::{Folders, split_in_name};
+use names::{folder_path, is_training, prefer_held_out};
 
-/// The split of rows that may be held-out sound. Null would not do: feeds train on a null split,
-/// which is that of a corpus without splits.
+/// The split of rows that may be held-out audio. Null would not work, because feeds train on a null
+/// split, which is what a corpus without splits has.
 const UNASSIGNED: &str = "unassigned";
 
 /// One source and its tables.
 #[derive(Debug)]
-pub(super) struct SourceTables {
-    /// What the user called it.
-    pub(super) name: String,
+pub(crate) struct SourceTables {
+    /// The source's name as the user gave it.
+    pub(crate) name: String,
     /// The split that the user gave it.
-    pub(super) given: Option<String>,
-    pub(super) tables: Vec<Table>,
+    pub(crate) given: Option<String>,
+    pub(crate) tables: Vec<Table>,
 }
 
-/// Sets the column `split` of every table. Returns whether names marked any rows for training.
-pub(super) fn assign(sources: &mut [SourceTables], warnings: &mut Vec<String>) -> Result<bool> {
+/// Sets the column `split` of every table. Returns whether any training split was inferred.
+pub(crate) fn assign(sources: &mut [SourceTables], warnings: &mut Vec<String>) -> Result<bool> {
     let named = splits_in_names(sources);
-    let mut names_training = false;
+    let mut infers_training = false;
     for (source, named) in sources.iter_mut().zip(named) {
         let (given, named) = (source.given.as_deref(), named.as_deref());
         let (below, is_divided) = below_source(&source.tables, given.or(named).is_some())?;
         for (table, below) in source.tables.iter_mut().zip(below) {
-            // What a source says of its own rows comes first, so that naming it for training never
-            // moves test clips there.
+            // A source's own splits take precedence, so that passing it as `train=PATH` never moves
+            // test clips into training.
             let own = table.text("split")?.unwrap_or_else(|| StringArray::new_null(table.rows));
             let (mut splits, mut kept) = (StringBuilder::new(), None);
             for (own, below) in own.iter().zip(&below) {
                 let own = own.filter(|own| !own.is_empty());
-                let spelled = match is_divided {
+                let inferred = match is_divided {
                     true => below.or(named.filter(|named| !is_training(named))),
-                    false => safest(below.into_iter().chain(named)),
+                    false => prefer_held_out(below.into_iter().chain(named)),
                 };
-                let split = own.or(below.filter(|_| is_divided)).or(given).or(spelled);
-                names_training |= own.or(given).is_none() && split.is_some_and(is_training);
+                let split = own.or(below.filter(|_| is_divided)).or(given).or(inferred);
+                infers_training |= own.or(given).is_none() && split.is_some_and(is_training);
                 kept = kept.or(split.filter(|_| given.is_some() && split != given));
                 match split {
                     Some(split) => append(&mut splits, &[split])?,
@@ -63,22 +63,22 @@ pub(super) fn assign(sources: &mut [SourceTables], warnings: &mut Vec<String>) -
             table.set_text("split", splits.finish());
         }
     }
-    Ok(names_training)
+    Ok(infers_training)
 }
 
-/// Keeps the rows that have no split out of training, for when names say which rows are for it.
-pub(super) fn mark_unassigned(source: &mut SourceTables, warnings: &mut Vec<String>) -> Result<()> {
+/// Marks rows without a split as unassigned. Used when other rows were inferred to be training.
+pub(crate) fn mark_unassigned(source: &mut SourceTables, warnings: &mut Vec<String>) -> Result<()> {
     let (mut count, mut first) = (0, None);
     for table in &mut source.tables {
         let splits = table.require("split")?;
         let Some(row) = splits.iter().position(|split| split.is_none()) else { continue };
         count += splits.null_count();
-        first.get_or_insert_with(|| table.place(row));
+        first.get_or_insert_with(|| table.location(row));
         table.set_text("split", splits.iter().map(|split| split.or(Some(UNASSIGNED))).collect());
     }
-    warnings.extend(first.map(|place| {
+    warnings.extend(first.map(|location| {
         format!(
-            "{place}: other rows are named for training and this one has no split, so it is \
+            "{location}: other rows are named for training and this one has no split, so it is \
              {UNASSIGNED:?} and not trained on (rows: {count}); to train on them, give the source \
              as train={}",
             source.name
@@ -87,21 +87,21 @@ pub(super) fn mark_unassigned(source: &mut SourceTables, warnings: &mut Vec<Stri
     Ok(())
 }
 
-/// The label that a file's folder is, unless that folder is a split.
-pub(super) fn label_of<'a>(file: &'a str, folders: &Folders<'_>) -> Option<&'a str> {
+/// A file's class label: the name of its folder, unless that folder is a split.
+pub(crate) fn label_of<'a>(file: &'a str, folders: &Folders<'_>) -> Option<&'a str> {
     let folder = folder_path(file);
     let name = folder.rsplit('/').next().filter(|name| !name.is_empty())?;
-    let is_split =
-        names::is_plain(name) && folders.split_of(folder).is_some_and(|split| split.path == folder);
+    let is_split = names::is_bare_split(name)
+        && folders.split_of(folder).is_some_and(|split| split.path == folder);
     (!is_split).then_some(name)
 }
 
-/// Whether folders divide a source into splits, and a file lies outside of them.
-pub(super) fn is_stray(file: &str, folders: &Folders<'_>) -> bool {
+/// Whether a source has split folders and this file is outside all of them.
+pub(crate) fn is_outside_splits(file: &str, folders: &Folders<'_>) -> bool {
     folders.divide && folders.split_of(folder_path(file)).is_none()
 }
 
-/// The split that each source's name spells.
+/// The split that each source's name implies.
 fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<String>> {
     fn last_part(path: &Path) -> &str {
         path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
@@ -109,10 +109,10 @@ fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<String>> {
     let paths = || sources.iter().map(|source| Path::new(&source.name));
     let (names, folders) =
         (paths().map(last_part).counts(), paths().flat_map(Path::ancestors).counts());
-    // The nearest split word among the folders that not all sources lie in.
+    // The nearest split name among the parent folders that are not common to all sources.
     let above = |path: &Path| {
         let own = path.ancestors().skip(1).filter(|folder| folders[folder] < sources.len());
-        own.map(last_part).find_map(in_name)
+        own.map(last_part).find_map(split_in_name)
     };
     let folders_divide = !paths().filter_map(above).map(is_training).all_equal();
     let hub_names_differ = !paths().filter_map(names::of_hub_shard).all_equal();
@@ -123,22 +123,22 @@ fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<String>> {
             // `train.wav` is more likely a recording of a train.
             _ if is_audio(name) => None,
             // A corpus that is given alone is meant to be trained on, even `vox1_dev_wav`.
-            _ if is_folder && sources.len() == 1 => names::at_an_end_of(name),
-            // Only their folders tell `train/wav.scp` from `test/wav.scp`.
-            _ if folders_divide || names[name] > 1 => in_name(name).or_else(|| above(path)),
-            _ => in_name(name),
+            _ if is_folder && sources.len() == 1 => names::split_in_first_or_last_word(name),
+            // Only the folder distinguishes `train/wav.scp` from `test/wav.scp`.
+            _ if folders_divide || names[name] > 1 => split_in_name(name).or_else(|| above(path)),
+            _ => split_in_name(name),
         };
         split.map(str::to_owned).or_else(|| names::of_hub_shard(path).filter(|_| hub_names_differ))
     };
     sources.iter().zip(paths()).map(of_source).collect()
 }
 
-/// The split of each row of each table by the names below its source, and whether those names
-/// divide the source.
+/// For each table, each row's split as inferred from the file and folder names under the source.
+/// Also returns whether those names divide the source into several splits.
 fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<StringArray>, bool)> {
     let paths_of = |table: &Table| match &table.layout {
         Layout::Shard(name) => Ok(Some(StringArray::from(vec![name.as_str()]))),
-        // A list that was made for one split may well draw on the folders of several.
+        // A manifest made for one split may list files from the folders of several splits.
         Layout::Listed if is_named => Ok(None),
         _ if table.get("split").is_some_and(|own| own.null_count() == 0) => Ok(None),
         _ => table
@@ -152,7 +152,7 @@ fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<StringArray>, b
         Layout::Shard(name) => names::of_hub_shard(name.as_ref()),
         _ => None,
     };
-    // A name that all shards bear, such as `data`, tells none from another.
+    // A name that all shards have, such as `data`, is not a split.
     let hub_names_differ = !tables.iter().map(hub_name).all_equal();
 
     let of_table = |(table, paths): (&Table, &Option<StringArray>)| -> Result<StringArray> {
@@ -173,11 +173,13 @@ fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<StringArray>, b
     };
     let splits: Vec<_> = tables.iter().zip(&paths).map(of_table).collect::<Result<_>>()?;
     let each = || splits.iter().flatten().dedup();
-    let is_divided = !each().all_equal() && each().flatten().any(|split| in_name(split).is_some());
+    let is_divided =
+        !each().all_equal() && each().flatten().any(|split| split_in_name(split).is_some());
     Ok((splits, is_divided))
 }
 
-/// A manifest's paths may begin anywhere, so only folders that divide its rows count there.
+/// Each file's split, from its folders. A manifest's paths may include unrelated parent folders, so
+/// with `must_divide` only folders that separate training from held-out files count.
 fn of_files(paths: &StringArray, folders: &Folders<'_>, must_divide: bool) -> StringArray {
     let runs = paths.iter().map(|path| path.map(folder_path)).dedup_with_count();
     let splits = runs.flat_map(|(rows, folder)| {
@@ -195,8 +197,8 @@ fn of_shard<'a>(
     hub_names_differ: bool,
     folders: &Folders<'_>,
 ) -> Option<&'a str> {
-    let named = match (in_name(path.rsplit('/').next()?), hub_name) {
-        // Feeds know a split by its start, so `en_train` must become `train`.
+    let named = match (split_in_name(path.rsplit('/').next()?), hub_name) {
+        // Feeds recognise a split by its prefix, so `en_train` must become `train`.
         (Some(split), Some(name)) if name.starts_with(split) => Some(name),
         (None, name) if hub_names_differ => name,
         (split, _) => split,
@@ -205,6 +207,6 @@ fn of_shard<'a>(
         Some(folder) if folder.divides && named.is_none_or(is_training) => {
             named.filter(|_| is_training(folder.split)).or(Some(folder.split))
         }
-        folder => safest(named.into_iter().chain(folder.map(|folder| folder.split))),
+        folder => prefer_held_out(named.into_iter().chain(folder.map(|folder| folder.split))),
     }
 }

@@ -1,4 +1,4 @@
-//! The splits that the names of sources, folders and shards spell.
+//! Infers splits from the names of sources, folders and shards.
 
 use std::path::Path;
 
@@ -20,7 +20,7 @@ fn words(name: &str) -> impl DoubleEndedIterator<Item = &str> {
     name.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
-/// The split that a word is, as `TEST` and `trainset` are and `contest` is not.
+/// The split that a word names: `TEST` and `trainset` match, and `contest` does not.
 fn of_word(word: &str) -> Option<&'static str> {
     TRAINING.iter().chain(HELD_OUT).copied().find(|split| {
         word.split_at_checked(split.len()).is_some_and(|(start, rest)| {
@@ -30,21 +30,23 @@ fn of_word(word: &str) -> Option<&'static str> {
     })
 }
 
-/// The first held-out split if there is one, since training on it by mistake does the most harm.
-pub(super) fn safest<'a>(splits: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+/// The first held-out split, or else the first split. Training on held-out data is the worse error.
+pub(super) fn prefer_held_out<'a>(splits: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     splits.min_by_key(|split| is_training(split))
 }
 
 /// The split in a name such as `cuts_dev.jsonl.gz`, `train-clean-100` or `testManifest.json`.
-pub(crate) fn in_name(name: &str) -> Option<&'static str> {
-    let in_one_hump = |a: &u8, b: &u8| !(a.is_ascii_lowercase() && b.is_ascii_uppercase());
-    let humps = words(name).flat_map(|word| word.as_bytes().chunk_by(in_one_hump));
-    safest(humps.filter_map(|hump| of_word(str::from_utf8(hump).ok()?)))
+pub(crate) fn split_in_name(name: &str) -> Option<&'static str> {
+    let in_same_word = |a: &u8, b: &u8| !(a.is_ascii_lowercase() && b.is_ascii_uppercase());
+    let camel_words = words(name).flat_map(|word| word.as_bytes().chunk_by(in_same_word));
+    prefer_held_out(camel_words.filter_map(|word| of_word(str::from_utf8(word).ok()?)))
 }
 
 /// The split in the first or the last word of a name.
-pub(super) fn at_an_end_of(name: &str) -> Option<&'static str> {
-    safest([words(name).next(), words(name).next_back()].into_iter().flatten().filter_map(of_word))
+pub(super) fn split_in_first_or_last_word(name: &str) -> Option<&'static str> {
+    prefer_held_out(
+        [words(name).next(), words(name).next_back()].into_iter().flatten().filter_map(of_word),
+    )
 }
 
 /// The `NAME` of Hugging Face's `NAME-00000-of-00004.parquet`, in lower case.
@@ -56,11 +58,11 @@ pub(super) fn of_hub_shard(path: &Path) -> Option<String> {
     (is_number(number) && is_number(count) && !split.is_empty()).then(|| split.to_owned())
 }
 
-/// Which folders below a source are splits. A folder's siblings decide that: `train` is a split
-/// beside `test`, and a class beside `dog`.
+/// Detects which folders under a source are splits, from their siblings: `train` is a split next to
+/// `test`, but a class next to `dog`.
 #[derive(Debug)]
 pub(crate) struct Folders<'a> {
-    /// By the path of their parent.
+    /// Keyed by the parent folder's path.
     siblings: HashMap<&'a str, Siblings>,
     /// Whether any folders divide their files into training and held-out ones.
     pub(super) divide: bool,
@@ -68,14 +70,14 @@ pub(crate) struct Folders<'a> {
     may_be_classes: bool,
 }
 
-/// The folders in one parent, counted by what their names spell.
+/// The subfolders of one folder, counted by the kind of split that their names contain.
 #[derive(Clone, Copy, Debug, Default)]
 struct Siblings {
     training: usize,
     held_out: usize,
     others: usize,
-    /// Whether a held-out split is the whole of a name, as in `test` but not in `Dev_Patel`.
-    has_plain_held_out: bool,
+    /// Whether some name is exactly a held-out split, as `test` is and `Dev_Patel` is not.
+    has_bare_held_out: bool,
 }
 
 /// A folder that is a split.
@@ -83,8 +85,8 @@ struct Siblings {
 pub(super) struct SplitFolder<'a> {
     pub(super) path: &'a str,
     pub(super) split: &'static str,
-    /// Whether it and its siblings divide their files into training and held-out ones. No name
-    /// further in or further out overrules that.
+    /// Whether this folder and its siblings separate training from held-out files. If so, it takes
+    /// precedence over the names of its parents and subfolders.
     pub(super) divides: bool,
 }
 
@@ -93,7 +95,7 @@ pub(super) fn folder_path(file: &str) -> &str {
     file.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-/// The path, the parent's path and the name of a folder and each above it, the outermost first.
+/// Yields `(path, parent path, name)` for a folder and each of its ancestors, outermost first.
 fn levels(folder: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     let ends = folder.match_indices('/').map(|(end, _)| end).chain([folder.len()]);
     let starts_and_ends = ends.scan(0, |start, end| Some((std::mem::replace(start, end + 1), end)));
@@ -102,13 +104,13 @@ fn levels(folder: &str) -> impl Iterator<Item = (&str, &str, &str)> {
         .filter(|(_, _, name)| !matches!(*name, "" | "." | ".."))
 }
 
-/// Whether a name is that of a split and nothing more.
-pub(super) fn is_plain(name: &str) -> bool {
+/// Whether a name's only word is a split.
+pub(super) fn is_bare_split(name: &str) -> bool {
     words(name).exactly_one().is_ok_and(|word| of_word(word).is_some())
 }
 
 impl<'a> Folders<'a> {
-    /// Looks at the folders of all of a source's files.
+    /// Counts the folders of all of a source's files.
     pub(crate) fn of(files: impl Iterator<Item = &'a str>) -> Self {
         let (mut siblings, mut seen) = (HashMap::<_, Siblings>::default(), HashSet::default());
         let mut may_be_classes = false;
@@ -117,11 +119,11 @@ impl<'a> Folders<'a> {
         let all = folders.into_iter().flat_map(levels);
         for (_, parent, name) in all.filter(|(path, ..)| seen.insert(*path)) {
             let counts = siblings.entry(parent).or_default();
-            match in_name(name) {
+            match split_in_name(name) {
                 Some(split) if is_training(split) => counts.training += 1,
                 Some(_) => {
                     counts.held_out += 1;
-                    counts.has_plain_held_out |= is_plain(name);
+                    counts.has_bare_held_out |= is_bare_split(name);
                 }
                 None => counts.others += 1,
             }
@@ -129,14 +131,15 @@ impl<'a> Folders<'a> {
         Self { divide: siblings.values().any(Siblings::divide), siblings, may_be_classes }
     }
 
-    /// The folder that gives a split to the files in `folder`: itself, or one above it.
+    /// The folder that determines the split of the files in `folder`: itself or an ancestor.
     pub(super) fn split_of<'b>(&self, folder: &'b str) -> Option<SplitFolder<'b>> {
         let splits = levels(folder).filter_map(|(path, parent, name)| {
-            let (split, siblings) = (in_name(name)?, self.siblings.get(parent)?);
+            let (split, siblings) = (split_in_name(name)?, self.siblings.get(parent)?);
             let is_split = match is_training(split) && siblings.held_out == 0 {
                 true => siblings.others == 0 || !self.may_be_classes,
                 false => {
-                    siblings.are_mostly_splits() || siblings.has_plain_held_out && is_plain(name)
+                    siblings.are_mostly_splits()
+                        || siblings.has_bare_held_out && is_bare_split(name)
                 }
             };
             is_split.then(|| SplitFolder { path, split, divides: siblings.divide() })
@@ -153,6 +156,6 @@ impl Siblings {
     fn divide(&self) -> bool {
         self.training > 0
             && self.held_out > 0
-            && (self.are_mostly_splits() || self.has_plain_held_out)
+            && (self.are_mostly_splits() || self.has_bare_held_out)
     }
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::record::{Field, Splitter, Unclosed, split_plain};
+use super::record::{Field, Splitter, UnclosedQuote, split_plain};
 use super::text::{Blocks, Head, MAX_LINE};
 use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::table::{Kind, Table, TableBuilder, roles};
 
 pub(crate) const SEPARATORS: &[char] = &['\t', '|', ';', ','];
 
-/// How far down a header is looked for.
+/// How many lines are searched for the header.
 const HEADER_LINES: usize = 30;
 
 const MAX_LINES_IN_A_RECORD: usize = 1000;
@@ -25,15 +25,15 @@ const UNCLOSED: &str =
 pub(crate) struct Header {
     pub(crate) separator: char,
     line: usize,
-    /// In lower case, with underscores for spaces, as SQL spells them without quotes.
+    /// In lower case and with underscores for spaces, so that SQL can use them without quotes.
     names: Vec<String>,
     is_quoted: bool,
     is_comment: bool,
 }
 
 impl Header {
-    /// The first line that names a column of paths, below any narrower title. Failing that, the
-    /// first that is as wide as the lines under it.
+    /// Finds the header: the first line that names a path column and has only narrower lines
+    /// (titles) above it, or else the first line that is at least as wide as the next.
     pub(crate) fn find(head: &Head, separators: &[char]) -> Option<Self> {
         let candidates = |&separator: &char| {
             let mut splitter = Splitter::new(separator);
@@ -103,13 +103,13 @@ impl Header {
 /// Whether quotes in a file enclose fields or are text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Quoting {
-    /// They enclose fields between commas and semicolons. Between tabs and pipes they do so only
-    /// if the whole file is as a CSV writer or a spreadsheet would have written it.
+    /// Quotes enclose fields in comma- and semicolon-separated files. With tabs or pipes they do so
+    /// only if the whole file is quoted as a CSV writer or a spreadsheet would quote it.
     Usual,
-    /// The format has no quoting, so only a field that could not be written without it shows that
-    /// a spreadsheet has saved the file.
+    /// The format has no quoting. Quotes are text, unless a field that needs quoting shows that a
+    /// spreadsheet saved the file.
     Unlikely,
-    /// They are text, unless the header too has them.
+    /// Quotes are text, unless the header is quoted too.
     Never,
 }
 
@@ -136,7 +136,7 @@ pub(crate) fn read(path: &Path, separators: &[char], quoting: Quoting) -> Result
 }
 
 fn is_written_with_quotes(path: &Path, header: &Header, quoting: Quoting) -> bool {
-    // Spreadsheets also quote commas between tabs.
+    // Spreadsheets quote fields with commas even in tab-separated files.
     let comma = if quoting == Quoting::Usual && header.separator == '\t' { ',' } else { '"' };
     let fits = |field: &Field<'_>| match field.is_quoted {
         true => {
@@ -175,7 +175,7 @@ fn records(
                 (false, _) => Ok(split_plain(text, header.separator)),
                 (true, false) => splitter.split(text),
                 (true, true) if text.contains('"') => splitter.split(&open),
-                (true, true) => Err(Unclosed::SoFar),
+                (true, true) => Err(UnclosedQuote::NeedsNextLine),
             };
             match split {
                 Ok(fields) => {
@@ -183,8 +183,8 @@ fn records(
                         .map_err(|problem| ManifestError::at_line(path, first, problem))?;
                     open.clear();
                 }
-                Err(Unclosed::SoFar) if !is_continued => open.push_str(text),
-                Err(Unclosed::SoFar)
+                Err(UnclosedQuote::NeedsNextLine) if !is_continued => open.push_str(text),
+                Err(UnclosedQuote::NeedsNextLine)
                     if line - first < MAX_LINES_IN_A_RECORD && open.len() < MAX_LINE => {}
                 Err(_) => return Err(ManifestError::at_line(path, first, UNCLOSED)),
             }
@@ -201,7 +201,7 @@ fn add_row(
 ) -> Result<(), Problem> {
     let Some(last) = fields.iter().rposition(|field| !field.text.is_empty()) else { return Ok(()) };
     let named = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    // Editors trim the tabs that end a line.
+    // Editors trim trailing tabs, so a tab-separated row may be short.
     let is_short = fields.len() < named && header.separator != '\t';
     if is_short || last >= header.names.len() {
         return Err(format!(

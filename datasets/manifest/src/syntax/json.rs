@@ -1,4 +1,4 @@
-//! JSON objects, one a line, in an array, or keyed by id.
+//! Reads JSON objects: one per line, in an array, or keyed by id.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -56,7 +56,7 @@ impl<'a> Object<'a> {
         self.0.iter().map(|(key, value)| (key.as_ref(), value.get()))
     }
 
-    /// The JSON text of a member that is there and not null.
+    /// The JSON text of a member, unless it is missing or null.
     pub(crate) fn raw(&self, key: &str) -> Option<&'a str> {
         self.members().find(|&(name, value)| name == key && value != "null").map(|(_, value)| value)
     }
@@ -129,7 +129,7 @@ fn depth(value: &str) -> usize {
 }
 
 /// Replaces the `NaN` and `Infinity` that Python writes, which JSON lacks.
-pub(crate) fn standard(text: &str) -> Cow<'_, str> {
+pub(crate) fn replace_non_finite(text: &str) -> Cow<'_, str> {
     const WORDS: [(&str, &str); 2] = [("NaN", "null"), ("Infinity", "1e999")];
     if !(text.contains("NaN") || text.contains("Infinity")) {
         return text.into();
@@ -145,7 +145,7 @@ pub(crate) fn standard(text: &str) -> Cow<'_, str> {
     (out + &text[copied..]).into()
 }
 
-/// The parser's complaint without its position, which counts from wherever parsing began.
+/// The parser's message without its position, which is not relative to the start of the file.
 fn reason(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
@@ -165,8 +165,8 @@ pub(crate) fn first_object(text: &str) -> Option<Object<'_>> {
         .ok()
 }
 
-/// Whether each line is a record, so that the file need not be held in one piece.
-pub(crate) fn is_one_a_line(head: &Head) -> bool {
+/// Whether the file is JSON Lines, and so can be streamed.
+pub(crate) fn is_json_lines(head: &Head) -> bool {
     head.line(0).starts_with('{')
         && match head.lines().nth(1) {
             Some((_, second)) => second.starts_with('{'),
@@ -174,7 +174,7 @@ pub(crate) fn is_one_a_line(head: &Head) -> bool {
         }
 }
 
-/// Whether a text, which may be cut short, opens an object whose first value is an object.
+/// Whether a possibly truncated text starts an object whose first value is an object.
 pub(crate) fn starts_keyed(text: &str) -> bool {
     let Some(text) = text.trim_start().strip_prefix('{') else { return false };
     let mut keys = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
@@ -196,7 +196,7 @@ pub(crate) struct Record<'a> {
 }
 
 impl Record<'_> {
-    /// Starts its row, whose id is its key unless it states one.
+    /// Starts the record's row. The id is the record's key, unless the record has an `id`.
     pub(crate) fn start_row(&self, builder: &mut TableBuilder) -> Result<(), Problem> {
         builder.start_row(self.line)?;
         let id = self.key.filter(|_| self.object.raw("id").is_none());
@@ -209,11 +209,11 @@ pub(crate) fn records(
     path: &Path,
     mut visit: impl FnMut(Record<'_>) -> Result<(), Problem>,
 ) -> Result<()> {
-    if is_one_a_line(&Head::of(path)?) {
+    if is_json_lines(&Head::of(path)?) {
         return Blocks::of(path)?.try_for_each(|block| block_records(path, &block?, &mut visit));
     }
     let text = text::document(path)?;
-    let text = standard(&text);
+    let text = replace_non_finite(&text);
     let (mut line, mut counted) = (1, 0);
     let mut visit = |key: Option<&str>, value: &str| {
         let at = value.as_ptr().addr() - text.as_ptr().addr();
@@ -246,7 +246,7 @@ fn block_records(
         let mut visit = |object: Object<'_>| visit(Record { line, key: None, object });
         let visited = match Object::parse(text) {
             Ok(object) => visit(object),
-            Err(_) => match Object::parse(&standard(text)) {
+            Err(_) => match Object::parse(&replace_non_finite(text)) {
                 Ok(object) => visit(object),
                 Err(problem) => Err(format!("{problem}: {}", quoted(text))),
             },
@@ -256,7 +256,7 @@ fn block_records(
     Ok(())
 }
 
-/// A row for each record and a column for each key. Lines are parsed on all cores.
+/// Reads a row for each record and a column for each key. JSON Lines are parsed in parallel.
 pub(crate) fn read(path: &Path) -> Result<Table> {
     fn add(builder: &mut TableBuilder, record: &Record<'_>) -> Result<(), Problem> {
         record.start_row(builder)?;
@@ -264,7 +264,7 @@ pub(crate) fn read(path: &Path) -> Result<Table> {
     }
 
     let mut builder = TableBuilder::default();
-    if !is_one_a_line(&Head::of(path)?) {
+    if !is_json_lines(&Head::of(path)?) {
         records(path, |record| add(&mut builder, &record))?;
         return builder.finish(path);
     }
@@ -274,7 +274,7 @@ pub(crate) fn read(path: &Path) -> Result<Table> {
         Ok(builder)
     };
     for blocks in &Blocks::of(path)?.chunks(8 * rayon::current_num_threads()) {
-        // One read past a fault is one too many.
+        // Stop at the first error: the reader must not be used after it has failed.
         let blocks = blocks.take_while_inclusive(Result::is_ok).collect_vec();
         for parsed in blocks.into_par_iter().map(parse).collect::<Vec<Result<TableBuilder>>>() {
             builder.append(parsed?).map_err(|problem| ManifestError::in_file(path, problem))?;

@@ -1,8 +1,8 @@
 //! The parsers that several formats share.
 
-pub(super) mod delimited;
-pub(super) mod json;
-pub(super) mod pipe;
-pub(super) mod record;
-pub(super) mod tar;
-pub(super) mod text;
+pub(crate) mod delimited;
+pub(crate) mod json;
+pub(crate) mod pipe;
+pub(crate) mod record;
+pub(crate) mod tar;
+pub(crate) mod text;

@@ -1,4 +1,4 @@
-//! Understands the shell pipes that Kaldi and Lhotse read audio through. None is ever run.
+//! Parses the shell pipelines that Kaldi and Lhotse read audio through. They are never executed.
 
 use std::iter::Peekable;
 use std::slice;
@@ -9,12 +9,12 @@ use crate::error::{Problem, quoted};
 
 type Words<'a> = Peekable<slice::Iter<'a, String>>;
 
-/// What a stage reads; `-` is the stage before it.
+/// The input file of a pipeline stage; `-` means the previous stage.
 type Stage<'a> = Result<&'a str, Problem>;
 
-/// The sound that a command would write, if all it does is convert a file, pick a channel, mix
-/// down or resample.
-pub(crate) fn understand(command: &str) -> Result<AudioRef<'static>, Problem> {
+/// A reference to the audio that a command would output. The command may only convert a file, pick
+/// a channel, downmix or resample.
+pub(crate) fn parse_command(command: &str) -> Result<AudioRef<'static>, Problem> {
     interpret(command).map_err(|reason| {
         format!(
             "the command {} is not supported ({reason}), and a manifest never runs one; \
@@ -51,7 +51,7 @@ fn interpret(command: &str) -> Result<AudioRef<'static>, Problem> {
     Ok(audio)
 }
 
-/// Splits at the pipe signs outside quotes, and refuses everything else that a shell would act on.
+/// Splits at unquoted `|`, and refuses all other shell syntax.
 fn stages(command: &str) -> Result<Vec<&str>, Problem> {
     let command = command.trim_end().trim_end_matches('|');
     let (mut stages, mut start, mut quote, mut escaped) = (Vec::new(), 0, None, false);
@@ -96,7 +96,8 @@ fn only_file<'a>(mut words: impl Iterator<Item = &'a String>) -> Stage<'a> {
     }
 }
 
-/// Takes a channel that is counted from `first`. A later choice among the one channel left changes nothing.
+/// Selects a channel, numbered from `first`. If the audio is already mono, only that first channel
+/// may be selected, which changes nothing.
 pub(crate) fn pick_channel(
     audio: &mut AudioRef<'_>,
     number: &str,
@@ -124,7 +125,7 @@ fn set_rate(audio: &mut AudioRef<'_>, text: &str) -> Result<(), Problem> {
         .map(|rate| (rate * unit).round())
         .filter(|rate| (1.0..1e7).contains(rate));
     let rate = rate.ok_or_else(|| unknown(text))? as u32;
-    // Down and up again is how telephone speech is imitated.
+    // Resampling down and up again imitates telephone speech, and one rate cannot express that.
     if audio.rate.replace(rate).is_some_and(|earlier| earlier != rate) {
         Err("it resamples twice".into())
     } else {

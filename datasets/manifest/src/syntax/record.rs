@@ -16,16 +16,16 @@ pub(crate) struct Field<'a> {
     pub(crate) is_quoted: bool,
 }
 
-/// Why a record has no fields yet.
+/// Why a record with an unclosed quote could not be split.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Unclosed {
+pub(crate) enum UnclosedQuote {
     /// The next line may close the quote.
-    SoFar,
-    /// What follows the quote is other rows.
-    ForGood,
+    NeedsNextLine,
+    /// The quote is a mistake: the text after it belongs to other rows.
+    Malformed,
 }
 
-/// The fields of a record in which quotes are ordinary text.
+/// Splits a record, treating quotes as ordinary text.
 pub(crate) fn split_plain(record: &str, separator: char) -> Vec<Field<'_>> {
     record
         .split(separator)
@@ -42,14 +42,15 @@ pub(crate) struct Splitter {
 
 impl Splitter {
     pub(crate) fn new(separator: char) -> Self {
-        // The caller has found the record's end, and UTF-8 never has this byte.
+        // Disable the terminator with a byte that UTF-8 never has: the caller finds where records
+        // end.
         let terminator = Terminator::Any(0xff);
         let parser = ReaderBuilder::new().delimiter(separator as u8).terminator(terminator).build();
         Self { parser, separator, unquoted: Vec::new() }
     }
 
-    /// The fields of a record. A field that only begins with a quotation keeps its quotes.
-    pub(crate) fn split<'a>(&mut self, record: &'a str) -> Result<Vec<Field<'a>>, Unclosed> {
+    /// Splits a record. A field that starts with a quote but is not fully quoted keeps its quotes.
+    pub(crate) fn split<'a>(&mut self, record: &'a str) -> Result<Vec<Field<'a>>, UnclosedQuote> {
         // With a separator at the end, the parser finishes the last field unless a quote is open.
         let (input, mut start) = (format!("{record}{}", self.separator), 0);
         self.unquoted.resize(input.len(), 0);
@@ -60,7 +61,7 @@ impl Splitter {
             let (result, read, written) =
                 self.parser.read_field(rest.as_bytes(), &mut self.unquoted);
             if result == ReadFieldResult::InputEmpty {
-                return Err(Unclosed::SoFar);
+                return Err(UnclosedQuote::NeedsNextLine);
             }
             let end = input.len() - rest.len() + read;
             let raw = record[start..end - 1].trim();
@@ -70,7 +71,7 @@ impl Splitter {
             let mut later_lines =
                 inner.unwrap_or(raw).lines().skip(1).flat_map(|line| line.split(self.separator));
             if raw.contains('\n') && (!is_quoted || later_lines.any(is_audio)) {
-                return Err(Unclosed::ForGood);
+                return Err(UnclosedQuote::Malformed);
             }
             let unquoted = || String::from_utf8_lossy(&self.unquoted[..written]).trim().to_owned();
             fields.push(Field {

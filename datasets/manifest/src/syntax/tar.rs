@@ -1,4 +1,4 @@
-//! Finds where the files of a tar archive lie, so that they can be read in place.
+//! Finds the byte range of each file in a tar archive, so that it can be read without unpacking.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -52,11 +52,11 @@ pub(crate) fn members(path: &Path) -> Result<Vec<Member>> {
         if let Err(outage) = watch.check() {
             return outage.into();
         }
-        let place = after
+        let location = after
             .map_or_else(|| "at its start".to_owned(), |member| format!("after {}", member.name));
         ManifestError::in_file(
             path,
-            format_args!("the tar archive is damaged or cut short {place}; copy it again"),
+            format_args!("the tar archive is damaged or cut short {location}; copy it again"),
         )
     };
     let text = |name: &[u8]| String::from_utf8_lossy(name).trim_start_matches("./").to_owned();
@@ -71,7 +71,7 @@ pub(crate) fn members(path: &Path) -> Result<Vec<Member>> {
                     entry.link_name_bytes().and_then(|target| ranges.get(&text(&target)).copied());
                 target.unwrap_or((offset, 0))
             }
-            // Listed as empty, so that they end among the rejects and are not lost unseen.
+            // List these as empty, so that they become rejects instead of vanishing silently.
             EntryType::Symlink | EntryType::GNUSparse => (offset, 0),
             _ => continue,
         };

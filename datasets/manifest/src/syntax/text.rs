@@ -1,4 +1,4 @@
-//! Text files, gzipped or not, as lines.
+//! Reads text files, gzipped or not, line by line.
 
 use std::io::{BufRead, BufReader, Read};
 use std::mem;
@@ -11,22 +11,22 @@ use wavefeed_files::File;
 
 use crate::error::{ManifestError, Problem, Result};
 
-/// The longest line. A Lhotse cut of a long meeting with word times takes a few megabytes.
+/// The maximum line length. A Lhotse cut of a long meeting with word times takes a few megabytes.
 pub(crate) const MAX_LINE: usize = 32 << 20;
 
-/// The largest text that has to be parsed in one piece.
+/// The maximum size of a file that must be parsed whole.
 const MAX_DOCUMENT: u64 = 1 << 30;
 
 const BLOCK: u64 = 256 << 10;
 
-/// A file's bytes, unpacked if it is gzipped.
+/// A file's bytes, decompressed if it is gzipped.
 pub(crate) fn unpacked(path: &Path) -> Result<Box<dyn Read>> {
     let mut file = BufReader::new(File::open(path).map_err(ManifestError::io(path))?);
     let gzipped = file.fill_buf().map_err(ManifestError::io(path))?.starts_with(b"\x1f\x8b");
     Ok(if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
 }
 
-/// Follows a byte-order mark, and otherwise leaves the bytes to be checked as UTF-8.
+/// Transcodes to UTF-8 if there is a byte-order mark; other bytes pass through unvalidated.
 pub(crate) fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
@@ -48,7 +48,7 @@ fn to_text(bytes: Vec<u8>, path: &Path, first_line: usize) -> Result<String> {
     })
 }
 
-/// The start of a file, to tell its format by.
+/// The start of a file, for format detection.
 pub(crate) struct Head(String);
 
 impl Head {
@@ -57,7 +57,7 @@ impl Head {
         Ok(Self(if text.contains('\n') { text } else { text.replace('\r', "\n") }))
     }
 
-    /// As [`Self::of`], but none for a file that is missing or damaged.
+    /// Like [`Self::of`], but `None` for a file that is missing or damaged.
     pub(crate) fn if_readable(path: &Path) -> Result<Option<Self>> {
         match Self::of(path) {
             Err(ManifestError::Io { .. }) => Ok(None),
@@ -70,7 +70,7 @@ impl Head {
         numbered(&self.0, 1).filter(|(_, line)| !line.trim().is_empty())
     }
 
-    /// One of those lines, from 0, trimmed; empty if there are fewer.
+    /// The non-blank line at `index`, trimmed; empty if there are too few lines.
     pub(crate) fn line(&self, index: usize) -> &str {
         self.lines().nth(index).map_or("", |(_, line)| line.trim())
     }
@@ -80,12 +80,11 @@ impl Head {
     }
 }
 
-/// A whole file.
+/// Reads a whole file as text.
 pub(crate) fn document(path: &Path) -> Result<String> {
     let bytes = read_up_to(MAX_DOCUMENT + 1, path)?;
     if bytes.len() as u64 > MAX_DOCUMENT {
-        let problem =
-            "it is past the limit of 1 GiB for text in one piece; write one record a line";
+        let problem = "it is past the limit of 1 GiB for a file that is parsed whole; write one record per line";
         return Err(ManifestError::in_file(path, problem));
     }
     to_text(bytes, path, 1)
@@ -97,7 +96,7 @@ fn numbered(text: &str, first: usize) -> impl Iterator<Item = (usize, &str)> {
         .zip(text.lines().map(|line| line.trim_start_matches('\u{feff}').trim_end_matches('\r')))
 }
 
-/// Some whole lines of a file.
+/// A run of complete lines from a file.
 pub(crate) struct Block {
     first_line: usize,
     text: String,
@@ -109,13 +108,13 @@ impl Block {
     }
 }
 
-/// A file in blocks, so that it never has to fit in memory.
+/// Reads a file in blocks, so that it never has to fit in memory.
 pub(crate) struct Blocks<'a> {
     path: &'a Path,
     reader: Box<dyn Read>,
     pending: Vec<u8>,
     line: usize,
-    /// Whether lines end in a bare CR, which elsewhere is text. The start of the file decides.
+    /// Whether lines end in a bare CR, as detected from the first block. Otherwise CR is text.
     ends_in_cr: Option<bool>,
 }
 

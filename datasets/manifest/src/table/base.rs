@@ -1,4 +1,4 @@
-//! Looks for a table's files, to tell which folder its relative paths start from.
+//! Detects which folder a table's relative paths start from, by probing for its files.
 
 use std::path::{Path, PathBuf};
 
@@ -9,24 +9,24 @@ use wavefeed_files::{first_file, is_file, is_remote, refuse_credentials};
 use super::Table;
 use crate::error::Result;
 use crate::paths::{AUDIO_SUFFIXES, is_relative, is_url};
-use crate::{Purpose, Reading};
+use crate::{Purpose, ReadContext};
 
-/// How many of a source's files are looked for to choose its base.
+/// How many of a source's files are probed to choose its base folder.
 const PROBES: usize = 32;
 
-/// A few values from all over a column.
+/// Up to [`PROBES`] evenly spaced values of a column.
 fn probes(paths: &StringArray) -> impl Iterator<Item = &str> {
     let rows = (0..paths.len()).step_by(paths.len().div_ceil(PROBES).max(1));
     rows.filter(|&row| paths.is_valid(row)).map(|row| paths.value(row))
 }
 
-impl Reading {
-    /// The folders that may be the base of a manifest in `folder`, the likeliest first.
+impl ReadContext {
+    /// The candidate base folders of a manifest in `folder`, most likely first.
     pub(crate) fn candidates(&self, folder: &Path) -> Vec<PathBuf> {
         let usual = [folder.to_owned(), self.working_directory.clone()];
         match (&self.root, self.purpose) {
             (Some(root), Purpose::Manifest) => vec![root.clone()],
-            // The root is meant for the manifest, and a table's files may lie elsewhere.
+            // `--root` is meant for the manifest; the files of a `--table` may be elsewhere.
             (root, _) => root.iter().cloned().chain(usual).unique().collect(),
         }
     }
@@ -38,13 +38,13 @@ impl Reading {
         paths: &StringArray,
         candidates: Vec<PathBuf>,
     ) -> Result<()> {
-        // One with credentials is refused later, unquoted.
-        let is_foreign = |url: &str| {
+        // Skip URLs with credentials: `paths::resolve` refuses those without printing them.
+        let is_unsupported = |url: &str| {
             !url.starts_with("file:")
                 && !is_remote(url.as_ref())
                 && refuse_credentials(url.as_ref()).is_ok()
         };
-        if let Some(url) = probes(paths).find(|path| is_url(path) && is_foreign(path)) {
+        if let Some(url) = probes(paths).find(|path| is_url(path) && is_unsupported(path)) {
             self.warn(
                 &table.origin,
                 format_args!(
@@ -60,14 +60,14 @@ impl Reading {
                 .sum::<Result<usize, _>>()
         };
         let counts: Vec<_> = candidates.iter().map(|base| found(base)).try_collect()?;
-        // Of equals `max_by_key` takes the last.
+        // `max_by_key` returns the last of equal maxima, so reverse to prefer the first candidate.
         let Some((count, base)) =
             counts.into_iter().zip(candidates).rev().max_by_key(|(count, _)| *count)
         else {
             return Ok(());
         };
         if let Some(example) = relative.first().filter(|_| count == 0) {
-            // This only words the advice, and a folder above the source may be out of our reach.
+            // Ignore errors: this search only improves the warning, and a parent may be unreadable.
             let advice =
                 match table.base.ancestors().find(|folder| matches!(found(folder), Ok(1..))) {
                     Some(folder) => format!("add --root {}", folder.display()),
@@ -83,7 +83,8 @@ impl Reading {
         Ok(())
     }
 
-    /// The paths of recordings that a manifest in `folder` names without a suffix, if any is there.
+    /// Finds paths for recordings that a manifest in `folder` names without an extension. Returns
+    /// `None` if no probed recording is found.
     pub(crate) fn find_named(
         &self,
         folder: &Path,

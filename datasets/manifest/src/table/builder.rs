@@ -1,4 +1,4 @@
-//! Gathers values as text, row by row. A column's type is chosen once all of it has been seen.
+//! Collects values as text, row by row. A column's type is inferred after the last row.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use crate::strings::{append, check_size};
 
 const MAX_COLUMNS: usize = 10_000;
 
-/// Rows that each bring their own keys would make a table that grows as the square of the file.
+/// Limits sparsity: if every row had its own keys, the table would be quadratic in the file's size.
 const MAX_CELLS_PER_VALUE: usize = 64;
 const FREE_CELLS: usize = 1 << 24;
 
@@ -29,19 +29,19 @@ impl Column {
         }
     }
 
-    fn admit(&mut self, kind: Kind) {
+    fn merge_kind(&mut self, kind: Kind) {
         self.kind =
             Some(if self.kind.is_none_or(|known| known == kind) { kind } else { Kind::Text });
     }
 }
 
-/// A table in the making. A cell that is never set is null.
+/// Builds a [`Table`]. A cell that is never set is null.
 #[derive(Debug, Default)]
 pub(crate) struct TableBuilder {
     columns: IndexMap<String, Column>,
     lines: Vec<usize>,
     values: usize,
-    /// Rows tend to list their keys in one order, which spares hashing them.
+    /// The column expected next. Rows usually list their keys in one order, so this avoids hashing.
     next_column: usize,
 }
 
@@ -52,7 +52,7 @@ impl TableBuilder {
         self.check_density()
     }
 
-    /// Makes sure of a column, and gives its position.
+    /// Adds a column if it is new, and returns its index.
     pub(crate) fn declare(&mut self, name: &str) -> Result<usize, Problem> {
         let expected =
             self.columns.get_index(self.next_column).is_some_and(|(known, _)| known == name);
@@ -83,7 +83,7 @@ impl TableBuilder {
             return Err(format!("{} is given twice; keep one", quoted(name)));
         }
         column.pad(self.lines.len() - 1);
-        column.admit(kind);
+        column.merge_kind(kind);
         self.values += 1;
         append(&mut column.values, &[value]).map_err(|error| error.to_string())
     }
@@ -96,7 +96,7 @@ impl TableBuilder {
         self.set(name, &format!("{seconds:?}"), Kind::Number)
     }
 
-    /// Adds the rows of `later`.
+    /// Appends the rows of `later`.
     pub(crate) fn append(&mut self, later: Self) -> Result<(), Problem> {
         let rows = self.lines.len();
         self.lines.extend(later.lines);
@@ -105,7 +105,7 @@ impl TableBuilder {
             let index = self.declare(&name)?;
             self.check_density()?;
             let (column, values) = (&mut self.columns[index], added.values.finish());
-            added.kind.into_iter().for_each(|kind| column.admit(kind));
+            added.kind.into_iter().for_each(|kind| column.merge_kind(kind));
             column.pad(rows);
             check_size(column.values.values_slice().len() + values.value_data().len())
                 .and_then(|()| column.values.append_array(&values))
@@ -125,7 +125,7 @@ impl TableBuilder {
         Ok(())
     }
 
-    /// The table of the file at `path`.
+    /// Infers the column types, and returns the table for the file at `path`.
     pub(crate) fn finish(self, path: &Path) -> Result<Table> {
         self.check_density().map_err(|problem| ManifestError::in_file(path, problem))?;
         let rows = self.lines.len();

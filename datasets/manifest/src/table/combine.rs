@@ -1,4 +1,4 @@
-//! Joins the tables of all sources into the manifest.
+//! Combines the tables of all sources into the manifest.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::{STANDARD, Table, ids, union};
 use crate::Purpose;
 use crate::error::Result;
 
-/// Puts the tables end to end and gives each row its id.
+/// Concatenates the tables and assigns each row its id.
 pub(crate) fn combine(
     tables: Vec<Table>,
     purpose: Purpose,

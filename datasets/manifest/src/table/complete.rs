@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::paths::parent_name;
 use crate::strings::{append, by_row, repeated};
 
-/// Completes a table of `source`, but for its splits.
+/// Adds the missing standard columns, except `id` and `split`, to a table of `source`.
 pub(crate) fn complete(table: &mut Table, source: &str) -> Result<()> {
     if let Some(ids) = table.text("id")? {
         table.set_text("id", ids);

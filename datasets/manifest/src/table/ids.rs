@@ -1,4 +1,4 @@
-//! Gives every row an id of its own.
+//! Gives every row a unique id.
 
 use std::fmt::Write;
 
@@ -11,7 +11,7 @@ use crate::Purpose;
 use crate::error::{ManifestError, Result};
 use crate::strings::{append, by_row, may_repeat};
 
-/// The id that a row states; otherwise its path, `@start` for a segment, and `#2` for a repeat.
+/// A row's explicit id, or else its path, plus `@start` for a segment and `#2` for a duplicate.
 pub(super) fn assign(
     all: &Union,
     purpose: Purpose,
@@ -36,8 +36,8 @@ pub(super) fn assign(
                 (0..row).find(|&first| is_stated(first) && ids.value(first) == id).unwrap_or(row);
             return Err(ManifestError::DuplicateId {
                 id: id.to_owned(),
-                first: all.place(first),
-                second: all.place(row),
+                first: all.location(first),
+                second: all.location(row),
             });
         }
     }
@@ -48,7 +48,7 @@ pub(super) fn assign(
         warnings.push(format!(
             "{}: {:?} repeats an earlier path and start (rows that do: {}), so its id ends in #2; \
              segments need a column `start` in seconds",
-            all.place(first),
+            all.location(first),
             ids.value(first),
             repeats.len()
         ));
@@ -71,7 +71,7 @@ fn from_paths<'a>(
         let Some(starts) = starts.filter(|starts| starts.is_valid(row)) else {
             return append(ids, &[path]);
         };
-        // What is written to a builder joins its next value.
+        // Text written to a builder becomes a prefix of its next value.
         let _ = write!(ids, "{path}@{}", starts.value(row));
         append(ids, &[""])
     })?)

@@ -1,16 +1,16 @@
-//! The rows of one file, and the steps from those to the manifest.
+//! The table read from one file, and the steps that combine such tables into the manifest.
 
 mod base;
 mod builder;
+mod clip_builder;
 mod combine;
 mod complete;
 mod ids;
-mod listing;
-pub(super) mod references;
-pub(super) mod roles;
-pub(super) mod samples;
+pub(crate) mod references;
+pub(crate) mod roles;
+pub(crate) mod samples;
 mod skipped;
-pub(super) mod times;
+pub(crate) mod times;
 mod typing;
 mod union;
 
@@ -27,14 +27,14 @@ use wavefeed_tensor::AudioRef;
 use super::error::{ManifestError, Result};
 use super::paths::folder_of;
 
-pub(super) use builder::TableBuilder;
-pub(super) use combine::combine;
-pub(super) use complete::complete;
-pub(super) use listing::Listing;
-pub(super) use skipped::leave_out_skipped;
-pub(super) use typing::Kind;
+pub(crate) use builder::TableBuilder;
+pub(crate) use clip_builder::ClipTableBuilder;
+pub(crate) use combine::combine;
+pub(crate) use complete::complete;
+pub(crate) use skipped::leave_out_skipped;
+pub(crate) use typing::Kind;
 
-/// The columns that lead a manifest, in order.
+/// The first columns of a manifest, in order.
 const STANDARD: [&str; 8] =
     ["id", "audio", "path", "start", "duration", "source", "folder", "split"];
 
@@ -42,24 +42,24 @@ type Columns = IndexMap<String, ArrayRef>;
 
 /// Where each row of a table came from.
 #[derive(Clone, Debug)]
-pub(super) struct RowOrigins {
+pub(crate) struct RowOrigins {
     name: String,
-    places: Positions,
+    positions: Positions,
 }
 
-/// How a message points at a row.
+/// How error messages identify a row.
 #[derive(Clone, Debug)]
-pub(super) enum Positions {
+pub(crate) enum Positions {
     Rows,
-    /// The number in its source, from 0, of each row that was kept.
+    /// The index in the source of each row that was kept.
     SomeRows(Vec<usize>),
     Lines(Vec<usize>),
     Files(StringArray),
 }
 
 impl RowOrigins {
-    fn place(&self, row: usize) -> String {
-        match &self.places {
+    fn location(&self, row: usize) -> String {
+        match &self.positions {
             Positions::Rows => format!("{self}, row {}", row + 1),
             Positions::SomeRows(rows) => format!("{self}, row {}", rows[row] + 1),
             Positions::Lines(lines) => format!("{self}, line {}", lines[row]),
@@ -74,32 +74,32 @@ impl Display for RowOrigins {
     }
 }
 
-/// Which names below its source may spell the splits of a table's rows.
+/// Which file and folder names under the source may imply the splits of a table's rows.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Layout {
-    /// The source is a file, whose paths may lead anywhere.
+pub(crate) enum Layout {
+    /// The source is a manifest file, whose paths may point anywhere.
     Listed,
-    /// The column `path` has files below the source.
+    /// The source is a folder, and the column `path` lists files under it.
     Folders,
-    /// The table is this file below the source.
+    /// The table was read from this file under the source folder.
     Shard(String),
 }
 
 /// The rows of one file or folder.
 #[derive(Debug)]
-pub(super) struct Table {
-    pub(super) origin: RowOrigins,
-    pub(super) rows: usize,
-    pub(super) columns: Columns,
-    /// Where relative paths start: the file's own folder until a better one is chosen.
-    pub(super) base: PathBuf,
-    pub(super) layout: Layout,
+pub(crate) struct Table {
+    pub(crate) origin: RowOrigins,
+    pub(crate) rows: usize,
+    pub(crate) columns: Columns,
+    /// The folder that relative paths start from: the file's own, until `choose_base` runs.
+    pub(crate) base: PathBuf,
+    pub(crate) layout: Layout,
 }
 
 impl Table {
-    /// Rows without columns yet.
-    pub(super) fn new(name: impl Display, base: &Path, rows: usize, places: Positions) -> Self {
-        let origin = RowOrigins { name: name.to_string(), places };
+    /// A table with a row count and no columns yet.
+    pub(crate) fn new(name: impl Display, base: &Path, rows: usize, positions: Positions) -> Self {
+        let origin = RowOrigins { name: name.to_string(), positions };
         Self {
             origin,
             rows,
@@ -109,45 +109,45 @@ impl Table {
         }
     }
 
-    pub(super) fn of_file(path: &Path, rows: usize, places: Positions) -> Self {
-        Self::new(path.display(), folder_of(path), rows, places)
+    pub(crate) fn of_file(path: &Path, rows: usize, positions: Positions) -> Self {
+        Self::new(path.display(), folder_of(path), rows, positions)
     }
 
-    /// From here on, messages name rows by a file each.
-    pub(super) fn place_by(&mut self, files: StringArray) {
-        self.origin.places = Positions::Files(files);
+    /// Makes later messages identify each row by its entry in `files`.
+    pub(crate) fn locate_rows_by(&mut self, files: StringArray) {
+        self.origin.positions = Positions::Files(files);
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&ArrayRef> {
+    pub(crate) fn get(&self, name: &str) -> Option<&ArrayRef> {
         self.columns.get(name)
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.columns.contains_key(name)
     }
 
-    pub(super) fn has_audio(&self) -> bool {
+    pub(crate) fn has_audio(&self) -> bool {
         self.get("audio").is_some_and(|audio| AudioRef::is_type(audio.data_type()))
     }
 
-    pub(super) fn set(&mut self, name: &str, column: ArrayRef) {
+    pub(crate) fn set(&mut self, name: &str, column: ArrayRef) {
         self.columns.insert(name.to_owned(), column);
     }
 
-    pub(super) fn set_text(&mut self, name: &str, column: StringArray) {
+    pub(crate) fn set_text(&mut self, name: &str, column: StringArray) {
         self.set(name, Arc::new(column));
     }
 
-    /// Offers the first of `originals` that is there under a `name` that recipes expect, too.
-    pub(super) fn alias(&mut self, name: &str, originals: &[&str]) {
+    /// Adds the column `name`, if it is missing, as a copy of the first of `originals` that exists.
+    pub(crate) fn alias(&mut self, name: &str, originals: &[&str]) {
         let original = originals.iter().find_map(|original| self.get(original));
         if let Some(column) = original.filter(|_| !self.has(name)) {
             self.set(name, column.clone());
         }
     }
 
-    /// A column as text, if it is there.
-    pub(super) fn text(&self, name: &str) -> Result<Option<StringArray>> {
+    /// A column cast to text, if it exists.
+    pub(crate) fn text(&self, name: &str) -> Result<Option<StringArray>> {
         let Some(column) = self.get(name) else { return Ok(None) };
         match cast(column, &DataType::Utf8) {
             Ok(text) => Ok(Some(text.as_string().clone())),
@@ -157,21 +157,21 @@ impl Table {
         }
     }
 
-    /// A column that the format cannot do without, as text.
-    pub(super) fn require(&self, name: &str) -> Result<StringArray> {
+    /// A required column, cast to text.
+    pub(crate) fn require(&self, name: &str) -> Result<StringArray> {
         self.text(name)?.ok_or_else(|| self.invalid(format_args!("it has no column `{name}`")))
     }
 
-    /// Where a row came from.
-    pub(super) fn place(&self, row: usize) -> String {
-        self.origin.place(row)
+    /// The file and line or row that a row came from, for messages.
+    pub(crate) fn location(&self, row: usize) -> String {
+        self.origin.location(row)
     }
 
-    pub(super) fn invalid(&self, problem: impl Display) -> ManifestError {
+    pub(crate) fn invalid(&self, problem: impl Display) -> ManifestError {
         ManifestError::invalid(&self.origin, problem)
     }
 
-    pub(super) fn invalid_row(&self, row: usize, problem: impl Display) -> ManifestError {
-        ManifestError::invalid(self.origin.place(row), problem)
+    pub(crate) fn invalid_row(&self, row: usize, problem: impl Display) -> ManifestError {
+        ManifestError::invalid(self.origin.location(row), problem)
     }
 }

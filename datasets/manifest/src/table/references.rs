@@ -1,4 +1,4 @@
-//! Makes and changes columns of references a field at a time, so that they share their buffers.
+//! Builds and edits columns of audio references field by field, without copying their buffers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use wavefeed_tensor::AudioRef;
 
-/// References to the whole of each file; null where the path is.
+/// References to whole files. A null path gives a null reference.
 pub(crate) fn to_files(paths: StringArray) -> ArrayRef {
     let DataType::Struct(fields) = AudioRef::data_type() else {
         unreachable!("a reference is a struct")
@@ -40,7 +40,7 @@ pub(crate) fn with(
     Ok(Arc::new(StructArray::try_new(fields, columns, nulls)?))
 }
 
-/// One field of references.
+/// One field of a column of references.
 pub(crate) fn field<'a>(references: &'a ArrayRef, name: &str) -> &'a ArrayRef {
     &references.as_struct()[name]
 }

@@ -1,4 +1,4 @@
-//! Finds the audio among a table's columns, by their names.
+//! Detects a table's audio columns by their names.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use super::times::{ENDS, STARTS, apply_times};
 use super::{STANDARD, Table, references};
 use crate::error::{Result, quoted};
 use crate::strings::empty_as_null;
-use crate::{Purpose, Reading, paths};
+use crate::{Purpose, ReadContext, paths};
 
-/// The names of the main path column, the surest first.
+/// The names of the main path column, in order of preference.
 const AUDIO: &[&str] = &[
     "audio_filepath",
     "audio_filename",
@@ -36,7 +36,7 @@ const AUDIO: &[&str] = &[
     "file",
 ];
 
-/// `NAME` and one of these is a column of paths that gives the reference `NAME`.
+/// A column called `NAME` plus one of these suffixes holds paths, and yields the reference `NAME`.
 const PATH_SUFFIXES: &[&str] = &["_path", "_filepath", "_file_name", "_wav"];
 
 /// Whether a column of this name holds paths.
@@ -49,14 +49,14 @@ fn reference_name(column: &str) -> Option<&str> {
     name.filter(|name| !matches!(*name, "" | "text" | "file") && !STANDARD.contains(name))
 }
 
-/// Spells in lower case the names that mean something here.
+/// Lowercases the names of path, time and standard columns.
 pub(crate) fn fold_case(table: &mut Table) {
     for index in 0..table.columns.len() {
         let name = table.columns.keys()[index].to_lowercase();
         if names_paths(&name)
             || [&STANDARD[..], STARTS, ENDS].iter().any(|names| names.contains(&&*name))
         {
-            // Refused when the table has both spellings, and then both stay.
+            // This fails if the table has both spellings, and then both columns are kept.
             let _ = table.columns.replace_index(index, name);
         }
     }
@@ -92,25 +92,25 @@ pub(crate) fn audio_column(table: &Table) -> Option<String> {
     columns.iter().find(holds_audio).or(columns.first()).map(|name| (*name).to_owned())
 }
 
-/// Makes references of a table's paths and times, looking for the files in the usual places.
-pub(crate) fn attach_audio(table: &mut Table, reading: &mut Reading) -> Result<()> {
-    let candidates = reading.candidates(&table.base);
-    attach_audio_in(table, candidates, reading)
+/// Builds references from a table's paths and times, probing the default base folders.
+pub(crate) fn attach_audio(table: &mut Table, context: &mut ReadContext) -> Result<()> {
+    let candidates = context.candidates(&table.base);
+    attach_audio_in(table, candidates, context)
 }
 
-/// The same, with the folders that may be the base.
+/// Like [`attach_audio`], with explicit candidates for the base folder.
 pub(crate) fn attach_audio_in(
     table: &mut Table,
     candidates: Vec<PathBuf>,
-    reading: &mut Reading,
+    context: &mut ReadContext,
 ) -> Result<()> {
     fold_case(table);
     match audio_column(table) {
         Some(main) => {
-            let made = locate(table, &main, candidates, reading)?;
-            apply_times(table, &made, reading)
+            let made = build_references(table, &main, candidates, context)?;
+            apply_times(table, &made, context)
         }
-        None if reading.purpose == Purpose::Join || table.rows == 0 => Ok(()),
+        None if context.purpose == Purpose::Join || table.rows == 0 => Ok(()),
         None => Err(table.invalid(format_args!(
             "no column says where the audio is; call one `path`, `audio_filepath` or `NAME_path` (it has {}), \
              or join the file with --table",
@@ -119,31 +119,31 @@ pub(crate) fn attach_audio_in(
     }
 }
 
-/// Makes `audio` from the column `main`, and a reference from each other column of paths.
-/// Returns the names of those it made.
-fn locate(
+/// Builds `audio` from the column `main`, and a reference column from each other column of paths.
+/// Returns the names of the columns that it built.
+fn build_references(
     table: &mut Table,
     main: &str,
     candidates: Vec<PathBuf>,
-    reading: &mut Reading,
+    context: &mut ReadContext,
 ) -> Result<Vec<String>> {
     let mut made = Vec::new();
     match table.columns[main].as_string_opt::<i32>() {
         Some(written) => {
-            let written = tidy(written);
+            let written = normalize_paths(written);
             if let Some(row) = written
                 .iter()
                 .position(|path| path.is_none())
-                .filter(|_| reading.purpose == Purpose::Manifest)
+                .filter(|_| context.purpose == Purpose::Manifest)
             {
                 return Err(table.invalid_row(
                     row,
                     format_args!("`{main}` is missing or empty; give a path or remove the row"),
                 ));
             }
-            reading.choose_base(table, &written, candidates)?;
+            context.choose_base(table, &written, candidates)?;
             let audio = references::to_files(paths::resolve(&table.base, &written)?);
-            keep_aside(table, "audio", main);
+            rename_clashing(table, "audio", main);
             table.set("audio", audio);
             if !table.has("path") {
                 table.set_text("path", written.clone());
@@ -158,14 +158,17 @@ fn locate(
     for (column, values) in table.columns.clone() {
         let name = reference_name(&column).filter(|name| !table.has(name));
         if let Some((name, written)) = name.zip(values.as_string_opt::<i32>()) {
-            table.set(name, references::to_files(paths::resolve(&table.base, &tidy(written))?));
+            table.set(
+                name,
+                references::to_files(paths::resolve(&table.base, &normalize_paths(written))?),
+            );
             made.push(name.to_owned());
         }
     }
     for name in &made {
         for field in ["channel", "stream"] {
             let own = if name == "audio" { reference_name(main).unwrap_or(name) } else { name };
-            if let Some(numbers) = counts(table, &[&format!("{own}_{field}"), field])? {
+            if let Some(numbers) = index_column(table, &[&format!("{own}_{field}"), field])? {
                 table.set(name, references::with(&table.columns[name], field, numbers)?);
             }
         }
@@ -173,21 +176,21 @@ fn locate(
     Ok(made)
 }
 
-/// Moves a user's column out of the way of a standard one, unless it is what that is made from.
-fn keep_aside(table: &mut Table, name: &str, made_from: &str) {
+/// Renames a user's column `name` to `original_{name}`, unless it is the column `made_from`.
+fn rename_clashing(table: &mut Table, name: &str, made_from: &str) {
     if let Some(index) = table.columns.get_index_of(name).filter(|_| name != made_from) {
         let _ = table.columns.replace_index(index, format!("original_{name}"));
     }
 }
 
-/// Paths with slashes, and null for an empty one.
-fn tidy(written: &StringArray) -> StringArray {
+/// Replaces backslashes with slashes, and empty paths with null.
+fn normalize_paths(written: &StringArray) -> StringArray {
     empty_as_null(&paths::with_slashes(written))
 }
 
-/// The first of these columns that holds numbers, as counts from 0. Other columns named `channel`
-/// hold such things as broadcasters.
-fn counts(table: &Table, names: &[&str]) -> Result<Option<ArrayRef>> {
+/// The first numeric column among `names`, as zero-based indices. A text column called `channel` is
+/// ignored, because it holds something else, such as a broadcaster.
+fn index_column(table: &Table, names: &[&str]) -> Result<Option<ArrayRef>> {
     let Some(name) = names
         .iter()
         .find(|name| table.get(name).is_some_and(|column| column.data_type().is_numeric()))

@@ -1,4 +1,4 @@
-//! Segments that a source counts in samples, which takes each recording's rate.
+//! Converts segments given in samples to seconds, which needs each recording's sample rate.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -14,7 +14,7 @@ use wavefeed_tensor::AudioRef;
 use super::{Table, references};
 use crate::error::Result;
 
-/// Cuts each row's references to a range of samples, if it has one.
+/// Restricts each row's references to its range of samples, if it has one.
 ///
 /// A recording that cannot be opened is left whole, since a build rejects it anyway.
 pub(crate) fn cut(table: &mut Table, ranges: &[Option<(f64, f64)>]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Finds the times among a table's columns, and turns them into seconds.
+//! Detects a table's time columns, and converts them to seconds.
 
 use std::sync::Arc;
 
@@ -8,22 +8,26 @@ use arrow::datatypes::{DataType, Float64Type, TimeUnit};
 
 use super::typing::is_missing;
 use super::{Table, references};
-use crate::Reading;
+use crate::ReadContext;
 use crate::error::{Problem, Result, quoted};
 
 pub(super) const STARTS: &[&str] = &["start", "onset", "offset"];
 pub(super) const ENDS: &[&str] = &["end", "stop"];
 
-/// How far a stated duration may be from the end minus the start, all three being rounded.
-const AGREEING_SECONDS: f64 = 0.02;
+/// How far a stated duration may differ from end minus start, since all three are rounded.
+const DURATION_TOLERANCE: f64 = 0.02;
 
-/// Sets the columns `start` and `duration`, and cuts the references named in `cut` to them.
+/// Sets the columns `start` and `duration`, and applies them to the reference columns in `cut`.
 ///
-/// A duration without a start describes the file and cuts nothing, except in NeMo's manifests.
-pub(crate) fn apply_times(table: &mut Table, cut: &[String], reading: &mut Reading) -> Result<()> {
+/// A duration without a start is only metadata and does not trim the audio, except in NeMo.
+pub(crate) fn apply_times(
+    table: &mut Table,
+    cut: &[String],
+    context: &mut ReadContext,
+) -> Result<()> {
     let first = |names: &[&'static str]| names.iter().copied().find(|name| table.has(name));
     let start_name = first(STARTS);
-    // Lists of sound events pair `onset` with an `offset` that is the end.
+    // In event detection lists, `onset` is paired with an `offset` that means the end time.
     let end_name =
         first(if start_name == Some("onset") { &["offset", "end", "stop"] } else { ENDS });
     let column = |name: Option<&str>| name.map(|name| seconds(table, name)).transpose();
@@ -35,11 +39,11 @@ pub(crate) fn apply_times(table: &mut Table, cut: &[String], reading: &mut Readi
             duration.map(|stated| stated.unary_opt(|seconds| (seconds != 0.0).then_some(seconds)));
     }
     if let Some((start, end)) = start.as_ref().zip(end) {
-        duration = Some(lengths(table, start, &end, duration.as_ref(), reading));
+        duration = Some(lengths(table, start, &end, duration.as_ref(), context));
     }
-    if let Some(row) = start.as_ref().filter(|_| !is_nemo).and_then(first_gap) {
-        reading.warn(
-            table.place(row),
+    if let Some(row) = start.as_ref().filter(|_| !is_nemo).and_then(first_null) {
+        context.warn(
+            table.location(row),
             "it has no start though other rows do, so it is its whole file",
         );
     }
@@ -67,46 +71,46 @@ pub(crate) fn apply_times(table: &mut Table, cut: &[String], reading: &mut Readi
 }
 
 /// The first null of a column that also has values.
-fn first_gap(column: &Float64Array) -> Option<usize> {
+fn first_null(column: &Float64Array) -> Option<usize> {
     column.iter().position(|value| value.is_none()).filter(|_| column.null_count() < column.len())
 }
 
-/// The time from each start to its end; the stated duration where a row lacks either.
+/// End minus start for each row, or the stated duration if the row lacks either.
 fn lengths(
     table: &Table,
     start: &Float64Array,
     end: &Float64Array,
     stated: Option<&Float64Array>,
-    reading: &mut Reading,
+    context: &mut ReadContext,
 ) -> Float64Array {
-    let mut disputed = None;
+    let mut first_mismatch = None;
     let length = |(row, (start, end)): (usize, (Option<f64>, Option<f64>))| {
         let stated = stated.filter(|stated| stated.is_valid(row)).map(|stated| stated.value(row));
         let length = start.zip(end).map(|(start, end)| between(start, end));
         if length
             .zip(stated)
-            .is_some_and(|(length, stated)| (length - stated).abs() > AGREEING_SECONDS)
+            .is_some_and(|(length, stated)| (length - stated).abs() > DURATION_TOLERANCE)
         {
-            disputed.get_or_insert(row);
+            first_mismatch.get_or_insert(row);
         }
         length.or(stated)
     };
     let lengths = start.iter().zip(end).enumerate().map(length).collect();
-    if let Some(row) = disputed {
-        reading.warn(
-            table.origin.place(row),
-            "`duration` is not the time from start to end, which takes its place",
+    if let Some(row) = first_mismatch {
+        context.warn(
+            table.origin.location(row),
+            "`duration` is not the time from start to end, which is used instead",
         );
     }
     lengths
 }
 
-/// The time between two others, without the noise of subtracting binary fractions.
+/// End minus start, rounded to nanoseconds to remove floating-point error.
 pub(crate) fn between(start: f64, end: f64) -> f64 {
     ((end - start) * 1e9).round() / 1e9
 }
 
-/// Makes sure that `start` and `duration` are seconds.
+/// Converts the columns `start` and `duration` to seconds as `Float64`.
 pub(crate) fn times_to_seconds(table: &mut Table) -> Result<()> {
     for name in ["start", "duration"] {
         if table.has(name) {
@@ -163,7 +167,7 @@ pub(crate) fn seconds(table: &Table, name: &str) -> Result<Float64Array> {
     Ok(numbers)
 }
 
-/// One time in seconds.
+/// Parses one time in seconds.
 pub(crate) fn parse_seconds(text: &str) -> Result<f64, Problem> {
     let seconds = text.parse().ok().filter(|seconds: &f64| seconds.is_finite());
     seconds.ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! Chooses a column's type. A column that would lose anything as another type stays text.
+//! Infers a column's type. A column stays text if converting it would lose information.
 
 use std::sync::Arc;
 
@@ -13,22 +13,22 @@ use serde_json::{Map, Value};
 
 use crate::strings::empty_as_null;
 
-/// Columns that hold what was said.
+/// Transcript columns, which always stay text.
 const TRANSCRIPTS: &[&str] =
     &["text", "sentence", "transcript", "transcription", "translation", "words", "wrd"];
 
-/// Columns that name something, however numeric the name.
+/// Identifier columns, which stay text even if they look numeric.
 const NAMES: &[&str] =
     &["id", "name", "speaker", "spk", "path", "file", "filename", "wav", "split"];
 
-/// What stands in a column of numbers for one that is missing.
+/// The spellings of a missing value in a numeric column.
 const MISSING: &[&str] = &["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"];
 
-/// Objects with more fields than this are keyed by data, and stay JSON text.
+/// Objects with more fields than this are probably maps, and stay JSON text.
 const MAX_NESTED_FIELDS: usize = 100;
 const MAX_NESTED_DEPTH: usize = 8;
 
-/// What the source says of a value's type.
+/// A value's type according to the source's syntax.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     Text,
@@ -36,9 +36,9 @@ pub(crate) enum Kind {
     Boolean,
     /// A JSON list or object.
     Nested,
-    /// A cell of a delimited file, which says nothing.
+    /// A cell of a delimited file, whose type must be inferred.
     Untyped,
-    /// The same between semicolons, where a comma in a number is its decimal point.
+    /// A cell of a semicolon-separated file, where a comma in a number is the decimal point.
     UntypedWithCommas,
 }
 
@@ -49,18 +49,18 @@ pub(super) fn typed(name: &str, values: StringArray, kind: Kind) -> ArrayRef {
         Kind::Number => integers(&values).or_else(|| floats(&values, |text| number(text, '.'))),
         Kind::Boolean => booleans(&values),
         Kind::Nested => nested(&values),
-        Kind::Untyped | Kind::UntypedWithCommas => Some(guess(name, &values, kind)),
+        Kind::Untyped | Kind::UntypedWithCommas => Some(infer(name, &values, kind)),
     };
     typed.unwrap_or_else(|| Arc::new(values))
 }
 
-fn guess(name: &str, values: &StringArray, kind: Kind) -> ArrayRef {
+fn infer(name: &str, values: &StringArray, kind: Kind) -> ArrayRef {
     let last_word = name.rsplit('_').next().unwrap_or(name);
     if TRANSCRIPTS.contains(&last_word) && !name.starts_with("num_") && !name.starts_with("n_") {
         return Arc::new(values.clone());
     }
     let has_values = values.iter().flatten().any(|text| !is_missing(text));
-    // Between commas or tabs, 1,234 is as likely to be over a thousand.
+    // In a comma- or tab-separated file, the comma of 1,234 may be a thousands separator.
     let is_fraction = |text: &str| {
         text.starts_with("0,") || text.split_once(',').is_some_and(|(_, digits)| digits.len() != 3)
     };
@@ -81,12 +81,12 @@ pub(super) fn is_missing(text: &str) -> bool {
     text.len() <= 4 && MISSING.iter().any(|missing| missing.eq_ignore_ascii_case(text))
 }
 
-/// Programs write an exponent with a sign or after a point, so `1e5` is a piece of a hash.
+/// Programs write an exponent with a sign or a decimal point, so `1e5` is probably part of a hash.
 fn looks_like_code(text: &str) -> bool {
     text.contains(['e', 'E']) && !text.contains(['.', '+', '-'])
 }
 
-/// A number, unless its spelling says more than its value: `007`, `+49`, or twenty digits.
+/// Parses a number, unless that would lose information, as for `007`, `+49` or twenty digits.
 fn number(text: &str, point: char) -> Option<f64> {
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let is_long = digits.len() > 15 && digits.iter().all(u8::is_ascii_digit);
@@ -100,7 +100,7 @@ fn number(text: &str, point: char) -> Option<f64> {
     }
 }
 
-/// Every value parsed, or nothing.
+/// Parses every value, or returns `None` if any fails.
 fn parse_all<T, A: FromIterator<Option<T>> + Array + 'static>(
     values: &StringArray,
     parse: impl Fn(&str) -> Option<T>,
@@ -109,7 +109,7 @@ fn parse_all<T, A: FromIterator<Option<T>> + Array + 'static>(
         Some(text) => parse(text).map(Some),
         None => Some(None),
     });
-    // Arrow wants to know an iterator's length, which one that may stop early cannot tell.
+    // Collect into a `Vec` first: Arrow needs an exact length, which a fallible iterator lacks.
     Some(Arc::new(parsed.collect::<Option<Vec<_>>>()?.into_iter().collect::<A>()))
 }
 
@@ -131,7 +131,7 @@ fn booleans(values: &StringArray) -> Option<ArrayRef> {
     })
 }
 
-/// Lists and structs, if all rows have one shape.
+/// Parses JSON text as lists and structs, if all rows fit one schema.
 fn nested(values: &StringArray) -> Option<ArrayRef> {
     let as_record = |text| match serde_json::from_str(text) {
         Ok(value) => Ok(Value::Object(Map::from_iter([(String::new(), value)]))),
@@ -148,7 +148,7 @@ fn nested(values: &StringArray) -> Option<ArrayRef> {
     concat(&batches.iter().map(|batch| batch.column(0).as_ref()).collect_vec()).ok()
 }
 
-/// How many plain columns a type comes to; none if it is too deep or has a part without a type.
+/// The number of leaf columns in a type; `None` if it is too deep or contains an empty struct.
 fn leaves(data_type: &DataType, depth: usize) -> Option<usize> {
     match data_type {
         DataType::List(item) => leaves(item.data_type(), depth.checked_sub(1)?),

@@ -1,4 +1,4 @@
-//! Puts tables end to end, matching their columns by name.
+//! Concatenates tables, matching their columns by name.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ impl Union {
             // Taking each column out of its table frees it as soon as it has been copied.
             let part = |table: &mut Table| match table.columns.swap_remove(&name) {
                 Some(column) if *column.data_type() == data_type => Ok(column),
-                Some(column) if !is_blank(&column) => convert(&column, &data_type),
+                Some(column) if !is_all_null(&column) => convert(&column, &data_type),
                 _ => Ok(new_null_array(&data_type, table.rows)),
             };
             let parts: Vec<_> = tables.iter_mut().map(part).try_collect()?;
@@ -46,22 +46,22 @@ impl Union {
         Ok(Self { rows, columns, origins })
     }
 
-    /// Where a row came from.
-    pub(super) fn place(&self, row: usize) -> String {
+    /// The file and line or row that a row came from, for messages.
+    pub(super) fn location(&self, row: usize) -> String {
         let (origin, first) =
             &self.origins[self.origins.partition_point(|(_, first)| *first <= row) - 1];
-        origin.place(row - first)
+        origin.location(row - first)
     }
 }
 
-fn is_blank(column: &ArrayRef) -> bool {
+fn is_all_null(column: &ArrayRef) -> bool {
     column.logical_null_count() == column.len()
 }
 
-/// A type that holds the column of every table: the same, a wider number, or else text.
+/// The common type of a column across tables: their one type, a wider numeric type, or else text.
 fn common_type(tables: &[Table], name: &str) -> Result<DataType> {
     let columns = tables.iter().filter_map(|table| Some((table, table.get(name)?)));
-    let (blank, filled): (Vec<_>, Vec<_>) = columns.partition(|(_, column)| is_blank(column));
+    let (blank, filled): (Vec<_>, Vec<_>) = columns.partition(|(_, column)| is_all_null(column));
     let Some(&(first, column)) = filled.first().or(blank.first()) else {
         return Ok(DataType::Utf8);
     };

@@ -1,4 +1,4 @@
-//! The options and the state that the readers of one call share.
+//! Read options, and the state shared by the readers during one call.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,11 +13,11 @@ use crate::error::{ManifestError, Result};
 pub struct ReadOptions {
     /// The folder that relative audio paths start from.
     pub root: Option<PathBuf>,
-    /// The format of every source; told from each one's content if none.
+    /// The format of every source. If `None`, each source's format is detected.
     pub format: Option<ManifestFormat>,
-    /// Stands for the process's working directory, so that a later run resolves paths alike.
+    /// Overrides the process's working directory, so that a later run resolves the same paths.
     pub working_directory: Option<PathBuf>,
-    /// What the column `source` calls a source, by its path, where that is not the path itself.
+    /// Maps a source's path to its name in the column `source`. The default is the path itself.
     pub names: BTreeMap<String, String>,
 }
 
@@ -31,20 +31,20 @@ pub(crate) enum Purpose {
     Join,
 }
 
-/// What the readers of one call share.
-pub(crate) struct Reading {
+/// The state shared by the readers during one call.
+pub(crate) struct ReadContext {
     pub(crate) purpose: Purpose,
     pub(crate) format: Option<ManifestFormat>,
     pub(crate) root: Option<PathBuf>,
     pub(crate) working_directory: PathBuf,
-    /// Lhotse recordings that were given beside their supervisions.
+    /// Lhotse recording manifests that were given as sources together with supervisions.
     pub(crate) recordings: Vec<PathBuf>,
-    /// The first row of the source in hand that `_skipme` left out, and the number of such rows.
+    /// The location of the current source's first `_skipme` row, and the number of such rows.
     pub(crate) skipped: Option<(String, usize)>,
     pub(crate) warnings: Vec<String>,
 }
 
-impl Reading {
+impl ReadContext {
     pub(crate) fn new(options: &ReadOptions, purpose: Purpose) -> Result<Self> {
         let here = options.working_directory.clone().unwrap_or_else(|| ".".into());
         let working_directory = files::absolute(&here);
@@ -68,7 +68,11 @@ impl Reading {
         })
     }
 
-    pub(crate) fn warn(&mut self, place: impl std::fmt::Display, warning: impl std::fmt::Display) {
-        self.warnings.push(format!("{place}: {warning}"));
+    pub(crate) fn warn(
+        &mut self,
+        location: impl std::fmt::Display,
+        warning: impl std::fmt::Display,
+    ) {
+        self.warnings.push(format!("{location}: {warning}"));
     }
 }

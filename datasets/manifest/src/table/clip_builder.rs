@@ -1,4 +1,4 @@
-//! For readers that work out each row's reference themselves.
+//! A table builder for readers that construct each row's audio reference themselves.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,17 +8,17 @@ use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
 use super::{Table, TableBuilder, references, times};
 use crate::error::{Problem, Result};
-use crate::{Reading, paths};
+use crate::{ReadContext, paths};
 
-/// Clips in the making, whose paths are still as the source wrote them.
+/// Builds a table of clips. Paths stay as the source wrote them until [`Self::finish`].
 #[derive(Debug, Default)]
-pub(crate) struct Listing {
+pub(crate) struct ClipTableBuilder {
     builder: TableBuilder,
     audio: AudioRefBuilder,
 }
 
-impl Listing {
-    /// Starts a row, and gives its cells for the other fields.
+impl ClipTableBuilder {
+    /// Starts a row, and returns the builder so that the caller can set its other fields.
     pub(crate) fn push(
         &mut self,
         line: usize,
@@ -35,14 +35,14 @@ impl Listing {
         Ok(&mut self.builder)
     }
 
-    /// The table of the file at `path`.
-    pub(crate) fn finish(self, path: &Path, reading: &mut Reading) -> Result<Table> {
+    /// Resolves the paths, and returns the table for the file at `path`.
+    pub(crate) fn finish(self, path: &Path, context: &mut ReadContext) -> Result<Table> {
         let mut table = self.builder.finish(path)?;
         let Some(written) = table.get("path").map(|paths| paths.as_string().clone()) else {
             return Ok(table);
         };
-        let candidates = reading.candidates(&table.base);
-        reading.choose_base(&mut table, &written, candidates)?;
+        let candidates = context.candidates(&table.base);
+        context.choose_base(&mut table, &written, candidates)?;
         let absolute = Arc::new(paths::resolve(&table.base, &written)?);
         table.set("audio", references::with(&self.audio.finish(), "path", absolute)?);
         times::times_to_seconds(&mut table)?;
