@@ -6,7 +6,7 @@ use half::f16;
 /// The rows of one step, column by column in the order of the query.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch {
-    /// How many rows.
+    /// The number of rows.
     pub rows: usize,
     /// The columns, with their names.
     pub columns: Vec<(String, Column)>,
@@ -28,13 +28,14 @@ pub struct Padded {
     pub values: Values,
     /// `[batch, time]`, then bins for features, then channels if there are several.
     pub shape: Vec<usize>,
-    /// Each row's samples or frames before any padding, that of `crop` and `pad` included.
+    /// Each row's length in samples or frames, excluding all padding, even that of `crop` and
+    /// `pad`.
     pub lengths: Vec<i64>,
     /// Whether the query gave rows of several sizes, so that the batch had to pad some.
     pub ragged: bool,
 }
 
-/// Exact values, unless the query's last call is `quantize`.
+/// A padded column's values: `f32`, unless the query's last call is `quantize`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
     /// The default.

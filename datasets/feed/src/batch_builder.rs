@@ -1,4 +1,4 @@
-//! Makes the batch of any rows of a selection.
+//! Builds one batch: runs the program on the batch's rows and collates the outputs.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -18,24 +18,24 @@ use wavefeed_udfs::{Failure, run_rows};
 
 use crate::collate::{self, Collator};
 use crate::error::{FeedError, Result, refuse};
-use crate::sampler::{Layout, Visit, mix};
-use crate::steps::Part;
+use crate::sampler::{EpochLayout, Occurrence, mix};
+use crate::steps::BatchSlice;
 use crate::{Batch, Column, Selection, Stats};
 
-/// Rows that go through the program together. It bounds what whole recordings take before a crop.
+/// Rows that the program runs on at once. This bounds the memory of recordings before a crop.
 const CHUNK: usize = 32;
 
-/// Rows whose formats one thread looks at in turn. Each may take opening a file.
-const SURVEYED: usize = 64;
+/// Rows per parallel task when scanning input formats. Each row may need a file to be opened.
+const FORMAT_SCAN_ROWS: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct BatchBuilder {
     pub(crate) selection: Selection,
-    /// Each row's key for chance, distinct even where the query repeats an id.
+    /// Each row's key for random draws, distinct even where the query repeats an id.
     keys: Vec<u64>,
     pad_value: Option<f32>,
-    reading: AtomicU64,
-    collating: AtomicU64,
+    read_time: AtomicU64,
+    collate_time: AtomicU64,
 }
 
 impl BatchBuilder {
@@ -55,9 +55,10 @@ impl BatchBuilder {
             mix([key, *seen.entry(key).and_modify(|count| *count += 1).or_insert(0), 0])
         };
         let keys = given.into_iter().flat_map(|keys| keys.values()).map(distinct).collect();
-        let builder = Self { selection, keys, pad_value, reading: 0.into(), collating: 0.into() };
+        let builder =
+            Self { selection, keys, pad_value, read_time: 0.into(), collate_time: 0.into() };
         builder.refuse_known_damage()?;
-        builder.try_each_kind_of_row()?;
+        builder.try_each_format()?;
         builder.selection.program.context().reset_clocks();
         Ok(builder)
     }
@@ -69,18 +70,19 @@ impl BatchBuilder {
     pub(crate) fn stats(&self) -> Stats {
         let functions = self.selection.program.context().time_in_functions();
         Stats {
-            reading: Duration::from_nanos(self.reading.load(Relaxed)),
-            collating: Duration::from_nanos(self.collating.load(Relaxed)),
+            reading: Duration::from_nanos(self.read_time.load(Relaxed)),
+            collating: Duration::from_nanos(self.collate_time.load(Relaxed)),
             functions: functions.into_iter().map(|(name, time)| (name.to_owned(), time)).collect(),
             ..Stats::default()
         }
     }
 
-    pub(crate) fn build(&self, layout: &Layout, part: Part) -> Result<Batch> {
-        let visits = &layout.batch(part.batch)[part.rows];
-        let chunks = self.compute(visits, layout.epoch)?;
+    pub(crate) fn build(&self, layout: &EpochLayout, slice: BatchSlice) -> Result<Batch> {
+        let occurrences = &layout.batch(slice.batch)[slice.rows];
+        let chunks = self.compute(occurrences, layout.epoch)?;
         let started = Instant::now();
-        let mut collator = Collator::new(&self.selection, visits, self.pad_value, layout.budget);
+        let mut collator =
+            Collator::new(&self.selection, occurrences, self.pad_value, layout.budget);
         let mut columns = Vec::new();
         for (position, output) in self.selection.program.outputs().iter().enumerate() {
             let parts = chunks.iter().map(|chunk| &chunk[position]);
@@ -90,46 +92,48 @@ impl BatchBuilder {
             };
             columns.push((output.name.clone(), column));
         }
-        self.reading.fetch_add(collator.reading.as_nanos() as u64, Relaxed);
-        self.collating.fetch_add(
-            started.elapsed().saturating_sub(collator.reading).as_nanos() as u64,
+        self.read_time.fetch_add(collator.read_time.as_nanos() as u64, Relaxed);
+        self.collate_time.fetch_add(
+            started.elapsed().saturating_sub(collator.read_time).as_nanos() as u64,
             Relaxed,
         );
-        Ok(Batch { rows: visits.len(), columns })
+        Ok(Batch { rows: occurrences.len(), columns })
     }
 
-    /// The program's outputs for these rows, in one part or several. A bad row is an error.
-    fn compute(&self, visits: &[Visit], epoch: u64) -> Result<Vec<Vec<ArrayRef>>> {
+    /// The program's outputs for these rows, in one or more chunks. Fails if any row fails.
+    fn compute(&self, occurrences: &[Occurrence], epoch: u64) -> Result<Vec<Vec<ArrayRef>>> {
         let (program, mut parts) = (&self.selection.program, Vec::new());
         let all = Vec::from_iter(0..program.outputs().len());
-        for chunk in visits.chunks(CHUNK) {
-            let bad = run_rows(chunk, |visits| {
-                let inputs = self.inputs(visits, epoch).map_err(Failure::Job)?;
+        for chunk in occurrences.chunks(CHUNK) {
+            let bad = run_rows(chunk, |occurrences| {
+                let inputs = self.inputs(occurrences, epoch).map_err(Failure::Job)?;
                 parts.push(program.run(&inputs, &all)?);
                 Ok(())
             })?;
-            if let Some((visit, error)) = bad.first() {
-                return Err(self.selection.blame(visit.row as usize, error));
+            if let Some((occurrence, error)) = bad.first() {
+                return Err(self.selection.row_error(occurrence.row as usize, error));
             }
         }
         Ok(parts)
     }
 
     /// The program's inputs for these rows, with the keys that make their draws differ by epoch.
-    fn inputs(&self, visits: &[Visit], epoch: u64) -> Result<RecordBatch> {
+    fn inputs(&self, occurrences: &[Occurrence], epoch: u64) -> Result<RecordBatch> {
         let Selection { inputs, row_keys, .. } = &self.selection;
-        let rows = UInt32Array::from_iter_values(visits.iter().map(|visit| visit.row));
+        let rows =
+            UInt32Array::from_iter_values(occurrences.iter().map(|occurrence| occurrence.row));
         let mut columns = take_arrays(inputs.columns(), &rows, None)?;
         if let Some(input) = *row_keys {
-            let key =
-                |visit: &Visit| mix([self.keys[visit.row as usize], visit.repeat.into(), epoch]);
-            columns[input] = Arc::new(UInt64Array::from_iter_values(visits.iter().map(key)));
+            let key = |occurrence: &Occurrence| {
+                mix([self.keys[occurrence.row as usize], occurrence.repeat.into(), epoch])
+            };
+            columns[input] = Arc::new(UInt64Array::from_iter_values(occurrences.iter().map(key)));
         }
-        let count = RecordBatchOptions::new().with_row_count(Some(visits.len()));
+        let count = RecordBatchOptions::new().with_row_count(Some(occurrences.len()));
         Ok(RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?)
     }
 
-    /// Fails now, and not in mid-epoch, on a payload that `verify` has found damaged.
+    /// Fails up front, instead of mid-epoch, on a payload that `verify` has found damaged.
     fn refuse_known_damage(&self) -> Result<()> {
         let packs = self.selection.program.context().packs();
         for input in self.selection.inputs.columns() {
@@ -146,13 +150,13 @@ impl BatchBuilder {
 
     /// Runs the program on one row of each rate and shape, and on the shortest, and checks that
     /// the results could share a batch.
-    fn try_each_kind_of_row(&self) -> Result<()> {
+    fn try_each_format(&self) -> Result<()> {
         let mut examples = vec![0];
         for format_of in self.selection.input_formats() {
             // The first row of each kind, and the shortest row.
-            let survey = |first: usize| {
+            let scan = |first: usize| {
                 let (mut kinds, mut shortest) = (Vec::new(), (Some(usize::MAX), first));
-                for row in first..self.selection.rows().min(first + SURVEYED) {
+                for row in first..self.selection.rows().min(first + FORMAT_SCAN_ROWS) {
                     let format = format_of(row)?;
                     let kind = format.as_ref().map(collate::kind);
                     if kinds.iter().all(|(known, _)| *known != kind) {
@@ -162,24 +166,24 @@ impl BatchBuilder {
                 }
                 Ok((kinds, shortest))
             };
-            let firsts = (0..self.selection.rows()).into_par_iter().step_by(SURVEYED);
-            let (kinds, shortest): (Vec<_>, Vec<_>) = firsts.map(survey).collect::<Result<_>>()?;
+            let firsts = (0..self.selection.rows()).into_par_iter().step_by(FORMAT_SCAN_ROWS);
+            let (kinds, shortest): (Vec<_>, Vec<_>) = firsts.map(scan).collect::<Result<_>>()?;
             examples.extend(kinds.iter().flatten().unique_by(|(kind, _)| kind).map(|(_, row)| row));
             examples.extend(shortest.iter().min().map(|(_, row)| row));
         }
         examples.sort_unstable();
         examples.dedup();
 
-        let visits: Vec<_> =
-            examples.iter().map(|&row| Visit { row: row as u32, repeat: 0 }).collect();
-        let first = self.compute(&visits[..1], 0)?.concat();
-        for &other in &visits {
-            let second = if other == visits[0] {
+        let occurrences: Vec<_> =
+            examples.iter().map(|&row| Occurrence { row: row as u32, repeat: 0 }).collect();
+        let first = self.compute(&occurrences[..1], 0)?.concat();
+        for &other in &occurrences {
+            let second = if other == occurrences[0] {
                 first.clone()
             } else {
                 self.compute(&[other], 0)?.concat()
             };
-            let pair = [visits[0], other];
+            let pair = [occurrences[0], other];
             for ((output, first), second) in
                 self.selection.program.outputs().iter().zip(&first).zip(&second)
             {

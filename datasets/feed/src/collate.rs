@@ -1,4 +1,4 @@
-//! Lays a batch's tensors side by side. Stored ones are read straight into their place.
+//! Pads and stacks a batch's tensors. Stored tensors are read directly into the batch's buffer.
 
 use std::time::{Duration, Instant};
 
@@ -7,50 +7,53 @@ use half::f16;
 use wavefeed_tensor::{Encoding, Fault, Format, Scale, Tensor};
 
 use crate::error::{FeedError, Result};
-use crate::sampler::Visit;
+use crate::sampler::Occurrence;
 use crate::{Padded, Selection, Values};
 
 const MAX_BATCH_BYTES: usize = 16 << 30;
 
-/// What tensors must share to be batched.
+/// The parts of a format that must match for tensors to be batched together.
 pub(crate) fn kind(format: &Format) -> (u32, u32, usize, usize, Scale) {
     (format.rate, format.hop, format.bins, format.channels, format.scale)
 }
 
 pub(crate) struct Collator<'a> {
     selection: &'a Selection,
-    visits: &'a [Visit],
+    occurrences: &'a [Occurrence],
     pad_value: Option<f32>,
-    /// The most seconds that rows × longest row may come to.
+    /// The limit on rows × longest row, in seconds.
     budget: Option<f64>,
-    pub(crate) reading: Duration,
+    pub(crate) read_time: Duration,
 }
 
 impl<'a> Collator<'a> {
     pub(crate) fn new(
         selection: &'a Selection,
-        visits: &'a [Visit],
+        occurrences: &'a [Occurrence],
         pad_value: Option<f32>,
         budget: Option<f64>,
     ) -> Self {
-        Self { selection, visits, pad_value, budget, reading: Duration::ZERO }
+        Self { selection, occurrences, pad_value, budget, read_time: Duration::ZERO }
     }
 
-    /// One tensor for each visit, or why they cannot share a batch.
+    /// Returns one tensor per row of the batch, or an error if they cannot be batched together.
     pub(crate) fn check<'t>(
         &self,
         column: &str,
         tensors: impl Iterator<Item = Option<Tensor<'t>>>,
     ) -> Result<Vec<Tensor<'t>>> {
-        let mut checked: Vec<Tensor<'t>> = Vec::with_capacity(self.visits.len());
-        for (visit, tensor) in self.visits.iter().zip(tensors) {
-            let blame = |cause: String| self.selection.blame(visit.row as usize, cause);
+        let mut checked: Vec<Tensor<'t>> = Vec::with_capacity(self.occurrences.len());
+        for (occurrence, tensor) in self.occurrences.iter().zip(tensors) {
+            let row_error =
+                |cause: String| self.selection.row_error(occurrence.row as usize, cause);
             let tensor = tensor.ok_or_else(|| {
-                blame(format!("`{column}` is null; leave such rows out with WHERE"))
+                row_error(format!("`{column}` is null; leave such rows out with WHERE"))
             })?;
             let format = tensor.format();
-            if matches!(asked_encoding(&tensor), Encoding::I16 | Encoding::U8) && !format.is_pcm() {
-                return Err(blame(format!(
+            if matches!(requested_encoding(&tensor), Encoding::I16 | Encoding::U8)
+                && !format.is_pcm()
+            {
+                return Err(row_error(format!(
                     "`{column}` would lose its scale as {}; a feed gives f32, f16, or i16 for a waveform within full scale",
                     format.encoding.name()
                 )));
@@ -58,7 +61,7 @@ impl<'a> Collator<'a> {
             if let Some(first) =
                 checked.first().map(Tensor::format).filter(|first| kind(first) != kind(format))
             {
-                return Err(self.mixed(column, first, format, visit));
+                return Err(self.mixed(column, first, format, occurrence));
             }
             checked.push(tensor);
         }
@@ -71,12 +74,12 @@ impl<'a> Collator<'a> {
         tensors: impl Iterator<Item = Option<Tensor<'t>>>,
     ) -> Result<Padded> {
         let tensors = self.check(column, tensors)?;
-        let formats = tensors.iter().map(Tensor::format).zip(self.visits);
-        let (longest, visit) =
+        let formats = tensors.iter().map(Tensor::format).zip(self.occurrences);
+        let (longest, occurrence) =
             formats.max_by_key(|(format, _)| format.frames).ok_or(FeedError::Empty)?;
         let (rows, seconds) = (tensors.len(), longest.seconds());
         if let Some(budget) = self.budget.filter(|&budget| rows as f64 * seconds > budget) {
-            return Err(self.selection.blame(visit.row as usize, format!(
+            return Err(self.selection.row_error(occurrence.row as usize, format!(
                 "`{column}` is {seconds} s long, which takes its batch of {rows} over batch_seconds={budget}; \
                  `length` must give the most seconds that the row can have after the query's calls"
             )));
@@ -90,9 +93,10 @@ impl<'a> Collator<'a> {
         }
         let packs = self.selection.program.context().packs();
         let started = Instant::now();
-        let _ahead = packs.read_ahead(tensors.iter().filter_map(Tensor::payload));
-        self.reading += started.elapsed();
-        let all_are = |encoding| tensors.iter().all(|tensor| asked_encoding(tensor) == encoding);
+        let _prefetch = packs.read_ahead(tensors.iter().filter_map(Tensor::payload));
+        self.read_time += started.elapsed();
+        let all_are =
+            |encoding| tensors.iter().all(|tensor| requested_encoding(tensor) == encoding);
         let width = longest.values();
         let values = if all_are(Encoding::F16) {
             Values::F16(self.fill(&tensors, width, f16::from_f32, |tensor, out| {
@@ -129,12 +133,12 @@ impl<'a> Collator<'a> {
         mut append: impl FnMut(&Tensor<'_>, &mut Vec<T>) -> Result<(), Fault>,
     ) -> Result<Vec<T>> {
         let mut values = Vec::with_capacity(tensors.len() * width);
-        for (row, (tensor, visit)) in tensors.iter().zip(self.visits).enumerate() {
+        for (row, (tensor, occurrence)) in tensors.iter().zip(self.occurrences).enumerate() {
             let started = Instant::now();
             append(tensor, &mut values)
-                .map_err(|fault| self.selection.fault_in(visit.row as usize, fault))?;
+                .map_err(|fault| self.selection.fault_in(occurrence.row as usize, fault))?;
             if tensor.location().is_some() {
-                self.reading += started.elapsed();
+                self.read_time += started.elapsed();
             }
             let padding = encode(self.pad_value.unwrap_or(tensor.format().silence));
             values.resize((row + 1) * width, padding);
@@ -142,16 +146,22 @@ impl<'a> Collator<'a> {
         Ok(values)
     }
 
-    fn mixed(&self, column: &str, first: &Format, second: &Format, visit: &Visit) -> FeedError {
+    fn mixed(
+        &self,
+        column: &str,
+        first: &Format,
+        second: &Format,
+        occurrence: &Occurrence,
+    ) -> FeedError {
         let (describe, remedy): (fn(&Format) -> String, _) = if first.rate != second.rate {
             (
                 |format| format!("a rate of {} Hz", format.rate),
-                "resample the sound to one rate, or select one with sample_rate()",
+                "resample the audio to one rate, or select one with sample_rate()",
             )
         } else if first.channels != second.channels {
             (
                 |format| format!("{} channels", format.channels),
-                "call mono on the sound, or select one count with channels()",
+                "call mono on the audio, or select one count with channels()",
             )
         } else {
             (
@@ -166,19 +176,20 @@ impl<'a> Collator<'a> {
                 "compute every row's features alike",
             )
         };
-        let row = |visit: &Visit, format| {
-            format!("row {} has {}", self.selection.id(visit.row as usize), describe(format))
+        let row = |occurrence: &Occurrence, format| {
+            format!("row {} has {}", self.selection.id(occurrence.row as usize), describe(format))
         };
         FeedError::Mixed {
             column: column.to_owned(),
-            first: row(&self.visits[0], first),
-            second: row(visit, second),
+            first: row(&self.occurrences[0], first),
+            second: row(occurrence, second),
             remedy,
         }
     }
 }
 
-/// Only `quantize` leaves a tensor in memory that is not exact, so that is the query asking.
-fn asked_encoding(tensor: &Tensor<'_>) -> Encoding {
+/// The encoding that the query asks for. Stored tensors are delivered as `f32`; an in-memory tensor
+/// has another encoding only if the query called `quantize`.
+fn requested_encoding(tensor: &Tensor<'_>) -> Encoding {
     if tensor.location().is_some() { Encoding::F32 } else { tensor.format().encoding }
 }

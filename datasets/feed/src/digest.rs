@@ -1,4 +1,4 @@
-//! A hash of the rows that a feed has selected or may pick, which stays the same when their files move.
+//! Hashes the rows that a feed selects or may pick. The hash does not change when their files move.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub(crate) fn digest(selection: &Selection) -> Result<String, ArrowError> {
     Ok(format!("{:032x}", hasher.digest128()))
 }
 
-/// Takes nested values apart, since they may hold tensors or references.
+/// Hashes a column, recursing into nested values since they may hold tensors or references.
 fn add(hasher: &mut Xxh3Default, column: &ArrayRef) -> Result<(), ArrowError> {
     let mut parts: Vec<ArrayRef> = match column.data_type() {
         DataType::Struct(_) => column.as_struct().columns().to_vec(),
@@ -53,7 +53,7 @@ fn add(hasher: &mut Xxh3Default, column: &ArrayRef) -> Result<(), ArrowError> {
         .try_for_each(|part| add(hasher, part))
 }
 
-/// The length of each list, and the items of all.
+/// The length of each list, and the flattened items.
 fn items(offsets: &[i32], values: &dyn Array) -> Vec<ArrayRef> {
     let lengths = offsets.windows(2).map(|ends| i64::from(ends[1] - ends[0]));
     let (first, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);

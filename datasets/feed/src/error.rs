@@ -1,4 +1,4 @@
-//! What can go wrong in a feed.
+//! Errors of a feed.
 
 use arrow::error::ArrowError;
 

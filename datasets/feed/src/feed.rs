@@ -1,4 +1,4 @@
-//! A feed: its position in an epoch, and the loops over it.
+//! A feed: its position in an epoch, and iteration over its batches.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,11 +7,11 @@ use crate::batch_builder::BatchBuilder;
 use crate::error::Result;
 use crate::prefetch::Prefetcher;
 use crate::ranks::Ranks;
-use crate::sampler::{Layout, Rules, Sampler};
+use crate::sampler::{EpochLayout, LayoutVersion, Sampler};
 use crate::steps::{Cursor, Position, RankSteps};
 use crate::{Batch, FeedOptions, Selection, State, Stats, measures, state};
 
-/// Where a feed stands between calls.
+/// Whether a loop over the feed has begun at the current position.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
     /// The next loop starts at the cursor.
@@ -20,13 +20,13 @@ enum Phase {
     Started,
 }
 
-/// What becomes of a loop that takes one batch from a loaded position and leaves. Such a loop is a
-/// look at the data, which must not cost the rest of the epoch.
+/// What happens after a loop takes one batch from a loaded position and exits. Such a loop is only
+/// a peek at the data, so it must not skip the rest of the epoch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Peek {
     /// The next loop gives that batch again.
     Rewinds,
-    /// The next loop goes on after it, so that a program that only ever peeks still advances.
+    /// The next loop continues after that batch, so that a caller that only peeks still advances.
     Advances,
 }
 
@@ -42,14 +42,14 @@ pub struct Feed {
     ranks: Ranks,
     threads: usize,
     settings: state::Settings,
-    /// Whether the epoch that was loaded under earlier rules is laid out without the option `length`.
+    /// Whether the loaded epoch, if it has the `v1` layout, ignores the option `length`.
     omits_length: bool,
     /// This rank's steps in every whole epoch.
     steps: usize,
     /// The next step to deliver.
     cursor: Cursor,
     phase: Phase,
-    /// Set from a load until a loop has gone past its first batch, with the step where it began.
+    /// Set from `load_state` until a loop passes its first batch. Holds the loop's first step.
     peek: Option<(Peek, usize)>,
     prefetcher: Option<Prefetcher>,
     delivered: (u64, u64),
@@ -67,7 +67,7 @@ impl Feed {
             selection.program.context().packs().cache_in(cache);
         }
         let builder = Arc::new(BatchBuilder::new(selection, options.pad_value)?);
-        let sampler = Arc::new(measures::sampler(&builder.selection, options, Rules::Second)?);
+        let sampler = Arc::new(measures::sampler(&builder.selection, options, LayoutVersion::V2)?);
         let rank_steps = whole_epoch(Arc::new(sampler.layout(0)), ranks, options)?;
         Ok(Self {
             builder,
@@ -105,7 +105,7 @@ impl Feed {
         (self.ranks.rank, self.ranks.world_size)
     }
 
-    /// This rank's batches in a whole epoch. Every epoch has as many.
+    /// This rank's batches in a whole epoch. The number is the same for every epoch.
     pub fn len(&self) -> usize {
         self.steps
     }
@@ -136,23 +136,23 @@ impl Feed {
     /// The position after the batches delivered so far. It is the same on every rank.
     pub fn state(&self) -> State {
         let Position { batches, rows } = self.cursor.position();
-        let (layout, mut settings) = (self.cursor.rank_steps.layout.rules, self.settings.clone());
-        if layout == Rules::First && self.omits_length {
+        let (layout, mut settings) = (self.cursor.rank_steps.layout.version, self.settings.clone());
+        if layout == LayoutVersion::V1 && self.omits_length {
             settings["length"].take();
         }
         State { epoch: self.cursor.epoch(), position: batches, offset: rows, layout, settings }
     }
 
-    /// Goes to a saved position, whatever the rank, world size and tail were then.
+    /// Resumes from a saved position, which may come from another rank, world size or tail.
     pub fn load_state(&mut self, state: &State) -> Result<()> {
         state.check(&self.settings, &self.builder.selection.snapshot)?;
         let layout = match state.layout {
-            Rules::Second => self.layout(state.epoch),
-            rules => {
+            LayoutVersion::V2 => self.layout(state.epoch),
+            version => {
                 let length = self.options.length.clone().filter(|_| state.has_length());
                 let options = FeedOptions { length, ..self.options.clone() };
                 Arc::new(
-                    measures::sampler(&self.builder.selection, &options, rules)?
+                    measures::sampler(&self.builder.selection, &options, version)?
                         .layout(state.epoch),
                 )
             }
@@ -165,7 +165,7 @@ impl Feed {
         Ok(())
     }
 
-    /// Where the time has gone since the feed was made.
+    /// Counts and timings since the feed was created.
     pub fn stats(&self) -> Stats {
         let (batches, rows) = self.delivered;
         Stats { batches, rows, waited: self.waited, ..self.builder.stats() }
@@ -187,7 +187,7 @@ impl Feed {
         self.phase = Phase::Started;
     }
 
-    /// Waits a while for [`Self::next_batch`] to have its answer, and says whether it does.
+    /// Waits up to `timeout` for the next batch. Returns whether [`Self::next_batch`] is ready.
     pub fn wait(&mut self, timeout: Duration) -> bool {
         let started = Instant::now();
         let ready = self.remaining() == 0
@@ -196,7 +196,7 @@ impl Feed {
         ready
     }
 
-    /// The loop's next batch. At the end there is none, and the feed moves to the next epoch.
+    /// The loop's next batch. At the end of an epoch, returns `None` and moves to the next epoch.
     pub fn next_batch(&mut self) -> Option<Result<Batch>> {
         if self.remaining() == 0 {
             self.start_next_epoch();
@@ -216,7 +216,8 @@ impl Feed {
         Some(batch)
     }
 
-    /// Ends a loop. One left early keeps its position for [`Self::state`], and no thread or file.
+    /// Ends a loop. After an early exit, this stops the threads and closes the files, but keeps the
+    /// position for [`Self::state`].
     pub fn end(&mut self) {
         if self.phase == Phase::Started {
             self.stop();
@@ -232,7 +233,7 @@ impl Feed {
         let running = match self.prefetcher.take() {
             Some(running) => running,
             None => {
-                // A thread makes one batch at a time, so more than an epoch has would stand idle.
+                // A thread builds one batch at a time, so more threads than steps would be idle.
                 let threads = self.threads.min(self.steps.max(2));
                 Prefetcher::start(
                     self.builder.clone(),
@@ -245,9 +246,11 @@ impl Feed {
         Ok(self.prefetcher.insert(running))
     }
 
-    fn layout(&self, epoch: u64) -> Arc<Layout> {
+    fn layout(&self, epoch: u64) -> Arc<EpochLayout> {
         match &self.cursor.rank_steps.layout {
-            own if (own.epoch, own.rules) == (epoch, Rules::Second) => Arc::clone(own),
+            current if (current.epoch, current.version) == (epoch, LayoutVersion::V2) => {
+                Arc::clone(current)
+            }
             _ => Arc::new(self.sampler.layout(epoch)),
         }
     }
@@ -272,19 +275,19 @@ impl Feed {
         self.start_epoch(self.cursor.epoch().wrapping_add(1));
     }
 
-    /// Batches made ahead are kept if they are the ones wanted, as at the turn of an epoch.
+    /// Moves to an epoch. Prefetched batches are kept if they are the start of that epoch.
     fn start_epoch(&mut self, epoch: u64) {
         let is_wanted = |next: &&Cursor| epoch != self.cursor.epoch() && next.epoch() == epoch;
         match self.prefetcher.as_ref().and_then(Prefetcher::next_cursor).filter(is_wanted).cloned()
         {
             Some(next) => (self.cursor, self.phase, self.peek) = (next, Phase::Ready, None),
-            None => self.restart(self.cursor.rank_steps.of(self.layout(epoch)), false),
+            None => self.restart(self.cursor.rank_steps.for_epoch(self.layout(epoch)), false),
         }
     }
 }
 
-/// A rank's share of a whole epoch. What its checks find holds for every epoch.
-fn whole_epoch(layout: Arc<Layout>, ranks: Ranks, options: &FeedOptions) -> Result<RankSteps> {
+/// A rank's steps in a whole epoch, validated. The checks give the same result for every epoch.
+fn whole_epoch(layout: Arc<EpochLayout>, ranks: Ranks, options: &FeedOptions) -> Result<RankSteps> {
     let rank_steps = RankSteps::new(layout, Position::default(), ranks, options.tail);
     rank_steps.check_even()?;
     rank_steps.check_steps()?;
@@ -299,7 +302,7 @@ pub struct Epoch<'a> {
 }
 
 impl Epoch<'_> {
-    /// The feed, for its state and figures in the middle of a loop.
+    /// The feed, for reading its state and statistics during a loop.
     pub fn feed(&self) -> &Feed {
         self.feed
     }

@@ -1,4 +1,4 @@
-//! Turns selected rows and a program into padded batches, made ahead of the trainer.
+//! Turns selected rows and a program into padded batches, prefetched for the trainer.
 
 mod batch;
 mod batch_builder;

@@ -9,18 +9,18 @@ use wavefeed_store::hash_rows;
 use wavefeed_tensor::TENSOR;
 
 use crate::error::{Result, refuse};
-use crate::sampler::{Batching, ByGroup, ByLength, Rules, Sampler, Weights};
+use crate::sampler::{Batching, ByGroup, ByLength, LayoutVersion, Sampler, Weights};
 use crate::{FeedOptions, Selection};
 
-/// A `length` this many seconds or less under a row's bound has only left out the rounding to whole
-/// frames, and the bound takes its place.
+/// If `length` is at most this many seconds below a row's computed bound, the difference is taken
+/// to be rounding to whole frames, and the bound is used instead.
 const ROUNDING: f64 = 0.1;
 
 /// Chooses how rows are batched, from options that have passed [`FeedOptions::check`].
 pub(crate) fn sampler(
     selection: &Selection,
     options: &FeedOptions,
-    rules: Rules,
+    version: LayoutVersion,
 ) -> Result<Sampler> {
     let resamples =
         options.group_by.is_none() && (options.weight.is_some() || options.epoch_size.is_some());
@@ -28,7 +28,7 @@ pub(crate) fn sampler(
     let batch_size = options.batch_size.unwrap_or(1);
     let batching = match (options.batch_seconds, &selection.groups) {
         (Some(budget), _) => Batching::Length(ByLength {
-            seconds: lengths(selection, budget, options, rules)?,
+            seconds: lengths(selection, budget, options, version)?,
             budget,
             max_rows: options.max_batch_size.unwrap_or(usize::MAX),
         }),
@@ -41,7 +41,7 @@ pub(crate) fn sampler(
     };
     Ok(Sampler {
         rows: selection.rows(),
-        rules,
+        version,
         batching,
         weights: weights.map(|weights| Weights::new(weights, options.epoch_size)),
         shuffle: options.shuffle,
@@ -54,7 +54,7 @@ fn weights(selection: &Selection) -> Result<Vec<f64>> {
     let Some(weights) = &selection.weights else { return Ok(vec![1.0; selection.rows()]) };
     let check = |(row, weight): (usize, Option<f64>)| match weight {
         Some(weight @ 0.0..=1e200) => Ok(weight),
-        _ => Err(selection.blame(
+        _ => Err(selection.row_error(
             row,
             format!("its weight is {}; a weight must be a number, 0 or more", shown(weight)),
         )),
@@ -83,7 +83,7 @@ fn members(
     if let Some(row) =
         groups.logical_nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid))
     {
-        return Err(selection.blame(row, "its group is null; leave such rows out with WHERE"));
+        return Err(selection.row_error(row, "its group is null; leave such rows out with WHERE"));
     }
     let mut members = IndexMap::<u128, Vec<u32>>::new();
     for (group, row) in hash_rows(groups)?.into_iter().zip(0..) {
@@ -113,7 +113,7 @@ fn lengths(
     selection: &Selection,
     budget: f64,
     options: &FeedOptions,
-    rules: Rules,
+    version: LayoutVersion,
 ) -> Result<Vec<f64>> {
     let check = |(row, length): (usize, Option<f64>)| {
         let cause = match length {
@@ -126,21 +126,22 @@ fn lengths(
                 Some(seconds @ 0.0..) => return Ok(seconds),
                 _ => format!("its length is {}; `length` must give seconds", shown(length)),
             };
-        Err(selection.blame(row, cause))
+        Err(selection.row_error(row, cause))
     };
-    longest_seconds(selection, options, rules)?.into_iter().enumerate().map(check).collect()
+    longest_seconds(selection, options, version)?.into_iter().enumerate().map(check).collect()
 }
 
-/// The most seconds that each row has in a batch.
+/// An upper bound on each row's length in a batch, in seconds.
 fn longest_seconds(
     selection: &Selection,
     options: &FeedOptions,
-    rules: Rules,
+    version: LayoutVersion,
 ) -> Result<Vec<Option<f64>>> {
     let Selection { program, inputs, lengths, .. } = selection;
     let given = lengths.as_ref().filter(|_| options.length.is_some());
-    let gives_sound = program.outputs().iter().any(|output| output.data_type == TENSOR);
-    let bounds = (gives_sound && rules == Rules::Second).then(|| program.longest_outputs(inputs));
+    let outputs_tensors = program.outputs().iter().any(|output| output.data_type == TENSOR);
+    let bounds =
+        (outputs_tensors && version == LayoutVersion::V2).then(|| program.longest_outputs(inputs));
     match (given.map(|given| given.as_primitive::<Float64Type>()), bounds) {
         (Some(given), Some(bounds)) => {
             let round = |(given, bound): (Option<f64>, Option<f64>)| {
@@ -159,7 +160,7 @@ fn longest_seconds(
             let formats: Vec<_> = selection.input_formats().collect();
             if formats.is_empty() {
                 return refuse(
-                    "batch_seconds needs sound among the query's columns, or `length` to say each row's seconds",
+                    "batch_seconds needs audio among the query's columns, or `length` to say each row's seconds",
                 );
             }
             let longest_input = |row| {

@@ -1,4 +1,4 @@
-//! What a user can ask of a feed.
+//! A feed's options.
 
 use std::path::PathBuf;
 
@@ -9,18 +9,18 @@ use wavefeed_tensor::DiskCache;
 use crate::error::{Result, refuse};
 use crate::ranks::local_ranks;
 
-/// What becomes of the end of an epoch that does not fill a step on every rank.
+/// How to handle the end of an epoch when too few batches remain to give every rank one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tail {
-    /// Every row comes once, and the last batches are cut smaller so that all ranks take equal
-    /// steps. The default.
+    /// Every row appears once, and the last batches are split so that all ranks take the same
+    /// number of steps. The default.
     Even,
-    /// Every row comes once, and some ranks may take a step more.
+    /// Every row appears once, and some ranks may take one extra step.
     Keep,
-    /// Batches from the start of the epoch even the ranks out.
+    /// Batches from the start of the epoch are repeated until all ranks have equal steps.
     Repeat,
-    /// A last short batch is left out, and so are batches that not every rank can match.
+    /// A short last batch is dropped, and so are the batches of an incomplete last step.
     Drop,
 }
 
@@ -30,9 +30,10 @@ pub enum Tail {
 pub struct FeedOptions {
     /// Rows in a batch.
     pub batch_size: Option<usize>,
-    /// The most that a batch's rows times its longest row may come to. Similar lengths go together.
+    /// The limit on rows × longest row in a batch, in seconds. Similar lengths are batched
+    /// together.
     pub batch_seconds: Option<f64>,
-    /// SQL for a row's seconds under `batch_seconds`; by default the most that its calls give.
+    /// SQL for a row's seconds under `batch_seconds`; by default a bound derived from the query.
     pub length: Option<String>,
     /// The most rows in a batch under `batch_seconds`.
     pub max_batch_size: Option<usize>,
@@ -41,29 +42,29 @@ pub struct FeedOptions {
     /// Shuffles runs of this many neighbouring rows in place of single rows, for long reads from a
     /// slow disk. It needs `batch_size`.
     pub block_size: Option<usize>,
-    /// Seeds the order and every draw.
+    /// Seeds the shuffle and every random draw.
     pub seed: u64,
-    /// What becomes of the end of an epoch.
+    /// How to handle the end of an epoch.
     pub tail: Option<Tail>,
-    /// This process among `world_size`; by default `RANK` from the environment, or 0.
+    /// This process's rank; by default `RANK` from the environment, or 0.
     pub rank: Option<usize>,
     /// How many processes share each epoch; by default `WORLD_SIZE` from the environment, or 1.
     pub world_size: Option<usize>,
-    /// SQL for how often a row comes, relative to the others.
+    /// SQL for a row's relative sampling weight.
     pub weight: Option<String>,
     /// Rows in an epoch, over all ranks; by default as many as the query selects.
     pub epoch_size: Option<usize>,
     /// SQL for a row's group. A batch then holds `per_group` rows of each of several groups.
     pub group_by: Option<String>,
-    /// Rows of one group in a batch, side by side.
+    /// Rows of each group in a batch. They are adjacent.
     pub per_group: Option<usize>,
-    /// What short rows are padded with; by default their own silence.
+    /// The value that short rows are padded with; by default each tensor's value for silence.
     pub pad_value: Option<f32>,
-    /// Threads that make batches; by default this rank's share of the cores, up to 16. At most 1,024.
+    /// Threads that build batches, at most 1,024; by default the cores per local rank, up to 16.
     pub threads: Option<usize>,
-    /// A local folder that keeps what is read from a bucket. Feeds and processes can share it.
+    /// A local folder that caches reads from a bucket. Feeds and processes can share it.
     pub cache_dir: Option<PathBuf>,
-    /// The most that it holds; by default 10 GiB.
+    /// The cache's size limit; by default 10 GiB.
     pub cache_bytes: Option<u64>,
 }
 

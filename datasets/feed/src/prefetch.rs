@@ -1,4 +1,4 @@
-//! Makes a rank's batches ahead of use, in order, through the turn of an epoch.
+//! Prefetches a rank's batches in order, across epoch boundaries.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use crate::error::{FeedError, Result};
 use crate::sampler::Sampler;
 use crate::steps::Cursor;
 
-/// The most that batches made ahead may hold, unless two alone pass it.
-const BYTES_AHEAD: usize = 1 << 30;
+/// The memory limit for prefetched batches. Two batches are prefetched even if they exceed it.
+const PREFETCH_BYTES: usize = 1 << 30;
 
 #[derive(Debug)]
 struct Pending {
@@ -91,8 +91,8 @@ impl Prefetcher {
     }
 
     fn top_up(&mut self) {
-        // Until a batch has shown its size, few are started.
-        let affordable = BYTES_AHEAD.checked_div(self.largest_batch).unwrap_or(0);
+        // Prefetch only two batches until the size of a batch is known.
+        let affordable = PREFETCH_BYTES.checked_div(self.largest_batch).unwrap_or(0);
         let depth = affordable.clamp(2, 2 * self.threads.len() + 2);
         while self.pending.len() < depth && self.start_next() {}
     }
@@ -100,7 +100,7 @@ impl Prefetcher {
     fn start_next(&mut self) -> bool {
         if self.cursor.steps_left() == 0 {
             let layout = self.sampler.layout(self.cursor.epoch().wrapping_add(1));
-            self.cursor = Cursor::new(self.cursor.rank_steps.of(Arc::new(layout)));
+            self.cursor = Cursor::new(self.cursor.rank_steps.for_epoch(Arc::new(layout)));
         }
         let Some(pool) = self.pool.as_ref().filter(|_| self.cursor.steps_left() > 0) else {
             return false;
@@ -110,8 +110,8 @@ impl Prefetcher {
         let Cursor { rank_steps, step } = self.cursor.clone();
         pool.spawn(move || {
             if !stopped.load(Relaxed) {
-                // Nobody listens once the loop has been left.
-                let _ = sender.send(builder.build(&rank_steps.layout, rank_steps.part(step)));
+                // The receiver is gone if the loop has exited.
+                let _ = sender.send(builder.build(&rank_steps.layout, rank_steps.slice(step)));
             }
         });
         self.pending.push_back(Pending { cursor: self.cursor.clone(), batch });

@@ -1,9 +1,9 @@
-//! This process's place among those that share a feed.
+//! This process's rank and the world size.
 
 use crate::error::{Result, refuse};
 
-/// Launchers that start several processes which may or may not train together, with the variable
-/// that counts them. `SLURM_NTASKS` would not do: a batch script of one process has it too.
+/// Launchers whose processes may or may not train together, each with the variable that holds the
+/// process count. `SLURM_NTASKS` is not used, because a single-process batch script sets it too.
 const LAUNCHERS: [(&str, &str); 3] =
     [("srun", "SLURM_STEP_NUM_TASKS"), ("mpirun", "OMPI_COMM_WORLD_SIZE"), ("mpirun", "PMI_SIZE")];
 
@@ -14,7 +14,7 @@ pub(crate) struct Ranks {
 }
 
 impl Ranks {
-    /// Takes what is not given from torchrun's environment.
+    /// Reads missing values from torchrun's environment variables.
     pub(crate) fn new(rank: Option<usize>, world_size: Option<usize>) -> Result<Self> {
         let world_size = world_size.map_or_else(world_size_from_launcher, Ok)?;
         let rank = match rank {

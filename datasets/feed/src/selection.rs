@@ -15,13 +15,13 @@ pub struct Selection {
     pub snapshot: Snapshot,
     /// Other datasets that the program reads, which stay safe too.
     pub borrowed: Vec<Snapshot>,
-    /// The query, spelt the one way that a saved position can be compared with.
+    /// The query in canonical form, for comparing with a saved position.
     pub query: String,
-    /// What makes a batch's columns.
+    /// The program that computes a batch's columns.
     pub program: Program,
     /// The program's inputs for every row.
     pub inputs: RecordBatch,
-    /// The input that holds each row's key for chance, if the program draws.
+    /// The index of the input with each row's key for random draws, if the program makes any.
     pub row_keys: Option<usize>,
     /// Each row's id, for messages.
     pub ids: Option<ArrayRef>,
@@ -43,13 +43,13 @@ impl Selection {
         id.unwrap_or_else(|| format!("number {}", row + 1))
     }
 
-    pub(crate) fn blame(&self, row: usize, cause: impl ToString) -> FeedError {
+    pub(crate) fn row_error(&self, row: usize, cause: impl ToString) -> FeedError {
         FeedError::Row { id: self.id(row), cause: cause.to_string() }
     }
 
-    /// Blames a row for a value that could not be read, unless the cause is an outage.
+    /// The error for a value that could not be read. It names the row, unless it is an outage.
     pub(crate) fn fault_in(&self, row: usize, fault: Fault) -> FeedError {
-        if let Fault::Outage(outage) = fault { outage.into() } else { self.blame(row, fault) }
+        if let Fault::Outage(outage) = fault { outage.into() } else { self.row_error(row, fault) }
     }
 
     /// The format of each row, for each input that is a tensor or a reference.
@@ -57,11 +57,11 @@ impl Selection {
         &self,
     ) -> impl Iterator<Item = impl Fn(usize) -> Result<Option<Format>> + Sync> {
         let context = self.program.context();
-        let is_sound = |input: &&ArrayRef| {
+        let is_audio = |input: &&ArrayRef| {
             *input.data_type() == TENSOR || AudioRef::is_type(input.data_type())
         };
-        let sounds = self.inputs.columns().iter().filter(is_sound);
-        sounds.map(move |input| {
+        let audio_inputs = self.inputs.columns().iter().filter(is_audio);
+        audio_inputs.map(move |input| {
             move |row| context.format_in(input, row).map_err(|fault| self.fault_in(row, fault))
         })
     }

@@ -1,4 +1,4 @@
-//! A feed's saved position, and its account of time.
+//! A feed's saved position, and the check that it belongs to the feed that loads it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -6,10 +6,10 @@ use wavefeed_store::{Snapshot, VersionId};
 
 use crate::digest::digest;
 use crate::error::{FeedError, Result};
-use crate::sampler::Rules;
+use crate::sampler::LayoutVersion;
 use crate::{FeedOptions, Selection};
 
-/// All that decides an epoch's batches. Rank, world size and tail do not.
+/// The settings that determine an epoch's batches. Rank, world size and tail are not among them.
 pub(crate) type Settings = Map<String, Value>;
 
 /// The setting that holds the hash of the selected rows.
@@ -22,12 +22,12 @@ pub struct State {
     pub epoch: u64,
     /// Batches of that epoch that have been delivered, over all ranks.
     pub position: usize,
-    /// Rows of the next batch that have been delivered too, since it was cut among ranks.
+    /// Rows of the next batch that have also been delivered, if it was split among ranks.
     #[serde(default)]
     pub(crate) offset: usize,
-    /// The rules by which that epoch is laid out.
+    /// The version of the layout algorithm for that epoch.
     #[serde(default)]
-    pub(crate) layout: Rules,
+    pub(crate) layout: LayoutVersion,
     #[serde(flatten)]
     pub(crate) settings: Settings,
 }
@@ -75,14 +75,14 @@ impl State {
                 saved_version.as_ref().is_some_and(|id| snapshot.stands_for(id))
             }
             "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
-            // The first rules did without `length` for queries that now need it.
-            "length" if self.layout == Rules::First => !self.has_length(),
+            // The `v1` layout did not need `length` for some queries that now require it.
+            "length" if self.layout == LayoutVersion::V1 => !self.has_length(),
             _ => false,
         };
         let changed = current
             .iter()
             .filter(|(setting, value)| self.saved(setting) != *value && !is_exempt(setting));
-        // Most other changes change the selection too, and tell the user more.
+        // Report another setting if possible: most also change the selection, and say more.
         let Some((setting, value)) = changed.min_by_key(|(setting, _)| *setting == SELECTION)
         else {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Where a feed's time has gone.
+//! A feed's timing statistics.
 
 use std::time::Duration;
 
@@ -6,13 +6,13 @@ use serde::{Serialize, Serializer};
 
 use crate::error::Result;
 
-/// Where a feed's time has gone. All but `waited` are summed over its threads, and include batches
-/// made ahead. Times serialise as seconds.
+/// A feed's counts and timings. All times except `waited` are summed over the feed's threads, and
+/// include prefetched batches. Times serialise as seconds.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Stats {
     /// Batches delivered.
     pub batches: u64,
-    /// Rows in them.
+    /// Rows delivered.
     pub rows: u64,
     /// Time that the consumer waited for a batch.
     #[serde(serialize_with = "seconds")]

@@ -7,20 +7,20 @@ use std::sync::Arc;
 use crate::Tail;
 use crate::error::{Result, refuse};
 use crate::ranks::Ranks;
-use crate::sampler::Layout;
+use crate::sampler::EpochLayout;
 
 /// How much of an epoch has been delivered, over all ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Position {
     /// Whole batches.
     pub(crate) batches: usize,
-    /// Rows of the next batch, if that has been cut.
+    /// Rows of the next batch, if that batch has been split.
     pub(crate) rows: usize,
 }
 
-/// A batch of the layout, or a part of one.
+/// A range of rows in one batch of the layout: the whole batch, unless it was split.
 #[derive(Clone, Debug)]
-pub(crate) struct Part {
+pub(crate) struct BatchSlice {
     pub(crate) batch: usize,
     pub(crate) rows: Range<usize>,
 }
@@ -28,16 +28,16 @@ pub(crate) struct Part {
 /// One rank's steps from a position to the end of an epoch.
 #[derive(Debug)]
 pub(crate) struct RankSteps {
-    pub(crate) layout: Arc<Layout>,
+    pub(crate) layout: Arc<EpochLayout>,
     /// The batches of all ranks, step after step.
-    parts: Vec<Part>,
+    slices: Vec<BatchSlice>,
     ranks: Ranks,
     tail: Tail,
 }
 
 impl RankSteps {
     pub(crate) fn new(
-        layout: Arc<Layout>,
+        layout: Arc<EpochLayout>,
         from: Position,
         ranks: Ranks,
         tail: Option<Tail>,
@@ -45,24 +45,24 @@ impl RankSteps {
         let tail = tail.unwrap_or(Tail::Even);
         let rest = |batch| {
             let first = if batch == from.batches { from.rows } else { 0 };
-            Part { batch, rows: first..layout.rows_in(batch) }
+            BatchSlice { batch, rows: first..layout.rows_in(batch) }
         };
-        let mut parts: Vec<_> =
-            (from.batches..layout.len()).map(rest).filter(|part| !part.rows.is_empty()).collect();
+        let mut slices: Vec<_> =
+            (from.batches..layout.len()).map(rest).filter(|slice| !slice.rows.is_empty()).collect();
         if tail == Tail::Even {
-            parts = cut_to_fill(parts, ranks.world_size, layout.unit);
+            slices = split_to_fill(slices, ranks.world_size, layout.unit);
         }
-        Self { layout, parts, ranks, tail }
+        Self { layout, slices, ranks, tail }
     }
 
-    /// The same rank's share of the whole of another epoch.
-    pub(crate) fn of(&self, layout: Arc<Layout>) -> Self {
+    /// The same rank's steps in the whole of another epoch.
+    pub(crate) fn for_epoch(&self, layout: Arc<EpochLayout>) -> Self {
         Self::new(layout, Position::default(), self.ranks, Some(self.tail))
     }
 
-    /// Refuses a share that cannot have equal steps although its tail promises them.
+    /// Fails if the tail is `even` but the ranks cannot take equal steps.
     pub(crate) fn check_even(&self) -> Result<()> {
-        let (batches, ranks) = (self.parts.len(), self.ranks.world_size);
+        let (batches, ranks) = (self.slices.len(), self.ranks.world_size);
         if self.tail != Tail::Even || batches.is_multiple_of(ranks) {
             return Ok(());
         }
@@ -90,7 +90,7 @@ impl RankSteps {
     }
 
     pub(crate) fn steps(&self) -> usize {
-        let (left, Ranks { rank, world_size }) = (self.parts.len(), self.ranks);
+        let (left, Ranks { rank, world_size }) = (self.slices.len(), self.ranks);
         match self.tail {
             Tail::Keep => left.saturating_sub(rank).div_ceil(world_size),
             Tail::Even | Tail::Repeat => left.div_ceil(world_size),
@@ -100,18 +100,18 @@ impl RankSteps {
         }
     }
 
-    /// What this rank takes in one of its steps.
-    pub(crate) fn part(&self, step: usize) -> Part {
+    /// The rows that this rank takes at `step`.
+    pub(crate) fn slice(&self, step: usize) -> BatchSlice {
         let index = step * self.ranks.world_size + self.ranks.rank;
-        self.parts.get(index).cloned().unwrap_or_else(|| {
-            let batch = (index - self.parts.len()) % self.layout.len();
-            Part { batch, rows: 0..self.layout.rows_in(batch) }
+        self.slices.get(index).cloned().unwrap_or_else(|| {
+            let batch = (index - self.slices.len()) % self.layout.len();
+            BatchSlice { batch, rows: 0..self.layout.rows_in(batch) }
         })
     }
 
-    /// Where all ranks stand after this many steps.
+    /// The position over all ranks after this many steps.
     pub(crate) fn position(&self, steps: usize) -> Position {
-        match self.parts.get(steps.saturating_mul(self.ranks.world_size)) {
+        match self.slices.get(steps.saturating_mul(self.ranks.world_size)) {
             Some(next) => Position { batches: next.batch, rows: next.rows.start },
             None => Position { batches: self.layout.len(), rows: 0 },
         }
@@ -143,34 +143,35 @@ impl Cursor {
     }
 }
 
-/// Cuts batches at multiples of `unit` rows until they fill a step on every rank, or none can be cut.
+/// Splits batches at multiples of `unit` rows until their number is a multiple of `world_size`, or
+/// no batch can be split.
 ///
-/// Each cut goes to the batch with the largest pieces among the last `world_size`, and to an earlier
-/// batch only when those cannot be cut. By this rule the cuts that lie after a step are the same
-/// whether they are planned from that step or from the start, which makes a resume exact.
-fn cut_to_fill(parts: Vec<Part>, world_size: usize, unit: usize) -> Vec<Part> {
-    let missing = (world_size - parts.len() % world_size) % world_size;
+/// Each cut goes to the batch with the largest slices among the last `world_size`, and to an
+/// earlier batch only when those cannot be split. The cuts after a step are therefore the same
+/// whether they are planned from that step or from the start, which makes resuming exact.
+fn split_to_fill(slices: Vec<BatchSlice>, world_size: usize, unit: usize) -> Vec<BatchSlice> {
+    let missing = (world_size - slices.len() % world_size) % world_size;
     if missing == 0 {
-        return parts;
+        return slices;
     }
-    let units = |part: &Part| part.rows.len().div_ceil(unit);
-    let priority = |index: usize, pieces: usize| {
-        let largest = units(&parts[index]).div_ceil(pieces);
-        (largest > 1).then_some((parts.len() - index <= world_size, largest, index))
+    let units = |slice: &BatchSlice| slice.rows.len().div_ceil(unit);
+    let priority = |index: usize, count: usize| {
+        let largest = units(&slices[index]).div_ceil(count);
+        (largest > 1).then_some((slices.len() - index <= world_size, largest, index))
     };
-    let mut pieces = vec![1; parts.len()];
+    let mut slice_counts = vec![1; slices.len()];
     let mut queue: BinaryHeap<_> =
-        (0..parts.len()).filter_map(|index| priority(index, 1)).collect();
+        (0..slices.len()).filter_map(|index| priority(index, 1)).collect();
     for _ in 0..missing {
         let Some((.., index)) = queue.pop() else { break };
-        pieces[index] += 1;
-        queue.extend(priority(index, pieces[index]));
+        slice_counts[index] += 1;
+        queue.extend(priority(index, slice_counts[index]));
     }
     let mut cut = Vec::new();
-    for (mut rest, pieces) in parts.into_iter().zip(pieces) {
-        for left in (1..=pieces).rev() {
+    for (mut rest, count) in slices.into_iter().zip(slice_counts) {
+        for left in (1..=count).rev() {
             let end = rest.rows.end.min(rest.rows.start + units(&rest).div_ceil(left) * unit);
-            cut.push(Part { batch: rest.batch, rows: rest.rows.start..end });
+            cut.push(BatchSlice { batch: rest.batch, rows: rest.rows.start..end });
             rest.rows.start = end;
         }
     }

@@ -1,4 +1,4 @@
-//! Tables that a version keeps beside its clips, each in an Arrow file that is named for its bytes.
+//! Tables that a version stores besides its clips, each in an Arrow file named by its content hash.
 
 use std::fmt;
 use std::io::Cursor;
@@ -12,16 +12,16 @@ use xxhash_rust::xxh3::xxh3_128;
 
 pub(crate) const FOLDER: &str = "attachments";
 
-/// What an attachment holds. Its text is its key in the version's record.
+/// Identifies an attachment. Its `Display` text is its key in the version's record.
 #[derive(Clone, Copy, Debug)]
 pub enum Attachment<'a> {
     /// The rows of the `--table` of this name.
     Table(&'a str),
-    /// The rows of the source at this position, which was a table in memory.
+    /// The rows of the source at this index, which was a table in memory.
     Source(usize),
     /// The content hash of each file that `clips`, or the `--table` of this name, refers to.
     Files(&'a str),
-    /// Hashes of each clip's audio and of its path, by which a build sees that audio has moved.
+    /// Hashes of each clip's audio and of its path, which let a build detect that audio has moved.
     Locations,
 }
 
@@ -45,7 +45,7 @@ pub(crate) fn encode(rows: &RecordBatch) -> Result<(String, Vec<u8>), ArrowError
     Ok((file_name(&bytes), bytes))
 }
 
-/// The rows in a file; none if its bytes are not those that it is named for.
+/// Decodes a file; `None` if its bytes do not match the hash in its name.
 pub(crate) fn decode(name: &str, bytes: &[u8]) -> Option<RecordBatch> {
     let bytes = (file_name(bytes) == name).then_some(bytes)?;
     FileReader::try_new(Cursor::new(bytes), None).ok()?.next()?.ok()

@@ -1,4 +1,4 @@
-//! What a finished shard leaves, so that its work outlives the build.
+//! Checkpoints: the keys and cells of finished shards, saved so an interrupted build can resume.
 
 use std::path::PathBuf;
 
@@ -12,19 +12,19 @@ use crate::{At, CellKey, Store, ipc};
 
 const FOLDER: &str = "receipts";
 
-/// Receipts hold tensors as they travel in memory, so one of another extension is passed over.
+/// Checkpoints hold tensors in their in-memory encoding, so files of other versions are ignored.
 const EXTENSION: &str = "v1";
 
-/// Pairs of columns: keys, and the cells that have them. A null key marks no cell.
+/// Finished cells, as pairs of a key column and a cell column. A null key means no cell.
 #[derive(Debug)]
 pub struct Checkpoint {
-    /// Its file.
+    /// The checkpoint's file.
     pub path: PathBuf,
     columns: Vec<ArrayRef>,
 }
 
 impl Checkpoint {
-    /// Its pack must be safe on the disk first.
+    /// Writes a checkpoint. The pack that its cells point into must be synced first.
     pub fn write(store: &Store, columns: Vec<[ArrayRef; 2]>) -> Result<Self> {
         let columns = columns.into_flattened();
         let named = columns
@@ -37,7 +37,7 @@ impl Checkpoint {
         Ok(Self { path, columns })
     }
 
-    /// One that cannot be understood holds no cell, which costs its work and no more.
+    /// Reads a checkpoint. One that cannot be decoded reads as empty, so its cells are recomputed.
     pub fn read(store: &Store, name: &str) -> Result<Self> {
         let path = store.own_path(FOLDER).join(name);
         let bytes = name.ends_with(EXTENSION).then(|| files::read(&path).at(&path)).transpose()?;
@@ -48,7 +48,7 @@ impl Checkpoint {
         })
     }
 
-    /// The receipts of unfinished builds.
+    /// Reads the checkpoints of all unfinished builds.
     pub fn read_all(store: &Store) -> Result<Vec<Self>> {
         let read = |file: &Entry| Self::read(store, file.name());
         files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read)
@@ -56,7 +56,7 @@ impl Checkpoint {
             .collect()
     }
 
-    /// The name of its file.
+    /// The checkpoint's file name.
     pub fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -66,8 +66,8 @@ impl Checkpoint {
         self.columns.chunks_exact(2).map(|pair| (&pair[0], &pair[1]))
     }
 
-    /// Whether a commit of these keys has finished the build that left it. The work of another
-    /// recipe, or on other rows, may still be gone back to.
+    /// Whether a commit of these keys completes the build that wrote this checkpoint. Checkpoints
+    /// of another recipe or of other rows do not match, since that build may still be resumed.
     pub fn is_committed(&self, committed: &HashSet<CellKey>) -> bool {
         self.columns().all(|(keys, _)| {
             keys.null_count() == keys.len()

@@ -3,8 +3,8 @@
 //! A tensor column `x` is a blob column `x` of raw values and a struct column `_format_x`. A column
 //! that was computed from payloads also has `_key_x`.
 //!
-//! `_format_x` repeats where each blob lies, since Lance reads that ten times as fast as it does the
-//! blob's own descriptor.
+//! `_format_x` duplicates each blob's location, since Lance reads a struct column ten times as fast
+//! as the blob's own descriptor.
 
 use std::sync::Arc;
 
@@ -56,7 +56,7 @@ pub fn check_column(name: &str, data_type: &DataType) -> Result<()> {
     Err(StoreError::Column { name: name.to_owned(), why })
 }
 
-/// The type in which a dataset holds, and gives back, values of a type.
+/// The type in which a dataset stores and returns values of `data_type`.
 pub fn storable(data_type: &DataType) -> DataType {
     let field = |name: &str, field: &FieldRef| {
         Arc::new(Field::new(name, storable(field.data_type()), true))
@@ -89,7 +89,7 @@ pub(crate) fn visible_schema(stored: &Schema) -> Schema {
     )
 }
 
-/// Rows as Lance holds them. Every tensor must be stored already.
+/// Converts rows to the stored columns. Every tensor must already be in a pack.
 pub(crate) fn to_stored(
     rows: &RecordBatch,
     keys: &[(String, ArrayRef)],
@@ -139,10 +139,10 @@ fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> 
     let text = |get: fn(&Format) -> &'static str| {
         Arc::new(formats().map(|f| f.map(get)).collect::<StringArray>()) as ArrayRef
     };
-    let whole = |get: fn(&Format) -> u32| {
+    let integer = |get: fn(&Format) -> u32| {
         Arc::new(formats().map(|f| f.map(get)).collect::<UInt32Array>()) as ArrayRef
     };
-    let real = |get: fn(&Format) -> f32| {
+    let float = |get: fn(&Format) -> f32| {
         Arc::new(formats().map(|f| f.map(get)).collect::<Float32Array>()) as ArrayRef
     };
     let locations = || tensors.iter().map(|tensor| tensor.as_ref()?.location());
@@ -152,14 +152,14 @@ fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> 
     let columns = [
         ("scale", text(|format| format.scale.name())),
         ("encoding", text(|format| format.encoding.name())),
-        ("frames", whole(|format| format.frames as u32)),
-        ("bins", whole(|format| format.bins as u32)),
-        ("channels", whole(|format| format.channels as u32)),
-        ("rate", whole(|format| format.rate)),
-        ("hop", whole(|format| format.hop)),
-        ("silence", real(|format| format.silence)),
-        ("low", real(|format| format.low)),
-        ("step", real(|format| format.step)),
+        ("frames", integer(|format| format.frames as u32)),
+        ("bins", integer(|format| format.bins as u32)),
+        ("channels", integer(|format| format.channels as u32)),
+        ("rate", integer(|format| format.rate)),
+        ("hop", integer(|format| format.hop)),
+        ("silence", float(|format| format.silence)),
+        ("low", float(|format| format.low)),
+        ("step", float(|format| format.step)),
         ("checksum", Arc::new(bytes(|location| location.checksum)?)),
         ("pack", Arc::new(bytes(|location| location.pack.to_bytes())?)),
         ("offset", Arc::new(locations().map(|l| Some(l?.offset)).collect::<UInt64Array>())),
@@ -180,16 +180,16 @@ pub(crate) fn source_of(field: &FieldRef) -> String {
     if *field.data_type() == TENSOR { format_column(field.name()) } else { field.name().clone() }
 }
 
-/// A tensor column as queries see it; none if the stored columns are not as we write them.
+/// Reads a tensor column from its stored columns; `None` if those are malformed.
 pub(crate) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
     let formats = stored.column_by_name(&format_column(name))?.as_struct_opt()?;
     let text = |name| formats.column_by_name(name)?.as_string_opt::<i32>();
-    let whole = |name| formats.column_by_name(name)?.as_primitive_opt::<UInt32Type>();
-    let real = |name| formats.column_by_name(name)?.as_primitive_opt::<Float32Type>();
+    let integer = |name| formats.column_by_name(name)?.as_primitive_opt::<UInt32Type>();
+    let float = |name| formats.column_by_name(name)?.as_primitive_opt::<Float32Type>();
     let (scale, encoding) = (text("scale")?, text("encoding")?);
-    let (frames, bins, channels) = (whole("frames")?, whole("bins")?, whole("channels")?);
-    let (rate, hop) = (whole("rate")?, whole("hop")?);
-    let (silence, low, step) = (real("silence")?, real("low")?, real("step")?);
+    let (frames, bins, channels) = (integer("frames")?, integer("bins")?, integer("channels")?);
+    let (rate, hop) = (integer("rate")?, integer("hop")?);
+    let (silence, low, step) = (float("silence")?, float("low")?, float("step")?);
     let checksum = formats.column_by_name("checksum")?.as_fixed_size_binary_opt()?;
     let packs = formats.column_by_name("pack")?.as_fixed_size_binary_opt()?;
     let offsets = formats.column_by_name("offset")?.as_primitive_opt::<UInt64Type>()?;

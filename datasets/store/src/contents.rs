@@ -10,7 +10,7 @@ use wavefeed_tensor::{TENSOR, tensor_at};
 
 use crate::Reject;
 
-/// Everything that a version holds, but for the payloads that it points to.
+/// Everything that a version holds, except the payloads that it points to.
 #[derive(Clone, Debug)]
 pub struct Contents {
     /// The table `clips`, in [`storable`](crate::storable) types, with a text `id`.
@@ -19,7 +19,7 @@ pub struct Contents {
     pub keys: Vec<(String, ArrayRef)>,
     /// The table `rejects`.
     pub rejects: Vec<Reject>,
-    /// Its other tables, by the text of their [`Attachment`](crate::Attachment).
+    /// The version's other tables, keyed by the text of their [`Attachment`](crate::Attachment).
     pub attachments: BTreeMap<String, RecordBatch>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
     ids.into_iter().flatten().map(Option::unwrap_or_default)
 }
 
-/// The bytes of every payload in these rows.
+/// The total size of the payloads in these rows.
 pub(crate) fn payload_bytes(rows: &RecordBatch) -> u64 {
     let of_column = |column: &ArrayRef| -> u64 {
         let tensors = (0..column.len()).into_par_iter().filter_map(|row| tensor_at(column, row));
@@ -44,7 +44,7 @@ pub(crate) fn payload_bytes(rows: &RecordBatch) -> u64 {
     rows.columns().iter().filter(|column| *column.data_type() == TENSOR).map(of_column).sum()
 }
 
-/// The seconds of sound in each row: of its first tensor, or else its `duration`.
+/// The seconds of audio in each row, from the first tensor column or else from `duration`.
 pub(crate) fn row_seconds(rows: &RecordBatch) -> Vec<f64> {
     if let Some(column) = rows.columns().iter().find(|column| *column.data_type() == TENSOR) {
         let seconds = |row| tensor_at(column, row).map_or(0.0, |tensor| tensor.format().seconds());

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 use wavefeed_tensor::{TENSOR, tensors};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
-/// Rows that are encoded at a time. Every stored digest depends on it.
+/// Rows encoded at a time. Changing this changes every stored digest.
 const CHUNK: usize = 16_384;
 
-/// A column as bytes that are equal exactly where its values are.
+/// A column in Arrow's row format, where equal values have equal bytes.
 #[derive(Debug)]
 struct RowHasher(Rows);
 
@@ -27,7 +27,7 @@ impl RowHasher {
     }
 }
 
-/// The hash of each row's value. A tensor counts by its content wherever that lies, and as 0 if null.
+/// The hash of each row's value. A tensor hashes by content, not location; a null tensor gives 0.
 pub fn hash_rows(column: &ArrayRef) -> Result<Vec<u128>, ArrowError> {
     let hash_chunk = |(chunk, hashes): (usize, &mut [u128])| -> Result<(), ArrowError> {
         let values = column.slice(chunk * CHUNK, hashes.len());

@@ -1,4 +1,4 @@
-//! What can go wrong with a dataset on disk.
+//! Errors in reading or changing a dataset.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -70,9 +70,9 @@ fn advice(cause: &io::Error) -> &'static str {
     }
 }
 
-/// Names the place of a failure.
+/// Adds a path to an error.
 pub trait At<T> {
-    /// The result, with its error said of this path.
+    /// Converts the error to a [`StoreError`] that names `path`.
     fn at(self, path: &Path) -> Result<T>;
 }
 
@@ -92,7 +92,7 @@ impl<T> At<T> for lance::Result<T> {
     }
 }
 
-/// The first cause of this type behind one of Lance's errors.
+/// The first error of type `E` in the source chain of a Lance error.
 pub(crate) fn cause_of<E: Error + 'static>(error: &lance::Error) -> Option<&E> {
     iter::successors(error.source(), |&cause| cause.source()).find_map(|cause| cause.downcast_ref())
 }
@@ -103,9 +103,9 @@ impl StoreError {
     }
 }
 
-/// For callers that can do without a version that is damaged.
+/// For callers that can skip a damaged version.
 pub trait IfReadable<T> {
-    /// None in place of [`StoreError::Unreadable`]. Any other error stays one.
+    /// Turns [`StoreError::Unreadable`] into `None`, and passes other errors on.
     fn if_readable(self) -> Result<Option<T>>;
 }
 

@@ -6,17 +6,18 @@ use std::path::Path;
 use wavefeed_files::{Facts, File};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
-/// The start and the size of an archive's member; none for a whole file.
+/// The offset and size of an archive member; `None` for a whole file.
 pub type Member = Option<(u64, u64)>;
 
-/// A number that changes whenever a file's content does; none while the file is too fresh to tell.
+/// A hash of a file's path and metadata that changes whenever its content does. `None` if the file
+/// was modified too recently for its timestamp to be trusted.
 pub fn stamp(path: &Path, member: Member, facts: &Facts) -> Option<u128> {
     let (offset, size) = member.unwrap_or((0, u64::MAX));
     let path = xxh3_128(path.as_os_str().as_encoded_bytes());
     Some(xxh3_128(bytemuck::cast_slice(&[facts.stamp?, path, offset.into(), size.into()])))
 }
 
-/// Reads a file or a member, and gives the hash of its bytes.
+/// Reads a file or an archive member, and returns the hash of its bytes.
 pub fn hash_content(path: &Path, member: Member) -> io::Result<u128> {
     let mut file = File::open_member(path, member)?;
     let (mut hasher, mut buffer) = (Xxh3Default::new(), [0; 64 << 10]);

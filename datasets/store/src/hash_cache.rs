@@ -1,5 +1,5 @@
-//! Remembers the content hash of each file that has been read. Losing it costs reading, not
-//! computing.
+//! Caches the content hash of each file that has been read. If the cache is lost, files are hashed
+//! again but no cell is recomputed.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -11,17 +11,17 @@ use wavefeed_files::{self as files, Entry, locked};
 use crate::error::{At, Result};
 use crate::{Store, Writer};
 
-/// Each save is a file of its own, since jobs on many machines save at once.
+/// Each save writes a new file, since workers on many machines save concurrently.
 const FOLDER: &str = "hashes";
 
 const SAVE_EVERY: Duration = Duration::from_secs(10);
 
-const MOST_FILES: usize = 8;
+const MAX_FILES: usize = 8;
 
 /// A file's stamp, and the hash of its content.
 type Pair = [u128; 2];
 
-/// The hashes that a build has found and has yet to save.
+/// The hashes that a build has computed and not yet saved.
 #[derive(Debug)]
 pub struct HashCache {
     unsaved: Mutex<(Vec<Pair>, Instant)>,
@@ -34,7 +34,7 @@ impl Default for HashCache {
 }
 
 impl HashCache {
-    /// The content hash under each [`stamp`](crate::stamp) that a dataset has saved.
+    /// Loads a dataset's saved content hashes, keyed by [`stamp`](crate::stamp).
     pub fn load(store: &Store) -> Result<HashMap<u128, u128>> {
         let read = |file: &Entry| files::read(&file.path).unwrap_or_default();
         let saved = files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read);
@@ -45,7 +45,7 @@ impl HashCache {
         Ok(pairs.map(Into::into).collect())
     }
 
-    /// Notes a file's hash for the next save.
+    /// Queues a file's hash for the next save.
     pub fn add(&self, stamp: u128, content: u128) {
         locked(&self.unsaved).0.push([stamp, content]);
     }
@@ -63,11 +63,11 @@ impl HashCache {
         write(store, &pairs)
     }
 
-    /// Puts `current` in place of the cache, once that is mostly stale or in many pieces.
+    /// Replaces the cache with `current` if the cache is mostly stale or spread over many files.
     pub fn tidy(writer: &Writer, current: &[Pair]) -> Result<()> {
         let old = writer.store().own_files(FOLDER)?;
         let bytes: u64 = old.iter().filter_map(|file| file.size).sum();
-        if old.len() > MOST_FILES || bytes > 2 * size_of_val(current) as u64 {
+        if old.len() > MAX_FILES || bytes > 2 * size_of_val(current) as u64 {
             write(writer.store(), current)?;
             writer.remove(&old.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
         }

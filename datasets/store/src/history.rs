@@ -10,13 +10,13 @@ use crate::{Record, Snapshot, Store, attachments, manifests, rejects};
 /// One entry of a dataset's history.
 #[derive(Clone, Debug)]
 pub struct Version {
-    /// Its number, from 1.
+    /// The version number, from 1.
     pub number: u64,
     /// When it was committed.
     pub time: chrono::DateTime<chrono::Utc>,
     /// Its tags.
     pub tags: Vec<String>,
-    /// What made it and what it holds.
+    /// How the version was built, and its size.
     pub record: Record,
 }
 
@@ -31,19 +31,19 @@ impl Store {
         LanceTable::open(&self.root, number)?.map_or(Ok(None), |table| Snapshot::new(self, table))
     }
 
-    /// The versions whose manifest is whole and wavefeed's own, the newest first.
+    /// The versions whose Lance manifest is intact and was committed by wavefeed, newest first.
     pub fn readable(&self) -> Result<impl Iterator<Item = Result<Snapshot>>> {
         let open = |number| self.version(number).if_readable().map(Option::flatten).transpose();
         Ok(self.numbers()?.into_iter().rev().filter_map(open))
     }
 
-    /// The newest of [`Self::readable`], which is what a build goes on from.
+    /// The newest of [`Self::readable`], which is the version that a build starts from.
     pub fn latest(&self) -> Result<Option<Snapshot>> {
         self.readable()?.next().transpose()
     }
 
-    /// The version with this number or tag, or the newest. The number of a version that was
-    /// repacked leads to the one that replaced it.
+    /// The version with this number or tag, or the newest. The number of a repacked version
+    /// resolves to the version that replaced it.
     pub fn at(&self, version: Option<&str>) -> Result<Snapshot> {
         let Some(name) = version else { return self.newest() };
         let absent = || match self.numbers() {
@@ -82,7 +82,7 @@ impl Store {
         self.numbers()?.into_iter().filter_map(readable).collect()
     }
 
-    /// The files that versions use or have left behind, but for manifests and packs.
+    /// The files that current or dropped versions wrote, except Lance manifests and packs.
     pub(crate) fn version_files(&self) -> Result<Vec<Entry>> {
         let own = [rejects::FOLDER, attachments::FOLDER].map(|folder| self.own_path(folder));
         let mut all = Vec::new();
@@ -94,7 +94,7 @@ impl Store {
 
     fn newest(&self) -> Result<Snapshot> {
         let mut tried = None;
-        // The version is gone only if a gc has committed a newer one since we looked.
+        // The newest version vanishes only if `gc` committed a newer one after the listing; retry.
         while let Some(number) = self.numbers()?.pop().filter(|&number| Some(number) != tried) {
             match self.version(number)? {
                 Some(snapshot) => return Ok(snapshot),

@@ -1,4 +1,4 @@
-//! A small table with a note beside it, as the bytes of an Arrow file.
+//! Encodes a small table and a JSON note as the bytes of an Arrow IPC file.
 
 use std::io::Cursor;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(RecordBatch, T), Arr
     Ok((table, note))
 }
 
-/// The same values without the rest of the buffers that they are views of.
+/// Copies a view array's values into new buffers, leaving out the bytes that no view refers to.
 pub fn compact(column: &ArrayRef) -> ArrayRef {
     match (column.as_binary_view_opt(), column.as_string_view_opt()) {
         (Some(views), _) => Arc::new(views.gc()),

@@ -10,8 +10,8 @@ use bytemuck::{Pod, Zeroable};
 /// The Arrow type of a cell's key.
 pub const KEY: DataType = DataType::FixedSizeBinary(16);
 
-/// A cell's key, as it is stored. Its last four bytes hash the cell's sound alone, so that a dry
-/// run can tell a changed file from a changed value.
+/// A cell's key, as it is stored. Its last four bytes hash only the cell's audio, so that a dry run
+/// can distinguish a changed file from a changed value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct CellKey(pub [u8; 16]);
@@ -22,7 +22,7 @@ impl CellKey {
         bytes.try_into().ok().map(Self)
     }
 
-    /// The keys in a column of them, with none for a null.
+    /// The keys in a key column, with `None` for a null.
     pub fn all_in(keys: &ArrayRef) -> impl Iterator<Item = Option<Self>> {
         keys.as_fixed_size_binary_opt().into_iter().flatten().map(|key| Self::from_bytes(key?))
     }

@@ -4,7 +4,7 @@
 pub(crate) const FORMAT: u32 = 1;
 
 pub(crate) const PACKS: &str = "_blobs";
-/// The folder of the files that Lance does not know. The names below are within it.
+/// The folder for wavefeed's own files, which Lance ignores. The names below are relative to it.
 pub(crate) const OWN_FILES: &str = "_wavefeed";
 pub(crate) const WRITER_FILE: &str = "writer.lock";
 /// The payloads that `verify` has found damaged.

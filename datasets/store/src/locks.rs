@@ -1,4 +1,4 @@
-//! Who may change a dataset, and who is reading which version.
+//! The dataset's write lock, and the read locks on its versions.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -12,15 +12,15 @@ use crate::error::{At, Result, StoreError};
 use crate::layout::WRITER_FILE;
 use crate::{Store, manifests};
 
-/// The right to add packs and receipts beside other processes that do. Nobody can commit or `gc`
-/// meanwhile.
+/// A shared write lock, which lets several processes add packs and checkpoints at once. It blocks
+/// commits and `gc`.
 #[derive(Debug)]
 pub struct Contributor {
     _lock: Lock,
 }
 
 impl Store {
-    /// Takes the right to add packs beside others who do, waiting as [`Self::lock`] does.
+    /// Takes the shared write lock, waiting as [`Self::lock`] does.
     pub fn contribute(&self, waiting: &mut dyn FnMut() -> bool) -> Result<Contributor> {
         Ok(Contributor { _lock: for_writing(self, Access::Shared, waiting)? })
     }
@@ -45,13 +45,13 @@ pub(crate) fn for_writing(
     }
 }
 
-/// Keeps `gc` from a version. None where that cannot be done, as in a bucket that is only ours to
-/// read: the version can still be read.
+/// Takes a read lock, which stops `gc` from dropping a version. Returns `None` if locking is
+/// impossible, as in a read-only bucket; the version can still be read.
 pub(crate) fn for_reading(store: &Store, version: u64) -> Result<Option<Lock>> {
     let path = version_lock(store, version);
     loop {
         match Lock::try_new(&path, Access::Shared) {
-            // A gc is deciding on it.
+            // `gc` holds the lock while it decides whether to drop the version.
             Ok(None) => pause(store),
             Err(error) if !store.is_remote() || error.kind() == ErrorKind::PermissionDenied => {
                 return Ok(None);
@@ -61,13 +61,13 @@ pub(crate) fn for_reading(store: &Store, version: u64) -> Result<Option<Lock>> {
     }
 }
 
-/// Bars readers from a version; none if one has it open.
+/// Locks readers out of a version; `None` if a reader has it open.
 pub(crate) fn for_dropping(store: &Store, version: u64) -> Result<Option<Lock>> {
     let path = version_lock(store, version);
     Lock::try_new(&path, Access::Exclusive).at(&path)
 }
 
-/// On a disk it is the version's manifest, so that readers need no write access.
+/// The path to lock. On a disk this is the Lance manifest, so that readers need no write access.
 fn version_lock(store: &Store, version: u64) -> PathBuf {
     match store.is_remote() {
         true => store.own_path(&format!("leases/{version}")),
@@ -75,7 +75,7 @@ fn version_lock(store: &Store, version: u64) -> PathBuf {
     }
 }
 
-/// Of a random length, since two who claim a lease at the same moment both give way.
+/// Sleeps for a random time, since two processes that claim a lease at once both back off.
 fn pause(store: &Store) {
     let longest = if store.is_remote() { 1000 } else { 100 };
     thread::sleep(Duration::from_millis(rand::rng().random_range(50..longest)));

@@ -17,10 +17,10 @@ use crate::layout::OWN_FILES;
 
 pub(crate) const FOLDER: &str = "_versions";
 
-/// Under wavefeed's own folder: damaged manifests, which Lance cannot commit beside.
+/// Where damaged manifests are moved, under `_wavefeed`. Lance cannot commit on top of one.
 const SET_ASIDE: &str = "damaged-versions";
 
-/// Lance names a manifest for how far its version is from the last number.
+/// A manifest's path. Lance names the file after `u64::MAX - version`.
 pub(crate) fn path(root: &Path, version: u64) -> PathBuf {
     root.join(FOLDER).join(format!("{:020}.manifest", u64::MAX - version))
 }
@@ -38,7 +38,7 @@ pub(crate) fn remove_empty(root: &Path) -> Result<()> {
     empty.try_for_each(|file| files::remove(&file.path).at(&file.path))
 }
 
-/// Moves a damaged manifest out of Lance's sight.
+/// Moves a damaged manifest out of `_versions/`.
 pub(crate) fn set_aside(root: &Path, version: u64) -> Result<()> {
     let from = path(root, version);
     let to = root.join(OWN_FILES).join(SET_ASIDE).join(from.file_name().unwrap_or_default());
@@ -46,14 +46,14 @@ pub(crate) fn set_aside(root: &Path, version: u64) -> Result<()> {
     files::remove(&from).at(&from)
 }
 
-/// The number for a new version: one that no other has had, so that a tag or a saved state cannot
-/// come to mean other rows.
+/// The next version number. Numbers are never reused, so that a tag or a saved feed state cannot
+/// come to refer to other rows.
 pub(crate) fn next_number(root: &Path) -> Result<u64> {
     let lost = numbers_in(&root.join(OWN_FILES).join(SET_ASIDE))?;
     Ok(numbers(root)?.into_iter().chain(lost).max().unwrap_or(0) + 1)
 }
 
-/// An empty manifest is passed over: its commit never returned.
+/// The version numbers in a folder. An empty manifest is skipped, since its commit never finished.
 fn numbers_in(folder: &Path) -> Result<Vec<u64>> {
     let number = |file: &Entry| {
         let distance: u64 = file.name().strip_suffix(".manifest")?.parse().ok()?;
@@ -62,7 +62,7 @@ fn numbers_in(folder: &Path) -> Result<Vec<u64>> {
     Ok(files::list(folder).at(folder)?.iter().rev().filter_map(number).collect())
 }
 
-/// Has Lance write its next manifest under a number of our choice.
+/// A commit handler that makes Lance commit under a given version number.
 #[derive(Debug)]
 pub(crate) struct Committer {
     version: u64,
@@ -70,8 +70,8 @@ pub(crate) struct Committer {
 }
 
 impl Committer {
-    /// Lance's way to create a manifest only if it is absent needs hard links on a disk. Where
-    /// there are none, the writer's lock alone keeps commits apart.
+    /// On a disk, Lance's create-if-absent commit needs hard links. Without them, only the write
+    /// lock prevents concurrent commits.
     pub(crate) fn new(version: u64, can_create_atomically: bool) -> Arc<Self> {
         let inner: Box<dyn CommitHandler> = match can_create_atomically {
             true => Box::new(ConditionalPutCommitHandler),

@@ -1,4 +1,4 @@
-//! How far a build has come, for another thread to watch.
+//! A build's progress, for another thread to watch.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,27 +24,27 @@ pub enum Stage {
     Committing,
 }
 
-/// A build at one moment.
+/// A build's progress at one moment.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
-    /// What it is doing.
+    /// The current stage.
     pub stage: Stage,
     /// Rows that need work.
     pub rows: usize,
-    /// Those of them that are done.
+    /// How many of those rows are done.
     pub rows_done: usize,
-    /// Those of them that failed.
+    /// How many of those rows were rejected.
     pub rows_rejected: usize,
-    /// The share of the work that is done, by estimated cost.
+    /// The fraction of the work that is done, by estimated cost.
     pub fraction_done: f64,
-    /// Seconds of sound decoded.
+    /// Seconds of audio decoded.
     pub audio_seconds: f64,
     /// Time spent computing.
     pub elapsed: Duration,
 }
 
 impl Status {
-    /// The time that computing should still take, once there is something to go by.
+    /// The estimated computing time left; `None` until some work is done.
     pub fn time_left(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(
             self.elapsed.as_secs_f64() * (1.0 - self.fraction_done).max(0.0) / self.fraction_done,
@@ -53,7 +53,7 @@ impl Status {
     }
 }
 
-/// Shared between a build and whoever watches or stops it.
+/// Progress, warnings and the cancel flag, shared between a build and the thread that watches it.
 #[derive(Debug, Default)]
 pub struct Progress {
     state: Mutex<State>,
@@ -68,7 +68,7 @@ struct State {
 }
 
 impl Progress {
-    /// The build now.
+    /// The current status.
     pub fn snapshot(&self) -> Status {
         let state = self.state();
         Status {
@@ -77,12 +77,12 @@ impl Progress {
         }
     }
 
-    /// Takes what the user should hear of, though it stops nothing.
+    /// Removes and returns the queued warnings.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.state().warnings)
     }
 
-    /// Asks the build to stop after the rows in hand. What is finished is kept.
+    /// Asks the build to stop after the rows in progress. Finished work is kept.
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
     }
@@ -92,12 +92,12 @@ impl Progress {
         if self.cancelled.load(Relaxed) { Err(StoreError::Cancelled) } else { Ok(()) }
     }
 
-    /// Takes a dataset's lock, showing any wait for it.
+    /// Takes a dataset's write lock, reporting [`Stage::Waiting`] while it waits.
     pub fn lock(&self, store: &Store) -> Result<Writer> {
-        self.wait_for(|go_on| store.lock(go_on))
+        self.wait_for(|keep_waiting| store.lock(keep_waiting))
     }
 
-    /// Takes any lock, showing the wait for it.
+    /// Takes a lock with `take`, reporting [`Stage::Waiting`] while it waits.
     pub fn wait_for<Lock>(
         &self,
         take: impl FnOnce(&mut dyn FnMut() -> bool) -> Result<Lock>,
@@ -111,7 +111,7 @@ impl Progress {
         lock
     }
 
-    /// Leaves a warning for [`Self::take_warnings`].
+    /// Queues a warning for [`Self::take_warnings`].
     pub fn warn(&self, warning: String) {
         self.state().warnings.push(warning);
     }
@@ -124,14 +124,14 @@ impl Progress {
             state.started.take().map_or(state.status.elapsed, |started| started.elapsed());
     }
 
-    /// Starts to count this many rows.
+    /// Enters [`Stage::Computing`] with this many rows to do.
     pub fn begin_computing(&self, rows: usize) {
         let mut state = self.state();
         state.status = Status { stage: Stage::Computing, rows, ..Status::default() };
         state.started = Some(Instant::now());
     }
 
-    /// Counts finished rows, and gives the totals so far.
+    /// Counts finished rows, and returns the totals so far.
     pub fn advance(
         &self,
         rows: usize,

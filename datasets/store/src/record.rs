@@ -1,4 +1,4 @@
-//! What a version says about itself, in its schema's metadata.
+//! A version's record, which is stored in the schema metadata of its Lance table.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -12,16 +12,16 @@ use crate::table::LanceTable;
 const FORMAT_KEY: &str = "wavefeed.format";
 const RECORD_KEY: &str = "wavefeed.record";
 
-/// A source as a version remembers it.
+/// A source as a version records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedSource {
     /// The name of a `--table`, or the split that a source was given.
     pub name: Option<String>,
-    /// Where it was; none for a table in memory.
+    /// The source's path; `None` for a table in memory.
     pub path: Option<PathBuf>,
-    /// The same path from the dataset's folder, for when both have moved.
+    /// The path relative to the dataset's folder, used if both have moved together.
     pub relative_path: Option<PathBuf>,
-    /// The path as it was typed, which is its rows' `source` wherever it is found later.
+    /// The path as the user typed it. This stays the rows' `source` even if the source moves.
     pub written: Option<String>,
     /// For a `--table`, the folder that its relative paths started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,7 +42,8 @@ pub struct RecordedOptions {
     pub working_directory: Option<PathBuf>,
 }
 
-/// Names a version for good. A number alone does not, since a dataset may be deleted and built anew.
+/// Identifies a version permanently. A number alone does not, since a dataset may be deleted and
+/// built again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VersionId {
     /// Its number.
@@ -58,17 +59,17 @@ pub struct Origin {
     pub recipe: Option<String>,
     /// The recipe's query.
     pub sql: String,
-    /// The seed of its draws.
+    /// The seed of the recipe's random draws.
     pub seed: u64,
     /// The sources of `manifest`.
     pub sources: Vec<RecordedSource>,
     /// The other tables.
     pub tables: Vec<RecordedSource>,
-    /// How they were read.
+    /// How the sources were read.
     pub options: RecordedOptions,
     /// The formula of each column that reads payloads.
     pub formulas: BTreeMap<String, String>,
-    /// A hash of all the above that spelling does not change.
+    /// A hash of the fields above that does not depend on how they are spelled.
     pub fingerprint: String,
 }
 
@@ -79,7 +80,7 @@ pub struct Summary {
     pub rows: u64,
     /// Rows in `rejects`.
     pub rejected: u64,
-    /// Seconds of sound.
+    /// Seconds of audio.
     pub seconds: f64,
     /// Bytes of payloads.
     pub bytes: u64,
@@ -93,7 +94,7 @@ pub struct Summary {
     pub seconds_removed: f64,
 }
 
-/// What a version says about itself.
+/// A version's metadata.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// What committed it: `build`, `restore of N` or `gc`.
@@ -102,7 +103,7 @@ pub struct Record {
     pub origin: Origin,
     /// Its size.
     pub summary: Summary,
-    /// A hash of everything in it. A commit that would repeat it is not made.
+    /// A hash of the version's contents. A commit is skipped if the newest version has this digest.
     pub digest: String,
     /// The name of its file of rejects, if it has any.
     pub(crate) rejects: Option<String>,
@@ -127,7 +128,8 @@ impl Record {
         }
         let record: Self = serde_json::from_str(entry(RECORD_KEY)?)
             .map_err(|_| table.unreadable("its record is damaged".into()))?;
-        // Stock Lance copies the record into the versions that it commits, where it is untrue.
+        // Other Lance writers copy the record into the versions that they commit, where it is
+        // stale.
         let is_ours = match record.version {
             Some(version) => version == table.version(),
             None => table.is_overwrite_with(record.summary.rows)?,

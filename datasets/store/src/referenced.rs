@@ -1,5 +1,5 @@
-//! The audio files that a version refers to and does not hold. The version keeps the hash of each,
-//! so that a file that has changed is an error and not other audio.
+//! Checks the audio files that a version refers to but does not store. The version records each
+//! file's hash, so that a changed file is an error instead of silently giving other audio.
 
 use std::borrow::Cow;
 use std::io;
@@ -43,7 +43,7 @@ pub struct Relocation {
 }
 
 impl Relocation {
-    /// Where a path of that time leads today.
+    /// Maps a path recorded in the version to its current location.
     pub fn apply<'a>(&self, path: &'a str) -> Cow<'a, str> {
         let moved = |rest| files::within(&self.to, rest).to_string_lossy().into_owned().into();
         Path::new(path).strip_prefix(&self.from).map_or(path.into(), moved)
@@ -56,28 +56,28 @@ pub struct ReferencedFiles {
     version: Snapshot,
     table: String,
     relocation: Option<Relocation>,
-    /// Read at the first check, since most queries open no audio file.
-    known: OnceLock<Result<Known, String>>,
+    /// Loaded at the first check, since most queries open no audio file.
+    hashes: OnceLock<Result<FileHashes, String>>,
 }
 
 #[derive(Debug, Default)]
-struct Known {
+struct FileHashes {
     /// The content hash that each file had, by [`file_key`].
     expected: HashMap<u128, u128>,
-    /// The content hash under each stamp: of the dataset's cache, and of the files read since.
+    /// Content hashes by stamp, from the dataset's hash cache and from the files read since.
     cached: Mutex<HashMap<u128, u128>>,
 }
 
 impl ReferencedFiles {
-    /// For `clips`, or the `--table` of this name.
+    /// Checks the files of `clips`, or of the `--table` of this name.
     pub fn new(version: Snapshot, table: &str, relocation: Option<Relocation>) -> Self {
-        Self { version, table: table.to_owned(), relocation, known: OnceLock::new() }
+        Self { version, table: table.to_owned(), relocation, hashes: OnceLock::new() }
     }
 
-    fn load(&self) -> Result<Known> {
+    fn load(&self) -> Result<FileHashes> {
         let table = self.version.attachment(Attachment::Files(&self.table))?;
         let Some([paths, offsets, sizes, hashes]) = table.as_ref().map(RecordBatch::columns) else {
-            return Ok(Known::default());
+            return Ok(FileHashes::default());
         };
         let (paths, hashes) = (paths.as_string::<i64>(), hashes.as_fixed_size_binary());
         let (offsets, sizes) =
@@ -89,20 +89,20 @@ impl ReferencedFiles {
             Some((file_key(&path, member), u128::from_be_bytes(hashes.value(row).try_into().ok()?)))
         };
         let expected = (0..paths.len()).filter_map(entry).collect();
-        Ok(Known { expected, cached: HashCache::load(self.version.store())?.into() })
+        Ok(FileHashes { expected, cached: HashCache::load(self.version.store())?.into() })
     }
 }
 
 impl FileCheck for ReferencedFiles {
     fn check(&self, audio: &AudioRef<'_>) -> Result<(), Fault> {
-        let known = self.known.get_or_init(|| self.load().map_err(|error| error.to_string()));
-        let known = known.as_ref().map_err(|problem| Fault::Refused(problem.clone()))?;
+        let hashes = self.hashes.get_or_init(|| self.load().map_err(|error| error.to_string()));
+        let hashes = hashes.as_ref().map_err(|problem| Fault::Refused(problem.clone()))?;
         let member = audio.offset.zip(audio.size);
-        let Some(&expected) = known.expected.get(&file_key(&audio.path, member)) else {
+        let Some(&expected) = hashes.expected.get(&file_key(&audio.path, member)) else {
             return Ok(());
         };
-        // Opening the file will say what is wrong with one that cannot be read.
-        match known.content(Path::new(&*audio.path), member).ok_unless_outage()? {
+        // Ignore a file that cannot be read: the caller reports the error when it opens the file.
+        match hashes.content(Path::new(&*audio.path), member).ok_unless_outage()? {
             Some(found) if found != expected => Err(Fault::Refused(format!(
                 "{audio} has changed since version {} of {} was built; put the old file back, or make a new version with `wavefeed build`",
                 self.version.version(),
@@ -113,17 +113,17 @@ impl FileCheck for ReferencedFiles {
     }
 }
 
-impl Known {
+impl FileHashes {
     fn content(&self, path: &Path, member: Member) -> io::Result<u128> {
-        // A bucket is asked once for each file, since a request costs as much as the read itself.
-        let asked = files::is_remote(path).then(|| file_key(&path.to_string_lossy(), member));
+        // Check a remote file only once, since a metadata request costs as much as the read itself.
+        let remote_key = files::is_remote(path).then(|| file_key(&path.to_string_lossy(), member));
         let cached = |key: Option<u128>| locked(&self.cached).get(&key?).copied();
-        if let Some(content) = cached(asked) {
+        if let Some(content) = cached(remote_key) {
             return Ok(content);
         }
         let stamp = stamp(path, member, &files::facts(path)?);
         let content = cached(stamp).map_or_else(|| hash_content(path, member), Ok)?;
-        locked(&self.cached).extend(asked.or(stamp).zip(Some(content)));
+        locked(&self.cached).extend(remote_key.or(stamp).zip(Some(content)));
         Ok(content)
     }
 }

@@ -44,7 +44,7 @@ pub(crate) fn encode(rejects: &[Reject]) -> io::Result<(String, Vec<u8>)> {
     Ok((format!("{:032x}.jsonl", xxh3_128(&bytes)), bytes))
 }
 
-/// The rejects in a file; none if it is damaged.
+/// Decodes a file of rejects; `None` if it is damaged.
 pub(crate) fn decode(bytes: &[u8]) -> Option<Vec<Reject>> {
     serde_json::Deserializer::from_slice(bytes).into_iter().collect::<Result<_, _>>().ok()
 }

@@ -1,4 +1,4 @@
-//! The one runtime that moves data for Lance and DataFusion.
+//! The async runtime that does I/O for Lance and DataFusion.
 
 use wavefeed_files::Runtime;
 
@@ -9,7 +9,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(future)
 }
 
-/// Runs a future on a thread of the runtime that awaits this one. A panic there goes on here.
+/// Spawns a future on the current runtime and awaits it. A panic in it propagates to the caller.
 pub(crate) async fn spawned<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> T {

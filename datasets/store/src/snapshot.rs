@@ -20,8 +20,8 @@ use crate::{
     manifests, rejects,
 };
 
-/// A query has one thread, so others put its next batches' tensors together meanwhile.
-const BATCHES_AHEAD: usize = 4;
+/// A query runs on one thread, so other threads prefetch this many batches and build their tensors.
+const PREFETCH_BATCHES: usize = 4;
 
 /// A version of a dataset. While any clone of it lives, `gc` leaves that version alone.
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// None if `gc` has dropped the version since its table was opened.
+    /// Returns `None` if `gc` has dropped the version since its table was opened.
     pub(crate) fn new(store: &Store, table: LanceTable) -> Result<Option<Self>> {
         let lease = locks::for_reading(store, table.version())?;
         if files::kind(&manifests::path(&store.root, table.version())).at(&store.root)?.is_none() {
@@ -49,22 +49,22 @@ impl Snapshot {
         }))
     }
 
-    /// The dataset that it is a version of.
+    /// The dataset that this version belongs to.
     pub fn store(&self) -> &Store {
         &self.store
     }
 
-    /// Its number.
+    /// The version number.
     pub fn version(&self) -> u64 {
         self.table.version()
     }
 
-    /// What names it for good.
+    /// The version's permanent id.
     pub fn id(&self) -> VersionId {
         VersionId { number: self.version(), digest: self.record.digest.clone() }
     }
 
-    /// Whether it is that version, or has replaced it with the same rows in other packs.
+    /// Whether this is `version`, or a repack of it with the same rows.
     pub fn stands_for(&self, version: &VersionId) -> bool {
         self.id() == *version || self.record.replaces.contains(version)
     }
@@ -74,7 +74,7 @@ impl Snapshot {
         self.table.time()
     }
 
-    /// What made it and what it holds.
+    /// How the version was built, and its size.
     pub fn record(&self) -> &Record {
         &self.record
     }
@@ -99,23 +99,23 @@ impl Snapshot {
             let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));
             spawned(async move { snapshot.visible(&batch?, &wanted) })
         };
-        self.table.scan(stored).map(convert).buffered(BATCHES_AHEAD).boxed()
+        self.table.scan(stored).map(convert).buffered(PREFETCH_BATCHES).boxed()
     }
 
-    /// The columns at these positions, whole.
-    pub fn read(&self, positions: impl IntoIterator<Item = usize>) -> Result<RecordBatch> {
-        let wanted = Arc::new(self.schema.project(&Vec::from_iter(positions))?);
+    /// Reads all rows of the columns at these indices.
+    pub fn read(&self, indices: impl IntoIterator<Item = usize>) -> Result<RecordBatch> {
+        let wanted = Arc::new(self.schema.project(&Vec::from_iter(indices))?);
         let batches: Vec<_> = block_on(self.scan(Arc::clone(&wanted)).try_collect())?;
         Ok(concat_batches(&wanted, &batches)?)
     }
 
-    /// Every column, checked against the checksums of the table's files.
+    /// Reads every column, after verifying the checksums of the table's files.
     pub fn read_all(&self) -> Result<RecordBatch> {
         self.table.check_files()?;
         self.read(0..self.schema.fields().len())
     }
 
-    /// The tensor columns alone.
+    /// Reads only the tensor columns.
     pub fn read_tensors(&self) -> Result<RecordBatch> {
         self.read(
             (0..self.schema.fields().len())
@@ -123,7 +123,7 @@ impl Snapshot {
         )
     }
 
-    /// Its rows, keys, rejects and attachments.
+    /// Reads the version's rows, keys, rejects and attachments.
     pub fn contents(&self) -> Result<Contents> {
         let keys = self
             .record
@@ -141,7 +141,7 @@ impl Snapshot {
         })
     }
 
-    /// Reads all but its payloads, and keeps nothing.
+    /// Checks that everything except the payloads can be read.
     pub(crate) fn check(&self) -> Result<()> {
         self.table.check_files()?;
         let keys = self.record.origin.formulas.keys().map(|column| columns::key_column(column));
@@ -154,7 +154,7 @@ impl Snapshot {
         self.rejects().map(drop)
     }
 
-    /// Every file that it needs, but for its manifest and its packs.
+    /// Every file that the version needs, except its Lance manifest and its packs.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         let own = |folder| move |name| self.store.own_path(folder).join(name);
         (self.table.files())
@@ -177,7 +177,7 @@ impl Snapshot {
         self.record.rejects.as_ref().map_or(Ok(Vec::new()), read)
     }
 
-    /// One of the tables that it keeps beside its clips, if it has that one.
+    /// Reads an attachment, if the version has it.
     pub fn attachment(&self, which: Attachment<'_>) -> Result<Option<RecordBatch>> {
         let file = self.record.attachments.get(&which.to_string());
         file.map(|file| self.read_attachment(file)).transpose()

@@ -32,7 +32,7 @@ impl Store {
         }
     }
 
-    /// Opens a dataset's folder, or gives none if the path is free for a new one.
+    /// Opens a dataset's folder, or returns `None` if the path is free for a new dataset.
     pub fn find(path: &Path) -> Result<Option<Self>> {
         files::check_url(path).map_err(StoreError::Url)?;
         let is_free = match files::kind(path).at(path)? {
@@ -94,10 +94,10 @@ impl Store {
         self.own_path(WORK)
     }
 
-    /// Stops the workers of any driver that has died. Only the dataset's writer may call it.
+    /// Removes the work folder, which stops the workers of a dead driver. Requires the write lock.
     pub fn withdraw_work(&self) -> Result<()> {
         let folder = self.work_folder();
-        // A worker that writes in it meanwhile can leave a file behind, for the next time.
+        // A worker may write a file during the removal; the next call removes that file.
         match files::remove_folder(&folder) {
             Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
             removed => removed.at(&folder),

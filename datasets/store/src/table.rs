@@ -1,4 +1,4 @@
-//! Every call into Lance. Its futures are huge, so each is boxed and awaited in one place.
+//! Every call into Lance. Lance's futures are huge, so each is boxed and awaited only here.
 
 use std::collections::HashMap;
 use std::io;
@@ -29,7 +29,7 @@ pub(crate) const FOLDERS: [&str; 2] = [DATA, TRANSACTIONS];
 const DATA: &str = "data";
 const TRANSACTIONS: &str = "_transactions";
 
-/// Consecutive rows as Lance holds them.
+/// A stream of consecutive rows, in the stored columns.
 pub(crate) type Part = Box<dyn RecordBatchReader + Send>;
 
 /// One version of a dataset's Lance table.
@@ -40,7 +40,7 @@ pub(crate) struct LanceTable {
 }
 
 impl LanceTable {
-    /// A version, if it is kept.
+    /// Opens a version; `None` if it does not exist.
     pub(crate) fn open(root: &Path, version: u64) -> Result<Option<Self>> {
         let builder = DatasetBuilder::from_uri(lance_uri(root).at(root)?)
             .with_store_params(lance_params())
@@ -63,8 +63,8 @@ impl LanceTable {
         }
     }
 
-    /// Replaces the table with these rows, as one new version that is safe on the disk. The parts
-    /// are written side by side, since Lance takes microseconds over each row's blob.
+    /// Replaces the table with these rows, as one new version that is synced to disk. The parts are
+    /// written in parallel, since Lance spends microseconds on each row's blob.
     pub(crate) fn overwrite(
         root: &Path,
         first: Part,
@@ -138,7 +138,7 @@ impl LanceTable {
         &self.lance.schema().metadata
     }
 
-    /// Whether its commit replaced every row, as ours do, with this many.
+    /// Whether the commit was an overwrite, as wavefeed's commits are, with this many rows.
     pub(crate) fn is_overwrite_with(&self, rows: u64) -> Result<bool> {
         let fragments = self.lance.manifest().fragments.iter();
         if fragments.filter_map(|fragment| fragment.num_rows()).sum::<usize>() as u64 != rows {
@@ -152,7 +152,7 @@ impl LanceTable {
     pub(crate) fn scan(&self, columns: Vec<String>) -> BoxStream<'static, Result<RecordBatch>> {
         let (lance, table) = (Arc::clone(&self.lance), self.clone());
         let start = async move {
-            // Lance's default spares two cores, which on a small machine leaves it one.
+            // Lance's default reserves two cores, which leaves it only one on a small machine.
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let mut scan = lance.scan();
             scan.project(&columns)?.batch_size(32_768).batch_readahead(cores);
@@ -188,7 +188,7 @@ impl LanceTable {
     }
 
     /// Fails if a file of the table differs from what was written. Lance keeps no checksums, and
-    /// would give a changed byte of an id or a label as data.
+    /// would silently return a corrupted id or label.
     pub(crate) fn check_files(&self) -> Result<()> {
         self.check_sizes()?;
         for file in self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files) {
@@ -216,14 +216,14 @@ impl LanceTable {
     }
 }
 
-/// Whether Lance failed on the bytes that it read, and not on the way to them.
+/// Whether a Lance error means corrupt bytes, as opposed to an I/O or network failure.
 fn means_damage(error: &lance::Error) -> bool {
     cause_of::<object_store::Error>(error).is_none()
         && cause_of::<io::Error>(error).is_none_or(|cause| cause.raw_os_error().is_none())
         && !matches!(error, lance::Error::NotSupported { .. } | lance::Error::Timeout { .. })
 }
 
-/// The key in the schema's metadata of a file's checksum.
+/// The schema metadata key that holds a file's checksum.
 fn checksum_key(file: &str) -> String {
     format!("wavefeed.checksum.{file}")
 }

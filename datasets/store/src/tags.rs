@@ -1,5 +1,5 @@
-//! Tags, in the files that Lance keeps them in. Lance's own calls need hard links and a newest
-//! version that is whole.
+//! Reads and writes Lance's tag files directly, because Lance's tag API needs hard links and an
+//! intact newest version.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -53,7 +53,7 @@ impl Store {
 }
 
 impl Snapshot {
-    /// Names this version, which keeps it from `gc`. A tag is never moved: remove it first.
+    /// Tags this version, which protects it from `gc`. A tag is never moved: remove it first.
     pub fn tag(&self, tag: &str) -> Result<()> {
         let (store, version) = (self.store(), self.version());
         let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');

@@ -1,4 +1,4 @@
-//! The right to change a dataset, which one process has at a time.
+//! Commits and drops versions, under the dataset's exclusive write lock.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,32 +24,32 @@ use crate::{
     locks, rejects,
 };
 
-/// Rows that are translated for Lance at a time.
+/// Rows converted to the stored columns at a time.
 const CHUNK: usize = 16_384;
 
-/// Holds a dataset's lock until it is dropped, or its process dies.
+/// Holds a dataset's write lock until the `Writer` is dropped or its process dies.
 #[derive(Debug)]
 pub struct Writer {
     store: Store,
     lock: Lock,
 }
 
-/// A version that nobody is reading, and that nobody can begin to read while this lives.
+/// A version that is locked for removal: it has no readers, and none can open it.
 #[derive(Debug)]
-pub(crate) struct Retired {
+pub(crate) struct LockedVersion {
     pub(crate) version: u64,
     manifest: PathBuf,
     lock: Lock,
 }
 
-/// What makes a version.
+/// The operation that commits a version.
 #[derive(Clone, Copy, Debug)]
 pub enum Action<'a> {
     /// A build, from this origin.
     Build(&'a Origin),
-    /// Going back to this version.
+    /// A restore of this version.
     Restore(&'a Snapshot),
-    /// Moving this version's payloads to other packs.
+    /// A repack, which moves this version's payloads to other packs.
     Repack(&'a Snapshot),
 }
 
@@ -65,8 +65,8 @@ impl Writer {
         &self.store
     }
 
-    /// Makes these contents the newest version, unless they already are and that version is whole.
-    /// Their packs must be safe on the disk.
+    /// Commits the contents as a new version, unless the newest version has the same contents and
+    /// is intact. The packs that they point into must already be synced.
     pub fn commit(&self, contents: Contents, action: Action<'_>) -> Result<Snapshot> {
         let root = &self.store.root;
         let (action, origin, replaces) = match action {
@@ -92,7 +92,7 @@ impl Writer {
         let locations = Attachment::Locations.to_string();
         if let Some(latest) = &before
             && (latest.version() + 1, &latest.record().digest) == (version, &digest)
-            // A version that knows where its audio lies must learn of a move.
+            // If the version records its audio's locations, moved audio needs a new version.
             && latest.record().attachments.get(&locations).is_none_or(|old| Some(old) == attachments.get(&locations))
             && latest.check().if_readable()?.is_some()
         {
@@ -121,19 +121,20 @@ impl Writer {
         let (rows, contents) = (contents.rows.num_rows(), Arc::new(contents));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Whole chunks, so that a scan's batches end at the same rows whatever machine wrote them.
-        let share = rows.div_ceil(cores).max(1).next_multiple_of(CHUNK);
+        let part_rows = rows.div_ceil(cores).max(1).next_multiple_of(CHUNK);
         let part = |first: usize| -> Part {
-            let (contents, own, end) = (contents.clone(), schema.clone(), rows.min(first + share));
+            let (contents, part_schema, end) =
+                (contents.clone(), schema.clone(), rows.min(first + part_rows));
             let chunk = move |start: usize| {
                 RecordBatch::try_new(
-                    own.clone(),
+                    part_schema.clone(),
                     stored(&contents, start..end.min(start + CHUNK))?.1,
                 )
             };
             let chunks = (first..end).step_by(CHUNK).map(chunk);
             Box::new(RecordBatchIterator::new(chunks, schema.clone()))
         };
-        let rest = (share..rows).step_by(share).map(part).collect();
+        let rest = (part_rows..rows).step_by(part_rows).map(part).collect();
 
         self.set_damaged_manifests_aside()?;
         let has_links =
@@ -142,7 +143,7 @@ impl Writer {
         self.store.at(Some(&version.to_string()))
     }
 
-    /// Lance reads the newest manifest before it commits, so that one must be whole.
+    /// Lance reads the newest manifest before it commits, so that manifest must be intact.
     fn set_damaged_manifests_aside(&self) -> Result<()> {
         let root = &self.store.root;
         for version in manifests::numbers(root)?.into_iter().rev() {
@@ -155,19 +156,19 @@ impl Writer {
         Ok(())
     }
 
-    /// Bars readers from a version; none if one has it open, or if it has a tag.
-    pub(crate) fn retire(&self, version: u64) -> Result<Option<Retired>> {
+    /// Locks a version for removal; `None` if a reader has it open or it has a tag.
+    pub(crate) fn lock_for_removal(&self, version: u64) -> Result<Option<LockedVersion>> {
         let Some(lock) = locks::for_dropping(&self.store, version)? else { return Ok(None) };
-        // A reader may tag the version that it has open, so only now are its tags certain.
+        // Check tags only after locking, since a reader may tag the version that it has open.
         let is_tagged = self.store.tags()?.values().any(|&tagged| tagged == version);
         let manifest = manifests::path(&self.store.root, version);
-        Ok((!is_tagged).then_some(Retired { version, manifest, lock }))
+        Ok((!is_tagged).then_some(LockedVersion { version, manifest, lock }))
     }
 
-    /// Drops versions, which leaves their files spare. Lance's own cleanup would also take the packs
-    /// of a build that has been unfinished for a week.
-    pub(crate) fn drop_versions(&self, versions: Vec<Retired>) -> Result<()> {
-        for Retired { manifest, lock, .. } in &versions {
+    /// Removes the versions' manifests, leaving their other files unreferenced. Lance's own cleanup
+    /// is not used, because it would also delete the packs of a build unfinished for a week.
+    pub(crate) fn drop_versions(&self, versions: Vec<LockedVersion>) -> Result<()> {
+        for LockedVersion { manifest, lock, .. } in &versions {
             lock.check().at(manifest)?;
             self.remove(std::slice::from_ref(manifest))?;
         }
@@ -182,7 +183,7 @@ impl Writer {
     }
 }
 
-/// Some of the rows, as Lance holds them.
+/// A range of rows, converted to the stored columns.
 fn stored(
     contents: &Contents,
     rows: Range<usize>,
@@ -223,10 +224,10 @@ fn summarise(contents: &Contents, before: Option<&Snapshot>) -> Result<Summary> 
     let rows = &contents.rows;
     let before = before.map(|before| {
         let fields = before.schema().fields().iter().enumerate();
-        let telling = fields.filter(|(_, field)| {
+        let needed = fields.filter(|(_, field)| {
             *field.data_type() == TENSOR || ["id", "duration"].contains(&field.name().as_str())
         });
-        before.read(telling.map(|(position, _)| position))
+        before.read(needed.map(|(index, _)| index))
     });
     let before = before.transpose().if_readable()?.flatten();
     let ((rows_added, seconds_added), (rows_removed, seconds_removed)) = rayon::join(
@@ -246,8 +247,8 @@ fn summarise(contents: &Contents, before: Option<&Snapshot>) -> Result<Summary> 
 }
 
 impl Store {
-    /// Takes the right to change the dataset. If another process has it, calls `waiting`
-    /// between tries, and gives up when that returns false.
+    /// Takes the dataset's exclusive write lock. While another process holds it, calls `waiting`
+    /// between attempts, and gives up when that returns false.
     pub fn lock(&self, waiting: &mut dyn FnMut() -> bool) -> Result<Writer> {
         Writer::new(self.clone(), waiting)
     }

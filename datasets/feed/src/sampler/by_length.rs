@@ -6,16 +6,16 @@ use itertools::Itertools;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-/// Rows down to this share of the longest are mixed freely, for about 2% of padding.
-const ALIKE: f64 = 0.96;
+/// Rows down to this fraction of the longest go in one bucket, which costs about 2% in padding.
+const BUCKET_RATIO: f64 = 0.96;
 
-/// Where too few rows are alike to fill two batches, this much is accepted so that they still mix.
-const NEARLY_ALIKE: f64 = 0.91;
+/// A looser fraction, used when a bucket would otherwise have too few rows for two batches.
+const LOOSE_BUCKET_RATIO: f64 = 0.91;
 
-/// A row may move to a batch whose longest is this share of its length.
-const BORDER_ALIKE: f64 = 0.985;
+/// A row may move to the next bucket if that bucket's longest is at least this fraction of it.
+const BORDER_RATIO: f64 = 0.985;
 
-/// Rows that are dealt at random into whole batches of one size.
+/// A range of similar-length rows that are shuffled into full batches of one size.
 struct Bucket {
     rows: Range<usize>,
     batch_size: usize,
@@ -29,9 +29,9 @@ pub(crate) struct ByLength {
 }
 
 impl ByLength {
-    /// Reorders `rows` and cuts them into batches. The cuts follow from lengths alone: those of
-    /// `longest` if the rows differ by epoch, so that every epoch has as many batches. Who shares a
-    /// batch, and the order of the batches, are random.
+    /// Reorders `rows` and returns each batch's range. The ranges depend only on lengths: on those
+    /// of `longest` if the rows differ by epoch, so that every epoch has the same number of
+    /// batches. With `rng`, the rows within a bucket and the order of the batches are shuffled.
     pub(super) fn group(
         &self,
         rows: &mut [u32],
@@ -60,32 +60,35 @@ impl ByLength {
         self.seconds[row as usize]
     }
 
-    /// Cuts rows that are sorted longest first.
+    /// Splits rows, which must be sorted longest first, into buckets.
     fn buckets(&self, rows: &[u32]) -> Vec<Bucket> {
         let (mut buckets, mut start) = (Vec::new(), 0);
         while let rest @ [first, ..] = &rows[start..] {
             let longest = self.seconds(*first);
             let size = ((self.budget / longest) as usize).min(self.max_rows).min(rest.len());
-            // Division may round up to a size whose product is a hair over.
+            // The division may round up to a size that slightly exceeds the budget.
             let size = (size - usize::from(size as f64 * longest > self.budget)).max(1);
-            let batches_within = |share: f64| {
-                rest.partition_point(|&row| self.seconds(row) >= share * longest) / size
+            let batches_within = |fraction: f64| {
+                rest.partition_point(|&row| self.seconds(row) >= fraction * longest) / size
             };
             let end = start
-                + size * batches_within(ALIKE).max(batches_within(NEARLY_ALIKE).min(2)).max(1);
+                + size
+                    * batches_within(BUCKET_RATIO)
+                        .max(batches_within(LOOSE_BUCKET_RATIO).min(2))
+                        .max(1);
             buckets.push(Bucket { rows: start..end, batch_size: size });
             start = end;
         }
         buckets
     }
 
-    /// The rows around the cut between two buckets that may go to either side. Without them, a
-    /// bucket of one batch would hold the same rows in every epoch.
+    /// The rows around the boundary of two buckets that fit in either. Shuffling them keeps a
+    /// bucket of one batch from holding the same rows in every epoch.
     fn border(&self, rows: &[u32], longer: &Bucket, shorter: &Bucket) -> Range<usize> {
         let cut = shorter.rows.start;
         let fits = |row: &&u32| {
             let seconds = self.seconds(**row);
-            seconds * BORDER_ALIKE <= self.seconds(rows[cut])
+            seconds * BORDER_RATIO <= self.seconds(rows[cut])
                 && seconds * shorter.batch_size as f64 <= self.budget
         };
         let most = longer.rows.len().min(shorter.rows.len()) / 2;

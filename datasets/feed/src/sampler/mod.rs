@@ -22,45 +22,45 @@ pub(crate) use self::weights::Weights;
 
 /// One appearance of a row in an epoch.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Visit {
+pub(crate) struct Occurrence {
     pub(crate) row: u32,
-    /// Tells the appearances of a row in an epoch apart, so that each draws afresh.
+    /// Distinguishes a row's occurrences in an epoch, so that each gets its own random draws.
     pub(crate) repeat: u32,
 }
 
-/// The rules by which epochs are laid out. A saved position counts batches, so it holds only under
-/// the rules that it was saved under, and the rest of its epoch follows those.
+/// The version of the algorithm that lays out epochs. A saved position counts batches, so it is
+/// valid only under the version that saved it, and the rest of its epoch uses that version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Rules {
+pub(crate) enum LayoutVersion {
     /// A row's length is that of its inputs, weights ignore lengths, and groups have one round.
     #[default]
     #[serde(rename = "v1")]
-    First,
+    V1,
     #[serde(rename = "v2")]
-    Second,
+    V2,
 }
 
 /// The batches of one epoch, for all ranks.
 #[derive(Debug)]
-pub(crate) struct Layout {
+pub(crate) struct EpochLayout {
     pub(crate) epoch: u64,
-    pub(crate) rules: Rules,
-    /// A batch may be cut at any multiple of this many rows.
+    pub(crate) version: LayoutVersion,
+    /// A batch may be split at any multiple of this many rows.
     pub(crate) unit: usize,
-    /// The most seconds that a batch's rows × longest row may come to.
+    /// The limit on a batch's rows × longest row, in seconds.
     pub(crate) budget: Option<f64>,
-    visits: Visits,
+    occurrences: Occurrences,
     batches: Vec<Range<usize>>,
     ends_short: bool,
 }
 
 #[derive(Debug)]
-enum Visits {
-    Listed(Vec<Visit>),
+enum Occurrences {
+    Listed(Vec<Occurrence>),
     InRounds(Rounds),
 }
 
-impl Layout {
+impl EpochLayout {
     pub(crate) fn len(&self) -> usize {
         self.batches.len()
     }
@@ -73,13 +73,13 @@ impl Layout {
         self.batches[batch].len()
     }
 
-    pub(crate) fn batch(&self, index: usize) -> Cow<'_, [Visit]> {
-        match &self.visits {
-            Visits::Listed(visits) => visits[self.batches[index].clone()].into(),
-            Visits::InRounds(rounds) => rounds
+    pub(crate) fn batch(&self, index: usize) -> Cow<'_, [Occurrence]> {
+        match &self.occurrences {
+            Occurrences::Listed(occurrences) => occurrences[self.batches[index].clone()].into(),
+            Occurrences::InRounds(rounds) => rounds
                 .batch(index)
                 .into_iter()
-                .map(|row| Visit { row, repeat: index as u32 })
+                .map(|row| Occurrence { row, repeat: index as u32 })
                 .collect(),
         }
     }
@@ -95,7 +95,7 @@ pub(crate) enum Batching {
 #[derive(Debug)]
 pub(crate) struct Sampler {
     pub(crate) rows: usize,
-    pub(crate) rules: Rules,
+    pub(crate) version: LayoutVersion,
     pub(crate) batching: Batching,
     pub(crate) weights: Option<Weights>,
     pub(crate) shuffle: bool,
@@ -104,18 +104,18 @@ pub(crate) struct Sampler {
 }
 
 impl Sampler {
-    pub(crate) fn layout(&self, epoch: u64) -> Layout {
+    pub(crate) fn layout(&self, epoch: u64) -> EpochLayout {
         let rng = &mut Generator::seed_from_u64(mix([
             self.seed,
             if self.shuffle { epoch } else { 0 },
             0,
         ]));
-        let is_current = self.rules == Rules::Second;
+        let is_current = self.version == LayoutVersion::V2;
         let of_size = |rows: usize, size: usize| -> Vec<_> {
             (0..rows).step_by(size).map(|start| start..rows.min(start + size)).collect()
         };
         let (mut unit, mut budget, mut ends_short) = (1, None, false);
-        let (visits, batches) = match &self.batching {
+        let (occurrences, batches) = match &self.batching {
             Batching::Size(size) => {
                 let rows = self.draw_rows(rng);
                 ends_short = !rows.len().is_multiple_of(*size);
@@ -123,11 +123,11 @@ impl Sampler {
             }
             Batching::Group(groups) => {
                 unit = groups.per_group;
-                let visits = match is_current.then(|| Rounds::new(groups, rng)).flatten() {
-                    Some(rounds) => Visits::InRounds(rounds),
-                    None => self.list(&groups.deal(rng)),
+                let occurrences = match is_current.then(|| Rounds::new(groups, rng)).flatten() {
+                    Some(rounds) => Occurrences::InRounds(rounds),
+                    None => self.list(&groups.draw_rows(rng)),
                 };
-                (visits, of_size(groups.batches * groups.batch_size(), groups.batch_size()))
+                (occurrences, of_size(groups.batches * groups.batch_size(), groups.batch_size()))
             }
             Batching::Length(lengths) => {
                 // The slack is for rounding in a product of seconds.
@@ -146,17 +146,17 @@ impl Sampler {
                 (self.list(&rows), batches)
             }
         };
-        Layout { epoch, rules: self.rules, unit, budget, visits, batches, ends_short }
+        EpochLayout { epoch, version: self.version, unit, budget, occurrences, batches, ends_short }
     }
 
-    fn list(&self, rows: &[u32]) -> Visits {
+    fn list(&self, rows: &[u32]) -> Occurrences {
         let mut counts = vec![0; self.rows];
-        let visit = |&row: &u32| {
+        let occurrence = |&row: &u32| {
             let count = &mut counts[row as usize];
             *count += 1;
-            Visit { row, repeat: *count - 1 }
+            Occurrence { row, repeat: *count - 1 }
         };
-        Visits::Listed(rows.iter().map(visit).collect())
+        Occurrences::Listed(rows.iter().map(occurrence).collect())
     }
 
     fn draw_rows(&self, rng: &mut Generator) -> Vec<u32> {
@@ -170,7 +170,7 @@ impl Sampler {
         }
         rows.sort_unstable();
         let Some(size) = self.block_size else { return rows };
-        // The cuts move from epoch to epoch, so that a row has other neighbours.
+        // Shift the block boundaries in each epoch, so that a row's neighbours change.
         let (first, rest) = rows.split_at(rng.random_range(0..size).min(rows.len()));
         let mut blocks: Vec<_> = rest.chunks(size).chain([first]).collect();
         blocks.shuffle(rng);

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::{Store, StoreError, hash_rows};
 
-/// A row that both versions have, with other values.
+/// A row that both versions have, with different values.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
     /// The row's id.
@@ -35,7 +35,7 @@ pub struct Diff {
     pub columns_added: Vec<String>,
     /// Columns that only `from` has.
     pub columns_removed: Vec<String>,
-    /// For each column that differs, in how many rows.
+    /// For each column that differs, the number of rows in which it does.
     pub columns_changed: IndexMap<String, u64>,
     /// Both recipes, if they differ.
     pub recipes: Option<[String; 2]>,
@@ -63,10 +63,10 @@ pub fn diff(dataset: &Path, from: Option<&str>, to: Option<&str>) -> Result<Diff
 
     let mut old_rows: HashMap<_, _> = old.ids().zip(0..).collect();
     let mut diff = Diff { from: from.version(), to: to.version(), ..Diff::default() };
-    let mut shared = Vec::new();
+    let mut common = Vec::new();
     for (field, values) in new.rows.schema_ref().fields().iter().zip(new.rows.columns()) {
         match old.rows.column_by_name(field.name()) {
-            Some(before) => shared.push((field.name(), hash_rows(before)?, hash_rows(values)?)),
+            Some(before) => common.push((field.name(), hash_rows(before)?, hash_rows(values)?)),
             None => diff.columns_added.push(field.name().clone()),
         }
     }
@@ -79,7 +79,7 @@ pub fn diff(dataset: &Path, from: Option<&str>, to: Option<&str>) -> Result<Diff
             diff.added.push(id.to_owned());
             continue;
         };
-        let differing = shared.iter().filter(|(_, before, after)| before[old_row] != after[row]);
+        let differing = common.iter().filter(|(_, before, after)| before[old_row] != after[row]);
         let columns: Vec<_> = differing.map(|(name, ..)| (*name).clone()).collect();
         columns.iter().for_each(|name| *diff.columns_changed.entry(name.clone()).or_default() += 1);
         diff.changed.extend((!columns.is_empty()).then(|| Change { id: id.to_owned(), columns }));

@@ -1,4 +1,4 @@
-//! Frees the room of old versions, of orphans, and of the dead parts of packs.
+//! Frees the disk space of old versions, orphaned files and unreferenced payloads.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,19 +13,19 @@ use wavefeed_tensor::{PackId, tensors};
 use super::repack::repack;
 use crate::checkpoint::Checkpoint;
 use crate::error::Result;
-use crate::writer::Retired;
+use crate::writer::LockedVersion;
 use crate::{At, IfReadable, Progress, Snapshot, Store, StoreError, Writer};
 
-/// What `gc` may take.
+/// What `gc` may remove.
 #[derive(Clone, Copy, Debug)]
 pub struct GcOptions {
     /// How many of the newest versions stay, besides those that are tagged or open. At least one does.
     pub keep: usize,
-    /// A version stays until a newer one has been there this long, since a run may resume from it.
+    /// Keep a version until its successor is this old, since a training run may resume from it.
     pub older_than: Duration,
-    /// Take the work of unfinished builds too.
+    /// Also remove the work of unfinished builds.
     pub unfinished: bool,
-    /// Only say what would go.
+    /// Only report what would be removed.
     pub dry_run: bool,
 }
 
@@ -42,23 +42,23 @@ pub struct GcReport {
     pub versions_tagged: BTreeMap<u64, Vec<String>>,
     /// Packs removed, the repacked ones included.
     pub packs_removed: u64,
-    /// Packs that were mostly dead. Moving what lived in them makes a version with the same rows.
+    /// Mostly unreferenced packs that were rewritten. This commits a version with the same rows.
     pub packs_repacked: u64,
-    /// The room gained.
+    /// The disk space freed.
     pub bytes_freed: u64,
     /// The bytes that stay for unfinished builds, or for a version that is still being copied in.
     pub bytes_unfinished: u64,
 }
 
-/// The files that some versions and receipts use.
+/// The files and payloads that a set of versions and checkpoints refers to.
 #[derive(Default)]
-struct Uses {
+struct FilesInUse {
     /// For each pack, the size of the payload at each offset.
     payloads: HashMap<PackId, HashMap<u64, u64>>,
     files: HashSet<PathBuf>,
 }
 
-impl Uses {
+impl FilesInUse {
     fn add_cells<'a>(&mut self, columns: impl IntoIterator<Item = &'a ArrayRef>) {
         for tensor in columns.into_iter().flat_map(tensors).flatten() {
             if let Some(location) = tensor.location() {
@@ -74,7 +74,7 @@ impl Uses {
         Ok(())
     }
 
-    /// Adds a version, if it is there, and says whether it could be read.
+    /// Adds a version if it exists. Returns false if the version is unreadable.
     fn add_number(&mut self, store: &Store, number: u64) -> Result<bool> {
         let add = |version: Option<Snapshot>| version.map_or(Ok(()), |it| self.add_version(&it));
         Ok(store.version(number).and_then(add).if_readable()?.is_some())
@@ -93,7 +93,7 @@ fn pack_at(path: &Path) -> Option<PackId> {
     PackId::from_file_name(path.file_name()?.to_str()?)
 }
 
-/// Takes what no kept version, no tag, no running feed and no unfinished build needs.
+/// Removes everything that no kept version, tag, running feed or unfinished build needs.
 pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcReport> {
     let store = Store::open(dataset)?;
     let writer = progress.lock(&store)?;
@@ -103,8 +103,9 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
     };
     let mut sweeper = Sweeper { writer: &writer, options, report: GcReport::default() };
 
-    // `kept` is what anything but the newest version needs, and `dropped` what goes had needed.
-    let (mut kept, mut current, mut dropped) = <(Uses, Uses, Uses)>::default();
+    // The files in use: `kept` by checkpoints and older versions that stay, `current` by the newest
+    // version, and `dropped` by the versions to remove.
+    let (mut kept, mut current, mut dropped) = <(FilesInUse, FilesInUse, FilesInUse)>::default();
     let mut checkpoints = Checkpoint::read_all(&store)?;
     let abandoned = if options.unfinished { std::mem::take(&mut checkpoints) } else { Vec::new() };
     checkpoints
@@ -112,7 +113,7 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
         .for_each(|checkpoint| kept.add_cells(checkpoint.columns().map(|(_, cells)| cells)));
     sweeper.report.bytes_unfinished = kept.payloads.keys().map(|pack| kept.bytes_in(*pack)).sum();
     newest.iter().try_for_each(|newest| current.add_version(newest))?;
-    let Some(retired) = sweeper.retire_old_versions(&mut kept, &mut dropped, progress)? else {
+    let Some(to_drop) = sweeper.lock_old_versions(&mut kept, &mut dropped, progress)? else {
         return Ok(GcReport::default());
     };
 
@@ -133,8 +134,8 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
         store.withdraw_work()?;
         writer.remove(&Vec::from_iter(abandoned.into_iter().map(|checkpoint| checkpoint.path)))?;
     }
-    // This comes first, since repacking needs room on a disk that may be full.
-    sweeper.sweep(retired, garbage)?;
+    // Sweep before repacking, which needs free space on a disk that may be full.
+    sweeper.sweep(to_drop, garbage)?;
     if let Some(newest) = newest.filter(|_| !sparse.is_empty()) {
         sweeper.repack(newest, sparse)?;
     }
@@ -149,7 +150,7 @@ fn predates(path: &Path, newest: Option<&Snapshot>) -> Result<bool> {
     Ok(newest.is_some_and(|newest| written <= SystemTime::from(newest.time())))
 }
 
-/// Removes things and counts them, or in a dry run only counts.
+/// Removes versions and files and counts them. A dry run only counts.
 struct Sweeper<'a> {
     writer: &'a Writer,
     options: GcOptions,
@@ -157,33 +158,32 @@ struct Sweeper<'a> {
 }
 
 impl Sweeper<'_> {
-    /// Sorts the versions before the newest into those that stay and those that go, which it bars
-    /// to readers. None if one that stays cannot be read, since any file may then be its own.
-    fn retire_old_versions(
+    /// Decides which versions before the newest stay, and locks and returns the others. Returns
+    /// `None` if a version that stays is unreadable, since it might then need any file.
+    fn lock_old_versions(
         &mut self,
-        kept: &mut Uses,
-        dropped: &mut Uses,
+        kept: &mut FilesInUse,
+        dropped: &mut FilesInUse,
         progress: &Progress,
-    ) -> Result<Option<Vec<Retired>>> {
+    ) -> Result<Option<Vec<LockedVersion>>> {
         let store = self.writer.store();
         let (numbers, tags, readable) = (store.numbers()?, store.tags()?, store.versions()?);
-        let mut retired = Vec::new();
-        for (position, &number) in numbers.iter().enumerate().take(numbers.len().saturating_sub(1))
-        {
+        let mut to_drop = Vec::new();
+        for (index, &number) in numbers.iter().enumerate().take(numbers.len().saturating_sub(1)) {
             let own_tags = Vec::from_iter(
                 tags.iter().filter(|(_, it)| **it == number).map(|(tag, _)| tag.clone()),
             );
             let successor = readable.iter().find(|version| version.number > number);
-            if position + self.options.keep >= numbers.len() {
-                // It is one of the newest that were asked for.
+            if index + self.options.keep >= numbers.len() {
+                // The version is among the newest `keep`.
             } else if !own_tags.is_empty() {
                 self.report.versions_tagged.insert(number, own_tags);
             } else if !successor.is_some_and(|next| self.is_old(next.time.into())) {
                 self.report.versions_recent.push(number);
             } else {
                 dropped.add_number(store, number)?;
-                if let Some(idle) = self.writer.retire(number)? {
-                    retired.push(idle);
+                if let Some(locked) = self.writer.lock_for_removal(number)? {
+                    to_drop.push(locked);
                     continue;
                 }
                 self.report.versions_in_use.push(number);
@@ -196,42 +196,43 @@ impl Sweeper<'_> {
                 return Ok(None);
             }
         }
-        Ok(Some(retired))
+        Ok(Some(to_drop))
     }
 
     fn is_old(&self, time: SystemTime) -> bool {
         time.elapsed().unwrap_or_default() >= self.options.older_than
     }
 
-    /// Replaces the newest version with one that has no use for these packs, each with its dead bytes.
+    /// Replaces the newest version with one that does not use the `sparse` packs. Each pack comes
+    /// with its number of unreferenced bytes.
     fn repack(&mut self, newest: Snapshot, mut sparse: Vec<(PathBuf, u64)>) -> Result<()> {
         let (number, table): (_, Vec<_>) = (newest.version(), newest.files().collect());
-        let may_go = self.options.keep <= 1 && self.is_old(newest.time().into());
+        let may_drop = self.options.keep <= 1 && self.is_old(newest.time().into());
         drop(newest);
-        // Repacking frees nothing unless the version that it replaces can go.
-        if !may_go || self.writer.retire(number)?.is_none() {
+        // Repacking frees nothing unless the version that it replaces can be dropped.
+        if !may_drop || self.writer.lock_for_removal(number)?.is_none() {
             return Ok(());
         }
         let packs: HashSet<_> = sparse.iter().filter_map(|(path, _)| pack_at(path)).collect();
         if !self.options.dry_run {
             let shared: HashSet<_> = repack(self.writer, &packs)?.files().collect();
-            // The new table is as large as the old, so no room is gained by it.
+            // The new table is as large as the old one, so removing the old one frees nothing.
             sparse.extend(
                 table.into_iter().filter(|path| !shared.contains(path)).map(|path| (path, 0)),
             );
         }
-        // A reader may have come meanwhile, and then needs the old packs.
-        if let Some(idle) = self.writer.retire(number)? {
-            self.sweep(vec![idle], sparse)?;
+        // A reader may have opened the version meanwhile, and then needs the old packs.
+        if let Some(locked) = self.writer.lock_for_removal(number)? {
+            self.sweep(vec![locked], sparse)?;
             self.report.packs_repacked = packs.len() as u64;
         }
         Ok(())
     }
 
-    /// Drops versions, and then removes files, each with the bytes that this frees.
-    fn sweep(&mut self, versions: Vec<Retired>, files: Vec<(PathBuf, u64)>) -> Result<()> {
+    /// Drops versions, then removes files. Each file comes with the bytes that removing it frees.
+    fn sweep(&mut self, versions: Vec<LockedVersion>, files: Vec<(PathBuf, u64)>) -> Result<()> {
         let (paths, sizes): (Vec<_>, Vec<_>) = files.into_iter().unzip();
-        self.report.versions_removed.extend(versions.iter().map(|retired| retired.version));
+        self.report.versions_removed.extend(versions.iter().map(|locked| locked.version));
         self.report.packs_removed += paths.iter().filter_map(|path| pack_at(path)).count() as u64;
         self.report.bytes_freed += sizes.iter().sum::<u64>();
         if !self.options.dry_run {

@@ -1,4 +1,4 @@
-//! A dataset's history, and keeping its files sound and few.
+//! Maintenance commands: restore, tag, diff, verify and gc.
 
 mod diff;
 mod gc;
@@ -14,15 +14,15 @@ pub use diff::{Change, Diff, diff};
 pub use gc::{GcOptions, GcReport, gc};
 pub use verify::{Damage, Verification, verify};
 
-/// Makes an earlier version the newest again, with its recipe and sources, and gives the newest
-/// version's number. No payload is copied, and the versions between stay.
+/// Commits an earlier version again as the newest, with its recipe and sources, and returns the new
+/// version number. No payload is copied, and the versions in between are kept.
 pub fn restore(dataset: &Path, version: &str, progress: &Progress) -> Result<u64> {
     let writer = progress.lock(&Store::open(dataset)?)?;
     let earlier = writer.store().at(Some(version))?;
     Ok(writer.commit(earlier.contents()?, Action::Restore(&earlier))?.version())
 }
 
-/// Names a version, the newest by default, and gives its number. `gc` never drops a tagged version.
+/// Tags a version, the newest by default, and returns its number. `gc` keeps tagged versions.
 pub fn tag(dataset: &Path, name: &str, version: Option<&str>, progress: &Progress) -> Result<u64> {
     let writer = progress.lock(&Store::open(dataset)?)?;
     let version = writer.store().at(version)?;

@@ -1,4 +1,4 @@
-//! Moves the living payloads out of packs that are mostly dead.
+//! Moves the payloads that are still in use out of packs that are mostly unreferenced.
 
 use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -7,7 +7,7 @@ use wavefeed_tensor::{Location, PackId, Packs, TENSOR, TensorBuilder, tensors};
 use crate::error::Result;
 use crate::{Action, Contents, Snapshot, StoreError, Writer};
 
-/// What is moved goes into packs of about this size.
+/// The target size of the new packs.
 const PACK_BYTES: u64 = 256 << 20;
 
 /// Commits the newest version again with its payloads moved out of the `sparse` packs.

@@ -1,4 +1,4 @@
-//! Checks every payload against its checksum, and remembers the damaged ones for the next build.
+//! Checks every payload against its checksum, and records the damaged ones for the next build.
 
 use std::path::Path;
 
@@ -28,9 +28,9 @@ pub struct Verification {
     pub version: u64,
     /// Payloads checked.
     pub payloads: u64,
-    /// Their bytes.
+    /// The total size of those payloads.
     pub bytes: u64,
-    /// Those that failed. The next build computes them again.
+    /// The cells that failed the check. The next build computes them again.
     pub damaged: Vec<Damage>,
 }
 
@@ -50,30 +50,38 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
         });
         cells.extend(stored);
     }
-    // In the order of the disk.
-    cells.sort_by_key(|(place, ..)| *place);
+    // Sort by pack and offset, so that reads are sequential.
+    cells.sort_by_key(|(pack_offset, ..)| *pack_offset);
     progress.begin_computing(cells.len());
 
-    let check = |&(place, id, column, tensor): &(_, &str, &String, wavefeed_tensor::Tensor<'_>)| {
-        let fault = tensor.bytes(&packs).err();
-        progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
-        let problem = match fault {
-            None => return Ok(None),
-            // A payload that could not be reached is not damaged.
-            Some(Fault::Outage(outage)) => return Err(outage),
-            Some(Fault::Pack { path, cause }) => format!("{}: {cause}", path.display()),
-            Some(other) => other.to_string(),
+    let check =
+        |&(pack_offset, id, column, tensor): &(_, &str, &String, wavefeed_tensor::Tensor<'_>)| {
+            let fault = tensor.bytes(&packs).err();
+            progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
+            let problem = match fault {
+                None => return Ok(None),
+                // A payload that could not be reached is not damaged.
+                Some(Fault::Outage(outage)) => return Err(outage),
+                Some(Fault::Pack { path, cause }) => format!("{}: {cause}", path.display()),
+                Some(other) => other.to_string(),
+            };
+            Ok(Some((pack_offset, Damage { id: id.to_owned(), column: column.clone(), problem })))
         };
-        Ok(Some((place, Damage { id: id.to_owned(), column: column.clone(), problem })))
-    };
-    let (places, damaged): (Vec<_>, Vec<_>) =
+    let (pack_offsets, damaged): (Vec<_>, Vec<_>) =
         files::try_concurrently(&cells, store.is_remote(), check)?.into_iter().flatten().unzip();
 
     let known = store.damaged()?;
-    let was_checked =
-        |place: &&(PackId, u64)| cells.binary_search_by_key(*place, |(place, ..)| *place).is_ok();
+    let was_checked = |pack_offset: &&(PackId, u64)| {
+        cells.binary_search_by_key(*pack_offset, |(pack_offset, ..)| *pack_offset).is_ok()
+    };
     let now = Damaged(
-        known.0.iter().filter(|place| !was_checked(place)).copied().chain(places).collect(),
+        known
+            .0
+            .iter()
+            .filter(|pack_offset| !was_checked(pack_offset))
+            .copied()
+            .chain(pack_offsets)
+            .collect(),
     );
     let path = store.own_path(DAMAGE_FILE);
     if now != known
