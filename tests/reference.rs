@@ -88,7 +88,7 @@ fn every_example_calls_its_function_and_gives_a_value() {
 fn the_list_summarises_and_a_name_explains() {
     let scratch = Scratch::new();
     let list = scratch.run(&["functions"]).ok();
-    assert!(list.contains("The same sound at another sample rate.\n") && !list.contains("__"));
+    assert!(list.contains("Converts a waveform to another sample rate.\n") && !list.contains("__"));
 
     let one = scratch.run(&["functions", "PREEMPHASIS"]).ok();
     assert!(one.starts_with("preemphasis(x, coefficient)\n"), "{one}");

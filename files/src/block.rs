@@ -1,7 +1,7 @@
-//! Memory that a disk takes directly.
+//! Aligned buffers for direct I/O.
 //!
-//! It is mapped here and used again, because an allocator splits the huge pages that pass through
-//! it. Blocks would soon lie in scattered pages of 4 KiB, which some disks take half as fast.
+//! Blocks are mapped here and reused, because an allocator splits the huge pages that it handles.
+//! Blocks would soon consist of scattered 4 KiB pages, which some disks write at half the speed.
 
 use std::io;
 use std::ops::Range;
@@ -11,12 +11,12 @@ use memmap2::MmapMut;
 
 use crate::{locked, os};
 
-/// The most blocks that wait to be used again.
-const MOST_SPARE: usize = 16;
+/// The maximum number of blocks kept for reuse.
+const MAX_SPARE: usize = 16;
 
 static SPARE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 
-/// One huge page, where the system has them, filled from its start.
+/// A buffer of one huge page (if the system has huge pages), filled from the start.
 #[derive(Debug)]
 pub(crate) struct Block {
     memory: MmapMut,
@@ -33,7 +33,7 @@ impl Block {
         Ok(Self { memory, filled: start..start })
     }
 
-    /// Takes as many bytes as fit, and returns the rest.
+    /// Copies in as many bytes as fit, and returns the rest.
     pub(crate) fn fill<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
         let (taken, rest) = bytes.split_at(bytes.len().min(Self::SIZE - self.filled.len()));
         self.memory[self.filled.end..][..taken.len()].copy_from_slice(taken);
@@ -45,15 +45,15 @@ impl Block {
         &self.memory[self.filled.clone()]
     }
 
-    /// Leaves its memory for a later block.
+    /// Keeps the memory for reuse by a later block.
     pub(crate) fn recycle(self) {
         let mut spare = locked(&SPARE);
-        if spare.len() < MOST_SPARE {
+        if spare.len() < MAX_SPARE {
             spare.push(self.memory);
         }
     }
 
-    /// Twice the size holds a whole huge page wherever it lies. The rest is never touched.
+    /// Maps twice the size so that an aligned huge page always fits. The rest is never touched.
     fn map() -> io::Result<MmapMut> {
         let memory = MmapMut::map_anon(2 * Self::SIZE)?;
         os::advise_huge_pages(&memory);

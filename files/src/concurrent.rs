@@ -1,4 +1,4 @@
-//! Many requests at a time.
+//! Runs many blocking requests concurrently.
 
 use std::sync::LazyLock;
 use std::{panic, thread};
@@ -6,15 +6,15 @@ use std::{panic, thread};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-/// A request to a bucket is tens of milliseconds of waiting.
+/// Far more than the number of cores, because an S3 request waits for tens of milliseconds.
 const IN_FLIGHT: usize = 64;
 
-static WAITERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+static REMOTE_POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
     let builder = ThreadPoolBuilder::new().num_threads(IN_FLIGHT);
     builder.thread_name(|_| "wavefeed-s3".into()).build().ok()
 });
 
-/// Makes a request for each item: on every core, or 64 at a time if they are `remote`.
+/// Makes one request per item: one per core at a time, or 64 at a time if the items are `remote`.
 pub fn concurrently<T: Sync, R: Send>(
     items: &[T],
     remote: bool,
@@ -33,8 +33,8 @@ pub fn try_concurrently<T: Sync, R: Send, E: Send>(
 }
 
 fn in_pool<R: Send>(remote: bool, all: impl FnOnce() -> R + Send) -> R {
-    let Some(waiters) = remote.then(|| WAITERS.as_ref()).flatten() else { return all() };
-    // A rayon thread that waited for another pool would take up other work, and be late for this.
-    let waited = thread::scope(|scope| scope.spawn(|| waiters.install(all)).join());
-    waited.unwrap_or_else(|cause| panic::resume_unwind(cause))
+    let Some(pool) = remote.then(|| REMOTE_POOL.as_ref()).flatten() else { return all() };
+    // Wait on a new thread. A rayon thread would steal other work while it waited, and return late.
+    let result = thread::scope(|scope| scope.spawn(|| pool.install(all)).join());
+    result.unwrap_or_else(|cause| panic::resume_unwind(cause))
 }

@@ -1,4 +1,4 @@
-//! What is at a path.
+//! File type and metadata, for local paths and S3 objects.
 
 use std::fs::Metadata;
 use std::io;
@@ -12,10 +12,10 @@ use crate::check_allowed;
 use crate::outage::{Outage, UnlessOutage, mark_if_general};
 use crate::s3::Object;
 
-/// A file this many seconds old could change again without its times changing.
+/// A file younger than this could change again without its timestamps changing.
 const FRESH_SECONDS: f64 = 2.0;
 
-/// What a path leads to, links followed.
+/// The type of the entry at a path, after following symlinks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A regular file or an object.
@@ -26,18 +26,19 @@ pub enum Kind {
     Other,
 }
 
-/// What can be known of a file without reading it.
+/// A file's metadata, which is available without reading the file.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
-    /// Its bytes.
+    /// The size in bytes.
     pub size: u64,
-    /// A hash of its size and its modification time or ETag, the same from every machine.
+    /// A hash of the size and the modification time or ETag. It is the same on every machine.
     pub revision: u64,
-    /// A hash that changes whenever its content does; none while it is too fresh to tell.
+    /// A hash that changes whenever the content does. `None` if the file changed so recently that
+    /// its timestamps might not show another change.
     pub stamp: Option<u128>,
 }
 
-/// What is at a path, if anything.
+/// The type of the entry at a path, or `None` if the path does not exist.
 pub fn kind(path: &Path) -> io::Result<Option<Kind>> {
     let Some(object) = Object::at(path)? else {
         let of = |file: Metadata| match file.file_type() {
@@ -47,7 +48,7 @@ pub fn kind(path: &Path) -> io::Result<Option<Kind>> {
         };
         return found(metadata(path).map(of));
     };
-    // Some servers answer for a prefix as if it were an empty object.
+    // Some servers report a prefix as an empty object.
     Ok(match found(object.head())? {
         Some(file) if file.size > 0 => Some(Kind::File),
         _ if object.has_children()? => Some(Kind::Folder),
@@ -55,17 +56,17 @@ pub fn kind(path: &Path) -> io::Result<Option<Kind>> {
     })
 }
 
-/// Whether anything is there.
+/// Whether the path exists.
 pub fn exists(path: &Path) -> Result<bool, Outage> {
     Ok(kind(path).ok_unless_outage()?.flatten().is_some())
 }
 
-/// Whether a file is there.
+/// Whether the path is a file.
 pub fn is_file(path: &Path) -> Result<bool, Outage> {
     Ok(kind(path).ok_unless_outage()? == Some(Some(Kind::File)))
 }
 
-/// Whether a folder is there.
+/// Whether the path is a folder.
 pub fn is_folder(path: &Path) -> Result<bool, Outage> {
     Ok(kind(path).ok_unless_outage()? == Some(Some(Kind::Folder)))
 }
@@ -78,25 +79,25 @@ pub fn first_file(paths: impl IntoIterator<Item = PathBuf>) -> Result<Option<Pat
         .transpose()
 }
 
-/// The facts of a file.
+/// Reads a file's metadata.
 pub fn facts(path: &Path) -> io::Result<Facts> {
     if let Some(object) = Object::at(path)? {
         let file = object.head()?;
-        let told = format!("{} {:?} {}", file.size, file.e_tag, file.last_modified.timestamp());
-        let (revision, stamp) = (xxh3_64(told.as_bytes()), xxh3_128(told.as_bytes()));
+        let fields = format!("{} {:?} {}", file.size, file.e_tag, file.last_modified.timestamp());
+        let (revision, stamp) = (xxh3_64(fields.as_bytes()), xxh3_128(fields.as_bytes()));
         return Ok(Facts { size: file.size, revision, stamp: Some(stamp) });
     }
     let file = metadata(path)?;
-    // The change time and the inode catch a copy that kept the size and the modification time.
+    // The ctime and the inode detect a replacement that kept the size and the modification time.
     let (size, inode) = (file.size() as i64, file.ino() as i64);
-    let told = [size, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec(), inode];
-    let told = told.map(i64::to_le_bytes);
+    let fields = [size, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec(), inode];
+    let fields = fields.map(i64::to_le_bytes);
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let age = now.as_secs_f64() - (file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9);
     Ok(Facts {
         size: file.size(),
-        revision: xxh3_64(told[..3].as_flattened()),
-        stamp: (age > FRESH_SECONDS).then(|| xxh3_128(told.as_flattened())),
+        revision: xxh3_64(fields[..3].as_flattened()),
+        stamp: (age > FRESH_SECONDS).then(|| xxh3_128(fields.as_flattened())),
     })
 }
 
@@ -112,7 +113,7 @@ fn metadata(path: &Path) -> io::Result<Metadata> {
     check_allowed(path)?.metadata().map_err(mark_if_general(path))
 }
 
-/// None for what is not there.
+/// Turns a "not found" error into `None`.
 pub(crate) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match result {

@@ -1,4 +1,4 @@
-//! What a folder holds.
+//! Lists and walks folders.
 
 use std::ffi::OsStr;
 use std::io;
@@ -13,20 +13,20 @@ use crate::s3::Object;
 /// A file or a folder in a folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
-    /// The folder's path, joined with its name.
+    /// The folder's path joined with the entry's name.
     pub path: PathBuf,
-    /// Its bytes, if it is a file.
+    /// The size in bytes, if the entry is a file.
     pub size: Option<u64>,
 }
 
 impl Entry {
-    /// Its name; empty if that is not UTF-8.
+    /// The entry's name, or an empty string if the name is not UTF-8.
     pub fn name(&self) -> &str {
         self.path.file_name().and_then(OsStr::to_str).unwrap_or_default()
     }
 }
 
-/// The entries of a folder in order; none if there is no folder.
+/// The sorted entries of a folder. A missing folder has no entries.
 pub fn list(folder: &Path) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     if let Some(prefix) = Object::at(folder)? {
@@ -43,19 +43,19 @@ pub fn list(folder: &Path) -> io::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Every file under a folder, links followed, but for those in or with a hidden name. A failure
-/// comes with its place.
+/// Every file under a folder, following symlinks and skipping hidden files and folders. An error
+/// comes with the path that caused it.
 pub fn walk(
     folder: &Path,
     is_hidden: fn(&OsStr) -> bool,
 ) -> Result<Vec<PathBuf>, (PathBuf, io::Error)> {
-    let here = |cause| (folder.to_owned(), cause);
-    if let Some(prefix) = Object::at(folder).map_err(here)? {
-        let keys = prefix.descendants().map_err(here)?.into_iter();
+    let with_path = |cause| (folder.to_owned(), cause);
+    if let Some(prefix) = Object::at(folder).map_err(with_path)? {
+        let keys = prefix.descendants().map_err(with_path)?.into_iter();
         let shown = keys.filter(|key| !Path::new(key).iter().any(is_hidden));
         return Ok(shown.map(|key| folder.join(key)).collect());
     }
-    check_allowed(folder).map_err(here)?;
+    check_allowed(folder).map_err(with_path)?;
     let is_shown = |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name());
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_shown) {
@@ -64,10 +64,10 @@ pub fn walk(
             Err(error) => {
                 let path = error.path().unwrap_or(folder).to_owned();
                 match error.into_io_error() {
-                    // A broken link is a missing file, which a build rejects by name.
+                    // List a broken symlink like a file, so that a build rejects it as missing.
                     Some(cause) if cause.kind() == io::ErrorKind::NotFound => files.push(path),
                     Some(cause) => return Err((path, cause)),
-                    // A link to a folder above it leads only to files that are listed anyway.
+                    // A symlink to an ancestor folder leads only to files that are already listed.
                     None => {}
                 }
             }

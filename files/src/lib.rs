@@ -1,12 +1,13 @@
 //! Files on a disk or in an S3 bucket, behind one blocking interface.
 //!
-//! A path that begins with `s3://` names an object, and a folder there is a prefix that some object
-//! has. Every other crate reaches manifests, audio and datasets through this one, so it is also
-//! where a worker is [confined](confine) and where an [`Outage`] is noticed.
+//! A path that begins with `s3://` names an object, and a folder in a bucket is a prefix of at
+//! least one key. Every other crate accesses manifests, audio and datasets through this crate, so
+//! it also [confines](confine) workers and detects an [`Outage`].
 
 mod block;
 mod concurrent;
 mod confine;
+mod direct;
 mod facts;
 mod folders;
 mod lock;
@@ -16,7 +17,6 @@ mod path;
 mod read;
 mod runtime;
 mod s3;
-mod streamed;
 mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -37,7 +37,7 @@ pub use write::{
     write_synced,
 };
 
-/// Locks a cache or a counter. A panic elsewhere cannot leave one half changed, so poison is ignored.
+/// Locks a cache or a counter. Ignores poisoning, as a panic cannot leave either half updated.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

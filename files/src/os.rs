@@ -1,19 +1,19 @@
-//! The calls that differ between operating systems. Linux has faster ways to read and write, and
-//! other systems fall back to plain ones.
+//! System calls that differ between operating systems. Linux has faster ways to read and write, and
+//! other systems fall back to ordinary calls.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-pub(crate) use system::{advise_huge_pages, read_cached, will_read, write_past_cache};
+pub(crate) use system::{advise_huge_pages, read_cached, will_read, write_direct};
 
 /// How many files this process may have open.
 pub fn open_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-/// Lets this process open as many files as its hard limit allows. Each thread of a build holds
-/// about ten, so the usual soft limit of 1,024 would stop a machine with a hundred cores.
+/// Raises the open-file limit to the hard limit. Each build thread keeps about ten files open, so
+/// the usual soft limit of 1,024 is too low for a machine with a hundred cores.
 pub fn raise_open_limit() {
     let limit = getrlimit(Resource::Nofile);
-    // If this is refused, a build that does run out says what to do.
+    // A failure is ignored: a build that runs out of descriptors reports how to fix that.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
@@ -34,19 +34,19 @@ mod system {
         preadv2(file, &mut [IoSliceMut::new(out)], offset, ReadWriteFlags::NOWAIT) == Ok(wanted)
     }
 
-    /// Starts to load a range into the page cache. A failure is left for the read to report.
+    /// Prefetches a byte range into the page cache. The later read reports any error.
     pub(crate) fn will_read(file: &File, offset: u64, size: u64) {
         let _ = fadvise(file, offset, NonZeroU64::new(size), Advice::WillNeed);
     }
 
     /// Writes with `O_DIRECT` where that is possible.
-    pub(crate) fn write_past_cache(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    pub(crate) fn write_direct(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
         let write = |flags| {
             fcntl_setfl(file, flags)?;
             file.write_all_at(bytes, offset)
         };
         match write(OFlags::DIRECT) {
-            // A file's last block is seldom whole pages, and some file systems lack `O_DIRECT`.
+            // A file's last block is seldom page-aligned, and some file systems lack `O_DIRECT`.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => write(OFlags::empty()),
             written => written,
         }
@@ -70,7 +70,7 @@ mod system {
 
     pub(crate) fn will_read(_: &File, _: u64, _: u64) {}
 
-    pub(crate) fn write_past_cache(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    pub(crate) fn write_direct(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
         file.write_all_at(bytes, offset)
     }
 

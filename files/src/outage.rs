@@ -1,7 +1,7 @@
-//! Outages: failures of a whole disk or bucket, which must never pass for a fault of one file.
+//! Outages: failures of a whole disk or bucket, which must not be mistaken for one bad file.
 //!
-//! A bad file makes its row a reject, but an outage stops the job. It travels inside the
-//! `io::Error` of the call that met it.
+//! A bad file makes its row a reject, but an outage stops the job. An outage is wrapped in the
+//! `io::Error` of the call that failed.
 
 use std::io;
 use std::path::Path;
@@ -12,12 +12,12 @@ use rustix::io::Errno;
 
 use crate::absolute;
 
-/// A store could not be reached or refused its credentials, or no more files can be opened.
+/// A store is unreachable or refused the credentials, or no more files can be opened.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0} run the command again, which keeps the finished work")]
 pub struct Outage(Arc<str>);
 
-/// The payload of an `io::Error` that is an outage. It prints as the error that it replaces.
+/// The inner error of an `io::Error` that is an outage. It displays as the original error.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 struct Marked {
@@ -26,7 +26,7 @@ struct Marked {
 }
 
 impl Outage {
-    /// The outage that an error of this crate stands for, if it is one.
+    /// Extracts the outage, if any, from an error that this crate returned.
     pub fn of(error: &io::Error) -> Option<Self> {
         error.get_ref()?.downcast_ref().map(|marked: &Marked| marked.outage.clone())
     }
@@ -38,7 +38,7 @@ impl From<Outage> for io::Error {
     }
 }
 
-/// For callers that can go on without one file.
+/// For callers that can skip a bad file but must stop on an outage.
 pub trait UnlessOutage<T> {
     /// As `Result::ok`, but an outage stays an error.
     fn ok_unless_outage(self) -> Result<Option<T>, Outage>;
@@ -50,18 +50,18 @@ impl<T> UnlessOutage<T> for io::Result<T> {
     }
 }
 
-/// Remembers an outage in the reads of one open file. Decoders and parsers turn a failed read into
-/// an error of their own or into the file's end, so whoever hands them a file checks this after.
+/// Records an outage during the reads of one open file. Decoders and parsers report a failed read
+/// as their own error or as end of file, so their caller must check this watch afterwards.
 #[derive(Clone, Debug, Default)]
 pub struct OutageWatch(Arc<OnceLock<Outage>>);
 
 impl OutageWatch {
-    /// Fails if a read of the file has met an outage.
+    /// Fails if any read of the file failed because of an outage.
     pub fn check(&self) -> Result<(), Outage> {
         self.0.get().cloned().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn note(&self, error: &io::Error) {
+    pub(crate) fn record(&self, error: &io::Error) {
         if let Some(outage) = Outage::of(error) {
             self.0.get_or_init(|| outage);
         }
@@ -77,8 +77,8 @@ fn mark_with_remedy(path: &Path, error: io::Error, remedy: &str) -> io::Error {
     io::Error::new(error.kind(), Marked { outage, cause: error.to_string() })
 }
 
-/// Marks the errors that any file would give: a network file system has gone away, or the process
-/// is out of descriptors.
+/// Marks an error as an outage if every file would give it: a network file system is unreachable,
+/// or the process is out of file descriptors.
 pub(crate) fn mark_if_general(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     use io::ErrorKind as Kind;
     move |error| match error.kind() {
@@ -88,7 +88,7 @@ pub(crate) fn mark_if_general(path: &Path) -> impl FnOnce(io::Error) -> io::Erro
         | Kind::NotConnected
         | Kind::StaleNetworkFileHandle
         | Kind::TimedOut => mark(path, error),
-        // A soft mount that timed out says this, but so does one bad sector.
+        // `EIO` can mean a soft mount that timed out, or just one bad sector.
         _ if Errno::from_io_error(&error) == Some(Errno::IO) && !mount_answers(path) => {
             mark(path, error)
         }
@@ -99,7 +99,7 @@ pub(crate) fn mark_if_general(path: &Path) -> impl FnOnce(io::Error) -> io::Erro
     }
 }
 
-/// Asks for the free space, which a network file system does not answer from its cache.
+/// Probes the mount with `statvfs`, which a network file system does not answer from its cache.
 fn mount_answers(path: &Path) -> bool {
     let path = absolute(path);
     statvfs(path.parent().unwrap_or(path.as_path())).is_ok()

@@ -1,9 +1,9 @@
-//! Paths that may be URLs. The standard library would take `s3://` for a folder named `s3:`.
+//! Paths that may be URLs. The standard library would treat `s3://` as a folder named `s3:`.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// With one slash, since Python's `Path` makes one of two.
+/// Has only one slash, because Python's `Path` collapses `//` to `/`.
 const SCHEME: &str = "s3:/";
 
 /// Whether a path names something in a bucket.
@@ -25,24 +25,26 @@ pub(crate) fn split_url(path: &Path) -> Option<(&str, Vec<&str>)> {
     Some((bucket, parts))
 }
 
-fn tidy_url(path: &Path) -> Option<PathBuf> {
+fn normalize_url(path: &Path) -> Option<PathBuf> {
     let (bucket, mut parts) = split_url(path)?;
     parts.insert(0, bucket);
     Some(format!("{SCHEME}/{}", parts.join("/")).into())
 }
 
-/// A path as seen from a folder, without `.` parts or a last slash.
+/// Resolves `path` against `folder`, and drops `.` components and a trailing slash.
 pub fn within(folder: &Path, path: &Path) -> PathBuf {
     let joined = if is_remote(path) { path.to_owned() } else { folder.join(path) };
-    tidy_url(&joined).unwrap_or_else(|| joined.components().collect())
+    normalize_url(&joined).unwrap_or_else(|| joined.components().collect())
 }
 
 /// A path that does not depend on the working directory.
 pub fn absolute(path: &Path) -> PathBuf {
-    tidy_url(path).or_else(|| std::path::absolute(path).ok()).unwrap_or_else(|| path.to_owned())
+    normalize_url(path)
+        .or_else(|| std::path::absolute(path).ok())
+        .unwrap_or_else(|| path.to_owned())
 }
 
-/// One spelling for each place: absolute, with links followed as far as the path exists.
+/// The canonical form of a path: absolute, with symlinks followed as far as the path exists.
 pub fn resolved(path: &Path) -> PathBuf {
     let path = absolute(path);
     let follow =
@@ -51,20 +53,20 @@ pub fn resolved(path: &Path) -> PathBuf {
     followed.unwrap_or(path)
 }
 
-/// The scheme of a URL of any kind, and the rest of it.
+/// Splits a URL of any kind into its scheme and the rest.
 fn split_scheme(path: &Path) -> Option<(&str, &str)> {
     let (scheme, rest) = path.to_str()?.split_once(":/")?;
     let is_scheme = scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric());
     is_scheme.then(|| (scheme, rest.trim_start_matches('/')))
 }
 
-/// Refuses a URL that holds a password or a signature, before it can be recorded or printed.
+/// Refuses a URL that contains a password or a signature, before the URL can be stored or printed.
 pub fn refuse_credentials(path: &Path) -> io::Result<()> {
     let Some((_, rest)) = split_scheme(path).filter(|(scheme, _)| *scheme != "file") else {
         return Ok(());
     };
     let host = rest.split('/').next().unwrap_or_default();
-    // A secret may hold a slash, so the colon before it is a sign too.
+    // A password may contain a slash, so also look for the colon that precedes the password.
     let has_user = host.contains('@') || (host.contains(':') && rest.contains('@'));
     let query = rest.split_once('?').map_or(String::new(), |(_, query)| query.to_lowercase());
     if has_user || ["signature=", "sig=", "token="].iter().any(|word| query.contains(word)) {
@@ -77,7 +79,7 @@ pub fn refuse_credentials(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Refuses credentials, and a URL of another kind, which would pass for a folder's name.
+/// Refuses credentials, and any URL other than `s3://`, which would be mistaken for a folder name.
 pub fn check_url(path: &Path) -> io::Result<()> {
     refuse_credentials(path)?;
     if split_scheme(path).is_none() || is_remote(path) {

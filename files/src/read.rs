@@ -1,4 +1,4 @@
-//! Reads a file, or a part of one, in order or by position.
+//! Sequential and positional reads of a file, or of a byte range of a file.
 
 use std::fs;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -16,7 +16,7 @@ use crate::outage::mark_if_general;
 use crate::s3::{Object, Reader};
 use crate::{OutageWatch, check_allowed, os};
 
-/// An open file, or a part of one. Clones share it, each at its own position.
+/// An open file, or a byte range of one. Clones share the handle but have their own position.
 #[derive(Clone, Debug)]
 pub struct File {
     path: Arc<Path>,
@@ -33,7 +33,7 @@ enum Body {
     Remote(Reader),
 }
 
-/// A whole file.
+/// Reads a whole file.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     match Object::at(path)? {
         Some(object) => object.get().map(Vec::from),
@@ -58,7 +58,7 @@ impl File {
         })
     }
 
-    /// Opens `size` bytes from `start` as a file of their own. In a bucket this asks for nothing yet.
+    /// Opens `size` bytes from `start` as if they were a file. For S3, this sends no request yet.
     pub fn open_part(path: &Path, start: u64, size: u64) -> io::Result<Self> {
         let body = match Object::at(path)? {
             Some(object) => Body::Remote(Reader::new(object)),
@@ -74,45 +74,45 @@ impl File {
         })
     }
 
-    /// Opens an archive's member, given by its start and size, or else the whole file.
+    /// Opens an archive member, given as `(start, size)`, or the whole file if `member` is `None`.
     pub fn open_member(path: &Path, member: Option<(u64, u64)>) -> io::Result<Self> {
         member.map_or_else(|| Self::open(path), |(start, size)| Self::open_part(path, start, size))
     }
 
-    /// Where it is.
+    /// The file's path.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Its bytes.
+    /// The size in bytes.
     pub fn size(&self) -> u64 {
         self.size
     }
 
-    /// Tells of an outage in the reads of this file and its clones.
+    /// A watch that records any outage during reads of this file and its clones.
     pub fn watch(&self) -> OutageWatch {
         self.watch.clone()
     }
 
-    /// Fills `out` from `offset`, and reads nothing else.
+    /// Fills `out` from `offset`, without reading ahead.
     pub fn read_exact_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
-        let range = self.place(offset, out.len() as u64);
+        let range = self.byte_range(offset, out.len() as u64);
         let read = match &self.body {
-            _ if range.end - range.start < out.len() as u64 => Err(cut_short()),
+            _ if range.end - range.start < out.len() as u64 => Err(unexpected_eof()),
             Body::Local(file) => {
                 file.read_exact_at(out, range.start).map_err(mark_if_general(&self.path))
             }
             Body::Remote(file) => file.get(range).and_then(|bytes| {
-                out.copy_from_slice(bytes.get(..out.len()).ok_or_else(cut_short)?);
+                out.copy_from_slice(bytes.get(..out.len()).ok_or_else(unexpected_eof)?);
                 Ok(())
             }),
         };
-        read.inspect_err(|error| self.watch.note(error))
+        read.inspect_err(|error| self.watch.record(error))
     }
 
-    /// As much of this range as the file has, in one request if it is in a bucket.
+    /// Reads up to `size` bytes from `offset`. For S3, this takes one request.
     pub fn read_up_to(&self, offset: u64, size: u64) -> io::Result<Bytes> {
-        let range = self.place(offset, size);
+        let range = self.byte_range(offset, size);
         match &self.body {
             Body::Remote(file) => file.get(range),
             Body::Local(_) => {
@@ -123,45 +123,45 @@ impl File {
         }
     }
 
-    /// Fills `out` from `offset` if the page cache can, with no wait for a disk or a network.
+    /// Fills `out` from `offset` if the bytes are in the page cache. Never waits for I/O.
     pub fn read_if_at_hand(&self, out: &mut [u8], offset: u64) -> bool {
         let Body::Local(file) = &self.body else { return false };
-        let (wanted, range) = (out.len(), self.place(offset, out.len() as u64));
+        let (wanted, range) = (out.len(), self.byte_range(offset, out.len() as u64));
         range.end - range.start == wanted as u64 && os::read_cached(file, out, range.start)
     }
 
-    /// Has the system start to bring these bytes into the page cache.
+    /// Asks the operating system to prefetch these bytes into the page cache.
     pub fn will_read(&self, offset: u64, size: u64) {
         if let Body::Local(file) = &self.body {
-            os::will_read(file, self.place(offset, size).start, size);
+            os::will_read(file, self.byte_range(offset, size).start, size);
         }
     }
 
-    /// Where bytes lie in the whole file, cut off at the end of this part.
-    fn place(&self, offset: u64, size: u64) -> Range<u64> {
+    /// The byte range in the underlying file, clamped to the end of the opened range.
+    fn byte_range(&self, offset: u64, size: u64) -> Range<u64> {
         self.start + offset.min(self.size)..self.start + offset.saturating_add(size).min(self.size)
     }
 }
 
 fn open_local(path: &Path) -> io::Result<(Body, u64)> {
-    // Opening a pipe would otherwise wait for its other end.
+    // Without this flag, opening a pipe would block until it has a writer.
     let flags = OFlags::NONBLOCK.bits() as i32;
     let file = fs::File::options().read(true).custom_flags(flags).open(check_allowed(path)?);
     let file = file.map_err(mark_if_general(path))?;
     match file.metadata()? {
-        facts if facts.is_file() => Ok((Body::Local(Arc::new(file)), facts.len())),
-        facts if facts.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        metadata if metadata.is_file() => Ok((Body::Local(Arc::new(file)), metadata.len())),
+        metadata if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
     }
 }
 
-fn cut_short() -> io::Error {
+fn unexpected_eof() -> io::Error {
     io::Error::new(io::ErrorKind::UnexpectedEof, "the file ends too soon")
 }
 
 impl Read for File {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let range = self.place(self.position, out.len() as u64);
+        let range = self.byte_range(self.position, out.len() as u64);
         let out = &mut out[..(range.end - range.start) as usize];
         let count = match &mut self.body {
             _ if out.is_empty() => Ok(0),
@@ -170,7 +170,7 @@ impl Read for File {
             }
             Body::Remote(file) => file.read(out, range.start..self.start + self.size),
         };
-        let count = count.inspect_err(|error| self.watch.note(error))?;
+        let count = count.inspect_err(|error| self.watch.record(error))?;
         self.position += count as u64;
         Ok(count)
     }
@@ -202,9 +202,9 @@ impl ChunkReader for File {
     }
 
     fn get_bytes(&self, start: u64, size: usize) -> ParquetResult<Bytes> {
-        // The size is the file's own word, so it is checked before anything is allocated.
+        // The size comes from the Parquet file itself, so check it before allocating.
         if start.saturating_add(size as u64) > self.size {
-            return Err(cut_short().into());
+            return Err(unexpected_eof().into());
         }
         let mut bytes = vec![0; size];
         self.read_exact_at(&mut bytes, start)?;

@@ -1,11 +1,11 @@
-//! Threads that run futures for callers that block.
+//! A tokio runtime for blocking callers.
 
 use std::sync::OnceLock;
 
 use tokio::runtime::Builder;
 use tokio::task::JoinHandle;
 
-/// Plans recurse deeply, most of all in a build that is not optimised.
+/// Query planning recurses deeply, especially in debug builds.
 const STACK_BYTES: usize = 16 << 20;
 
 /// A tokio runtime that starts at its first use.
@@ -17,12 +17,12 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// A runtime whose threads have this name: so many of them, or else one for each core.
+    /// A runtime with `threads` threads (by default one per core) that are named `name`.
     pub const fn new(name: &'static str, threads: Option<usize>) -> Self {
         Self { name, threads, started: OnceLock::new() }
     }
 
-    /// Waits for a future. Unlike tokio's own `block_on`, it may be called from a caller's runtime.
+    /// Waits for a future. Unlike tokio's `block_on`, this may be called inside another runtime.
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let _entered = self.start().enter();
         pollster::block_on(tokio::task::unconstrained(Box::pin(future)))

@@ -1,4 +1,4 @@
-//! Writes that leave a file whole or absent, and removals.
+//! Atomic writes, and removal of files and folders.
 
 use std::fs;
 use std::io::{self, Write};
@@ -6,22 +6,22 @@ use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
+use crate::direct::DirectWriter;
 use crate::facts::found;
 use crate::s3::{Object, Upload};
-use crate::streamed::Streamed;
 use crate::{check_allowed, concurrently, is_remote};
 
-/// Writes a small file that others see whole or not at all. A power cut may still damage it.
+/// Writes a small file atomically. A power failure may still corrupt it.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(path, bytes, |_| Ok(()))
 }
 
-/// Writes a small file that a power cut may remove, but cannot damage.
+/// Writes a small file atomically. A power failure may lose the write, but cannot corrupt the file.
 pub fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(path, bytes, fs::File::sync_data)
 }
 
-/// Writes a small file that survives a power cut once this returns.
+/// Writes a small file atomically. Once this returns, the file survives a power failure.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write_synced(path, bytes)?;
     sync(folder_of(path))
@@ -38,7 +38,7 @@ fn replace(path: &Path, bytes: &[u8], flush: fn(&fs::File) -> io::Result<()>) ->
     written.and_then(|()| fs::rename(&partial, &path)).inspect_err(|_| drop(remove(&partial)))
 }
 
-/// Makes an empty file with its folders, unless there is a file.
+/// Creates an empty file and its parent folders, unless the file exists.
 pub fn ensure_exists(path: &Path) -> io::Result<()> {
     match Object::at(path)? {
         Some(object) => found(object.head())?.map_or_else(|| object.put(&[]), |_| Ok(())),
@@ -49,18 +49,18 @@ pub fn ensure_exists(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Whether the file system of a local file has hard links. exFAT and most mounts of buckets do not.
+/// Whether a local file's file system supports hard links. exFAT and most bucket mounts do not.
 pub fn can_hard_link(file: &Path) -> bool {
     let link = file.with_file_name(format!("{}.partial", Uuid::new_v4()));
     fs::hard_link(file, &link).and_then(|()| fs::remove_file(&link)).is_ok()
 }
 
-/// Flushes a file, or a folder's list of names. What a bucket has accepted is safe already.
+/// Calls fsync on a file or a folder. An S3 object is already durable, so it needs nothing.
 pub fn sync(path: &Path) -> io::Result<()> {
     if is_remote(path) { Ok(()) } else { fs::File::open(check_allowed(path)?)?.sync_all() }
 }
 
-/// Removes a file, if it is there.
+/// Removes a file, if it exists.
 pub fn remove(path: &Path) -> io::Result<()> {
     let removed = match Object::at(path)? {
         Some(object) => object.delete(),
@@ -69,7 +69,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
     found(removed).map(drop)
 }
 
-/// Removes a folder with all that it holds, if it is there.
+/// Removes a folder and its contents, if it exists.
 pub fn remove_folder(folder: &Path) -> io::Result<()> {
     let Some(prefix) = Object::at(folder)? else {
         return found(check_allowed(folder).and_then(|_| fs::remove_dir_all(folder))).map(drop);
@@ -79,8 +79,8 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
         .collect()
 }
 
-/// A large file that is written from start to end. Dropped unfinished, it leaves nothing, since it
-/// may be what filled the disk.
+/// A large file that is written sequentially. Dropping it unfinished deletes it, because it may be
+/// what filled the disk.
 #[derive(Debug)]
 pub struct NewFile {
     path: PathBuf,
@@ -89,16 +89,16 @@ pub struct NewFile {
 
 #[derive(Debug)]
 enum Sink {
-    Local(Streamed),
+    Local(DirectWriter),
     Remote(Upload),
 }
 
 impl NewFile {
-    /// Begins a file under a name that none has.
+    /// Creates a file at a path that must not exist yet.
     pub fn create(path: &Path) -> io::Result<Self> {
         let sink = match Object::at(path)? {
             Some(object) => Sink::Remote(Upload::new(object)),
-            None => Sink::Local(Streamed::new(create_local(&check_allowed(path)?)?)?),
+            None => Sink::Local(DirectWriter::new(create_local(&check_allowed(path)?)?)?),
         };
         Ok(Self { path: path.to_owned(), unfinished: Some(sink) })
     }
@@ -111,7 +111,7 @@ impl NewFile {
         })
     }
 
-    /// Returns once the file would survive a power cut.
+    /// Returns once the file would survive a power failure.
     pub fn finish(mut self) -> io::Result<()> {
         self.unfinished.iter_mut().try_for_each(|sink| match sink {
             Sink::Local(file) => file.finish(),
@@ -124,7 +124,7 @@ impl NewFile {
 
 impl Drop for NewFile {
     fn drop(&mut self) {
-        // What cannot be cleared away here is an orphan for `gc`.
+        // If this cleanup fails, `gc` removes the orphaned file later.
         let _ = match self.unfinished.take() {
             Some(Sink::Local(file)) => {
                 drop(file);

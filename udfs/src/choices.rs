@@ -1,4 +1,4 @@
-//! The values that `pick` chooses among, and the audio that it has decoded.
+//! The candidate values for `pick`, and a cache of the audio that it has decoded.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
@@ -11,9 +11,9 @@ use quick_cache::sync::Cache;
 use wavefeed_files::locked;
 use wavefeed_tensor::Fault;
 
-const KEPT_BYTES: u64 = 1 << 30;
+const CACHE_BYTES: u64 = 1 << 30;
 
-/// What `pick` chooses among, and what it has decoded.
+/// The state of `pick` in one session.
 #[derive(Debug)]
 pub(crate) struct Choices {
     columns: Mutex<BTreeMap<(String, String), ArrayRef>>,
@@ -35,8 +35,8 @@ impl Default for Choices {
         Self {
             columns: Mutex::default(),
             own: Mutex::default(),
-            // An estimate of so few items gives the cache one shard, so a long recording fits in it.
-            decoded: Cache::with_weighter(32, KEPT_BYTES, ByBytes),
+            // With so few estimated items the cache has one shard, so a long recording can fit.
+            decoded: Cache::with_weighter(32, CACHE_BYTES, ByBytes),
         }
     }
 }
@@ -70,31 +70,31 @@ impl Choices {
     }
 }
 
-/// The rows of a query's own table, in the groups that a pick stays within.
+/// The rows of the query's own table, in groups. A row picks only from its own group.
 #[derive(Debug)]
 pub struct OwnRows {
     ids: StringArray,
     splits: StringArray,
     groups: UInt32Array,
-    /// Each row's position among the values to pick, if it has a value.
+    /// Each row's position in the array of candidate values, or `None` if the row has no value.
     positions: Vec<Option<u32>>,
-    /// Those positions for each group, in rising order.
+    /// The positions of each group's values, in ascending order.
     members: HashMap<u32, Vec<u32>>,
 }
 
-/// The positions that one row may pick: those of its group, less its own.
+/// The positions that one row may pick: those of its group, except for the row's own.
 pub(crate) struct Candidates<'a> {
     pub(crate) members: &'a [u32],
-    /// Indices into `members`, in rising order.
+    /// The row's own positions, as ascending indices into `members`.
     pub(crate) own: Vec<usize>,
 }
 
 impl OwnRows {
-    /// What stands before each id in the text that names the rows which a query's row came from.
+    /// Precedes each id in the string that lists the table rows that a query row came from.
     pub const SEPARATOR: &str = "\0";
 
-    /// From each row's id, in rising order, its split in the table, its group, and whether it has
-    /// a value to pick.
+    /// Takes each row's id (sorted ascending), its split in the table, its group, and whether it
+    /// has a value to pick.
     pub fn new(
         ids: StringArray,
         splits: StringArray,
@@ -110,7 +110,7 @@ impl OwnRows {
         Self { ids, splits, groups: groups.into(), positions, members }
     }
 
-    /// The rows that such a text names, among ids in rising order.
+    /// Finds the index in the sorted `ids` of each id in `own`, a [`Self::SEPARATOR`] list.
     pub fn rows<'a>(ids: &'a StringArray, own: &'a str) -> impl Iterator<Item = usize> + 'a {
         own.split(Self::SEPARATOR).skip(1).filter_map(|id| {
             let mut rows = 0..ids.len();
@@ -130,7 +130,7 @@ impl OwnRows {
         Arc::new(self.groups.clone())
     }
 
-    /// `own` names the rows that the picking row came from. `table` and `column` are for messages.
+    /// `own` lists the ids that the picking row came from. `table` and `column` are for messages.
     pub(crate) fn candidates(
         &self,
         own: &str,
@@ -143,7 +143,7 @@ impl OwnRows {
             return only.map(|members| Candidates { members, own: Vec::new() }).ok_or_else(|| {
                 Fault::invalid(format!(
                     "{table} has several splits, and a row that does not come from {table} is in none of them; \
-                     select from {table}, or give the sounds to pick as a table of their own"
+                     select from {table}, or give the audio to pick as a separate table"
                 ))
             });
         };

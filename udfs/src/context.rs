@@ -1,4 +1,4 @@
-//! What the functions of one session share.
+//! State that the functions of one session share.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,19 +14,19 @@ use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Packs, te
 use crate::audio::Recordings;
 use crate::choices::{Choices, OwnRows};
 
-/// Open files, caches and clocks for the functions of one session.
+/// Open files, caches and timers for the functions of one session.
 #[derive(Debug, Default)]
 pub struct Context {
     pub(crate) recordings: Recordings,
     pub(crate) choices: Choices,
     packs: Packs,
-    spreads_rows: AtomicBool,
+    parallel_rows: AtomicBool,
     /// The nanoseconds spent in each function.
-    clocks: Mutex<HashMap<&'static str, Arc<AtomicU64>>>,
+    timers: Mutex<HashMap<&'static str, Arc<AtomicU64>>>,
 }
 
 impl Context {
-    /// A context that knows of no dataset and no source yet.
+    /// An empty context, with no dataset or source registered.
     pub fn new() -> Arc<Self> {
         Arc::default()
     }
@@ -36,12 +36,12 @@ impl Context {
         &self.packs
     }
 
-    /// Resolves relative paths given as text against this folder too.
+    /// Adds a folder against which relative paths given as text are resolved.
     pub fn add_base(&self, folder: PathBuf) {
         self.recordings.add_base(folder);
     }
 
-    /// Has every audio file pass this check too before it is read.
+    /// Adds a check that every audio file must pass before it is read.
     pub fn add_file_check(&self, check: Arc<dyn FileCheck>) {
         self.recordings.add_check(check);
     }
@@ -51,34 +51,34 @@ impl Context {
         self.recordings.bases()
     }
 
-    /// Has each function spread a batch's rows over the cores, for a caller that does not.
+    /// Makes each function process a batch's rows in parallel, for a single-threaded caller.
     pub fn spread_rows(&self) {
-        self.spreads_rows.store(true, Relaxed);
+        self.parallel_rows.store(true, Relaxed);
     }
 
-    /// Gives `pick(table, column)` the values to choose among.
+    /// Sets the candidate values for `pick(table, column)`.
     pub fn set_choices(&self, table: &str, column: &str, values: ArrayRef) {
         self.choices.set(table, column, values);
     }
 
-    /// Gives the picks from a column of the query's own table the groups that they stay within.
-    /// `key` tells one query's groups from another's.
+    /// Sets the groups for picks from a column of the query's own table. `key` distinguishes
+    /// one query's groups from another's.
     pub fn set_own_rows(&self, column: &str, key: u64, rows: OwnRows) {
         self.choices.set_own(column, key, rows);
     }
 
-    /// Every array that the picks planned so far choose among, in the order of their tables' and
-    /// columns' names, and then each row's group for those from the query's own table.
+    /// The candidate arrays of all picks planned so far, sorted by table and column name. They are
+    /// followed by the arrays of group numbers for picks from the query's own table.
     pub fn choices(&self) -> Vec<ArrayRef> {
         self.choices.arrays()
     }
 
-    /// The format that a reference would decode to, from its header; none if that cannot be read.
+    /// The format that a reference would decode to, or `None` if its header is unreadable.
     pub fn format_of(&self, audio: &AudioRef<'_>) -> Result<Option<Format>, Fault> {
         self.recordings.format(audio)
     }
 
-    /// The format of one row of a column of tensors or references; none if it is null or unreadable.
+    /// The format of one row in a column of tensors or references. `None` if null or unreadable.
     pub fn format_in(&self, column: &ArrayRef, row: usize) -> Result<Option<Format>, Fault> {
         match AudioColumn::new(column).and_then(|references| references.get(row)) {
             Some(audio) => self.format_of(&audio),
@@ -86,48 +86,48 @@ impl Context {
         }
     }
 
-    /// Recordings whose header was asked for and could not be read, as they print, with the reason.
-    /// The functions that asked gave null, so a caller must report these lest rows vanish unseen.
+    /// Maps the display name of each recording with an unreadable header to the reason. Functions
+    /// return null for these recordings, so the caller must report them or rows vanish silently.
     pub fn unreadable(&self) -> HashMap<String, String> {
         self.recordings.unreadable()
     }
 
-    /// Seconds of sound decoded since the last call.
+    /// Seconds of audio decoded since the last call.
     pub fn take_decoded_seconds(&self) -> f64 {
         self.recordings.take_decoded_seconds()
     }
 
-    /// How many decodes since the last call were cut short by the end of their recording.
+    /// How many segments decoded since the last call extended past the end of their recording.
     pub fn take_overruns(&self) -> u64 {
         self.recordings.take_overruns()
     }
 
-    /// Time spent in each function that has run, summed over threads, the costliest first.
+    /// Time spent in each function that has run, summed over threads, longest first.
     pub fn time_in_functions(&self) -> Vec<(&'static str, Duration)> {
-        let clocks = locked(&self.clocks);
+        let timers = locked(&self.timers);
         let spent =
-            clocks.iter().map(|(name, clock)| (*name, Duration::from_nanos(clock.load(Relaxed))));
+            timers.iter().map(|(name, timer)| (*name, Duration::from_nanos(timer.load(Relaxed))));
         let mut times: Vec<_> = spent.filter(|(_, time)| !time.is_zero()).collect();
         times.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
         times
     }
 
-    /// Forgets the time spent so far.
+    /// Resets the time spent in each function to zero.
     pub fn reset_clocks(&self) {
-        locked(&self.clocks).values().for_each(|clock| clock.store(0, Relaxed));
+        locked(&self.timers).values().for_each(|timer| timer.store(0, Relaxed));
     }
 
-    /// Closes every file. They open again when they are next needed.
+    /// Closes every file. Files are reopened on demand.
     pub fn close_files(&self) {
         self.packs.close_all();
         self.recordings.close_all();
     }
 
-    pub(crate) fn spreads_rows(&self) -> bool {
-        self.spreads_rows.load(Relaxed)
+    pub(crate) fn parallel_rows(&self) -> bool {
+        self.parallel_rows.load(Relaxed)
     }
 
-    pub(crate) fn clock(&self, function: &'static str) -> Arc<AtomicU64> {
-        Arc::clone(locked(&self.clocks).entry(function).or_default())
+    pub(crate) fn timer(&self, function: &'static str) -> Arc<AtomicU64> {
+        Arc::clone(locked(&self.timers).entry(function).or_default())
     }
 }

@@ -1,4 +1,4 @@
-//! What can go wrong in a function or a program.
+//! Errors of functions and programs.
 
 use datafusion::error::DataFusionError;
 use wavefeed_tensor::Fault;
@@ -49,7 +49,7 @@ impl From<DataFusionError> for Error {
                 Ok(ours) => *ours,
                 Err(other) => Self::Sql(DataFusionError::External(other)),
             },
-            // Only this layer knows where the function was called.
+            // Keep this wrapper, because only it has the call's position in the SQL text.
             DataFusionError::Diagnostic(ref diagnostic, _)
                 if diagnostic.message.starts_with(UNKNOWN_FUNCTION) =>
             {

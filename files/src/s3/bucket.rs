@@ -16,11 +16,11 @@ use super::errors::{describe, scrub};
 use crate::path::split_url;
 use crate::{Runtime, locked, outage};
 
-/// For this long after a request has used up its retries, others fail at once. A scan of a million
-/// files would otherwise wait for each in turn.
-const GIVEN_UP: Duration = Duration::from_secs(2);
+/// After a request exhausts its retries, other requests fail immediately for this long. Otherwise a
+/// scan of a million files would wait through the retries for each file.
+const FAIL_FAST_PERIOD: Duration = Duration::from_secs(2);
 
-/// Apart from the engine's runtime, whose threads may be the ones that wait for a request.
+/// Separate from the engine's runtime, whose threads may all be blocked on S3 requests.
 pub(super) static RUNTIME: Runtime = Runtime::new("wavefeed-s3", None);
 
 static BUCKETS: LazyLock<Mutex<HashMap<String, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
@@ -31,7 +31,7 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    /// Connects as Lance does, so that one set of variables and profiles serves both.
+    /// Connects through Lance, so that the same environment variables and profiles apply to both.
     pub(super) fn named(name: &str) -> io::Result<Arc<Self>> {
         let mut buckets = locked(&BUCKETS);
         if let Some(bucket) = buckets.get(name) {
@@ -47,46 +47,48 @@ impl Bucket {
         Ok(Arc::clone(buckets.entry(name.to_owned()).or_insert(Arc::new(bucket))))
     }
 
-    /// Waits for a request. Any failure but that of one object's absence or change is an outage.
-    pub(super) fn ask<T>(
+    /// Waits for a request. Every failure is an outage, except for a missing or changed object.
+    pub(super) fn send<T>(
         &self,
         path: &Path,
         request: impl Future<Output = object_store::Result<T>>,
     ) -> io::Result<T> {
         let failure = locked(&self.last_failure).clone();
-        if let Some((_, problem)) = failure.filter(|(time, _)| time.elapsed() < GIVEN_UP) {
+        if let Some((_, problem)) = failure.filter(|(time, _)| time.elapsed() < FAIL_FAST_PERIOD) {
             return Err(outage::mark(path, io::Error::other(problem)));
         }
         RUNTIME.block_on(request).map_err(|error| match describe(&error) {
-            own if matches!(own.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) => {
-                own
+            error
+                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) =>
+            {
+                error
             }
             refused if refused.kind() == io::ErrorKind::PermissionDenied => {
                 outage::mark(path, refused)
             }
-            silent => {
-                *locked(&self.last_failure) = Some((Instant::now(), silent.to_string()));
-                outage::mark(path, silent)
+            unanswered => {
+                *locked(&self.last_failure) = Some((Instant::now(), unanswered.to_string()));
+                outage::mark(path, unanswered)
             }
         })
     }
 }
 
 impl std::fmt::Debug for Bucket {
-    /// The store would print its credentials.
+    /// Omits the store, which would print its credentials.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Bucket").finish_non_exhaustive()
     }
 }
 
-/// How Lance is to reach a bucket, beyond what the environment says.
+/// The S3 options for Lance, in addition to those from the environment.
 pub fn lance_params() -> ObjectStoreParams {
     let options = [
-        // This matters only to one who has named an http:// endpoint.
+        // Has an effect only if the user configured an http:// endpoint.
         ("allow_http", "true"),
         ("client_max_retries", "10"),
         ("client_retry_timeout", "60"),
-        // Lance's own throttle would slow to a request a second, and take minutes to see an outage.
+        // Lance's throttle would slow to one request a second and detect an outage minutes late.
         ("lance_aimd_max_retries", "0"),
     ];
     let options = options.map(|(name, value)| (name.to_owned(), value.to_owned()));
@@ -97,7 +99,7 @@ pub fn lance_params() -> ObjectStoreParams {
     }
 }
 
-/// A path as Lance takes it: in UTF-8, and escaped if it is a URL.
+/// Converts a path to the form that Lance takes: UTF-8, and percent-encoded if it is a URL.
 pub fn lance_uri(path: &Path) -> io::Result<String> {
     let uri = match split_url(path) {
         Some((bucket, parts)) => Url::parse(&format!("s3://{bucket}/")).ok().and_then(|mut url| {

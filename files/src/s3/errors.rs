@@ -1,4 +1,4 @@
-//! A bucket's errors, without the credentials that servers echo.
+//! S3 error messages, with any credentials that the server echoed removed.
 
 use std::io::{self, ErrorKind};
 use std::sync::LazyLock;
@@ -8,27 +8,28 @@ use regex::Regex;
 
 const SECRETS: [&str; 3] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID"];
 
-/// Anything shorter is no secret, and may well be a word of the message.
+/// A shorter value is not a real secret, and could match an ordinary word in the message.
 const SHORTEST_SECRET: usize = 8;
 
-/// A server's answer may quote the whole signed request. Its code says enough.
-static ANSWER: LazyLock<Regex> = LazyLock::new(|| {
+/// An error response may quote the whole signed request, so only its error code is kept.
+static ERROR_RESPONSE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)(<\?xml.*?)?<Error.*?<Code>(?<code>\w*)</Code>.*").expect("a valid pattern")
 });
 
 static USER_IN_URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("a valid pattern"));
 
-/// Lance wraps a cause in its error's name and in the place in its source code that raised it.
+/// Lance adds the error's variant name and its source code location to each message.
 static LANCE_WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"LanceError\(\w+\): |(Wrapped|Cloned) error: |,? (location: )?\S+\.rs:\d+(:\d+)?")
         .expect("a valid pattern")
 });
 
-/// A library's message about a store, fit to show.
+/// Removes credentials and Lance's wrapping from a storage library's error message.
 pub fn scrub(message: &str) -> String {
     let message = LANCE_WRAPPING.replace_all(message, "");
-    let message = USER_IN_URL.replace_all(&ANSWER.replace(&message, "$code"), "://").into_owned();
+    let message =
+        USER_IN_URL.replace_all(&ERROR_RESPONSE.replace(&message, "$code"), "://").into_owned();
     let secrets = SECRETS.iter().filter_map(|name| std::env::var(name).ok());
     secrets
         .filter(|secret| secret.len() >= SHORTEST_SECRET)
@@ -36,9 +37,9 @@ pub fn scrub(message: &str) -> String {
 }
 
 pub(super) fn describe(error: &Error) -> io::Error {
-    let told = scrub(&error.to_string());
+    let message = scrub(&error.to_string());
     let (kind, problem) = match error {
-        _ if told.contains("NoSuchBucket") => {
+        _ if message.contains("NoSuchBucket") => {
             (ErrorKind::PermissionDenied, "there is no such bucket; check its name".to_owned())
         }
         Error::NotFound { .. } => (ErrorKind::NotFound, "there is no such object".to_owned()),
@@ -48,10 +49,10 @@ pub(super) fn describe(error: &Error) -> io::Error {
         Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => (
             ErrorKind::PermissionDenied,
             format!(
-                "access is denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY or AWS_PROFILE ({told})"
+                "access is denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY or AWS_PROFILE ({message})"
             ),
         ),
-        _ => (ErrorKind::Other, format!("the store does not answer as it should ({told})")),
+        _ => (ErrorKind::Other, format!("the store does not answer as it should ({message})")),
     };
     io::Error::new(kind, problem)
 }

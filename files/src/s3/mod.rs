@@ -34,14 +34,15 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    /// None for a local path.
+    /// Returns `None` for a local path.
     pub(crate) fn at(path: &Path) -> io::Result<Option<Self>> {
         if !is_remote(path) {
             return Ok(None);
         }
         check_url(path)?;
         check_allowed(path)?;
-        let invalid = || io::Error::new(io::ErrorKind::InvalidInput, "it is no s3://BUCKET/KEY");
+        let invalid =
+            || io::Error::new(io::ErrorKind::InvalidInput, "it is not of the form s3://BUCKET/KEY");
         let (bucket, parts) =
             split_url(path).filter(|url| !url.0.is_empty()).ok_or_else(invalid)?;
         let key = Key::parse(parts.join("/")).map_err(|_| invalid())?;
@@ -52,14 +53,14 @@ impl Object {
         if self.key.is_root() {
             return Err(io::ErrorKind::NotFound.into());
         }
-        self.ask(self.bucket.store.head(&self.key))
+        self.send(self.bucket.store.head(&self.key))
     }
 
     pub(crate) fn get(&self) -> io::Result<Bytes> {
-        self.ask(async { self.bucket.store.get(&self.key).await?.bytes().await })
+        self.send(async { self.bucket.store.get(&self.key).await?.bytes().await })
     }
 
-    /// As much of a range as the object has, which must still have the ETag given.
+    /// Reads the part of `range` that exists. Fails if the object's ETag is no longer `if_match`.
     pub(crate) fn get_range(
         &self,
         range: Range<u64>,
@@ -67,16 +68,16 @@ impl Object {
     ) -> io::Result<(Bytes, ObjectMeta)> {
         let (store, start) = (&self.bucket.store, range.start);
         let options = GetOptions { range: Some(range.into()), if_match, ..GetOptions::default() };
-        self.ask(async {
+        self.send(async {
             match store.get_opts(&self.key, options).await {
                 Ok(found) => {
-                    let facts = found.meta.clone();
-                    Ok((found.bytes().await?, facts))
+                    let meta = found.meta.clone();
+                    Ok((found.bytes().await?, meta))
                 }
-                // A range past the end fails just as an outage does.
+                // A range past the end gives the same error as an outage, so check the size.
                 Err(error @ object_store::Error::Generic { .. }) => {
                     match store.head(&self.key).await? {
-                        facts if facts.size <= start => Ok((Bytes::new(), facts)),
+                        meta if meta.size <= start => Ok((Bytes::new(), meta)),
                         _ => Err(error),
                     }
                 }
@@ -86,47 +87,51 @@ impl Object {
     }
 
     pub(crate) fn put(&self, bytes: &[u8]) -> io::Result<()> {
-        self.ask(self.bucket.store.put(&self.key, bytes.to_vec().into())).map(drop)
+        self.send(self.bucket.store.put(&self.key, bytes.to_vec().into())).map(drop)
     }
 
     pub(crate) fn delete(&self) -> io::Result<()> {
-        self.ask(self.bucket.store.delete(&self.key))
+        self.send(self.bucket.store.delete(&self.key))
     }
 
     pub(crate) fn has_children(&self) -> io::Result<bool> {
         let first = async { self.bucket.store.list(Some(&self.key)).next().await.transpose() };
-        Ok(self.ask(first)?.is_some() || self.key.is_root())
+        Ok(self.send(first)?.is_some() || self.key.is_root())
     }
 
-    /// The names just under it, each with a size if it is an object's.
+    /// The names directly under this prefix. Objects have a size, and prefixes do not.
     pub(crate) fn children(&self) -> io::Result<Vec<(String, Option<u64>)>> {
-        let listed = self.ask(self.bucket.store.list_with_delimiter(Some(&self.key)))?;
+        let listed = self.send(self.bucket.store.list_with_delimiter(Some(&self.key)))?;
         let folders = listed.common_prefixes.iter().map(|key| (key, None));
         let objects = listed.objects.iter().map(|object| (&object.location, Some(object.size)));
         Ok(folders
             .chain(objects)
-            .filter_map(|(key, size)| Some((self.below(key)?, size)))
+            .filter_map(|(key, size)| Some((self.relative_key(key)?, size)))
             .collect())
     }
 
-    /// The keys of all objects under it, from there on.
+    /// The keys of all objects under this prefix, relative to the prefix.
     pub(crate) fn descendants(&self) -> io::Result<Vec<String>> {
         let all = async { self.bucket.store.list(Some(&self.key)).try_collect::<Vec<_>>().await };
-        Ok(self.ask(all)?.iter().filter_map(|object| self.below(&object.location)).collect())
+        Ok(self
+            .send(all)?
+            .iter()
+            .filter_map(|object| self.relative_key(&object.location))
+            .collect())
     }
 
-    /// The rest of a key under this prefix. None for the marker that consoles make for a folder.
-    fn below(&self, key: &Key) -> Option<String> {
+    /// A key relative to this prefix. `None` for the folder marker that S3 consoles create.
+    fn relative_key(&self, key: &Key) -> Option<String> {
         let rest = key.as_ref().strip_prefix(self.key.as_ref())?.trim_start_matches('/');
         (!rest.is_empty()).then(|| rest.to_owned())
     }
 
-    fn ask<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
-        self.bucket.ask(&self.path, request)
+    fn send<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
+        self.bucket.send(&self.path, request)
     }
 }
 
-/// An object that is sent in parts as it grows, and appears when it is finished.
+/// A multipart upload. The object appears only when the upload is finished.
 #[derive(Debug)]
 pub(crate) struct Upload {
     object: Object,
@@ -141,7 +146,7 @@ impl Upload {
     }
 
     pub(crate) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let sent = self.object.ask(self.parts.put(Bytes::copy_from_slice(bytes)));
+        let sent = self.object.send(self.parts.put(Bytes::copy_from_slice(bytes)));
         sent.inspect_err(|_| self.closed = true)
     }
 
@@ -149,7 +154,7 @@ impl Upload {
         self.closed = true;
         let generic =
             |cause: io::Error| object_store::Error::Generic { store: "S3", source: cause.into() };
-        self.object.ask(async { self.parts.shutdown().await.map_err(generic) })
+        self.object.send(async { self.parts.shutdown().await.map_err(generic) })
     }
 
     pub(crate) fn abort(mut self) -> io::Result<()> {

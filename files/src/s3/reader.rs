@@ -8,18 +8,18 @@ use bytes::Bytes;
 
 use super::Object;
 
-/// A request for less than this takes no less time.
-const LEAST: u64 = 128 << 10;
+/// A smaller request would be no faster.
+const MIN_REQUEST_BYTES: u64 = 128 << 10;
 
-const MOST: u64 = 8 << 20;
+const MAX_REQUEST_BYTES: u64 = 8 << 20;
 
-/// A reader that skips less than this, as from one header of an archive to the next, is going on.
-const SKIP: u64 = 1 << 20;
+/// A forward skip shorter than this, such as to an archive's next header, counts as sequential.
+const MAX_SKIP: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Reader {
     object: Arc<Object>,
-    /// That of the first answer, so that the rest is of the same object.
+    /// The ETag of the first response. Later requests must match it, to read the same object.
     etag: Option<String>,
     buffer: Bytes,
     buffer_start: u64,
@@ -30,14 +30,14 @@ impl Reader {
         Self { object: Arc::new(object), etag: None, buffer: Bytes::new(), buffer_start: 0 }
     }
 
-    /// Fetches the start of an object, and with it its size.
+    /// Fetches the start of an object. Returns the reader and the object's size.
     pub(crate) fn start(object: Object) -> io::Result<(Self, u64)> {
         let mut reader = Self::new(object);
-        let size = reader.fill(0..LEAST)?;
+        let size = reader.fill(0..MIN_REQUEST_BYTES)?;
         Ok((reader, size))
     }
 
-    /// Just this range, or what the object has of it.
+    /// Fetches the part of `range` that exists, bypassing the buffer.
     pub(crate) fn get(&self, range: Range<u64>) -> io::Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
@@ -45,22 +45,23 @@ impl Reader {
         Ok(self.object.get_range(range, self.etag.clone())?.0)
     }
 
-    /// Reads from the start of `left`. Requests double for as long as the reader goes on in order.
-    pub(crate) fn read(&mut self, out: &mut [u8], left: Range<u64>) -> io::Result<usize> {
+    /// Reads from the start of `remaining`. The request size doubles while reads are sequential.
+    pub(crate) fn read(&mut self, out: &mut [u8], rest: Range<u64>) -> io::Result<usize> {
         let buffer_end = self.buffer_start + self.buffer.len() as u64;
-        if !(self.buffer_start..buffer_end).contains(&left.start) {
-            let goes_on = left.start.checked_sub(buffer_end).is_some_and(|skipped| skipped < SKIP);
-            let ahead = if goes_on { 2 * self.buffer.len() as u64 } else { 0 };
-            let size = ahead.max(out.len() as u64).clamp(LEAST, MOST);
-            self.fill(left.start..left.end.min(left.start.saturating_add(size)))?;
+        if !(self.buffer_start..buffer_end).contains(&rest.start) {
+            let is_sequential =
+                rest.start.checked_sub(buffer_end).is_some_and(|skipped| skipped < MAX_SKIP);
+            let ahead = if is_sequential { 2 * self.buffer.len() as u64 } else { 0 };
+            let size = ahead.max(out.len() as u64).clamp(MIN_REQUEST_BYTES, MAX_REQUEST_BYTES);
+            self.fill(rest.start..rest.end.min(rest.start.saturating_add(size)))?;
         }
-        (&self.buffer[(left.start - self.buffer_start) as usize..]).read(out)
+        (&self.buffer[(rest.start - self.buffer_start) as usize..]).read(out)
     }
 
     fn fill(&mut self, range: Range<u64>) -> io::Result<u64> {
         let start = range.start;
-        let (bytes, facts) = self.object.get_range(range, self.etag.clone())?;
-        (self.buffer, self.buffer_start, self.etag) = (bytes, start, facts.e_tag);
-        Ok(facts.size)
+        let (bytes, meta) = self.object.get_range(range, self.etag.clone())?;
+        (self.buffer, self.buffer_start, self.etag) = (bytes, start, meta.e_tag);
+        Ok(meta.size)
     }
 }

@@ -18,8 +18,8 @@ use wavefeed_files::{File, OutageWatch, locked};
 
 /// Reads the bytes of embedded recordings.
 ///
-/// A compressed page can hold a whole row group, so each thread keeps its place in each column.
-/// Rows that are asked for in order then cost one pass.
+/// One compressed page can span a whole row group, so each thread keeps a cursor in each column.
+/// Reading rows in order then takes a single pass.
 #[derive(Default)]
 pub(super) struct Embedded {
     cursors: Mutex<HashMap<(ThreadId, String), Cursor>>,
@@ -35,8 +35,8 @@ impl Embedded {
 
     fn read_unguarded(&self, path: &str, column: &str, row: u64) -> io::Result<Vec<u8>> {
         let key = (thread::current().id(), column.to_owned());
-        let kept = locked(&self.cursors).remove(&key).filter(|cursor| cursor.path == path);
-        let mut cursor = match kept {
+        let cached = locked(&self.cursors).remove(&key).filter(|cursor| cursor.path == path);
+        let mut cursor = match cached {
             Some(cursor) if (cursor.next..cursor.end).contains(&row) => cursor,
             Some(cursor) => Cursor::open(path, Some(cursor.metadata), column, row)?,
             None => Cursor::open(path, None, column, row)?,
@@ -45,7 +45,7 @@ impl Embedded {
         cursor.watch.check()?;
         let bytes = bytes?;
         locked(&self.cursors).insert(key, cursor);
-        bytes.ok_or_else(absent)
+        bytes.ok_or_else(no_audio)
     }
 
     pub(super) fn close_all(&self) {
@@ -53,7 +53,7 @@ impl Embedded {
     }
 }
 
-/// A place in one column of one row group.
+/// A read position in one column of one row group.
 struct Cursor {
     path: String,
     watch: OutageWatch,
@@ -82,7 +82,7 @@ impl Cursor {
                 [name, part] => name == column && part == "bytes",
                 _ => false,
             });
-        let mask = ProjectionMask::leaves(metadata.parquet_schema(), [leaf.ok_or_else(absent)?]);
+        let mask = ProjectionMask::leaves(metadata.parquet_schema(), [leaf.ok_or_else(no_audio)?]);
         let mut groups = metadata
             .metadata()
             .row_groups()
@@ -92,7 +92,7 @@ impl Cursor {
                 Some(start..*end)
             })
             .enumerate();
-        let (group, range) = groups.find(|(_, range)| range.contains(&row)).ok_or_else(absent)?;
+        let (group, range) = groups.find(|(_, range)| range.contains(&row)).ok_or_else(no_audio)?;
         let rows = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
             .with_projection(mask)
             .with_row_groups(vec![group])
@@ -106,7 +106,7 @@ impl Cursor {
         let batch = self
             .rows
             .nth((row - self.next) as usize)
-            .ok_or_else(absent)?
+            .ok_or_else(no_audio)?
             .map_err(io::Error::other)?;
         self.next = row + 1;
         let column = batch.column(0);
@@ -117,6 +117,6 @@ impl Cursor {
     }
 }
 
-fn absent() -> io::Error {
+fn no_audio() -> io::Error {
     io::Error::other("the row holds no audio")
 }

@@ -1,4 +1,4 @@
-//! References to sound, and reading what they refer to.
+//! Reads the audio that references point to.
 
 mod digest;
 mod embedded;

@@ -1,4 +1,4 @@
-//! Opens the decoder of a recording, and keeps its errors apart from those of the store.
+//! Opens a recording's decoder, and separates decoding errors from storage outages.
 
 use std::io::{self, Cursor};
 use std::path::Path;
@@ -34,7 +34,7 @@ impl Reader {
         Ok(Self { decoder: decoder.map_err(|cause| undecodable(audio, cause))?, watch })
     }
 
-    /// Makes a call of the decoder that may read the file.
+    /// Calls a decoder method that may read the file, and then checks for an outage.
     pub(super) fn with<T>(
         &mut self,
         audio: &AudioRef<'_>,

@@ -1,4 +1,4 @@
-//! Opens the recordings that references name, and remembers their headers.
+//! Opens the recordings that references point to, and caches their headers.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -16,10 +16,10 @@ use super::embedded::Embedded;
 use super::reader::Reader;
 use super::span::{Span, frames_taken};
 
-/// A row may read a mix and its stems, and the next row the same files again.
+/// More than one, because a row may read a mix and its stems, and the next row the same files.
 const OPEN_PER_THREAD: usize = 8;
 
-/// What identifies a recording, whatever part of it is wanted.
+/// Identifies a recording, regardless of which segment is read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Key {
     path: String,
@@ -53,9 +53,9 @@ struct Header {
 #[derive(Default)]
 pub(crate) struct Recordings {
     bases: Mutex<Vec<PathBuf>>,
-    /// Kept open so that a recording is decoded once for all its segments.
+    /// Readers stay open so that a recording is decoded once for all of its segments.
     open: Mutex<HashMap<ThreadId, Vec<(Key, Reader)>>>,
-    /// Never evicted, since it is also the list of the files that cannot be read.
+    /// Never evicted, because this cache is also the record of unreadable files.
     headers: RwLock<HashMap<Key, Result<Header, String>>>,
     embedded: Embedded,
     checks: Mutex<Vec<Arc<dyn FileCheck>>>,
@@ -80,7 +80,7 @@ impl Recordings {
         locked(&self.checks).push(check);
     }
 
-    /// The file that a path given as text means.
+    /// Resolves a path that was given as text to a reference.
     pub(crate) fn locate<'a>(&self, path: &'a str) -> Result<AudioRef<'a>, Fault> {
         files::refuse_credentials(path.as_ref()).map_err(Fault::invalid)?;
         if Path::new(path).is_absolute() || files::is_remote(path.as_ref()) {
@@ -106,33 +106,33 @@ impl Recordings {
         Ok(AudioRef::file(found.to_string_lossy().into_owned()))
     }
 
-    /// The sound that a reference means.
+    /// Decodes the audio that a reference points to.
     pub(crate) fn decode(&self, audio: AudioRef<'_>) -> Result<Waveform, Fault> {
-        let asked_rate = audio.rate;
+        let requested_rate = audio.rate;
         let mut span = self.open(audio)?;
-        let sound = span.read(0..u64::MAX)?;
+        let waveform = span.read(0..u64::MAX)?;
         self.close(span);
-        match asked_rate {
-            Some(rate) if rate != sound.rate => Ok(resample(sound.signal(), rate)?),
-            _ => Ok(sound),
+        match requested_rate {
+            Some(rate) if rate != waveform.rate => Ok(resample(waveform.signal(), rate)?),
+            _ => Ok(waveform),
         }
     }
 
     pub(crate) fn open<'a>(&self, audio: AudioRef<'a>) -> Result<Span<'a>, Fault> {
         let key = Key::of(&audio);
-        let kept = locked(&self.open).get_mut(&thread::current().id()).and_then(|readers| {
+        let cached = locked(&self.open).get_mut(&thread::current().id()).and_then(|readers| {
             let index = readers.iter().position(|(open, _)| *open == key)?;
             Some(readers.remove(index).1)
         });
-        let reader = kept.map_or_else(|| self.open_reader(&audio), Ok)?;
+        let reader = cached.map_or_else(|| self.open_reader(&audio), Ok)?;
         Span::new(audio, reader)
     }
 
-    /// Counts a span as decoded.
+    /// Adds a span to the decoding statistics. The recording stays open if the span is a segment.
     pub(crate) fn close(&self, span: Span<'_>) {
         let microseconds = span.frames * 1_000_000 / u64::from(span.rate());
         self.decoded_microseconds.fetch_add(microseconds, Relaxed);
-        if span.is_cut_short {
+        if span.is_overrun {
             self.overruns.fetch_add(1, Relaxed);
         }
         if span.audio.start.is_some() || span.audio.duration.is_some() {
@@ -140,24 +140,24 @@ impl Recordings {
         }
     }
 
-    /// Leaves a span's recording open for this thread's next.
+    /// Keeps a span's recording open for this thread's next read.
     pub(crate) fn keep(&self, span: Span<'_>) {
         let mut open = locked(&self.open);
         let readers = open.entry(thread::current().id()).or_default();
         readers.push((Key::of(&span.audio), span.reader));
         let oldest = (readers.len() > OPEN_PER_THREAD).then(|| readers.remove(0));
-        // Closing a file takes a while, and another thread may share this lock.
+        // Closing a file is slow, so release the lock first.
         drop(open);
         drop(oldest);
     }
 
-    /// The length, channels and rate of a reference's sound; none if its recording cannot be read,
-    /// which is noted in [`Self::unreadable`].
+    /// The length, channels and rate of the referenced audio. An unreadable recording gives `None`,
+    /// and is listed in [`Self::unreadable`].
     pub(crate) fn format(&self, audio: &AudioRef<'_>) -> Result<Option<Format>, Fault> {
         let Some(whole) = self.recording_header(audio)? else { return Ok(None) };
         let start = seconds_to_samples(audio.start.unwrap_or(0.0), whole.rate.into());
-        let left = whole.frames.saturating_sub(start);
-        let frames = frames_taken(audio, left, whole.rate);
+        let available = whole.frames.saturating_sub(start);
+        let frames = frames_taken(audio, available, whole.rate);
         let rate = audio.rate.unwrap_or(whole.rate);
         let frames = frames.saturating_mul(rate.into()).div_ceil(whole.rate.into());
         Ok(Some(Format::waveform(
@@ -167,7 +167,7 @@ impl Recordings {
         )))
     }
 
-    /// The duration that a reference states, or else that of its header.
+    /// The duration that the reference states, or else the one from the recording's header.
     pub(crate) fn seconds(&self, audio: &AudioRef<'_>) -> Result<Option<f64>, Fault> {
         match audio.duration {
             None => Ok(self.format(audio)?.map(|format| format.seconds())),
@@ -205,8 +205,8 @@ impl Recordings {
         self.embedded.close_all();
     }
 
-    /// None for a bad file. An outage or a refused file is an error, since a null would let a
-    /// filter drop the row unseen.
+    /// Returns `None` for a bad file. An outage or a refused file is an error, because a null would
+    /// let a filter drop the row silently.
     fn recording_header(&self, audio: &AudioRef<'_>) -> Result<Option<Header>, Fault> {
         let key = Key::of(audio);
         if let Some(known) = self.headers.read().unwrap_or_else(PoisonError::into_inner).get(&key) {

@@ -1,4 +1,4 @@
-//! The part of an open recording that a reference means.
+//! The segment of an open recording that a reference selects.
 
 use std::ops::Range;
 
@@ -10,10 +10,10 @@ use super::reader::Reader;
 /// Manifests round their times, and lossy codecs change a length a little.
 const OVERRUN_SECONDS: f64 = 0.5;
 
-/// A duration without a start is often a guess from the size of the file.
+/// A duration without a start is often estimated from the file size.
 const OVERRUN_SECONDS_WITHOUT_START: f64 = 2.0;
 
-/// A duration without a start that falls this little short is the whole recording's, rounded.
+/// A duration without a start means the whole recording if it is less than this much shorter.
 const ROUNDING_SECONDS: f64 = 0.01;
 
 /// A reference whose times have been checked against its recording.
@@ -23,8 +23,8 @@ pub(crate) struct Span<'a> {
     start: u64,
     /// At least one.
     pub(crate) frames: u64,
-    /// Whether the recording ends before the reference does, by more than rounding explains.
-    pub(super) is_cut_short: bool,
+    /// Whether the reference extends past the end of the recording, by more than rounding explains.
+    pub(super) is_overrun: bool,
 }
 
 impl<'a> Span<'a> {
@@ -45,52 +45,52 @@ impl<'a> Span<'a> {
                 "{audio} has no channel {channel}; it has {channels}, counted from 0"
             )));
         }
-        let is_cut_short = missing > seconds_to_samples(ROUNDING_SECONDS, rate.into());
-        Ok(Self { audio, reader, start, frames, is_cut_short })
+        let is_overrun = missing > seconds_to_samples(ROUNDING_SECONDS, rate.into());
+        Ok(Self { audio, reader, start, frames, is_overrun })
     }
 
-    /// The rate of the recording, whatever the reference asks for.
+    /// The recording's own sample rate, even if the reference requests another.
     pub(crate) fn rate(&self) -> u32 {
         self.reader.decoder.rate()
     }
 
-    /// The channels of the recording, of which the reference may take one.
+    /// The recording's channel count, even if the reference selects one channel.
     pub(crate) fn channels(&self) -> usize {
         self.reader.decoder.channels()
     }
 
-    /// Whether reading it bit by bit is as good as at once. A segment that the decoder can keep is
-    /// better read whole, since the next may overlap it.
+    /// Whether the span can be read in chunks at no extra cost. A segment that fits in the
+    /// decoder's buffer is better read whole, because the next segment may overlap it.
     pub(crate) fn suits_streaming(&self) -> bool {
         let samples = self.frames.saturating_mul(self.channels() as u64);
         self.audio.rate.is_none_or(|rate| rate == self.rate())
             && (self.audio.start.is_none() || samples > AudioReader::KEPT_SAMPLES)
     }
 
-    /// Those of these frames that exist, counted from the span's start.
+    /// Reads a range of frames, counted from the span's start and clamped to its end.
     pub(crate) fn read(&mut self, frames: Range<u64>) -> Result<Waveform, Fault> {
         let count = frames.end.min(self.frames).saturating_sub(frames.start);
         let first = self.start + frames.start;
         let samples = self.reader.with(&self.audio, |decoder| decoder.read(first, Some(count)))?;
-        let sound = Waveform { samples, channels: self.channels(), rate: self.rate() };
+        let waveform = Waveform { samples, channels: self.channels(), rate: self.rate() };
         Ok(match self.audio.channel {
-            _ if sound.channels == 1 => sound,
-            Some(channel) => wavefeed_dsp::channel(sound.signal(), channel as usize)?,
-            None if self.audio.mono => mono(sound.signal()),
-            None => sound,
+            _ if waveform.channels == 1 => waveform,
+            Some(channel) => wavefeed_dsp::channel(waveform.signal(), channel as usize)?,
+            None if self.audio.mono => mono(waveform.signal()),
+            None => waveform,
         })
     }
 }
 
-/// How many of the frames that follow its start a reference takes.
-pub(super) fn frames_taken(audio: &AudioRef<'_>, left: u64, rate: u32) -> u64 {
+/// How many frames a reference selects, out of those `available` after its start.
+pub(super) fn frames_taken(audio: &AudioRef<'_>, available: u64, rate: u32) -> u64 {
     let frames = |seconds| seconds_to_samples(seconds, rate.into());
     let rounding = if audio.start.is_some() { 0 } else { frames(ROUNDING_SECONDS) };
     let wanted = audio.duration.map(frames);
-    wanted.filter(|wanted| left >= wanted.saturating_add(rounding)).unwrap_or(left)
+    wanted.filter(|wanted| available >= wanted.saturating_add(rounding)).unwrap_or(available)
 }
 
-/// The first frame of a reference, and how many it wants.
+/// A reference's first frame and, if it states a duration, its length in frames.
 fn start_and_length(audio: &AudioRef<'_>, rate: u32) -> Result<(u64, Option<u64>), Fault> {
     let start = audio.start.unwrap_or(0.0);
     if !start.is_finite() || start < 0.0 {

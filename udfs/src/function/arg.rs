@@ -11,17 +11,17 @@ use wavefeed_tensor::Tensor;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Arg<'a> {
     Null,
-    /// Every number, whole or not.
+    /// Any number, including integers.
     Number(f64),
     Boolean(bool),
     Text(&'a str),
     Tensor(&'a [u8]),
-    /// Some frames of a tensor.
-    Part(&'a Tensor<'a>),
+    /// A slice of a tensor's frames.
+    Slice(&'a Tensor<'a>),
     /// A column of references, and the row.
     Audio(&'a dyn Array, usize),
     Key(u64),
-    /// While planning: given, but not known until the query runs.
+    /// During planning: an argument whose value is not known until the query runs.
     Varying,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Arg<'a> {
             ScalarValue::Float64(Some(number)) => Self::Number(*number),
             ScalarValue::Int64(Some(number)) => Self::Number(*number as f64),
             ScalarValue::UInt64(Some(key)) => Self::Key(*key),
-            ScalarValue::Boolean(Some(truth)) => Self::Boolean(*truth),
+            ScalarValue::Boolean(Some(flag)) => Self::Boolean(*flag),
             ScalarValue::BinaryView(Some(bytes)) => Self::Tensor(bytes),
             ScalarValue::Struct(array) => Self::Audio(array.as_ref(), 0),
             other => other.try_as_str().flatten().map_or(Self::Varying, Self::Text),
@@ -74,10 +74,10 @@ impl fmt::Display for Arg<'_> {
         match self {
             Self::Null => f.write_str("NULL"),
             Self::Number(number) => write!(f, "{number}"),
-            Self::Boolean(truth) => write!(f, "{truth}"),
+            Self::Boolean(flag) => write!(f, "{flag}"),
             Self::Text(text) => write!(f, "'{}'", text.replace('\'', "''")),
             Self::Key(key) => write!(f, "{key}"),
-            Self::Tensor(_) | Self::Part(_) | Self::Audio(..) | Self::Varying => f.write_str("…"),
+            Self::Tensor(_) | Self::Slice(_) | Self::Audio(..) | Self::Varying => f.write_str("…"),
         }
     }
 }
@@ -107,7 +107,7 @@ impl FromArg<'_> for u64 {
 
 impl FromArg<'_> for bool {
     fn from_arg(arg: Arg<'_>) -> Option<Self> {
-        if let Arg::Boolean(truth) = arg { Some(truth) } else { None }
+        if let Arg::Boolean(flag) = arg { Some(flag) } else { None }
     }
 }
 

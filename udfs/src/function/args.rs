@@ -14,12 +14,12 @@ impl<'a> Args<'a> {
         (self.function.locality)(self, rate)
     }
 
-    /// The frames, rate and hop that the result has at most, if the first argument has this format.
+    /// The result's rate, hop and maximum frame count, if the first argument has format `x`.
     pub(crate) fn resize(&self, x: Format) -> Option<Format> {
         self.function.resize.map_or(Some(x), |resize| (resize.apply)(self, x))
     }
 
-    /// The same call with a number for one parameter.
+    /// A copy of the arguments with one parameter set to a number.
     pub(crate) fn with_number(&self, name: &str, number: f64) -> Self {
         let mut args = self.clone();
         if let Some(arg) = self.function.position(name).and_then(|index| args.values.get_mut(index))

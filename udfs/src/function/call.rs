@@ -1,4 +1,4 @@
-//! What a kernel is given: one row's arguments, and the session's context.
+//! A kernel's input: one row's arguments and the session's context.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -12,10 +12,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{Arg, Args, Call, Param, Value};
 use crate::Context;
 
-/// A tensor with its values at hand.
+/// A tensor whose values are in memory.
 #[derive(Debug)]
 pub(crate) struct Loaded<'a> {
-    /// Always in the exact encoding.
+    /// The encoding is always `f32`.
     pub(crate) format: Format,
     pub(crate) values: Cow<'a, [f32]>,
 }
@@ -28,16 +28,15 @@ impl Loaded<'_> {
 }
 
 impl Param {
-    /// With [`Self::SECONDS`], the two ways to say a length; see [`Args::length`].
+    /// This and [`Self::SECONDS`] are the two ways to give a length; see [`Args::length`].
     pub(crate) const LENGTH: Self =
         Self::integer("length", 1, u32::MAX as i64, "The length in samples or frames.").optional();
     pub(crate) const SECONDS: Self =
-        Self::number("seconds", 0.0, 1e6, "The length in seconds, in place of `length`.")
-            .optional();
+        Self::number("seconds", 0.0, 1e6, "The length in seconds, instead of `length`.").optional();
 }
 
 impl<'a> Args<'a> {
-    /// The frames of `format` that `length` or `seconds` stands for.
+    /// Converts the `length` or `seconds` argument to a number of frames of `format`.
     pub(crate) fn length(&self, format: &Format) -> Result<usize, Fault> {
         match (self.optional("length"), self.optional("seconds")) {
             (Some(frames), None) => Ok(frames),
@@ -46,24 +45,24 @@ impl<'a> Args<'a> {
         }
     }
 
-    /// Calls the function once, outside DataFusion, with this as its first argument.
+    /// Calls the function once, outside DataFusion, with `x` as the first argument.
     pub(crate) fn run_on(
         &self,
         x: &'a Tensor<'a>,
         context: &'a Context,
     ) -> crate::Result<Value<'a>> {
         let mut args = self.clone();
-        args.values[0] = Arg::Part(x);
+        args.values[0] = Arg::Slice(x);
         (self.function.run)(&Call { args, context }).map_err(|fault| self.function.fail(fault))
     }
 }
 
 impl<'a> Call<'a> {
-    /// A tensor, with nothing read yet.
+    /// A tensor argument. Its values are not read yet.
     pub(crate) fn tensor(&self, name: &str) -> Result<Tensor<'a>, Fault> {
         match self.given(name) {
             Arg::Tensor(bytes) => Tensor::parse(bytes),
-            Arg::Part(tensor) => Ok(*tensor),
+            Arg::Slice(tensor) => Ok(*tensor),
             _ => Err(Fault::invalid(format!("`{name}` must be a waveform or features"))),
         }
     }
@@ -95,7 +94,7 @@ impl<'a> Call<'a> {
         self.load(tensor)
     }
 
-    /// The reference or path in an argument; none if it holds a tensor.
+    /// The reference or path in an argument, or `None` if the argument is a tensor.
     pub(crate) fn audio(&self, name: &str) -> Result<Option<AudioRef<'a>>, Fault> {
         match self.given(name) {
             Arg::Audio(array, row) => {
@@ -106,8 +105,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The format of a tensor, or of what a reference would decode to; none if its header cannot
-    /// be read.
+    /// The format of a tensor, or the format that a reference would decode to. `None` if the
+    /// recording's header is unreadable.
     pub(crate) fn format(&self, name: &str) -> Result<Option<Format>, Fault> {
         match self.audio(name)? {
             Some(audio) => self.context.recordings.format(&audio),
@@ -115,7 +114,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The call's result, made from `x`. What was padding in `x` stays padding.
+    /// Builds the result of a call on `x`. Frames computed from padding still count as padding.
     pub(crate) fn result(&self, format: Format, values: Vec<f32>) -> Result<Value<'a>, Fault> {
         let x = self.tensor("x")?;
         let unpadded = match x.unpadded_frames() {
@@ -128,20 +127,20 @@ impl<'a> Call<'a> {
     }
 
     /// As [`Self::result`], for a waveform.
-    pub(crate) fn waveform_result(&self, sound: Waveform) -> Result<Value<'a>, Fault> {
-        let format = Format::waveform(sound.signal().frames(), sound.channels, sound.rate);
-        self.result(format, sound.samples)
+    pub(crate) fn waveform_result(&self, waveform: Waveform) -> Result<Value<'a>, Fault> {
+        let format = Format::waveform(waveform.signal().frames(), waveform.channels, waveform.rate);
+        self.result(format, waveform.samples)
     }
 
-    /// This row's draws at this place in the query. Each call of it starts the same sequence.
+    /// A random generator seeded by the row key and the draw name. It restarts on every call.
     pub(crate) fn rng(&self) -> Result<Xoshiro256PlusPlus, Fault> {
         let Some(row) = self.optional("row") else {
             return Err(Fault::invalid(
-                "a draw follows from the row's `id`, and this row has none",
+                "a random draw is seeded by the row's `id`, and this row has none",
             ));
         };
-        let place: &str = self.get("draw");
-        Ok(Xoshiro256PlusPlus::seed_from_u64(xxh3_64_with_seed(place.as_bytes(), row)))
+        let draw_name: &str = self.get("draw");
+        Ok(Xoshiro256PlusPlus::seed_from_u64(xxh3_64_with_seed(draw_name.as_bytes(), row)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a SQL function is made of: reference text, a table of parameters, and a kernel for one row.
+//! The definition of a SQL function: documentation, parameters, and a kernel for one row.
 
 mod arg;
 mod args;
@@ -21,22 +21,22 @@ pub use site::Site;
 pub(crate) use udf::Udf;
 pub(crate) use value::Value;
 
-/// Where a function stands in the reference.
+/// A function's section in the function reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
-    /// Finds and decodes sound.
+    /// Locates and decodes audio.
     Read,
     /// Changes channels, rate, length or level.
     Shape,
-    /// Turns sound into features.
+    /// Computes features from a waveform.
     Features,
-    /// Varies sound or features.
+    /// Augments a waveform or features.
     Augment,
-    /// Draws numbers.
+    /// Draws random values.
     Random,
     /// Divides rows into sets.
     Split,
-    /// Says something about a value.
+    /// Measures a value.
     Measure,
     /// Chooses how a value is stored.
     Store,
@@ -52,14 +52,14 @@ pub(crate) enum Returns {
     Number,
     Integer,
     Boolean,
-    /// The kernel gives [`Value::Array`]; the type follows from the literal arguments.
+    /// The kernel returns [`Value::Array`], whose type depends on the literal arguments.
     Array(fn(&Args<'_>, &Context) -> Result<DataType, Fault>),
 }
 
 /// How much of its input a function needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reads {
-    /// Plain values, formats and the headers of files: cheap enough for a filter or a join.
+    /// Only plain values, formats and file headers: cheap enough for a filter or a join.
     Headers,
     /// Samples or features.
     Payloads,
@@ -74,13 +74,13 @@ pub(crate) enum Draws {
     When(fn(&Args<'_>) -> bool),
 }
 
-/// How much of `x` each part of a function's result depends on.
+/// How much of `x` each frame of a function's result depends on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Locality {
-    /// Any of it may.
+    /// Each output frame may depend on all of `x`.
     Global,
     Local(Stride),
-    /// Its own step alone, provided that no sample passes full scale.
+    /// Each output frame depends only on the same input frame, unless a sample exceeds full scale.
     LocalUnlessClipping,
 }
 
@@ -93,15 +93,15 @@ impl From<Option<Stride>> for Locality {
 /// How the length and time base of a function's result follow from those of its first argument.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Resize {
-    /// The other parameters that have a say.
+    /// The other parameters that affect the result's length or time base.
     pub(crate) by: &'static [&'static str],
-    /// Whether the longest result for a range of each of those lies at one end of the range.
+    /// Whether the length is monotonic in each of those parameters.
     pub(crate) is_monotonic: bool,
-    /// Sets frames, rate and hop. A longer argument never gives a shorter result.
+    /// Computes frames, rate and hop. A longer input never gives a shorter result.
     pub(crate) apply: fn(&Args<'_>, Format) -> Option<Format>,
 }
 
-/// The value of a parameter that was left out, where that follows from the other arguments.
+/// Computes the default of an omitted parameter, if the default depends on other arguments.
 pub(crate) type Implied = fn(name: &str, &Args<'_>) -> Option<Arg<'static>>;
 
 /// One SQL function.
@@ -109,20 +109,20 @@ pub(crate) type Implied = fn(name: &str, &Args<'_>) -> Option<Arg<'static>>;
 pub struct Function {
     /// Its name in SQL.
     pub name: &'static str,
-    /// Where it stands in the reference.
+    /// Its section in the function reference.
     pub group: Group,
     /// What it does, in Markdown. The first sentence stands alone as a summary.
     pub doc: &'static str,
-    /// An expression that uses it, which runs over any source.
+    /// An example expression that works on any source.
     pub example: &'static str,
     pub(crate) params: &'static [Param],
     pub(crate) returns: Returns,
     pub(crate) reads: Reads,
     pub(crate) draws: Draws,
     pub(crate) implied: Option<Implied>,
-    /// Follows from the literal arguments and the rate of `x`.
+    /// Computed from the literal arguments and the sample rate of `x`.
     pub(crate) locality: fn(&Args<'_>, rate: u32) -> Locality,
-    /// None if the result has the time base of the first argument, and is no longer.
+    /// `None` if the result keeps the first argument's time base and is at most as long.
     pub(crate) resize: Option<Resize>,
     /// Part of every cell's key: raise it with any change to the results, however small.
     pub(crate) version: u32,
@@ -143,14 +143,14 @@ pub(crate) struct Call<'a> {
     pub(crate) context: &'a Context,
 }
 
-/// The parameters that follow a drawing function's own.
+/// The parameters appended to those of every random function.
 const DRAW_PARAMS: &[Param] = &[
-    Param::text("draw", "Calls that give the same name share their draw.").optional(),
+    Param::text("draw", "Calls with the same name share one random draw.").optional(),
     Param::key("row"),
 ];
 
 impl Function {
-    /// What most functions have in common: from payloads to a tensor, without chance.
+    /// The defaults that fit most functions: deterministic, reads payloads, returns a tensor.
     pub(crate) const TRANSFORM: Self = Self {
         name: "",
         group: Group::Internal,
@@ -167,7 +167,7 @@ impl Function {
         run: |_| Ok(Value::Null),
     };
 
-    /// Every parameter in order, those that only the planner fills included.
+    /// Every parameter in order, including those that only the planner sets.
     pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
         let draws = if matches!(self.draws, Draws::Never) { &[] } else { DRAW_PARAMS };
         self.params.iter().chain(draws)
@@ -180,7 +180,7 @@ impl Function {
         format!("{}({})", self.name, names.join(", "))
     }
 
-    /// A number that rises with any change to its results.
+    /// A number that increases with any change to the function's results.
     pub fn version(&self) -> u32 {
         self.version
     }
@@ -190,7 +190,7 @@ impl Function {
         self.reads == Reads::Payloads
     }
 
-    /// The function that the user wrote, which an internal one speaks for in errors and timings.
+    /// The name in errors and timings. An internal function reports the call that the user wrote.
     pub fn written_name(&self) -> &'static str {
         match self.name {
             "__crop_room" | "__hop_seconds" => "crop",
@@ -201,8 +201,8 @@ impl Function {
         }
     }
 
-    /// Whether it needs all of its first argument. Those that shape a value may take a part, or pass
-    /// it on unread.
+    /// Whether the function reads all of its first argument. Functions in [`Group::Shape`] may read
+    /// only a slice, or return the argument unread.
     fn reads_whole_input(&self) -> bool {
         use Group::{Augment, Features, Measure, Store};
         self.reads_payloads() && matches!(self.group, Augment | Features | Measure | Store)

@@ -1,18 +1,18 @@
-//! A function's parameter: its name, what it takes, and its default.
+//! A function's parameter: its name, accepted values and default.
 
 use arrow::datatypes::DataType;
 use wavefeed_tensor::{AudioRef, Fault, TENSOR};
 
 use super::Arg;
 
-/// What a parameter takes.
+/// The values that a parameter accepts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Tensor,
     /// A reference, or a path as text.
     Audio,
     /// A tensor, a reference or a path.
-    Sound,
+    TensorOrAudio,
     Number {
         min: f64,
         max: f64,
@@ -28,7 +28,7 @@ pub(super) enum Kind {
     Word(&'static [&'static str]),
     /// One of the words, or a number from 0.
     WordOrNumber(&'static [&'static str]),
-    /// A row's key for chance.
+    /// The per-row key that seeds random draws.
     Key,
 }
 
@@ -41,7 +41,7 @@ pub struct Param {
     pub doc: &'static str,
     /// Whether a call must give it. A null in a required parameter makes the result null.
     pub required: bool,
-    /// Whether only the planner gives it.
+    /// Whether only the planner sets it.
     pub hidden: bool,
     pub(super) kind: Kind,
     pub(super) default: Arg<'static>,
@@ -60,8 +60,8 @@ impl Param {
         Self::new(name, Kind::Audio, doc)
     }
 
-    pub(crate) const fn sound(name: &'static str, doc: &'static str) -> Self {
-        Self::new(name, Kind::Sound, doc)
+    pub(crate) const fn tensor_or_audio(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::TensorOrAudio, doc)
     }
 
     /// A number from `min` to `max`, both included.
@@ -106,12 +106,12 @@ impl Param {
         Self::new(name, Kind::Key, "").hide()
     }
 
-    /// May be left out, and then has no value unless the function implies one.
+    /// Makes the parameter optional. It has no default unless the function implies one.
     pub(crate) const fn optional(self) -> Self {
         Self { required: false, ..self }
     }
 
-    /// May be left out, and then has this value unless the function implies another.
+    /// Makes the parameter optional with this default, unless the function implies another.
     pub(crate) const fn or(self, default: Arg<'static>) -> Self {
         Self { default, ..self.optional() }
     }
@@ -120,7 +120,7 @@ impl Param {
         Self { hidden: true, ..self.optional() }
     }
 
-    /// What it takes, in words.
+    /// Describes the accepted values, for the function reference and error messages.
     pub fn takes(&self) -> String {
         let list = |words: &[&str]| {
             words.iter().map(|word| format!("'{word}'")).collect::<Vec<_>>().join(", ")
@@ -128,7 +128,7 @@ impl Param {
         match self.kind {
             Kind::Tensor => "a waveform or features".into(),
             Kind::Audio => "an audio reference or a path".into(),
-            Kind::Sound => "a waveform, features, an audio reference or a path".into(),
+            Kind::TensorOrAudio => "a waveform, features, an audio reference or a path".into(),
             Kind::Number { min: f64::MIN, max: f64::MAX } => "a number".into(),
             Kind::Number { min, max } => format!("a number from {min} to {max}"),
             Kind::Integer { min, max } => format!("a whole number from {min} to {max}"),
@@ -145,9 +145,9 @@ impl Param {
         (self.default != Arg::Null).then(|| self.default.to_string())
     }
 
-    /// Whether a path given here as text means a file.
+    /// Whether a text argument is treated as a file path.
     pub(super) fn takes_paths(&self) -> bool {
-        matches!(self.kind, Kind::Audio | Kind::Sound)
+        matches!(self.kind, Kind::Audio | Kind::TensorOrAudio)
     }
 
     /// The type that an argument of type `given` is cast to.
@@ -156,11 +156,15 @@ impl Param {
         let (tensor, audio) = (*given == TENSOR, AudioRef::is_type(given));
         match self.kind {
             _ if given.is_null() => Ok(DataType::Null),
-            Kind::Tensor | Kind::Sound if tensor => Ok(TENSOR),
-            // A cast would hide a literal from the function that reads it while planning.
+            Kind::Tensor | Kind::TensorOrAudio if tensor => Ok(TENSOR),
+            // Keep `Int64`: behind a cast, the literal could not be read during planning.
             Kind::Integer { .. } if *given == DataType::Int64 => Ok(DataType::Int64),
-            Kind::Audio | Kind::Sound if audio => Ok(given.clone()),
-            Kind::Audio | Kind::Sound | Kind::Text | Kind::Word(_) | Kind::WordOrNumber(_)
+            Kind::Audio | Kind::TensorOrAudio if audio => Ok(given.clone()),
+            Kind::Audio
+            | Kind::TensorOrAudio
+            | Kind::Text
+            | Kind::Word(_)
+            | Kind::WordOrNumber(_)
                 if text =>
             {
                 Ok(DataType::Utf8)

@@ -1,4 +1,4 @@
-//! A call of one of our functions as it stands in a plan.
+//! A call site: one call of a wavefeed function in a logical plan.
 
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -14,7 +14,7 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    /// The call that an expression is, if it is of one of our functions.
+    /// Returns the call if `expr` is a call of a wavefeed function.
     pub fn of(expr: &'a Expr) -> Option<Self> {
         let Expr::ScalarFunction(call) = expr else { return None };
         let udf = call.func.inner().downcast_ref::<Udf>()?;
@@ -31,7 +31,7 @@ impl<'a> Site<'a> {
         self.literals().is_given(name)
     }
 
-    /// The text that a parameter has, if it is a literal or left to its default.
+    /// A parameter's text value, if the argument is a literal or left to its default.
     pub fn text(&self, name: &str) -> Option<&'a str> {
         self.literals().optional(name)
     }
@@ -49,7 +49,7 @@ impl<'a> Site<'a> {
         Expr::ScalarFunction(call)
     }
 
-    /// Whether the call itself draws, whatever its arguments do.
+    /// Whether the call itself makes a random draw. Draws inside its arguments do not count.
     pub fn draws(&self) -> bool {
         match self.function.draws {
             Draws::Never => false,
@@ -58,13 +58,13 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// The parameters that take a path as text to mean a file, with their arguments.
+    /// The parameters that treat text as a file path, with their arguments.
     pub fn path_args(&self) -> impl Iterator<Item = (&'static str, &'a Expr)> {
         self.args().filter(|(param, _)| param.takes_paths()).map(|(param, arg)| (param.name, arg))
     }
 
-    /// The arguments that say something: not those left out, nor those that repeat a default.
-    pub(crate) fn telling_args(&self) -> impl Iterator<Item = (&'static Param, &'a Expr)> {
+    /// The arguments that are given and are not known to equal their default.
+    pub(crate) fn non_default_args(&self) -> impl Iterator<Item = (&'static Param, &'a Expr)> {
         let literals = self.literals();
         let varies = |(param, arg): (&Param, &Arg<'_>)| {
             !param.required && !param.hidden && matches!(arg, Arg::Varying)
@@ -77,8 +77,8 @@ impl<'a> Site<'a> {
         })
     }
 
-    /// The arguments, if all but one are literals that a kernel can be called with.
-    pub(crate) fn literals_beside(&self, name: &str) -> Option<Args<'a>> {
+    /// The arguments, if all except `name` are literals that the kernel can be called with.
+    pub(crate) fn literals_except(&self, name: &str) -> Option<Args<'a>> {
         let literals = self.literals();
         let is_known = |(param, arg): (&Param, &Arg<'_>)| match arg {
             Arg::Varying => param.name == name,
@@ -92,7 +92,7 @@ impl<'a> Site<'a> {
         self.function.params().zip(&self.call.args)
     }
 
-    /// The arguments, with [`Arg::Varying`] for each that is no literal.
+    /// The arguments, with [`Arg::Varying`] for each one that is not a literal.
     pub(crate) fn literals(&self) -> Args<'a> {
         let literal = |arg: &'a Expr| arg.as_literal().map_or(Arg::Varying, Arg::from_scalar);
         Args { function: self.function, values: self.call.args.iter().map(literal).collect() }

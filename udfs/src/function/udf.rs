@@ -1,4 +1,4 @@
-//! Presents a [`Function`] to DataFusion.
+//! Adapts a [`Function`] to DataFusion's `ScalarUDFImpl`.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -30,9 +30,9 @@ pub(crate) struct Udf {
 
 impl Udf {
     pub(crate) fn new(function: &'static Function, context: Arc<Context>) -> Self {
-        // Draws are immutable too, since they follow from the row's key: equal calls can be shared.
+        // Random functions are immutable too, as the row key seeds them, so equal calls can merge.
         let signature = Signature::user_defined(Volatility::Immutable);
-        Self { function, nanoseconds: context.clock(function.written_name()), context, signature }
+        Self { function, nanoseconds: context.timer(function.written_name()), context, signature }
     }
 
     fn run<'a>(
@@ -64,14 +64,14 @@ impl Udf {
         };
 
         if function.reads_payloads() {
-            // A whole read checks itself, and a part has no checksum of its own.
+            // A full read verifies its checksum. A slice has none, so verify sliced inputs here.
             let partly_read = columns.iter().skip(function.reads_whole_input().into());
             for column in partly_read.filter(|column| column.data_type() == TENSOR) {
                 let column = column.to_array(1).map_err(Fault::invalid)?;
                 self.context.packs().check_distrusted(payloads(&column))?;
             }
         }
-        let _ahead = match columns.first() {
+        let _prefetched = match columns.first() {
             Some(ColumnarValue::Array(first)) if function.reads_whole_input() => {
                 Some(self.context.packs().read_ahead(payloads(first)))
             }
@@ -83,11 +83,11 @@ impl Udf {
                 .zip(columns)
                 .any(|(param, column)| param.takes_paths() && column.data_type() != TENSOR)
         };
-        let spreads = match function.reads {
+        let is_parallel = match function.reads {
             Reads::Headers => rows > 64 && opens_files(),
-            Reads::Payloads => self.context.spreads_rows(),
+            Reads::Payloads => self.context.parallel_rows(),
         };
-        if spreads {
+        if is_parallel {
             (0..rows).into_par_iter().map_init(new_call, run_row).collect()
         } else {
             let mut call = new_call();
@@ -111,8 +111,8 @@ impl ScalarUDFImpl for Udf {
         &self.signature
     }
 
-    /// Lets every type through but for the casts, since DataFusion buries an error raised here
-    /// under advice of its own. `return_field_from_args` does the refusing.
+    /// Requests casts but never fails, because DataFusion would bury the error under its own
+    /// advice. `return_field_from_args` refuses the wrong types instead.
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         let coerce = |(param, given): (&super::Param, &DataType)| {
             param.coerce(given).unwrap_or_else(|_| given.clone())

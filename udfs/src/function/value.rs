@@ -1,4 +1,4 @@
-//! What a kernel gives back, and the array that a batch of those becomes.
+//! A kernel's result for one row, and the conversion of a batch of results to an array.
 
 use std::sync::Arc;
 
@@ -33,17 +33,17 @@ pub(crate) enum Value<'a> {
 
 impl Value<'_> {
     /// A waveform that has just been decoded.
-    pub(crate) fn waveform(sound: Waveform) -> Result<Self, Fault> {
-        let format = Format::waveform(sound.signal().frames(), sound.channels, sound.rate);
-        Self::tensor(format, 0, sound.samples)
+    pub(crate) fn waveform(waveform: Waveform) -> Result<Self, Fault> {
+        let format = Format::waveform(waveform.signal().frames(), waveform.channels, waveform.rate);
+        Self::tensor(format, 0, waveform.samples)
     }
 
-    /// Exact values in the shape of `format`, of which the last `padding` frames are padding.
+    /// A tensor of `f32` values in the shape of `format`. The last `padding` frames are padding.
     pub(crate) fn tensor(format: Format, padding: usize, values: Vec<f32>) -> Result<Self, Fault> {
         seal(&format.exact(), padding, values).map(Self::Sealed)
     }
 
-    /// A tensor or a slice as it is. One that is stored is not read.
+    /// Returns a tensor or a slice unchanged. A stored tensor is not read.
     pub(crate) fn unchanged(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
         match tensor.location() {
             Some(location) => Ok(Self::Stored(*tensor.format(), *location)),
@@ -52,7 +52,7 @@ impl Value<'_> {
     }
 }
 
-/// Gathers a batch of results.
+/// Collects a batch of results into an array.
 pub(super) fn into_array(values: Vec<Value<'_>>, data_type: &DataType) -> Result<ArrayRef, Fault> {
     macro_rules! gather {
         ($array:ty, $variant:path) => {{

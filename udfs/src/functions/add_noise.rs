@@ -7,15 +7,17 @@ use crate::function::{Arg, Call, Draws, Function, Group, Loaded, Param, Value};
 pub(super) static ADD_NOISE: Function = Function {
     name: "add_noise",
     group: Group::Augment,
-    doc: "Mixes in noise at a signal-to-noise ratio. Longer noise gives a random excerpt, and shorter \
-          noise is repeated from a random place. A waveform's noise is fitted to its rate and \
-          channels. Log-mel and other spectra take noise with the same features, and their powers \
-          add. A silent excerpt is drawn again; after eight, `x` is left as it is.",
+    doc: "Mixes in noise at a given signal-to-noise ratio. Noise that is longer than `x` is cut to \
+          a random excerpt, and shorter noise is looped from a random offset. If `x` is a \
+          waveform, the noise is converted to its sample rate and channel count. If `x` is a \
+          spectrum such as log-mel, the noise must be the same kind of features, and the two are \
+          added as powers. If the excerpt is silent, another is drawn; after eight silent \
+          excerpts, `x` is returned unchanged.",
     example: "add_noise(decode_audio(audio), speed(decode_audio(audio), 0.5), uniform(5, 20))",
     params: &[
         Param::tensor("x", "A waveform, or spectra such as log-mel."),
-        Param::tensor("noise", "The same kind of value, often from `pick`."),
-        Param::number("snr_db", -120.0, 120.0, "The mean power of `x` over the noise's, in dB.")
+        Param::tensor("noise", "The noise, of the same kind as `x`; often from `pick`."),
+        Param::number("snr_db", -120.0, 120.0, "The ratio of mean powers, `x` to noise, in dB.")
             .or(Arg::Number(10.0)),
     ],
     draws: Draws::Always,
@@ -54,7 +56,7 @@ fn spectra<'a>(x: &'a Loaded<'_>) -> Spectra<'a> {
     Spectra { values: &x.values, frame_len: x.format.frame_values(), silence: x.format.silence }
 }
 
-/// How features of the same kind stand for power; none for two waveforms.
+/// The scale that `x` and `noise` must share, or `None` if both are waveforms.
 fn power_scale(x: &Format, noise: &Format) -> Result<Option<FeatureScale>, Fault> {
     let scale = match x.scale {
         Scale::Waveform if noise.is_waveform() => return Ok(None),

@@ -5,7 +5,7 @@ pub(super) static CHANNELS: Function = Function {
     group: Group::Measure,
     doc: "The number of channels. It reads no payload.",
     example: "channels(audio)",
-    params: &[Param::sound("x", "What to measure.")],
+    params: &[Param::tensor_or_audio("x", "The value to measure.")],
     returns: Returns::Integer,
     reads: Reads::Headers,
     run: |call| {

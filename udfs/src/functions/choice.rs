@@ -2,17 +2,17 @@ use rand::Rng;
 
 use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
 
-/// The planner turns a call into `CASE choice(count => n) WHEN 0 THEN a …`, which takes values of
-/// any type and computes only the chosen one. What is left for the kernel is the index.
+/// The planner rewrites a call to `CASE choice(count => n) WHEN 0 THEN a …`, which accepts values
+/// of any type and computes only the chosen one. The kernel only draws the index.
 pub(super) static CHOICE: Function = Function {
     name: "choice",
     group: Group::Random,
-    doc: "One of its arguments, each as likely as the others. There may be any number of them, of \
-          one type, waveforms and features included. Only the chosen one is computed.",
+    doc: "One of its arguments, chosen uniformly at random. It takes any number of arguments of \
+          one type, including waveforms and features. Only the chosen argument is computed.",
     example: "choice(0.9, 1.0, 1.1)",
     params: &[
         Param::label("a", "A candidate.").optional(),
-        Param::label("b", "Another, and so on.").optional(),
+        Param::label("b", "Another candidate. More may follow.").optional(),
         Param::integer("count", 1, u32::MAX as i64, "").hide(),
     ],
     returns: Returns::Integer,

@@ -3,7 +3,7 @@ use crate::function::{Arg, Function, Group, Param, Returns, Value};
 pub(super) static CLIPPED_FRACTION: Function = Function {
     name: "clipped_fraction",
     group: Group::Measure,
-    doc: "The share of a waveform's samples that are at full scale or above.",
+    doc: "The fraction of a waveform's samples that are at full scale or above.",
     example: "clipped_fraction(decode_audio(audio))",
     params: &[
         Param::tensor("x", "A waveform."),

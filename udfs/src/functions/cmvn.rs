@@ -6,8 +6,8 @@ use crate::function::{Arg, Call, Function, Group, Param, Value};
 pub(super) static CMVN: Function = Function {
     name: "cmvn",
     group: Group::Features,
-    doc: "Gives features mean 0 and variance 1. The variance is the population's, channels are kept \
-          apart, and what does not vary becomes 0. Padding of the result is 0.",
+    doc: "Normalises features to mean 0 and variance 1. It uses the population variance and treats \
+          each channel separately. Constant values become 0. The result's padding value is 0.",
     example: "cmvn(log_mel(decode_audio(audio)))",
     params: &[
         Param::tensor("x", "Features, or a waveform."),

@@ -8,12 +8,13 @@ use crate::function::{
 pub(super) static CROP: Function = Function {
     name: "crop",
     group: Group::Shape,
-    doc: "A part of fixed length, by default from a random start. Of a stored value only that part \
-          is read. The crops of a row share one start time, on the coarsest hop among them and inside \
-          the shortest, so features and waveforms line up; another `draw` name gives an independent view.",
+    doc: "A fixed-length excerpt, by default from a random start. If the value is stored, only the \
+          excerpt is read. All crops in a row share one start time, so that features and waveforms \
+          stay aligned: the start is a multiple of the largest hop, and fits the shortest value. \
+          Give a crop another `draw` name to make it independent.",
     example: "crop(decode_audio(audio), seconds => 0.25)",
     params: &[
-        Param::tensor("x", "What to cut."),
+        Param::tensor("x", "A waveform or features."),
         Param::LENGTH,
         Param::word_or_number(
             "at",
@@ -24,12 +25,12 @@ pub(super) static CROP: Function = Function {
         Param::word(
             "short",
             &["pad", "repeat", "error"],
-            "What to do with too short a value: add silence that a feed's lengths leave out, start over from its beginning, or fail.",
+            "What to do if `x` is too short: pad it with silence, which a feed's lengths do not count; loop it; or fail.",
         )
         .or(Arg::Text("pad")),
         Param::SECONDS,
-        Param::number("room", f64::MIN, f64::MAX, "The least `__crop_room` among aligned crops.").hide(),
-        Param::number("grid", 0.0, f64::MAX, "The greatest `__hop_seconds` among them.").hide(),
+        Param::number("room", f64::MIN, f64::MAX, "The smallest `__crop_room` among aligned crops.").hide(),
+        Param::number("grid", 0.0, f64::MAX, "The largest `__hop_seconds` among them.").hide(),
     ],
     draws: Draws::When(is_random),
     resize: Some(Resize { by: &["length", "seconds"], is_monotonic: true, apply: |args, x| Some(Format { frames: args.length(&x).ok()?, ..x }) }),
@@ -45,7 +46,7 @@ pub(super) static CROP_ROOM: Function = Function {
     reads: Reads::Headers,
     run: |call| {
         let format = *call.tensor("x")?.format();
-        Ok(Value::Number(room(&format, call.length(&format)?)))
+        Ok(Value::Number(latest_start(&format, call.length(&format)?)))
     },
     ..Function::TRANSFORM
 };
@@ -63,7 +64,7 @@ fn is_random(args: &Args<'_>) -> bool {
     args.optional("at") == Some("random")
 }
 
-fn room(format: &Format, length: usize) -> f64 {
+fn latest_start(format: &Format, length: usize) -> f64 {
     format.seconds_of(format.frames.saturating_sub(length))
 }
 
@@ -103,7 +104,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     Value::tensor(cropped, padding, values)
 }
 
-/// The first frame of the crop, which exists.
+/// The crop's first frame, which is always inside the input.
 fn start(call: &Call<'_>, format: &Format, length: usize) -> Result<usize, Fault> {
     if let Some(at) = call.optional::<f64>("at") {
         let start = match call.is_given("seconds") {
@@ -122,9 +123,9 @@ fn start(call: &Call<'_>, format: &Format, length: usize) -> Result<usize, Fault
         });
     }
     let grid = call.optional("grid").unwrap_or(format.seconds_of(1));
-    let room = call.optional("room").unwrap_or(room(format, length));
-    // The slack keeps a whole number of hops from rounding down to one fewer.
-    let last = (room / grid + 1e-4) as usize;
+    let latest = call.optional("room").unwrap_or(latest_start(format, length));
+    // The tolerance keeps a whole number of hops from rounding down by one.
+    let last = (latest / grid + 1e-4) as usize;
     let step = match call.get("at") {
         "start" => 0,
         "center" => last / 2,

@@ -5,11 +5,11 @@ use crate::function::{Call, Function, Group, Param, Value};
 pub(crate) static DECODE_AUDIO: Function = Function {
     name: "decode_audio",
     group: Group::Read,
-    doc: "Decodes a reference's segment, or a whole file, at its own rate and with its own channels. \
-          A segment that overruns its recording by less than half a second ends with the recording; \
-          one that overruns by more is an error. A waveform passes through.",
+    doc: "Decodes a referenced segment or a whole file, keeping its sample rate and channels. A \
+          segment that extends less than half a second past the end of its recording is shortened \
+          to fit; a longer overrun is an error. A waveform is returned unchanged.",
     example: "decode_audio(audio)",
-    params: &[Param::sound("audio", "The sound.")],
+    params: &[Param::tensor_or_audio("audio", "The audio to decode.")],
     run,
     ..Function::TRANSFORM
 };

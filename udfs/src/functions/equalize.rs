@@ -8,10 +8,11 @@ use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
 pub(super) static EQUALIZE: Function = Function {
     name: "equalize",
     group: Group::Augment,
-    doc: "Colours a waveform with the peak and shelf filters of the Audio EQ Cookbook. With a \
-          `frequency` it applies that one band. Without, it draws NANSY's ten: a low shelf at 60 Hz, \
-          eight peaks and a high shelf at 5,995 Hz, each with a Q from 2 to 5, less those that the \
-          sample rate cannot hold. Nothing is clipped.",
+    doc: "Filters a waveform with the peak and shelf filters of the Audio EQ Cookbook. With \
+          `frequency`, it applies that one band. Without `frequency`, it applies NANSY's ten \
+          random bands: a low shelf at 60 Hz, eight peaks and a high shelf at 5,995 Hz, each with \
+          a Q from 2 to 5. Random bands that are too high for the sample rate are skipped. The \
+          result is not clipped.",
     example: "equalize(equalize(decode_audio(audio)), 200, -6, shape => 'low_shelf')",
     params: &[
         Param::tensor("x", "A waveform."),
@@ -19,20 +20,19 @@ pub(super) static EQUALIZE: Function = Function {
             "frequency",
             1.0,
             1e6,
-            "A peak's centre or a shelf's midpoint in hertz, below half the rate.",
+            "A peak's centre or a shelf's midpoint in Hz, below half the sample rate.",
         )
         .optional(),
-        Param::number("gain_db", -60.0, 60.0, "The one band's gain; negative for a cut.")
+        Param::number("gain_db", -60.0, 60.0, "The single band's gain in dB; negative for a cut.")
             .optional(),
-        Param::number("q", 0.01, 100.0, "How narrow the one band is: 0.707 unless given.")
-            .optional(),
+        Param::number("q", 0.01, 100.0, "The single band's Q factor; 0.707 by default.").optional(),
         Param::word(
             "shape",
             &["peak", "low_shelf", "high_shelf"],
-            "The one band's shape: a peak unless given.",
+            "The single band's shape; a peak by default.",
         )
         .optional(),
-        Param::number("max_gain_db", 0.0, 60.0, "The most that a drawn band boosts or cuts.")
+        Param::number("max_gain_db", 0.0, 60.0, "A random band's maximum boost or cut, in dB.")
             .or(Arg::Number(12.0)),
     ],
     draws: Draws::When(|args| !args.is_given("frequency")),
@@ -42,8 +42,8 @@ pub(super) static EQUALIZE: Function = Function {
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.waveform("x")?;
-    let is_drawn = !["frequency", "gain_db", "q", "shape"].iter().any(|name| call.is_given(name));
-    call.waveform_result(if is_drawn {
+    let is_random = !["frequency", "gain_db", "q", "shape"].iter().any(|name| call.is_given(name));
+    call.waveform_result(if is_random {
         equalize(x.signal(), &Band::random_ten(call.get("max_gain_db"), &mut call.rng()?))
     } else {
         equalize(x.signal(), &[given_band(call, x.format.rate)?])
@@ -55,7 +55,7 @@ fn given_band(call: &Call<'_>, rate: u32) -> Result<Band, Fault> {
         (call.optional("frequency"), call.optional("gain_db"), call.is_given("max_gain_db"))
     else {
         return Err(Fault::invalid(
-            "give `frequency` and `gain_db` for one band, or at most `max_gain_db` for ten drawn ones",
+            "give `frequency` and `gain_db` for one band, or at most `max_gain_db` for ten random bands",
         ));
     };
     let limit = f64::from(rate) / 2.0;

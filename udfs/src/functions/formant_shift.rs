@@ -6,12 +6,17 @@ use crate::function::{Call, Function, Group, Param, Value};
 pub(super) static FORMANT_SHIFT: Function = Function {
     name: "formant_shift",
     group: Group::Augment,
-    doc: "Moves a voice's formants and keeps its pitch, length and RMS level. It follows one voice \
-          between 75 and 600 Hz.",
+    doc: "Shifts a voice's formants and keeps its pitch, length and RMS level. It tracks a single \
+          voice with a pitch between 75 and 600 Hz.",
     example: "formant_shift(decode_audio(audio), uniform(0.8, 1.25))",
     params: &[
         Param::tensor("x", "A waveform."),
-        Param::number("ratio", 0.5, 2.0, "Multiplies each formant: above 1 is a smaller speaker."),
+        Param::number(
+            "ratio",
+            0.5,
+            2.0,
+            "Multiplies each formant; above 1 is a shorter vocal tract.",
+        ),
     ],
     run,
     ..Function::TRANSFORM

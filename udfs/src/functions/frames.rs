@@ -3,9 +3,9 @@ use crate::function::{Function, Group, Param, Reads, Returns, Value};
 pub(super) static FRAMES: Function = Function {
     name: "frames",
     group: Group::Measure,
-    doc: "The length in samples of a waveform, or in frames of features. It reads no payload.",
+    doc: "The length of a waveform in samples, or of features in frames. It reads no payload.",
     example: "frames(audio)",
-    params: &[Param::sound("x", "What to measure.")],
+    params: &[Param::tensor_or_audio("x", "The value to measure.")],
     returns: Returns::Integer,
     reads: Reads::Headers,
     run: |call| {

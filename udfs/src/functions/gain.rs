@@ -7,7 +7,7 @@ use crate::function::{Call, Function, Group, Locality, Param, Value};
 pub(super) static GAIN: Function = Function {
     name: "gain",
     group: Group::Augment,
-    doc: "Makes a waveform louder or softer. Nothing is clipped, so samples may pass 1.",
+    doc: "Changes a waveform's level. The result is not clipped, so samples may exceed 1.",
     example: "gain(decode_audio(audio), uniform(-6, 6))",
     params: &[
         Param::tensor("x", "A waveform."),

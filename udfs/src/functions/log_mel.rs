@@ -8,8 +8,9 @@ use crate::function::{Function, Group, Param};
 pub(super) static LOG_MEL: Function = Function {
     name: "log_mel",
     group: Group::Features,
-    doc: "The logarithm of a waveform's mel bands, `[frames, n_mels]`. Without a preset it is \
-          `ln(x + 1e-6)` of torchaudio's `MelSpectrogram`: HTK's scale, and triangles with peaks of 1.",
+    doc: "The log-mel spectrogram of a waveform, `[frames, n_mels]`. Without a preset it is \
+          `ln(x + 1e-6)` of torchaudio's `MelSpectrogram`, which uses the HTK mel scale and \
+          triangular filters with a peak of 1.",
     example: "log_mel(resample(mono(decode_audio(audio)), 16000), preset => 'kaldi')",
     params: &[
         Param::tensor("x", "A waveform."),

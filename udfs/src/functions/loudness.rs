@@ -3,8 +3,8 @@ use crate::function::{Function, Group, Param, Returns, Value};
 pub(super) static LOUDNESS: Function = Function {
     name: "loudness",
     group: Group::Measure,
-    doc: "The integrated loudness of a waveform in LUFS, by ITU-R BS.1770. A clip under 0.4 s is \
-          measured as one block. Silence gives −70, the level below which the standard counts nothing.",
+    doc: "The integrated loudness of a waveform in LUFS, as defined by ITU-R BS.1770. A clip under \
+          0.4 s is measured as one block. Silence gives −70, the standard's absolute gate.",
     example: "loudness(decode_audio(audio))",
     params: &[Param::tensor("x", "A waveform.")],
     returns: Returns::Number,

@@ -8,9 +8,10 @@ use crate::function::{Function, Group, Param};
 pub(super) static MFCC: Function = Function {
     name: "mfcc",
     group: Group::Features,
-    doc: "The mel-frequency cepstral coefficients of a waveform, `[frames, n_mfcc]`. Without a preset \
-          it is the orthonormal DCT-II of `log_mel`, as torchaudio's `MFCC(log_mels=True)`. Padding of \
-          the result is 0; to pad with silence, pad the waveform.",
+    doc: "The mel-frequency cepstral coefficients of a waveform, `[frames, n_mfcc]`. Without a \
+          preset it is the orthonormal DCT-II of `log_mel`, like torchaudio's \
+          `MFCC(log_mels=True)`. The result's padding value is 0; to pad with silence, pad the \
+          waveform first.",
     example: "mfcc(decode_audio(audio), n_fft => 512, window_length => 400, n_mels => 64, n_mfcc => 64)",
     params: &[
         Param::tensor("x", "A waveform."),

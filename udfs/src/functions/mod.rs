@@ -1,4 +1,4 @@
-//! The SQL functions, one a file with its reference text.
+//! The SQL functions, one per file, each with its text for the function reference.
 
 mod add_noise;
 mod chance;
@@ -59,7 +59,7 @@ use datafusion::logical_expr::ScalarUDF;
 use crate::function::Udf;
 use crate::{Context, Function};
 
-/// Every function, in the order of the reference within its group.
+/// Every function. Within a group, this is the order in the function reference.
 pub static FUNCTIONS: &[&Function] = &[
     // Read
     &decode_audio::DECODE_AUDIO,
@@ -94,7 +94,7 @@ pub static FUNCTIONS: &[&Function] = &[
     &formant_shift::FORMANT_SHIFT,
     &equalize::EQUALIZE,
     &spec_augment::SPEC_AUGMENT,
-    // Chance
+    // Random
     &uniform::UNIFORM,
     &uniform_int::UNIFORM_INT,
     &choice::CHOICE,
@@ -126,7 +126,7 @@ pub static FUNCTIONS: &[&Function] = &[
     &to_list::AXES,
 ];
 
-/// The function of that name.
+/// Looks up a function by its SQL name.
 pub fn find_function(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().copied().find(|function| function.name == name)
 }

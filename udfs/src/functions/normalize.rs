@@ -6,15 +6,17 @@ use crate::function::{Arg, Args, Call, Function, Group, Param, Value};
 pub(super) static NORMALIZE: Function = Function {
     name: "normalize",
     group: Group::Shape,
-    doc: "Scales a waveform to a peak, an RMS level or a loudness. All channels get one gain, nothing \
-          is clipped, and silence stays as it is.",
+    doc: "Scales a waveform to a target peak, RMS level or loudness. All channels get the same \
+          gain, the result is not clipped, and silence is returned unchanged.",
     example: "normalize(decode_audio(audio), lufs => -23)",
     params: &[
         Param::tensor("x", "A waveform."),
-        Param::number("peak", 0.0, 32_768.0, "The largest magnitude; 1 if no level is given.")
+        Param::number("peak", 0.0, 32_768.0, "The target peak; 1 if no target is given.")
             .optional(),
-        Param::number("rms_db", -120.0, 20.0, "The level that `rms_db` should measure.").optional(),
-        Param::number("lufs", -70.0, 0.0, "The level that `loudness` should measure.").optional(),
+        Param::number("rms_db", -120.0, 20.0, "The target level, as `rms_db` measures it.")
+            .optional(),
+        Param::number("lufs", -70.0, 0.0, "The target loudness, as `loudness` measures it.")
+            .optional(),
     ],
     implied: Some(implied),
     run,

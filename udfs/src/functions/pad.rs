@@ -5,17 +5,17 @@ use crate::function::{Call, Function, Group, Param, Resize, Value};
 pub(super) static PAD: Function = Function {
     name: "pad",
     group: Group::Shape,
-    doc: "Lengthens a value at its end. A longer one passes through; `crop` gives an exact length. \
-          In a feed, a row's length leaves out what was added.",
+    doc: "Pads a value at its end to a minimum length. A longer value is returned unchanged; use \
+          `crop` for an exact length. In a feed, a row's length does not count the padding.",
     example: "pad(decode_audio(audio), seconds => 2)",
     params: &[
-        Param::tensor("x", "What to lengthen."),
+        Param::tensor("x", "A waveform or features."),
         Param::LENGTH,
         Param::number(
             "value",
             -1e30,
             1e30,
-            "What to add; if left out, silence, which for log-mel is not 0.",
+            "The padding value. The default is silence, which is not 0 for log-mel.",
         )
         .optional(),
         Param::SECONDS,

@@ -3,9 +3,9 @@ use crate::function::{Function, Group, Param, Returns, Value};
 pub(super) static PEAK: Function = Function {
     name: "peak",
     group: Group::Measure,
-    doc: "The largest magnitude among the values. Full scale is 1.",
+    doc: "The largest absolute value. Full scale is 1.",
     example: "peak(decode_audio(audio))",
-    params: &[Param::tensor("x", "What to measure.")],
+    params: &[Param::tensor("x", "A waveform or features.")],
     returns: Returns::Number,
     run: |call| {
         let x = call.load(call.tensor("x")?)?;

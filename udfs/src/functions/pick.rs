@@ -6,17 +6,19 @@ use crate::function::{Arg, Call, Draws, Function, Group, Param, Reads, Returns, 
 
 pub(super) const TABLE: Param = Param::text("table", "The table's name.");
 pub(super) const COLUMN: Param =
-    Param::text("column", "Its column of references or stored values.").or(Arg::Text("audio"));
+    Param::text("column", "The table's column of references or stored values.")
+        .or(Arg::Text("audio"));
 
-/// The planner wraps a call in [`DECODE_ONCE`]. The choice itself reads no payload, so a cell's
-/// key holds just the sound that its row drew.
+/// The planner wraps each call in [`DECODE_ONCE`]. The pick itself reads no payload, so a cell's
+/// key covers only the audio that its row picked.
 pub(super) static PICK: Function = Function {
     name: "pick",
     group: Group::Read,
-    doc: "The sound of a random row of a table, such as noise or a room. The table is one given with \
-          `--table`, or the query's own, `manifest` or `clips`, where it is another row of the same \
-          split. Decoded files are kept, up to 1 GiB; for more noise \
-          than that, build it into a dataset, whose stored waveforms are read only where needed.",
+    doc: "The audio of a random row of a table, such as noise or a room impulse response. The \
+          table is either one given with `--table` or the query's own (`manifest` or `clips`). \
+          From the query's own table, it picks a different row of the same split. Up to 1 GiB of \
+          decoded audio is cached. For more noise than that, build the noise into a dataset, from \
+          which only the needed excerpts are read.",
     example: "pick('manifest', 'audio')",
     params: &[TABLE, COLUMN],
     returns: Returns::Array(|args, context| {
@@ -30,7 +32,7 @@ pub(super) static PICK: Function = Function {
 
 pub(super) static DECODE_ONCE: Function = Function {
     name: "__decode_once",
-    params: &[Param::sound("audio", "")],
+    params: &[Param::tensor_or_audio("audio", "")],
     run: decode_once,
     ..Function::TRANSFORM
 };
@@ -45,7 +47,7 @@ pub(super) fn chosen<'a>(
     values: &ArrayRef,
     row: usize,
 ) -> Result<Value<'a>, Fault> {
-    // A slice of tensors would bring all the array's buffers, once for each row that picks.
+    // Slicing a tensor array would attach all of its buffers again for every row that picks.
     match values.as_binary_view_opt() {
         Some(tensors) => Value::unchanged(Tensor::parse(tensors.value(row))?, call.context.packs()),
         None => Ok(Value::Array(values.slice(row, 1))),
@@ -57,12 +59,12 @@ fn decode_once<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         return Value::unchanged(call.tensor("audio")?, call.context.packs());
     };
     let (choices, key) = (&call.context.choices, format!("{audio:?}"));
-    if let Some(sound) = choices.decoded.get(&key) {
-        return Ok(Value::Sealed(sound));
+    if let Some(waveform) = choices.decoded.get(&key) {
+        return Ok(Value::Sealed(waveform));
     }
-    let sound = Value::waveform(call.context.recordings.decode(audio)?)?;
-    if let Value::Sealed(bytes) = &sound {
+    let waveform = Value::waveform(call.context.recordings.decode(audio)?)?;
+    if let Value::Sealed(bytes) = &waveform {
         choices.decoded.insert(key, bytes.clone());
     }
-    Ok(sound)
+    Ok(waveform)
 }

@@ -1,4 +1,4 @@
-//! What the planner makes of a `pick` from the query's own table.
+//! The functions that the planner substitutes for a `pick` from the query's own table.
 
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use crate::function::{Call, Function, Group, Param, Reads, Returns, Value};
 const KEY: Param = Param::key("key");
 const OWN: Param = Param::text("own", "");
 
-/// Gives null for a row that [`CAN_PICK`] refuses. The planner gives that call as `checked`, or
-/// makes it elsewhere.
+/// Returns null for a row that [`CAN_PICK`] refuses. The planner passes the `CAN_PICK` call as
+/// `checked`, or evaluates it elsewhere in the plan.
 pub(super) static PICK_OWN: Function = Function {
     name: "__pick_own",
     group: Group::Internal,
@@ -23,8 +23,8 @@ pub(super) static PICK_OWN: Function = Function {
     ..PICK
 };
 
-/// Gives a number, since the optimiser would turn a `CASE` of booleans into an `AND` that makes
-/// the call for every row.
+/// Returns a number, because the optimiser would rewrite a boolean `CASE` to an `AND` that
+/// evaluates the call for every row.
 pub(super) static CAN_PICK: Function = Function {
     name: "__can_pick",
     params: &[TABLE, COLUMN, KEY, OWN],
@@ -55,8 +55,8 @@ fn pick<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         call.rng()?,
     );
     let Ok(Candidates { members, own }) = candidates(call, &rows) else { return Ok(Value::Null) };
-    // The draw over the whole table stands where it is allowed, so that a row that moves to another
-    // split changes few picks of other rows. Each candidate is still as likely as another.
+    // Draw from the whole table first, and redraw only if that is not a candidate. Moving one row
+    // to another split then changes few other rows' picks, and the draw is still uniform.
     let drawn = members.binary_search(&(rng.random_range(0..values.len()) as u32)).ok();
     let member = drawn.filter(|member| !own.contains(member)).unwrap_or_else(|| {
         let other = rng.random_range(0..members.len() - own.len());

@@ -9,13 +9,13 @@ use crate::function::{Arg, Call, Function, Group, Param, Value};
 pub(super) static PITCH: Function = Function {
     name: "pitch",
     group: Group::Features,
-    doc: "The pitch in hertz, `[frames, 1]`, and 0 where the sound is unvoiced. It follows Praat's \
-          autocorrelation method. The arguments that it shares with `log_mel` only place the frames: \
-          given the same ones, the two line up.",
+    doc: "The pitch in Hz, `[frames, 1]`, with 0 for unvoiced frames. It uses Praat's \
+          autocorrelation method. The arguments that it shares with `log_mel` only set the frame \
+          positions: with the same arguments, the frames of the two are aligned.",
     example: "pitch(mono(decode_audio(audio)), hop => 256)",
     params: &[
         Param::tensor("x", "A waveform."),
-        Param::word("preset", Preset::NAMES, "The library whose frames to use.").optional(),
+        Param::word("preset", Preset::NAMES, "The library whose framing to use.").optional(),
         N_FFT,
         WINDOW_LENGTH,
         HOP,
@@ -24,7 +24,7 @@ pub(super) static PITCH: Function = Function {
             "fmin",
             20.0,
             1e4,
-            "The lowest pitch to look for. Each estimate spans three periods of it.",
+            "The lowest pitch to look for. Each estimate spans three periods of this pitch.",
         )
         .or(Arg::Number(PitchRange::SPEECH.fmin)),
         Param::number("fmax", 20.0, 1e4, "The highest pitch to look for.")

@@ -6,26 +6,26 @@ use crate::function::{Arg, Call, Function, Group, Param, Value};
 pub(super) static PITCH_SHIFT: Function = Function {
     name: "pitch_shift",
     group: Group::Augment,
-    doc: "Raises or lowers a voice and keeps its formants, length and RMS level. It follows one voice \
-          between 75 and 600 Hz and leaves what is unvoiced alone. To transpose music by a ratio `r`, \
-          use `speed(time_stretch(x, 1 / r), r)`.",
+    doc: "Shifts a voice's pitch and keeps its formants, length and RMS level. It tracks a single \
+          voice with a pitch between 75 and 600 Hz, and leaves unvoiced audio unchanged. To \
+          transpose music by a ratio `r`, use `speed(time_stretch(x, 1 / r), r)`.",
     example: "pitch_shift(decode_audio(audio), uniform(-4, 4), pitch_range => 1.2)",
     params: &[
         Param::tensor("x", "A waveform."),
-        Param::number("semitones", -24.0, 24.0, "How far the median pitch rises.")
+        Param::number("semitones", -24.0, 24.0, "The upward shift of the median pitch.")
             .or(Arg::Number(0.0)),
         Param::number(
             "pitch_range",
             0.0,
             4.0,
-            "Multiplies the semitones between the pitch and its median.",
+            "Multiplies the pitch's distance from its median, in semitones.",
         )
         .or(Arg::Number(1.0)),
         Param::number(
             "formant_ratio",
             0.5,
             2.0,
-            "Does the work of `formant_shift` in the same pass.",
+            "Also applies `formant_shift` with this ratio, in the same pass.",
         )
         .or(Arg::Number(1.0)),
     ],

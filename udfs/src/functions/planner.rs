@@ -1,4 +1,4 @@
-//! Conversions that the planner puts around users' arguments.
+//! Conversions that the planner wraps around the user's arguments.
 
 use arrow::datatypes::DataType;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -15,7 +15,7 @@ pub(super) static AUDIO_FILE: Function = Function {
     ..Function::TRANSFORM
 };
 
-/// What all of a row's draws start from.
+/// The per-row key that seeds all of the row's random draws.
 pub(super) static ROW_KEY: Function = Function {
     name: "__row_key",
     params: &[Param::label("id", ""), Param::key("seed")],

@@ -5,12 +5,12 @@ use crate::function::{Arg, Function, Group, Locality, Param};
 pub(super) static PREEMPHASIS: Function = Function {
     name: "preemphasis",
     group: Group::Shape,
-    doc: "Lifts high frequencies: `y[i] = x[i] - coefficient × x[i - 1]`. The first sample is kept. \
-          Presets that pre-emphasise do so themselves.",
+    doc: "Boosts high frequencies: `y[i] = x[i] - coefficient × x[i - 1]`. The first sample is \
+          unchanged. Feature presets that need pre-emphasis apply it themselves.",
     example: "preemphasis(decode_audio(audio), 0.95)",
     params: &[
         Param::tensor("x", "A waveform."),
-        Param::number("coefficient", 0.0, 1.0, "How much of the sample before is taken away.")
+        Param::number("coefficient", 0.0, 1.0, "The fraction of the previous sample to subtract.")
             .or(Arg::Number(0.97)),
     ],
     locality: |_, _| Locality::Local(Stride { margin: 1, ..Stride::STEPWISE }),

@@ -8,14 +8,16 @@ use crate::function::{Call, Function, Group, Loaded, Locality, Param, Value};
 pub(super) static QUANTIZE: Function = Function {
     name: "quantize",
     group: Group::Store,
-    doc: "Stores a value in fewer bytes than exact `f32`. `f16` suits logarithmic features, and refuses \
-          a value above 65,504. `i16` keeps 16-bit sound exactly, and stretches to hold a peak above \
-          full scale. `u8` spans each value's own range; for a linear spectrum it does so in decibels, \
-          and what is over 100 dB below the peak becomes 0. Functions and feeds read all of them as \
-          `f32`; as the last call of a feed's column, `f16` and `i16` choose the batch's type.",
+    doc: "Stores a value in fewer bytes than `f32`. `f16` suits logarithmic features; a value \
+          above 65,504 is an error. `i16` stores 16-bit audio losslessly, and widens its range if \
+          the peak exceeds full scale. `u8` covers the range from each row's minimum to its \
+          maximum. For a linear spectrum, `u8` uses a decibel scale, and anything more than 100 dB \
+          below the peak becomes 0. Functions and feeds read every encoding as `f32`. The \
+          exception is `f16` or `i16` as the outermost call of a feed's column, which sets the \
+          batch's type.",
     example: "quantize(decode_audio(audio), 'i16')",
     params: &[
-        Param::tensor("x", "What to store."),
+        Param::tensor("x", "A waveform or features."),
         Param::word("type", &["f16", "i16", "u8", "f32"], "The encoding."),
     ],
     locality: |args, _| match args.get("type") {
@@ -30,15 +32,15 @@ pub(super) static QUANTIZE: Function = Function {
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.tensor("x")?;
     let (Loaded { format, values }, padding) = (call.load(x)?, x.padding());
-    let (least, greatest) = finite_range(&values)
+    let (min, max) = finite_range(&values)
         .ok_or_else(|| Fault::invalid("a value is not finite; lower the gain before this call"))?;
     let encoding = Encoding::from_name(call.get("type")).unwrap_or(Encoding::F32);
-    let on = |Steps { low, step }| Format { encoding, low, step, ..format };
+    let with_steps = |Steps { low, step }| Format { encoding, low, step, ..format };
 
     let sealed = match encoding {
         Encoding::F32 => seal(&format, padding, values.into_owned()),
         Encoding::F16 => {
-            let peak = greatest.max(-least);
+            let peak = max.max(-min);
             if peak > f16::MAX.to_f32() {
                 return Err(Fault::invalid(format!(
                     "{peak} is too large for f16, which ends at 65504; store a logarithm, or use 'u8' or 'f32'"
@@ -51,26 +53,26 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         Encoding::I16 => {
             let fit =
                 if format.is_waveform() { Steps::for_waveform_i16 } else { Steps::spanning_i16 };
-            let (steps, mut codes) = (fit(least, greatest), filled(values.len(), 0));
+            let (steps, mut codes) = (fit(min, max), filled(values.len(), 0));
             steps.round_i16(&values, &mut codes);
-            seal(&on(steps), padding, codes)
+            seal(&with_steps(steps), padding, codes)
         }
         Encoding::U8 if format.scale.is_linear_spectrum() => {
-            if least < 0.0 {
+            if min < 0.0 {
                 return Err(Fault::invalid(
                     "this spectrum has negative values, which 'u8' cannot hold; use 'f16'",
                 ));
             }
             let db_per_decade = if format.scale == Scale::Power { 10.0 } else { 20.0 };
             let (steps, mut codes) =
-                (Steps::for_spectrum_u8(least, greatest, db_per_decade), filled(values.len(), 0));
+                (Steps::for_spectrum_u8(min, max, db_per_decade), filled(values.len(), 0));
             steps.round_log_u8(&values, &mut codes);
-            seal(&on(steps), padding, codes)
+            seal(&with_steps(steps), padding, codes)
         }
         Encoding::U8 => {
-            let (steps, mut codes) = (Steps::spanning_u8(least, greatest), filled(values.len(), 0));
+            let (steps, mut codes) = (Steps::spanning_u8(min, max), filled(values.len(), 0));
             steps.round_u8(&values, &mut codes);
-            seal(&on(steps), padding, codes)
+            seal(&with_steps(steps), padding, codes)
         }
     };
     sealed.map(Value::Sealed)

@@ -5,12 +5,12 @@ use crate::function::{Function, Group, Param, Reads, Returns, Value};
 pub(super) static REQUIRE: Function = Function {
     name: "require",
     group: Group::Split,
-    doc: "True if a condition holds, and otherwise an error with a message of your own. In a `WHERE` \
-          it lets a recipe refuse a manifest that it would turn into wrong data.",
+    doc: "Returns true if a condition holds, and otherwise fails with your message. In a `WHERE` \
+          clause, it lets a recipe refuse a manifest that would produce wrong data.",
     example: "require(id <> '', 'every row needs an id')",
     params: &[
-        Param::boolean("condition", "What must hold."),
-        Param::text("message", "What is wrong, and what to do."),
+        Param::boolean("condition", "The condition to check."),
+        Param::text("message", "The error message: what is wrong, and how to fix it."),
     ],
     returns: Returns::Boolean,
     reads: Reads::Headers,

@@ -5,9 +5,10 @@ use crate::function::{Function, Group, Param, Resize};
 pub(super) static RESAMPLE: Function = Function {
     name: "resample",
     group: Group::Shape,
-    doc: "The same sound at another sample rate. `n` samples become `ceil(n × rate / old rate)`, with \
-          no delay. The filter is flat up to 0.92 of the lower Nyquist frequency and stops everything \
-          above that frequency. A waveform that has the rate already is not changed.",
+    doc: "Converts a waveform to another sample rate. `n` samples become \
+          `ceil(n × rate / old rate)`, with no delay. The filter is flat up to 0.92 of the lower \
+          Nyquist frequency, and its stopband starts at that Nyquist frequency. A waveform that \
+          already has the rate is returned unchanged.",
     example: "resample(decode_audio(audio), 16000)",
     params: &[
         Param::tensor("x", "A waveform."),
@@ -15,7 +16,7 @@ pub(super) static RESAMPLE: Function = Function {
             "rate",
             1,
             768_000,
-            "Samples a second, within a factor of 1024 of the old rate.",
+            "The new rate in Hz, within a factor of 1024 of the old rate.",
         ),
     ],
     locality: |args, rate| wavefeed_dsp::resample_stride(rate, args.get("rate")).into(),

@@ -6,14 +6,15 @@ use crate::function::{Call, Function, Group, Param, Value};
 pub(super) static REVERB: Function = Function {
     name: "reverb",
     group: Group::Augment,
-    doc: "Plays a waveform in a room, by convolving it with the room's impulse response. The \
-          response's strongest sample is taken as the direct sound and stays in place, and the length \
-          and RMS level stay the same. The response is fitted to the rate of `x`; unless it has as \
-          many channels, its first serves for all. A silent response leaves `x` as it is.",
+    doc: "Adds reverberation by convolving a waveform with a room impulse response. The response's \
+          strongest sample is treated as the direct path and adds no delay. The length and RMS \
+          level stay the same. The response is resampled to the rate of `x`; if the channel counts \
+          differ, its first channel is used for every channel. A silent response returns `x` \
+          unchanged.",
     example: "reverb(decode_audio(audio), crop(decode_audio(audio), 400))",
     params: &[
         Param::tensor("x", "A waveform."),
-        Param::tensor("rir", "A room's impulse response as a waveform, often from `pick`."),
+        Param::tensor("rir", "A room impulse response as a waveform, often from `pick`."),
     ],
     run,
     ..Function::TRANSFORM

@@ -3,7 +3,7 @@ use crate::function::{Function, Group, Param, Returns, Value};
 pub(super) static RMS_DB: Function = Function {
     name: "rms_db",
     group: Group::Measure,
-    doc: "The root mean square of a waveform, in decibels below full scale. Silence gives −200.",
+    doc: "The root mean square of a waveform, in dB relative to full scale. Silence gives −200.",
     example: "rms_db(decode_audio(audio))",
     params: &[Param::tensor("x", "A waveform.")],
     returns: Returns::Number,

@@ -3,9 +3,10 @@ use crate::function::{Function, Group, Param, Reads, Returns, Value};
 pub(super) static SAMPLE_RATE: Function = Function {
     name: "sample_rate",
     group: Group::Measure,
-    doc: "The rate of the sound, or of the sound that features were made from. It reads no payload.",
+    doc: "The sample rate in Hz. For features, it is the rate of the waveform that they were \
+          computed from. It reads no payload.",
     example: "sample_rate(audio)",
-    params: &[Param::sound("x", "What to measure.")],
+    params: &[Param::tensor_or_audio("x", "The value to measure.")],
     returns: Returns::Integer,
     reads: Reads::Headers,
     run: |call| {

@@ -3,10 +3,11 @@ use crate::function::{Function, Group, Param, Reads, Returns, Value};
 pub(super) static SECONDS: Function = Function {
     name: "seconds",
     group: Group::Measure,
-    doc: "The length in seconds; for features, frames times hop. It reads no stored payload, and of \
-          an audio file at most the header. A file that cannot be read gives null, and is reported.",
+    doc: "The duration in seconds. For features, it is the frame count times the hop. It reads no \
+          stored payload, and at most the header of an audio file. An unreadable file gives null \
+          and is reported.",
     example: "seconds(audio)",
-    params: &[Param::sound("x", "What to measure.")],
+    params: &[Param::tensor_or_audio("x", "The value to measure.")],
     returns: Returns::Number,
     reads: Reads::Headers,
     run: |call| match call.audio("x")? {

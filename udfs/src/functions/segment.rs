@@ -5,15 +5,21 @@ use crate::function::{Arg, Call, Function, Group, Param, Reads, Resize, Returns,
 pub(super) static SEGMENT: Function = Function {
     name: "segment",
     group: Group::Read,
-    doc: "A reference to a part of a file or of another segment, which it never reaches beyond. \
-          Nothing is decoded until `decode_audio`, and then only that part.",
+    doc: "A reference to a part of a file or of another segment. It never extends past the end of \
+          the outer segment. Nothing is decoded until `decode_audio`, which decodes only that \
+          part.",
     example: "decode_audio(segment(audio, 0.1, 0.25))",
     params: &[
-        Param::audio("audio", "The sound."),
+        Param::audio("audio", "The file or segment to take a part of."),
         Param::number("start", f64::MIN, f64::MAX, "Seconds from the start of `audio`.")
             .or(Arg::Number(0.0)),
-        Param::number("duration", f64::MIN, f64::MAX, "Seconds to take; the rest if left out.")
-            .optional(),
+        Param::number(
+            "duration",
+            f64::MIN,
+            f64::MAX,
+            "The length in seconds; by default, up to the end.",
+        )
+        .optional(),
     ],
     returns: Returns::Audio,
     reads: Reads::Headers,
@@ -34,7 +40,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     Ok(call.audio("audio")?.map_or(Value::Null, part))
 }
 
-/// Times that make no sense are left for the decoder, which rejects their row alone.
+/// Invalid times are passed on to the decoder, which rejects only that row.
 pub(super) fn narrow(audio: AudioRef<'_>, start: f64, duration: Option<f64>) -> AudioRef<'_> {
     let left = audio.duration.map(|whole| whole - start);
     let duration = duration.into_iter().chain(left).reduce(f64::min);

@@ -6,19 +6,21 @@ use crate::function::{Call, Function, Group, Param, Value};
 pub(super) static SHIFT: Function = Function {
     name: "shift",
     group: Group::Augment,
-    doc: "Moves a waveform or features later in time, or earlier by a negative amount. The length \
-          stays the same: what moves past an end is lost, and silence fills the gap.",
+    doc: "Shifts a waveform or features later in time, or earlier if the amount is negative. The \
+          length stays the same: whatever moves past an end is dropped, and silence fills the gap.",
     example: "shift(decode_audio(audio), seconds => uniform(-0.005, 0.005))",
     params: &[
         Param::tensor("x", "A waveform or features."),
-        Param::integer("length", -FURTHEST, FURTHEST, "How far, in samples or frames.").optional(),
-        Param::number("seconds", -1e6, 1e6, "How far in seconds, in place of `length`.").optional(),
+        Param::integer("length", -MAX_SHIFT, MAX_SHIFT, "The shift in samples or frames.")
+            .optional(),
+        Param::number("seconds", -1e6, 1e6, "The shift in seconds, instead of `length`.")
+            .optional(),
     ],
     run,
     ..Function::TRANSFORM
 };
 
-const FURTHEST: i64 = u32::MAX as i64;
+const MAX_SHIFT: i64 = u32::MAX as i64;
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let tensor = call.tensor("x")?;
@@ -32,7 +34,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
             ));
         }
     };
-    // Sound that moves later takes the place of padding.
+    // Audio that is shifted later overwrites the padding.
     let padding = tensor.padding().saturating_sub(frames.max(0) as usize);
     let values = shift(&x.values, x.format.frame_values(), frames, x.format.silence);
     Value::tensor(x.format, padding, values)

@@ -6,20 +6,21 @@ use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
 pub(super) static SPEC_AUGMENT: Function = Function {
     name: "spec_augment",
     group: Group::Augment,
-    doc: "Masks random bands, spans of time and rectangles of features. As in NeMo, a mask's width \
-          is drawn from 0 to its most, both included, and its start from the places that leave room \
-          for that most. Every channel gets the same masks.",
+    doc: "Masks random frequency bands, time spans and rectangles of features. As in NeMo, a \
+          mask's width is drawn from 0 to the maximum width, inclusive, and its start is drawn so \
+          that a mask of the maximum width would fit. Every channel gets the same masks.",
     example: "spec_augment(log_mel(decode_audio(audio)), freq_width => 15, time_width => 25, rectangles => 5)",
     params: &[
         Param::tensor("x", "Features."),
-        count("freq_masks", 2.0, "How many masks cover some bins of every frame."),
-        width("freq_width", 27.0, "The most bins in one of those."),
-        count("time_masks", 2.0, "How many masks cover every bin of some frames."),
-        width("time_width", 40.0, "The most frames in one of those."),
-        count("rectangles", 0.0, "How many masks cover some bins of some frames."),
-        width("rectangle_bins", 15.0, "The most bins in a rectangle."),
-        width("rectangle_frames", 25.0, "The most frames in a rectangle."),
-        Param::number("value", -1e9, 1e9, "What a masked cell holds.").or(Arg::Number(0.0)),
+        count("freq_masks", 2.0, "The number of frequency masks."),
+        width("freq_width", 27.0, "The maximum width of a frequency mask, in bins."),
+        count("time_masks", 2.0, "The number of time masks."),
+        width("time_width", 40.0, "The maximum width of a time mask, in frames."),
+        count("rectangles", 0.0, "The number of rectangular masks."),
+        width("rectangle_bins", 15.0, "The maximum size of a rectangle in bins."),
+        width("rectangle_frames", 25.0, "The maximum size of a rectangle in frames."),
+        Param::number("value", -1e9, 1e9, "The value that masked elements get.")
+            .or(Arg::Number(0.0)),
     ],
     draws: Draws::Always,
     run,

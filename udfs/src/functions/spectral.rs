@@ -1,4 +1,4 @@
-//! What `spectrogram`, `log_mel` and `mfcc` share: their parameters, and the call of their kernel.
+//! The parameters and the kernel call that `spectrogram`, `log_mel` and `mfcc` share.
 
 use wavefeed_dsp::{FeatureKind, FeatureOptions, FeatureScale, Features, Preset, Window};
 use wavefeed_tensor::{Fault, Format, Scale};
@@ -17,7 +17,7 @@ pub(super) const WINDOW_LENGTH: Param = Param::integer(
     "window_length",
     1,
     65_536,
-    "The samples in a frame, at most `n_fft`; `n_fft` without a preset.",
+    "The frame length in samples, at most `n_fft`; `n_fft` without a preset.",
 )
 .optional();
 pub(super) const HOP: Param =
@@ -26,12 +26,12 @@ pub(super) const HOP: Param =
 pub(super) const WINDOW: Param = Param::word(
     "window",
     Window::NAMES,
-    "The taper of a frame; a periodic Hann window without a preset.",
+    "The window function; a periodic Hann window without a preset.",
 )
 .optional();
 pub(super) const CENTER: Param = Param::boolean(
     "center",
-    "Whether the ends are padded so that frames are centred on their times; true, by reflection, without a preset.",
+    "Whether the ends are padded so that frames are centred on their times; true without a preset, with reflection padding.",
 )
 .optional();
 pub(super) const POWER: Param =
@@ -50,11 +50,11 @@ pub(super) const FMAX: Param = Param::number(
     "fmax",
     1.0,
     384e3,
-    "Where the highest mel filter ends, in Hz; half the rate without a preset.",
+    "Where the highest mel filter ends, in Hz; half the sample rate without a preset.",
 )
 .optional();
 
-/// The options that a call writes out, but for the one named.
+/// The options that a call gives explicitly, except for the one named by `without`.
 pub(super) fn options(args: &Args<'_>, without: Option<&str>) -> FeatureOptions {
     let given = |name| (without != Some(name) && args.is_given(name)).then_some(name);
     let size = |name| args.optional::<usize>(given(name)?);
@@ -76,7 +76,7 @@ pub(super) fn options(args: &Args<'_>, without: Option<&str>) -> FeatureOptions 
     }
 }
 
-/// What an argument would be if it were left out, where the sample rate has no say in that.
+/// The default of an omitted argument, unless the default depends on the sample rate.
 pub(super) fn implied(kind: FeatureKind, name: &str, args: &Args<'_>) -> Option<Arg<'static>> {
     let options = options(args, Some(name)).with_defaults(kind);
     let size = |size: Option<usize>| size.map(|size| Arg::Number(size as f64));
@@ -96,7 +96,7 @@ pub(super) fn implied(kind: FeatureKind, name: &str, args: &Args<'_>) -> Option<
     }
 }
 
-/// The [`Resize`] of a function that lays frames over a waveform.
+/// The [`Resize`] of a function that splits a waveform into frames.
 pub(super) const fn framing(apply: fn(&Args<'_>, Format) -> Option<Format>) -> Resize {
     Resize {
         by: &["preset", "n_fft", "window_length", "hop", "center"],
@@ -105,7 +105,7 @@ pub(super) const fn framing(apply: fn(&Args<'_>, Format) -> Option<Format>) -> R
     }
 }
 
-/// The frames and hop of the features of a waveform.
+/// The frame count and hop of the features of a waveform with format `x`.
 pub(super) fn framed(kind: FeatureKind, args: &Args<'_>, x: Format) -> Option<Format> {
     let grid = options(args, None).grid(kind, x.rate, x.frames).ok()?;
     Some(Format { frames: grid.frames, hop: grid.hop as u32, ..x })
@@ -116,7 +116,7 @@ pub(super) fn run<'a>(kind: FeatureKind, call: &Call<'a>) -> Result<Value<'a>, F
     value(call, wavefeed_dsp::features(x.signal(), kind, &options(call, None))?, x.format)
 }
 
-/// The features of a waveform that has the format `source`.
+/// Builds the result from features that were computed from a waveform with format `source`.
 pub(super) fn value<'a>(
     call: &Call<'a>,
     features: Features,

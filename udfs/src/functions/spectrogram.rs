@@ -7,8 +7,8 @@ pub(super) static SPECTROGRAM: Function = Function {
     name: "spectrogram",
     group: Group::Features,
     doc: "The power or magnitude of a waveform's short-time Fourier transform, `[frames, bins]`. \
-          Without a preset it is torchaudio's `Spectrogram`; with one, the spectrum that the preset's \
-          mel filters are applied to.",
+          Without a preset it matches torchaudio's `Spectrogram`. With a preset it is the spectrum \
+          that the preset's mel filters are applied to.",
     example: "spectrogram(decode_audio(audio), n_fft => 1024, hop => 256, power => 1, bins => 512)",
     params: &[
         Param::tensor("x", "A waveform."),

@@ -6,8 +6,8 @@ use crate::function::{Call, Function, Group, Param, Resize, Value};
 pub(super) static SPEED: Function = Function {
     name: "speed",
     group: Group::Augment,
-    doc: "Plays a waveform faster or slower like a tape, so that tempo, pitch and formants all move. \
-          The sample rate stays, and the length is divided by `factor`.",
+    doc: "Plays a waveform faster or slower, which changes tempo, pitch and formants together. The \
+          sample rate stays the same, and the length is divided by `factor`.",
     example: "speed(decode_audio(audio), choice(0.9, 1.0, 1.1))",
     params: &[
         Param::tensor("x", "A waveform."),

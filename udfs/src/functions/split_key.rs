@@ -11,15 +11,15 @@ use crate::function::{Call, Function, Group, Param, Reads, Returns, Value};
 pub(super) static SPLIT_KEY: Function = Function {
     name: "split_key",
     group: Group::Split,
-    doc: "A key for `holdout` that names a recording wherever its corpus is mounted. A relative \
-          path, or a name inside a tar or a Parquet file, is its own key. For any other path the \
-          key is the file's name and a hash of its size and 16 KiB of its bytes, so files of one \
-          name in different folders differ, and a file that is rewritten gets a new key. All \
-          segments of a recording share a key.",
+    doc: "A key for `holdout` that identifies a recording wherever its corpus is mounted. A \
+          relative path, or a name inside a tar or Parquet file, is used as the key. For any other \
+          path, the key is the file name plus a hash of the file's size and 16 KiB of its content. \
+          Different files with the same name therefore get different keys, and so does a file \
+          whose content is rewritten. All segments of a recording share a key.",
     example: "holdout(split_key(path, audio), 0.1)",
     params: &[
         Param::label("path", "The path as the source gives it."),
-        Param::audio("audio", "The reference that was made from it."),
+        Param::audio("audio", "The reference that was made from `path`."),
     ],
     returns: Returns::Array(|_, _| Ok(DataType::Utf8)),
     reads: Reads::Headers,
@@ -37,16 +37,16 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     match excerpt_digest(&audio) {
         Ok(digest) => text(format!("{}#{digest:032x}", path.rsplit('/').next().unwrap_or(path))),
         Err(cause) if let Some(outage) = Outage::of(&cause) => Err(outage.into()),
-        // Asking for the header notes the file as unreadable, which rejects its rows.
+        // Reading the header records the file as unreadable, which rejects its rows.
         Err(_) if call.context.recordings.format(&audio)?.is_none() => Ok(Value::Null),
         Err(cause) => Err(Fault::invalid(format!("cannot read {audio}: {cause}"))),
     }
 }
 
-/// Whether a path names one recording, and does so from inside the corpus.
+/// Whether a path identifies a single recording, relative to the corpus.
 fn is_portable(path: &str, audio: &AudioRef<'_>) -> bool {
     let leaves_corpus =
         ["/", "~/", "../"].iter().any(|start| path.starts_with(start)) || path.contains("://");
-    // A Kaldi archive or a zip file has one path for all that it holds.
+    // All recordings in a Kaldi archive or a zip file have the same path.
     audio.member.is_some() || !leaves_corpus && audio.offset.is_none()
 }

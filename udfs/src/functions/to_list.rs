@@ -11,15 +11,16 @@ pub(super) static TO_LIST: Function = Function {
     name: "to_list",
     group: Group::Measure,
     doc: "The values as nested lists: time first, then bins for features, then channels if there \
-          are several. A column has one depth, which is that of its first row unless `axes` says.",
+          are several. Every row of a column has the same depth, which is `axes` or else the depth \
+          of the first row.",
     example: "to_list(crop(mono(decode_audio(audio)), 4))",
     params: &[
-        Param::tensor("x", "What to list."),
+        Param::tensor("x", "A waveform or features."),
         Param::integer(
             "axes",
             1,
             3,
-            "The depth. One more than a mono value has gives it an axis of one channel.",
+            "The nesting depth. For a mono value, one extra level adds a channel axis of length 1.",
         )
         .optional(),
     ],
@@ -32,7 +33,7 @@ pub(super) static TO_LIST: Function = Function {
     ..Function::TRANSFORM
 };
 
-/// What the planner asks of the first row, since SQL needs a list's depth before it runs.
+/// The planner evaluates this on the first row, because a list's depth is part of its SQL type.
 pub(super) static AXES: Function = Function {
     name: "__axes",
     params: &[Param::tensor("x", "")],

@@ -6,18 +6,18 @@ use crate::function::{Call, Draws, Function, Group, Param, Reads, Returns, Value
 pub(super) static UNIFORM: Function = Function {
     name: "uniform",
     group: Group::Random,
-    doc: "A number drawn evenly from `lo` to `hi`.",
+    doc: "A random number, uniformly distributed from `lo` to `hi`.",
     example: "uniform(0.9, 1.1)",
     params: &[
-        Param::number("lo", f64::MIN, f64::MAX, "The least."),
-        Param::number("hi", f64::MIN, f64::MAX, "The greatest."),
+        Param::number("lo", f64::MIN, f64::MAX, "The lower bound."),
+        Param::number("hi", f64::MIN, f64::MAX, "The upper bound."),
     ],
     returns: Returns::Number,
     reads: Reads::Headers,
     draws: Draws::Always,
     run: |call| {
-        let ((lo, hi), share) = (bounds(call)?, call.rng()?.random::<f64>());
-        Ok(Value::Number((lo * (1.0 - share) + hi * share).clamp(lo, hi)))
+        let ((lo, hi), fraction) = (bounds(call)?, call.rng()?.random::<f64>());
+        Ok(Value::Number((lo * (1.0 - fraction) + hi * fraction).clamp(lo, hi)))
     },
     ..Function::TRANSFORM
 };

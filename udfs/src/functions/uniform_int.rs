@@ -8,11 +8,11 @@ const LIMIT: i64 = 1_000_000_000_000_000;
 pub(super) static UNIFORM_INT: Function = Function {
     name: "uniform_int",
     group: Group::Random,
-    doc: "A whole number drawn evenly from `lo` to `hi`, both included.",
+    doc: "A random integer, uniformly distributed from `lo` to `hi`, inclusive.",
     example: "uniform_int(-90, -47)",
     params: &[
-        Param::integer("lo", -LIMIT, LIMIT, "The least."),
-        Param::integer("hi", -LIMIT, LIMIT, "The greatest."),
+        Param::integer("lo", -LIMIT, LIMIT, "The lower bound."),
+        Param::integer("hi", -LIMIT, LIMIT, "The upper bound."),
     ],
     returns: Returns::Integer,
     reads: Reads::Headers,

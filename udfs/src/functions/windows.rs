@@ -11,13 +11,13 @@ use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
 pub(super) static WINDOWS: Function = Function {
     name: "windows",
     group: Group::Read,
-    doc: "Cuts sound into a list of `{index, start, duration, audio}`, to `unnest` into rows. \
-          `index` counts from 0 and `start` from the start of `audio`, so \
-          `segment(other, w.start, w.duration)` is the same window of a parallel recording. \
+    doc: "Cuts audio into a list of `{index, start, duration, audio}` windows, which `unnest` \
+          turns into rows. `index` counts from 0 and `start` is relative to the start of `audio`, \
+          so `segment(other, w.start, w.duration)` is the same window of a parallel recording. \
           Only the header is read.",
     example: "windows(audio, 0.2, hop => 0.1)",
     params: &[
-        Param::audio("audio", "The sound."),
+        Param::audio("audio", "The file or segment to cut."),
         Param::number("seconds", 1e-3, 1e6, "The length of a window."),
         Param::number(
             "hop",
@@ -30,8 +30,8 @@ pub(super) static WINDOWS: Function = Function {
         Param::word(
             "tail",
             &["drop", "keep", "shift"],
-            "What becomes of sound after the last full window: it is dropped, kept as a shorter \
-             window, or covered by a full window shifted back to end with the sound.",
+            "What to do with audio after the last full window: drop it, keep it as a shorter \
+             window, or add a full window that is shifted back to end where the audio ends.",
         )
         .or(Arg::Text("drop")),
     ],
@@ -43,8 +43,8 @@ pub(super) static WINDOWS: Function = Function {
 
 const MAX_WINDOWS: f64 = 1e7;
 
-/// Far below one sample, and far above the error of adding seconds.
-const SLACK: f64 = 1e-7;
+/// In seconds: far less than one sample, and far more than the rounding error of adding times.
+const TOLERANCE: f64 = 1e-7;
 
 fn fields() -> Fields {
     let (index, time) = (DataType::Int64, DataType::Float64);
@@ -69,7 +69,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let (length, offset): (f64, f64) = (call.get("seconds"), call.get("offset"));
     let hop = call.optional("hop").unwrap_or(length);
 
-    let full = (((total - offset - length + SLACK) / hop).floor() + 1.0).max(0.0);
+    let full = (((total - offset - length + TOLERANCE) / hop).floor() + 1.0).max(0.0);
     if full > MAX_WINDOWS {
         return Err(Fault::invalid(format!(
             "{audio} would make over {MAX_WINDOWS} windows; raise `hop`"
@@ -80,7 +80,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let covered = spans.last().map_or(offset, |(start, _)| start + length);
     let next = offset + full * hop;
     match call.get("tail") {
-        _ if covered.max(next) + SLACK >= total => {}
+        _ if covered.max(next) + TOLERANCE >= total => {}
         "keep" => spans.push((next, total - next)),
         "shift" => spans.push((offset.max(total - length), length.min(total - offset))),
         _ => {}

@@ -8,7 +8,7 @@ pub(super) static YINGRAM: Function = Function {
     name: "yingram",
     group: Group::Features,
     doc: "NANSY's Yingram, `[frames, notes]`: YIN's normalised difference at the period of each MIDI \
-          note. It is near 0 where the sound repeats at that period, and 1 in silence. `n` samples give \
+          note. It is near 0 where the audio repeats at that period, and 1 in silence. `n` samples give \
           `ceil((n - window_length) / hop)` frames, and at least one. The defaults are NANSY's, for \
           22,050 Hz; a higher rate needs a longer window or a higher lowest note.",
     example: "yingram(resample(mono(decode_audio(audio)), 22050), lowest_note => 24, highest_note => 73)",
@@ -18,7 +18,7 @@ pub(super) static YINGRAM: Function = Function {
             "window_length",
             2,
             1 << 17,
-            "The samples in a frame: more than the lowest note's period.",
+            "The frame length in samples, which must exceed the lowest note's period.",
         )
         .or(Arg::Number(2048.0)),
         Param::integer("hop", 1, 1 << 20, "Samples from one frame to the next.")

@@ -1,7 +1,7 @@
-//! How long a program's results can be, whatever is drawn. No payload is read.
+//! Upper bounds on the length of a program's outputs, over all random draws. No payload is read.
 //!
-//! Each expression becomes a function of the row that lists what the value may be: the longest
-//! format of each time base for a sound, and ranges for a number.
+//! Each expression is compiled to a closure that lists a row's possible values: for a tensor, the
+//! longest format of each time base, and for a number, a list of ranges.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,38 +20,38 @@ use wavefeed_tensor::{Format, TENSOR};
 use super::Program;
 use crate::{Context, Site};
 
-/// Stands for any number of frames. A sound of unknown length keeps its time base, so that a later
-/// crop has a bound again.
+/// Represents an unbounded frame count. A tensor of unknown length keeps its time base, so that a
+/// later crop can bound the length again.
 const ANY_FRAMES: usize = 1 << 40;
 
 /// A bound above this has come from [`ANY_FRAMES`].
 const MAX_SECONDS: f64 = 1e6;
 
-/// More ranges than this are joined into one.
+/// A longer list of ranges is merged into one range.
 const MAX_RANGES: usize = 64;
 
-/// The least and the greatest value.
+/// The minimum and the maximum, inclusive.
 type Range = [f64; 2];
 
 const ANY_NUMBER: Range = [f64::NEG_INFINITY, f64::INFINITY];
 
-/// What a value may be in each row; none where nothing is known. A null is an empty list.
+/// Maps a row to an expression's possible values. `None` is unknown, and an empty list is null.
 type Possible<'a, T> = Arc<dyn Fn(usize) -> Option<Vec<T>> + Send + Sync + 'a>;
 
 impl Program {
-    /// The most seconds that any waveform or features among the outputs can have in each row, or
-    /// infinity where the calls set no bound. A row in which all are null has none.
+    /// For each row, an upper bound in seconds on the longest tensor output. The bound is infinity
+    /// if the calls set no limit, and `None` if all of the row's tensors are null.
     pub fn longest_outputs(&self, inputs: &RecordBatch) -> Vec<Option<f64>> {
         let schema = DFSchema::try_from(inputs.schema()).unwrap_or_else(|_| DFSchema::empty());
-        let mut bounds = Bounds { inputs, schema, context: &self.context, known: HashMap::new() };
+        let mut bounds = Bounds { inputs, schema, context: &self.context, cached: HashMap::new() };
         let tensors = self.outputs.iter().filter(|output| output.data_type == TENSOR);
-        let sounds: Vec<_> = tensors.map(|output| bounds.sound(&output.definition)).collect();
+        let outputs: Vec<_> = tensors.map(|output| bounds.formats_of(&output.definition)).collect();
         let longest = |row| {
-            let seconds = |sound: &Possible<'_, Format>| match sound(row) {
+            let seconds = |output: &Possible<'_, Format>| match output(row) {
                 Some(formats) => formats.iter().map(Format::seconds).reduce(f64::max),
                 None => Some(f64::INFINITY),
             };
-            let longest = sounds.iter().filter_map(seconds).reduce(f64::max)?;
+            let longest = outputs.iter().filter_map(seconds).reduce(f64::max)?;
             Some(if longest > MAX_SECONDS { f64::INFINITY } else { longest })
         };
         (0..inputs.num_rows()).into_par_iter().map(longest).collect()
@@ -62,21 +62,21 @@ struct Bounds<'a> {
     inputs: &'a RecordBatch,
     schema: DFSchema,
     context: &'a Context,
-    known: HashMap<&'a Expr, Possible<'a, Format>>,
+    cached: HashMap<&'a Expr, Possible<'a, Format>>,
 }
 
 impl<'a> Bounds<'a> {
-    /// Equal expressions share one function, so that a `CASE` can see that its branches agree.
-    fn sound(&mut self, expr: &'a Expr) -> Possible<'a, Format> {
-        if let Some(known) = self.known.get(expr) {
-            return Arc::clone(known);
+    /// Equal expressions share one closure, so that `case` can detect identical branches.
+    fn formats_of(&mut self, expr: &'a Expr) -> Possible<'a, Format> {
+        if let Some(cached) = self.cached.get(expr) {
+            return Arc::clone(cached);
         }
-        let sound = self.new_sound(expr).unwrap_or_else(|| Arc::new(|_| None));
-        self.known.insert(expr, Arc::clone(&sound));
-        sound
+        let formats = self.new_formats_of(expr).unwrap_or_else(|| Arc::new(|_| None));
+        self.cached.insert(expr, Arc::clone(&formats));
+        formats
     }
 
-    fn new_sound(&mut self, expr: &'a Expr) -> Option<Possible<'a, Format>> {
+    fn new_formats_of(&mut self, expr: &'a Expr) -> Option<Possible<'a, Format>> {
         let context = self.context;
         if let Some(column) = self.evaluate(expr) {
             return Some(Arc::new(move |row| {
@@ -84,7 +84,7 @@ impl<'a> Bounds<'a> {
             }));
         }
         if let Expr::Case(case) = expr {
-            return Some(self.case(case, Self::sound));
+            return Some(self.case(case, Self::formats_of));
         }
         let site = Site::of(expr)?;
         let args = site.literals();
@@ -100,7 +100,7 @@ impl<'a> Bounds<'a> {
         if x.get_type(&self.schema).ok()?.is_string() {
             return None;
         }
-        let x = self.sound(x);
+        let x = self.formats_of(x);
         let Some(resize) = site.function.resize else { return Some(x) };
         let given = resize.by.iter().filter_map(|&name| Some((name, site.arg(name)?)));
         let varying = given.filter(|(_, arg)| arg.as_literal().is_none());
@@ -165,8 +165,8 @@ impl<'a> Bounds<'a> {
 
     fn call(&mut self, name: &str, args: &'a [Expr]) -> Option<Possible<'a, Range>> {
         let mut measure = |measure: fn(&Format) -> Range| -> Option<Possible<'a, Range>> {
-            let sound = self.sound(args.first()?);
-            Some(Arc::new(move |row| Some(sound(row)?.iter().map(measure).collect())))
+            let formats = self.formats_of(args.first()?);
+            Some(Arc::new(move |row| Some(formats(row)?.iter().map(measure).collect())))
         };
         let (count, operation): (_, fn(Range, Range) -> Range) = match name {
             "frames" => return measure(|x| [1.0, x.frames as f64]),
@@ -179,7 +179,7 @@ impl<'a> Bounds<'a> {
                 (2, |a, b| if a[0] > 0.0 { at_corners(a, b, f64::powf) } else { ANY_NUMBER })
             }
             _ => {
-                let rising: fn(f64) -> f64 = match name {
+                let increasing: fn(f64) -> f64 = match name {
                     "exp" => f64::exp,
                     "ln" => f64::ln,
                     "sqrt" => f64::sqrt,
@@ -189,14 +189,14 @@ impl<'a> Bounds<'a> {
                     _ => return None,
                 };
                 let [arg] = args else { return None };
-                return Some(map(self.number(arg), rising));
+                return Some(map(self.number(arg), increasing));
             }
         };
         let numbers = args.iter().take(count).map(|arg| self.number(arg));
         numbers.reduce(|a, b| combine(a, b, operation))
     }
 
-    /// A branch whose condition follows from the inputs counts only in the rows that take it.
+    /// A branch whose condition depends only on the inputs counts only in the rows that take it.
     fn case<T: 'a>(
         &mut self,
         case: &'a Case,
@@ -232,7 +232,7 @@ impl<'a> Bounds<'a> {
         })
     }
 
-    /// The values of an expression that makes none of our calls, and so neither draws nor reads.
+    /// Evaluates an expression if it calls no wavefeed function, and so neither draws nor reads.
     fn evaluate(&self, expr: &Expr) -> Option<ArrayRef> {
         if expr.exists(|part| Ok(Site::of(part).is_some())).ok()? {
             return None;
@@ -254,7 +254,7 @@ fn longest_of_each_time_base(formats: impl IntoIterator<Item = Format>) -> Vec<F
     longest
 }
 
-/// A null counts as any number, since `least` and an optional parameter pass over it.
+/// A null counts as any number, because `least` and optional parameters ignore nulls.
 fn ranges(number: &Possible<'_, Range>, row: usize) -> Vec<Range> {
     number(row).filter(|ranges| !ranges.is_empty()).unwrap_or_else(|| vec![ANY_NUMBER])
 }

@@ -1,7 +1,7 @@
-//! Finds the subexpressions that a program should compute once.
+//! Common subexpression elimination for programs.
 //!
-//! DataFusion's own rule works only inside a query plan, and shares nothing that both branches of a
-//! `CASE` use, which is how every optional augmentation is written.
+//! DataFusion's own rule works only inside a query plan. It also skips a subexpression that both
+//! branches of a `CASE` use, and every optional augmentation is written that way.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,9 +9,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ident};
 
-/// Expressions with their common parts taken out.
+/// Expressions with their common subexpressions extracted.
 pub(super) struct Eliminated {
-    /// Each may use those before it, by name.
+    /// The common subexpressions. Each may refer to earlier ones by name.
     pub(super) steps: Vec<(String, Expr)>,
     pub(super) outputs: Vec<Expr>,
 }
@@ -31,14 +31,14 @@ impl Eliminated {
     }
 }
 
-/// Takes out every call that occurs twice and that each row needs, whichever branches it takes.
+/// Extracts each repeated subexpression that every row evaluates, whichever branches the row takes.
 pub(super) fn eliminate(outputs: Vec<Expr>) -> Result<Eliminated> {
     let mut uses = HashMap::new();
     for output in &outputs {
         output.apply(|expr| {
             let count = uses.entry(expr).or_insert(0);
             *count += 1;
-            // The parts of a repeated expression will be computed once with it.
+            // The children of a repeated expression are computed once, as part of that expression.
             Ok(if *count > 1 { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
         })?;
     }

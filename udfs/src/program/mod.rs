@@ -20,28 +20,28 @@ pub use self::rows::{Failure, run_rows};
 pub use self::streaming::Streaming;
 use crate::{Context, Result};
 
-/// One column that a program gives.
+/// One output column of a program.
 #[derive(Debug)]
 pub struct Output {
     /// Its name.
     pub name: String,
     /// Its type.
     pub data_type: DataType,
-    /// What it was compiled from.
+    /// The expression that it was compiled from.
     pub definition: Expr,
     /// The inputs that it depends on, in the order that `formula` numbers them.
     pub inputs: Vec<usize>,
-    /// Its expression in a form that spelling does not change, with each function's version.
-    /// Equal formulas give equal values from equal inputs.
+    /// The expression in canonical form, including each function's version. Equal formulas give
+    /// equal values from equal inputs.
     pub formula: String,
-    /// Whether it is just its one input.
+    /// Whether the output is an input column, unchanged.
     pub is_input: bool,
     expr: Arc<dyn PhysicalExpr>,
-    /// Which of the shared steps it needs.
+    /// For each [`Step`], whether this output needs it.
     needs: Vec<bool>,
 }
 
-/// A subexpression that several others use.
+/// A common subexpression, which is computed once per batch.
 #[derive(Debug)]
 struct Step {
     expr: Arc<dyn PhysicalExpr>,
@@ -50,7 +50,7 @@ struct Step {
     schema: SchemaRef,
 }
 
-/// The part of a query that reads payloads. Each row's outputs follow from that row's inputs alone.
+/// The part of a query that reads payloads. A row's outputs depend only on that row's inputs.
 #[derive(Debug)]
 pub struct Program {
     inputs: SchemaRef,
@@ -105,22 +105,22 @@ impl Program {
         Ok(Self { inputs, steps, outputs, context })
     }
 
-    /// The columns that it takes.
+    /// The input columns.
     pub fn inputs(&self) -> &SchemaRef {
         &self.inputs
     }
 
-    /// The columns that it gives.
+    /// The output columns.
     pub fn outputs(&self) -> &[Output] {
         &self.outputs
     }
 
-    /// What its functions share.
+    /// The state that the program's functions share.
     pub fn context(&self) -> &Arc<Context> {
         &self.context
     }
 
-    /// Computes the outputs at the positions `wanted`, and nothing that they do not need.
+    /// Computes only the outputs at the indices in `wanted`, and the steps that they need.
     pub fn run(&self, inputs: &RecordBatch, wanted: &[usize]) -> Result<Vec<ArrayRef>> {
         let rows = inputs.num_rows();
         let options = RecordBatchOptions::new().with_row_count(Some(rows));

@@ -1,7 +1,7 @@
-//! Our own print of an expression, which cells' keys hash.
+//! Prints an expression as a formula: the canonical text that is hashed into cell keys.
 //!
-//! It leaves out the names of inputs, the order of arguments, and any argument that repeats a
-//! default, so that respelling a recipe or adding a parameter to a function recomputes nothing.
+//! A formula omits input names, argument order, and any argument that equals its default, so an
+//! equivalent rewrite of a recipe, or a new function parameter, recomputes nothing.
 
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -11,7 +11,7 @@ use datafusion::scalar::ScalarValue;
 
 use crate::Site;
 
-/// The print of an expression, and the inputs that it numbers.
+/// An expression's formula, and its input indices in the order that the formula numbers them.
 pub(super) fn formula(expr: Expr, schema: &Schema) -> Result<(String, Vec<usize>)> {
     let mut inputs = Vec::new();
     let numbered = expr.transform_down(|expr| {
@@ -26,7 +26,7 @@ pub(super) fn formula(expr: Expr, schema: &Schema) -> Result<(String, Vec<usize>
     Ok((print(&numbered.data)?, inputs))
 }
 
-/// Types that hold the same values in other layouts are one kind.
+/// A type's name in a formula. Types that differ only in memory layout get the same name.
 fn kind(data_type: &DataType) -> String {
     match data_type {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => "text".into(),
@@ -38,8 +38,8 @@ fn kind(data_type: &DataType) -> String {
 fn print(expr: &Expr) -> Result<String> {
     if let Some(site) = Site::of(expr) {
         let mut args = Vec::new();
-        for (param, arg) in site.telling_args() {
-            // Our functions take 2 and 2.0 alike; SQL's own arithmetic does not.
+        for (param, arg) in site.non_default_args() {
+            // wavefeed's functions treat 2 and 2.0 alike, but SQL arithmetic does not.
             let value = match arg.as_literal() {
                 Some(ScalarValue::Int64(Some(number))) => number.to_string(),
                 Some(ScalarValue::Float64(Some(number))) => number.to_string(),
@@ -59,7 +59,7 @@ fn print(expr: &Expr) -> Result<String> {
         Expr::ScalarFunction(call) => call.name().to_owned(),
         Expr::BinaryExpr(binary) => binary.op.to_string(),
         Expr::Case(case) => format!("case:{}:{}", case.expr.is_some(), case.else_expr.is_some()),
-        // DataFusion's print says the rest. Should it change, cells are recomputed, never stale.
+        // Fall back to DataFusion's text. If that changes, cells are recomputed, never left stale.
         other => other.to_string(),
     };
     let mut children = Vec::new();

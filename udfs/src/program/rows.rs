@@ -1,4 +1,4 @@
-//! Runs rows together, and finds the bad ones when they fail. Builds and feeds share this.
+//! Runs a batch of rows, and isolates the bad rows if the batch fails. Used by builds and feeds.
 
 use wavefeed_files::Outage;
 use wavefeed_tensor::Fault;

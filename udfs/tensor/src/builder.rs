@@ -11,7 +11,7 @@ use crate::Fault;
 use crate::tensor::Trailer;
 use crate::{Format, Location};
 
-/// Arrow measures a view in 32 bits.
+/// Arrow stores a view's length in 32 bits.
 const MAX_BYTES: usize = u32::MAX as usize - 1024;
 
 impl Format {
@@ -21,13 +21,14 @@ impl Format {
             Some(0) => Err(Fault::invalid("the result would be empty")),
             Some(1..=MAX_BYTES) => Ok(()),
             _ => Err(Fault::invalid(
-                "the result would pass the limit of 4 GiB for one value; cut the sound with windows() or segment()",
+                "the result would exceed the limit of 4 GiB for one value; cut the audio with windows() or segment()",
             )),
         }
     }
 }
 
-/// Turns a kernel's output into one tensor's bytes, in place. Its last `padding` frames are padding.
+/// Turns a kernel's output into a tensor's bytes by appending the trailer in place. The last
+/// `padding` frames are padding.
 pub fn seal<T: Pod + ArrowNativeType>(
     format: &Format,
     padding: usize,
@@ -59,7 +60,7 @@ impl TensorBuilder {
         Self(BinaryViewBuilder::with_capacity(rows))
     }
 
-    /// Adds a reference to a stored tensor.
+    /// Adds a stored tensor by its format and location.
     pub fn push_stored(&mut self, format: &Format, location: &Location) {
         let mut bytes = [0; size_of::<Location>() + size_of::<Trailer>()];
         let (body, trailer) = bytes.split_at_mut(size_of::<Location>());
@@ -73,7 +74,7 @@ impl TensorBuilder {
         self.0.append_null();
     }
 
-    /// Adds a sealed tensor as a buffer of its own, so that filters and `CASE` do not copy it.
+    /// Adds the output of [`seal`] as its own buffer, so that filters and `CASE` do not copy it.
     pub fn push_sealed(&mut self, tensor: Buffer) -> Result<(), Fault> {
         let length = tensor.len() as u32;
         let block = self.0.append_block(tensor);

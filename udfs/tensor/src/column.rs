@@ -5,12 +5,12 @@ use arrow::datatypes::DataType;
 
 use crate::{Payload, TENSOR, Tensor};
 
-/// The tensors of a column, with none for a null. A column of another type has no tensors.
+/// The tensors of a column, with `None` for a null. A column of another type yields nothing.
 pub fn tensors(column: &ArrayRef) -> impl Iterator<Item = Option<Tensor<'_>>> {
     column.as_binary_view_opt().into_iter().flatten().map(|bytes| Tensor::parse(bytes?).ok())
 }
 
-/// One of [`tensors`].
+/// The tensor in one row, or `None` if the row is null or not a tensor.
 pub fn tensor_at(column: &ArrayRef, row: usize) -> Option<Tensor<'_>> {
     let values = column.as_binary_view_opt().filter(|values| values.is_valid(row))?;
     Tensor::parse(values.value(row)).ok()
@@ -21,7 +21,7 @@ pub fn payloads(column: &ArrayRef) -> impl Iterator<Item = Payload> {
     tensors(column).filter_map(|tensor| tensor?.payload())
 }
 
-/// Whether a type is that of waveforms and features, or a list or struct with them.
+/// Whether a type is [`TENSOR`], or a nested type that contains it.
 pub fn holds_tensor(data_type: &DataType) -> bool {
     match data_type {
         DataType::List(item)

@@ -1,11 +1,11 @@
-//! Everything about a tensor but its values.
+//! A tensor's metadata: shape, time base and encoding.
 
 use std::fmt;
 
 use wavefeed_dsp::{Steps, seconds_to_samples};
 
-/// Declares an enum whose variants have a lasting name, which datasets store, and a passing
-/// number, which only values in flight carry.
+/// Declares an enum whose variants have a stable name, which datasets store, and an unstable
+/// numeric code, which only tensor trailers in memory use.
 macro_rules! named_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
@@ -20,7 +20,7 @@ macro_rules! named_enum {
                 match self { $(Self::$variant => $text,)* }
             }
 
-            /// The variant of that name.
+            /// Looks up a variant by its name.
             pub fn from_name(name: &str) -> Option<Self> {
                 match name { $($text => Some(Self::$variant),)* _ => None }
             }
@@ -35,7 +35,7 @@ macro_rules! named_enum {
 named_enum! {
     /// What a tensor's values measure.
     Scale {
-        /// Samples of sound. Every other scale is a kind of features.
+        /// Audio samples. Every other scale is a kind of features.
         Waveform = "waveform",
         /// A linear magnitude spectrum.
         Magnitude = "magnitude",
@@ -47,15 +47,15 @@ named_enum! {
         LogPower = "log_power",
         /// Decibels.
         Decibels = "decibels",
-        /// Cepstra, pitch, and anything else that does not mix as sound does.
+        /// Cepstra, pitch, and any other features that cannot be mixed by adding powers.
         Other = "other",
     }
 }
 
 named_enum! {
-    /// How one value is written.
+    /// How each value is encoded.
     Encoding {
-        /// Exact.
+        /// Single precision, which is lossless.
         F32 = "f32",
         /// Half precision.
         F16 = "f16",
@@ -89,19 +89,19 @@ impl Encoding {
 pub struct Format {
     /// What the values measure.
     pub scale: Scale,
-    /// Steps in time: samples of a waveform, frames of features.
+    /// The length: samples for a waveform, frames for features.
     pub frames: usize,
     /// Values in one frame of one channel; 1 for a waveform.
     pub bins: usize,
     /// At least one.
     pub channels: usize,
-    /// Samples a second of the sound.
+    /// The audio's sample rate in Hz.
     pub rate: u32,
     /// Samples from one frame to the next; 1 for a waveform.
     pub hop: u32,
-    /// The value that silence has, and so the value of padding.
+    /// The value that represents silence, which is also the padding value.
     pub silence: f32,
-    /// How each value is written.
+    /// How each value is encoded.
     pub encoding: Encoding,
     /// The value of code 0 in an integer encoding.
     pub low: f32,
@@ -110,7 +110,7 @@ pub struct Format {
 }
 
 impl Format {
-    /// The format of `frames` exact samples in each channel.
+    /// The format of an `f32` waveform with `frames` samples per channel.
     pub fn waveform(frames: usize, channels: usize, rate: u32) -> Self {
         Self {
             scale: Scale::Waveform,
@@ -126,27 +126,27 @@ impl Format {
         }
     }
 
-    /// Whether this is sound, not features.
+    /// Whether this is a waveform, not features.
     pub fn is_waveform(&self) -> bool {
         self.scale == Scale::Waveform
     }
 
-    /// Values in one step of time.
+    /// The number of values in one frame, over all channels.
     pub fn frame_values(&self) -> usize {
         self.bins * self.channels
     }
 
-    /// Values in all.
+    /// The total number of values.
     pub fn values(&self) -> usize {
         self.frames * self.frame_values()
     }
 
-    /// Bytes in all.
+    /// The total size in bytes.
     pub fn bytes(&self) -> usize {
         self.values() * self.encoding.width()
     }
 
-    /// The length in time.
+    /// The duration in seconds.
     pub fn seconds(&self) -> f64 {
         self.seconds_of(self.frames)
     }
@@ -158,7 +158,7 @@ impl Format {
         [Some(self.frames), bins, channels].into_iter().flatten().collect()
     }
 
-    /// Whether the codes are plain 16-bit PCM, which needs no `low` or `step` to be understood.
+    /// Whether the codes are plain 16-bit PCM, which can be decoded without `low` and `step`.
     pub fn is_pcm(&self) -> bool {
         self.encoding == Encoding::I16 && self.steps() == Steps::PCM
     }
@@ -177,7 +177,7 @@ impl Format {
         Steps { low: self.low, step: self.step }
     }
 
-    /// The same shape and time base in exact values.
+    /// The same shape and time base with the `f32` encoding.
     pub fn exact(self) -> Self {
         Self { encoding: Encoding::F32, low: 0.0, step: 1.0, ..self }
     }

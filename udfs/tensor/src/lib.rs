@@ -1,4 +1,4 @@
-//! The values that functions take and give, and the packs that store them.
+//! The arguments and results of SQL functions, and the packs that store them.
 //!
 //! A [`Tensor`] (a waveform or features) travels through DataFusion as one `BinaryView` value, and
 //! an [`AudioRef`] as a struct. A stored tensor is only a [`Format`] and a [`Location`] until its

@@ -1,4 +1,4 @@
-//! A reference to sound, and its Arrow form.
+//! A reference to audio, and its Arrow representation.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -33,7 +33,7 @@ static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     .collect()
 });
 
-/// Which sound a row means: a recording, and the part of it.
+/// The audio that a row refers to: a recording, and which part of it to read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AudioRef<'a> {
     /// The file, as an absolute path.
@@ -48,26 +48,26 @@ pub struct AudioRef<'a> {
     pub row: Option<u64>,
     /// Seconds to skip.
     pub start: Option<f64>,
-    /// Seconds to take; all that is left if none. Without a start it may be the whole recording's,
-    /// rounded, and is taken for that if it falls less than 0.01 s short.
+    /// Seconds to read, or `None` to read to the end. Without a start, a duration that is less than
+    /// 0.01 s shorter than the recording is treated as rounded, and means the whole recording.
     pub duration: Option<f64>,
-    /// The one channel to take, from 0; all if none.
+    /// The channel to read, counted from 0, or `None` for all channels.
     pub channel: Option<u32>,
     /// The audio stream of a file that has several, from 0.
     pub stream: Option<u32>,
-    /// The rate that the manifest itself asks the sound to be converted to.
+    /// The sample rate that the manifest requests the audio to be resampled to.
     pub rate: Option<u32>,
-    /// Whether the manifest itself asks for the channels to be mixed into one.
+    /// Whether the manifest requests a downmix to mono.
     pub mono: bool,
 }
 
 impl<'a> AudioRef<'a> {
-    /// The whole of a file.
+    /// A reference to a whole file.
     pub fn file(path: impl Into<Cow<'a, str>>) -> Self {
         Self { path: path.into(), ..Self::default() }
     }
 
-    /// The recording and the part of it, for people.
+    /// A human-readable description of the recording and the part to read.
     pub fn describe(&self) -> String {
         let start = self.start.map(|start| format!(" from {start} s"));
         let duration = self.duration.map(|duration| format!(" for {duration} s"));

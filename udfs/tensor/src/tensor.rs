@@ -1,9 +1,9 @@
 //! A view of one tensor in an Arrow array.
 //!
-//! The bytes are a body and then a trailer that holds the format. The body is the values, or for a
-//! stored tensor their place in a pack. The format comes last so that a kernel's output becomes an
-//! Arrow buffer without being moved. A tensor in memory that ends in padding has the number of those
-//! frames between its values and its trailer.
+//! The bytes are a body followed by a trailer that holds the format. The body is the values or, for
+//! a stored tensor, their location in a pack. The format comes last so that a kernel's output
+//! becomes an Arrow buffer without a copy. An in-memory tensor that ends in padding has the number
+//! of padding frames between its values and its trailer.
 
 use std::borrow::Cow;
 use std::mem;
@@ -19,8 +19,8 @@ use crate::{Checksum, Encoding, Fault, Format, Location, Packs, Payload, Scale};
 /// The Arrow type of waveforms and features. No other column has it.
 pub const TENSOR: DataType = DataType::BinaryView;
 
-/// Stored bytes are read this many at a time, to be hashed and widened while they are in the cache.
-const PART_BYTES: usize = 128 << 10;
+/// Stored bytes are read in chunks of this size, to be hashed and decoded while in the CPU cache.
+const CHUNK_BYTES: usize = 128 << 10;
 
 const IN_MEMORY: [u8; 4] = *b"wfm1";
 const PADDED: [u8; 4] = *b"wfp1";
@@ -71,8 +71,8 @@ impl Trailer {
             (Scale::from_code(self.scale)?, Encoding::from_code(self.encoding)?);
         let bytes =
             frames.checked_mul(bins)?.checked_mul(channels)?.checked_mul(encoding.width())?;
-        let sound = (1..=u32::MAX as usize).contains(&bytes) && rate > 0 && hop > 0;
-        sound.then_some(Format {
+        let is_valid = (1..=u32::MAX as usize).contains(&bytes) && rate > 0 && hop > 0;
+        is_valid.then_some(Format {
             scale,
             frames,
             bins,
@@ -93,7 +93,7 @@ enum Body<'a> {
     Stored(Location),
 }
 
-/// A waveform or features. A stored one stays a reference until its values are needed.
+/// A waveform or features. A stored tensor is not read until its values are needed.
 #[derive(Clone, Copy, Debug)]
 pub struct Tensor<'a> {
     format: Format,
@@ -129,18 +129,18 @@ impl<'a> Tensor<'a> {
         &self.format
     }
 
-    /// The frames that come before any padding that `crop` or `pad` added. Storing a tensor makes
-    /// its padding a part of it.
+    /// The number of frames before any padding that `crop` or `pad` added. Once a tensor is stored,
+    /// its padding counts as ordinary frames.
     pub fn unpadded_frames(&self) -> usize {
         self.format.frames - self.padding
     }
 
-    /// How many of its last frames `crop` or `pad` added.
+    /// The number of padding frames that `crop` or `pad` added at the end.
     pub fn padding(&self) -> usize {
         self.padding
     }
 
-    /// Where the values lie, unless they are in memory.
+    /// The location in a pack, or `None` if the values are in memory.
     pub fn location(&self) -> Option<&Location> {
         match &self.body {
             Body::InMemory(_) => None,
@@ -148,12 +148,12 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    /// Its bytes in a pack, unless it is in memory.
+    /// The payload in a pack, or `None` if the values are in memory.
     pub fn payload(&self) -> Option<Payload> {
         Some(Payload { location: *self.location()?, bytes: self.format.bytes() })
     }
 
-    /// A hash that is equal for equal tensors wherever they lie. Nothing is read.
+    /// A hash that is equal for equal tensors, whether stored or in memory. No payload is read.
     pub fn content_hash(&self) -> u128 {
         let checksum = match self.body {
             Body::InMemory(bytes) => Location::checksum_of(bytes),
@@ -177,58 +177,58 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    /// Writes the values into `out`, which has room for exactly them. `scratch` saves an
-    /// allocation on the next call. Like every read, it checks a whole stored payload.
+    /// Decodes the values into `out`, which must have exactly their length. Reusing `scratch` saves
+    /// an allocation. Like every read, this verifies the checksum of a whole stored payload.
     pub fn read_into(
         &self,
         packs: &Packs,
         mut out: &mut [f32],
         scratch: &mut Vec<u32>,
     ) -> Result<(), Fault> {
-        self.in_parts(packs, |part, checksum| {
-            let (own, rest) = mem::take(&mut out).split_at_mut(part.format.values());
+        self.in_chunks(packs, |chunk, checksum| {
+            let (own, rest) = mem::take(&mut out).split_at_mut(chunk.format.values());
             out = rest;
-            part.read_at_once(packs, own, scratch, checksum)
+            chunk.read_at_once(packs, own, scratch, checksum)
         })
     }
 
-    /// As [`Self::read_into`], at the end of `out`.
+    /// As [`Self::read_into`], but appends to `out`.
     pub fn append_to(
         &self,
         packs: &Packs,
         out: &mut Vec<f32>,
         scratch: &mut Vec<u32>,
     ) -> Result<(), Fault> {
-        self.in_parts(packs, |part, checksum| {
-            match (part.body, part.format.encoding) {
+        self.in_chunks(packs, |chunk, checksum| {
+            match (chunk.body, chunk.format.encoding) {
                 (_, Encoding::F16) => {
-                    append_halves(&aligned(part.codes(packs, scratch, checksum)?), out)
+                    append_halves(&aligned(chunk.codes(packs, scratch, checksum)?), out)
                 }
                 (Body::InMemory(bytes), Encoding::F32) => out.extend_from_slice(&aligned(bytes)),
                 _ => {
                     let start = out.len();
-                    out.resize(start + part.format.values(), 0.0);
-                    part.read_at_once(packs, &mut out[start..], scratch, checksum)?;
+                    out.resize(start + chunk.format.values(), 0.0);
+                    chunk.read_at_once(packs, &mut out[start..], scratch, checksum)?;
                 }
             }
             Ok(())
         })
     }
 
-    /// Appends the values as they are encoded, for which `T` must be the type.
+    /// Appends the values without decoding them. `T` must be the encoding's element type.
     pub fn append_encoded<T: Pod>(&self, packs: &Packs, out: &mut Vec<T>) -> Result<(), Fault> {
         self.bytes(packs).map(|bytes| out.extend_from_slice(&aligned(&bytes)))
     }
 
-    /// Has `read` take the tensor at once, or a large local one in parts. The parts of a whole
-    /// payload add their bytes to one checksum, which is compared at the end.
-    fn in_parts(
+    /// Calls `read` on the whole tensor or, if it is large and in a local pack, on each chunk. The
+    /// chunks of a whole payload add to one checksum, which is verified at the end.
+    fn in_chunks(
         &self,
         packs: &Packs,
         mut read: impl FnMut(Self, Option<&mut Checksum>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let frames = self.format.frames;
-        let step = frames.div_ceil(self.format.bytes().div_ceil(PART_BYTES));
+        let step = frames.div_ceil(self.format.bytes().div_ceil(CHUNK_BYTES));
         let Some(location) = self.location().filter(|at| step < frames && packs.is_local(at.pack))
         else {
             return read(*self, None);
@@ -283,7 +283,7 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    /// The values, borrowed where they are in memory and exact.
+    /// The values as `f32`, borrowed if they are already `f32` and in memory.
     pub fn values(&self, packs: &Packs) -> Result<Cow<'a, [f32]>, Fault> {
         if let (Body::InMemory(bytes), Encoding::F32) = (self.body, self.format.encoding) {
             return Ok(aligned(bytes));
@@ -291,14 +291,14 @@ impl<'a> Tensor<'a> {
         self.owned_values(packs).map(Cow::Owned)
     }
 
-    /// A copy of the values that can become a tensor without being moved again.
+    /// A copy of the values, with spare capacity so that it becomes a tensor without reallocating.
     pub fn owned_values(&self, packs: &Packs) -> Result<Vec<f32>, Fault> {
         let mut values = filled(self.format.values(), 0.0);
         self.read_into(packs, &mut values, &mut Vec::new())?;
         Ok(values)
     }
 
-    /// These frames, which must exist. Nothing is read or copied.
+    /// A slice of the frames, which must be in range. Nothing is read or copied.
     pub fn slice(&self, frames: Range<usize>) -> Self {
         if frames.len() == self.format.frames {
             return *self;
@@ -318,7 +318,7 @@ impl<'a> Tensor<'a> {
     }
 }
 
-/// Views bytes as values. DataFusion may have moved them to an odd address, which costs a copy.
+/// Views bytes as values. Copies them if DataFusion has moved them to an unaligned address.
 fn aligned<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
     match bytemuck::try_cast_slice(bytes) {
         Ok(values) => Cow::Borrowed(values),
@@ -326,7 +326,7 @@ fn aligned<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
     }
 }
 
-/// `count` copies of a value, with room for what [`seal`](crate::seal) adds.
+/// `count` copies of a value, with spare capacity for what [`seal`](crate::seal) appends.
 pub fn filled<T: Copy>(count: usize, value: T) -> Vec<T> {
     let mut values = vec![value; count + size_of::<(u32, Trailer)>() / size_of::<T>()];
     values.truncate(count);

@@ -1,4 +1,4 @@
-//! The calls that make a value of a recording, run on one piece of it.
+//! A chain of calls on a decoded recording, evaluated one chunk at a time.
 
 use std::ops::Range;
 
@@ -12,82 +12,80 @@ use crate::function::{Args, Function, Locality, Value};
 use crate::functions::DECODE_AUDIO;
 use crate::{Context, Result, Site};
 
-/// Decoded samples in a piece: two megabytes.
-const PIECE_SAMPLES: usize = 1 << 19;
+/// Decoded samples per chunk: 2 MiB.
+const CHUNK_SAMPLES: usize = 1 << 19;
 
-/// A piece is at least this many times what is computed twice at its ends.
-const PIECE_TO_MARGIN: f64 = 32.0;
+/// A chunk is at least this many times as long as its margins, which are computed twice.
+const CHUNK_TO_MARGIN: f64 = 32.0;
 
 pub(super) struct Chain<'a> {
     /// The innermost call first.
     calls: Vec<(Args<'a>, Stride)>,
-    /// The frames in every piece but the last, which takes all the rest.
-    pub(super) piece_frames: usize,
-    pub(super) pieces: usize,
+    /// The output frames in each chunk except the last, which also takes the remainder.
+    pub(super) chunk_frames: usize,
+    pub(super) chunks: usize,
 }
 
-/// The sound that one piece needs.
+/// The decoded audio that one chunk needs.
 pub(super) struct Decoded {
-    sound: Waveform,
-    /// The frames that each call takes, and last those of the piece.
-    parts: Vec<Range<usize>>,
+    waveform: Waveform,
+    /// The input frame range of each call, followed by the chunk's output frame range.
+    ranges: Vec<Range<usize>>,
 }
 
-/// The format and the bytes of a piece; none if the value cannot be had in pieces after all.
+/// A chunk's format and bytes, or `None` if the value turns out not to be streamable.
 pub(super) type Computed = Option<(Format, Buffer)>;
 
 impl<'a> Chain<'a> {
-    /// None if a call depends on all of the sound.
-    pub(super) fn new(
-        calls: Vec<Args<'a>>,
-        sound: &Span<'_>,
-        may_waste_work: bool,
-    ) -> Option<Self> {
-        let strides = strides(&calls, sound.rate(), may_waste_work)?;
-        let (piece_frames, pieces) = cut(sound, &strides)?;
-        Some(Self { calls: calls.into_iter().zip(strides).collect(), piece_frames, pieces })
+    /// Returns `None` if a call depends on all of the audio, or if the chunks would be too large.
+    pub(super) fn new(calls: Vec<Args<'a>>, span: &Span<'_>, may_waste_work: bool) -> Option<Self> {
+        let strides = strides(&calls, span.rate(), may_waste_work)?;
+        let (chunk_frames, chunks) = plan_chunks(span, &strides)?;
+        Some(Self { calls: calls.into_iter().zip(strides).collect(), chunk_frames, chunks })
     }
 
     pub(super) fn outermost(&self) -> &'static Function {
         self.calls.last().map_or(&DECODE_AUDIO, |(args, _)| args.function())
     }
 
-    pub(super) fn decode(&self, piece: usize, sound: &mut Span<'_>) -> Result<Decoded> {
-        let first = piece * self.piece_frames;
-        let end = if piece + 1 < self.pieces { first + self.piece_frames } else { usize::MAX };
+    pub(super) fn decode(&self, chunk: usize, span: &mut Span<'_>) -> Result<Decoded> {
+        let first = chunk * self.chunk_frames;
+        let end = if chunk + 1 < self.chunks { first + self.chunk_frames } else { usize::MAX };
         let wanted = first..end;
-        let mut parts = vec![wanted];
+        let mut ranges = vec![wanted];
         for (_, stride) in self.calls.iter().rev() {
-            parts.insert(0, stride.input_for(&parts[0]));
+            ranges.insert(0, stride.input_for(&ranges[0]));
         }
-        let sound = sound.read(parts[0].start as u64..parts[0].end as u64);
-        Ok(Decoded { sound: sound.map_err(|fault| DECODE_AUDIO.fail(fault))?, parts })
+        let waveform = span.read(ranges[0].start as u64..ranges[0].end as u64);
+        Ok(Decoded { waveform: waveform.map_err(|fault| DECODE_AUDIO.fail(fault))?, ranges })
     }
 
     pub(super) fn compute(&self, decoded: Decoded, context: &Context) -> Result<Computed> {
-        let Decoded { sound, parts } = decoded;
-        let sound = Value::waveform(sound).map_err(|fault| DECODE_AUDIO.fail(fault))?;
-        let mut held = Held::new(sound, parts[0].start);
-        for ((args, stride), part) in self.calls.iter().zip(&parts) {
-            let Some(x) = held.as_ref().and_then(|held| held.frames(part)) else { return Ok(None) };
-            held = Held::new(args.run_on(&x, context)?, stride.first_output(part));
+        let Decoded { waveform, ranges } = decoded;
+        let waveform = Value::waveform(waveform).map_err(|fault| DECODE_AUDIO.fail(fault))?;
+        let mut result = ChunkResult::new(waveform, ranges[0].start);
+        for ((args, stride), range) in self.calls.iter().zip(&ranges) {
+            let Some(x) = result.as_ref().and_then(|result| result.frames(range)) else {
+                return Ok(None);
+            };
+            result = ChunkResult::new(args.run_on(&x, context)?, stride.first_output(range));
         }
-        Ok(held.and_then(|held| held.bytes(&parts[self.calls.len()])))
+        Ok(result.and_then(|result| result.bytes(&ranges[self.calls.len()])))
     }
 }
 
-/// A stretch of one call's result.
-struct Held {
+/// One call's result for one chunk, starting at frame `first` of the call's whole result.
+struct ChunkResult {
     sealed: Buffer,
     first: usize,
 }
 
-impl Held {
+impl ChunkResult {
     fn new(value: Value<'_>, first: usize) -> Option<Self> {
         if let Value::Sealed(sealed) = value { Some(Self { sealed, first }) } else { None }
     }
 
-    /// None if the codes are fitted to this stretch alone.
+    /// Returns `None` if the `i16` range was fitted to this chunk, since other chunks would differ.
     fn frames(&self, wanted: &Range<usize>) -> Option<Tensor<'_>> {
         let tensor = Tensor::parse(&self.sealed).ok()?;
         let format = tensor.format();
@@ -103,14 +101,14 @@ impl Held {
     }
 }
 
-/// The calls that are made, one on another, on a decoded column.
+/// The nested calls around `decode_audio(column)`, innermost first. `None` for other expressions.
 pub(super) fn calls_in(expr: &Expr) -> Option<Vec<Args<'_>>> {
     let site = Site::of(expr)?;
     if std::ptr::eq(site.function, &DECODE_AUDIO) {
         return matches!(site.arg("audio")?, Expr::Column(_)).then(Vec::new);
     }
     let mut calls = calls_in(site.arg("x")?)?;
-    calls.push(site.literals_beside("x")?);
+    calls.push(site.literals_except("x")?);
     Some(calls)
 }
 
@@ -128,16 +126,16 @@ fn strides(calls: &[Args<'_>], rate: u32, may_waste_work: bool) -> Option<Vec<St
     calls.iter().map(stride).collect()
 }
 
-/// The frames of the result in a piece, and the number of pieces; none if a decoder could not keep
-/// one piece for the overlap with the next.
-fn cut(sound: &Span<'_>, strides: &[Stride]) -> Option<(usize, usize)> {
-    // Both in frames of the recording.
+/// The output frames per chunk, and the number of chunks. `None` if the decoder's buffer is too
+/// small to keep a chunk for its overlap with the next.
+fn plan_chunks(span: &Span<'_>, strides: &[Stride]) -> Option<(usize, usize)> {
+    // Both are measured in frames of the recording.
     let (mut step, mut margins) = (1.0, 0.0);
     for stride in strides {
         margins += ((stride.margin + 1) * stride.input) as f64 * step;
         step *= stride.input as f64 / stride.output as f64;
     }
-    let piece = ((PIECE_SAMPLES / sound.channels()) as f64).max(PIECE_TO_MARGIN * margins);
-    let is_kept = 3.0 * piece * sound.channels() as f64 <= AudioReader::KEPT_SAMPLES as f64;
-    is_kept.then(|| ((piece / step) as usize, ((sound.frames as f64 / piece) as usize).max(1)))
+    let chunk = ((CHUNK_SAMPLES / span.channels()) as f64).max(CHUNK_TO_MARGIN * margins);
+    let fits_buffer = 3.0 * chunk * span.channels() as f64 <= AudioReader::KEPT_SAMPLES as f64;
+    fits_buffer.then(|| ((chunk / step) as usize, ((span.frames as f64 / chunk) as usize).max(1)))
 }

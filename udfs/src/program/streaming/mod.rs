@@ -1,8 +1,8 @@
-//! Computes the value of a long recording a piece at a time, with the bits that it has when whole.
+//! Computes an output for a long recording in chunks, bit-identical to computing it all at once.
 //!
-//! This bounds memory, keeps the work in the processor's caches, and lets threads share a row. It
-//! takes a chain of calls on `decode_audio` whose other arguments are literals, and which each have
-//! a [`wavefeed_dsp::Stride`].
+//! Streaming bounds memory, keeps data in the CPU caches, and lets several threads work on one row.
+//! It applies to a chain of calls on `decode_audio` in which every call has a
+//! [`wavefeed_dsp::Stride`] and all other arguments are literals.
 
 mod chain;
 mod ordered_map;
@@ -20,24 +20,24 @@ use crate::{Context, Failure, Result};
 use chain::{Chain, Computed, calls_in};
 use ordered_map::ordered_map;
 
-/// A shorter sound gains nothing.
+/// Shorter audio gains nothing from streaming.
 const LONG_SECONDS: f64 = 30.0;
 
-/// From here on, bounded memory is worth work that may be done twice.
+/// Audio this long is streamed to bound memory, even if some work may then be done twice.
 const HUGE_SECONDS: f64 = 1800.0;
 
-/// One value on its way out of a [`Program`].
+/// One row's value of one [`Program`] output, to be computed in chunks.
 pub struct Streaming<'a> {
     context: &'a Context,
-    sound: Span<'a>,
+    span: Span<'a>,
     is_counted: bool,
     chain: Chain<'a>,
 }
 
 impl Program {
-    /// One row's value of an output, if it can be had in pieces and is better had so. The estimate
-    /// of its seconds spares opening short sounds. Whatever keeps it from starting is left for
-    /// [`Self::run`] to report.
+    /// Prepares to stream one row's value of an output, if that is possible and worthwhile.
+    /// `estimated_seconds` avoids opening short files. An error during preparation gives `None`,
+    /// and [`Self::run`] reports it later.
     pub fn streaming<'a>(
         &'a self,
         inputs: &'a RecordBatch,
@@ -49,22 +49,22 @@ impl Program {
         let calls = calls_in(&own.definition)?;
         let &[input] = own.inputs.as_slice() else { return None };
         let audio = AudioColumn::new(inputs.column(input))?.get(row)?;
-        let sound = self.context.recordings.open(audio).ok()?;
+        let span = self.context.recordings.open(audio).ok()?;
 
-        let is_huge = sound.frames as f64 >= HUGE_SECONDS * f64::from(sound.rate());
-        let is_apt = sound.suits_streaming() && (is_huge || !own.needs.contains(&true));
-        let Some(chain) = is_apt.then(|| Chain::new(calls, &sound, is_huge)).flatten() else {
-            self.context.recordings.keep(sound);
+        let is_huge = span.frames as f64 >= HUGE_SECONDS * f64::from(span.rate());
+        let should_stream = span.suits_streaming() && (is_huge || !own.needs.contains(&true));
+        let Some(chain) = should_stream.then(|| Chain::new(calls, &span, is_huge)).flatten() else {
+            self.context.recordings.keep(span);
             return None;
         };
-        // Outputs that share a decode count its seconds once.
+        // If several outputs share a decode, only one of them counts the decoded seconds.
         let counts_too = |(index, other): (usize, &Output)| {
             other.needs.iter().zip(&own.needs).any(|(theirs, ours)| *theirs && *ours)
                 && (index < output || calls_in(&other.definition).is_none())
         };
         Some(Streaming {
             context: &self.context,
-            sound,
+            span,
             is_counted: !self.outputs.iter().enumerate().any(counts_too),
             chain,
         })
@@ -72,20 +72,20 @@ impl Program {
 }
 
 impl Streaming<'_> {
-    /// Gives the encoded values to `write` in order, and returns their format. None means that the
-    /// value must be computed whole after all, and that what was written is useless.
+    /// Passes the encoded values to `write` in order, and returns their format. `None` means that
+    /// the caller must discard what was written and compute the value without streaming.
     ///
-    /// Threads are borrowed from the count of `idle` ones as they appear there.
+    /// `idle` counts the idle threads, which are borrowed as helpers when they become available.
     pub fn write_to<E: From<Outage> + Send>(
         self,
         idle: &AtomicUsize,
         mut write: impl FnMut(&[u8]) -> Result<(), E> + Send,
     ) -> Result<Option<Format>, Failure<E>> {
-        let Self { context, mut sound, is_counted, chain } = self;
-        let mut joined = Joined::default();
-        let decoded = (0..chain.pieces).map(|piece| chain.decode(piece, &mut sound));
+        let Self { context, mut span, is_counted, chain } = self;
+        let mut written = Written::default();
+        let decoded = (0..chain.chunks).map(|chunk| chain.decode(chunk, &mut span));
         let compute = |decoded: Result<_>| chain.compute(decoded?, context);
-        let join = |computed: Result<_>| match computed.and_then(|it| joined.add(it, &chain)) {
+        let join = |computed: Result<_>| match computed.and_then(|it| written.add(it, &chain)) {
             Ok(Some(values)) => write(&values).map_err(|error| Some(Failure::Job(error))),
             Ok(None) => Err(None),
             Err(error) => Err(Some(error.into())),
@@ -94,30 +94,30 @@ impl Streaming<'_> {
             return failure.map_or(Ok(None), Err);
         }
         if is_counted {
-            context.recordings.close(sound);
+            context.recordings.close(span);
         }
-        Ok(joined.format)
+        Ok(written.format)
     }
 }
 
-/// The pieces that have been given.
+/// The chunks written so far.
 #[derive(Default)]
-struct Joined {
-    pieces: usize,
+struct Written {
+    chunks: usize,
     format: Option<Format>,
 }
 
-impl Joined {
-    fn add(&mut self, piece: Computed, chain: &Chain<'_>) -> Result<Option<Buffer>> {
+impl Written {
+    fn add(&mut self, chunk: Computed, chain: &Chain<'_>) -> Result<Option<Buffer>> {
         let done = self.format.map_or(0, |format| format.frames);
-        // Pieces are placed before any is computed, so one that came out short would leave a gap.
-        let follows_on = done == self.pieces * chain.piece_frames;
-        let Some((format, values)) = piece.filter(|_| follows_on) else { return Ok(None) };
-        // The pieces to come are no shorter, so a value that is too large is refused at once.
-        let frames = done + format.frames * (chain.pieces - self.pieces);
+        // Chunk offsets are fixed in advance, so a short chunk would leave a gap.
+        let is_contiguous = done == self.chunks * chain.chunk_frames;
+        let Some((format, values)) = chunk.filter(|_| is_contiguous) else { return Ok(None) };
+        // The remaining chunks are at least this long, so an oversized value can be refused early.
+        let frames = done + format.frames * (chain.chunks - self.chunks);
         Format { frames, ..format }.check_size().map_err(|fault| chain.outermost().fail(fault))?;
         self.format = Some(Format { frames: done + format.frames, ..format });
-        self.pieces += 1;
+        self.chunks += 1;
         Ok(Some(values))
     }
 }

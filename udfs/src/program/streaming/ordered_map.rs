@@ -1,7 +1,7 @@
-//! Work whose first and last steps go in order, and whose middle idle threads share.
+//! A parallel map that produces and consumes items in order, and maps them on idle threads.
 //!
-//! Rayon will not do: a thread that waited for its helpers would take up another row's work, and
-//! hold its own finished row back.
+//! Rayon does not fit: a thread that waits for its helpers would steal another row's work, which
+//! delays its own finished row.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
@@ -9,31 +9,32 @@ use std::{mem, panic, thread};
 
 use wavefeed_files::locked;
 
-/// Maps items, and gives `take` the results in order until it fails. Each thread holds one item at
-/// a time. A helper starts whenever one can be taken from `idle`, and goes back there at the end.
+/// Maps items and passes the results to `consume` in order, until `consume` fails. Each thread
+/// holds one item at a time. A helper thread starts whenever the `idle` count can be decremented,
+/// and the count is restored at the end.
 pub(super) fn ordered_map<T, U, E: Send>(
     items: impl Iterator<Item = T> + Send,
     map: impl Fn(T) -> U + Sync,
-    take: impl FnMut(U) -> Result<(), E> + Send,
+    consume: impl FnMut(U) -> Result<(), E> + Send,
     idle: &AtomicUsize,
 ) -> Result<(), E> {
-    // `take` passes from the holder of each item to that of the next. A failure or a panic drops
-    // it, which ends all that wait.
+    // `consume` is sent from the thread of each item to the thread of the next item. An error or a
+    // panic drops it, which stops all waiting threads.
     let (pass, turn) = mpsc::channel();
-    let _ = pass.send(take);
+    let _ = pass.send(consume);
     let queue = Mutex::new((items, turn));
-    let draw = || {
+    let next_item = || {
         let (items, last_turn) = &mut *locked(&queue);
         let (pass, next_turn) = mpsc::channel();
         Some((items.next()?, mem::replace(last_turn, next_turn), pass))
     };
     let work = |before_each: &mut dyn FnMut()| {
-        while let Some((item, turn, pass)) = draw() {
+        while let Some((item, turn, pass)) = next_item() {
             before_each();
             let mapped = map(item);
-            let Ok(mut take) = turn.recv() else { break };
-            take(mapped)?;
-            let _ = pass.send(take);
+            let Ok(mut consume) = turn.recv() else { break };
+            consume(mapped)?;
+            let _ = pass.send(consume);
         }
         Ok(())
     };

@@ -8,18 +8,19 @@ use std::{fs, io};
 use wavefeed_files::{self as files, File, list};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-const BLOCK: u64 = 512 << 10;
+const BLOCK_BYTES: u64 = 512 << 10;
 
-/// The most blocks in one folder.
-const SET: u64 = 64;
+/// The maximum number of blocks in one set.
+const MAX_SET_BLOCKS: u64 = 64;
 
-const NAME: &str = "wavefeed-cache-";
+const FOLDER_PREFIX: &str = "wavefeed-cache-";
 
-/// Blocks of objects, each a file in the folder that its hash picks. A folder holds a fixed number,
-/// so processes share the cache and its bound without an index or a lock.
+/// A set-associative cache of object blocks. Each block is a file, and its hash selects its set,
+/// which is a folder. A set has a fixed capacity, so processes can share the cache and its size
+/// limit without an index or a lock.
 ///
-/// An epoch reads every block once, so evicting one to admit another would gain nothing. Only blocks
-/// from before the cache was opened give way, and the rest of a large dataset is read past it.
+/// An epoch reads every block once, so evicting one block for another gains nothing. Only blocks
+/// written before the cache was opened are evicted. The rest of a large dataset bypasses the cache.
 #[derive(Debug)]
 pub struct DiskCache {
     root: PathBuf,
@@ -29,23 +30,26 @@ pub struct DiskCache {
 }
 
 impl DiskCache {
-    /// Keeps about `bytes` in a folder of its own under `folder`, in place of one of another size.
+    /// Opens a cache of about `bytes` in a subfolder of `folder`. Deletes caches of other sizes.
     pub fn open(folder: &Path, bytes: u64) -> io::Result<Self> {
-        let blocks = bytes / BLOCK;
-        let (root, sets) = (folder.join(format!("{NAME}{blocks}")), blocks.div_ceil(SET).max(1));
+        let blocks = bytes / BLOCK_BYTES;
+        let (root, sets) = (
+            folder.join(format!("{FOLDER_PREFIX}{blocks}")),
+            blocks.div_ceil(MAX_SET_BLOCKS).max(1),
+        );
         fs::create_dir_all(&root)?;
         for other in list(folder)? {
             let is_cache =
-                other.name().strip_prefix(NAME).is_some_and(|n| n.parse::<u64>().is_ok());
+                other.name().strip_prefix(FOLDER_PREFIX).is_some_and(|n| n.parse::<u64>().is_ok());
             if is_cache && other.path != root {
-                // Another rank may be clearing it too.
+                // Another rank may be deleting the same cache.
                 let _ = fs::remove_dir_all(&other.path);
             }
         }
         Ok(Self { root, sets, blocks_in_set: (blocks / sets) as usize, opened: SystemTime::now() })
     }
 
-    /// Fills `out` from `offset` in a whole file. A local file is read as it is.
+    /// Fills `out` from `offset` of a file that was opened whole. Local files bypass the cache.
     pub(super) fn read_exact_at(
         &self,
         file: &File,
@@ -56,21 +60,24 @@ impl DiskCache {
             return file.read_exact_at(out, offset);
         }
         while !out.is_empty() {
-            let (block, skip) = (offset / BLOCK, offset % BLOCK);
+            let (block, skip) = (offset / BLOCK_BYTES, offset % BLOCK_BYTES);
             let key = xxh3_128_with_seed(file.path().as_os_str().as_encoded_bytes(), block);
             let set = self.root.join((key as u64 % self.sets).to_string());
-            let place = set.join(format!("{key:032x}"));
-            let (part, rest) = out.split_at_mut(out.len().min((BLOCK - skip) as usize));
-            if fs::File::open(&place).and_then(|kept| kept.read_exact_at(part, skip)).is_err() {
+            let block_path = set.join(format!("{key:032x}"));
+            let (part, rest) = out.split_at_mut(out.len().min((BLOCK_BYTES - skip) as usize));
+            if fs::File::open(&block_path)
+                .and_then(|cached| cached.read_exact_at(part, skip))
+                .is_err()
+            {
                 if self.make_room(&set).is_none() {
                     file.read_exact_at(part, offset)?;
                 } else {
-                    let bytes = file.read_up_to(block * BLOCK, BLOCK)?;
+                    let bytes = file.read_up_to(block * BLOCK_BYTES, BLOCK_BYTES)?;
                     let wanted = bytes.get(skip as usize..skip as usize + part.len());
                     part.copy_from_slice(wanted.ok_or_else(|| {
                         io::Error::new(io::ErrorKind::UnexpectedEof, "the file ends too soon")
                     })?);
-                    self.keep(&set, &place, &bytes);
+                    self.insert(&set, &block_path, &bytes);
                 }
             }
             (offset, out) = (offset + part.len() as u64, rest);
@@ -78,12 +85,12 @@ impl DiskCache {
         Ok(())
     }
 
-    fn keep(&self, set: &Path, place: &Path, bytes: &[u8]) {
-        // Synced, or a power cut could leave zeros to be read as sound. A full disk is only a miss.
-        let _ = files::write_synced(place, bytes);
-        // Others may have taken the room meanwhile.
+    fn insert(&self, set: &Path, block_path: &Path, bytes: &[u8]) {
+        // Without fsync, a power failure could leave zeros to be read as audio. Errors mean a miss.
+        let _ = files::write_synced(block_path, bytes);
+        // Other processes may have filled the set in the meantime.
         if set.read_dir().is_ok_and(|blocks| blocks.count() > self.blocks_in_set) {
-            let _ = fs::remove_file(place);
+            let _ = fs::remove_file(block_path);
         }
     }
 

@@ -1,4 +1,4 @@
-//! The payloads that `verify` has found damaged, which the next build computes again.
+//! The list of payloads that `verify` found damaged. The next build recomputes them.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -26,7 +26,7 @@ impl Damaged {
         Ok(Self(String::from_utf8_lossy(&bytes).lines().filter_map(parse).collect()))
     }
 
-    /// Whether the payload at this location is among them.
+    /// Whether the payload at this location is in the list.
     pub fn has(&self, location: &Location) -> bool {
         self.0.contains(&(location.pack, location.offset))
     }

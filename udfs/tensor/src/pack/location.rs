@@ -1,4 +1,4 @@
-//! Where a payload lies in a pack, and the checksum that it must match.
+//! A payload's location in a pack, and its checksum.
 
 use bytemuck::{Pod, Zeroable};
 use uuid::Uuid;
@@ -6,13 +6,13 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 const EXTENSION: &str = ".blob";
 
-/// The name of a pack: a file of payloads laid end to end, never changed once it is in use.
+/// The id of a pack. A pack is a file of concatenated payloads, immutable once it is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct PackId([u8; 16]);
 
 impl PackId {
-    /// A name that no other pack has, in any dataset.
+    /// A new id that is unique across all datasets.
     pub fn random() -> Self {
         Self(Uuid::new_v4().into_bytes())
     }
@@ -27,7 +27,7 @@ impl PackId {
         self.0
     }
 
-    /// The pack that a file is named for.
+    /// Parses the id from a pack's file name.
     pub fn from_file_name(name: &str) -> Option<Self> {
         Uuid::try_parse(name.strip_suffix(EXTENSION)?).ok().map(|id| Self(id.into_bytes()))
     }
@@ -38,15 +38,15 @@ impl PackId {
     }
 }
 
-/// Where a stored tensor's values lie.
+/// Where a stored tensor's values are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Location {
     /// The pack that holds them.
     pub pack: PackId,
-    /// Their first byte in it.
+    /// The byte offset in the pack.
     pub offset: u64,
-    /// The hash of their bytes; all zero for a part of what was stored.
+    /// The hash of the payload's bytes, or all zeros for a slice of a payload.
     pub checksum: [u8; 16],
 }
 
@@ -56,7 +56,7 @@ impl Location {
         xxh3_128(bytes).to_be_bytes()
     }
 
-    /// Whether this is a whole payload. A part of one has no checksum.
+    /// Whether this is a whole payload. A slice has no checksum.
     pub(crate) fn is_whole(&self) -> bool {
         self.checksum != [0; 16]
     }
@@ -65,23 +65,23 @@ impl Location {
 /// The bytes of a stored tensor, or of a slice of one.
 #[derive(Clone, Copy, Debug)]
 pub struct Payload {
-    /// Where they start.
+    /// Where the bytes start.
     pub location: Location,
-    /// How many they are.
+    /// The length in bytes.
     pub bytes: usize,
 }
 
-/// The checksum of a [`Location`], from bytes that may come in pieces.
+/// Computes the checksum of a [`Location`] incrementally.
 #[derive(Default)]
 pub struct Checksum(Xxh3Default);
 
 impl Checksum {
-    /// Takes in the next bytes.
+    /// Adds the next bytes.
     pub fn add(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
-    /// The checksum of them all.
+    /// The checksum of all the bytes added.
     pub fn finish(&self) -> [u8; 16] {
         self.0.digest128().to_be_bytes()
     }

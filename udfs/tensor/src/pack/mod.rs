@@ -1,5 +1,5 @@
-//! The pack format. A pack is a file of payloads laid end to end, with no header or index: a
-//! dataset's table holds the location and the checksum of each payload.
+//! The pack format. A pack is a file of concatenated payloads, with no header or index: a dataset's
+//! table holds the location and the checksum of each payload.
 
 mod cache;
 mod damage;

@@ -14,110 +14,111 @@ use wavefeed_files::{self as files, File, Outage, locked};
 use super::{Checksum, DiskCache, Location, PackId, Payload};
 use crate::Fault;
 
-/// How many batches are read ahead after a read that had to wait. From a warm page cache, reading
-/// ahead would only double the system calls.
-const WARY_BATCHES: u32 = 64;
+/// Prefetching stays on for this many batches after a read misses the page cache. With a warm page
+/// cache, prefetching would only double the system calls.
+const PREFETCH_BATCHES: u32 = 64;
 
-/// Payloads this close together are asked for as one.
-const GAP: u64 = 64 << 10;
+/// Payloads at most this many bytes apart are prefetched in one request.
+const MAX_GAP_BYTES: u64 = 64 << 10;
 
 /// A payload is checked this many bytes at a time.
-const CHECKED_BYTES: usize = 4 << 20;
+const CHECK_CHUNK_BYTES: usize = 4 << 20;
 
 /// The packs of every dataset that a query reads.
 #[derive(Debug)]
 pub struct Packs {
     folders: Mutex<Vec<PathBuf>>,
     open: Cache<PackId, Arc<File>>,
-    wary_batches: AtomicU32,
-    /// Payloads that have come from a bucket ahead of their read.
-    fetched: Mutex<HashMap<Place, Vec<u8>>>,
+    prefetch_batches_left: AtomicU32,
+    /// Payloads that were prefetched from a bucket and have not been read yet.
+    prefetched: Mutex<HashMap<PackRange, Vec<u8>>>,
     cache: OnceLock<DiskCache>,
-    trust: Mutex<Trust>,
+    verification: Mutex<Verification>,
 }
 
-/// Which payloads, by pack and offset, must match their checksum before a part of them is read.
+/// Which payloads, by pack and offset, must be verified in full before a slice of them is read.
 #[derive(Debug, Default)]
-struct Trust {
+struct Verification {
     distrusts_all: bool,
     distrusted: HashSet<(PackId, u64)>,
     checked: HashSet<(PackId, u64)>,
 }
 
-/// A pack, and some bytes of it.
-type Place = (PackId, Range<u64>);
+/// A byte range of a pack.
+type PackRange = (PackId, Range<u64>);
 
-/// Keeps what [`Packs::read_ahead`] fetched until it is dropped.
+/// A guard that keeps the payloads prefetched by [`Packs::read_ahead`] until it is dropped.
 #[derive(Debug)]
 #[must_use]
 pub struct ReadAhead<'a> {
     packs: &'a Packs,
-    fetched: Vec<Place>,
+    prefetched: Vec<PackRange>,
 }
 
 impl Default for Packs {
     fn default() -> Self {
-        // A process may run several feeds, and needs descriptors for itself too.
+        // A process may run several feeds, and needs descriptors for other files too.
         let allowed = files::open_limit() / 8;
         Self {
             folders: Mutex::default(),
             open: Cache::new(allowed.clamp(2, 8192) as usize),
-            wary_batches: WARY_BATCHES.into(),
-            fetched: Mutex::default(),
+            prefetch_batches_left: PREFETCH_BATCHES.into(),
+            prefetched: Mutex::default(),
             cache: OnceLock::new(),
-            trust: Mutex::default(),
+            verification: Mutex::default(),
         }
     }
 }
 
 impl Packs {
-    /// Looks for packs in this folder too.
+    /// Adds a folder to search for packs.
     pub fn add_folder(&self, folder: &Path) {
         locked(&self.folders).push(folder.to_owned());
     }
 
-    /// The folders that it looks in.
+    /// The folders that are searched for packs.
     pub fn folders(&self) -> Vec<PathBuf> {
         locked(&self.folders).clone()
     }
 
-    /// Keeps what is read from a bucket in this cache. The first one given stands.
+    /// Sets the disk cache for reads from a bucket. Only the first call has an effect.
     pub fn cache_in(&self, cache: DiskCache) {
         self.cache.get_or_init(|| cache);
     }
 
-    /// Has the payloads at these packs and offsets checked whole before any part of them is used.
+    /// Requires these payloads, given by pack and offset, to be verified before a slice is used.
     pub fn distrust(&self, payloads: impl IntoIterator<Item = (PackId, u64)>) {
-        locked(&self.trust).distrusted.extend(payloads);
+        locked(&self.verification).distrusted.extend(payloads);
     }
 
-    /// As [`Self::distrust`], for every payload. A build does this, since it keeps what it computes.
+    /// As [`Self::distrust`], for every payload. A build does this because it stores its results.
     pub fn distrust_all(&self) {
-        locked(&self.trust).distrusts_all = true;
+        locked(&self.verification).distrusts_all = true;
     }
 
-    /// Checks those of these payloads that are distrusted, each only once.
+    /// Verifies the checksum of each distrusted payload among these, unless it is already verified.
     pub fn check_distrusted(&self, payloads: impl Iterator<Item = Payload>) -> Result<(), Fault> {
-        let due: Vec<_> = {
-            let Trust { distrusts_all, distrusted, checked } = &*locked(&self.trust);
+        let unverified: Vec<_> = {
+            let Verification { distrusts_all, distrusted, checked } = &*locked(&self.verification);
             if !distrusts_all && distrusted.is_empty() {
                 return Ok(());
             }
-            let is_due = |Payload { location, .. }: &Payload| {
+            let needs_check = |Payload { location, .. }: &Payload| {
                 let key = (location.pack, location.offset);
                 location.is_whole()
                     && (*distrusts_all || distrusted.contains(&key))
                     && !checked.contains(&key)
             };
-            payloads.filter(is_due).collect()
+            payloads.filter(needs_check).collect()
         };
-        due.iter().try_for_each(|payload| self.check(&payload.location, payload.bytes))
+        unverified.iter().try_for_each(|payload| self.check(&payload.location, payload.bytes))
     }
 
     fn check(&self, location: &Location, bytes: usize) -> Result<(), Fault> {
-        let (mut checksum, mut buffer) = (Checksum::default(), vec![0; bytes.min(CHECKED_BYTES)]);
-        for start in (0..bytes).step_by(CHECKED_BYTES) {
-            let part = &mut buffer[..CHECKED_BYTES.min(bytes - start)];
+        let (mut checksum, mut buffer) =
+            (Checksum::default(), vec![0; bytes.min(CHECK_CHUNK_BYTES)]);
+        for start in (0..bytes).step_by(CHECK_CHUNK_BYTES) {
+            let part = &mut buffer[..CHECK_CHUNK_BYTES.min(bytes - start)];
             self.read_unchecked(
                 &Location { offset: location.offset + start as u64, ..*location },
                 part,
@@ -125,22 +126,28 @@ impl Packs {
             checksum.add(part);
         }
         self.compare(location, checksum.finish())?;
-        locked(&self.trust).checked.insert((location.pack, location.offset));
+        locked(&self.verification).checked.insert((location.pack, location.offset));
         Ok(())
     }
 
-    /// Asks for all these tensors at once, so that a slow disk or a bucket has many reads in flight.
-    /// What fails here is tried again, and reported, by the read itself.
+    /// Prefetches these payloads, so that a slow disk or a bucket has many reads in flight. Errors
+    /// are ignored here: the later read tries again and reports them.
     pub fn read_ahead(&self, payloads: impl Iterator<Item = Payload>) -> ReadAhead<'_> {
-        let mut ahead = ReadAhead { packs: self, fetched: Vec::new() };
-        if self.wary_batches.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
-            return ahead;
+        let mut guard = ReadAhead { packs: self, prefetched: Vec::new() };
+        if self
+            .prefetch_batches_left
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+            .is_err()
+        {
+            return guard;
         }
-        let mut places: Vec<_> = payloads.map(|it| place(&it.location, it.bytes)).collect();
-        places.sort_unstable_by_key(|(pack, range)| (*pack, range.start));
+        let mut ranges: Vec<_> = payloads.map(|it| pack_range(&it.location, it.bytes)).collect();
+        ranges.sort_unstable_by_key(|(pack, range)| (*pack, range.start));
 
         let mut remote = Vec::new();
-        for run in places.chunk_by(|a, b| a.0 == b.0 && b.1.start <= a.1.end.saturating_add(GAP)) {
+        for run in
+            ranges.chunk_by(|a, b| a.0 == b.0 && b.1.start <= a.1.end.saturating_add(MAX_GAP_BYTES))
+        {
             let span = run[0].1.start..run.iter().map(|(_, range)| range.end).fold(0, u64::max);
             match self.file(run[0].0) {
                 Ok(file) if files::is_remote(file.path()) => remote.push((file, span, run)),
@@ -150,21 +157,21 @@ impl Packs {
         }
         if !remote.is_empty() {
             files::concurrently(&remote, true, |(file, span, run)| self.fetch(file, span, run));
-            ahead.fetched = places;
+            guard.prefetched = ranges;
         }
-        ahead
+        guard
     }
 
     pub(crate) fn is_local(&self, pack: PackId) -> bool {
         self.file(pack).is_ok_and(|file| !files::is_remote(file.path()))
     }
 
-    /// Closes every pack. Each opens again when it is next read.
+    /// Closes every pack. Packs are reopened on demand.
     pub fn close_all(&self) {
         self.open.clear();
     }
 
-    /// Fills `out`. A whole payload is checked, and a part of one is added to `checksum`, if given.
+    /// Fills `out`, and verifies a whole payload. Adds the bytes to `checksum`, if given.
     pub(crate) fn read(
         &self,
         location: &Location,
@@ -188,11 +195,11 @@ impl Packs {
             if file.read_if_at_hand(out, location.offset) {
                 return Ok(());
             }
-            self.wary_batches.store(WARY_BATCHES, Relaxed);
-            let fetched = locked(&self.fetched).remove(&place(location, out.len()));
-            match fetched {
+            self.prefetch_batches_left.store(PREFETCH_BATCHES, Relaxed);
+            let prefetched = locked(&self.prefetched).remove(&pack_range(location, out.len()));
+            match prefetched {
                 Some(bytes) => out.copy_from_slice(&bytes),
-                None => self.read_slowly(&file, out, location.offset)?,
+                None => self.read_blocking(&file, out, location.offset)?,
             }
             Ok(())
         };
@@ -208,21 +215,22 @@ impl Packs {
         Err(self.fault(location.pack, io::Error::other(cause)))
     }
 
-    fn read_slowly(&self, file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+    fn read_blocking(&self, file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
         match self.cache.get() {
             Some(cache) => cache.read_exact_at(file, out, offset),
             None => file.read_exact_at(out, offset),
         }
     }
 
-    fn fetch(&self, file: &File, span: &Range<u64>, places: &[Place]) {
+    fn fetch(&self, file: &File, span: &Range<u64>, ranges: &[PackRange]) {
         let mut bytes = vec![0; (span.end - span.start) as usize];
-        if self.read_slowly(file, &mut bytes, span.start).is_ok() {
+        if self.read_blocking(file, &mut bytes, span.start).is_ok() {
             let at = |offset: u64| (offset - span.start) as usize;
-            let cut =
-                |place: &Place| (place.clone(), bytes[at(place.1.start)..at(place.1.end)].to_vec());
-            let payloads: Vec<_> = places.iter().map(cut).collect();
-            locked(&self.fetched).extend(payloads);
+            let cut = |range: &PackRange| {
+                (range.clone(), bytes[at(range.1.start)..at(range.1.end)].to_vec())
+            };
+            let payloads: Vec<_> = ranges.iter().map(cut).collect();
+            locked(&self.prefetched).extend(payloads);
         }
     }
 
@@ -231,7 +239,7 @@ impl Packs {
         self.open.get_or_insert_with(&pack, open)
     }
 
-    /// Where the pack is, or else where it should be.
+    /// The pack's path or, if the pack is missing, the path where it is expected.
     fn path(&self, pack: PackId) -> Result<PathBuf, Outage> {
         let name = pack.file_name();
         let mut paths: Vec<_> = self.folders().iter().map(|folder| folder.join(&name)).collect();
@@ -247,12 +255,12 @@ impl Packs {
 
 impl Drop for ReadAhead<'_> {
     fn drop(&mut self) {
-        for place in &self.fetched {
-            locked(&self.packs.fetched).remove(place);
+        for range in &self.prefetched {
+            locked(&self.packs.prefetched).remove(range);
         }
     }
 }
 
-fn place(location: &Location, bytes: usize) -> Place {
+fn pack_range(location: &Location, bytes: usize) -> PackRange {
     (location.pack, location.offset..location.offset.saturating_add(bytes as u64))
 }

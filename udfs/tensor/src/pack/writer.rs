@@ -15,12 +15,12 @@ type Result<T> = std::result::Result<T, WriteError>;
 pub struct WriteError {
     /// The pack's file.
     pub path: PathBuf,
-    /// What the system said.
+    /// The I/O error.
     pub cause: io::Error,
 }
 
-/// A pack that is being filled. Its file appears with its first payload, and stays only if it is
-/// finished.
+/// Writes a new pack. The file is created with the first payload, and is deleted if the writer is
+/// dropped unfinished.
 #[derive(Debug)]
 pub struct PackWriter {
     pack: PackId,
@@ -38,12 +38,12 @@ impl PackWriter {
 
     /// Appends one payload.
     pub fn append(&mut self, payload: &[u8]) -> Result<Location> {
-        let mut whole = self.begin_payload();
-        whole.append(payload)?;
-        Ok(whole.finish())
+        let mut writer = self.begin_payload();
+        writer.append(payload)?;
+        Ok(writer.finish())
     }
 
-    /// Begins a payload that comes in pieces.
+    /// Begins a payload that is written in chunks.
     pub fn begin_payload(&mut self) -> PayloadWriter<'_> {
         PayloadWriter { offset: self.size, pack: self, checksum: Checksum::default() }
     }
@@ -53,7 +53,7 @@ impl PackWriter {
         self.size
     }
 
-    /// Closes the pack once it is safe on the disk. Nothing may point into it before then.
+    /// Makes the pack durable and closes it. Nothing may refer to the pack before this returns.
     pub fn finish(self) -> Result<()> {
         self.file
             .map_or(Ok(()), NewFile::finish)
@@ -72,7 +72,7 @@ impl PackWriter {
     }
 }
 
-/// A payload that is being appended piece by piece.
+/// A payload that is being appended in chunks.
 pub struct PayloadWriter<'a> {
     pack: &'a mut PackWriter,
     offset: u64,
@@ -80,20 +80,20 @@ pub struct PayloadWriter<'a> {
 }
 
 impl PayloadWriter<'_> {
-    /// Appends the next piece.
-    pub fn append(&mut self, piece: &[u8]) -> Result<()> {
-        self.checksum.add(piece);
-        self.pack.write(piece)
+    /// Appends the next chunk.
+    pub fn append(&mut self, chunk: &[u8]) -> Result<()> {
+        self.checksum.add(chunk);
+        self.pack.write(chunk)
     }
 
-    /// Gives it up. Its bytes go if the pack has no others, and are otherwise never pointed to.
+    /// Abandons the payload. Its bytes are deleted if the pack has no others, and else stay unused.
     pub fn abandon(self) {
         if self.offset == 0 {
             (self.pack.file, self.pack.size) = (None, 0);
         }
     }
 
-    /// Where the whole lies.
+    /// Returns the location of the complete payload.
     pub fn finish(self) -> Location {
         Location { pack: self.pack.pack, offset: self.offset, checksum: self.checksum.finish() }
     }
