@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::check_allowed;
-use crate::facts::found;
+use crate::info::found;
 use crate::s3::Object;
 
 /// A file or a folder in a folder.

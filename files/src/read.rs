@@ -124,7 +124,7 @@ impl File {
     }
 
     /// Fills `out` from `offset` if the bytes are in the page cache. Never waits for I/O.
-    pub fn read_if_at_hand(&self, out: &mut [u8], offset: u64) -> bool {
+    pub fn read_if_cached(&self, out: &mut [u8], offset: u64) -> bool {
         let Body::Local(file) = &self.body else { return false };
         let (wanted, range) = (out.len(), self.byte_range(offset, out.len() as u64));
         range.end - range.start == wanted as u64 && os::read_cached(file, out, range.start)

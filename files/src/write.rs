@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use uuid::Uuid;
 
 use crate::direct::DirectWriter;
-use crate::facts::found;
+use crate::info::found;
 use crate::s3::{Object, Upload};
 use crate::{check_allowed, concurrently, is_remote};
 

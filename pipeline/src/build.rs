@@ -20,7 +20,7 @@ pub fn build(
     }
     let (writer, latest, plan) = begin(request, progress, |store| Ok(progress.lock(store)?))?;
     let store = writer.store();
-    store.withdraw_work()?;
+    store.remove_work()?;
     let earlier = Checkpoint::read_all(store)?;
     let cells = CellIndex::load(store, &earlier)?;
     let output = compute(request, &plan, &cells, store, executor, progress)?;

@@ -80,7 +80,7 @@ fn other_dataset(
     };
     let path = found_path(source, version.store().path())?.ok_or_else(gone)?;
     match Store::open(&path)?.at(Some(&wanted.number.to_string())) {
-        Ok(other) if other.stands_for(wanted) => Ok(other),
+        Ok(other) if other.has_rows_of(wanted) => Ok(other),
         Ok(_) | Err(StoreError::NoSuchVersion { .. }) => Err(gone()),
         Err(error) => Err(error.into()),
     }

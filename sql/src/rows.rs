@@ -34,7 +34,7 @@ pub struct Rows {
 
 impl Rows {
     pub(crate) fn start(frame: DataFrame, context: Arc<Context>) -> Result<Self> {
-        context.spread_rows();
+        context.parallelize_rows();
         let mut stream = block_on(frame.execute_stream().boxed())?;
         let nested =
             |field: &&FieldRef| *field.data_type() != TENSOR && holds_tensor(field.data_type());

@@ -3,7 +3,7 @@
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use wavefeed_udfs::Site;
+use wavefeed_udfs::CallSite;
 
 use crate::error::Result;
 
@@ -13,13 +13,13 @@ pub(crate) fn plan_reads_payloads(plan: &LogicalPlan) -> bool {
 }
 
 pub(crate) fn payload_call(expr: &Expr) -> Option<&'static str> {
-    Site::of(expr)
+    CallSite::of(expr)
         .filter(|site| site.function.reads_payloads())
         .map(|site| site.function.written_name())
 }
 
 pub(crate) fn drawing_call(expr: &Expr) -> Option<&'static str> {
-    Site::of(expr).filter(Site::draws).map(|site| site.function.written_name())
+    CallSite::of(expr).filter(CallSite::draws).map(|site| site.function.written_name())
 }
 
 pub(crate) fn draws(expr: &Expr) -> bool {

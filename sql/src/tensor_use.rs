@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, SortExpr};
 use wavefeed_tensor::holds_tensor;
-use wavefeed_udfs::{Error, Site};
+use wavefeed_udfs::{CallSite, Error};
 
 /// DataFusion's functions that choose among their arguments or list them, and so need one type.
 const OF_ONE_TYPE: &[&str] =
@@ -80,7 +80,7 @@ impl Scope {
             Expr::ScalarFunction(call) if call.name().starts_with("arrow_") => {
                 self.none(call.name(), call.args.iter().chain([expr]))
             }
-            Expr::ScalarFunction(call) if Site::of(expr).is_none() => {
+            Expr::ScalarFunction(call) if CallSite::of(expr).is_none() => {
                 self.check_call(call.name(), &call.args)
             }
             Expr::AggregateFunction(call) => {

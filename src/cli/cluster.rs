@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use wavefeed_cluster::{News, cluster_version, cluster_worker};
+use wavefeed_cluster::{WorkerEvent, cluster_version, cluster_worker};
 
 use super::humanize::count;
 use super::warn;
@@ -63,11 +63,11 @@ Examples:
 
 pub(super) fn worker(args: Worker) -> Result<()> {
     let threads = args.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-    let mut log = |news| match news {
-        News::Joined => {
+    let mut log = |event| match event {
+        WorkerEvent::Joined => {
             eprintln!("working for {} on {}", args.scheduler, count(threads as u64, "thread"))
         }
-        News::Waiting(cause) => warn(format!("{cause}; trying again")),
+        WorkerEvent::Waiting(cause) => warn(format!("{cause}; trying again")),
     };
     Ok(cluster_worker(&args.allow, threads)?.serve(
         &args.scheduler,

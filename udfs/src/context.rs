@@ -52,7 +52,7 @@ impl Context {
     }
 
     /// Makes each function process a batch's rows in parallel, for a single-threaded caller.
-    pub fn spread_rows(&self) {
+    pub fn parallelize_rows(&self) {
         self.parallel_rows.store(true, Relaxed);
     }
 
@@ -113,7 +113,7 @@ impl Context {
     }
 
     /// Resets the time spent in each function to zero.
-    pub fn reset_clocks(&self) {
+    pub fn reset_timers(&self) {
         locked(&self.timers).values().for_each(|timer| timer.store(0, Relaxed));
     }
 

@@ -16,7 +16,7 @@ pub use audio::identify_recordings;
 pub use choices::OwnRows;
 pub use context::Context;
 pub use error::{Error, Result};
-pub use function::{Function, Group, Param, Site};
+pub use function::{CallSite, Function, Group, Param};
 pub use functions::{FUNCTIONS, find_function, udfs};
 
 pub use program::{Failure, Output, Program, Streaming, run_rows};

@@ -59,7 +59,7 @@ impl BatchBuilder {
             Self { selection, keys, pad_value, read_time: 0.into(), collate_time: 0.into() };
         builder.refuse_known_damage()?;
         builder.try_each_format()?;
-        builder.selection.program.context().reset_clocks();
+        builder.selection.program.context().reset_timers();
         Ok(builder)
     }
 
@@ -137,10 +137,10 @@ impl BatchBuilder {
     fn refuse_known_damage(&self) -> Result<()> {
         let packs = self.selection.program.context().packs();
         for input in self.selection.inputs.columns() {
-            if packs.check_distrusted(payloads(input)).is_err() {
+            if packs.check_required(payloads(input)).is_err() {
                 (0..input.len()).try_for_each(|row| {
                     packs
-                        .check_distrusted(payloads(&input.slice(row, 1)))
+                        .check_required(payloads(&input.slice(row, 1)))
                         .map_err(|it| self.selection.fault_in(row, it))
                 })?;
             }

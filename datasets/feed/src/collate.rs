@@ -93,7 +93,7 @@ impl<'a> Collator<'a> {
         }
         let packs = self.selection.program.context().packs();
         let started = Instant::now();
-        let _prefetch = packs.read_ahead(tensors.iter().filter_map(Tensor::payload));
+        let _prefetch = packs.prefetch(tensors.iter().filter_map(Tensor::payload));
         self.read_time += started.elapsed();
         let all_are =
             |encoding| tensors.iter().all(|tensor| requested_encoding(tensor) == encoding);

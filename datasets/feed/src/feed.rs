@@ -64,7 +64,7 @@ impl Feed {
         let (ranks, threads) = (Ranks::new(options.rank, options.world_size)?, options.threads()?);
         let settings = state::settings(&selection, options)?;
         if let Some(cache) = options.open_cache()? {
-            selection.program.context().packs().cache_in(cache);
+            selection.program.context().packs().set_disk_cache(cache);
         }
         let builder = Arc::new(BatchBuilder::new(selection, options.pad_value)?);
         let sampler = Arc::new(measures::sampler(&builder.selection, options, LayoutVersion::V2)?);

@@ -72,7 +72,7 @@ impl State {
         let is_exempt = |setting: &str| match setting {
             // A repack gives the same rows a new number and digest.
             "version" | "dataset" => {
-                saved_version.as_ref().is_some_and(|id| snapshot.stands_for(id))
+                saved_version.as_ref().is_some_and(|id| snapshot.has_rows_of(id))
             }
             "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
             // The `v1` layout did not need `length` for some queries that now require it.

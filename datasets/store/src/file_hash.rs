@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use wavefeed_files::{Facts, File};
+use wavefeed_files::{File, FileInfo};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 /// The offset and size of an archive member; `None` for a whole file.
@@ -11,10 +11,10 @@ pub type Member = Option<(u64, u64)>;
 
 /// A hash of a file's path and metadata that changes whenever its content does. `None` if the file
 /// was modified too recently for its timestamp to be trusted.
-pub fn stamp(path: &Path, member: Member, facts: &Facts) -> Option<u128> {
+pub fn stamp(path: &Path, member: Member, info: &FileInfo) -> Option<u128> {
     let (offset, size) = member.unwrap_or((0, u64::MAX));
     let path = xxh3_128(path.as_os_str().as_encoded_bytes());
-    Some(xxh3_128(bytemuck::cast_slice(&[facts.stamp?, path, offset.into(), size.into()])))
+    Some(xxh3_128(bytemuck::cast_slice(&[info.stamp?, path, offset.into(), size.into()])))
 }
 
 /// Reads a file or an archive member, and returns the hash of its bytes.

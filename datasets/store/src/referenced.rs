@@ -121,7 +121,7 @@ impl FileHashes {
         if let Some(content) = cached(remote_key) {
             return Ok(content);
         }
-        let stamp = stamp(path, member, &files::facts(path)?);
+        let stamp = stamp(path, member, &files::info(path)?);
         let content = cached(stamp).map_or_else(|| hash_content(path, member), Ok)?;
         locked(&self.cached).extend(remote_key.or(stamp).zip(Some(content)));
         Ok(content)

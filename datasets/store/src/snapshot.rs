@@ -65,7 +65,7 @@ impl Snapshot {
     }
 
     /// Whether this is `version`, or a repack of it with the same rows.
-    pub fn stands_for(&self, version: &VersionId) -> bool {
+    pub fn has_rows_of(&self, version: &VersionId) -> bool {
         self.id() == *version || self.record.replaces.contains(version)
     }
 

@@ -74,7 +74,7 @@ impl Store {
     /// Lets `packs` read this dataset's payloads, and tells it which ones `verify` found damaged.
     pub fn register_packs(&self, packs: &Packs) -> Result<()> {
         packs.add_folder(&self.packs_folder());
-        packs.distrust(self.damaged()?.0);
+        packs.require_checks(self.damaged()?.0);
         Ok(())
     }
 
@@ -95,7 +95,7 @@ impl Store {
     }
 
     /// Removes the work folder, which stops the workers of a dead driver. Requires the write lock.
-    pub fn withdraw_work(&self) -> Result<()> {
+    pub fn remove_work(&self) -> Result<()> {
         let folder = self.work_folder();
         // A worker may write a file during the removal; the next call removes that file.
         match files::remove_folder(&folder) {

@@ -174,7 +174,7 @@ impl LanceTable {
     fn check_sizes(&self) -> Result<()> {
         for file in self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files) {
             let path = self.root.join(DATA).join(&file.path);
-            let problem = match files::facts(&path) {
+            let problem = match files::info(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => "is missing",
                 Err(error) => return Err(error).at(&path),
                 Ok(found) if file.file_size_bytes.get().is_some_and(|s| s.get() > found.size) => {

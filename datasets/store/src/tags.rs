@@ -69,7 +69,7 @@ impl Snapshot {
             }
             None => {
                 let (manifest, path) = (manifests::path(&store.root, version), store.tag_path(tag));
-                let manifest_size = files::facts(&manifest).at(&manifest)?.size;
+                let manifest_size = files::info(&manifest).at(&manifest)?.size;
                 let json = serde_json::to_vec(&Tag { branch: None, version, manifest_size });
                 return files::write_durably(&path, &json.map_err(io::Error::from).at(&path)?).at(&path);
             }

@@ -199,7 +199,7 @@ impl Executor for Driver {
         let work_dir = WorkDir::create(work.store, work.cell_plan, work.cells, &rows)?;
         let output = self.run_to_completion(&work_dir, &shards, work);
         self.client.cancel();
-        let withdrawn = work.store.withdraw_work();
+        let withdrawn = work.store.remove_work();
         output.and_then(|output| Ok(withdrawn.map(|()| output)?))
     }
 }

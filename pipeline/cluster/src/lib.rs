@@ -10,7 +10,7 @@ mod protocol;
 mod work_dir;
 mod worker;
 
-pub use ballista::{News, Scheduler, Worker};
+pub use ballista::{Scheduler, Worker, WorkerEvent};
 pub use driver::Driver;
 pub use error::ClusterError;
 pub use protocol::cluster_version;

@@ -47,8 +47,8 @@ impl<'a> Referenced<'a> {
             progress.check_cancelled()?;
             progress.advance(1, 0, 1.0 / all.len() as f64, 0.0);
             let path = Path::new(&**path);
-            let Some(facts) = files::facts(path).ok_unless_outage()? else { return Ok(None) };
-            let stamp = stamp(path, *member, &facts);
+            let Some(info) = files::info(path).ok_unless_outage()? else { return Ok(None) };
+            let stamp = stamp(path, *member, &info);
             if let Some(&content) = stamp.and_then(|stamp| cached.get(&stamp)) {
                 return Ok(Some((stamp, content)));
             }

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use wavefeed_files::{self as files, Facts, File, Outage, UnlessOutage};
+use wavefeed_files::{self as files, File, FileInfo, Outage, UnlessOutage};
 use wavefeed_store::{HashCache, Member, Store, hash_content, stamp};
 use wavefeed_tensor::AudioColumn;
 use xxhash_rust::xxh3::xxh3_128;
@@ -27,7 +27,7 @@ pub struct AudioFile {
     /// How many references name it.
     uses: u32,
     /// `None` if the file does not exist.
-    facts: Option<Facts>,
+    info: Option<FileInfo>,
     /// The content hash, computed on first use. `None` if the file cannot be read.
     content: OnceLock<Result<Option<u128>, Outage>>,
 }
@@ -61,7 +61,7 @@ impl AudioFiles {
                 let member = audio.offset.zip(audio.size);
                 let index = *known.entry((audio.path, member)).or_insert_with_key(|(path, _)| {
                     let (path, content) = (PathBuf::from(&**path), OnceLock::new());
-                    all.push(AudioFile { path, member, uses: 0, facts: None, content });
+                    all.push(AudioFile { path, member, uses: 0, info: None, content });
                     all.len() - 1
                 });
                 all[index].uses += 1;
@@ -79,11 +79,11 @@ impl AudioFiles {
         let path = |&index: &u32| &self.all[index as usize].path;
         // The members of an archive are adjacent, so one lookup serves them all.
         let files: Vec<_> = indices.chunk_by(|a, b| path(a) == path(b)).collect();
-        let facts = files::try_concurrently(&files, self.are_remote(), |indices| {
-            files::facts(path(&indices[0])).ok_unless_outage()
+        let info = files::try_concurrently(&files, self.are_remote(), |indices| {
+            files::info(path(&indices[0])).ok_unless_outage()
         })?;
-        for (indices, facts) in files.into_iter().zip(facts) {
-            indices.iter().for_each(|&index| self.all[index as usize].facts = facts);
+        for (indices, info) in files.into_iter().zip(info) {
+            indices.iter().for_each(|&index| self.all[index as usize].info = info);
         }
         let hashes = store.map(HashCache::load).transpose()?.unwrap_or_default();
         self.all.par_iter_mut().for_each(|audio_file| {
@@ -137,15 +137,15 @@ impl AudioFiles {
             .filter_map(|audio_file| File::open_member(&audio_file.path, audio_file.member).ok())
             .map(|file| (file.size().min(PREFETCH_BYTES), file))
             // Probe at three quarters: planning may have cached both ends to read the duration.
-            .take_while(|(ahead, file)| !file.read_if_at_hand(&mut [0], ahead - ahead / 4))
+            .take_while(|(ahead, file)| !file.read_if_cached(&mut [0], ahead - ahead / 4))
             .for_each(|(ahead, file)| file.will_read(0, ahead));
     }
 
     /// Sets each file's size, revision and hash to the driver's values, given in index order.
     pub fn assume(&mut self, known: &[FileIdentity]) {
         for (audio_file, known) in self.all.iter_mut().zip(known) {
-            let facts = |(size, revision)| Facts { size, revision, stamp: None };
-            audio_file.facts = known.size_and_revision.map(facts);
+            let info = |(size, revision)| FileInfo { size, revision, stamp: None };
+            audio_file.info = known.size_and_revision.map(info);
             audio_file.assume(known.content);
         }
     }
@@ -198,7 +198,7 @@ impl AudioFiles {
     /// Fails if a row's file has vanished or changed since planning, as on a worker that lacks a
     /// mount. Such a row fails the build and does not become a reject.
     pub(crate) fn check_untouched(&self, row: u32) -> Result<()> {
-        self.of_row(row).try_for_each(|file| match file.facts.is_some() && file.is_touched()? {
+        self.of_row(row).try_for_each(|file| match file.info.is_some() && file.is_touched()? {
             true => Err(BuildError::Changed(file.path.clone())),
             false => Ok(()),
         })
@@ -235,7 +235,7 @@ impl AudioFile {
 
     /// The size in bytes, or `None` if the file does not exist.
     pub(crate) fn size(&self) -> Option<u64> {
-        self.facts.map(|file| self.member.map_or(file.size, |(_, size)| size))
+        self.info.map(|file| self.member.map_or(file.size, |(_, size)| size))
     }
 
     pub(crate) fn uses(&self) -> u32 {
@@ -250,14 +250,14 @@ impl AudioFile {
     /// What the driver sends to a worker about this file.
     pub fn known(&self) -> FileIdentity {
         FileIdentity {
-            size_and_revision: self.facts.map(|facts| (facts.size, facts.revision)),
+            size_and_revision: self.info.map(|info| (info.size, info.revision)),
             content: self.known_content(),
         }
     }
 
     fn is_touched(&self) -> Result<bool, Outage> {
-        let revision = |facts: Facts| facts.revision;
-        Ok(files::facts(&self.path).ok_unless_outage()?.map(revision) != self.facts.map(revision))
+        let revision = |info: FileInfo| info.revision;
+        Ok(files::info(&self.path).ok_unless_outage()?.map(revision) != self.info.map(revision))
     }
 
     fn assume(&mut self, content: Option<u128>) {
@@ -265,7 +265,7 @@ impl AudioFile {
     }
 
     fn stamp(&self) -> Option<u128> {
-        stamp(&self.path, self.member, self.facts.as_ref()?)
+        stamp(&self.path, self.member, self.info.as_ref()?)
     }
 
     fn hash(&self) -> Result<Option<u128>, Outage> {

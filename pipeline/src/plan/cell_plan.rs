@@ -50,7 +50,7 @@ impl CellPlan {
         let used: Vec<_> = needs.copied().unique().collect();
         let (audio_files, keys) =
             (AudioFiles::find(&inputs, &used), KeyHasher::new(&inputs, &used)?);
-        program.context().packs().distrust_all();
+        program.context().packs().require_all_checks();
         Ok(Self { program, inputs, columns, used, audio_files, keys })
     }
 

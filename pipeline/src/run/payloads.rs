@@ -79,7 +79,7 @@ fn store(values: ArrayRef, packs: &Packs, pack: &mut PackWriter) -> Result<Array
     if *values.data_type() != TENSOR {
         return Ok(values);
     }
-    let _ahead = packs.read_ahead(payloads(&values));
+    let _ahead = packs.prefetch(payloads(&values));
     let mut stored = TensorBuilder::with_capacity(values.len());
     for tensor in tensors(&values) {
         match tensor {

@@ -10,7 +10,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, Filter, Join, LogicalPlan, Projection, Subquery, cast, lit,
 };
-use wavefeed_udfs::Site;
+use wavefeed_udfs::CallSite;
 
 use super::hidden::{hidden, own_ids, project};
 use crate::search::{draws, find, find_in_plan, payload_call};
@@ -129,7 +129,7 @@ fn is_split(expr: &Expr) -> bool {
 }
 
 fn holdout(expr: &Expr) -> Option<()> {
-    Site::of(expr).filter(|site| site.function.name == "holdout").map(drop)
+    CallSite::of(expr).filter(|site| site.function.name == "holdout").map(drop)
 }
 
 /// Whether a part of a condition chooses rows by `holdout`, or by a subquery's split.

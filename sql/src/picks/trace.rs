@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
     Distinct, Expr, LogicalPlan, Operator, Union, binary_expr, cast, lit,
 };
 use datafusion::scalar::ScalarValue;
-use wavefeed_udfs::{OwnRows, Site};
+use wavefeed_udfs::{CallSite, OwnRows};
 
 use super::dividers::Dividers;
 use super::hidden::{HIDDEN, hidden, own_ids, project, visible, without_hidden};
@@ -191,8 +191,8 @@ impl<'a> Tracer<'a> {
 }
 
 /// A call of `pick` from the table of that name.
-pub(super) fn own_pick<'a>(expr: &'a Expr, name: &str) -> Option<Site<'a>> {
-    Site::of(expr).filter(|site| {
+pub(super) fn own_pick<'a>(expr: &'a Expr, name: &str) -> Option<CallSite<'a>> {
+    CallSite::of(expr).filter(|site| {
         site.function.name == "pick"
             && site.text("table").is_some_and(|table| table.to_lowercase() == name)
     })

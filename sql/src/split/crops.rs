@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
-use wavefeed_udfs::Site;
+use wavefeed_udfs::CallSite;
 
 use crate::calls::SHARED_BY_CROPS;
 use crate::error::Result;
@@ -53,7 +53,7 @@ pub(super) fn align(exprs: Vec<Expr>, state: &SessionState) -> Result<Vec<Expr>>
 /// Picked audio has its own timeline, so its crops align with each other, not with the row's.
 fn set_picked_apart(expr: Expr) -> Result<Expr> {
     let renamed = expr.transform_up(|part| {
-        let crop = Site::of(&part).filter(|site| site.function.name == "crop");
+        let crop = CallSite::of(&part).filter(|site| site.function.name == "crop");
         let apart =
             crop.filter(|crop| crop.text("draw") == Some(SHARED_BY_CROPS)).and_then(|crop| {
                 let name = format!("crop of {}", pick_draw_name(crop.arg("x")?)?);
@@ -72,7 +72,7 @@ fn pick_draw_name(value: &Expr) -> Option<&str> {
             let names = results.chain(&case.else_expr).map(|result| pick_draw_name(result));
             names.collect::<Option<Vec<_>>>()?.first().copied()
         }
-        _ => match Site::of(value)? {
+        _ => match CallSite::of(value)? {
             pick if matches!(pick.function.name, "pick" | "__pick_own") => pick.text("draw"),
             site => pick_draw_name(site.arg("x").or(site.arg("audio"))?),
         },
@@ -102,8 +102,8 @@ fn collect(
 }
 
 /// A crop at this depth that chooses its own start and has not been aligned.
-fn crop_at(expr: &Expr, level: usize) -> Option<(Site<'_>, GroupKey)> {
-    let site = Site::of(expr)
+fn crop_at(expr: &Expr, level: usize) -> Option<(CallSite<'_>, GroupKey)> {
+    let site = CallSite::of(expr)
         .filter(|site| site.function.name == "crop" && !site.has("room") && depth(expr) == level)?;
     let at = site.text("at").filter(|at| *at != "start")?;
     Some((site, (site.arg("draw")?.to_string(), at.to_owned())))
@@ -116,5 +116,5 @@ fn depth(expr: &Expr) -> usize {
         below = below.max(depth(child));
         Ok(TreeNodeRecursion::Continue)
     });
-    below + usize::from(Site::of(expr).is_some_and(|site| site.function.name == "crop"))
+    below + usize::from(CallSite::of(expr).is_some_and(|site| site.function.name == "crop"))
 }

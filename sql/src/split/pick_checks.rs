@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, lit, when};
 use datafusion::scalar::ScalarValue;
-use wavefeed_udfs::Site;
+use wavefeed_udfs::CallSite;
 
 use crate::search::find;
 
@@ -59,6 +59,6 @@ fn continuing<T>(
     move |part| visit(part).map(|()| TreeNodeRecursion::Continue)
 }
 
-fn own_pick(expr: &Expr) -> Option<Site<'_>> {
-    Site::of(expr).filter(|site| site.function.name == "__pick_own")
+fn own_pick(expr: &Expr) -> Option<CallSite<'_>> {
+    CallSite::of(expr).filter(|site| site.function.name == "__pick_own")
 }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility, ident};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
-use wavefeed_udfs::{Context, Program, Site};
+use wavefeed_udfs::{CallSite, Context, Program};
 
 use super::inline::Inlined;
 use super::{crops, pick_checks, row_keys};
@@ -131,7 +131,7 @@ impl Inputs {
                         | Expr::ScalarSubquery(_)
                         | Expr::Exists(_)
                         | Expr::InSubquery(_)
-                ) || Site::of(part).is_some()
+                ) || CallSite::of(part).is_some()
             };
             Ok(
                 match (self.belongs_to_base(&part), find(&part, |part| varies(part).then_some(())))
@@ -175,7 +175,7 @@ fn input_name(index: usize) -> String {
 fn paths_to_references(column: Expr, schema: &DFSchema, state: &SessionState) -> Result<Expr> {
     let to_reference = state.udf("__audio_file")?;
     let converted = column.transform_up(|part| {
-        let Some(site) = Site::of(&part).filter(|_| find(&part, payload_call).is_some()) else {
+        let Some(site) = CallSite::of(&part).filter(|_| find(&part, payload_call).is_some()) else {
             return Ok(Transformed::no(part));
         };
         let mut paths = Vec::new();

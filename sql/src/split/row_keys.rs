@@ -6,7 +6,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, cast, lit};
 use datafusion::scalar::ScalarValue;
-use wavefeed_udfs::Site;
+use wavefeed_udfs::CallSite;
 
 use super::crops;
 use crate::error::{Result, refuse};
@@ -29,7 +29,7 @@ pub(super) fn row_key(ids: &[Expr], state: &SessionState, seed: u64) -> Result<O
 /// Passes the row key to every random call that has none yet.
 pub(super) fn bind(expr: Expr, row: &Expr) -> Result<Expr> {
     let bound = expr.transform_up(|part| {
-        Ok(match Site::of(&part).filter(is_unbound) {
+        Ok(match CallSite::of(&part).filter(is_unbound) {
             Some(site) => Transformed::yes(site.with([("row", row.clone())])),
             None => Transformed::no(part),
         })
@@ -77,7 +77,7 @@ pub(super) fn bind_plan(plan: LogicalPlan, state: &SessionState, seed: u64) -> R
 /// Removes the draw name from calls that turn out not to be random, so that it is not in their key.
 pub(super) fn forget_unused_names(expr: Expr) -> Result<Expr> {
     let cleared = expr.transform_up(|part| {
-        Ok(match Site::of(&part).filter(|site| !site.draws() && site.arg("draw").is_some()) {
+        Ok(match CallSite::of(&part).filter(|site| !site.draws() && site.arg("draw").is_some()) {
             Some(site) => Transformed::yes(site.with([("draw", lit(ScalarValue::Null))])),
             None => Transformed::no(part),
         })
@@ -85,10 +85,10 @@ pub(super) fn forget_unused_names(expr: Expr) -> Result<Expr> {
     Ok(cleared.data)
 }
 
-fn is_unbound(site: &Site<'_>) -> bool {
+fn is_unbound(site: &CallSite<'_>) -> bool {
     site.draws() && !site.has("row")
 }
 
 fn unbound_call(expr: &Expr) -> Option<&'static str> {
-    Site::of(expr).filter(is_unbound).map(|site| site.function.written_name())
+    CallSite::of(expr).filter(is_unbound).map(|site| site.function.written_name())
 }

@@ -17,7 +17,7 @@ use crate::Context;
 pub(crate) use arg::Arg;
 pub(crate) use call::Loaded;
 pub use param::Param;
-pub use site::Site;
+pub use site::CallSite;
 pub(crate) use udf::Udf;
 pub(crate) use value::Value;
 

@@ -7,13 +7,13 @@ use super::{Arg, Args, Draws, Function, Param, Udf};
 
 /// A call in a logical plan, with its arguments by name.
 #[derive(Clone, Copy, Debug)]
-pub struct Site<'a> {
+pub struct CallSite<'a> {
     /// The function called.
     pub function: &'static Function,
     call: &'a ScalarFunction,
 }
 
-impl<'a> Site<'a> {
+impl<'a> CallSite<'a> {
     /// Returns the call if `expr` is a call of a wavefeed function.
     pub fn of(expr: &'a Expr) -> Option<Self> {
         let Expr::ScalarFunction(call) = expr else { return None };

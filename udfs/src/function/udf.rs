@@ -68,12 +68,12 @@ impl Udf {
             let partly_read = columns.iter().skip(function.reads_whole_input().into());
             for column in partly_read.filter(|column| column.data_type() == TENSOR) {
                 let column = column.to_array(1).map_err(Fault::invalid)?;
-                self.context.packs().check_distrusted(payloads(&column))?;
+                self.context.packs().check_required(payloads(&column))?;
             }
         }
         let _prefetched = match columns.first() {
             Some(ColumnarValue::Array(first)) if function.reads_whole_input() => {
-                Some(self.context.packs().read_ahead(payloads(first)))
+                Some(self.context.packs().prefetch(payloads(first)))
             }
             _ => None,
         };

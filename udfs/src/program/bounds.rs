@@ -18,7 +18,7 @@ use rayon::prelude::*;
 use wavefeed_tensor::{Format, TENSOR};
 
 use super::Program;
-use crate::{Context, Site};
+use crate::{CallSite, Context};
 
 /// Represents an unbounded frame count. A tensor of unknown length keeps its time base, so that a
 /// later crop can bound the length again.
@@ -86,7 +86,7 @@ impl<'a> Bounds<'a> {
         if let Expr::Case(case) = expr {
             return Some(self.case(case, Self::formats_of));
         }
-        let site = Site::of(expr)?;
+        let site = CallSite::of(expr)?;
         let args = site.literals();
         if site.arg("table").is_some() {
             let choices = context.choices.of(args.get("table"), args.get("column")).ok()?;
@@ -234,7 +234,7 @@ impl<'a> Bounds<'a> {
 
     /// Evaluates an expression if it calls no wavefeed function, and so neither draws nor reads.
     fn evaluate(&self, expr: &Expr) -> Option<ArrayRef> {
-        if expr.exists(|part| Ok(Site::of(part).is_some())).ok()? {
+        if expr.exists(|part| Ok(CallSite::of(part).is_some())).ok()? {
             return None;
         }
         let compiled = create_physical_expr(expr, &self.schema, &ExecutionProps::new()).ok()?;

@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ident};
 use datafusion::scalar::ScalarValue;
 
-use crate::Site;
+use crate::CallSite;
 
 /// An expression's formula, and its input indices in the order that the formula numbers them.
 pub(super) fn formula(expr: Expr, schema: &Schema) -> Result<(String, Vec<usize>)> {
@@ -36,7 +36,7 @@ fn kind(data_type: &DataType) -> String {
 }
 
 fn print(expr: &Expr) -> Result<String> {
-    if let Some(site) = Site::of(expr) {
+    if let Some(site) = CallSite::of(expr) {
         let mut args = Vec::new();
         for (param, arg) in site.non_default_args() {
             // wavefeed's functions treat 2 and 2.0 alike, but SQL arithmetic does not.

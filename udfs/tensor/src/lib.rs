@@ -18,7 +18,7 @@ pub use fault::Fault;
 pub use format::{Encoding, Format, Scale};
 pub use pack::{
     Checksum, Damaged, DiskCache, Location, PackId, PackWriter, Packs, Payload, PayloadWriter,
-    ReadAhead, WriteError,
+    Prefetched, WriteError,
 };
 pub use reference::{AudioColumn, AudioRef, AudioRefBuilder, FileCheck};
 pub use tensor::{TENSOR, Tensor, filled};

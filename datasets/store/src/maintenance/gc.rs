@@ -131,7 +131,7 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
         }
     }
     if !options.dry_run {
-        store.withdraw_work()?;
+        store.remove_work()?;
         writer.remove(&Vec::from_iter(abandoned.into_iter().map(|checkpoint| checkpoint.path)))?;
     }
     // Sweep before repacking, which needs free space on a disk that may be full.

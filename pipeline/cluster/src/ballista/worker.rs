@@ -39,7 +39,7 @@ type RunShard = dyn Fn(&str, usize) -> Result<(), String> + Send + Sync;
 
 /// A change in a worker's connection, for the caller to display.
 #[derive(Debug)]
-pub enum News {
+pub enum WorkerEvent {
     /// The worker has connected to its scheduler.
     Joined,
     /// The worker cannot reach its scheduler, and keeps retrying.
@@ -65,7 +65,12 @@ impl Worker {
 
     /// Runs shards until the process ends or the scheduler refuses this version. Keeps retrying
     /// while the scheduler is unreachable.
-    pub fn serve(&self, url: &str, version: &str, notify: &mut dyn FnMut(News)) -> Result<()> {
+    pub fn serve(
+        &self,
+        url: &str,
+        version: &str,
+        notify: &mut dyn FnMut(WorkerEvent),
+    ) -> Result<()> {
         RUNTIME.block_on(async {
             let (connection, mut has_warned) = (Connection::new(url, version)?, false);
             loop {
@@ -73,7 +78,7 @@ impl Worker {
                 let registration = self.registration();
                 let error = match poll(&connection, &registration, 0, Vec::new()).await {
                     Ok(_) => {
-                        notify(News::Joined);
+                        notify(WorkerEvent::Joined);
                         has_warned = false;
                         self.work(&connection, &registration).await
                     }
@@ -81,7 +86,7 @@ impl Worker {
                 };
                 match error {
                     ClusterError::Unreachable { .. } if has_warned => {}
-                    ClusterError::Unreachable { .. } => notify(News::Waiting(error)),
+                    ClusterError::Unreachable { .. } => notify(WorkerEvent::Waiting(error)),
                     refusal => return Err(refusal),
                 }
                 has_warned = true;

@@ -10,7 +10,7 @@ use wavefeed_tensor::{Encoding, Format, Tensor};
 use crate::audio::Span;
 use crate::function::{Args, Function, Locality, Value};
 use crate::functions::DECODE_AUDIO;
-use crate::{Context, Result, Site};
+use crate::{CallSite, Context, Result};
 
 /// Decoded samples per chunk: 2 MiB.
 const CHUNK_SAMPLES: usize = 1 << 19;
@@ -103,7 +103,7 @@ impl ChunkResult {
 
 /// The nested calls around `decode_audio(column)`, innermost first. `None` for other expressions.
 pub(super) fn calls_in(expr: &Expr) -> Option<Vec<Args<'_>>> {
-    let site = Site::of(expr)?;
+    let site = CallSite::of(expr)?;
     if std::ptr::eq(site.function, &DECODE_AUDIO) {
         return matches!(site.arg("audio")?, Expr::Column(_)).then(Vec::new);
     }

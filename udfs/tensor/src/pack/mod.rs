@@ -10,5 +10,5 @@ mod writer;
 pub use cache::DiskCache;
 pub use damage::Damaged;
 pub use location::{Checksum, Location, PackId, Payload};
-pub use reader::{Packs, ReadAhead};
+pub use reader::{Packs, Prefetched};
 pub use writer::{PackWriter, PayloadWriter, WriteError};

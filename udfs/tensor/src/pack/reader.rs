@@ -47,10 +47,10 @@ struct Verification {
 /// A byte range of a pack.
 type PackRange = (PackId, Range<u64>);
 
-/// A guard that keeps the payloads prefetched by [`Packs::read_ahead`] until it is dropped.
+/// A guard that keeps the payloads prefetched by [`Packs::prefetch`] until it is dropped.
 #[derive(Debug)]
 #[must_use]
-pub struct ReadAhead<'a> {
+pub struct Prefetched<'a> {
     packs: &'a Packs,
     prefetched: Vec<PackRange>,
 }
@@ -82,22 +82,22 @@ impl Packs {
     }
 
     /// Sets the disk cache for reads from a bucket. Only the first call has an effect.
-    pub fn cache_in(&self, cache: DiskCache) {
+    pub fn set_disk_cache(&self, cache: DiskCache) {
         self.cache.get_or_init(|| cache);
     }
 
     /// Requires these payloads, given by pack and offset, to be verified before a slice is used.
-    pub fn distrust(&self, payloads: impl IntoIterator<Item = (PackId, u64)>) {
+    pub fn require_checks(&self, payloads: impl IntoIterator<Item = (PackId, u64)>) {
         locked(&self.verification).distrusted.extend(payloads);
     }
 
-    /// As [`Self::distrust`], for every payload. A build does this because it stores its results.
-    pub fn distrust_all(&self) {
+    /// As [`Self::require_checks`], for every payload. A build does this because it stores its results.
+    pub fn require_all_checks(&self) {
         locked(&self.verification).distrusts_all = true;
     }
 
     /// Verifies the checksum of each distrusted payload among these, unless it is already verified.
-    pub fn check_distrusted(&self, payloads: impl Iterator<Item = Payload>) -> Result<(), Fault> {
+    pub fn check_required(&self, payloads: impl Iterator<Item = Payload>) -> Result<(), Fault> {
         let unverified: Vec<_> = {
             let Verification { distrusts_all, distrusted, checked } = &*locked(&self.verification);
             if !distrusts_all && distrusted.is_empty() {
@@ -132,8 +132,8 @@ impl Packs {
 
     /// Prefetches these payloads, so that a slow disk or a bucket has many reads in flight. Errors
     /// are ignored here: the later read tries again and reports them.
-    pub fn read_ahead(&self, payloads: impl Iterator<Item = Payload>) -> ReadAhead<'_> {
-        let mut guard = ReadAhead { packs: self, prefetched: Vec::new() };
+    pub fn prefetch(&self, payloads: impl Iterator<Item = Payload>) -> Prefetched<'_> {
+        let mut guard = Prefetched { packs: self, prefetched: Vec::new() };
         if self
             .prefetch_batches_left
             .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
@@ -192,7 +192,7 @@ impl Packs {
     fn read_unchecked(&self, location: &Location, out: &mut [u8]) -> Result<(), Fault> {
         let mut read = || {
             let file = self.file(location.pack)?;
-            if file.read_if_at_hand(out, location.offset) {
+            if file.read_if_cached(out, location.offset) {
                 return Ok(());
             }
             self.prefetch_batches_left.store(PREFETCH_BATCHES, Relaxed);
@@ -253,7 +253,7 @@ impl Packs {
     }
 }
 
-impl Drop for ReadAhead<'_> {
+impl Drop for Prefetched<'_> {
     fn drop(&mut self) {
         for range in &self.prefetched {
             locked(&self.packs.prefetched).remove(range);

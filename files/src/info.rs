@@ -28,7 +28,7 @@ pub enum Kind {
 
 /// A file's metadata, which is available without reading the file.
 #[derive(Clone, Copy, Debug)]
-pub struct Facts {
+pub struct FileInfo {
     /// The size in bytes.
     pub size: u64,
     /// A hash of the size and the modification time or ETag. It is the same on every machine.
@@ -80,12 +80,12 @@ pub fn first_file(paths: impl IntoIterator<Item = PathBuf>) -> Result<Option<Pat
 }
 
 /// Reads a file's metadata.
-pub fn facts(path: &Path) -> io::Result<Facts> {
+pub fn info(path: &Path) -> io::Result<FileInfo> {
     if let Some(object) = Object::at(path)? {
         let file = object.head()?;
         let fields = format!("{} {:?} {}", file.size, file.e_tag, file.last_modified.timestamp());
         let (revision, stamp) = (xxh3_64(fields.as_bytes()), xxh3_128(fields.as_bytes()));
-        return Ok(Facts { size: file.size, revision, stamp: Some(stamp) });
+        return Ok(FileInfo { size: file.size, revision, stamp: Some(stamp) });
     }
     let file = metadata(path)?;
     // The ctime and the inode detect a replacement that kept the size and the modification time.
@@ -94,7 +94,7 @@ pub fn facts(path: &Path) -> io::Result<Facts> {
     let fields = fields.map(i64::to_le_bytes);
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let age = now.as_secs_f64() - (file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9);
-    Ok(Facts {
+    Ok(FileInfo {
         size: file.size(),
         revision: xxh3_64(fields[..3].as_flattened()),
         stamp: (age > FRESH_SECONDS).then(|| xxh3_128(fields.as_flattened())),
