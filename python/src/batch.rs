@@ -27,6 +27,7 @@ pub(crate) fn to_dict(py: Python<'_>, batch: Batch) -> PyResult<Bound<'_, PyDict
                     Values::F32(values) => into_numpy(py, values, shape),
                     Values::F16(values) => into_numpy(py, values, shape),
                     Values::I16(values) => into_numpy(py, values, shape),
+                    Values::I64(values) => into_numpy(py, values, shape),
                 };
                 insert(&name, array?)?;
                 insert(&format!("{name}_lengths"), PyArray1::from_vec(py, lengths).into_any())?;

@@ -90,12 +90,16 @@ fn plain_column(schema: &Schema, names: &[&str]) -> Option<String> {
     Some(quoted(plain.name()).to_string())
 }
 
-/// SQL for a row's seconds: from its first tensor, else `duration`, else its first reference.
+/// SQL for a row's seconds: from its first tensor that has a time axis, else `duration`, else its first reference.
 pub(crate) fn seconds(schema: &Schema) -> Option<String> {
     let measure = |column| format!("seconds({column})");
     // One NaN or infinity would spoil every sum.
     let stated = |_| "CASE WHEN abs(CAST(duration AS DOUBLE)) < 1e12 THEN duration END".to_owned();
-    (first(schema, is_tensor).map(measure))
-        .or_else(|| plain_column(schema, &["duration"]).map(stated))
-        .or_else(|| first(schema, is_reference).map(measure))
+    let tensors = schema.fields().iter().filter(|field| is_tensor(field));
+    let mut ways: Vec<_> = tensors.map(|field| measure(quoted(field.name()).to_string())).collect();
+    ways.extend(plain_column(schema, &["duration"]).map(stated));
+    match ways.is_empty() {
+        true => first(schema, is_reference).map(measure),
+        false => Some(format!("coalesce({})", ways.join(", "))),
+    }
 }

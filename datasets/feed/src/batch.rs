@@ -44,6 +44,8 @@ pub enum Values {
     F16(Vec<f16>),
     /// After `quantize(x, 'i16')`: 16-bit PCM.
     I16(Vec<i16>),
+    /// Integers, such as tokens.
+    I64(Vec<i64>),
 }
 
 impl Batch {
@@ -61,6 +63,9 @@ impl Batch {
     pub(crate) fn bytes(&self) -> usize {
         let bytes = |(_, column): &(String, Column)| match column {
             Column::Padded(Padded { values: Values::F32(values), .. }) => {
+                size_of_val(values.as_slice())
+            }
+            Column::Padded(Padded { values: Values::I64(values), .. }) => {
                 size_of_val(values.as_slice())
             }
             Column::Padded(Padded { shape, .. }) => 2 * shape.iter().product::<usize>(),

@@ -13,8 +13,8 @@ use crate::{Padded, Selection, Values};
 const MAX_BATCH_BYTES: usize = 16 << 30;
 
 /// The parts of a format that must match for tensors to be batched together.
-pub(crate) fn kind(format: &Format) -> (u32, u32, usize, usize, Scale) {
-    (format.rate, format.hop, format.bins, format.channels, format.scale)
+pub(crate) fn kind(format: &Format) -> (u32, u32, usize, usize, Scale, bool) {
+    (format.rate, format.hop, format.bins, format.channels, format.scale, format.is_integer())
 }
 
 pub(crate) struct Collator<'a> {
@@ -98,7 +98,14 @@ impl<'a> Collator<'a> {
         let all_are =
             |encoding| tensors.iter().all(|tensor| requested_encoding(tensor) == encoding);
         let width = longest.values();
-        let values = if all_are(Encoding::F16) {
+        let values = if longest.is_integer() {
+            let append = |tensor: &Tensor<'_>, out: &mut Vec<i64>| {
+                tensor
+                    .integers(packs)
+                    .map(|integers| out.extend(integers.into_iter().map(i64::from)))
+            };
+            Values::I64(self.fill(&tensors, width, |value| value as i64, append)?)
+        } else if all_are(Encoding::F16) {
             Values::F16(self.fill(&tensors, width, f16::from_f32, |tensor, out| {
                 tensor.append_encoded(packs, out)
             })?)
@@ -167,9 +174,10 @@ impl<'a> Collator<'a> {
             (
                 |format| {
                     format!(
-                        "{} bins of {} at a hop of {}",
+                        "{} bins of {} as {} at a hop of {}",
                         format.bins,
                         format.scale.name(),
+                        format.exact().encoding.name(),
                         format.hop
                     )
                 },

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use rayon::prelude::*;
-use wavefeed_tensor::{TENSOR, tensor_at};
+use wavefeed_tensor::{TENSOR, tensor_at, tensors};
 
 use crate::Reject;
 
@@ -46,7 +46,11 @@ pub(crate) fn payload_bytes(rows: &RecordBatch) -> u64 {
 
 /// The seconds of audio in each row, from the first tensor column or else from `duration`.
 pub(crate) fn row_seconds(rows: &RecordBatch) -> Vec<f64> {
-    if let Some(column) = rows.columns().iter().find(|column| *column.data_type() == TENSOR) {
+    let has_time = |column: &&ArrayRef| {
+        *column.data_type() == TENSOR
+            && tensors(column).flatten().next().is_none_or(|first| first.format().has_time())
+    };
+    if let Some(column) = rows.columns().iter().find(has_time) {
         let seconds = |row| tensor_at(column, row).map_or(0.0, |tensor| tensor.format().seconds());
         return (0..column.len()).into_par_iter().map(seconds).collect();
     }

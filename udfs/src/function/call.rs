@@ -40,6 +40,9 @@ impl<'a> Args<'a> {
     pub(crate) fn length(&self, format: &Format) -> Result<usize, Fault> {
         match (self.optional("length"), self.optional("seconds")) {
             (Some(frames), None) => Ok(frames),
+            (None, Some(_)) if !format.has_time() => {
+                Err(Fault::invalid(format!("{format} has no time axis; give `length`")))
+            }
             (None, Some(seconds)) => Ok(format.frames_in(seconds)),
             _ => Err(Fault::invalid("give either `length`, in samples or frames, or `seconds =>`")),
         }
@@ -69,6 +72,11 @@ impl<'a> Call<'a> {
 
     /// Reads a tensor's values, or a slice's.
     pub(crate) fn load(&self, tensor: Tensor<'a>) -> Result<Loaded<'a>, Fault> {
+        if tensor.format().is_integer() {
+            return Err(Fault::invalid(
+                "it cannot take integers such as tokens, which only crop, pad, frames, seconds and to_list take",
+            ));
+        }
         Ok(Loaded { format: tensor.format().exact(), values: tensor.values(self.context.packs())? })
     }
 

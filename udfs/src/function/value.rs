@@ -11,7 +11,7 @@ use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use wavefeed_dsp::Waveform;
 use wavefeed_tensor::{
-    AudioRef, AudioRefBuilder, Fault, Format, Location, Packs, Tensor, TensorBuilder, seal,
+    AudioRef, AudioRefBuilder, Fault, Format, Location, Packs, Tensor, TensorBuilder, filled, seal,
 };
 
 /// The result of one row's call.
@@ -47,7 +47,11 @@ impl Value<'_> {
     pub(crate) fn unchanged(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
         match tensor.location() {
             Some(location) => Ok(Self::Stored(*tensor.format(), *location)),
-            None => Self::tensor(*tensor.format(), tensor.padding(), tensor.owned_values(packs)?),
+            None => {
+                let mut words = filled(tensor.format().values(), 0);
+                tensor.read_words(packs, &mut words)?;
+                seal(&tensor.format().exact(), tensor.padding(), words).map(Self::Sealed)
+            }
         }
     }
 }

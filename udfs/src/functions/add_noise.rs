@@ -68,7 +68,7 @@ fn power_scale(x: &Format, noise: &Format) -> Result<Option<FeatureScale>, Fault
         Scale::LogMagnitude => FeatureScale::LogMagnitude,
         Scale::LogPower => FeatureScale::LogPower,
         Scale::Decibels => FeatureScale::Decibels,
-        Scale::Other => {
+        Scale::Other | Scale::Series => {
             return Err(Fault::invalid(
                 "these features are not powers that can be added; add the noise to the waveform",
             ));

@@ -1,5 +1,5 @@
 use rand::Rng;
-use wavefeed_tensor::{Fault, Format, filled};
+use wavefeed_tensor::{Fault, Format, filled, seal};
 
 use crate::function::{
     Arg, Args, Call, Draws, Function, Group, Param, Reads, Resize, Returns, Value,
@@ -71,6 +71,9 @@ fn latest_start(format: &Format, length: usize) -> f64 {
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let x = call.tensor("x")?;
     let format = *x.format();
+    if !format.has_time() {
+        return Err(Fault::invalid(format!("{format} has no time axis to crop along")));
+    }
     let length = call.length(&format)?;
     let cropped = Format { frames: length, ..format.exact() };
     cropped.check_size()?;
@@ -80,17 +83,17 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     if part.format().frames == length {
         return Value::unchanged(part, call.context.packs());
     }
-    let mut values = filled(cropped.values(), format.silence);
+    let mut words = filled(cropped.values(), format.word(format.silence));
     let padding = match call.get("short") {
         "pad" => {
-            let start = &mut values[..part.format().values()];
-            part.read_into(call.context.packs(), start, &mut Vec::new())?;
+            part.read_words(call.context.packs(), &mut words[..part.format().values()])?;
             length - part.unpadded_frames()
         }
         "repeat" => {
-            let whole = call.load(x)?.values;
+            let mut whole = vec![0; format.values()];
+            x.read_words(call.context.packs(), &mut whole)?;
             let looped = whole.iter().cycle().skip(start * format.frame_values());
-            values.iter_mut().zip(looped).for_each(|(value, source)| *value = *source);
+            words.iter_mut().zip(looped).for_each(|(word, source)| *word = *source);
             0
         }
         _ => {
@@ -101,7 +104,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
             )));
         }
     };
-    Value::tensor(cropped, padding, values)
+    seal(&cropped, padding, words).map(Value::Sealed)
 }
 
 /// The crop's first frame, which is always inside the input.

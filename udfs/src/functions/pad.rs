@@ -1,4 +1,4 @@
-use wavefeed_tensor::{Fault, Format, filled};
+use wavefeed_tensor::{Fault, Format, filled, seal};
 
 use crate::function::{Call, Function, Group, Param, Resize, Value};
 
@@ -37,7 +37,8 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         return Value::unchanged(x, packs);
     }
     padded.check_size()?;
-    let mut values = filled(padded.values(), call.optional("value").unwrap_or(format.silence));
-    x.read_into(packs, &mut values[..format.values()], &mut Vec::new())?;
-    Value::tensor(padded, padded.frames - x.unpadded_frames(), values)
+    let mut words =
+        filled(padded.values(), format.word(call.optional("value").unwrap_or(format.silence)));
+    x.read_words(packs, &mut words[..format.values()])?;
+    seal(&padded, padded.frames - x.unpadded_frames(), words).map(Value::Sealed)
 }

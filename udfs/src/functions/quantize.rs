@@ -38,7 +38,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let with_steps = |Steps { low, step }| Format { encoding, low, step, ..format };
 
     let sealed = match encoding {
-        Encoding::F32 => seal(&format, padding, values.into_owned()),
+        Encoding::F32 | Encoding::I32 => seal(&format, padding, values.into_owned()),
         Encoding::F16 => {
             let peak = max.max(-min);
             if peak > f16::MAX.to_f32() {

@@ -1,3 +1,5 @@
+use wavefeed_tensor::Format;
+
 use crate::function::{Function, Group, Param, Reads, Returns, Value};
 
 pub(super) static SAMPLE_RATE: Function = Function {
@@ -10,7 +12,10 @@ pub(super) static SAMPLE_RATE: Function = Function {
     returns: Returns::Integer,
     reads: Reads::Headers,
     run: |call| {
-        Ok(call.format("x")?.map_or(Value::Null, |format| Value::Integer(format.rate.into())))
+        Ok(call
+            .format("x")?
+            .filter(Format::has_time)
+            .map_or(Value::Null, |format| Value::Integer(format.rate.into())))
     },
     ..Function::TRANSFORM
 };

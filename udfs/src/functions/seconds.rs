@@ -1,3 +1,5 @@
+use wavefeed_tensor::Format;
+
 use crate::function::{Function, Group, Param, Reads, Returns, Value};
 
 pub(super) static SECONDS: Function = Function {
@@ -14,7 +16,10 @@ pub(super) static SECONDS: Function = Function {
         Some(audio) => {
             Ok(call.context.recordings.seconds(&audio)?.map_or(Value::Null, Value::Number))
         }
-        None => Ok(Value::Number(call.tensor("x")?.format().seconds())),
+        None => Ok(call
+            .format("x")?
+            .filter(Format::has_time)
+            .map_or(Value::Null, |x| Value::Number(x.seconds()))),
     },
     ..Function::TRANSFORM
 };

@@ -48,7 +48,9 @@ impl Program {
         let outputs: Vec<_> = tensors.map(|output| bounds.formats_of(&output.definition)).collect();
         let longest = |row| {
             let seconds = |output: &Possible<'_, Format>| match output(row) {
-                Some(formats) => formats.iter().map(Format::seconds).reduce(f64::max),
+                Some(formats) => {
+                    formats.iter().filter(|x| x.has_time()).map(Format::seconds).reduce(f64::max)
+                }
                 None => Some(f64::INFINITY),
             };
             let longest = outputs.iter().filter_map(seconds).reduce(f64::max)?;

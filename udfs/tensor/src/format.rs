@@ -4,6 +4,8 @@ use std::fmt;
 
 use wavefeed_dsp::{Steps, seconds_to_samples};
 
+use crate::Fault;
+
 /// Declares an enum whose variants have a stable name, which datasets store, and an unstable
 /// numeric code, which only tensor trailers in memory use.
 macro_rules! named_enum {
@@ -49,6 +51,8 @@ named_enum! {
         Decibels = "decibels",
         /// Cepstra, pitch, and any other features that cannot be mixed by adding powers.
         Other = "other",
+        /// One value for each frame, with no axis of bins, such as token ids or an embedding.
+        Series = "series",
     }
 }
 
@@ -63,6 +67,8 @@ named_enum! {
         I16 = "i16",
         /// `low + step × code`; for a linear spectrum, the exponential of that, and 0 for code 0.
         U8 = "u8",
+        /// Exact integers, such as tokens.
+        I32 = "i32",
     }
 }
 
@@ -77,7 +83,7 @@ impl Encoding {
     /// Bytes in one value.
     pub fn width(self) -> usize {
         match self {
-            Self::F32 => 4,
+            Self::F32 | Self::I32 => 4,
             Self::F16 | Self::I16 => 2,
             Self::U8 => 1,
         }
@@ -126,6 +132,61 @@ impl Format {
         }
     }
 
+    /// The format of an array whose first axis is time, or that has no time axis if there is no
+    /// `rate`. Floats with a `rate` and no `hop` are a waveform.
+    pub fn of_array(
+        shape: &[usize],
+        rate: Option<u32>,
+        hop: Option<u32>,
+        is_integer: bool,
+    ) -> Result<Self, Fault> {
+        let is_waveform = rate.is_some() && hop.is_none() && !is_integer;
+        let (rate, hop) = match (rate, hop) {
+            (None, None) => (0, 0),
+            (Some(rate @ 1..), None) => (rate, 1),
+            (Some(rate @ 1..), Some(hop @ 1..)) => (rate, hop),
+            _ => {
+                return Err(Fault::invalid(
+                    "a tensor's rate and hop must be above 0, and a hop needs a rate",
+                ));
+            }
+        };
+        let (scale, frames, bins, channels) = match (shape, is_waveform) {
+            (&[frames], true) => (Scale::Waveform, frames, 1, 1),
+            (&[frames, channels], true) => (Scale::Waveform, frames, 1, channels),
+            (&[frames], false) => (Scale::Series, frames, 1, 1),
+            (&[frames, bins], false) => (Scale::Other, frames, bins, 1),
+            (&[frames, bins, channels], false) => (Scale::Other, frames, bins, channels),
+            _ => {
+                return Err(Fault::invalid(format!(
+                    "the shape {shape:?} is neither [samples] or [samples, channels] for a waveform, nor [frames], [frames, bins] or [frames, bins, channels]"
+                )));
+            }
+        };
+        if channels > u16::MAX.into() {
+            return Err(Fault::invalid(format!(
+                "the shape {shape:?} has {channels} channels; put the time axis first"
+            )));
+        }
+        let encoding = if is_integer { Encoding::I32 } else { Encoding::F32 };
+        Ok(Self { scale, bins, hop, encoding, ..Self::waveform(frames, channels, rate) })
+    }
+
+    /// Whether the values are exact integers, such as tokens.
+    pub fn is_integer(&self) -> bool {
+        self.encoding == Encoding::I32
+    }
+
+    /// Whether the first axis is time. Without one, `rate` and `hop` are 0.
+    pub fn has_time(&self) -> bool {
+        self.rate > 0
+    }
+
+    /// The 32 bits that stand for a number in the [exact](Self::exact) encoding.
+    pub fn word(&self, value: f32) -> u32 {
+        if self.is_integer() { (value as i32).cast_unsigned() } else { value.to_bits() }
+    }
+
     /// Whether this is a waveform, not features.
     pub fn is_waveform(&self) -> bool {
         self.scale == Scale::Waveform
@@ -153,7 +214,7 @@ impl Format {
 
     /// The axes that users see: no bins for a waveform, and no channels for one channel.
     pub fn shape(&self) -> Vec<usize> {
-        let bins = (!self.is_waveform()).then_some(self.bins);
+        let bins = (!matches!(self.scale, Scale::Waveform | Scale::Series)).then_some(self.bins);
         let channels = (self.channels > 1).then_some(self.channels);
         [Some(self.frames), bins, channels].into_iter().flatten().collect()
     }
@@ -165,7 +226,7 @@ impl Format {
 
     /// The duration of this many frames.
     pub fn seconds_of(&self, frames: usize) -> f64 {
-        frames as f64 * f64::from(self.hop) / f64::from(self.rate)
+        frames as f64 * f64::from(self.hop) / f64::from(self.rate.max(1))
     }
 
     /// The nearest whole number of frames in this duration.
@@ -177,9 +238,10 @@ impl Format {
         Steps { low: self.low, step: self.step }
     }
 
-    /// The same shape and time base with the `f32` encoding.
+    /// The same shape and time base in an exact encoding: `f32`, or `i32` for integers.
     pub fn exact(self) -> Self {
-        Self { encoding: Encoding::F32, low: 0.0, step: 1.0, ..self }
+        let encoding = if self.is_integer() { Encoding::I32 } else { Encoding::F32 };
+        Self { encoding, low: 0.0, step: 1.0, ..self }
     }
 }
 
@@ -188,6 +250,7 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = if self.is_waveform() { "waveform" } else { "features" };
         let shape: Vec<_> = self.shape().iter().map(usize::to_string).collect();
-        write!(f, "{kind} {} {}, {:.1} s", shape.join("×"), self.encoding.name(), self.seconds())
+        write!(f, "{kind} {} {}", shape.join("×"), self.encoding.name())?;
+        if self.has_time() { write!(f, ", {:.1} s", self.seconds()) } else { Ok(()) }
     }
 }

@@ -71,7 +71,7 @@ impl Trailer {
             (Scale::from_code(self.scale)?, Encoding::from_code(self.encoding)?);
         let bytes =
             frames.checked_mul(bins)?.checked_mul(channels)?.checked_mul(encoding.width())?;
-        let is_valid = (1..=u32::MAX as usize).contains(&bytes) && rate > 0 && hop > 0;
+        let is_valid = (1..=u32::MAX as usize).contains(&bytes) && (rate > 0) == (hop > 0);
         is_valid.then_some(Format {
             scale,
             frames,
@@ -220,6 +220,23 @@ impl<'a> Tensor<'a> {
         self.bytes(packs).map(|bytes| out.extend_from_slice(&aligned(&bytes)))
     }
 
+    /// The values of a tensor of [integers](Format::is_integer).
+    pub fn integers(&self, packs: &Packs) -> Result<Vec<i32>, Fault> {
+        match self.format.is_integer() {
+            true => Ok(aligned(&self.bytes(packs)?).into_owned()),
+            false => Err(Fault::invalid(format!("{} holds no integers", self.format))),
+        }
+    }
+
+    /// As [`Self::read_into`], but gives each value's bits in the [exact](Format::exact) encoding.
+    /// This moves floats and integers alike.
+    pub fn read_words(&self, packs: &Packs, out: &mut [u32]) -> Result<(), Fault> {
+        match self.format.is_integer() {
+            true => self.bytes(packs).map(|bytes| out.copy_from_slice(&aligned(&bytes))),
+            false => self.read_into(packs, bytemuck::cast_slice_mut(out), &mut Vec::new()),
+        }
+    }
+
     /// Calls `read` on the whole tensor or, if it is large and in a local pack, on each chunk. The
     /// chunks of a whole payload add to one checksum, which is verified at the end.
     fn in_chunks(
@@ -260,6 +277,16 @@ impl<'a> Tensor<'a> {
                 steps.expand_log_u8(bytes, out)
             }
             Encoding::U8 => steps.expand_u8(bytes, out),
+            Encoding::I32 => {
+                for (value, &integer) in out.iter_mut().zip(&*aligned::<i32>(bytes)) {
+                    *value = integer as f32;
+                    if f64::from(*value) != f64::from(integer) {
+                        return Err(Fault::invalid(format!(
+                            "{integer} is too large to be given as a 32-bit float; read these integers through a feed"
+                        )));
+                    }
+                }
+            }
         }
         Ok(())
     }
