@@ -40,6 +40,29 @@ input("open\\n")
 print(len(list(feed)))
 """
 
+BUILDS_BESIDE_OUTAGES = """
+import sys, threading, wavefeed
+far, manifest, near, sql = sys.argv[1:]
+outages, done = [], threading.Event()
+
+def fail_again_and_again():
+    while not done.is_set():
+        try:
+            wavefeed.open(far)
+        except wavefeed.DatasetError as error:
+            outages.append(error)
+
+thread = threading.Thread(target=fail_again_and_again)
+thread.start()
+try:
+    while len(outages) < 50:
+        report = wavefeed.build(manifest, near, sql=sql, seed=len(outages), progress=False)
+finally:
+    done.set()
+    thread.join()
+print(report["rejected"], "does not answer" in str(outages[0]))
+"""
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -224,6 +247,18 @@ def test_a_store_that_goes_away_fails_the_build_and_makes_no_rejects(s3, clips, 
     assert 0 < report["reused"] < len(clips)
     s3.run("build", manifest, tmp_path / "near.lance", "--sql", MEL)
     assert s3.values(tmp_path / "far.lance", "mel") == s3.values(tmp_path / "near.lance", "mel")
+
+
+def test_an_outage_fails_no_other_job_of_the_process(s3, manifest, tmp_path):
+    s3.relay.budget = 0
+    arguments = [s3.url("speech.lance"), manifest, tmp_path / "near.lance", MEL]
+    printed = subprocess.check_output(
+        [sys.executable, "-c", BUILDS_BESIDE_OUTAGES, *arguments],
+        env=s3.environment | {"OBJECT_STORE_CLIENT_MAX_RETRIES": "0"},
+        text=True,
+        timeout=120,
+    )
+    assert printed == "0 True\n"
 
 
 def test_rival_writers_each_keep_their_commit(s3, clips):
