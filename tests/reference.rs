@@ -13,9 +13,15 @@ const INTRODUCTION: &str = "\
 
 <!-- Made from the text beside each function by `UPDATE_DOCS=1 cargo test --test integration reference`. -->
 
-These stand beside DataFusion's own functions, in recipes, feeds and `wavefeed sql` alike. Arguments go by
-position, or in any order as `name => value`. `wavefeed functions NAME` prints the same text, and each example
-runs as `SELECT example FROM manifest`. [Features](features.md) has the presets and the resampler in detail.
+Use these functions to decode, transform and measure audio in a recipe, a feed or `wavefeed sql`:
+
+```sql
+SELECT id, log_mel(resample(mono(decode_audio(audio)), 16000)) AS mel FROM manifest
+```
+
+DataFusion's own functions work beside them. Arguments go by position, or in any order as `name => value`.
+`wavefeed functions NAME` prints the same text, and each example runs as `SELECT example FROM manifest`.
+[Features](features.md) has the presets and the resampler in detail.
 ";
 
 fn functions(scratch: &Scratch) -> Vec<Value> {

@@ -11,6 +11,7 @@ mod direct;
 mod folders;
 mod info;
 mod lock;
+mod mutex;
 mod os;
 mod outage;
 mod path;
@@ -19,13 +20,12 @@ mod runtime;
 mod s3;
 mod write;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use concurrent::{concurrently, try_concurrently};
 pub use confine::{check_allowed, confine};
 pub use folders::{Entry, list, walk};
 pub use info::{FileInfo, Kind, exists, first_file, info, is_file, is_folder, kind, modified};
 pub use lock::{Access, Lock};
+pub use mutex::locked;
 pub use os::{open_limit, raise_open_limit};
 pub use outage::{Outage, OutageWatch, UnlessOutage};
 pub use path::{absolute, check_url, is_remote, refuse_credentials, resolved, within};
@@ -36,8 +36,3 @@ pub use write::{
     NewFile, can_hard_link, ensure_exists, remove, remove_folder, sync, write, write_durably,
     write_synced,
 };
-
-/// Locks a cache or a counter. Ignores poisoning, as a panic cannot leave either half updated.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -6,13 +6,13 @@ mod format;
 mod history;
 mod incremental;
 mod long;
+mod maintenance;
 mod mistakes;
 mod packs;
 mod pinned;
 mod recovery;
 mod resplit;
 mod survival;
-mod upkeep;
 
 const MEL: &str =
     "SELECT id, text, quantize(log_mel(decode_audio(audio)), 'f16') AS mel FROM manifest";

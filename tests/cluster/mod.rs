@@ -2,7 +2,7 @@
 
 mod faults;
 mod safety;
-mod shares;
+mod slices;
 
 use std::fs;
 use std::io::{BufRead, BufReader};

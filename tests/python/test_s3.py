@@ -70,7 +70,7 @@ def server(tmp_path_factory):
         yield running
 
 
-class Place:
+class Bucket:
     """A prefix of the bucket for one test, and the command with the bucket's variables."""
 
     def __init__(self, client, relay, command):
@@ -115,7 +115,7 @@ class Place:
 def s3(server, command):
     port, client = server
     relay = seaweed.Relay(port)
-    yield Place(client, relay, command)
+    yield Bucket(client, relay, command)
     relay.close()
 
 

@@ -1,4 +1,4 @@
-//! Sound from first principles.
+//! Tones, noise and WAV files that the tests compute themselves.
 
 use std::f64::consts::TAU;
 

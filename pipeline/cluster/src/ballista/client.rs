@@ -10,9 +10,9 @@ use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use tonic::{Response, Status};
 use uuid::Uuid;
 
-use super::RUNTIME;
 use super::connection::{Connection, SLOTS_HEADER};
 use super::plan::{Codec, Shards, failure_in};
+use super::runtime::RUNTIME;
 use crate::error::{ClusterError, Result};
 
 /// The state of a Ballista job.

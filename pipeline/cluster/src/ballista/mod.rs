@@ -7,14 +7,10 @@
 mod client;
 mod connection;
 mod plan;
+mod runtime;
 mod scheduler;
 mod worker;
 
 pub(crate) use client::{Client, JobState};
-
 pub use scheduler::Scheduler;
-use wavefeed_files::Runtime;
 pub use worker::{Worker, WorkerEvent};
-
-/// Two threads are enough, because this runtime only sends and receives messages.
-static RUNTIME: Runtime = Runtime::new("wavefeed-net", Some(2));

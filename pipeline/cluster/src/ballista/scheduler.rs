@@ -25,9 +25,9 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tower::util::MapResponseLayer;
 
-use super::RUNTIME;
 use super::connection::{CheckVersion, SCHEME, SLOTS_HEADER};
 use super::plan::Codec;
+use super::runtime::RUNTIME;
 use crate::error::{ClusterError, Result};
 
 /// A worker that is silent this long counts as dead, and its shards are reassigned.

@@ -20,9 +20,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-use super::RUNTIME;
 use super::connection::Connection;
 use super::plan::{Codec, Shards, failure};
+use super::runtime::RUNTIME;
 use crate::error::{ClusterError, Result};
 
 /// The interval between polls that return no shard. Polls also serve as the worker's heartbeat.
