@@ -30,7 +30,7 @@ pub use wavefeed_cluster::ClusterError;
 pub use wavefeed_feed::{
     Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, State, Stats, Tail, Values,
 };
-pub use wavefeed_manifest::{Input, ManifestError, ManifestFormat, Source};
+pub use wavefeed_manifest::{ColumnRole, Input, ManifestError, ManifestFormat, Source};
 use wavefeed_pipeline::run::{Executor, Local};
 pub use wavefeed_pipeline::{
     ArraySlice, BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, preview,

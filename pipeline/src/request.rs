@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use wavefeed_manifest::{Input, ManifestFormat};
+use wavefeed_manifest::{ColumnRole, Input, ManifestFormat};
 use wavefeed_sql::Recipe;
 
 use crate::MaxRejects;
@@ -27,6 +27,8 @@ pub struct BuildRequest {
     pub root: Option<PathBuf>,
     /// The format of the sources, for when it cannot be detected.
     pub manifest_format: Option<ManifestFormat>,
+    /// Roles for the sources' columns, for when their names do not show them.
+    pub columns: Vec<ColumnRole>,
     /// Threads that compute; by default one for each core.
     pub threads: Option<usize>,
     /// How many rows may fail.

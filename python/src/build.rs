@@ -29,6 +29,7 @@ pub(crate) fn build(
     seed: Option<u64>,
     root: Option<PathBuf>,
     manifest_format: Option<&str>,
+    columns: Vec<String>,
     threads: Option<NonZeroUsize>,
     max_rejects: Option<&str>,
     allow_shrink: bool,
@@ -51,6 +52,10 @@ pub(crate) fn build(
         seed,
         root,
         manifest_format: parse("manifest_format", manifest_format)?,
+        columns: columns
+            .iter()
+            .filter_map(|column| parse("columns", Some(column)).transpose())
+            .collect::<PyResult<_>>()?,
         threads: threads.map(usize::from),
         max_rejects: parse("max_rejects", max_rejects)?.unwrap_or_default(),
         allow_shrink,

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,6 +20,7 @@ def build(
     seed: int | None = None,
     root: str | os.PathLike[str] | None = None,
     manifest_format: str | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     threads: int | None = None,
     max_rejects: int | str | None = None,
     allow_shrink: bool = False,
@@ -42,6 +43,8 @@ def build(
         seed: The seed of the recipe's random functions; by default the recorded seed, or 0.
         root: The folder that relative audio paths start from.
         manifest_format: The format of the sources, if it cannot be detected from their content.
+        columns: The sources' column for each role that its name does not show, such as
+            `{"path": "clip", "start": "t0:ms", "none": ["start_frame", "end_frame"]}`.
         threads: Worker threads; by default one for each core.
         max_rejects: How many rows may be rejected: a count, or a percentage such as "10%".
         allow_shrink: Commit even if the dataset loses over half its rows.
@@ -72,6 +75,11 @@ def build(
         seed=seed,
         root=None if root is None else Path(root).expanduser(),
         manifest_format=manifest_format,
+        columns=[
+            f"{role}={name}"
+            for role, names in (columns or {}).items()
+            for name in ([names] if isinstance(names, str) else names)
+        ],
         threads=threads,
         max_rejects=None if max_rejects is None else str(max_rejects),
         allow_shrink=allow_shrink,

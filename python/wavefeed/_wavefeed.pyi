@@ -44,6 +44,7 @@ def build(
     seed: int | None,
     root: Path | None,
     manifest_format: str | None,
+    columns: list[str],
     threads: int | None,
     max_rejects: str | None,
     allow_shrink: bool,

@@ -46,6 +46,7 @@ pub(crate) struct Catalog {
     pub(crate) tables: Vec<NamedTable>,
     pub(crate) bases: Vec<PathBuf>,
     pub(crate) warnings: Vec<String>,
+    pub(crate) detected: Vec<String>,
 }
 
 impl Catalog {
@@ -60,6 +61,7 @@ impl Catalog {
         }
         let manifest = manifest::read(inputs, &sources.options)?;
         (catalog.bases, catalog.warnings) = (manifest.bases, manifest.warnings);
+        catalog.detected = manifest.detected;
         catalog.bases.iter().for_each(|base| catalog.context.add_base(base.clone()));
         catalog.manifest = Some(manifest.rows.clone());
         catalog.register("manifest", manifest.rows)?;
@@ -201,6 +203,7 @@ impl Catalog {
             tables: Vec::new(),
             bases: Vec::new(),
             warnings: Vec::new(),
+            detected: Vec::new(),
         }
     }
 

@@ -130,6 +130,11 @@ impl Session {
         &self.catalog.tables
     }
 
+    /// Lines that say how the sources were read: each one's format, columns and unread files.
+    pub fn detected(&self) -> &[String] {
+        &self.catalog.detected
+    }
+
     /// Takes the warnings from reading the tables.
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.catalog.warnings)

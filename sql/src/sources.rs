@@ -45,7 +45,8 @@ pub(crate) fn clips_of(version: &Snapshot, path: &Path, split: Option<String>) -
 
 /// The options that a version's sources were read with.
 pub fn recorded_options(recorded: &RecordedOptions) -> ReadOptions {
-    let RecordedOptions { root, format, working_directory } = recorded.clone();
+    let RecordedOptions { root, format, columns, working_directory } = recorded.clone();
     let format = format.and_then(|name| name.parse().ok());
-    ReadOptions { root, format, working_directory, ..ReadOptions::default() }
+    let columns = columns.iter().filter_map(|column| column.parse().ok()).collect();
+    ReadOptions { root, format, columns, working_directory, ..ReadOptions::default() }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use wavefeed_manifest::{Input, ManifestFormat, ReadOptions, Source};
+use wavefeed_manifest::{ColumnRole, Input, ManifestFormat, ReadOptions, Source};
 use wavefeed_sql::{Dataset, Session, Sources};
 use wavefeed_store::Store;
 
@@ -50,6 +50,10 @@ pub(super) struct SourceOptions {
     /// The format of the sources, if it cannot be detected from their content
     #[arg(long, value_name = "FORMAT")]
     pub(super) manifest_format: Option<ManifestFormat>,
+    /// Say which column is the path, start, end, duration, text, speaker, language, label, split or
+    /// id, or has the role none. A time may have a unit, as in start=begin:ms; may be repeated
+    #[arg(long = "column", value_name = "ROLE=NAME[:UNIT]")]
+    pub(super) columns: Vec<ColumnRole>,
     #[command(flatten)]
     pub(super) tables: ExtraTables,
 }
@@ -75,20 +79,21 @@ impl Target {
     }
 
     pub(super) fn session(self) -> Result<Session> {
-        let (path, SourceOptions { root, manifest_format, tables }) =
+        let (path, SourceOptions { root, manifest_format, columns, tables }) =
             (Path::new(&self.target), self.options);
         let looks_like_dataset =
             Store::exists(path)? || path.extension().is_some_and(|extension| extension == "lance");
         let mut session = if looks_like_dataset || self.at.is_some() {
-            if root.is_some() || manifest_format.is_some() {
+            if root.is_some() || manifest_format.is_some() || !columns.is_empty() {
                 bail!(
-                    "--root and --manifest-format are for sources, and {} is read as a dataset",
+                    "--root, --manifest-format and --column are for sources, and {} is read as a dataset",
                     path.display()
                 );
             }
             tables.open(path, self.at.as_deref())?.session()?
         } else {
-            let options = ReadOptions { root, format: manifest_format, ..ReadOptions::default() };
+            let options =
+                ReadOptions { root, format: manifest_format, columns, ..ReadOptions::default() };
             Session::over_sources(Sources {
                 inputs: vec![Input::Path(Source::parse(&self.target))],
                 tables: tables.inputs(),

@@ -82,6 +82,7 @@ pub(super) fn run(mut args: Args) -> Result<()> {
         seed: args.seed,
         root: args.sources.root,
         manifest_format: args.sources.manifest_format,
+        columns: args.sources.columns,
         threads: args.threads.map(usize::from),
         max_rejects: args.max_rejects.unwrap_or_default(),
         allow_shrink: args.allow_shrink,

@@ -11,7 +11,7 @@ use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use signal_hook::consts::SIGINT;
 use wavefeed_store::{Progress, Stage, Status};
 
-use super::{humanize, warn};
+use super::{humanize, terminal, warn};
 
 const STEPS: u64 = 1000;
 
@@ -44,7 +44,10 @@ impl ProgressDisplay {
     /// Shows the build's status and new warnings. Call it several times a second, and at the end.
     pub fn update(&mut self, progress: &Progress) {
         let status = progress.snapshot();
-        let warn_all = || progress.take_warnings().into_iter().for_each(warn);
+        let warn_all = || {
+            terminal::print_detected(&progress.take_notes());
+            progress.take_warnings().into_iter().for_each(warn);
+        };
         let Some(bar) = &self.bar else {
             warn_all();
             return self.log(&status);

@@ -38,6 +38,7 @@ Examples:
 
 pub(super) fn run(args: Args) -> Result<()> {
     let mut session = args.target.session()?;
+    terminal::print_detected(session.detected());
     let statistics = session.statistics(&Scope { by: args.by, filter: args.filter })?;
     session.unreadable_warning().iter().for_each(warn);
     let (total, histogram) =

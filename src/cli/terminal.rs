@@ -47,6 +47,15 @@ pub(super) fn warn(warning: impl AsRef<str>) {
     eprintln!("warning: {}", printable(warning.as_ref()));
 }
 
+/// Prints on stderr how sources were read. A job with a source for each shard gets a few lines.
+pub(super) fn print_detected(lines: &[String]) {
+    const SHOWN: usize = 6;
+    lines.iter().take(SHOWN).for_each(|line| eprintln!("{}", printable(line)));
+    if lines.len() > SHOWN {
+        eprintln!("… and more sources");
+    }
+}
+
 /// Prints an error, which may have several lines, on stderr.
 pub(super) fn print_error(error: &anyhow::Error) {
     eprintln!("error: {}", printable_lines(&format!("{error:#}")));

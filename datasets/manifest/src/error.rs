@@ -32,16 +32,6 @@ pub enum ManifestError {
         /// What is wrong and what to do.
         problem: String,
     },
-    /// Two rows have the same explicit id.
-    #[error("the id {id:?} is used twice, in {first} and in {second}; give each clip its own id")]
-    DuplicateId {
-        /// The id.
-        id: String,
-        /// Where it first appears.
-        first: String,
-        /// Where it appears again.
-        second: String,
-    },
     /// The object store that holds a source is unreachable.
     #[error(transparent)]
     Outage(#[from] Outage),

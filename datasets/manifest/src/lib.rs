@@ -3,7 +3,9 @@
 //! `readers` detects a source's format and reads it into a `Table`, using the parsers in `syntax`.
 //! `table` then concatenates those tables and adds the standard columns.
 
+mod columns;
 mod context;
+mod detected;
 mod error;
 mod format;
 mod paths;
@@ -25,6 +27,7 @@ use error::Result;
 use splits::SourceTables;
 use table::Table;
 
+pub use columns::{ColumnRole, InvalidColumnRole};
 pub use context::ReadOptions;
 pub use error::ManifestError;
 pub use format::{ManifestFormat, UnknownFormat};
@@ -40,6 +43,8 @@ pub struct Manifest {
     pub bases: Vec<PathBuf>,
     /// Warnings to show the user.
     pub warnings: Vec<String>,
+    /// A line or two for each source that say how it was read.
+    pub detected: Vec<String>,
 }
 
 /// Reads the table `manifest`: the rows of all sources in order, their columns matched by name.
@@ -47,14 +52,20 @@ pub fn read(inputs: Vec<Input>, options: &ReadOptions) -> Result<Manifest> {
     read_for(Purpose::Manifest, inputs, options)
 }
 
-/// Reads a table to join or to pick from, which needs neither audio nor unique ids.
+/// Reads a table to join or to pick from, which needs no audio and keeps repeated ids.
 ///
-/// [`ReadOptions::format`] describes the manifest's sources, so it does not apply here.
+/// [`ReadOptions::format`] and [`ReadOptions::columns`] describe the manifest's sources, so they do
+/// not apply here.
 pub fn read_table(input: Input, options: &ReadOptions) -> Result<Manifest> {
     read_for(
         Purpose::Join,
         vec![input],
-        &ReadOptions { format: None, names: BTreeMap::new(), ..options.clone() },
+        &ReadOptions {
+            format: None,
+            columns: Vec::new(),
+            names: BTreeMap::new(),
+            ..options.clone()
+        },
     )
 }
 
@@ -70,9 +81,11 @@ impl ReadContext {
     ) -> Result<Manifest> {
         self.recordings = readers::lhotse::take_recordings(&mut inputs, &self.working_directory)?;
         let (mut sources, mut tables, mut bases) = (Vec::new(), Vec::new(), Vec::new());
+        let mut findings = Vec::new();
         for input in inputs {
             let (name, given, mut parts) = self.read_input(input)?;
             parts.iter_mut().try_for_each(|part| table::leave_out_skipped(part, &mut self))?;
+            parts.iter_mut().try_for_each(|part| table::given::assign_values(part, &mut self))?;
             let skipped = self.skipped.take();
             if self.purpose == Purpose::Manifest && parts.iter().all(|part| part.rows == 0) {
                 let problem = skipped.map_or("it lists no clips", |_| "every row has `_skipme`");
@@ -91,17 +104,24 @@ impl ReadContext {
             }
             let name = names.get(&name).cloned().unwrap_or(name);
             parts.iter_mut().try_for_each(|part| table::complete(part, &name))?;
+            self.detected.note_splits(&parts);
+            findings.push(std::mem::take(&mut self.detected));
             sources.push(SourceTables { name, given, tables: parts });
         }
+        if let Some(first) = sources.iter().flat_map(|source| &source.tables).next() {
+            table::given::check_matched(first, &self)?;
+        }
         let infers_training = splits::assign(&mut sources, &mut self.warnings)?;
-        for mut source in sources {
+        let mut detected = Vec::new();
+        for (mut source, found) in sources.into_iter().zip(findings) {
+            detected.extend(found.lines(&source));
             if infers_training && self.purpose == Purpose::Manifest {
                 splits::mark_unassigned(&mut source, &mut self.warnings)?;
             }
             tables.append(&mut source.tables);
         }
         let rows = table::combine(tables, self.purpose, &mut self.warnings)?;
-        Ok(Manifest { rows, bases, warnings: self.warnings })
+        Ok(Manifest { rows, bases, warnings: self.warnings, detected })
     }
 
     /// Returns an input's name, the split that the user gave it, and its tables.

@@ -65,6 +65,7 @@ struct State {
     status: Status,
     started: Option<Instant>,
     warnings: Vec<String>,
+    notes: Vec<String>,
 }
 
 impl Progress {
@@ -80,6 +81,11 @@ impl Progress {
     /// Removes and returns the queued warnings.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.state().warnings)
+    }
+
+    /// Removes and returns the queued notes, which say how a first build read its sources.
+    pub fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().notes)
     }
 
     /// Asks the build to stop after the rows in progress. Finished work is kept.
@@ -114,6 +120,11 @@ impl Progress {
     /// Queues a warning for [`Self::take_warnings`].
     pub fn warn(&self, warning: String) {
         self.state().warnings.push(warning);
+    }
+
+    /// Queues a note for [`Self::take_notes`].
+    pub fn note(&self, note: String) {
+        self.state().notes.push(note);
     }
 
     /// Moves to another stage.

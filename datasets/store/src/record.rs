@@ -38,6 +38,9 @@ pub struct RecordedOptions {
     pub root: Option<PathBuf>,
     /// The name given with `--manifest-format`.
     pub format: Option<String>,
+    /// The roles given with `--column`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
     /// The working directory of the build that named the sources.
     pub working_directory: Option<PathBuf>,
 }

@@ -10,9 +10,12 @@ use lance_io::object_store::{
     ObjectStore as LanceStore, ObjectStoreParams, StorageOptionsAccessor,
 };
 use object_store::ObjectStore;
+use object_store::aws::AmazonS3;
+use tokio::sync::OnceCell;
 use url::Url;
 
 use super::errors::{describe, scrub};
+use super::odd_keys;
 use crate::path::split_url;
 use crate::{Runtime, locked, outage};
 
@@ -27,6 +30,9 @@ static BUCKETS: LazyLock<Mutex<HashMap<String, Arc<Bucket>>>> = LazyLock::new(Mu
 
 pub(super) struct Bucket {
     pub(super) store: Arc<dyn ObjectStore>,
+    name: String,
+    /// Connected when a listing first meets a key that `store` cannot represent.
+    lister: OnceCell<AmazonS3>,
     last_failure: Mutex<Option<(Instant, String)>>,
 }
 
@@ -43,8 +49,26 @@ impl Bucket {
             .map_err(|error| {
                 outage::mark(uri.as_ref(), io::Error::other(scrub(&error.to_string())))
             })?;
-        let bucket = Self { store: Arc::clone(&store.inner), last_failure: Mutex::default() };
+        let bucket = Self {
+            store: Arc::clone(&store.inner),
+            name: name.to_owned(),
+            lister: OnceCell::new(),
+            last_failure: Mutex::default(),
+        };
         Ok(Arc::clone(buckets.entry(name.to_owned()).or_insert(Arc::new(bucket))))
+    }
+
+    /// Runs a listing, in which an odd key does not hide the other keys.
+    pub(super) async fn list<T>(
+        &self,
+        list: impl AsyncFn(&dyn ObjectStore) -> object_store::Result<T>,
+    ) -> object_store::Result<T> {
+        match list(&*self.store).await {
+            Err(object_store::Error::InvalidPath { .. }) => {
+                list(self.lister.get_or_try_init(|| odd_keys::lister(&self.name)).await?).await
+            }
+            listed => listed,
+        }
     }
 
     /// Waits for a request. Every failure is an outage, except for a missing or changed object.

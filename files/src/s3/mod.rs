@@ -3,6 +3,7 @@
 mod bucket;
 mod errors;
 mod lease;
+mod odd_keys;
 mod reader;
 
 use std::io;
@@ -17,7 +18,7 @@ use futures::{StreamExt, TryStreamExt};
 pub(crate) use lease::Lease;
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 pub(crate) use reader::Reader;
 use tokio::io::AsyncWriteExt;
 
@@ -95,13 +96,15 @@ impl Object {
     }
 
     pub(crate) fn has_children(&self) -> io::Result<bool> {
-        let first = async { self.bucket.store.list(Some(&self.key)).next().await.transpose() };
-        Ok(self.send(first)?.is_some() || self.key.is_root())
+        let first =
+            async |store: &dyn ObjectStore| store.list(Some(&self.key)).next().await.transpose();
+        Ok(self.send(self.bucket.list(first))?.is_some() || self.key.is_root())
     }
 
     /// The names directly under this prefix. Objects have a size, and prefixes do not.
     pub(crate) fn children(&self) -> io::Result<Vec<(String, Option<u64>)>> {
-        let listed = self.send(self.bucket.store.list_with_delimiter(Some(&self.key)))?;
+        let list = async |store: &dyn ObjectStore| store.list_with_delimiter(Some(&self.key)).await;
+        let listed = self.send(self.bucket.list(list))?;
         let folders = listed.common_prefixes.iter().map(|key| (key, None));
         let objects = listed.objects.iter().map(|object| (&object.location, Some(object.size)));
         Ok(folders
@@ -112,9 +115,11 @@ impl Object {
 
     /// The keys of all objects under this prefix, relative to the prefix.
     pub(crate) fn descendants(&self) -> io::Result<Vec<String>> {
-        let all = async { self.bucket.store.list(Some(&self.key)).try_collect::<Vec<_>>().await };
+        let all = async |store: &dyn ObjectStore| {
+            store.list(Some(&self.key)).try_collect::<Vec<_>>().await
+        };
         Ok(self
-            .send(all)?
+            .send(self.bucket.list(all))?
             .iter()
             .filter_map(|object| self.relative_key(&object.location))
             .collect())

@@ -57,6 +57,9 @@ impl BuildPlan {
         progress: &Progress,
     ) -> Result<Self> {
         let mut session = Session::over_sources(request.sources.clone())?;
+        if request.is_first_reading {
+            session.detected().iter().for_each(|line| progress.note(line.clone()));
+        }
         session.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
         let RecipePlan { program, inputs, unreadable, normal_sql } =
             session.plan_recipe(&request.sql, request.seed)?;

@@ -5,6 +5,7 @@ use std::iter::repeat;
 use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
+use itertools::Itertools;
 use wavefeed_files::{absolute, check_url, exists, is_remote, resolved};
 use wavefeed_manifest::{Input, ReadOptions};
 use wavefeed_sql::{NamedTable, Recipe, Sources, recorded_input, recorded_options};
@@ -20,6 +21,8 @@ pub(crate) struct ResolvedRequest {
     pub(crate) sql: String,
     pub(crate) seed: u64,
     pub(crate) slice: Option<ArraySlice>,
+    /// Whether the dataset is new, or the roles given to its sources' columns have changed.
+    pub(crate) is_first_reading: bool,
     dataset: PathBuf,
 }
 
@@ -80,6 +83,11 @@ impl ResolvedRequest {
         };
         options.root = request.root.as_deref().map(absolute).or(options.root);
         options.format = request.manifest_format.or(options.format);
+        if !request.columns.is_empty() {
+            options.columns = request.columns.iter().cloned().sorted().dedup().collect();
+        }
+        let is_first_reading = recorded
+            .is_none_or(|recorded| recorded_options(&recorded.options).columns != options.columns);
 
         let (recipe, sql) = match (&request.recipe, recorded) {
             (Some(recipe), _) => (
@@ -139,6 +147,7 @@ impl ResolvedRequest {
             sql,
             seed,
             slice: request.shard,
+            is_first_reading,
             dataset,
         })
     }
@@ -207,6 +216,8 @@ impl ResolvedRequest {
         for version in tables.iter().filter_map(|table| table.version.as_ref()) {
             hashed += &format!(" {} {}", version.number, version.digest);
         }
+        let columns: Vec<_> = options.columns.iter().map(ToString::to_string).collect();
+        hashed.extend(columns.iter().map(|column| format!(" {column:?}")));
         let fingerprint = format!("{:032x}", xxh3_128(hashed.as_bytes()));
         Origin {
             recipe: self.recipe.clone(),
@@ -217,6 +228,7 @@ impl ResolvedRequest {
             options: RecordedOptions {
                 root: options.root.clone(),
                 format: options.format.map(|format| format.to_string()),
+                columns,
                 working_directory: options.working_directory.clone(),
             },
             formulas,

@@ -66,7 +66,7 @@ pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<ManifestFormat> {
             of_json(&head)
         }
         _ if first.starts_with("SPEAKER ") && first.contains("<NA>") => ManifestFormat::Rttm,
-        _ => return of_lines(path, &head, suffix, purpose),
+        _ => of_lines(&head, suffix, purpose),
     })
 }
 
@@ -93,14 +93,14 @@ fn is_nemo(record: &Object<'_>) -> bool {
     })
 }
 
-fn of_lines(path: &Path, head: &Head, suffix: &str, purpose: Purpose) -> Result<ManifestFormat> {
+fn of_lines(head: &Head, suffix: &str, purpose: Purpose) -> ManifestFormat {
     let first = head.line(0);
     let cells = || first.split(SEPARATORS).map(|cell| cell.trim_matches([' ', '"']));
-    if let Some(header) = Header::find(head, SEPARATORS)
-        .filter(|header| header.names_paths() && !cells().any(is_audio))
+    if let Some(header) =
+        Header::find(head, SEPARATORS).filter(|header| header.names_paths() && !header.is_data())
     {
         let has_wav = header.names().any(|name| name == "wav" || name.ends_with("_wav"));
-        return Ok(if header.has("client_id") && header.has("path") {
+        return if header.has("client_id") && header.has("path") {
             ManifestFormat::CommonVoice
         } else if header.separator == '\t' && header.has("audio") && header.has("n_frames") {
             ManifestFormat::Fairseq
@@ -110,22 +110,20 @@ fn of_lines(path: &Path, head: &Head, suffix: &str, purpose: Purpose) -> Result<
             ManifestFormat::Speechbrain
         } else {
             ManifestFormat::Csv
-        });
+        };
     }
     let is_length =
         |(path, samples): (&str, &str)| is_audio(path) && samples.parse::<u64>().is_ok();
     let is_header = || cells().all(|cell| cell.chars().all(|c| c.is_alphabetic() || c == '_'));
     if !first.contains('\t') && head.line(1).split_once('\t').is_some_and(is_length) {
-        Ok(ManifestFormat::Fairseq)
+        ManifestFormat::Fairseq
     } else if first.contains('|') && (purpose == Purpose::Manifest || !is_header()) {
-        Ok(ManifestFormat::Ljspeech)
+        ManifestFormat::Ljspeech
     } else if cells().rev().skip(1).any(is_audio) || first.contains('\t') && is_audio(first) {
-        let problem =
-            "the table has no header; add a first line that names its columns, such as `path,text`";
-        Err(ManifestError::in_file(path, problem))
+        ManifestFormat::Csv
     } else if is_audio(first) || matches!(suffix, "lst" | "list" | "scp") {
-        Ok(ManifestFormat::List)
+        ManifestFormat::List
     } else {
-        Ok(ManifestFormat::Csv)
+        ManifestFormat::Csv
     }
 }

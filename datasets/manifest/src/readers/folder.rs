@@ -34,6 +34,8 @@ pub(super) fn read(
     } else {
         ManifestFormat::Folder
     });
+    context.detected.format = Some(format);
+    context.detected.pass_over(&files.others);
     let mut each = |names: &[&str], read: fn(&Path, &mut ReadContext) -> Result<Table>| {
         let shard = |name: &&str| {
             read(&folder.join(name), context)

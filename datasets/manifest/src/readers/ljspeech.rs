@@ -2,26 +2,39 @@
 
 use std::path::Path;
 
-use arrow::array::{Array, StringArray};
 use itertools::Itertools;
 
+use super::pipe_columns::name_columns;
 use crate::ReadContext;
+use crate::columns::{ColumnRole, Role};
 use crate::error::Result;
 use crate::paths::is_audio;
 use crate::syntax::delimited::{self, Header, Quoting};
+use crate::syntax::header::column_name;
 use crate::syntax::text::{self, Head};
 use crate::table::{Table, TableBuilder, roles};
 
 pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
-    let header = Header::find(&Head::of(path)?, &['|']);
+    let header = Header::find(&Head::of(path)?, &['|']).filter(|header| !header.is_data());
     let has_header = header.is_some_and(|header| {
+        let is_given = |given: &ColumnRole| header.has(&column_name(&given.column));
         header.names().next().is_some_and(|first| first == "id" || roles::names_paths(first))
+            || context.columns.iter().any(is_given)
+            || header.usual_names() > 1
+                && !header.names().any(|name| name.contains(char::is_numeric))
     });
     let mut table = if has_header {
         delimited::read(path, &['|'], Quoting::Unlikely)?
     } else {
-        without_header(path)?
+        without_header(path, context)?
     };
+    roles::prepare(&mut table, context)?;
+    if let Some(first) = table.columns.keys().next().cloned()
+        && roles::audio_column(&table).is_none()
+    {
+        let has_paths = table.require(&first)?.iter().flatten().any(is_audio);
+        table.alias(if has_paths { "path" } else { "id" }, &[&first]);
+    }
     if let Some(ids) = table.text("id")?.filter(|_| roles::audio_column(&table).is_none()) {
         let usual = || ids.iter().map(|id| Some(format!("wavs/{}.wav", id?))).collect();
         table.set_text("path", context.find_named(&table.base, &ids)?.unwrap_or_else(usual));
@@ -32,11 +45,12 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     Ok(table)
 }
 
-fn without_header(path: &Path) -> Result<Table> {
+fn without_header(path: &Path, context: &ReadContext) -> Result<Table> {
     let (mut builder, mut names) = (TableBuilder::default(), Vec::new());
     text::lines(path, |line, text| {
         let fields = text.split('|').map(str::trim).collect_vec();
-        if fields.iter().all(|field| field.is_empty()) {
+        if fields.iter().all(|field| field.is_empty()) || names.is_empty() && text.starts_with("# ")
+        {
             return Ok(());
         }
         if names.is_empty() {
@@ -53,58 +67,27 @@ fn without_header(path: &Path) -> Result<Table> {
         names.iter().zip(fields).try_for_each(|(name, field)| builder.set_text(name, field))
     })?;
     let mut table = builder.finish(path)?;
+    if context.has_numbered_columns() {
+        return Ok(table);
+    }
     let columns: Vec<_> = names.iter().map(|name| table.require(name)).try_collect()?;
-    for (index, name) in name_columns(&columns) {
+    let Some(named) = name_columns(&columns) else {
+        return Err(table.invalid(
+            "its fields do not show which is the text and which the speaker; add a header line such as \
+             `id|speaker|text`, or name them by position, as in --column speaker=column_2 --column text=column_3",
+        ));
+    };
+    for (index, name) in named {
         let _ = table.columns.replace_index(index, name.to_owned());
+        let roles = [Role::Text, Role::Speaker, Role::Language];
+        if let Some(role) = roles.into_iter().find(|role| role.name() == name) {
+            table.roles.note(role, &names[index]);
+        }
     }
     for (name, column) in names.iter().zip(&columns) {
-        if values(column).next().is_none() {
+        if column.value_data().is_empty() {
             table.columns.shift_remove(name);
         }
     }
     Ok(table)
-}
-
-fn values(column: &StringArray) -> impl Iterator<Item = &str> {
-    column.iter().flatten().filter(|value| !value.is_empty())
-}
-
-/// Infers column names from the values, since each corpus has its own column order.
-fn name_columns(columns: &[StringArray]) -> Vec<(usize, &'static str)> {
-    let Some(first) = columns.first() else { return Vec::new() };
-    let has_paths = values(first).any(is_audio);
-    let mut named = vec![(0, if has_paths { "path" } else { "id" })];
-    let mut rest = (1..columns.len())
-        .filter(|&index| index == 1 || values(&columns[index]).next().is_some())
-        .collect_vec();
-    let mut take = |name, fits: &dyn Fn(&StringArray) -> bool, keep: usize| {
-        let position =
-            rest.iter().position(|&index| fits(&columns[index])).filter(|_| rest.len() > keep);
-        named.extend(position.map(|position| (rest.remove(position), name)));
-        position.is_some()
-    };
-    let is_decimal = |value: &str| value.contains('.') && value.parse::<f64>().is_ok();
-    let is_prose = |column: &StringArray| values(column).any(|value| value.contains(' '));
-    let is_number = |column: &StringArray| values(column).all(|value| value.parse::<f64>().is_ok());
-    let repeats = |column: &StringArray| values(column).unique().count() * 2 <= column.len();
-    let is_copy =
-        |column: &StringArray| columns.iter().filter(|other| *other == column).count() > 1;
-
-    take("duration", &|column| is_number(column) && values(column).any(is_decimal), 1);
-    if has_paths {
-        let _ = take("text", &is_prose, 0)
-            || take("text", &|column| !is_number(column), 0)
-            || take("text", &|_| true, 0);
-        take(
-            "normalized_text",
-            &|column| is_copy(column) || is_prose(column) && !repeats(column),
-            0,
-        );
-        take("speaker", &|_| true, 0);
-    } else {
-        take("speaker", &|column| !is_prose(column) && repeats(column) && !is_copy(column), 1);
-        take("text", &|_| true, 0);
-        take("normalized_text", &|_| true, 0);
-    }
-    named
 }

@@ -16,6 +16,7 @@ mod nemo;
 mod nemo_tarred;
 mod nist;
 mod parquet;
+mod pipe_columns;
 mod speech_commands;
 mod speechbrain;
 mod webdataset;
@@ -26,7 +27,7 @@ use std::path::{Path, PathBuf};
 use wavefeed_files::Kind;
 
 use super::error::{ManifestError, Result};
-use super::syntax::delimited::{self, Quoting, SEPARATORS};
+use super::syntax::delimited::{self, SEPARATORS};
 use super::syntax::json;
 use super::table::{Layout, Table, roles};
 use super::{ManifestFormat, ReadContext, paths};
@@ -49,11 +50,12 @@ pub(crate) fn read(path: &Path, context: &mut ReadContext) -> Result<Vec<Table>>
 }
 
 fn read_file(path: &Path, format: ManifestFormat, context: &mut ReadContext) -> Result<Table> {
+    context.detected.format = Some(format);
     let mut with_audio =
         |mut table: Table| roles::attach_audio(&mut table, context).map(|()| table);
     match format {
-        ManifestFormat::Csv => with_audio(delimited::read(path, SEPARATORS, Quoting::Usual)?),
-        ManifestFormat::Tsv => with_audio(delimited::read(path, &['\t'], Quoting::Usual)?),
+        ManifestFormat::Csv => read_delimited(path, SEPARATORS, context),
+        ManifestFormat::Tsv => read_delimited(path, &['\t'], context),
         ManifestFormat::Jsonl => with_audio(json::read(path)?),
         ManifestFormat::Audiofolder => with_audio(audiofolder::read_metadata(path)?),
         ManifestFormat::CommonVoice => common_voice::read(path, context),
@@ -80,6 +82,11 @@ fn read_file(path: &Path, format: ManifestFormat, context: &mut ReadContext) -> 
             ))
         }
     }
+}
+
+fn read_delimited(path: &Path, separators: &[char], context: &mut ReadContext) -> Result<Table> {
+    let mut table = delimited::read_source(path, separators, context)?;
+    roles::attach_audio(&mut table, context).map(|()| table)
 }
 
 fn read_folder(

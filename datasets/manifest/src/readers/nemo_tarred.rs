@@ -10,8 +10,9 @@ use wavefeed_files::{first_file, is_file, list};
 use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
 use crate::ReadContext;
+use crate::columns::Role;
 use crate::error::{ManifestError, Result};
-use crate::paths::{folder_of, plain_name};
+use crate::paths::{folder_of, is_audio, plain_name};
 use crate::syntax::tar::{self, Member};
 use crate::table::{Table, times};
 
@@ -53,7 +54,7 @@ pub(super) fn attach_audio(
     let mut members: HashMap<_, Vec<_>> = HashMap::new();
     for (archive, listed) in &archives {
         listed.iter().for_each(|member| {
-            members.entry(member.name.as_str()).or_default().push((archive, member))
+            members.entry(stem(&member.name)).or_default().push((archive, member))
         });
     }
 
@@ -62,12 +63,17 @@ pub(super) fn attach_audio(
         let name = name.ok_or_else(|| table.invalid_row(row, "`audio_filepath` is missing"))?;
         let stated =
             shard.map(|shard| folder.join(archive_name(shard)).to_string_lossy().into_owned());
-        let holders = members.get(name).or_else(|| members.get(without_segment(name)?.as_str()));
-        let holders = holders
-            .into_iter()
-            .flatten()
-            .filter(|(archive, _)| stated.as_ref().is_none_or(|stated| stated == *archive));
-        match holders.at_most_one() {
+        let holders = |name: &str| {
+            let alike = members.get(stem(name)).into_iter().flatten();
+            let alike =
+                alike.filter(|(archive, _)| stated.as_ref().is_none_or(|it| it == *archive));
+            let exact = alike.clone().filter(|(_, member)| member.name == name).collect_vec();
+            // NeMo's converter can change the codec of the members, and not their listed names.
+            let converted = || alike.filter(|(_, member)| is_audio(&member.name)).collect_vec();
+            Some(if exact.is_empty() { converted() } else { exact }).filter(|it| !it.is_empty())
+        };
+        let holders = holders(name).or_else(|| holders(&without_segment(name)?));
+        match holders.into_iter().flatten().at_most_one() {
             Ok(Some((archive, member))) => audio.push(Some(&member.reference(archive))),
             Ok(None) => {
                 let archive = stated
@@ -96,6 +102,7 @@ pub(super) fn attach_audio(
     table.base = folder.to_owned();
     table.set("audio", audio.finish());
     table.set_text("path", names);
+    table.roles.note(Role::Path, "audio_filepath");
     times::apply_times(table, &["audio".to_owned()], context)
 }
 
@@ -115,6 +122,11 @@ fn index(folder: &Path, shards: &StringArray) -> Result<Vec<(String, Vec<Member>
         false => Ok(None),
     };
     paths.into_par_iter().map(index).filter_map(Result::transpose).collect()
+}
+
+/// A name without its audio suffix.
+fn stem(name: &str) -> &str {
+    name.rsplit_once('.').filter(|_| is_audio(name)).map_or(name, |(stem, _)| stem)
 }
 
 /// Maps `a-sub1.wav` to `a.wav`. NeMo lists the later segments of one member under such names.

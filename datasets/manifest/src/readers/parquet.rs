@@ -18,7 +18,7 @@ use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
 use super::memory::add_column;
 use crate::error::{ManifestError, Result};
-use crate::table::{Positions, Table, roles, times};
+use crate::table::{Positions, Table, roles};
 use crate::{ReadContext, paths};
 
 /// Small, because one row may hold a long recording.
@@ -34,8 +34,10 @@ fn read_with_audio(file: &Parquet<'_>, context: &mut ReadContext) -> Result<Tabl
     for embedded in &embedded_columns {
         names.push((embedded.column.clone(), file.attach(&mut table, embedded, context)?));
     }
-    let main = roles::audio_column(&table);
-    roles::attach_audio(&mut table, context)?;
+    roles::prepare(&mut table, context)?;
+    let (main, candidates) = (roles::audio_column(&table), context.candidates(&table.base));
+    let made = names.iter().map(|(name, _)| name.clone()).filter(|name| table.has(name)).collect();
+    roles::attach_audio_beside(&mut table, made, candidates, context)?;
     if let Some((_, names)) =
         names.into_iter().find(|(name, _)| main.as_ref() == Some(name) && !table.has("path"))
     {
@@ -214,7 +216,7 @@ impl<'a> Parquet<'a> {
             audio.push(Some(&outside.map_or(inside, AudioRef::file)));
         }
         table.set(&embedded.column, audio.finish());
-        times::apply_times(table, std::slice::from_ref(&embedded.column), context)?;
+        table.roles.is_cut |= present.contains(&true);
         let file = self.path.file_name().unwrap_or_default().display();
         let name = |(row, name): (usize, Option<&str>)| {
             name.map_or_else(|| format!("{file}/{row}"), str::to_owned)

@@ -7,6 +7,7 @@ use arrow::array::{AsArray, Float64Array, StringArray};
 use itertools::{Itertools, izip};
 
 use crate::ReadContext;
+use crate::columns::Role;
 use crate::error::{Problem, Result};
 use crate::paths::is_audio;
 use crate::syntax::delimited::{self, Quoting, SEPARATORS};
@@ -38,6 +39,7 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
                 Arc::new(paths.iter().map(|path| path.map(without_root)).collect::<StringArray>());
         }
     }
+    roles::prepare(&mut table, context)?;
     table.alias("duration", &["length"]);
     table.alias("speaker", &["spk_id"]);
     table.alias("text", &["wrd", "words"]);
@@ -89,7 +91,12 @@ type Ranges = Vec<Option<(f64, f64)>>;
 /// Renames `start` and `stop` to `start_sample` and `stop_sample`, and returns their ranges. Does
 /// nothing if they are in seconds, as in a table that only resembles SpeechBrain's.
 fn take_ranges(table: &mut Table) -> Result<Option<Ranges>> {
-    if !table.has("stop") {
+    let is_given = |role| table.roles.given(role).is_some();
+    let is_ignored = |name| table.roles.is_ignored(name);
+    if !table.has("stop")
+        || [Role::Start, Role::End].into_iter().any(is_given)
+        || ["original_start", "stop"].into_iter().any(is_ignored)
+    {
         return Ok(None);
     }
     let column = |name| {
@@ -120,6 +127,7 @@ fn take_ranges(table: &mut Table) -> Result<Option<Ranges>> {
     for name in ["start", "stop"] {
         if let Some(index) = table.columns.get_index_of(name) {
             let _ = table.columns.replace_index(index, format!("{name}_sample"));
+            table.roles.ignore(&format!("{name}_sample"));
         }
     }
     Ok(Some(ranges))

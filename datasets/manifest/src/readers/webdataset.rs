@@ -1,5 +1,6 @@
 //! Tar archives, as WebDataset's samples or as plain files.
 
+use std::collections::{HashMap, HashSet};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
@@ -45,26 +46,57 @@ fn split_name(member: &Member) -> Option<(&str, String)> {
     (!is_metadata).then(|| (&name[..dot], name[dot + 1..].to_lowercase()))
 }
 
-/// Reads a row for each run of members with the same key.
+/// A member, with its key and its suffix.
+type Named<'a> = (&'a str, String, &'a Member);
+
+/// Groups members into samples by key, wherever they are in the archive. When a key's suffix comes
+/// again, another sample with that key begins. An error holds a member that fits no sample.
+fn samples(members: &[Member]) -> Result<Vec<Vec<Named<'_>>>, &Member> {
+    let mut samples: Vec<Vec<Named<'_>>> = Vec::new();
+    let (mut newest, mut taken, mut ranks) = (HashMap::new(), HashSet::new(), HashMap::new());
+    let mut repeats = Vec::new();
+    for member in members {
+        let Some((key, suffix)) = split_name(member) else { continue };
+        let next_rank = ranks.len();
+        let rank = *ranks.entry(suffix.clone()).or_insert(next_rank);
+        let index = newest.entry(key).or_insert(samples.len());
+        if !taken.insert((*index, rank)) {
+            repeats.push((*index, samples.len(), member));
+            *index = samples.len();
+            taken.insert((*index, rank));
+        }
+        samples.resize_with(samples.len().max(*index + 1), Vec::new);
+        samples[*index].push((key, suffix, member));
+    }
+    // Every sample gets one order, so that the same kind of file is its `audio` and its `text`.
+    for sample in &mut samples {
+        sample.sort_by_key(|(_, suffix, _)| (!matches!(&**suffix, "txt" | "cls"), ranks[suffix]));
+    }
+    let suffixes = |index: usize| samples[index].iter().map(|(_, suffix, _)| suffix);
+    match repeats.iter().find(|(earlier, later, _)| !suffixes(*earlier).eq(suffixes(*later))) {
+        Some((_, _, member)) => Err(member),
+        None => Ok(samples),
+    }
+}
+
+/// Reads a row for each sample.
 pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let (members, mut file) =
         (tar::members(path)?, File::open(path).map_err(ManifestError::io(path))?);
-    let named = members
-        .iter()
-        .filter_map(|member| split_name(member).map(|(key, suffix)| (key, suffix, member)))
-        .collect_vec();
+    let grouped = samples(&members).map_err(|member| {
+        let problem = format!(
+            "two files are called {}, and the other files of that key do not pair up with them; keep one",
+            member.name
+        );
+        ManifestError::in_file(path, problem)
+    })?;
     let (mut builder, mut samples, mut without_audio, mut binary) =
         (TableBuilder::default(), Vec::new(), Vec::new(), None);
-    for sample in named.chunk_by(|a, b| a.0 == b.0) {
+    for sample in &grouped {
         let (key, _, first) = sample[0];
         let in_sample = |problem| {
             ManifestError::invalid(format_args!("{}, file {}", path.display(), first.name), problem)
         };
-        if let Some(suffix) = sample.iter().map(|(_, suffix, _)| suffix).duplicates().next() {
-            return Err(in_sample(format!(
-                "the sample has two files that end in .{suffix}; keep one"
-            )));
-        }
         let (recordings, fields): (Vec<_>, Vec<_>) =
             sample.iter().partition(|(_, _, member)| is_audio(&member.name));
         let Some((_, _, main)) = recordings.first() else {
@@ -120,8 +152,9 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     table.locate_rows_by(StringArray::from_iter_values(
         samples.iter().map(|recordings| &recordings[0].1.name),
     ));
-    times::times_to_seconds(&mut table)?;
     attach_audio(&mut table, path, &samples, context)?;
+    table.roles.is_cut = true;
+    times::apply_times(&mut table, &[], context)?;
     Ok(table)
 }
 

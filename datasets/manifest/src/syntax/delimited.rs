@@ -1,104 +1,24 @@
 //! Tables with a header, separated by tabs, pipes, semicolons or commas.
 
-use std::cmp::Reverse;
 use std::path::Path;
 
 use itertools::Itertools;
 
+use super::header::{column_name, without_comment_sign};
 use super::record::{Field, Splitter, UnclosedQuote, split_plain};
 use super::text::{Blocks, Head, MAX_LINE};
+use crate::ReadContext;
 use crate::error::{ManifestError, Problem, Result, quoted};
-use crate::table::{Kind, Table, TableBuilder, roles};
+use crate::table::{Kind, Table, TableBuilder};
+
+pub(crate) use super::header::Header;
 
 pub(crate) const SEPARATORS: &[char] = &['\t', '|', ';', ','];
-
-/// How many lines are searched for the header.
-const HEADER_LINES: usize = 30;
 
 const MAX_LINES_IN_A_RECORD: usize = 1000;
 
 const UNCLOSED: &str =
     "a quote opens here and is not closed; put the field in quotes and double the quotes inside it";
-
-/// A table's header.
-#[derive(Clone, Debug)]
-pub(crate) struct Header {
-    pub(crate) separator: char,
-    line: usize,
-    /// In lower case and with underscores for spaces, so that SQL can use them without quotes.
-    names: Vec<String>,
-    is_quoted: bool,
-    is_comment: bool,
-}
-
-impl Header {
-    /// Finds the header: the first line that names a path column and has only narrower lines
-    /// (titles) above it, or else the first line that is at least as wide as the next.
-    pub(crate) fn find(head: &Head, separators: &[char]) -> Option<Self> {
-        let candidates = |&separator: &char| {
-            let mut splitter = Splitter::new(separator);
-            let lines = head
-                .lines()
-                .take(HEADER_LINES)
-                .map(|(line, text)| Self::of(line, text, &mut splitter));
-            lines.filter(|header| header.width() > 0 && !header.is_comment).collect_vec()
-        };
-        let candidates = separators.iter().map(candidates).collect_vec();
-        let with_paths = candidates.iter().flat_map(|lines| {
-            lines.iter().enumerate().filter(|&(index, header)| {
-                header.names_paths()
-                    && lines[..index].iter().all(|title| title.width() < header.width())
-            })
-        });
-        let widest = candidates.iter().filter_map(|lines| {
-            let is_header = |&(index, header): &(usize, &Self)| {
-                header.width() > 1
-                    && lines
-                        .get(index + 1)
-                        .is_none_or(|next| next.names.len() <= header.names.len())
-            };
-            lines.iter().enumerate().find(is_header)
-        });
-        let found = with_paths
-            .min_by_key(|(_, header)| (Reverse(header.width()), header.line))
-            .or_else(|| widest.min_by_key(|(_, header)| (header.line, Reverse(header.width()))));
-        found.map(|(_, header)| header).or_else(|| candidates.first()?.first()).cloned()
-    }
-
-    fn of(line: usize, text: &str, splitter: &mut Splitter) -> Self {
-        let separator = splitter.separator;
-        let fields = splitter.split(text).unwrap_or_else(|_| split_plain(text, separator));
-        let name = |field: &Field<'_>| {
-            let name = field.text.to_lowercase();
-            let units = ["(s)", "[s]", "(sec)", "(seconds)"];
-            units
-                .iter()
-                .find_map(|unit| name.strip_suffix(unit))
-                .unwrap_or(&name)
-                .split_whitespace()
-                .join("_")
-        };
-        let is_quoted = fields.iter().any(|field| field.is_quoted);
-        let is_comment = text.starts_with("# ");
-        Self { separator, line, names: fields.iter().map(name).collect(), is_quoted, is_comment }
-    }
-
-    fn width(&self) -> usize {
-        self.names.iter().filter(|name| !name.is_empty()).count()
-    }
-
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.names.iter().map(String::as_str)
-    }
-
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.names().any(|known| known == name)
-    }
-
-    pub(crate) fn names_paths(&self) -> bool {
-        self.names().any(roles::names_paths)
-    }
-}
 
 /// Whether quotes in a file enclose fields or are text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,9 +35,35 @@ pub(crate) enum Quoting {
 
 /// Reads the table in a file whose separator is one of those given.
 pub(crate) fn read(path: &Path, separators: &[char], quoting: Quoting) -> Result<Table> {
-    let Some(header) = Header::find(&Head::of(path)?, separators) else {
-        return Err(ManifestError::in_file(path, "the file is empty"));
-    };
+    let header = find_header(path, separators)?;
+    if header.is_data() {
+        let problem = "the table has no header, since this line is data; add a first line that names \
+            its columns, such as `path,text`, or name them by position, as in --column path=column_1";
+        return Err(ManifestError::at_line(path, header.line, problem));
+    }
+    read_under(&header, path, quoting)
+}
+
+/// Like [`read`], but a table without a header is read too if the user names columns by position.
+pub(crate) fn read_source(
+    path: &Path,
+    separators: &[char],
+    context: &ReadContext,
+) -> Result<Table> {
+    match find_header(path, separators)? {
+        first if first.is_data() && context.has_numbered_columns() => {
+            read_under(&first.numbered(), path, Quoting::Usual)
+        }
+        _ => read(path, separators, Quoting::Usual),
+    }
+}
+
+fn find_header(path: &Path, separators: &[char]) -> Result<Header> {
+    Header::find(&Head::of(path)?, separators)
+        .ok_or_else(|| ManifestError::in_file(path, "the file is empty"))
+}
+
+fn read_under(header: &Header, path: &Path, quoting: Quoting) -> Result<Table> {
     let at_header = |problem| ManifestError::at_line(path, header.line, problem);
     if let Some(name) = header.names().filter(|name| !name.is_empty()).duplicates().next() {
         return Err(at_header(format!("two columns are called {}; rename one", quoted(name))));
@@ -129,9 +75,9 @@ pub(crate) fn read(path: &Path, separators: &[char], quoting: Quoting) -> Result
     let is_quoted = match (quoting, header.separator) {
         (_, ',' | ';') => true,
         (Quoting::Never, _) => header.is_quoted,
-        _ => header.is_quoted || is_written_with_quotes(path, &header, quoting),
+        _ => header.is_quoted || is_written_with_quotes(path, header, quoting),
     };
-    records(path, &header, is_quoted, |line, fields| add_row(&mut builder, &header, line, fields))?;
+    records(path, header, is_quoted, |line, fields| add_row(&mut builder, header, line, fields))?;
     builder.finish(path)
 }
 
@@ -213,7 +159,13 @@ fn add_row(
         ));
     }
     // Files joined by `cat` repeat their header.
-    if fields.iter().zip(&header.names).all(|(field, name)| field.text.eq_ignore_ascii_case(name)) {
+    let is_name = |(field, name): (&Field<'_>, &String)| {
+        let text = without_comment_sign(&field.text, header.separator);
+        // Comparing the first letters spares most rows an allocation.
+        text.bytes().zip(name.bytes()).take(2).all(|(a, b)| a.eq_ignore_ascii_case(&b))
+            && column_name(text) == *name
+    };
+    if fields.iter().zip(&header.names).all(is_name) {
         return Ok(());
     }
     let kind = if header.separator == ';' { Kind::UntypedWithCommas } else { Kind::Untyped };

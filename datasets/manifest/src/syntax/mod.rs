@@ -1,6 +1,7 @@
 //! The parsers that several formats share.
 
 pub(crate) mod delimited;
+pub(crate) mod header;
 pub(crate) mod json;
 pub(crate) mod pipe;
 pub(crate) mod record;

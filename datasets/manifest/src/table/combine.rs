@@ -18,7 +18,7 @@ pub(crate) fn combine(
     let is_clips = purpose == Purpose::Manifest || tables.iter().any(Table::has_audio);
     let mut all = union::Union::of(tables)?;
     if is_clips {
-        let ids = ids::assign(&all, purpose, warnings)?;
+        let ids = ids::assign(&mut all, purpose, warnings)?;
         all.columns.insert("id".to_owned(), Arc::new(ids));
         let rank = |name: &str| {
             STANDARD.iter().position(|standard| *standard == name).unwrap_or(STANDARD.len())

@@ -1,6 +1,7 @@
 //! Gives every row a unique id.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StringArray, StringBuilder};
 use arrow::datatypes::Float64Type;
@@ -8,12 +9,12 @@ use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::union::Union;
 use crate::Purpose;
-use crate::error::{ManifestError, Result};
+use crate::error::Result;
 use crate::strings::{append, by_row, may_repeat};
 
-/// A row's explicit id, or else its path, plus `@start` for a segment and `#2` for a duplicate.
+/// A row's explicit id, or else its path, plus `@start` for a segment. A repeat ends in `#2`.
 pub(super) fn assign(
-    all: &Union,
+    all: &mut Union,
     purpose: Purpose,
     warnings: &mut Vec<String>,
 ) -> Result<StringArray> {
@@ -28,30 +29,39 @@ pub(super) fn assign(
         return Ok(ids);
     }
 
+    // A stated id has precedence over an id made from a path. A table to join keeps its repeats.
     let mut taken = HashSet::with_capacity(all.rows);
-    for row in (0..all.rows).filter(|&row| is_stated(row)) {
+    let mut repeats: Vec<_> = (0..all.rows)
+        .filter(|&row| is_stated(row) && !taken.insert(ids.value(row)))
+        .filter(|_| purpose == Purpose::Manifest)
+        .collect();
+    if let Some(&row) = repeats.first() {
         let id = ids.value(row);
-        if !taken.insert(id) && purpose == Purpose::Manifest {
-            let first =
-                (0..row).find(|&first| is_stated(first) && ids.value(first) == id).unwrap_or(row);
-            return Err(ManifestError::DuplicateId {
-                id: id.to_owned(),
-                first: all.location(first),
-                second: all.location(row),
-            });
-        }
-    }
-    let repeats: Vec<_> =
-        (0..all.rows).filter(|&row| !is_stated(row) && !taken.insert(ids.value(row))).collect();
-    let Some(&first) = repeats.first() else { return Ok(ids.clone()) };
-    if purpose == Purpose::Manifest {
+        let first = (0..row).find(|&first| is_stated(first) && ids.value(first) == id);
         warnings.push(format!(
-            "{}: {:?} repeats an earlier path and start (rows that do: {}), so its id ends in #2; \
-             segments need a column `start` in seconds",
-            all.location(first),
-            ids.value(first),
+            "{}: the id {id:?} is also that of {}, so it ends in #2 here (rows that repeat an id: {}); \
+             the column `original_id` keeps the source's ids",
+            all.location(row),
+            all.location(first.unwrap_or(row)),
             repeats.len()
         ));
+    }
+    let original = stated.filter(|_| !repeats.is_empty()).cloned();
+    let unstated: Vec<_> =
+        (0..all.rows).filter(|&row| !is_stated(row) && !taken.insert(ids.value(row))).collect();
+    if let Some(&first) = unstated.first().filter(|_| purpose == Purpose::Manifest) {
+        warnings.push(format!(
+            "{}: {:?} repeats an earlier path and start (rows that do: {}), so its id ends in #2; \
+             if the rows are segments, name their start with --column start=NAME",
+            all.location(first),
+            ids.value(first),
+            unstated.len()
+        ));
+    }
+    repeats.extend(unstated);
+    repeats.sort_unstable();
+    if let Some(original) = original {
+        all.columns.entry("original_id".to_owned()).or_insert(Arc::new(original));
     }
     numbered(&ids, &repeats, &taken)
 }

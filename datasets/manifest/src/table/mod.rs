@@ -5,6 +5,8 @@ mod builder;
 mod clip_builder;
 mod combine;
 mod complete;
+pub(crate) mod given;
+mod headers;
 mod ids;
 pub(crate) mod references;
 pub(crate) mod roles;
@@ -24,6 +26,8 @@ use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use wavefeed_tensor::AudioRef;
 
+use self::given::Roles;
+use super::columns::Role;
 use super::error::{ManifestError, Result};
 use super::paths::folder_of;
 
@@ -94,6 +98,7 @@ pub(crate) struct Table {
     /// The folder that relative paths start from: the file's own, until `choose_base` runs.
     pub(crate) base: PathBuf,
     pub(crate) layout: Layout,
+    pub(crate) roles: Roles,
 }
 
 impl Table {
@@ -106,6 +111,7 @@ impl Table {
             columns: Columns::new(),
             base: base.to_owned(),
             layout: Layout::Listed,
+            roles: Roles::default(),
         }
     }
 
@@ -140,10 +146,21 @@ impl Table {
 
     /// Adds the column `name`, if it is missing, as a copy of the first of `originals` that exists.
     pub(crate) fn alias(&mut self, name: &str, originals: &[&str]) {
-        let original = originals.iter().find_map(|original| self.get(original));
-        if let Some(column) = original.filter(|_| !self.has(name)) {
-            self.set(name, column.clone());
+        let original = originals.iter().find(|original| self.has(original));
+        if let Some(&original) = original.filter(|_| !self.has(name)) {
+            self.set(name, self.columns[original].clone());
+            if name == Role::Text.name() {
+                self.roles.note(Role::Text, original);
+            }
         }
+    }
+
+    /// Frees a column name by renaming that column to `original_NAME`. Returns whether it did.
+    pub(crate) fn set_aside(&mut self, name: &str) -> bool {
+        let index = self.columns.get_index_of(name);
+        index.is_some_and(|index| {
+            self.columns.replace_index(index, format!("original_{name}")).is_ok()
+        })
     }
 
     /// A column cast to text, if it exists.

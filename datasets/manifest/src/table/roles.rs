@@ -9,8 +9,9 @@ use arrow::datatypes::{DataType, Float64Type, UInt32Type};
 use itertools::Itertools;
 use wavefeed_tensor::AudioRef;
 
-use super::times::{ENDS, STARTS, apply_times};
-use super::{STANDARD, Table, references};
+use super::times::{apply_times, is_plain_name};
+use super::{STANDARD, Table, given, references};
+use crate::columns::Role;
 use crate::error::{Result, quoted};
 use crate::strings::empty_as_null;
 use crate::{Purpose, ReadContext, paths};
@@ -49,13 +50,17 @@ fn reference_name(column: &str) -> Option<&str> {
     name.filter(|name| !matches!(*name, "" | "text" | "file") && !STANDARD.contains(name))
 }
 
+/// Normalises a table's column names, and looks up the roles that the user gave to its columns.
+pub(crate) fn prepare(table: &mut Table, context: &mut ReadContext) -> Result<()> {
+    fold_case(table);
+    given::assign(table, context)
+}
+
 /// Lowercases the names of path, time and standard columns.
 pub(crate) fn fold_case(table: &mut Table) {
     for index in 0..table.columns.len() {
         let name = table.columns.keys()[index].to_lowercase();
-        if names_paths(&name)
-            || [&STANDARD[..], STARTS, ENDS].iter().any(|names| names.contains(&&*name))
-        {
+        if names_paths(&name) || is_plain_name(&name) || STANDARD.contains(&&*name) {
             // This fails if the table has both spellings, and then both columns are kept.
             let _ = table.columns.replace_index(index, name);
         }
@@ -68,6 +73,9 @@ fn is_text(column: &ArrayRef) -> bool {
 
 /// The column that says where each row's audio is: references, or else paths.
 pub(crate) fn audio_column(table: &Table) -> Option<String> {
+    if let Some(given) = table.roles.given(Role::Path) {
+        return Some(given.column.clone());
+    }
     if table.has_audio() {
         return Some("audio".to_owned());
     }
@@ -83,6 +91,7 @@ pub(crate) fn audio_column(table: &Table) -> Option<String> {
         .map(|(name, _)| name.as_str())
         .chain(named)
         .chain(others.map(|(name, _)| name.as_str()))
+        .filter(|name| !table.roles.is_ignored(name))
         .collect_vec();
     let holds_audio = |name: &&&str| {
         table.columns[**name]
@@ -104,15 +113,27 @@ pub(crate) fn attach_audio_in(
     candidates: Vec<PathBuf>,
     context: &mut ReadContext,
 ) -> Result<()> {
-    fold_case(table);
+    attach_audio_beside(table, Vec::new(), candidates, context)
+}
+
+/// Like [`attach_audio_in`], for a table whose reader has made the reference columns in `made`.
+pub(crate) fn attach_audio_beside(
+    table: &mut Table,
+    mut made: Vec<String>,
+    candidates: Vec<PathBuf>,
+    context: &mut ReadContext,
+) -> Result<()> {
+    prepare(table, context)?;
     match audio_column(table) {
         Some(main) => {
-            let made = build_references(table, &main, candidates, context)?;
+            made.extend(made.contains(&main).then(|| "audio".to_owned()));
+            made.extend(build_references(table, &main, candidates, context)?);
+            table.roles.note(Role::Path, &main);
             apply_times(table, &made, context)
         }
         None if context.purpose == Purpose::Join || table.rows == 0 => Ok(()),
         None => Err(table.invalid(format_args!(
-            "no column says where the audio is; call one `path`, `audio_filepath` or `NAME_path` (it has {}), \
+            "no column says where the audio is; call one `path` or add --column path=NAME (it has {}), \
              or join the file with --table",
             table.columns.keys().take(20).map(|name| quoted(name)).join(", ")
         ))),
@@ -128,6 +149,12 @@ fn build_references(
     context: &mut ReadContext,
 ) -> Result<Vec<String>> {
     let mut made = Vec::new();
+    if main != "audio" {
+        table.set_aside("audio");
+    }
+    if main != "path" && table.roles.given(Role::Path).is_some() && table.set_aside("path") {
+        table.roles.ignore("original_path");
+    }
     match table.columns[main].as_string_opt::<i32>() {
         Some(written) => {
             let written = normalize_paths(written);
@@ -143,7 +170,6 @@ fn build_references(
             }
             context.choose_base(table, &written, candidates)?;
             let audio = references::to_files(paths::resolve(&table.base, &written)?);
-            rename_clashing(table, "audio", main);
             table.set("audio", audio);
             if !table.has("path") {
                 table.set_text("path", written.clone());
@@ -153,10 +179,14 @@ fn build_references(
             }
             made.push("audio".to_owned());
         }
-        None => table.set("audio", table.columns[main].clone()),
+        None if AudioRef::is_type(table.columns[main].data_type()) => {
+            table.set("audio", table.columns[main].clone());
+        }
+        None => return Err(table.invalid(format_args!("`{main}` must hold paths, as text"))),
     }
     for (column, values) in table.columns.clone() {
-        let name = reference_name(&column).filter(|name| !table.has(name));
+        let name = reference_name(&column)
+            .filter(|name| !table.has(name) && !table.roles.is_ignored(&column));
         if let Some((name, written)) = name.zip(values.as_string_opt::<i32>()) {
             table.set(
                 name,
@@ -174,13 +204,6 @@ fn build_references(
         }
     }
     Ok(made)
-}
-
-/// Renames a user's column `name` to `original_{name}`, unless it is the column `made_from`.
-fn rename_clashing(table: &mut Table, name: &str, made_from: &str) {
-    if let Some(index) = table.columns.get_index_of(name).filter(|_| name != made_from) {
-        let _ = table.columns.replace_index(index, format!("original_{name}"));
-    }
 }
 
 /// Replaces backslashes with slashes, and empty paths with null.

@@ -1,0 +1,180 @@
+//! Chooses the columns that hold each row's start, end and duration.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, Float64Array};
+use itertools::{Itertools, izip};
+
+use super::names::{self, TimeName};
+use super::values::{Content, content, seconds};
+use crate::columns::{ColumnRole, Role, Unit};
+use crate::error::Result;
+use crate::table::{Table, headers};
+
+/// Names that always mean a time, so that any other value in such a column is an error.
+const PLAIN: &[&str] = &["start", "onset", "offset", "end", "stop", "duration"];
+
+/// How far two columns may differ and still give the same time, since each is rounded.
+pub(super) const TOLERANCE: f64 = 0.02;
+
+/// A time column, and its values in seconds.
+pub(super) struct Time {
+    pub(super) source: ColumnRole,
+    pub(super) seconds: Float64Array,
+}
+
+#[derive(Default)]
+pub(super) struct Times {
+    pub(super) start: Option<Time>,
+    pub(super) end: Option<Time>,
+    pub(super) duration: Option<Time>,
+}
+
+pub(super) fn is_plain(name: &str) -> bool {
+    PLAIN.contains(&name)
+}
+
+/// The columns that the user has not given a role.
+pub(super) fn free(table: &Table) -> impl Iterator<Item = &str> {
+    let names = table.columns.keys().map(String::as_str);
+    names.filter(|name| table.roles.all_given().all(|given| given.column != *name))
+}
+
+/// The user's column for a role, or else the column `duration`, for audio that is already cut.
+pub(super) fn duration_only(table: &Table) -> Result<Times> {
+    let plain = free(table).filter(|name| *name == "duration");
+    Ok(Times { duration: choose(table, Role::Duration, plain.collect())?, ..Times::default() })
+}
+
+pub(super) fn detect(table: &Table, is_nemo: bool) -> Result<Times> {
+    let holds_times = |name: &str| match content(table, name) {
+        Content::Empty => false,
+        Content::Other => is_plain(name),
+        _ => true,
+    };
+    let mut named: Vec<(&str, TimeName)> = free(table)
+        .filter_map(|name| Some((name, names::parse(name)?)))
+        .filter(|(name, _)| holds_times(name))
+        .collect();
+    // In event detection lists, `onset` is paired with an `offset` that means the end time.
+    let given_start = table.roles.given(Role::Start).and_then(|given| names::parse(&given.column));
+    if named.iter().map(|(_, time)| time).chain(&given_start).any(|time| time.word == "onset") {
+        for (_, time) in named.iter_mut().filter(|(_, time)| time.word == "offset") {
+            time.role = Role::End;
+        }
+    }
+    let with_role = |role| {
+        named.iter().filter(|(_, time)| time.role == role).map(|(name, _)| *name).collect_vec()
+    };
+    let (mut starts, mut ends) = (with_role(Role::Start), with_role(Role::End));
+    let mut durations = with_role(Role::Duration);
+    let has_duration = durations.contains(&"duration");
+    // NeMo cuts by `offset` and `duration`. Other times are left from the recording's history.
+    if is_nemo && starts.contains(&"offset") && table.roles.given(Role::Start).is_none() {
+        if starts.len() > 1 || has_duration {
+            ends.clear();
+        }
+        starts = vec!["offset"];
+    }
+    let start = choose(table, Role::Start, starts)?;
+    if start.is_none() {
+        ends.retain(|name| matches!(content(table, name), Content::Numbers | Content::Clock));
+    }
+    let end = choose(table, Role::End, ends)?;
+    // A name such as `length` may describe the whole file or the text, so it is the last resort.
+    if has_duration || start.is_none() || end.is_some() {
+        durations.retain(|name| *name == "duration");
+    }
+    let mut duration = choose(table, Role::Duration, durations)?;
+    if duration.is_none() {
+        duration = duration_only(table)?.duration;
+    }
+    if let Some(start) = &start {
+        end.iter().chain(&duration).try_for_each(|length| check_unit(table, start, length))?;
+    }
+    Ok(Times { start, end, duration })
+}
+
+/// The user's column for a role, or else the best of the candidates, which must agree.
+fn choose(table: &Table, role: Role, mut candidates: Vec<&str>) -> Result<Option<Time>> {
+    let unit_of = |name: &str| names::parse(name).and_then(|time| time.unit);
+    if let Some(given) = table.roles.given(role) {
+        let unit = given.unit.or_else(|| unit_of(&given.column));
+        return read(table, ColumnRole { unit, ..given.clone() }).map(Some);
+    }
+    // Samples come last, because converting them opens every recording.
+    candidates.sort_by_key(|name| (!is_plain(name), unit_of(name)));
+    let source = |name: &str| ColumnRole { role, column: name.to_owned(), unit: unit_of(name) };
+    let Some((best, others)) = candidates.split_first() else { return Ok(None) };
+    let time = read(table, source(best))?;
+    let is_comparable = |name: &&&str| {
+        unit_of(name) != Some(Unit::Samples)
+            && matches!(content(table, name), Content::Numbers | Content::Clock)
+    };
+    for other in others.iter().filter(is_comparable) {
+        let differs = |(a, b): (Option<f64>, Option<f64>)| match a.zip(b) {
+            Some((a, b)) => (a - b).abs() > TOLERANCE,
+            None => b.is_some(),
+        };
+        if let Some(row) =
+            izip!(&time.seconds, &read(table, source(other))?.seconds).position(differs)
+        {
+            let role = role.name();
+            let problem = format!(
+                "`{best}` and `{other}` give different times for the {role}; \
+                 choose one, as in --column {role}={best}"
+            );
+            return Err(table.invalid_row(row, problem));
+        }
+    }
+    Ok(Some(time))
+}
+
+/// Refuses `end` or `length` beside `start_ms`, since either unit could be meant.
+fn check_unit(table: &Table, start: &Time, length: &Time) -> Result<()> {
+    let ColumnRole { role, column, unit } = &length.source;
+    match start.source.unit.filter(|unit| *unit != Unit::Seconds) {
+        Some(start_unit)
+            if unit.is_none()
+                && column != "duration"
+                && content(table, column) == Content::Numbers =>
+        {
+            let (role, unit) = (role.name(), start_unit.name());
+            Err(table.invalid(format_args!(
+                "`{}` counts {unit}, and `{column}` has no unit; \
+                 add --column {role}={column}:{unit} or --column {role}={column}:s",
+                start.source.column
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn read(table: &Table, mut source: ColumnRole) -> Result<Time> {
+    let numbers = seconds(table, &source.column)?;
+    if content(table, &source.column) == Content::Clock {
+        source.unit = None;
+    }
+    let seconds = match source.unit.unwrap_or(Unit::Seconds) {
+        Unit::Seconds => numbers,
+        Unit::Centiseconds => numbers.unary(|number| number / 1e2),
+        Unit::Milliseconds => numbers.unary(|number| number / 1e3),
+        Unit::Microseconds => numbers.unary(|number| number / 1e6),
+        Unit::Nanoseconds => numbers.unary(|number| number / 1e9),
+        Unit::Minutes => numbers.unary(|number| number * 60.0),
+        Unit::Samples => {
+            let rates = headers::rates(table, |row| numbers.is_valid(row))?;
+            izip!(&numbers, &rates).map(|(samples, rate)| Some(samples? / rate?)).collect()
+        }
+    };
+    Ok(Time { source, seconds })
+}
+
+/// Sets a standard column. A column of that name that is not the time's source is renamed.
+pub(super) fn set(table: &mut Table, name: &str, time: Option<&Time>, seconds: Float64Array) {
+    let is_source = time.is_some_and(|time| time.source.column == name);
+    if !is_source && table.get(name).is_some_and(|other| other.null_count() < other.len()) {
+        table.set_aside(name);
+    }
+    table.set(name, Arc::new(seconds));
+}
