@@ -61,15 +61,56 @@ fn shards_are_named_by_their_folder_or_by_a_range() {
 }
 
 #[test]
-fn ids_with_slashes_and_past_255_bytes_are_opaque_and_a_repeat_is_reported() {
+fn ids_with_slashes_and_past_255_bytes_are_opaque() {
     let (scratch, key) = (Scratch::new(), format!("a/b/{}", "long_".repeat(80)));
     let name = format!("{key}.wav");
     scratch.write("one.tar", tar(&[(&name, clip(1, 80))]));
     assert_eq!(build(&scratch, &["one.tar"]).0, json!([[key, 80]]));
-    let twice = tar(&[(&name, clip(1, 80)), ("b.wav", clip(2, 80)), (&name, clip(3, 80))]);
-    try_reading(&scratch, "two.tar", twice).fails_with(&["used twice", &name]);
-    try_reading(&scratch, "two.tar", tar(&[("a.wav", clip(1, 80)), ("a.WAV", clip(2, 80))]))
-        .fails_with(&["a.wav", "two files"]);
+}
+
+#[test]
+fn members_may_come_in_any_order() {
+    let scratch = Scratch::new();
+    let members = [
+        ("b.json", r#"{"text": "raw"}"#.into()),
+        ("a.noisy.wav", clip(1, 80)),
+        ("b.clean.wav", clip(4, 80)),
+        ("b.txt", "two".into()),
+        ("a.clean.wav", clip(2, 80)),
+        ("b.noisy.wav", clip(3, 80)),
+        ("a.txt", "one".into()),
+    ];
+    scratch.write("a.tar", tar(&members));
+    assert_eq!(select(&scratch, "a.tar", "id, text"), json!([["b", "two"], ["a", "one"]]));
+    assert_eq!(sounds(&scratch, "a.tar", "audio"), [noise(3, 80), noise(1, 80)]);
+}
+
+#[test]
+fn repeated_keys_are_numbered_and_keep_their_own_text() {
+    let scratch = Scratch::new();
+    let sample = |seed, text: &str| [("0.wav", clip(seed, 80)), ("0.txt", text.into())];
+    scratch.write("d/test-0.tar", tar(&sample(1, "one")));
+    scratch.write("d/train-0.tar", tar(&[sample(2, "two"), sample(3, "three")].concat()));
+    scratch.build(&["d", "d.lance", "--recipe", "waveform"]);
+    assert_eq!(
+        values(scratch.sql("d.lance", "SELECT id, original_id, text FROM clips")),
+        json!([["0", "0", "one"], ["0#2", "0", "two"], ["0#3", "0", "three"]])
+    );
+    let ([wav, text], [other_wav, other_text]) = (sample(1, "one"), sample(2, "two"));
+    try_reading(&scratch, "mixed.tar", tar(&[wav, other_wav, text, other_text]))
+        .fails_with(&["0.wav", "two files"]);
+}
+
+#[test]
+fn a_tarred_nemo_manifest_finds_members_that_were_converted_to_another_codec() {
+    let scratch = Scratch::new();
+    scratch.write("audio_0.tar", tar(&[("v1.2.flac", clip(1, 800)), ("v1.3.flac", clip(2, 80))]));
+    let rows = [
+        json!({ "audio_filepath": "v1.3.wav", "shard_id": 0 }),
+        json!({ "audio_filepath": "v1.2-sub1.wav", "offset": 0.05, "shard_id": 0 }),
+    ];
+    scratch.write_jsonl("m.json", rows);
+    assert_eq!(sounds(&scratch, "m.json", "audio"), [&noise(2, 80), &noise(1, 800)[400..]]);
 }
 
 #[test]

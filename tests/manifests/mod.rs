@@ -3,14 +3,17 @@
 mod archives;
 mod corpora;
 mod duplicates;
+mod headers;
 mod kaldi;
 mod lhotse;
 mod nemo;
+mod odd_keys;
 mod parquet;
 mod paths;
 mod properties;
 mod splits;
 mod tables;
+mod times;
 
 use std::io::Write;
 

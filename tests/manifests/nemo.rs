@@ -157,9 +157,8 @@ fn a_mistake_is_named_with_its_line() {
     for (line, phrase) in [
         (r#"{"audio_filepath": "a.wav", "dura"#, "not valid JSON"),
         (r#"{"text": "no path"}"#, "`audio_filepath` is missing"),
-        (r#"{"audio_filepath": "a.wav", "duration": "1:30"}"#, "plain number"),
+        (r#"{"audio_filepath": "a.wav", "duration": "1m30"}"#, "plain number"),
         (r#"{"audio_filepath": ["l.wav", "r.wav"]}"#, "a file for each channel"),
-        (r#"{"audio_filepath": "a.wav", "id": "first"}"#, "m.json, line 1"),
         (r#"{"audio_filepath": "a.wav", "offset": Infinity}"#, "plain number"),
         (&deep, "limit of 64 levels"),
     ] {

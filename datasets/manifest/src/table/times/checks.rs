@@ -4,10 +4,9 @@ use arrow::array::{Array, Float64Array};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::columns::{Times, free};
+use super::columns::{Times, empty_start, free};
 use super::names::{self, Resemblance};
 use super::values::{Content, content};
-use crate::columns::Role;
 use crate::error::Result;
 use crate::strings::may_repeat;
 use crate::table::{Table, headers};
@@ -56,9 +55,7 @@ pub(super) fn check_starts(
     context: &mut ReadContext,
 ) -> Result<()> {
     let start = times.start.as_ref();
-    let is_start = |name: &&str| names::parse(name).is_some_and(|time| time.role == Role::Start);
-    let empty = || free(table).filter(is_start).find(|name| content(table, name) == Content::Empty);
-    let name = start.map(|start| start.source.column.as_str()).or_else(empty);
+    let name = start.map(|start| start.source.column.as_str()).or_else(|| empty_start(table));
     let duration = times.duration.as_ref().filter(|_| name.is_some() && !is_nemo);
     let lacks_start = |&row: &usize| start.is_none_or(|start| start.seconds.is_null(row));
     let length = |row| times.end.iter().chain(duration).find(|time| time.seconds.is_valid(row));

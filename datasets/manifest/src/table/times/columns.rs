@@ -40,6 +40,12 @@ pub(super) fn free(table: &Table) -> impl Iterator<Item = &str> {
     names.filter(|name| table.roles.all_given().all(|given| given.column != *name))
 }
 
+/// A start column that has no values.
+pub(super) fn empty_start(table: &Table) -> Option<&str> {
+    let is_start = |name: &&str| names::parse(name).is_some_and(|time| time.role == Role::Start);
+    free(table).filter(is_start).find(|name| content(table, name) == Content::Empty)
+}
+
 /// The user's column for a role, or else the column `duration`, for audio that is already cut.
 pub(super) fn duration_only(table: &Table) -> Result<Times> {
     let plain = free(table).filter(|name| *name == "duration");
@@ -82,7 +88,8 @@ pub(super) fn detect(table: &Table, is_nemo: bool) -> Result<Times> {
     }
     let end = choose(table, Role::End, ends)?;
     // A name such as `length` may describe the whole file or the text, so it is the last resort.
-    if has_duration || start.is_none() || end.is_some() {
+    let has_start = start.is_some() || empty_start(table).is_some();
+    if has_duration || !has_start || end.is_some() {
         durations.retain(|name| *name == "duration");
     }
     let mut duration = choose(table, Role::Duration, durations)?;
