@@ -26,7 +26,7 @@ fn a_row_of_data_is_never_the_header() {
     let scratch = with_clips(&["a.wav", "b.wav"]);
     try_reading(&scratch, "m.csv", "a.wav,file\nb.wav,path\n").fails_with(&["line 1", "no header"]);
     let join = || scratch.run(&["sql", "a.wav", "SELECT * FROM t", "--table", "t=t.csv"]);
-    for table in ["ann,31\nbob,32\n", "a.wav,dog\nb.wav,cat\n"] {
+    for table in ["ann,31\nbob,32\n", "u1,one\nu2,two\n", "a.wav,dog\nb.wav,cat\n"] {
         scratch.write("t.csv", table);
         join().fails_with(&["line 1", "no header"]);
     }

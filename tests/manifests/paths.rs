@@ -66,7 +66,7 @@ fn sources_are_matched_by_column_name_and_keep_their_own_splits() {
 }
 
 #[test]
-fn an_id_repeated_in_another_source_names_both_places() {
+fn an_id_repeated_in_another_source_is_numbered_and_a_warning_names_both_places() {
     let scratch = with_clips(&["a.wav"]);
     scratch.write("one.csv", "id,path\nx,a.wav\n");
     scratch.write("two.csv", "id,path\ny,a.wav\nx,a.wav\n");
@@ -78,7 +78,12 @@ fn an_id_repeated_in_another_source_names_both_places() {
         "--sql",
         "SELECT id FROM manifest",
     ]);
-    run.fails_with(&["one.csv, line 2", "two.csv, line 3"]);
+    let places = ["one.csv, line 2", "two.csv, line 3"];
+    assert!(places.iter().all(|place| run.stderr.contains(place)), "{run:?}");
+    assert_eq!(
+        values(scratch.sql("data.lance", "SELECT id FROM clips")),
+        json!([["x"], ["y"], ["x#2"]])
+    );
 }
 
 #[test]

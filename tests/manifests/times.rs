@@ -60,6 +60,8 @@ fn a_time_that_is_not_understood_is_refused_with_the_flag_that_names_it() {
         ("path,start_time,end_time\na.wav,,0.05\n", ["line 2", "`start_time` is empty"]),
         ("path,start_time,dur\na.wav,,0.05\n", ["line 2", "`start_time` is empty"]),
         ("path,end_time\na.wav,0.05\n", ["line 2", "--column start=NAME"]),
+        ("path,begin,duration\na.wav,#REF!,0.05\na.wav,0,0.05\n", ["line 2", "#REF!"]),
+        ("path,start_ms\na.wav,1.500\n", ["thousands", "start=start_ms:ms"]),
         ("path,start_ms,end\na.wav,10,50\n", ["`end` has no unit", "end=end:ms"]),
         ("path,start,begin\na.wav,0.01,0.05\n", ["different times", "start=start"]),
     ] {

@@ -22,6 +22,15 @@ def expected_lengths(clips):
     ]
 
 
+def test_columns_name_the_roles_of_a_table(clips, tmp_path):
+    row = {"clip": clips[0]["audio_filepath"], "t0": 50, "t1": 150, "said": "hi", "offset": 9}
+    columns = {"path": "clip", "start": "t0:ms", "end": "t1:ms", "text": "said", "none": ["offset"]}
+    wavefeed.build(pandas.DataFrame([row]), tmp_path / "a.lance", sql=WAVES, columns=columns)
+    assert not wavefeed.build(tmp_path / "a.lance")["committed"]
+    rows = wavefeed.open(tmp_path / "a.lance").sql("SELECT text, seconds(wave) AS s FROM clips")
+    assert rows.to_pylist() == [{"text": "hi", "s": pytest.approx(0.1, abs=1e-4)}]
+
+
 def test_a_build_is_queried_as_a_pyarrow_table(manifest, clips, tmp_path):
     report = wavefeed.build(manifest, tmp_path / "a.lance", sql=WAVES)
     assert (report["rows"], report["computed"], report["rejected"]) == (len(clips), len(clips), 0)

@@ -35,7 +35,9 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
         let has_paths = table.require(&first)?.iter().flatten().any(is_audio);
         table.alias(if has_paths { "path" } else { "id" }, &[&first]);
     }
-    if let Some(ids) = table.text("id")?.filter(|_| roles::audio_column(&table).is_none()) {
+    let is_by_id = roles::audio_column(&table).is_none();
+    if let Some(ids) = table.text("id")?.filter(|_| is_by_id) {
+        table.roles.note(Role::Path, "id");
         let usual = || ids.iter().map(|id| Some(format!("wavs/{}.wav", id?))).collect();
         table.set_text("path", context.find_named(&table.base, &ids)?.unwrap_or_else(usual));
     }

@@ -1,6 +1,8 @@
 //! Infers the columns of a pipe-separated list from their values, since each corpus has its own
 //! column order.
 
+use std::collections::HashSet;
+
 use arrow::array::{Array, StringArray};
 use itertools::{Itertools, izip};
 
@@ -15,6 +17,9 @@ const LANGUAGES: &str = "af am ar bg bn ca cs cy da de el en es et eu fa fi fr g
 
 /// How many rows of a column are looked at, so that a long list costs little.
 const SAMPLE: usize = 2000;
+
+/// In a list of fewer rows than this, each row may have another speaker.
+const SHORT: usize = 20;
 
 /// A column after the first, and what its values look like.
 struct Column<'a> {
@@ -50,14 +55,21 @@ impl<'a> Column<'a> {
     fn is_code(&self) -> bool {
         let is_mark = |c: char| c.is_ascii_digit() || c == '_';
         self.all(|value| !value.contains(' ') && value.contains(is_mark))
-            && (self.repeats || !self.is_number())
+            && (self.repeats || self.values.len() < SHORT || !self.is_number())
     }
 
-    /// Whether a third of the rows have the same letters in both columns.
+    /// Whether a third of the rows have the same letters, or largely the same words, in both columns.
     fn resembles(&self, other: &Self) -> bool {
         let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         let rows = izip!(self.values, other.values).take(SAMPLE).filter_map(|(a, b)| a.zip(b));
-        let same = rows.filter(|(a, b)| !a.is_empty() && letters(a) == letters(b)).count();
+        let share_words = |a: &str, b: &str| {
+            let [a, b] = [a, b].map(|text| text.split(' ').collect::<HashSet<_>>());
+            !self.repeats
+                && !other.repeats
+                && a.intersection(&b).count() * 2 >= a.len().max(b.len())
+        };
+        let is_same = |(a, b): &(&str, &str)| letters(a) == letters(b) || share_words(a, b);
+        let same = rows.filter(|(a, _)| !a.is_empty()).filter(is_same).count();
         same * 3 >= self.values.len().min(SAMPLE)
     }
 }
@@ -107,8 +119,7 @@ pub(super) fn name_columns(columns: &[StringArray]) -> Option<Vec<(usize, &'stat
     rest.retain(|column| !texts.contains(&column.index));
     match rest.as_slice() {
         [] => {}
-        // In a short list, each row may have another speaker.
-        [speaker] if speaker.repeats || !speaker.has_phrases && first.len() < 20 => {
+        [speaker] if speaker.repeats || !speaker.has_phrases && first.len() < SHORT => {
             named.push((speaker.index, "speaker"));
         }
         _ => return None,
@@ -135,7 +146,7 @@ fn text_columns(columns: &[Column<'_>]) -> Option<Vec<usize>> {
     let is_spelling = |other: &&Column<'_>| {
         other.resembles(first)
             || other.repeats == first.repeats
-                && (is_sure || !other.repeats && other.has_phrases && other.values.len() >= 20)
+                && (is_sure || !other.repeats && other.has_phrases && other.values.len() >= SHORT)
     };
     if !found[1..].iter().all(is_spelling) {
         return None;

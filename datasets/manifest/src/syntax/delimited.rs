@@ -112,6 +112,9 @@ fn records(
     for block in Blocks::of(path)? {
         for (line, text) in block?.lines().filter(|&(line, _)| line > header.line) {
             let is_continued = !open.is_empty();
+            if header.is_comment && !is_continued && text.starts_with("# ") {
+                continue;
+            }
             if is_continued {
                 open.extend(["\n", text]);
             } else {

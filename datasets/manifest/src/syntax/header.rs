@@ -47,7 +47,9 @@ pub(crate) struct Header {
     pub(super) line: usize,
     pub(super) names: Vec<String>,
     pub(super) is_quoted: bool,
-    is_comment: bool,
+    pub(super) is_comment: bool,
+    /// Whether the first cell differs from the one below only in its digits, as ids do.
+    is_like_next: bool,
 }
 
 impl Header {
@@ -59,7 +61,14 @@ impl Header {
             let mut splitter = Splitter::new(separator);
             let lines = head.lines().take(HEADER_LINES);
             let lines = lines.map(|(line, text)| Self::of(line, text, &mut splitter));
-            lines.filter(|header| header.width() > 0).collect_vec()
+            let mut lines = lines.filter(|header| header.width() > 0).collect_vec();
+            for next in 1..lines.len() {
+                let [id, next_id] = [next - 1, next].map(|index| lines[index].names[0].as_str());
+                let letters = |id: &str| id.replace(char::is_numeric, "");
+                lines[next - 1].is_like_next =
+                    id != next_id && letters(id) != id && letters(id) == letters(next_id);
+            }
+            lines
         };
         let all = separators.iter().map(lines_of).collect_vec();
         let uncommented = all
@@ -122,7 +131,7 @@ impl Header {
         let fields = splitter.split(bare).unwrap_or_else(|_| split_plain(bare, separator));
         let names = fields.iter().map(|field| column_name(&field.text)).collect();
         let is_quoted = fields.iter().any(|field| field.is_quoted);
-        Self { separator, line, names, is_quoted, is_comment }
+        Self { separator, line, names, is_quoted, is_comment, is_like_next: false }
     }
 
     /// A header of `column_1`, `column_2` and so on, above this row.
@@ -165,7 +174,8 @@ impl Header {
         // Years and the indices of features are column names.
         let counts_up =
             numbers.len() > 1 && numbers.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
-        self.names().any(is_audio) || !numbers.is_empty() && !counts_up && self.usual_names() == 0
+        self.names().any(is_audio)
+            || (!numbers.is_empty() || self.is_like_next) && !counts_up && self.usual_names() == 0
     }
 }
 

@@ -114,6 +114,7 @@ fn choose(table: &Table, role: Role, mut candidates: Vec<&str>) -> Result<Option
     let source = |name: &str| ColumnRole { role, column: name.to_owned(), unit: unit_of(name) };
     let Some((best, others)) = candidates.split_first() else { return Ok(None) };
     let time = read(table, source(best))?;
+    check_thousands(table, &time.source)?;
     let is_comparable = |name: &&&str| {
         unit_of(name) != Some(Unit::Samples)
             && matches!(content(table, name), Content::Numbers | Content::Clock)
@@ -154,6 +155,29 @@ fn check_unit(table: &Table, start: &Time, length: &Time) -> Result<()> {
             )))
         }
         _ => Ok(()),
+    }
+}
+
+/// Refuses milliseconds or samples that are all written like `1.500`, which may mean 1500.
+fn check_thousands(table: &Table, source: &ColumnRole) -> Result<()> {
+    let ColumnRole { column, unit: Some(unit @ (Unit::Milliseconds | Unit::Samples)), .. } = source
+    else {
+        return Ok(());
+    };
+    let numbers = seconds(table, column)?;
+    let is_small = numbers.iter().flatten().all(|number| number < 1000.0);
+    let fraction = numbers.iter().position(|number| number.is_some_and(|it| it.fract() != 0.0));
+    match fraction.filter(|_| is_small && content(table, column) == Content::Numbers) {
+        None => Ok(()),
+        Some(row) => Err(table.invalid_row(
+            row,
+            format_args!(
+                "`{column}` is {} {}, and its point may separate thousands; write whole numbers, \
+                 or confirm it with --column {source}",
+                numbers.value(row),
+                unit.name()
+            ),
+        )),
     }
 }
 

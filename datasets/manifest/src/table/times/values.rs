@@ -37,18 +37,22 @@ fn parse_clock(text: &str) -> Option<f64> {
     format!("{whole}.{fraction}").parse().ok()
 }
 
-/// What a column holds, judged by its type or its first value.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What a column holds. Text counts as the first of these that any of its first values is, so that
+/// a stray `#VALUE!` does not hide a column of times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Content {
-    Empty,
-    Numbers,
     /// Clock times, or a type that has its own unit.
     Clock,
+    Numbers,
     /// Text that begins like a time and is none, such as `1m30s`.
     Malformed,
     /// Dates, words, lists and so on.
     Other,
+    Empty,
 }
+
+/// How many values show what a text column holds.
+const SAMPLE: usize = 100;
 
 pub(super) fn content(table: &Table, name: &str) -> Content {
     let column = &table.columns[name];
@@ -56,15 +60,15 @@ pub(super) fn content(table: &Table, name: &str) -> Content {
         _ if column.logical_null_count() == column.len() => Content::Empty,
         DataType::Duration(_) | DataType::Time32(_) | DataType::Time64(_) => Content::Clock,
         DataType::Utf8 => {
-            let mut texts = column.as_string::<i32>().iter().flatten().map(str::trim);
-            match texts.find(|text| !is_missing(text)) {
-                None => Content::Empty,
-                Some(text) if text.parse::<f64>().is_ok() => Content::Numbers,
-                Some(text) if parse_clock(text).is_some() => Content::Clock,
-                Some(text) if is_date(text) => Content::Other,
-                Some(text) if text.starts_with(|c: char| c.is_ascii_digit()) => Content::Malformed,
-                Some(_) => Content::Other,
-            }
+            let texts = column.as_string::<i32>().iter().flatten().map(str::trim);
+            let kinds =
+                texts.filter(|text| !is_missing(text)).take(SAMPLE).map(|text| match text {
+                    _ if text.parse::<f64>().is_ok() => Content::Numbers,
+                    _ if parse_clock(text).is_some() => Content::Clock,
+                    _ if text.starts_with(char::is_numeric) && !is_date(text) => Content::Malformed,
+                    _ => Content::Other,
+                });
+            kinds.min().unwrap_or(Content::Empty)
         }
         other if other.is_numeric() => Content::Numbers,
         _ => Content::Other,
