@@ -9,6 +9,7 @@ mod concurrent;
 mod confine;
 mod direct;
 mod folders;
+mod inflate;
 mod info;
 mod lock;
 mod mutex;

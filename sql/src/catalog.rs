@@ -178,9 +178,11 @@ impl Catalog {
         let reject = |(row, id): (usize, Option<&str>)| {
             let mut references = audio_columns.iter().filter_map(|column| column.get(row));
             let (audio, reason) = references.find_map(|audio| {
-                name.clear();
-                write!(name, "{audio}").ok()?;
-                reasons.get(&name).map(|reason| (audio, reason))
+                audio.files().find_map(|file| {
+                    name.clear();
+                    write!(name, "{file}").ok()?;
+                    reasons.get(&name).map(|reason| (file, reason))
+                })
             })?;
             Some(Reject {
                 id: id?.to_owned(),

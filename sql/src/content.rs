@@ -9,7 +9,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, PartitionEvaluator, Volatility, create_udf, create_udwf,
 };
-use wavefeed_tensor::{AudioColumn, AudioRef, Fault, TENSOR, tensors};
+use wavefeed_tensor::{AudioColumn, AudioRef, Extension, Fault, TENSOR, tensors};
 use wavefeed_udfs::{Context, identify_recordings};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -93,9 +93,13 @@ fn of_name(audio: &AudioRef<'_>) -> u128 {
         ^ xxh3_128(audio.path.as_bytes())
 }
 
-/// A hash of a recording and of the span, channel and stream that a reference selects.
+/// A hash of a recording and of the span, channels, stream and transforms that a reference selects.
 fn of_part(audio: &AudioRef<'_>, recording: u128, seconds: Option<f64>) -> u64 {
     let (start, length) = (audio.start.unwrap_or(0.0).to_bits(), seconds.map(f64::to_bits));
     let (channel, stream) = (audio.channel.map(u64::from), audio.stream.map(u64::from));
-    xxh3_64(to_bytes([Some(start), length, channel, stream]).as_flattened()) ^ recording as u64
+    let part = xxh3_64(to_bytes([Some(start), length, channel, stream]).as_flattened());
+    let Extension { more_channels, transforms, .. } = &audio.extension;
+    let composite =
+        audio.extension.is_composite().then(|| format!("{more_channels:?}{transforms:?}"));
+    part ^ recording as u64 ^ composite.map_or(0, |text| xxh3_64(text.as_bytes()))
 }

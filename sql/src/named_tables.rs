@@ -111,7 +111,8 @@ fn relocated(column: &ArrayRef, moved: &Relocation) -> ArrayRef {
     for row in 0..column.len() {
         let audio = references.get(row).map(|audio| {
             let path = moved.apply(&audio.path).into_owned().into();
-            AudioRef { path, ..audio }
+            let extension = audio.extension.map_paths(|path| moved.apply(path).into_owned());
+            AudioRef { path, extension, ..audio }
         });
         builder.push(audio.as_ref());
     }

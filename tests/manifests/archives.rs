@@ -119,7 +119,6 @@ fn an_archive_that_cannot_be_read_in_place_is_refused() {
         (Scratch::new(), tar(&[("a.wav", clip(1, 800)), ("b.wav", clip(2, 800))]));
     try_reading(&scratch, "cut.tar", &whole[..3500]).fails_with(&["cut short", "a.wav"]);
     try_reading(&scratch, "all.tar.gz", gzip(&whole)).fails_with(&["gunzip"]);
-    try_reading(&scratch, "all.zip", "PK\x03\x04").fails_with(&["unpack"]);
 }
 
 #[test]

@@ -11,9 +11,12 @@ mod odd_keys;
 mod parquet;
 mod paths;
 mod properties;
+mod segments;
+mod sidecars;
 mod splits;
 mod tables;
 mod times;
+mod zips;
 
 use std::io::Write;
 

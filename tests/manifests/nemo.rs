@@ -158,7 +158,7 @@ fn a_mistake_is_named_with_its_line() {
         (r#"{"audio_filepath": "a.wav", "dura"#, "not valid JSON"),
         (r#"{"text": "no path"}"#, "`audio_filepath` is missing"),
         (r#"{"audio_filepath": "a.wav", "duration": "1m30"}"#, "plain number"),
-        (r#"{"audio_filepath": ["l.wav", "r.wav"]}"#, "a file for each channel"),
+        (r#"{"audio_filepath": ["l.wav", 2]}"#, "a list of paths"),
         (r#"{"audio_filepath": "a.wav", "offset": Infinity}"#, "plain number"),
         (&deep, "limit of 64 levels"),
     ] {

@@ -7,7 +7,7 @@ use arrow::compute::{cast, is_null};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use wavefeed_store::hash_rows;
-use wavefeed_tensor::AudioRef;
+use wavefeed_tensor::{AudioRef, Extension};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::Selection;
@@ -44,7 +44,9 @@ fn add(hasher: &mut Xxh3Default, column: &ArrayRef) -> Result<(), ArrowError> {
     };
     if AudioRef::is_type(column.data_type()) {
         let paths = parts[0].as_string::<i32>().iter();
-        parts[0] = Arc::new(StringArray::from_iter(paths.map(|path| path?.rsplit('/').next())));
+        parts[0] = Arc::new(StringArray::from_iter(
+            paths.map(|path| path.map(Extension::without_folders)),
+        ));
     }
     parts.push(Arc::new(is_null(column)?));
     parts

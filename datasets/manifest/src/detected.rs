@@ -26,6 +26,7 @@ impl Detected {
         let is_read = |suffix: &str| match self.format {
             Some(ManifestFormat::Webdataset) => suffix == "tar",
             Some(ManifestFormat::Parquet) => suffix == "parquet",
+            Some(ManifestFormat::Lhotse) => matches!(suffix, "tar" | "gz" | "jsonl"),
             _ => false,
         };
         let suffix = |file: &str| {

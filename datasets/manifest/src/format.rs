@@ -27,6 +27,8 @@ macro_rules! formats {
 }
 
 formats! {
+    /// An Audacity label track.
+    Audacity = "audacity",
     /// A Hugging Face audio folder with metadata files.
     Audiofolder = "audiofolder",
     /// A Common Voice release, or one of its TSV files.
@@ -37,13 +39,13 @@ formats! {
     Ctm = "ctm",
     /// A fairseq list for wav2vec, or a table for speech-to-text.
     Fairseq = "fairseq",
-    /// Every audio file in a folder or a tar archive.
+    /// Every audio file in a folder or an archive, without the files beside it.
     Folder = "folder",
     /// JSON objects, one per line or in an array.
     Jsonl = "jsonl",
     /// A Kaldi data folder.
     Kaldi = "kaldi",
-    /// Lhotse recordings, supervisions or cuts.
+    /// Lhotse recordings, supervisions, cuts or Shar.
     Lhotse = "lhotse",
     /// A LibriSpeech folder.
     Librispeech = "librispeech",
@@ -61,12 +63,20 @@ formats! {
     SpeechCommands = "speech-commands",
     /// SpeechBrain's CSV or JSON.
     Speechbrain = "speechbrain",
+    /// SRT or WebVTT subtitles.
+    Subtitles = "subtitles",
+    /// A Praat TextGrid.
+    Textgrid = "textgrid",
     /// A tab-separated table with a header.
     Tsv = "tsv",
     /// Scored regions in NIST's UEM.
     Uem = "uem",
     /// WebDataset tar archives.
     Webdataset = "webdataset",
+    /// An Excel or OpenDocument workbook.
+    Workbook = "workbook",
+    /// A zip archive, read as a folder.
+    Zip = "zip",
 }
 
 /// The error for an unknown format name.

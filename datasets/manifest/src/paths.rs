@@ -27,6 +27,11 @@ pub(crate) fn plain_name(path: &Path) -> String {
     name.trim_end_matches(".gz").to_owned()
 }
 
+/// A file's name or path without its suffix.
+pub(crate) fn stem(path: &str) -> &str {
+    path.rsplit_once('.').map_or(path, |(stem, _)| stem)
+}
+
 /// The folder that holds a file.
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)

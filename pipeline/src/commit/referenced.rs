@@ -98,7 +98,7 @@ fn files_in(column: &ArrayRef) -> Vec<File<'_>> {
     if let Some(references) = AudioColumn::new(column) {
         return (0..column.len())
             .filter_map(|row| references.get(row))
-            .map(file_of)
+            .flat_map(|audio| audio.files().map(file_of).collect_vec())
             .dedup()
             .collect();
     }

@@ -43,7 +43,8 @@ pub struct FileIdentity {
 #[derive(Debug, Default)]
 pub struct AudioFiles {
     all: Vec<AudioFile>,
-    /// For each input column of references, its position and the index of each row's file.
+    /// For each input column of references, its position and the index of each row's file. A
+    /// column whose references have several files has an entry for each.
     indices: Vec<(usize, Vec<Option<u32>>)>,
     /// The content hashes that this build has computed.
     pub cache: HashCache,
@@ -55,20 +56,28 @@ impl AudioFiles {
         let (mut found, mut known) = (Self::default(), HashMap::default());
         for &input in wanted {
             let Some(column) = AudioColumn::new(inputs.column(input)) else { continue };
-            let all = &mut found.all;
-            let index = |row| {
-                let audio = column.get(row)?;
-                let member = audio.offset.zip(audio.size);
-                let index = *known.entry((audio.path, member)).or_insert_with_key(|(path, _)| {
-                    let (path, content) = (PathBuf::from(&**path), OnceLock::new());
-                    all.push(AudioFile { path, member, uses: 0, info: None, content });
-                    all.len() - 1
-                });
-                all[index].uses += 1;
-                Some(index as u32)
-            };
-            let indices = (0..inputs.num_rows()).map(index).collect();
-            found.indices.push((input, indices));
+            // The first pass takes each reference's first file, and each later pass its next file.
+            let (mut pass, mut more_files) = (0, 0);
+            while pass <= more_files {
+                let all = &mut found.all;
+                let index = |row| {
+                    let audio = column.get(row)?;
+                    more_files = more_files.max(audio.extension.more_channels.len());
+                    let audio = if pass == 0 { audio } else { audio.files().nth(pass)? };
+                    let member = audio.offset.zip(audio.size);
+                    let index =
+                        *known.entry((audio.path, member)).or_insert_with_key(|(path, _)| {
+                            let (path, content) = (PathBuf::from(&**path), OnceLock::new());
+                            all.push(AudioFile { path, member, uses: 0, info: None, content });
+                            all.len() - 1
+                        });
+                    all[index].uses += 1;
+                    Some(index as u32)
+                };
+                let indices = (0..inputs.num_rows()).map(index).collect();
+                found.indices.push((input, indices));
+                pass += 1;
+            }
         }
         found
     }
@@ -101,10 +110,15 @@ impl AudioFiles {
         self.iter().any(|audio_file| files::is_remote(&audio_file.path))
     }
 
-    /// The audio file that an input column refers to in a row.
+    /// The first audio file that an input column refers to in a row.
     pub(crate) fn at(&self, input: usize, row: usize) -> Option<&AudioFile> {
-        let (_, indices) = self.indices.iter().find(|(known, _)| *known == input)?;
-        Some(&self.all[indices[row]? as usize])
+        self.all_at(input, row).next()
+    }
+
+    /// Every audio file that an input column refers to in a row.
+    pub(crate) fn all_at(&self, input: usize, row: usize) -> impl Iterator<Item = &AudioFile> {
+        let entries = self.indices.iter().filter(move |(known, _)| *known == input);
+        entries.filter_map(move |(_, indices)| Some(&self.all[indices[row]? as usize]))
     }
 
     pub(crate) fn of_row(&self, row: u32) -> impl Iterator<Item = &AudioFile> {

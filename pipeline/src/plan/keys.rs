@@ -49,7 +49,8 @@ impl KeyHasher {
                 Hashes::Values(values) => all = chain(all, values[row]),
                 Hashes::Tensors(tensors) => audio_hash = chain(audio_hash, tensors[row]),
                 Hashes::Spans(spans) => {
-                    let content = audio_files.at(input, row).map(|file| audio_files.content(file));
+                    let files = audio_files.all_at(input, row);
+                    let content = files.map(|file| audio_files.content(file)).reduce(chain);
                     audio_hash =
                         chain(audio_hash, content.map_or(0, |content| chain(content, spans[row])));
                 }
@@ -86,7 +87,8 @@ pub(crate) fn hash_span(audio: &AudioRef<'_>) -> u128 {
         audio.row.unwrap_or(u64::MAX),
         audio.row.and(audio.member).map_or(0, |column| xxh3_64(column.as_bytes())),
     ];
-    xxh3_128(bytemuck::cast_slice(&span))
+    let span = xxh3_128(bytemuck::cast_slice(&span));
+    audio.extension.without_paths().map_or(span, |text| chain(span, xxh3_128(text.as_bytes())))
 }
 
 pub(crate) fn chain(first: u128, second: u128) -> u128 {

@@ -9,6 +9,7 @@ use wavefeed_tensor::AudioRef;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::embedded::Embedded;
+use super::reader::bytes_in_memory;
 
 /// Stored splits depend on this number.
 const EXCERPT_BYTES: u64 = 16 << 10;
@@ -46,8 +47,7 @@ pub fn identify_recordings(recordings: &[AudioRef<'_>]) -> Result<Vec<Option<u12
 }
 
 fn digest(audio: &AudioRef<'_>, coverage: Coverage, embedded: &Embedded) -> io::Result<u128> {
-    if let Some((column, row)) = audio.member.zip(audio.row) {
-        let bytes = embedded.read(&audio.path, column, row)?;
+    if let Some(bytes) = bytes_in_memory(audio, embedded)? {
         return hash(bytes.len() as u64, Cursor::new(bytes), coverage);
     }
     let file = File::open_member(Path::new(&*audio.path), audio.offset.zip(audio.size))?;

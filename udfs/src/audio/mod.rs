@@ -1,5 +1,6 @@
 //! Reads the audio that references point to.
 
+mod composite;
 mod digest;
 mod embedded;
 mod reader;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use wavefeed_dsp::{AudioReader, DecodeError};
 use wavefeed_files::{File, Outage, OutageWatch};
-use wavefeed_tensor::{AudioRef, Fault};
+use wavefeed_tensor::{AudioRef, Deflated, Fault};
 
 use super::embedded::Embedded;
 
@@ -19,11 +19,8 @@ impl Reader {
     pub(super) fn open(audio: &AudioRef<'_>, embedded: &Embedded) -> Result<Self, Fault> {
         let stream = audio.stream.map(|stream| stream as usize);
         let unreadable = |cause| undecodable(audio, DecodeError::Io(cause));
-        let (watch, decoder) = match audio.member.zip(audio.row) {
-            Some((column, row)) => {
-                let bytes = embedded.read(&audio.path, column, row).map_err(unreadable)?;
-                (OutageWatch::default(), AudioReader::open(Cursor::new(bytes), stream))
-            }
+        let (watch, decoder) = match bytes_in_memory(audio, embedded).map_err(unreadable)? {
+            Some(bytes) => (OutageWatch::default(), AudioReader::open(Cursor::new(bytes), stream)),
             None => {
                 let file = File::open_member(Path::new(&*audio.path), audio.offset.zip(audio.size))
                     .map_err(unreadable)?;
@@ -43,6 +40,21 @@ impl Reader {
         let result = call(&mut self.decoder);
         self.watch.check()?;
         result.map_err(|cause| undecodable(audio, cause))
+    }
+}
+
+/// The bytes of a recording that is no plain byte range of its file: an embedded or deflated one.
+pub(super) fn bytes_in_memory(
+    audio: &AudioRef<'_>,
+    embedded: &Embedded,
+) -> io::Result<Option<Vec<u8>>> {
+    match (audio.member.zip(audio.row), audio.extension.deflated) {
+        (Some((column, row)), _) => embedded.read(&audio.path, column, row).map(Some),
+        (None, Some(Deflated { size, crc32 })) => {
+            let member = File::open_member(Path::new(&*audio.path), audio.offset.zip(audio.size))?;
+            member.inflate(size, crc32).map(Some)
+        }
+        (None, None) => Ok(None),
     }
 }
 

@@ -12,6 +12,7 @@ use wavefeed_dsp::{AudioReader, Waveform, resample, seconds_to_samples};
 use wavefeed_files::{self as files, locked};
 use wavefeed_tensor::{AudioRef, Fault, FileCheck, Format};
 
+use super::composite;
 use super::embedded::Embedded;
 use super::reader::Reader;
 use super::span::{Span, frames_taken};
@@ -108,6 +109,9 @@ impl Recordings {
 
     /// Decodes the audio that a reference points to.
     pub(crate) fn decode(&self, audio: AudioRef<'_>) -> Result<Waveform, Fault> {
+        if audio.extension.is_composite() {
+            return composite::decode(self, &audio);
+        }
         let requested_rate = audio.rate;
         let mut span = self.open(audio)?;
         let waveform = span.read(0..u64::MAX)?;
@@ -154,6 +158,9 @@ impl Recordings {
     /// The length, channels and rate of the referenced audio. An unreadable recording gives `None`,
     /// and is listed in [`Self::unreadable`].
     pub(crate) fn format(&self, audio: &AudioRef<'_>) -> Result<Option<Format>, Fault> {
+        if audio.extension.is_composite() {
+            return composite::format(self, audio);
+        }
         let Some(whole) = self.recording_header(audio)? else { return Ok(None) };
         let start = seconds_to_samples(audio.start.unwrap_or(0.0), whole.rate.into());
         let available = whole.frames.saturating_sub(start);

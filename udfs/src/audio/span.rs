@@ -8,7 +8,7 @@ use wavefeed_tensor::{AudioRef, Fault};
 use super::reader::Reader;
 
 /// Manifests round their times, and lossy codecs change a length a little.
-const OVERRUN_SECONDS: f64 = 0.5;
+pub(super) const OVERRUN_SECONDS: f64 = 0.5;
 
 /// A duration without a start is often estimated from the file size.
 const OVERRUN_SECONDS_WITHOUT_START: f64 = 2.0;
@@ -64,6 +64,7 @@ impl<'a> Span<'a> {
     pub(crate) fn suits_streaming(&self) -> bool {
         let samples = self.frames.saturating_mul(self.channels() as u64);
         self.audio.rate.is_none_or(|rate| rate == self.rate())
+            && !self.audio.extension.is_composite()
             && (self.audio.start.is_none() || samples > AudioReader::KEPT_SAMPLES)
     }
 

@@ -6,6 +6,7 @@
 
 mod builder;
 mod column;
+mod extension;
 mod fault;
 mod format;
 mod pack;
@@ -14,6 +15,7 @@ mod tensor;
 
 pub use builder::{TensorBuilder, seal};
 pub use column::{holds_tensor, payloads, tensor_at, tensors};
+pub use extension::{ChannelFile, Deflated, Extension, Transform};
 pub use fault::Fault;
 pub use format::{Encoding, Format, Scale};
 pub use pack::{

@@ -12,7 +12,7 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Fields};
 
-use crate::Fault;
+use crate::{Extension, Fault};
 
 static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     [
@@ -59,6 +59,8 @@ pub struct AudioRef<'a> {
     pub rate: Option<u32>,
     /// Whether the manifest requests a downmix to mono.
     pub mono: bool,
+    /// Compression, further files and transforms.
+    pub extension: Extension,
 }
 
 impl<'a> AudioRef<'a> {
@@ -67,12 +69,26 @@ impl<'a> AudioRef<'a> {
         Self { path: path.into(), ..Self::default() }
     }
 
+    /// A reference to each file that the audio is read from, without the transforms.
+    pub fn files(&self) -> impl Iterator<Item = AudioRef<'a>> {
+        let extension = Extension { deflated: self.extension.deflated, ..Extension::default() };
+        let Self { start, duration, stream, rate, mono, .. } = *self;
+        let more = self.extension.more_channels.iter().map(move |file| {
+            let (channel, whole) = (file.channel, Self::file(file.path.clone()));
+            Self { start, duration, channel, stream, rate, mono, ..whole }
+        });
+        std::iter::once(Self { path: self.path.clone(), extension, ..*self }).chain(more)
+    }
+
     /// A human-readable description of the recording and the part to read.
     pub fn describe(&self) -> String {
         let start = self.start.map(|start| format!(" from {start} s"));
         let duration = self.duration.map(|duration| format!(" for {duration} s"));
         let channel = self.channel.map(|channel| format!(", channel {channel}"));
-        [Some(self.to_string()), start, duration, channel].into_iter().flatten().collect()
+        let more = self.extension.more_channels.iter().map(|file| format!(", with {}", file.path));
+        let transforms = self.extension.transforms.iter().map(|each| format!(", {each}"));
+        let own = [Some(self.to_string()), start, duration, channel].into_iter().flatten();
+        own.chain(more).chain(transforms).collect()
     }
 
     /// The Arrow type of a column of references.
@@ -148,8 +164,10 @@ impl<'a> AudioColumn<'a> {
         if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
             return None;
         }
+        let (extension, path) = Extension::split(text(self.path)?);
         Some(AudioRef {
-            path: text(self.path)?.into(),
+            path: path.into(),
+            extension,
             member: text(self.member),
             offset: number(self.offset, row),
             size: number(self.size, row),
@@ -185,7 +203,7 @@ impl AudioRefBuilder {
     /// Adds a reference, or a null.
     pub fn push(&mut self, audio: Option<&AudioRef<'_>>) {
         self.valid.push(audio.is_some());
-        self.path.append_option(audio.map(|audio| &audio.path));
+        self.path.append_option(audio.map(|audio| audio.extension.join(&audio.path)));
         let nothing = AudioRef::default();
         let audio = audio.unwrap_or(&nothing);
         self.member.append_option(audio.member);

@@ -12,21 +12,20 @@ use crate::error::Result;
 use crate::paths::plain_name;
 use crate::syntax::delimited::{self, Header, Quoting, SEPARATORS};
 use crate::syntax::json;
-use crate::syntax::text::Head;
+use crate::syntax::text::{Head, TextFile};
 use crate::table::{Table, roles};
 
 /// The metadata files that list audio. Other corpora use the same file names for other things.
-pub(super) fn metadata_files<'a>(folder: &Path, files: &'a Files) -> Result<Vec<&'a str>> {
+pub(super) fn metadata_files(files: &Files) -> Result<Vec<&str>> {
     let mut found = Vec::new();
     for name in &files.others {
-        let path = folder.join(name);
-        let describes_audio = match plain_name(&path).as_str() {
-            "metadata.csv" => Head::if_readable(&path)?
+        let describes_audio = match plain_name(name.as_ref()).as_str() {
+            "metadata.csv" => Head::if_readable(&files.text_file(name)?)?
                 .and_then(|head| Header::find(&head, SEPARATORS))
                 .is_some_and(|header| header.names().any(|name| name.contains("file_name"))),
-            "metadata.jsonl" => Head::if_readable(&path)?
+            "metadata.jsonl" => Head::if_readable(&files.text_file(name)?)?
                 .is_some_and(|head| head.text().to_lowercase().contains("file_name")),
-            other => other == "metadata.parquet",
+            other => other == "metadata.parquet" && !files.is_zip(),
         };
         found.extend(describes_audio.then_some(name.as_str()));
     }
@@ -34,7 +33,7 @@ pub(super) fn metadata_files<'a>(folder: &Path, files: &'a Files) -> Result<Vec<
 }
 
 /// The columns of a metadata file.
-pub(super) fn read_metadata(path: &Path) -> Result<Table> {
+pub(super) fn read_metadata(path: &TextFile) -> Result<Table> {
     let mut table = match plain_name(path) {
         name if name.ends_with(".parquet") => parquet::read_columns(path)?,
         name if name.ends_with(".jsonl") => json::read(path)?,
@@ -55,7 +54,7 @@ pub(super) fn read(
 ) -> Result<Vec<Table>> {
     let (mut tables, mut listed) = (Vec::new(), HashSet::new());
     for name in metadata {
-        let mut table = read_metadata(&folder.join(name))?;
+        let mut table = read_metadata(&files.text_file(name)?)?;
         // Make paths relative to the top folder, so `train/1.wav` and `test/1.wav` get distinct
         // ids.
         let prefix = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
@@ -70,7 +69,10 @@ pub(super) fn read(
             listed.extend(paths.iter().flatten().map(str::to_owned));
             *column = std::sync::Arc::new(paths);
         }
-        roles::attach_audio_in(&mut table, vec![folder.to_owned()], context)?;
+        table.base = folder.to_owned();
+        // The members of an archive cannot be probed for.
+        let candidates = if files.is_zip() { Vec::new() } else { vec![folder.to_owned()] };
+        roles::attach_audio_in(&mut table, candidates, context)?;
         tables.push(table);
     }
     let mut unlisted = files.audio.iter().filter(|file| !listed.contains(*file));

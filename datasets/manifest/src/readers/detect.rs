@@ -4,7 +4,7 @@ use std::path::Path;
 
 use wavefeed_files::is_file;
 
-use super::{common_voice, kaldi, lhotse, nemo_tarred, speech_commands};
+use super::{common_voice, kaldi, lhotse, nemo_tarred, segments, speech_commands, workbook};
 use crate::error::{ManifestError, Result};
 use crate::paths::{is_audio, plain_name};
 use crate::syntax::delimited::{Header, SEPARATORS};
@@ -46,12 +46,13 @@ pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<ManifestFormat> {
         _ if is_audio(&name) => ManifestFormat::Folder,
         _ if suffix == "tar" || is_tar(path)? => ManifestFormat::Webdataset,
         _ if suffix == "parquet" || first.starts_with("PAR1") => ManifestFormat::Parquet,
-        _ if first.starts_with("PK\x03\x04") => {
-            return refuse(
-                "zip archives and workbooks are not read; unpack it, or save the sheet as CSV",
-            );
+        // Some programs save a text table under the suffix `.xls`.
+        _ if workbook::SUFFIXES.contains(&suffix) && head.text().contains('\0') => {
+            ManifestFormat::Workbook
         }
+        _ if suffix == "zip" || first.starts_with("PK\x03\x04") => ManifestFormat::Zip,
         _ if first.is_empty() => return refuse("the file is empty"),
+        _ if let Some(format) = segments::detect(&head, suffix) => format,
         _ if first.contains('\0') && !first.starts_with('{') => {
             return refuse(
                 "this is neither text nor a format that is known; save a manifest as UTF-8",

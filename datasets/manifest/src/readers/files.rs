@@ -1,27 +1,39 @@
-//! Lists the files under a folder, and builds a table with a row for each.
+//! Lists the files under a folder or in a zip archive, and builds a table with a row for each.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use arrow::array::{Array, StringArray, StringBuilder};
-use wavefeed_files::walk;
+use wavefeed_files::{locked, walk};
+use wavefeed_tensor::{AudioColumn, AudioRefBuilder};
 
 use crate::ReadContext;
 use crate::error::{ManifestError, Result};
-use crate::paths::is_audio;
+use crate::paths::{folder_of, is_audio};
 use crate::strings::append;
+use crate::syntax::text::TextFile;
+use crate::syntax::zip::Zip;
 use crate::table::{Positions, Table, references};
 
-/// A folder's files, relative to it and sorted, so that no result depends on the file system.
+/// The files of a folder or a zip archive, relative to it and sorted, so that no result depends on
+/// the file system.
 pub(super) struct Files {
+    pub(super) folder: PathBuf,
     pub(super) audio: Vec<String>,
     pub(super) others: Vec<String>,
+    zip: Option<Zip>,
+    /// The indices in `others` of the files that were opened as text.
+    opened: Mutex<HashSet<usize>>,
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
 }
 
 impl Files {
     pub(super) fn under(folder: &Path, context: &mut ReadContext) -> Result<Self> {
-        let is_hidden =
-            |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX";
         let mut files = Vec::new();
         for path in
             walk(folder, is_hidden).map_err(|(path, cause)| ManifestError::io(&path)(cause))?
@@ -36,9 +48,67 @@ impl Files {
             }
             files.push(name);
         }
+        Ok(Self::sorted(folder, files, None))
+    }
+
+    pub(super) fn in_zip(path: &Path) -> Result<Self> {
+        let zip = Zip::open(path)?;
+        let visible = zip.names().filter(|name| !name.split('/').any(|it| is_hidden(it.as_ref())));
+        let files = visible.map(str::to_owned).collect();
+        Ok(Self::sorted(path, files, Some(zip)))
+    }
+
+    fn sorted(folder: &Path, mut files: Vec<String>, zip: Option<Zip>) -> Self {
         files.sort_unstable();
         let (audio, others) = files.into_iter().partition(|name| is_audio(name));
-        Ok(Self { audio, others })
+        Self { folder: folder.to_owned(), audio, others, zip, opened: Mutex::default() }
+    }
+
+    pub(super) fn is_zip(&self) -> bool {
+        self.zip.is_some()
+    }
+
+    /// Whether there is a non-audio file of this name.
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.index_of(name).is_some()
+    }
+
+    fn index_of(&self, name: &str) -> Option<usize> {
+        self.others.binary_search_by(|other| other.as_str().cmp(name)).ok()
+    }
+
+    /// The non-audio files that no reader has opened as text.
+    pub(super) fn unread(&self) -> Vec<String> {
+        let (opened, others) = (locked(&self.opened), self.others.iter().enumerate());
+        others.filter(|(index, _)| !opened.contains(index)).map(|(_, name)| name.clone()).collect()
+    }
+
+    pub(super) fn text_file(&self, name: &str) -> Result<TextFile> {
+        locked(&self.opened).extend(self.index_of(name));
+        let path = self.folder.join(name);
+        Ok(match &self.zip {
+            Some(zip) => TextFile::in_memory(path, zip.read(name)?),
+            None => TextFile::from(&path),
+        })
+    }
+
+    /// Turns a table's references to `archive.zip/a.wav` into references to the archive's members.
+    pub(super) fn locate_members(&self, table: &mut Table) -> Result<()> {
+        let Some(zip) = &self.zip else { return Ok(()) };
+        let prefix = format!("{}/", self.folder.to_string_lossy());
+        for column in table.columns.values_mut() {
+            let Some(references) = AudioColumn::new(column) else { continue };
+            let mut located = AudioRefBuilder::default();
+            for audio in (0..column.len()).map(|row| references.get(row)) {
+                let member = audio.as_ref().and_then(|audio| {
+                    zip.reference(audio.path.strip_prefix(&prefix)?, audio).transpose()
+                });
+                located.push(member.transpose()?.as_ref().or(audio.as_ref()));
+            }
+            *column = located.finish();
+        }
+        table.base = folder_of(&self.folder).to_owned();
+        Ok(())
     }
 
     /// The non-audio files whose names end in `end`, ignoring case.

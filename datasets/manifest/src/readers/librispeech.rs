@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::files::{Files, of_files};
 use crate::error::{Result, quoted};
+use crate::paths::stem;
 use crate::syntax::text::{self, first_word};
 use crate::table::Table;
 use crate::{ReadContext, splits};
@@ -19,7 +20,7 @@ pub(super) fn read(folder: &Path, files: &Files, context: &mut ReadContext) -> R
     let mut texts = BTreeMap::new();
     for name in files.ending_in(TRANSCRIPTS) {
         let chapter = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
-        text::lines(&folder.join(name), |line, text| {
+        text::lines(&files.text_file(name)?, |line, text| {
             let (id, text) = first_word(text);
             match texts.insert(format!("{chapter}{id}"), (line, text.to_owned())) {
                 Some((first, _)) => {
@@ -55,10 +56,6 @@ pub(super) fn read(folder: &Path, files: &Files, context: &mut ReadContext) -> R
         paths.iter().map(|path| part(path.rsplit('/').chain(above.rsplit('/')))).collect(),
     );
     Ok(table)
-}
-
-fn stem(path: &str) -> &str {
-    path.rsplit_once('.').map_or(path, |(stem, _)| stem)
 }
 
 /// The corpus subset, such as `train-clean-100`, from a path's components in reverse order.

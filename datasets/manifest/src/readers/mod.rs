@@ -7,6 +7,7 @@ mod fairseq;
 mod files;
 mod folder;
 mod kaldi;
+mod layouts;
 pub(crate) mod lhotse;
 mod librispeech;
 mod list;
@@ -17,20 +18,27 @@ mod nemo_tarred;
 mod nist;
 mod parquet;
 mod pipe_columns;
+mod segments;
+mod sidecars;
 mod speech_commands;
 mod speechbrain;
 mod webdataset;
+mod workbook;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use wavefeed_files::Kind;
 
+use self::files::Files;
 use super::error::{ManifestError, Result};
 use super::syntax::delimited::{self, SEPARATORS};
 use super::syntax::json;
+use super::syntax::text::TextFile;
 use super::table::{Layout, Table, roles};
 use super::{ManifestFormat, ReadContext, paths};
+
+const NO_MANIFEST: &str = "the folder has no manifest of that format; name the file";
 
 /// The tables of one source.
 pub(crate) fn read(path: &Path, context: &mut ReadContext) -> Result<Vec<Table>> {
@@ -44,20 +52,32 @@ pub(crate) fn read(path: &Path, context: &mut ReadContext) -> Result<Vec<Table>>
             path,
             "a source must be a file or a folder, to be read again at each update",
         )),
-        Some(format) => Ok(vec![read_file(path, format, context)?]),
-        None => Ok(vec![read_file(path, detect::of_file(path, context.purpose)?, context)?]),
+        Some(
+            format @ (ManifestFormat::Folder
+            | ManifestFormat::Librispeech
+            | ManifestFormat::SpeechCommands),
+        ) if paths::plain_name(path).ends_with(".zip") => {
+            folder::read(&Files::in_zip(path)?, Some(format), context)
+        }
+        Some(format) => read_file(path, format, context),
+        None => read_file(path, detect::of_file(path, context.purpose)?, context),
     }
 }
 
-fn read_file(path: &Path, format: ManifestFormat, context: &mut ReadContext) -> Result<Table> {
+fn read_file(path: &Path, format: ManifestFormat, context: &mut ReadContext) -> Result<Vec<Table>> {
     context.detected.format = Some(format);
     let mut with_audio =
         |mut table: Table| roles::attach_audio(&mut table, context).map(|()| table);
-    match format {
+    let table = match format {
+        ManifestFormat::Workbook => return workbook::read(path, context),
+        ManifestFormat::Zip => return folder::read(&Files::in_zip(path)?, None, context),
+        ManifestFormat::Audacity | ManifestFormat::Subtitles | ManifestFormat::Textgrid => {
+            segments::read(path, format, context)
+        }
         ManifestFormat::Csv => read_delimited(path, SEPARATORS, context),
         ManifestFormat::Tsv => read_delimited(path, &['\t'], context),
         ManifestFormat::Jsonl => with_audio(json::read(path)?),
-        ManifestFormat::Audiofolder => with_audio(audiofolder::read_metadata(path)?),
+        ManifestFormat::Audiofolder => with_audio(audiofolder::read_metadata(&path.into())?),
         ManifestFormat::CommonVoice => common_voice::read(path, context),
         ManifestFormat::Ctm | ManifestFormat::Rttm | ManifestFormat::Uem => {
             nist::read(path, format, context)
@@ -81,11 +101,16 @@ fn read_file(path: &Path, format: ManifestFormat, context: &mut ReadContext) -> 
                 format_args!("a {format} source is a folder, and this is a file"),
             ))
         }
-    }
+    };
+    Ok(vec![table?])
 }
 
-fn read_delimited(path: &Path, separators: &[char], context: &mut ReadContext) -> Result<Table> {
-    let mut table = delimited::read_source(path, separators, context)?;
+fn read_delimited(
+    path: impl Into<TextFile>,
+    separators: &[char],
+    context: &mut ReadContext,
+) -> Result<Table> {
+    let mut table = delimited::read_source(&path.into(), separators, context)?;
     roles::attach_audio(&mut table, context).map(|()| table)
 }
 
@@ -99,22 +124,23 @@ fn read_folder(
             vec![kaldi::file_in(path, "wav.scp")?.unwrap_or_else(|| path.join("wav.scp"))]
         }
         Some(ManifestFormat::CommonVoice) => common_voice::lists(path)?,
-        Some(ManifestFormat::Lhotse) => lhotse::manifest_in(path)?.into_iter().collect(),
+        Some(ManifestFormat::Lhotse) if let Some(manifest) = lhotse::manifest_in(path)? => {
+            vec![manifest]
+        }
         Some(ManifestFormat::Ljspeech) => vec![path.join("metadata.csv")],
         Some(ManifestFormat::Nemo) => vec![path.join(nemo_tarred::MANIFEST)],
-        _ => return folder::read(path, format, context),
+        _ => return folder::read(&Files::under(path, context)?, format, context),
     };
     match format.filter(|_| !files.is_empty()) {
         Some(format) => {
-            let read = |file: &PathBuf| {
-                let layout = Layout::Shard(paths::plain_name(file));
-                read_file(file, format, context).map(|table| Table { layout, ..table })
-            };
-            files.iter().map(read).collect()
+            let mut tables = Vec::new();
+            for file in &files {
+                let shard =
+                    |table| Table { layout: Layout::Shard(paths::plain_name(file)), ..table };
+                tables.extend(read_file(file, format, context)?.into_iter().map(shard));
+            }
+            Ok(tables)
         }
-        None => Err(ManifestError::in_file(
-            path,
-            "the folder has no manifest of that format; name the file",
-        )),
+        None => Err(ManifestError::in_file(path, NO_MANIFEST)),
     }
 }

@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use arrow::array::{Array, StringArray, StringBuilder};
-use arrow::datatypes::DataType;
 use wavefeed_files::is_file;
 
 use super::nemo_tarred;
 use crate::error::Result;
 use crate::strings::append;
 use crate::syntax::{json, text};
-use crate::table::{Table, leave_out_skipped, roles};
+use crate::table::{Table, channel_files, leave_out_skipped, roles};
 use crate::{ReadContext, paths};
 
 pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
@@ -18,39 +17,30 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     roles::fold_case(&mut table);
     // Skip before validating, since a row is often marked `_skipme` because it is invalid.
     leave_out_skipped(&mut table, context)?;
-    refuse_lists(&table)?;
-    fill(&mut table, "audio_filepath", "audio_filename")?;
     if table.get("channel_selector").is_some_and(|selector| {
         !selector.data_type().is_numeric() && selector.null_count() < table.rows
     }) {
         return Err(table.invalid("`channel_selector` is supported only as one channel's number; use mono() in the recipe to average"));
     }
     table.alias("channel", &["channel_selector"]);
+    let more_files = channel_files::take_lists(&mut table, "audio_filepath")?;
+    fill(&mut table, "audio_filepath", "audio_filename")?;
     table.alias("label", &["command", "target"]);
     match nemo_tarred::archives(path, &table, context)? {
+        Some(_) if let Some((row, _)) = more_files.first() => {
+            return Err(table
+                .invalid_row(*row, "a file for each channel is not read from tars; unpack them"));
+        }
         Some(folder) => nemo_tarred::attach_audio(&mut table, &folder, context)?,
         None => roles::attach_audio(&mut table, context)?,
     }
+    channel_files::attach(&mut table, more_files)?;
     if let Some(files) = table.text("text_filepath")? {
         let texts = read_texts(&table, &files)?;
         table.set_text("text", texts);
     }
     fill(&mut table, "text", "normalized_text")?;
     Ok(table)
-}
-
-fn refuse_lists(table: &Table) -> Result<()> {
-    let Some(paths) = table.get("audio_filepath") else { return Ok(()) };
-    let row = match paths.data_type() {
-        DataType::List(_) => (0..table.rows).find(|&row| paths.is_valid(row)),
-        _ => table
-            .require("audio_filepath")?
-            .iter()
-            .position(|path| path.is_some_and(|path| path.starts_with("[\""))),
-    };
-    let problem = "`audio_filepath` is a list, and a file for each channel is not supported; \
-                   merge the files, or give each a key NAME_path";
-    row.map_or(Ok(()), |row| Err(table.invalid_row(row, problem)))
 }
 
 /// Fills the missing values of the column `name` from the column `other`.

@@ -20,11 +20,14 @@ pub(super) fn is_corpus(folder: &Path) -> Result<bool> {
     Ok(first_file(LISTS.map(|(list, _)| folder.join(list)))?.is_some())
 }
 
+pub(super) fn has_lists(files: &Files) -> bool {
+    LISTS.iter().any(|(list, _)| files.has(list))
+}
+
 pub(super) fn read(folder: &Path, files: &Files, context: &mut ReadContext) -> Result<Table> {
     let mut held_out = HashMap::new();
-    for (list, split) in &LISTS {
-        let Some(list) = first_file([folder.join(list)])? else { continue };
-        text::lines(&list, |_, file| {
+    for (list, split) in LISTS.iter().filter(|(list, _)| files.has(list)) {
+        text::lines(&files.text_file(list)?, |_, file| {
             held_out.insert(file.replace('\\', "/").trim_start_matches("./").to_owned(), *split);
             Ok(())
         })?;

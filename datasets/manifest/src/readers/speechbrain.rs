@@ -13,7 +13,7 @@ use crate::paths::is_audio;
 use crate::syntax::delimited::{self, Quoting, SEPARATORS};
 use crate::syntax::json::{self, Object, Record};
 use crate::syntax::text::Head;
-use crate::table::{Table, TableBuilder, roles, samples, times};
+use crate::table::{Table, TableBuilder, channel_files, roles, samples, times};
 
 pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let mut table = if Head::of(path)?.line(0).starts_with(['{', '[']) {
@@ -31,6 +31,8 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
             table.invalid_row(row, "`wav_opts` is not applied; use the columns `start` and `stop`")
         );
     }
+    let main = if table.has("audio") { "audio" } else { "wav" };
+    let more_files = channel_files::take_lists(&mut table, main)?;
     for column in table.columns.values_mut() {
         if let Some(paths) = column.as_string_opt::<i32>().filter(|paths| {
             paths.iter().flatten().any(|path| is_audio(path) && without_root(path) != path)
@@ -46,6 +48,7 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let ranges = take_ranges(&mut table)?;
     roles::attach_audio(&mut table, context)?;
     ranges.into_iter().try_for_each(|ranges| samples::cut(&mut table, &ranges))?;
+    channel_files::attach(&mut table, more_files)?;
     Ok(table)
 }
 
@@ -57,16 +60,23 @@ fn add(builder: &mut TableBuilder, record: &Record<'_>) -> Result<(), Problem> {
             .map(Object::parse)
             .transpose()?
             .unwrap_or_default();
-        if part.raw("files").is_some() {
-            return Err(format!(
-                "`{key}` has `files`, and a file for each channel is not supported; merge them"
-            ));
+        match (part.get::<Vec<String>>("files")?, part.raw("file")) {
+            (Some(files), _) if key == "wav" || key == "audio" => {
+                let files =
+                    files.iter().map(|file| without_root(file)).collect::<serde_json::Value>();
+                builder.set_text(key, &files.to_string())?;
+            }
+            (Some(_), _) => {
+                return Err(format!(
+                    "a file for each channel is read only in `wav`; rename `{key}`"
+                ));
+            }
+            (None, Some(file)) => json::set(builder, key, file)?,
+            (None, None) => {
+                json::set(builder, key, value)?;
+                continue;
+            }
         }
-        let Some(file) = part.raw("file") else {
-            json::set(builder, key, value)?;
-            continue;
-        };
-        json::set(builder, key, file)?;
         for (name, samples) in
             ["start", "stop"].into_iter().filter_map(|name| Some((name, part.raw(name)?)))
         {

@@ -123,7 +123,9 @@ fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<String>> {
             // `train.wav` is more likely a recording of a train.
             _ if is_audio(name) => None,
             // A corpus that is given alone is meant to be trained on, even `vox1_dev_wav`.
-            _ if is_folder && sources.len() == 1 => names::split_in_first_or_last_word(name),
+            _ if is_folder && sources.len() == 1 => {
+                names::split_in_first_or_last_word(name.trim_end_matches(".zip"))
+            }
             // Only the folder distinguishes `train/wav.scp` from `test/wav.scp`.
             _ if folders_divide || names[name] > 1 => split_in_name(name).or_else(|| above(path)),
             _ => split_in_name(name),

@@ -1,12 +1,10 @@
 //! Tables with a header, separated by tabs, pipes, semicolons or commas.
 
-use std::path::Path;
-
 use itertools::Itertools;
 
 use super::header::{column_name, without_comment_sign};
 use super::record::{Field, Splitter, UnclosedQuote, split_plain};
-use super::text::{Blocks, Head, MAX_LINE};
+use super::text::{Blocks, Head, MAX_LINE, TextFile};
 use crate::ReadContext;
 use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::table::{Kind, Table, TableBuilder};
@@ -34,7 +32,12 @@ pub(crate) enum Quoting {
 }
 
 /// Reads the table in a file whose separator is one of those given.
-pub(crate) fn read(path: &Path, separators: &[char], quoting: Quoting) -> Result<Table> {
+pub(crate) fn read(
+    path: impl Into<TextFile>,
+    separators: &[char],
+    quoting: Quoting,
+) -> Result<Table> {
+    let path = &path.into();
     let header = find_header(path, separators)?;
     if header.is_data() {
         let problem = "the table has no header, since this line is data; add a first line that names \
@@ -46,7 +49,7 @@ pub(crate) fn read(path: &Path, separators: &[char], quoting: Quoting) -> Result
 
 /// Like [`read`], but a table without a header is read too if the user names columns by position.
 pub(crate) fn read_source(
-    path: &Path,
+    path: &TextFile,
     separators: &[char],
     context: &ReadContext,
 ) -> Result<Table> {
@@ -58,12 +61,12 @@ pub(crate) fn read_source(
     }
 }
 
-fn find_header(path: &Path, separators: &[char]) -> Result<Header> {
+fn find_header(path: &TextFile, separators: &[char]) -> Result<Header> {
     Header::find(&Head::of(path)?, separators)
         .ok_or_else(|| ManifestError::in_file(path, "the file is empty"))
 }
 
-fn read_under(header: &Header, path: &Path, quoting: Quoting) -> Result<Table> {
+fn read_under(header: &Header, path: &TextFile, quoting: Quoting) -> Result<Table> {
     let at_header = |problem| ManifestError::at_line(path, header.line, problem);
     if let Some(name) = header.names().filter(|name| !name.is_empty()).duplicates().next() {
         return Err(at_header(format!("two columns are called {}; rename one", quoted(name))));
@@ -81,7 +84,7 @@ fn read_under(header: &Header, path: &Path, quoting: Quoting) -> Result<Table> {
     builder.finish(path)
 }
 
-fn is_written_with_quotes(path: &Path, header: &Header, quoting: Quoting) -> bool {
+fn is_written_with_quotes(path: &TextFile, header: &Header, quoting: Quoting) -> bool {
     // Spreadsheets quote fields with commas even in tab-separated files.
     let comma = if quoting == Quoting::Usual && header.separator == '\t' { ',' } else { '"' };
     let fits = |field: &Field<'_>| match field.is_quoted {
@@ -103,7 +106,7 @@ fn is_written_with_quotes(path: &Path, header: &Header, quoting: Quoting) -> boo
 
 /// Visits the records under the header, with the line that each starts on.
 fn records(
-    path: &Path,
+    path: &TextFile,
     header: &Header,
     is_quoted: bool,
     mut visit: impl FnMut(usize, &[Field<'_>]) -> Result<(), Problem>,

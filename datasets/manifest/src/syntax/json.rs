@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::text::{self, Block, Blocks, Head};
+use super::text::{self, Block, Blocks, Head, TextFile};
 use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::table::{Kind, Table, TableBuilder};
 
@@ -206,9 +206,10 @@ impl Record<'_> {
 
 /// Visits the records of a file in order.
 pub(crate) fn records(
-    path: &Path,
+    path: impl Into<TextFile>,
     mut visit: impl FnMut(Record<'_>) -> Result<(), Problem>,
 ) -> Result<()> {
+    let path = &path.into();
     if is_json_lines(&Head::of(path)?) {
         return Blocks::of(path)?.try_for_each(|block| block_records(path, &block?, &mut visit));
     }
@@ -257,13 +258,13 @@ fn block_records(
 }
 
 /// Reads a row for each record and a column for each key. JSON Lines are parsed in parallel.
-pub(crate) fn read(path: &Path) -> Result<Table> {
+pub(crate) fn read(path: impl Into<TextFile>) -> Result<Table> {
     fn add(builder: &mut TableBuilder, record: &Record<'_>) -> Result<(), Problem> {
         record.start_row(builder)?;
         record.object.members().try_for_each(|(key, value)| set(builder, key, value))
     }
 
-    let mut builder = TableBuilder::default();
+    let (path, mut builder) = (&path.into(), TableBuilder::default());
     if !is_json_lines(&Head::of(path)?) {
         records(path, |record| add(&mut builder, &record))?;
         return builder.finish(path);

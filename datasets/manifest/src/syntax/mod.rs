@@ -7,3 +7,5 @@ pub(crate) mod pipe;
 pub(crate) mod record;
 pub(crate) mod tar;
 pub(crate) mod text;
+mod text_file;
+pub(crate) mod zip;

@@ -1,12 +1,13 @@
 //! A table builder for readers that construct each row's audio reference themselves.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use wavefeed_tensor::{AudioRef, AudioRefBuilder};
+use arrow::array::{AsArray, StringArray};
+use wavefeed_tensor::{AudioRef, AudioRefBuilder, Extension};
 
-use super::{Table, TableBuilder, references, times};
+use super::{Table, TableBuilder, channel_files, references, times};
 use crate::error::{Problem, Result};
 use crate::{ReadContext, paths};
 
@@ -15,6 +16,11 @@ use crate::{ReadContext, paths};
 pub(crate) struct ClipTableBuilder {
     builder: TableBuilder,
     audio: AudioRefBuilder,
+    rows: usize,
+    /// Kept apart from the references until their paths are resolved.
+    extensions: Vec<(usize, Extension)>,
+    /// The rows that are members of an archive, and their names.
+    members: HashMap<usize, String>,
 }
 
 impl ClipTableBuilder {
@@ -32,6 +38,11 @@ impl ClipTableBuilder {
             seconds.into_iter().try_for_each(|seconds| self.builder.set_seconds(name, seconds))?;
         }
         self.audio.push(Some(audio));
+        if audio.extension.is_composite() {
+            self.extensions.push((self.rows, audio.extension.clone()));
+        }
+        self.members.extend(audio.member.map(|name| (self.rows, name.to_owned())));
+        self.rows += 1;
         Ok(&mut self.builder)
     }
 
@@ -45,6 +56,11 @@ impl ClipTableBuilder {
         context.choose_base(&mut table, &written, candidates)?;
         let absolute = Arc::new(paths::resolve(&table.base, &written)?);
         table.set("audio", references::with(&self.audio.finish(), "path", absolute)?);
+        channel_files::attach(&mut table, self.extensions)?;
+        if !self.members.is_empty() {
+            let name = |(row, path)| self.members.get(&row).map(String::as_str).or(path);
+            table.set_text("path", written.iter().enumerate().map(name).collect::<StringArray>());
+        }
         times::times_to_seconds(&mut table)?;
         Ok(table)
     }

@@ -2,6 +2,7 @@
 
 mod base;
 mod builder;
+pub(crate) mod channel_files;
 mod clip_builder;
 mod combine;
 mod complete;

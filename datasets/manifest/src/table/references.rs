@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, StringArray, StructArray, new_null_array,
+};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use wavefeed_tensor::AudioRef;
@@ -38,6 +40,15 @@ pub(crate) fn with(
         columns[index] = values;
     }
     Ok(Arc::new(StructArray::try_new(fields, columns, nulls)?))
+}
+
+/// The references with their start and duration replaced.
+pub(crate) fn with_times(
+    references: &ArrayRef,
+    start: Float64Array,
+    duration: Float64Array,
+) -> Result<ArrayRef, ArrowError> {
+    with(&with(references, "start", Arc::new(start))?, "duration", Arc::new(duration))
 }
 
 /// One field of a column of references.

@@ -1,17 +1,18 @@
 //! Lhotse's recordings, supervisions and cuts.
 
+mod cuts;
+mod recording;
+pub(super) mod shar;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use serde::Deserialize;
-use serde_json::Value;
 use wavefeed_files::{is_file, within};
-use wavefeed_tensor::AudioRef;
 
+use self::recording::Recording;
 use crate::error::{ManifestError, Problem, Result, quoted};
 use crate::syntax::json::{self, Object};
-use crate::syntax::pipe;
 use crate::syntax::text::Head;
 use crate::table::{ClipTableBuilder, Table, TableBuilder, roles};
 use crate::{Input, Purpose, ReadContext};
@@ -92,9 +93,7 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
         Kind::Recordings => {
             json::records(path, |record| add_recording(&mut clips, record.line, &record.object))?
         }
-        Kind::Cuts => {
-            json::records(path, |record| add_cut(&mut clips, record.line, &record.object))?
-        }
+        Kind::Cuts => return cuts::read(path, context),
         Kind::Supervisions => match recordings_for(path, context)? {
             Some(recordings) => json::records(path, |record| {
                 add_supervision(&mut clips, record.line, &record.object, &recordings)
@@ -115,90 +114,6 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
         }
     }
     clips.finish(path, context)
-}
-
-#[derive(Debug, Deserialize)]
-struct Recording {
-    sources: Vec<AudioSource>,
-    transforms: Option<Vec<Transform>>,
-}
-
-#[derive(Debug, Deserialize)]
-struct AudioSource {
-    #[serde(rename = "type")]
-    kind: String,
-    channels: Vec<u32>,
-    source: Value,
-}
-
-#[derive(Debug, Deserialize)]
-struct Transform {
-    name: String,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "expected a channel's number or a list of them")]
-enum Channels {
-    One(u32),
-    Several(Vec<u32>),
-}
-
-impl Recording {
-    fn of(record: &Object<'_>) -> Result<Self, Problem> {
-        Ok(Self { sources: record.require("sources")?, transforms: record.get("transforms")? })
-    }
-
-    /// A reference to the given channels, or to all channels if none are given.
-    fn audio(&self, channels: Option<Channels>) -> Result<AudioRef<'_>, Problem> {
-        if let Some(Transform { name }) = self.transforms.iter().flatten().next() {
-            return Err(format!(
-                "the transform {} is not applied; remove it from the recording and do it in the recipe",
-                quoted(name)
-            ));
-        }
-        let wanted = match channels {
-            Some(Channels::One(channel)) => vec![channel],
-            Some(Channels::Several(channels)) => channels,
-            None => self.sources.iter().flat_map(|source| source.channels.clone()).collect(),
-        };
-        let holds_some =
-            |source: &&AudioSource| source.channels.iter().any(|channel| wanted.contains(channel));
-        let source = match self.sources.iter().filter(holds_some).at_most_one() {
-            Ok(source) => source.ok_or_else(|| format!("the recording has no channel {wanted:?}"))?,
-            Err(_) => return Err("a recording with a source for each channel is not supported; merge the files, or list cuts of one channel".into()),
-        };
-        let mut audio = match (source.kind.as_str(), source.source.as_str()) {
-            ("file", Some(path)) => AudioRef::file(path),
-            ("command", Some(command)) => pipe::parse_command(command)?,
-            (other, _) => {
-                return Err(format!(
-                    "a source of type {} is not supported; save the audio as files",
-                    quoted(other)
-                ));
-            }
-        };
-        if wanted != source.channels {
-            let index =
-                wanted.iter().exactly_one().ok().and_then(|wanted| {
-                    source.channels.iter().position(|channel| channel == wanted)
-                });
-            let index = index.ok_or_else(|| {
-                format!(
-                    "taking channels {wanted:?} of {:?} is not supported; take one, or all",
-                    source.channels
-                )
-            })?;
-            pipe::pick_channel(&mut audio, &index.to_string(), 0)?;
-        }
-        Ok(audio)
-    }
-
-    /// A reference to the segment that a supervision or a cut covers.
-    fn part(&self, record: &Object<'_>) -> Result<AudioRef<'_>, Problem> {
-        let channels = record.get("channel")?.unwrap_or(Channels::One(0));
-        let (start, duration) = (Some(record.require("start")?), Some(record.require("duration")?));
-        Ok(AudioRef { start, duration, ..self.audio(Some(channels))? })
-    }
 }
 
 /// The recordings given as sources, or else those in the file named like the supervisions.
@@ -242,7 +157,7 @@ fn add_recording(
     line: usize,
     record: &Object<'_>,
 ) -> Result<(), Problem> {
-    let builder = clips.push(line, &record.text("id")?, &Recording::of(record)?.audio(None)?)?;
+    let builder = clips.push(line, &record.text("id")?, &Recording::of(record)?.whole()?)?;
     copy(record, builder, &["sources", "transforms"])
 }
 
@@ -257,52 +172,4 @@ fn add_supervision(
         .get(&*id)
         .ok_or_else(|| format!("the recording {} is not among the recordings", quoted(&id)))?;
     copy(record, clips.push(line, &record.text("id")?, &recording.part(record)?)?, &[])
-}
-
-fn add_cut(clips: &mut ClipTableBuilder, line: usize, cut: &Object<'_>) -> Result<(), Problem> {
-    let kind: String = cut
-        .get("type")?
-        .unwrap_or_else(|| if cut.raw("tracks").is_some() { "MixedCut" } else { "Cut" }.to_owned());
-    if !["Cut", "MonoCut", "MultiCut"].contains(&kind.as_str()) {
-        return Err(format!(
-            "a cut of type {} is not supported; list its tracks as cuts, and mix or pad in the recipe",
-            quoted(&kind)
-        ));
-    }
-    let recording: Object<'_> = cut.get("recording")?.ok_or(
-        "the cut has no recording, and stored features are not read; give cuts with audio",
-    )?;
-    let builder = clips.push(line, &cut.text("id")?, &Recording::of(&recording)?.part(cut)?)?;
-    copy(cut, builder, &["recording", "type"])?;
-    if !builder.is_set("recording_id") {
-        builder.set_text("recording_id", &recording.text("id")?)?;
-    }
-    merge_supervisions(builder, cut.get("supervisions")?.unwrap_or_default())
-}
-
-/// Sets a cut's `text` to its supervisions' texts in time order, and copies every other field on
-/// which all supervisions agree.
-fn merge_supervisions(
-    builder: &mut TableBuilder,
-    supervisions: Vec<Object<'_>>,
-) -> Result<(), Problem> {
-    let mut timed: Vec<(f64, _)> = supervisions
-        .into_iter()
-        .map(|each| Ok::<_, Problem>((each.require("start")?, each)))
-        .try_collect()?;
-    timed.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-    let texts: Vec<_> = timed
-        .iter()
-        .filter(|(_, each)| each.raw("text").is_some())
-        .map(|(_, each)| each.text("text"))
-        .try_collect()?;
-    if !texts.is_empty() && !builder.is_set("text") {
-        builder.set_text("text", &texts.join(" "))?;
-    }
-    for (key, value) in timed.iter().take(1).flat_map(|(_, first)| first.members()) {
-        if !builder.is_set(key) && timed.iter().all(|(_, each)| each.raw(key) == Some(value)) {
-            json::set(builder, key, value)?;
-        }
-    }
-    Ok(())
 }
