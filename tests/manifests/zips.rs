@@ -73,19 +73,19 @@ fn a_zip_is_read_as_the_folder_that_it_unpacks_to() {
 #[test]
 fn metadata_in_a_zip_describes_its_members_and_a_damaged_member_is_a_reject() {
     let scratch = Scratch::new();
-    let metadata = "file_name,text\na.wav,one\nb.wav,two\n";
+    let metadata = "file_name,text,start_sample,end_sample\na.wav,one,100,700\nb.wav,two,0,80\n";
     let members =
         [("d/a.wav", clip(1, 800)), ("d/b.wav", clip(2, 80)), ("d/metadata.csv", metadata.into())];
     let mut bytes = zip(&members);
     scratch.write("c.zip", &bytes);
     assert_eq!(
         select(&scratch, "c.zip", "text, frames(decode_audio(audio))"),
-        json!([["one", 800], ["two", 80]])
+        json!([["one", 600], ["two", 80]])
     );
     bytes[900] ^= 1;
     scratch.write("c.zip", &bytes);
     let (clips, rejects) = build(&scratch, &["c.zip"]);
-    assert_eq!(clips, json!([["d/b.wav", 80]]));
+    assert_eq!(clips, json!([["d/b.wav@0", 80]]));
     assert!(rejects[0].1.contains("damaged"), "{rejects:?}");
     try_reading(&scratch, "c.zip", &bytes[..1000]).fails_with(&["cut short"]);
 }

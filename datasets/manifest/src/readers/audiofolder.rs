@@ -13,7 +13,7 @@ use crate::paths::plain_name;
 use crate::syntax::delimited::{self, Header, Quoting, SEPARATORS};
 use crate::syntax::json;
 use crate::syntax::text::{Head, TextFile};
-use crate::table::{Table, roles};
+use crate::table::{Table, roles, times};
 
 /// The metadata files that list audio. Other corpora use the same file names for other things.
 pub(super) fn metadata_files(files: &Files) -> Result<Vec<&str>> {
@@ -72,7 +72,12 @@ pub(super) fn read(
         table.base = folder.to_owned();
         // The members of an archive cannot be probed for.
         let candidates = if files.is_zip() { Vec::new() } else { vec![folder.to_owned()] };
-        roles::attach_audio_in(&mut table, candidates, context)?;
+        if let Some(made) = roles::attach_whole_files(&mut table, Vec::new(), candidates, context)?
+        {
+            // Applying times can read the recordings' headers, so find the members first.
+            files.locate_members(&mut table)?;
+            times::apply_times(&mut table, &made, context)?;
+        }
         tables.push(table);
     }
     let mut unlisted = files.audio.iter().filter(|file| !listed.contains(*file));

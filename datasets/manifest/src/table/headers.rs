@@ -1,13 +1,14 @@
 //! Reads the sample rate or the length of a row's recording from its header.
 
 use std::collections::HashMap;
+use std::io::Cursor;
 use std::path::Path;
 
 use arrow::array::Float64Array;
 use rayon::prelude::*;
 use wavefeed_dsp::AudioReader;
 use wavefeed_files::{File, UnlessOutage};
-use wavefeed_tensor::{AudioColumn, AudioRef};
+use wavefeed_tensor::{AudioColumn, AudioRef, Deflated};
 
 use super::{Table, times};
 use crate::error::Result;
@@ -25,9 +26,15 @@ fn measure(
     let Some(file) = file.ok_unless_outage()?.filter(|_| audio.row.is_none()) else {
         return Ok(None);
     };
-    let watch = file.watch();
-    let reader = AudioReader::open(file, audio.stream.map(|stream| stream as usize));
-    let value = reader.ok().as_mut().and_then(quantity);
+    let (watch, stream) = (file.watch(), audio.stream.map(|stream| stream as usize));
+    let mut reader = match audio.extension.deflated {
+        Some(Deflated { size, crc32 }) => {
+            let bytes = file.inflate(size, crc32).ok_unless_outage()?;
+            bytes.and_then(|bytes| AudioReader::open(Cursor::new(bytes), stream).ok())
+        }
+        None => AudioReader::open(file, stream).ok(),
+    };
+    let value = reader.as_mut().and_then(quantity);
     watch.check()?;
     Ok(value)
 }

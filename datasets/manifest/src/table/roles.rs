@@ -119,19 +119,30 @@ pub(crate) fn attach_audio_in(
 /// Like [`attach_audio_in`], for a table whose reader has made the reference columns in `made`.
 pub(crate) fn attach_audio_beside(
     table: &mut Table,
-    mut made: Vec<String>,
+    made: Vec<String>,
     candidates: Vec<PathBuf>,
     context: &mut ReadContext,
 ) -> Result<()> {
+    let made = attach_whole_files(table, made, candidates, context)?;
+    made.map_or(Ok(()), |made| apply_times(table, &made, context))
+}
+
+/// Builds references without their times. Returns their columns, or `None` if there is no audio.
+pub(crate) fn attach_whole_files(
+    table: &mut Table,
+    mut made: Vec<String>,
+    candidates: Vec<PathBuf>,
+    context: &mut ReadContext,
+) -> Result<Option<Vec<String>>> {
     prepare(table, context)?;
     match audio_column(table) {
         Some(main) => {
             made.extend(made.contains(&main).then(|| "audio".to_owned()));
             made.extend(build_references(table, &main, candidates, context)?);
             table.roles.note(Role::Path, &main);
-            apply_times(table, &made, context)
+            Ok(Some(made))
         }
-        None if context.purpose == Purpose::Join || table.rows == 0 => Ok(()),
+        None if context.purpose == Purpose::Join || table.rows == 0 => Ok(None),
         None => Err(table.invalid(format_args!(
             "no column says where the audio is; call one `path` or add --column path=NAME (it has {}), \
              or join the file with --table",
