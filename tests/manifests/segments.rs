@@ -39,6 +39,7 @@ fn every_format_gives_the_same_segments_however_it_was_saved() {
         ("srt", SRT),
         ("en.vtt", VTT),
         ("txt", LABELS),
+        ("txt", "0.01\t0.03\t\"He said \"\"é\"\" & <unk>\"\n\"0.05\"\t\"0.1\"\t\"42\"\n"),
         ("TextGrid", SHORT_GRID),
         ("TextGrid", &long),
     ];
@@ -111,6 +112,8 @@ fn a_malformed_or_ambiguous_file_names_its_fault() {
             .fails_with(&["a.TextGrid, line", "size"]);
     }
     let scratch = with_clips(&["c/a.wav"]);
+    scratch.write("c/a.txt", LABELS.replace("0.010000", "soon"));
+    scratch.run(&["sql", "c", "SELECT id FROM manifest"]).fails_with(&["a.txt, line 1", "soon"]);
     scratch.write("c/a.de.srt", SRT);
     scratch.write("c/a.en.srt", SRT);
     scratch.run(&["sql", "c", "SELECT id FROM manifest"]).fails_with(&["languages (de, en)"]);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use wavefeed_files::{is_remote, try_concurrently};
 
 use super::files::{Files, of_files};
-use super::segments::{Segments, is_label_track, split_language};
+use super::segments::{Segments, is_label, split_language};
 use crate::error::{ManifestError, Problem, Result};
 use crate::paths::stem;
 use crate::syntax::json::{self, Object};
@@ -196,7 +196,8 @@ impl<'a> Contents<'a> {
             let format = match sidecar.kind {
                 Kind::Subtitles => Some(ManifestFormat::Subtitles),
                 Kind::Textgrid => Some(ManifestFormat::Textgrid),
-                Kind::Text if is_label_track(text.lines()) && !is_alignment(&text, true) => {
+                // One label is enough, so that a mistake in another line is an error.
+                Kind::Text if text.lines().any(is_label) && !is_alignment(&text, true) => {
                     Some(ManifestFormat::Audacity)
                 }
                 _ => None,

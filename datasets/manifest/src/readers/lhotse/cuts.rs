@@ -59,7 +59,7 @@ fn add_cut<'a>(
     let recording = Recording::of(&stated)?;
     let audio = match shard {
         _ if !recording.is_in_shar() => recording.part(cut)?,
-        Some(shard) => shard.audio(cut, &stated)?,
+        Some(shard) => shard.audio(cut)?,
         None => {
             return Err("a source of type \"shar\" needs the shard's recording.N.tar beside its cuts.N.jsonl.gz".into());
         }

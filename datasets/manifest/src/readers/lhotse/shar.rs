@@ -44,19 +44,12 @@ impl Shard {
     }
 
     /// A reference to a cut's audio, which Lhotse has already cut out and transformed.
-    pub(super) fn audio(
-        &self,
-        cut: &Object<'_>,
-        recording: &Object<'_>,
-    ) -> Result<AudioRef<'_>, Problem> {
+    pub(super) fn audio(&self, cut: &Object<'_>) -> Result<AudioRef<'_>, Problem> {
         let id = cut.text("id")?;
         let member = self.members.get(&*id).ok_or_else(|| {
             format!("{} has no recording for the cut {}", self.archive, quoted(&id))
         })?;
-        // Opus always decodes at 48 kHz, whatever rate was encoded.
-        let rate =
-            if member.name.ends_with(".opus") { recording.get("sampling_rate")? } else { None };
         let (start, duration) = (Some(cut.require("start")?), Some(cut.require("duration")?));
-        Ok(AudioRef { start, duration, rate, ..member.reference(&self.archive) })
+        Ok(AudioRef { start, duration, ..member.reference(&self.archive) })
     }
 }

@@ -16,7 +16,7 @@ use crate::syntax::text::{self, Head};
 use crate::table::{Table, TableBuilder, references, times};
 use crate::{ManifestFormat, Purpose, ReadContext};
 
-pub(super) use audacity::is_label_track;
+pub(super) use audacity::is_label;
 
 /// An error message, and the line that it is about.
 type LineProblem = (usize, Problem);
@@ -50,7 +50,7 @@ pub(super) fn detect(head: &Head, suffix: &str) -> Option<ManifestFormat> {
     } else if matches!(suffix, "srt" | "vtt") || subtitles::starts_like(first, head.line(1)) {
         Some(ManifestFormat::Subtitles)
     } else {
-        is_label_track(head.lines().map(|(_, line)| line)).then_some(ManifestFormat::Audacity)
+        is_label(first).then_some(ManifestFormat::Audacity)
     }
 }
 
