@@ -13,7 +13,7 @@ use crate::ReadContext;
 use crate::error::{ManifestError, Result};
 use crate::paths::{folder_of, is_audio};
 use crate::strings::append;
-use crate::syntax::text::TextFile;
+use crate::syntax::text::{self, MAX_DOCUMENT, MAX_LINE, TextFile};
 use crate::syntax::zip::Zip;
 use crate::table::{Positions, Table, references};
 
@@ -84,10 +84,19 @@ impl Files {
     }
 
     pub(super) fn text_file(&self, name: &str) -> Result<TextFile> {
+        self.open(name, MAX_DOCUMENT)
+    }
+
+    /// The text of a file that describes one recording.
+    pub(super) fn sidecar(&self, name: &str) -> Result<String> {
+        text::small_document(&self.open(name, MAX_LINE as u64)?)
+    }
+
+    fn open(&self, name: &str, limit_in_memory: u64) -> Result<TextFile> {
         locked(&self.opened).extend(self.index_of(name));
         let path = self.folder.join(name);
         Ok(match &self.zip {
-            Some(zip) => TextFile::in_memory(path, zip.read(name)?),
+            Some(zip) => TextFile::in_memory(path, zip.read(name, limit_in_memory)?),
             None => TextFile::from(&path),
         })
     }

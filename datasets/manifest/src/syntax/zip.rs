@@ -10,7 +10,6 @@ use wavefeed_tensor::{AudioRef, Deflated, Extension};
 use zip::result::ZipResult;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::text::MAX_DOCUMENT;
 use crate::error::{ManifestError, Result};
 
 /// How many members' headers one thread reads in a row.
@@ -82,16 +81,20 @@ impl Zip {
         }))
     }
 
-    /// A member's bytes.
-    pub(crate) fn read(&self, name: &str) -> Result<Vec<u8>> {
+    /// A member's bytes, which must be at most `limit`.
+    pub(crate) fn read(&self, name: &str, limit: u64) -> Result<Vec<u8>> {
         let path = self.path.join(name);
         let (_, member) = self
             .readable(name)?
             .ok_or_else(|| ManifestError::in_file(&path, "the archive has no such file"))?;
-        let read = File::open_part(&self.path, member.offset, member.size).and_then(|file| {
+        if member.deflated.map_or(member.size, |deflated| deflated.size) > limit {
+            let problem = format!("it is past the limit of {} MiB for such a file", limit >> 20);
+            return Err(ManifestError::in_file(&path, problem));
+        }
+        let read = File::open_part(&self.path, member.offset, member.size).and_then(|mut file| {
             let Some(Deflated { size, crc32 }) = member.deflated else {
                 let mut bytes = Vec::new();
-                return file.take(MAX_DOCUMENT + 1).read_to_end(&mut bytes).map(|_| bytes);
+                return file.read_to_end(&mut bytes).map(|_| bytes);
             };
             file.inflate(size, crc32)
         });

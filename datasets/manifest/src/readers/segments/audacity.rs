@@ -42,7 +42,7 @@ pub(super) fn parse(text: &str) -> Result<Segments, LineProblem> {
             segments.points += 1;
             continue;
         }
-        let field = (!text.is_empty()).then(|| ("label", text.clone()));
+        let field = (!text.is_empty()).then(|| ("label", text.as_str().into()));
         segments.all.push(Segment { line, start, end, text, field });
     }
     Ok(segments)

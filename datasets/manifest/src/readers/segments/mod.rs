@@ -5,6 +5,7 @@ mod subtitles;
 mod textgrid;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow::array::StringArray;
 use itertools::{Itertools, iproduct};
@@ -29,7 +30,7 @@ struct Segment {
     end: f64,
     text: String,
     /// The speaker of a cue, the tier of an interval, or a label.
-    field: Option<(&'static str, String)>,
+    field: Option<(&'static str, Arc<str>)>,
 }
 
 /// The segments of one file.
@@ -39,7 +40,7 @@ pub(super) struct Segments {
     /// How many marks have a time and no length.
     points: usize,
     /// The names of the TextGrid tiers that have segments.
-    tiers: Vec<String>,
+    tiers: Vec<Arc<str>>,
 }
 
 /// Detects a file of segments from its first lines, or else from its suffix.
@@ -174,7 +175,7 @@ impl Segments {
             // Intervals of several tiers often start together, so the usual id would repeat.
             let tier = field.as_ref().filter(|_| self.tiers.len() > 1);
             let id = recording.zip(tier).map(|(path, (_, tier))| format!("{path}@{start}#{tier}"));
-            let field = field.as_ref().map(|(name, value)| (*name, Some(value.as_str())));
+            let field = field.as_ref().map(|(name, value)| (*name, Some(&**value)));
             let text = Some(text.as_str()).filter(|text| !text.is_empty());
             let values = [("id", id.as_deref()), ("path", recording), ("text", text)];
             for (name, value) in values.into_iter().chain(field).chain([("language", language)]) {

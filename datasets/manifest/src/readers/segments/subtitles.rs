@@ -76,7 +76,7 @@ pub(super) fn parse(text: &str) -> Result<Segments, LineProblem> {
         }
         let text = one_line(&texts.join(" "));
         let speaker = voices.into_iter().all_equal_value().ok();
-        let field = speaker.map(|speaker| ("speaker", speaker));
+        let field = speaker.map(|speaker| ("speaker", speaker.into()));
         if !text.is_empty() {
             segments.all.push(Segment { line: index + 1, start, end, text, field });
         }

@@ -1,6 +1,8 @@
 //! Praat's TextGrids. The long and the short form hold the same numbers and quoted texts in the same
 //! order, and differ only in the words between them.
 
+use std::sync::Arc;
+
 use super::{LineProblem, Segment, Segments};
 use crate::error::quoted;
 use crate::syntax::text::one_line;
@@ -28,7 +30,7 @@ pub(super) fn parse(text: &str) -> Result<Segments, LineProblem> {
     values.range()?;
     let mut segments = Segments::default();
     for _ in 0..if values.rest.contains("<exists>") { values.count()? } else { 0 } {
-        let (class, tier) = (values.text()?, one_line(&values.text()?));
+        let (class, tier) = (values.text()?, Arc::<str>::from(one_line(&values.text()?)));
         values.range()?;
         let before = segments.all.len();
         for _ in 0..values.count()? {

@@ -1,24 +1,22 @@
 //! Sidecars: the transcripts, JSON fields and segment files that lie beside a folder's recordings.
 
+mod contents;
+
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use wavefeed_files::{is_remote, try_concurrently};
 
+use self::contents::Contents;
 use super::files::{Files, of_files};
-use super::segments::{Segments, is_label, split_language};
-use crate::error::{ManifestError, Problem, Result};
+use super::segments::split_language;
+use crate::ReadContext;
+use crate::error::{ManifestError, Result};
 use crate::paths::stem;
-use crate::syntax::json::{self, Object};
-use crate::syntax::text::{self, one_line};
 use crate::table::{Table, TableBuilder, references, times};
-use crate::{ManifestFormat, ReadContext};
 
 /// How many recordings' sidecars are in memory at once.
 const BATCH: usize = 1024;
-
-/// JSON keys that describe where a clip was cut from. They must not replace the standard columns.
-const RESERVED: &[&str] = &["id", "audio", "path", "start", "source", "folder"];
 
 const WITHOUT_SIDECARS: &str = "to read only the audio, add --manifest-format folder";
 
@@ -52,17 +50,6 @@ struct Sidecar<'a> {
     name: &'a str,
     kind: Kind,
     language: Option<&'a str>,
-}
-
-/// What a recording's sidecars hold.
-#[derive(Debug, Default)]
-struct Contents<'a> {
-    segments: Option<(Sidecar<'a>, Segments)>,
-    text: Option<String>,
-    original_text: Option<String>,
-    json: Option<(&'a str, String)>,
-    /// A file of phone or word times in a form that is not read.
-    alignment: Option<&'a str>,
 }
 
 /// A row for each recording, or for each of its segments. `None` if no recording has a sidecar.
@@ -163,106 +150,4 @@ fn into_table(builder: TableBuilder, files: &Files) -> Result<Table> {
         table.set("audio", references::with_times(&table.columns["audio"], start, length)?);
     }
     Ok(table)
-}
-
-impl<'a> Contents<'a> {
-    /// Reads one recording's sidecars, given in order of preference.
-    fn read(files: &Files, sidecars: &[Sidecar<'a>]) -> Result<Self> {
-        let languages =
-            sidecars.iter().filter_map(|sidecar| sidecar.language).dedup().collect_vec();
-        if let Some(first) =
-            sidecars.first().filter(|it| it.language.is_some() && languages.len() > 1)
-        {
-            return Err(ManifestError::in_file(
-                &files.folder.join(first.name),
-                format_args!(
-                    "its recording has subtitles in several languages ({}); name the files of the spoken one as sources",
-                    languages.join(", ")
-                ),
-            ));
-        }
-        let is_timit = sidecars.iter().any(|sidecar| sidecar.kind == Kind::Phones);
-        let mut contents = Self::default();
-        for &sidecar in sidecars {
-            // Beside a transcript, a TextGrid is its forced alignment.
-            if sidecar.kind == Kind::Phones
-                || sidecar.kind == Kind::Textgrid && contents.text.is_some()
-            {
-                continue;
-            }
-            let file = files.text_file(sidecar.name)?;
-            let text = text::small_document(&file)?;
-            let text = text::with_line_feeds(&text);
-            let format = match sidecar.kind {
-                Kind::Subtitles => Some(ManifestFormat::Subtitles),
-                Kind::Textgrid => Some(ManifestFormat::Textgrid),
-                // One label is enough, so that a mistake in another line is an error.
-                Kind::Text if text.lines().any(is_label) && !is_alignment(&text, true) => {
-                    Some(ManifestFormat::Audacity)
-                }
-                _ => None,
-            };
-            if let Some(format) = format {
-                let segments = Segments::parse(&file, &text, format)?;
-                if segments.is_empty() {
-                    continue;
-                }
-                return Ok(Self { segments: Some((sidecar, segments)), ..Self::default() });
-            }
-            match sidecar.kind {
-                Kind::Json if text.trim_start().starts_with('{') => {
-                    contents.json = Some((sidecar.name, text.into_owned()));
-                }
-                Kind::Json => {}
-                Kind::Original => contents.original_text = Some(one_line(&text)),
-                _ if is_alignment(&text, false) => contents.alignment = Some(sidecar.name),
-                // TIMIT's transcript starts with its first and last sample.
-                _ if is_timit && starts_with_numbers(&text) => {
-                    contents.text.get_or_insert_with(|| text.split_whitespace().skip(2).join(" "));
-                }
-                _ => drop(contents.text.get_or_insert_with(|| one_line(&text))),
-            }
-        }
-        Ok(contents)
-    }
-
-    fn add_rows(&self, builder: &mut TableBuilder, file: &str) -> Result<(), Problem> {
-        if let Some((sidecar, segments)) = &self.segments {
-            return segments.add_rows(builder, Some(file), sidecar.language);
-        }
-        builder.start_row(0)?;
-        builder.set_text("path", file)?;
-        let text = self.text.as_ref().or(self.original_text.as_ref());
-        for (name, text) in [("text", text), ("original_text", self.original_text.as_ref())] {
-            text.into_iter().try_for_each(|text| builder.set_text(name, text))?;
-        }
-        let Some((_, json)) = &self.json else { return Ok(()) };
-        for (key, value) in Object::parse(&json::replace_non_finite(json))?.members() {
-            let is_taken = RESERVED.contains(&key)
-                || builder.is_set(key)
-                || key == "duration" && !value.parse().is_ok_and(f64::is_finite);
-            match is_taken {
-                true => json::set(builder, &format!("json_{key}"), value)?,
-                false => json::set(builder, key, value)?,
-            }
-        }
-        Ok(())
-    }
-}
-
-fn starts_with_numbers(line: &str) -> bool {
-    line.split_whitespace().take(2).filter(|word| word.parse::<f64>().is_ok()).count() == 2
-}
-
-/// Whether a text is several lines of times and labels, as HTK's and Festival's `.lab` files are.
-/// With `in_whole_numbers`, only times without a fraction count, which Audacity never writes.
-fn is_alignment(text: &str, in_whole_numbers: bool) -> bool {
-    let mut lines = text.lines().filter(|line| !matches!(line.trim(), "" | "#"));
-    let is_timed = |line: &str| {
-        let mut words = line.split_whitespace();
-        starts_with_numbers(line)
-            && (!in_whole_numbers
-                || words.nth(1).is_some_and(|end| end.len() > 5 && end.parse::<u64>().is_ok()))
-    };
-    lines.clone().nth(1).is_some() && lines.all(is_timed)
 }
