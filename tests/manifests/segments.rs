@@ -10,8 +10,11 @@ const VTT: &str = "WEBVTT\n\nNOTE a comment\n\nfirst\n00:00.010 --> 00:00.030 al
 const LABELS: &str = "0.010000\t0.030000\tHe said \"é\" & <unk>\n\\\t100.0\t900.0\n0.04\t0.04\tclick\n0,05\t0,1\t42\n";
 const SHORT_GRID: &str = "File type = \"ooTextFile\"\nObject class = \"TextGrid\"\n\n0\n0.1\n<exists>\n1\n\"IntervalTier\"\n\"words\"\n0\n0.1\n3\n0.01\n0.03\n\"He said\n\"\"é\"\" & <unk>\"\n0.03\n0.05\n\"\"\n0.05\n0.1 ! 3 comments\n\"42\"\n";
 
-/// A long TextGrid of tiers, each with intervals of a start, an end and a text.
-fn long_grid(tiers: &[(&str, &[(f64, f64, &str)])]) -> String {
+/// A start, an end and a text.
+type Interval = (f64, f64, &'static str);
+
+/// A TextGrid in the long form, of named tiers.
+fn long_grid(tiers: &[(&str, &[Interval])]) -> String {
     let mut grid = format!(
         "File type = \"ooTextFile\"\nObject class = \"TextGrid\"\n\nxmin = 0 \nxmax = 0.1 \ntiers? <exists> \nsize = {} \nitem []: \n",
         tiers.len()
