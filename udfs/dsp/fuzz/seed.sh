@@ -35,12 +35,19 @@ while read -r options; do seed containers "$options"; done <<END
 -c:a alac -movflags faststart -f ipod
 -c:a libopus -b:a 12k -f mp4
 -t 0.02 -c:a pcm_s16le -f mov
+-t 0.002 -ar 96000 -c:a pcm_s16le -f mov
+-ar 16000 -c:a libmp3lame -f mp4
+-c:a flac -frame_size 192 -strict experimental -f mp4
+-map 0 -map 0 -ac 1 -c:a aac -f mp4
 -c:a libopus -b:a 12k -f webm
 -c:a libopus -b:a 12k -live 1 -f webm
 -c:a libvorbis -f webm
 -c:a libmp3lame -f matroska
+-map 0 -map 0 -ac 1 -c:a aac -f matroska
+-c:a flac -frame_size 192 -f matroska
 -t 0.02 -c:a pcm_s16le -f matroska
 -c:a libopus -b:a 12k -page_duration 20000 -f ogg
+-map 0 -map 0 -ac 1 -c:a libopus -b:a 12k -f ogg
 -c:a libvorbis -page_duration 20000 -f ogg
 -c:a flac -frame_size 192 -f ogg
 END

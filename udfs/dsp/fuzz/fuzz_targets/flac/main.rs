@@ -19,6 +19,8 @@ use wavefeed_dsp_fuzz::{MAX_SAMPLES, abort_on_own_panics, decode};
 
 /// The second byte of a frame, in a stream whose frames all have the same length except the last.
 const FIXED_LENGTH: u8 = 0xf8;
+/// The highest sample rate that `AudioReader` accepts.
+const MAX_RATE: u32 = 768_000;
 
 fuzz_target!(init: abort_on_own_panics(), |input: &[u8]| {
     compare(input);
@@ -35,6 +37,7 @@ fn compare(input: &[u8]) -> Option<()> {
     params.for_codec(CODEC_ID_FLAC).with_extra_data(stream_info.into());
     let mut symphonia = FlacDecoder::try_new(&params, &Default::default()).ok()?;
     let params = symphonia.codec_params();
+    params.sample_rate.filter(|&rate| rate <= MAX_RATE)?;
     let (channels, depth) = (params.channels.as_ref()?.count(), params.bits_per_sample?);
 
     let mut rest = &input[42..];
@@ -64,7 +67,12 @@ fn compare(input: &[u8]) -> Option<()> {
         }
     }
     match decode(&file) {
-        Some(samples) => assert!(samples == expected, "the samples differ from symphonia's"),
+        Some(samples) => {
+            assert_eq!(samples.len(), expected.len(), "the length differs from symphonia's");
+            for (index, (ours, theirs)) in samples.iter().zip(&expected).enumerate() {
+                assert_eq!(ours, theirs, "sample {index} differs from symphonia's");
+            }
+        }
         // Audio that imitates many frame headers cannot be distinguished from damage.
         None => assert!(has_false_sync, "a valid stream is refused"),
     }
