@@ -2,6 +2,7 @@
 
 mod damage;
 mod formats;
+mod malformed;
 mod mutation;
 mod segments;
 mod support;

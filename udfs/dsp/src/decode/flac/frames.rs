@@ -117,7 +117,7 @@ impl Frames {
     }
 
     /// The positions from the start of the first frame to the end of the last.
-    pub(super) fn extent(&mut self) -> Result<Range<u64>> {
+    pub(super) fn extent(&mut self, stated_end: u64) -> Result<Range<u64>> {
         let Some(first) = self.first.span_of(self.data.up_to(0, MAX_HEADER_BYTES)?) else {
             return Ok(0..0);
         };
@@ -125,12 +125,22 @@ impl Frames {
         for _ in 0..MAX_FALSE_HEADERS {
             let Some(offset) = self.last_header_before(end)? else { break };
             match self.frame_at(offset)? {
-                Some(frame) if frame.is_last => return Ok(first.start..frame.span.end),
-                Some(_) => break,
-                None => end = offset,
+                Some(frame) if !frame.is_last => break,
+                Some(frame)
+                    if frame.span.end == stated_end || !self.is_false(&frame, &first)? =>
+                {
+                    return Ok(first.start..frame.span.end);
+                }
+                _ => end = offset,
             }
         }
         Err(truncated("its last frame is incomplete or damaged"))
+    }
+
+    /// Whether `frame` is audio data that looks like a frame: another frame holds its position.
+    fn is_false(&mut self, frame: &Frame, first: &Range<u64>) -> Result<bool> {
+        let found = self.containing(frame.span.start.max(first.start), None)?;
+        Ok(found.is_some_and(|found| found.bytes != frame.bytes))
     }
 
     /// The frame that holds `position`, if that frame is intact. `before` is any earlier frame.

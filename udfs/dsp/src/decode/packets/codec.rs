@@ -18,6 +18,8 @@ use crate::decode::{flac, planes};
 
 /// Opus states every length at this rate, whatever rate it is decoded at.
 pub(super) const OPUS_CLOCK: u64 = 48_000;
+/// symphonia allocates the stated length of a packet before it reads any audio.
+const MAX_PACKET_FRAMES: u64 = 1 << 16;
 
 /// The earlier packets that a packet's decoded output depends on.
 #[derive(Clone, Copy)]
@@ -41,6 +43,9 @@ pub(super) struct Codec {
 
 impl Codec {
     pub(super) fn new(mut params: AudioCodecParameters) -> Result<Self> {
+        if let Some(frames) = params.max_frames_per_packet.filter(|&n| n > MAX_PACKET_FRAMES) {
+            return Err(damaged(format!("its header states packets of {frames} samples")));
+        }
         let id = params.codec;
         let mut opus = None;
         if id == CODEC_ID_OPUS {
