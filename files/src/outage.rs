@@ -26,6 +26,11 @@ struct Marked {
 }
 
 impl Outage {
+    /// An outage of something other than a store. `remedy` leads into "run the command again".
+    pub fn new(cause: impl std::fmt::Display, remedy: &str) -> Self {
+        Self(format!("{cause}; {remedy}").into())
+    }
+
     /// Extracts the outage, if any, from an error that this crate returned.
     pub fn of(error: &io::Error) -> Option<Self> {
         error.get_ref()?.downcast_ref().map(|marked: &Marked| marked.outage.clone())

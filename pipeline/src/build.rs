@@ -114,6 +114,11 @@ fn compute(
             "{overruns} of the clips ran past the end of their recording, and are shorter than the manifest states"
         ));
     }
+    if let silenced @ 1.. = output.stats.silenced {
+        progress.warn(format!(
+            "mixing down to mono silenced {silenced} of the clips, because their channels are out of phase; take one channel instead, with channel(x, 0)"
+        ));
+    }
     saved?;
     progress.check_cancelled()?;
     Ok(output)

@@ -1,6 +1,7 @@
 //! Building a dataset, keeping it up to date, and keeping it whole.
 
 mod damage;
+mod decoders;
 mod first;
 mod format;
 mod history;

@@ -6,8 +6,8 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 use wavefeed_cluster::Scheduler;
 
-use super::{Process, counts, scheduler, start_build, worker_allowed};
-use crate::support::{Corpus, Scratch, noise, wav};
+use super::{Process, counts, scheduler, start_build, worker, worker_allowed};
+use crate::support::{Corpus, Run, Scratch, noise, wav};
 
 const WAVE: &str = "SELECT id, decode_audio(audio) AS wave FROM manifest";
 
@@ -71,4 +71,18 @@ fn a_url_that_is_no_scheduler_s_is_refused_before_a_dataset_is_made() {
     let corpus = Corpus::new(1);
     start_build(&corpus, WAVE, "localhost:50050").finish().fails_with(&["df://HOST:PORT"]);
     assert!(!corpus.scratch.path("data.lance").exists());
+}
+
+#[test]
+fn a_worker_with_another_ffmpeg_fails_the_build() {
+    let scratch = Scratch::new();
+    scratch.write("a.wav", wav(8000, 1, &noise(0, 8000)));
+    scratch.ffmpeg("-i a.wav call.gsm");
+    let (_scheduler, url) = scheduler(&scratch, "0");
+    let _worker = worker(&scratch, &url);
+    let args = ["build", "call.gsm", "data.lance", "--recipe", "waveform", "--cluster", &url];
+    let other = scratch.wrap_ffmpeg("other", r#"ffmpeg "$@""#);
+    Run::from(scratch.command(&args).env("PATH", other).output().unwrap())
+        .fails_with(&["the driver has ffmpeg other", "install the same version"]);
+    assert_eq!(scratch.run(&[&args[..], &["--json"]].concat()).json()["rows"], 1);
 }

@@ -1,6 +1,7 @@
 //! A scratch folder in which tests make audio and run the real command.
 
 mod corpus;
+mod ffmpeg;
 mod sound;
 
 use std::fs;

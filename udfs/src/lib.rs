@@ -12,7 +12,9 @@ mod functions;
 mod message;
 mod program;
 
-pub use audio::identify_recordings;
+pub use audio::{
+    Selection, decoder_of, identify_recordings, installed_ffmpeg, take_silenced_mixes,
+};
 pub use choices::OwnRows;
 pub use context::Context;
 pub use error::{Error, Result};
@@ -20,3 +22,4 @@ pub use function::{CallSite, Function, Group, Param};
 pub use functions::{FUNCTIONS, find_function, udfs};
 
 pub use program::{Failure, Output, Program, Streaming, run_rows};
+pub use wavefeed_dsp::Decoder;

@@ -12,6 +12,10 @@ use crate::strings::{append, by_row};
 pub(crate) const AUDIO_SUFFIXES: &[&str] = &[
     "wav", "flac", "mp3", "ogg", "opus", "m4a", "sph", "aac", "aif", "aifc", "aiff", "au", "bwf",
     "caf", "m4b", "mka", "mkv", "mp2", "mp4", "nist", "oga", "rf64", "snd", "w64", "wave", "webm",
+    "3g2", "3ga", "3gp", "3gpp", "ac3", "adts", "amr", "ape", "asf", "avi", "awb", "dff", "dsf",
+    "dss", "dts", "eac3", "ec3", "f4a", "f4v", "flv", "gsm", "m2t", "m2ts", "m4r", "m4v", "mov",
+    "mp1", "mpa", "mpc", "mpeg", "mpg", "mpga", "mts", "mxf", "ogv", "ogx", "qcp", "qt", "qta",
+    "ra", "rm", "shn", "spx", "tak", "ts", "tta", "vob", "voc", "weba", "wma", "wmv", "wv",
 ];
 
 /// Whether a name has an audio file extension.

@@ -21,6 +21,35 @@ const MAX_FILES: usize = 8;
 /// A file's stamp, and the hash of its content.
 type Pair = [u128; 2];
 
+/// The marks that a stamp can carry are below this number.
+const MARKS: u8 = 16;
+
+/// A stamp with a mark, a small number in which a build records what else it knows about the file.
+/// The mark 0 leaves the stamp as it is.
+pub fn marked(stamp: u128, mark: u8) -> u128 {
+    stamp ^ u128::from(mark % MARKS)
+}
+
+/// A dataset's saved content hashes.
+#[derive(Debug, Default)]
+pub struct CachedHashes(HashMap<u128, u128>);
+
+impl CachedHashes {
+    /// The hash that was saved under a [`stamp`](crate::stamp), with any mark.
+    pub fn get(&self, stamp: u128) -> Option<u128> {
+        (0..MARKS).find_map(|mark| self.with_mark(stamp, mark))
+    }
+
+    /// The hash that was saved under a stamp with this mark.
+    pub fn with_mark(&self, stamp: u128, mark: u8) -> Option<u128> {
+        self.0.get(&marked(stamp, mark)).copied()
+    }
+
+    pub(crate) fn insert(&mut self, stamp: u128, content: u128) {
+        self.0.insert(stamp, content);
+    }
+}
+
 /// The hashes that a build has computed and not yet saved.
 #[derive(Debug)]
 pub struct HashCache {
@@ -34,15 +63,15 @@ impl Default for HashCache {
 }
 
 impl HashCache {
-    /// Loads a dataset's saved content hashes, keyed by [`stamp`](crate::stamp).
-    pub fn load(store: &Store) -> Result<HashMap<u128, u128>> {
+    /// Loads a dataset's saved content hashes.
+    pub fn load(store: &Store) -> Result<CachedHashes> {
         let read = |file: &Entry| files::read(&file.path).unwrap_or_default();
         let saved = files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read);
         let pairs = saved.iter().flat_map(|bytes| bytes.chunks_exact(size_of::<Pair>()));
         // A power cut can leave zeros in a file that was not synced.
         let pairs =
             pairs.map(bytemuck::pod_read_unaligned::<Pair>).filter(|[_, content]| *content != 0);
-        Ok(pairs.map(Into::into).collect())
+        Ok(CachedHashes(pairs.map(Into::into).collect()))
     }
 
     /// Queues a file's hash for the next save.

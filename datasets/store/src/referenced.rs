@@ -16,7 +16,7 @@ use wavefeed_tensor::{AudioRef, Fault, FileCheck};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::error::Result;
-use crate::{Attachment, HashCache, Member, Snapshot, hash_content, stamp};
+use crate::{Attachment, CachedHashes, HashCache, Member, Snapshot, hash_content, stamp};
 
 /// The rows of an [`Attachment::Files`], from each file's path, member and content hash.
 pub fn files_table(files: &[(&str, Member, u128)]) -> Result<RecordBatch> {
@@ -65,7 +65,7 @@ struct FileHashes {
     /// The content hash that each file had, by [`file_key`].
     expected: HashMap<u128, u128>,
     /// Content hashes by stamp, from the dataset's hash cache and from the files read since.
-    cached: Mutex<HashMap<u128, u128>>,
+    cached: Mutex<CachedHashes>,
 }
 
 impl ReferencedFiles {
@@ -117,13 +117,15 @@ impl FileHashes {
     fn content(&self, path: &Path, member: Member) -> io::Result<u128> {
         // Check a remote file only once, since a metadata request costs as much as the read itself.
         let remote_key = files::is_remote(path).then(|| file_key(&path.to_string_lossy(), member));
-        let cached = |key: Option<u128>| locked(&self.cached).get(&key?).copied();
+        let cached = |key: Option<u128>| locked(&self.cached).get(key?);
         if let Some(content) = cached(remote_key) {
             return Ok(content);
         }
         let stamp = stamp(path, member, &files::info(path)?);
         let content = cached(stamp).map_or_else(|| hash_content(path, member), Ok)?;
-        locked(&self.cached).extend(remote_key.or(stamp).zip(Some(content)));
+        if let Some(key) = remote_key.or(stamp) {
+            locked(&self.cached).insert(key, content);
+        }
         Ok(content)
     }
 }

@@ -11,7 +11,7 @@ use wavefeed_store::{Checkpoint, Progress};
 use crate::ClusterError;
 use crate::ballista::{Client, JobState};
 use crate::protocol::{SLOTS_PER_THREAD, cluster_version};
-use crate::work_dir::{ShardResult, WorkDir};
+use crate::work_dir::{ShardResult, WorkDir, describe_ffmpeg};
 
 /// How long a scheduler may be unreachable, as while it starts or restarts.
 const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -174,6 +174,15 @@ fn accept(
     all: &mut ShardOutput,
 ) -> Result<bool> {
     let (audio_files, rows) = (&work.cell_plan.audio_files, rows_of(shard));
+    // A worker keys its cells by its own ffmpeg, so the driver would not find another version's.
+    if let Some(theirs) = &result.ffmpeg {
+        let ours = describe_ffmpeg(audio_files.ffmpeg_version()?);
+        if *theirs != ours {
+            return Err(ClusterError::Worker(format!(
+                "it has {theirs} and the driver has {ours}, and some files need ffmpeg; install the same version on every machine"
+            )).into());
+        }
+    }
     for (audio_file, content) in audio_files.of_rows(&rows).zip(result.contents) {
         audio_files.adopt(audio_file, content)?;
     }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use wavefeed_files as files;
-use wavefeed_pipeline::plan::{CellColumn, CellIndex, CellPlan, FileIdentity};
+use wavefeed_pipeline::plan::{CellColumn, CellIndex, CellPlan, Content, FileIdentity};
 use wavefeed_pipeline::run::ShardStats;
 use wavefeed_pipeline::{BuildError, Result};
 use wavefeed_sql::SqlError;
@@ -64,8 +64,15 @@ pub(crate) struct ShardResult {
     pub(crate) stats: ShardStats,
     pub(crate) checkpoints: Vec<String>,
     /// The content hash of each of the shard's audio files.
-    pub(crate) contents: Vec<Option<u128>>,
+    pub(crate) contents: Vec<Option<Content>>,
+    /// If one of those files needs ffmpeg, the worker's ffmpeg as [`describe_ffmpeg`] names it.
+    pub(crate) ffmpeg: Option<String>,
     pub(crate) audio_seconds: f64,
+}
+
+/// Names an ffmpeg, or its absence, for a comparison and for a message.
+pub(crate) fn describe_ffmpeg(version: Option<&str>) -> String {
+    version.map_or("no ffmpeg".into(), |version| format!("ffmpeg {version}"))
 }
 
 impl WorkDir {

@@ -16,7 +16,7 @@ use wavefeed_store::Checkpoint;
 use crate::ClusterError;
 use crate::ballista::Worker;
 use crate::protocol::SLOTS_PER_THREAD;
-use crate::work_dir::{ShardResult, ShardSpec, WorkDir};
+use crate::work_dir::{ShardResult, ShardSpec, WorkDir, describe_ffmpeg};
 
 /// Several builds may share a cluster.
 const WORK_DIRS_KEPT: usize = 8;
@@ -78,6 +78,7 @@ impl WorkerState {
             stats: output.stats,
             checkpoints: output.checkpoints.iter().map(Checkpoint::name).collect(),
             contents: audio_files.iter().map(|audio_file| audio_file.known_content()).collect(),
+            ffmpeg: audio_files.ffmpeg_in_use()?.map(describe_ffmpeg),
             audio_seconds: cell_plan.program.context().take_decoded_seconds(),
         };
         work_dir.write_result(number, &result)

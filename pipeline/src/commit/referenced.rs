@@ -49,7 +49,7 @@ impl<'a> Referenced<'a> {
             let path = Path::new(&**path);
             let Some(info) = files::info(path).ok_unless_outage()? else { return Ok(None) };
             let stamp = stamp(path, *member, &info);
-            if let Some(&content) = stamp.and_then(|stamp| cached.get(&stamp)) {
+            if let Some(content) = stamp.and_then(|stamp| cached.get(stamp)) {
                 return Ok(Some((stamp, content)));
             }
             let Some(content) = hash_content(path, *member).ok_unless_outage()? else {

@@ -50,7 +50,7 @@ impl Locations {
                 return (tensor_at(column, row as usize).map(|it| it.content_hash() as u64), name);
             };
             let decoded =
-                cell_plan.audio_files.at(input, row as usize).and_then(|it| it.known_content());
+                cell_plan.audio_files.at(input, row as usize).and_then(|it| it.known_hash());
             let content = decoded.or_else(|| referenced.content(&audio));
             let hash = content.map(|content| chain(content, hash_span(&audio)) as u64);
             (hash, xxh3_64_with_seed(audio.path.as_bytes(), name))

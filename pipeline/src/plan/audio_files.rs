@@ -10,9 +10,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use wavefeed_files::{self as files, File, FileInfo, Outage, UnlessOutage};
 use wavefeed_store::{HashCache, Member, Store, hash_content, stamp};
-use wavefeed_tensor::AudioColumn;
+use wavefeed_tensor::{AudioColumn, AudioRef, Deflated};
+use wavefeed_udfs::{Selection, installed_ffmpeg};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::Content;
 use crate::error::{BuildError, Result};
 
 /// How much of each file is prefetched. Kernel readahead covers the rest of a longer file.
@@ -24,19 +26,24 @@ pub struct AudioFile {
     /// The path of the file, or of the archive that holds it.
     pub path: PathBuf,
     member: Member,
+    deflated: Option<Deflated>,
+    selection: Selection,
     /// How many references name it.
     uses: u32,
     /// `None` if the file does not exist.
     info: Option<FileInfo>,
-    /// The content hash, computed on first use. `None` if the file cannot be read.
-    content: OnceLock<Result<Option<u128>, Outage>>,
+    /// Read on first use. `None` if the file cannot be read.
+    content: OnceLock<Result<Option<Content>, Outage>>,
+    /// A cached hash whose entry does not name the decoder.
+    cached_hash: Option<u128>,
 }
 
 /// An audio file's size, revision and hash, which the driver sends so that a worker can skip them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct FileIdentity {
     size_and_revision: Option<(u64, u64)>,
-    content: Option<u128>,
+    content: Option<Content>,
+    cached_hash: Option<u128>,
 }
 
 /// Every audio file of a plan. A file's *index* is its position in order of first mention.
@@ -48,6 +55,8 @@ pub struct AudioFiles {
     indices: Vec<(usize, Vec<Option<u32>>)>,
     /// The content hashes that this build has computed.
     pub cache: HashCache,
+    /// Looked up once, and only if a file needs ffmpeg.
+    ffmpeg_version: OnceLock<Result<Option<String>, Outage>>,
 }
 
 impl AudioFiles {
@@ -64,13 +73,12 @@ impl AudioFiles {
                     let audio = column.get(row)?;
                     more_files = more_files.max(audio.extension.more_channels.len());
                     let audio = if pass == 0 { audio } else { audio.files().nth(pass)? };
-                    let member = audio.offset.zip(audio.size);
-                    let index =
-                        *known.entry((audio.path, member)).or_insert_with_key(|(path, _)| {
-                            let (path, content) = (PathBuf::from(&**path), OnceLock::new());
-                            all.push(AudioFile { path, member, uses: 0, info: None, content });
-                            all.len() - 1
-                        });
+                    let key =
+                        (audio.path.clone(), audio.offset.zip(audio.size), Selection::of(&audio));
+                    let index = *known.entry(key).or_insert_with(|| {
+                        all.push(AudioFile::new(&audio));
+                        all.len() - 1
+                    });
                     all[index].uses += 1;
                     Some(index as u32)
                 };
@@ -96,7 +104,11 @@ impl AudioFiles {
         }
         let hashes = store.map(HashCache::load).transpose()?.unwrap_or_default();
         self.all.par_iter_mut().for_each(|audio_file| {
-            audio_file.assume(audio_file.stamp().and_then(|stamp| hashes.get(&stamp).copied()));
+            let Some(stamp) = audio_file.stamp() else { return };
+            match Content::cached(&hashes, stamp, audio_file.selection) {
+                None => audio_file.cached_hash = hashes.get(stamp),
+                content => audio_file.assume(content),
+            }
         });
         Ok(())
     }
@@ -161,26 +173,45 @@ impl AudioFiles {
             let info = |(size, revision)| FileInfo { size, revision, stamp: None };
             audio_file.info = known.size_and_revision.map(info);
             audio_file.assume(known.content);
+            audio_file.cached_hash = known.cached_hash;
         }
     }
 
     /// Reads and hashes those files of a row whose hash is not known.
     pub(crate) fn hash_row(&self, row: u32) -> Result<(), Outage> {
-        self.of_row(row).try_for_each(|file| self.content_or_init(file, || file.hash()).map(drop))
+        self.of_row(row).try_for_each(|file| match self.content_or_init(file, || file.read())? {
+            Some(content) if content.needs_ffmpeg() => self.ffmpeg_version().map(drop),
+            _ => Ok(()),
+        })
     }
 
-    /// The hash of a file's bytes. Call [`Self::hash_row`] first, which reports outages.
+    /// The version of ffmpeg that is in the keys, if a file that has been hashed needs ffmpeg. The
+    /// inner `None` means that ffmpeg is not installed.
+    pub fn ffmpeg_in_use(&self) -> Result<Option<Option<&str>>, Outage> {
+        let is_needed = self.iter().filter_map(AudioFile::known_content).any(Content::needs_ffmpeg);
+        is_needed.then(|| self.ffmpeg_version()).transpose()
+    }
+
+    /// The version of this machine's ffmpeg, if it is installed.
+    pub fn ffmpeg_version(&self) -> Result<Option<&str>, Outage> {
+        let version = self.ffmpeg_version.get_or_init(installed_ffmpeg);
+        version.as_ref().map(Option::as_deref).map_err(Outage::clone)
+    }
+
+    /// A file's part of a cell's key. Call [`Self::hash_row`] first, which reports outages.
     pub(crate) fn content(&self, audio_file: &AudioFile) -> u128 {
+        let content = self.content_or_init(audio_file, || audio_file.read()).ok().flatten();
+        let key = content.map(|content| content.key(|| self.ffmpeg_version().ok().flatten()));
         // An unreadable file gets a placeholder hash, and decoding reports its error. Once the file
         // is repaired, its cells get different keys.
-        self.content_or_init(audio_file, || audio_file.hash()).ok().flatten().unwrap_or_else(|| {
+        key.unwrap_or_else(|| {
             let AudioFile { path, member, .. } = audio_file;
             xxh3_128(format!("unreadable {} {member:?}", path.display()).as_bytes())
         })
     }
 
     /// Records the hash that a worker computed. Fails if the driver has a different hash.
-    pub fn adopt(&self, audio_file: &AudioFile, content: Option<u128>) -> Result<()> {
+    pub fn adopt(&self, audio_file: &AudioFile, content: Option<Content>) -> Result<()> {
         match self.content_or_init(audio_file, || Ok(content))? == content {
             true => Ok(()),
             false => Err(BuildError::Changed(audio_file.path.clone())),
@@ -196,7 +227,7 @@ impl AudioFiles {
             // A file that could not be hashed may have become readable since.
             if members[0].is_touched()? || members[0].known_content().is_none() {
                 for member in *members {
-                    if member.hash()? != member.known_content() {
+                    if member.hash()? != member.known_hash() {
                         return Err(BuildError::Changed(member.path.clone()));
                     }
                 }
@@ -220,21 +251,19 @@ impl AudioFiles {
 
     /// The stamp and the content hash of each file that has both.
     pub(crate) fn cache_entries(&self) -> impl Iterator<Item = [u128; 2]> {
-        self.iter()
-            .filter_map(|audio_file| Some([audio_file.stamp()?, audio_file.known_content()?]))
+        self.iter().filter_map(|audio_file| audio_file.cache_entry(audio_file.known_content()?))
     }
 
     fn content_or_init(
         &self,
         audio_file: &AudioFile,
-        find: impl FnOnce() -> Result<Option<u128>, Outage>,
-    ) -> Result<Option<u128>, Outage> {
+        find: impl FnOnce() -> Result<Option<Content>, Outage>,
+    ) -> Result<Option<Content>, Outage> {
         let find = || {
             let content = find()?;
-            audio_file
-                .stamp()
-                .zip(content)
-                .inspect(|&(stamp, content)| self.cache.add(stamp, content));
+            if let Some([stamp, hash]) = content.and_then(|it| audio_file.cache_entry(it)) {
+                self.cache.add(stamp, hash);
+            }
             Ok(content)
         };
         audio_file.content.get_or_init(find).clone()
@@ -242,6 +271,19 @@ impl AudioFiles {
 }
 
 impl AudioFile {
+    fn new(audio: &AudioRef<'_>) -> Self {
+        Self {
+            path: PathBuf::from(&*audio.path),
+            member: audio.offset.zip(audio.size),
+            deflated: audio.extension.deflated,
+            selection: Selection::of(audio),
+            uses: 0,
+            info: None,
+            content: OnceLock::new(),
+            cached_hash: None,
+        }
+    }
+
     /// Whether the file's hash is known without reading the file.
     pub(crate) fn is_hashed(&self) -> bool {
         self.content.get().is_some()
@@ -256,8 +298,12 @@ impl AudioFile {
         self.uses
     }
 
-    /// The content hash, unless the file is unread or unreadable.
-    pub fn known_content(&self) -> Option<u128> {
+    pub(crate) fn known_hash(&self) -> Option<u128> {
+        self.known_content().map(|content| content.hash)
+    }
+
+    /// The hash and the decoder, unless the file is unread or unreadable.
+    pub fn known_content(&self) -> Option<Content> {
         *self.content.get()?.as_ref().ok()?
     }
 
@@ -266,6 +312,7 @@ impl AudioFile {
         FileIdentity {
             size_and_revision: self.info.map(|info| (info.size, info.revision)),
             content: self.known_content(),
+            cached_hash: self.cached_hash,
         }
     }
 
@@ -274,12 +321,21 @@ impl AudioFile {
         Ok(files::info(&self.path).ok_unless_outage()?.map(revision) != self.info.map(revision))
     }
 
-    fn assume(&mut self, content: Option<u128>) {
+    fn assume(&mut self, content: Option<Content>) {
         self.content = content.map_or_else(OnceLock::new, |content| Ok(Some(content)).into());
     }
 
     fn stamp(&self) -> Option<u128> {
         stamp(&self.path, self.member, self.info.as_ref()?)
+    }
+
+    fn cache_entry(&self, content: Content) -> Option<[u128; 2]> {
+        Some(content.cache_entry(self.stamp()?, self.selection))
+    }
+
+    fn read(&self) -> Result<Option<Content>, Outage> {
+        Content::read(&self.path, self.member, self.deflated, self.selection, self.cached_hash)
+            .ok_unless_outage()
     }
 
     fn hash(&self) -> Result<Option<u128>, Outage> {

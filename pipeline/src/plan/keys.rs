@@ -1,5 +1,5 @@
 //! The key of a cell: a hash of its formula and its inputs. Audio is hashed by its content and
-//! span, never by its path.
+//! span, never by its path. Audio that ffmpeg decodes is also hashed by ffmpeg's version.
 
 use arrow::array::{ArrayRef, RecordBatch};
 use foldhash::HashMap;

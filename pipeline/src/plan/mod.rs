@@ -3,6 +3,7 @@
 mod audio_files;
 mod cell_index;
 mod cell_plan;
+mod content;
 mod keys;
 mod resolved_request;
 
@@ -29,6 +30,7 @@ pub use self::cell_index::CellIndex;
 
 pub use self::audio_files::{AudioFile, AudioFiles, FileIdentity};
 pub use self::cell_plan::{CellColumn, CellPlan};
+pub use self::content::Content;
 pub(crate) use self::keys::{chain, hash_span};
 pub(crate) use self::resolved_request::ResolvedRequest;
 
@@ -92,6 +94,7 @@ impl BuildPlan {
             rows.retain(|&row| unit(row) as usize % count == index);
         }
         cell_plan.audio_files.look_up(&rows, store)?;
+        cell_plan.audio_files.ffmpeg_in_use()?;
         Ok(Self {
             cell_plan,
             ids,

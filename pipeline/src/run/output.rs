@@ -25,6 +25,8 @@ pub struct ShardStats {
     pub(crate) bytes: u64,
     /// Clips whose recording ended before their stated end.
     pub(crate) overruns: u64,
+    /// Rows whose channels cancelled each other in a mix-down.
+    pub(crate) silenced: u64,
     /// Each row that failed, with the reason.
     pub failures: Vec<(u32, String)>,
 }
@@ -38,6 +40,7 @@ impl ShardOutput {
         sum.rows += stats.rows;
         sum.bytes += stats.bytes;
         sum.overruns += stats.overruns;
+        sum.silenced += stats.silenced;
         sum.failures.extend(stats.failures);
         stats
             .cells

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use wavefeed_store::{CellKey, Checkpoint, KEY, Store, ipc, storable};
 use wavefeed_tensor::{Fault, PackWriter};
-use wavefeed_udfs::{Error, Failure, run_rows};
+use wavefeed_udfs::{Error, Failure, run_rows, take_silenced_mixes};
 
 use super::{ShardOutput, ShardStats, Task, payloads, shard};
 use crate::error::{BuildError, Result};
@@ -165,6 +165,8 @@ impl Runner<'_> {
         stats: &mut ShardStats,
     ) -> Result<(), Failure<BuildError>> {
         let rows: Vec<_> = tasks.iter().map(|task| task.row).collect();
+        // Discard the count of an earlier attempt that failed.
+        take_silenced_mixes();
         let mut values =
             payloads::compute(self.cell_plan, tasks, columns, &mut into.pack, self.idle)?
                 .into_iter();
@@ -180,6 +182,7 @@ impl Runner<'_> {
                     .map(|data_type| new_null_array(&data_type, rows.len())),
             });
         }
+        stats.silenced += take_silenced_mixes().min(rows.len() as u64);
         into.parts.push(part);
         into.rows.extend(&rows);
         stats.count(self.cell_plan, columns, rows.len());

@@ -21,7 +21,9 @@ pub mod voice;
 mod waveform;
 
 pub use channels::{channel, mono};
-pub use decode::{AudioReader, DecodeError};
+pub use decode::{
+    AudioReader, DecodeError, Decoder, FfmpegCache, NeedsFfmpeg, Opened, ffmpeg_version,
+};
 pub use encode::write_wav;
 pub use error::KernelError;
 pub use features::{

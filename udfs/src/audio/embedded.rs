@@ -14,6 +14,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::{ConvertedType, Type};
 use wavefeed_files::{File, OutageWatch, locked};
 
 /// Reads the bytes of embedded recordings.
@@ -53,6 +54,28 @@ impl Embedded {
     }
 }
 
+/// The columns of a Parquet file that could hold recordings, and the number of rows.
+pub(super) fn audio_columns(path: &str) -> io::Result<(Vec<String>, u64)> {
+    let file = File::open(path.as_ref())?;
+    let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
+    file.watch().check()?;
+    let metadata = metadata?;
+    let binary = metadata.parquet_schema().columns().iter().filter(|leaf| {
+        leaf.physical_type() == Type::BYTE_ARRAY && leaf.converted_type() == ConvertedType::NONE
+    });
+    let columns = binary.filter_map(|leaf| column_name(leaf.path().parts()).cloned()).collect();
+    Ok((columns, metadata.metadata().file_metadata().num_rows().unsigned_abs()))
+}
+
+/// The column whose recordings a leaf with this path would hold.
+fn column_name(path: &[String]) -> Option<&String> {
+    match path {
+        [name] => Some(name),
+        [name, part] if part == "bytes" => Some(name),
+        _ => None,
+    }
+}
+
 /// A read position in one column of one row group.
 struct Cursor {
     path: String,
@@ -76,12 +99,9 @@ impl Cursor {
             known.map_or_else(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()), Ok);
         watch.check()?;
         let metadata = metadata?;
+        let mut leaves = metadata.parquet_schema().columns().iter();
         let leaf =
-            metadata.parquet_schema().columns().iter().position(|leaf| match leaf.path().parts() {
-                [name] => name == column,
-                [name, part] => name == column && part == "bytes",
-                _ => false,
-            });
+            leaves.position(|leaf| column_name(leaf.path().parts()).is_some_and(|it| it == column));
         let mask = ProjectionMask::leaves(metadata.parquet_schema(), [leaf.ok_or_else(no_audio)?]);
         let mut groups = metadata
             .metadata()

@@ -3,9 +3,10 @@
 use std::io::{self, Cursor};
 use std::path::Path;
 
-use wavefeed_dsp::{AudioReader, DecodeError};
-use wavefeed_files::{File, Outage, OutageWatch};
+use wavefeed_dsp::{AudioReader, DecodeError, FfmpegCache, NeedsFfmpeg, Opened};
+use wavefeed_files::{self as files, File, Outage, OutageWatch};
 use wavefeed_tensor::{AudioRef, Deflated, Fault};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::embedded::Embedded;
 
@@ -16,17 +17,27 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn open(audio: &AudioRef<'_>, embedded: &Embedded) -> Result<Self, Fault> {
+    pub(super) fn open(
+        audio: &AudioRef<'_>,
+        embedded: &Embedded,
+        ffmpeg: &FfmpegCache,
+    ) -> Result<Self, Fault> {
         let stream = audio.stream.map(|stream| stream as usize);
         let unreadable = |cause| undecodable(audio, DecodeError::Io(cause));
-        let (watch, decoder) = match bytes_in_memory(audio, embedded).map_err(unreadable)? {
-            Some(bytes) => (OutageWatch::default(), AudioReader::open(Cursor::new(bytes), stream)),
+        let (watch, opened) = match bytes_in_memory(audio, embedded).map_err(unreadable)? {
+            Some(bytes) => {
+                (OutageWatch::default(), AudioReader::open_any(Cursor::new(bytes), stream))
+            }
             None => {
                 let file = File::open_member(Path::new(&*audio.path), audio.offset.zip(audio.size))
                     .map_err(unreadable)?;
-                (file.watch(), AudioReader::open(file, stream))
+                (file.watch(), AudioReader::open_any(file, stream))
             }
         };
+        let decoder = opened.and_then(|opened| match opened {
+            Opened::BuiltIn(decoder) => Ok(decoder),
+            Opened::NeedsFfmpeg(recording) => through_ffmpeg(audio, recording, ffmpeg),
+        });
         watch.check()?;
         Ok(Self { decoder: decoder.map_err(|cause| undecodable(audio, cause))?, watch })
     }
@@ -58,9 +69,32 @@ pub(super) fn bytes_in_memory(
     }
 }
 
+fn through_ffmpeg(
+    audio: &AudioRef<'_>,
+    recording: NeedsFfmpeg,
+    cache: &FfmpegCache,
+) -> Result<AudioReader, DecodeError> {
+    // With the revision in the key, a file that changes is decoded again.
+    let revision = files::info(Path::new(&*audio.path))?.revision;
+    let key = (&audio.path, revision, audio.member, audio.offset, audio.row, audio.stream);
+    cache.open(xxh3_128(format!("{key:?}").as_bytes()), recording)
+}
+
+/// The outage behind an error that is no fault of the file.
+pub(super) fn outage_in(error: &DecodeError) -> Option<Outage> {
+    match error {
+        DecodeError::Io(cause) => Outage::of(cause),
+        DecodeError::Temporary(_) => Some(Outage::new(error, "free some space or set TMPDIR, and")),
+        DecodeError::FfmpegCannotRun(_) => {
+            Some(Outage::new(error, "once `ffmpeg -version` works,"))
+        }
+        _ => None,
+    }
+}
+
 fn undecodable(audio: &AudioRef<'_>, cause: DecodeError) -> Fault {
     match cause {
-        DecodeError::Io(ref error) if let Some(outage) = Outage::of(error) => outage.into(),
+        _ if let Some(outage) = outage_in(&cause) => outage.into(),
         DecodeError::Io(error) if error.kind() == io::ErrorKind::NotFound => {
             Fault::Missing(audio.path.to_string())
         }

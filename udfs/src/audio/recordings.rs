@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::{self, ThreadId};
 
-use wavefeed_dsp::{AudioReader, Waveform, resample, seconds_to_samples};
+use wavefeed_dsp::{AudioReader, FfmpegCache, Waveform, resample, seconds_to_samples};
 use wavefeed_files::{self as files, locked};
 use wavefeed_tensor::{AudioRef, Fault, FileCheck, Format};
 
@@ -59,6 +59,7 @@ pub(crate) struct Recordings {
     /// Never evicted, because this cache is also the record of unreadable files.
     headers: RwLock<HashMap<Key, Result<Header, String>>>,
     embedded: Embedded,
+    ffmpeg: FfmpegCache,
     checks: Mutex<Vec<Arc<dyn FileCheck>>>,
 
     decoded_microseconds: AtomicU64,
@@ -136,6 +137,7 @@ impl Recordings {
     pub(crate) fn close(&self, span: Span<'_>) {
         let microseconds = span.frames * 1_000_000 / u64::from(span.rate());
         self.decoded_microseconds.fetch_add(microseconds, Relaxed);
+        span.cancellation.count();
         if span.is_overrun {
             self.overruns.fetch_add(1, Relaxed);
         }
@@ -210,6 +212,7 @@ impl Recordings {
     pub(crate) fn close_all(&self) {
         locked(&self.open).clear();
         self.embedded.close_all();
+        self.ffmpeg.clear();
     }
 
     /// Returns `None` for a bad file. An outage or a refused file is an error, because a null would
@@ -237,7 +240,7 @@ impl Recordings {
     fn open_reader(&self, audio: &AudioRef<'_>) -> Result<Reader, Fault> {
         let checks = locked(&self.checks).clone();
         checks.iter().try_for_each(|check| check.check(audio))?;
-        Reader::open(audio, &self.embedded)
+        Reader::open(audio, &self.embedded, &self.ffmpeg)
     }
 }
 

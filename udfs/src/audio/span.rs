@@ -5,6 +5,7 @@ use std::ops::Range;
 use wavefeed_dsp::{AudioReader, Waveform, mono, seconds_to_samples};
 use wavefeed_tensor::{AudioRef, Fault};
 
+use super::Cancellation;
 use super::reader::Reader;
 
 /// Manifests round their times, and lossy codecs change a length a little.
@@ -25,6 +26,9 @@ pub(crate) struct Span<'a> {
     pub(crate) frames: u64,
     /// Whether the reference extends past the end of the recording, by more than rounding explains.
     pub(super) is_overrun: bool,
+    /// Whether the caller mixes down the chunks that it reads.
+    pub(crate) is_mixed_later: bool,
+    pub(super) cancellation: Cancellation,
 }
 
 impl<'a> Span<'a> {
@@ -46,7 +50,8 @@ impl<'a> Span<'a> {
             )));
         }
         let is_overrun = missing > seconds_to_samples(ROUNDING_SECONDS, rate.into());
-        Ok(Self { audio, reader, start, frames, is_overrun })
+        let cancellation = Cancellation::default();
+        Ok(Self { audio, reader, start, frames, is_overrun, is_mixed_later: false, cancellation })
     }
 
     /// The recording's own sample rate, even if the reference requests another.
@@ -74,6 +79,9 @@ impl<'a> Span<'a> {
         let first = self.start + frames.start;
         let samples = self.reader.with(&self.audio, |decoder| decoder.read(first, Some(count)))?;
         let waveform = Waveform { samples, channels: self.channels(), rate: self.rate() };
+        if self.audio.channel.is_none() && (self.audio.mono || self.is_mixed_later) {
+            self.cancellation.add(waveform.signal());
+        }
         Ok(match self.audio.channel {
             _ if waveform.channels == 1 => waveform,
             Some(channel) => wavefeed_dsp::channel(waveform.signal(), channel as usize)?,

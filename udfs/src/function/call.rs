@@ -70,6 +70,11 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Whether `x` is one chunk of a streamed recording.
+    pub(crate) fn is_on_chunk(&self) -> bool {
+        matches!(self.given("x"), Arg::Slice(_))
+    }
+
     /// Reads a tensor's values, or a slice's.
     pub(crate) fn load(&self, tensor: Tensor<'a>) -> Result<Loaded<'a>, Fault> {
         if tensor.format().is_integer() {

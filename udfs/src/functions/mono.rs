@@ -1,6 +1,8 @@
 use wavefeed_dsp::Stride;
+use wavefeed_tensor::Fault;
 
-use crate::function::{Function, Group, Locality, Param};
+use crate::audio::Cancellation;
+use crate::function::{Call, Function, Group, Locality, Param, Value};
 
 pub(super) static MONO: Function = Function {
     name: "mono",
@@ -9,6 +11,17 @@ pub(super) static MONO: Function = Function {
     example: "mono(decode_audio(audio))",
     params: &[Param::tensor("x", "A waveform.")],
     locality: |_, _| Locality::Local(Stride::STEPWISE),
-    run: |call| call.waveform_result(wavefeed_dsp::mono(call.waveform("x")?.signal())),
+    run,
     ..Function::TRANSFORM
 };
+
+fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
+    let x = call.waveform("x")?;
+    // A streamed recording is measured as a whole, by its span.
+    if !call.is_on_chunk() {
+        let mut cancellation = Cancellation::default();
+        cancellation.add(x.signal());
+        cancellation.count();
+    }
+    call.waveform_result(wavefeed_dsp::mono(x.signal()))
+}

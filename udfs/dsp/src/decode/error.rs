@@ -24,6 +24,18 @@ pub enum DecodeError {
     /// The file's format or codec, which the text names, is not supported.
     #[error("{0} is not supported; convert the file to FLAC or WAV, for example with ffmpeg")]
     Unsupported(String),
+    /// The file's format or codec, which the text names, needs ffmpeg, and there is none.
+    #[error("{0} is decoded with ffmpeg, which is not on PATH; install ffmpeg")]
+    NoFfmpeg(String),
+    /// ffmpeg failed on this file. The text says how.
+    #[error("ffmpeg could not decode the file: {0}; check that it plays, and convert it to FLAC")]
+    Ffmpeg(String),
+    /// ffmpeg could not be started, which is no fault of the file.
+    #[error("cannot run ffmpeg: {0}")]
+    FfmpegCannotRun(io::Error),
+    /// A temporary file could not be written, which is no fault of the file.
+    #[error("cannot write a temporary file for ffmpeg: {0}")]
+    Temporary(io::Error),
     /// The file ends early.
     #[error("the file is truncated: {0}; {REMEDY}")]
     Truncated(String),

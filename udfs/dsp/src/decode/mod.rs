@@ -6,10 +6,13 @@
 //! - [`flac`] numbers its frames, so they are found by bisection.
 //! - All other codecs are a run of [`packets`], which are counted without being decoded.
 //!
-//! All three give the same bits for a frame, whatever was read before.
+//! All three give the same bits for a frame, whatever was read before. Whatever they do not
+//! support is decoded by [`ffmpeg`].
 
 mod adpcm;
+mod decoder;
 mod error;
+mod ffmpeg;
 mod flac;
 mod headers;
 mod last_span;
@@ -25,8 +28,10 @@ use std::io::{Read, Seek};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use decoder::Decoder;
 pub use error::DecodeError;
 use error::Result;
+pub use ffmpeg::{FfmpegCache, NeedsFfmpeg, ffmpeg_version};
 use last_span::LastSpan;
 use source::Source;
 use track::{Spec, Track};
@@ -49,18 +54,49 @@ pub struct AudioReader {
     last_span: LastSpan,
 }
 
+/// The result of [`AudioReader::open_any`].
+pub enum Opened {
+    /// A built-in decoder reads the recording.
+    BuiltIn(AudioReader),
+    /// The built-in decoders do not support the recording.
+    NeedsFfmpeg(NeedsFfmpeg),
+}
+
 impl AudioReader {
     /// The largest span that is kept for overlapping reads. The buffer holds at most twice as much.
     pub const KEPT_SAMPLES: u64 = 8 << 20;
 
-    /// Opens a recording, and detects its format from its content.
+    /// Opens a recording with a built-in decoder, and detects its format from its content.
     ///
     /// `stream` picks one of the container's audio streams, counted from 0; `None` is its default.
     pub fn open(
         source: impl Read + Seek + Send + Sync + 'static,
         stream: Option<usize>,
     ) -> Result<Self, DecodeError> {
-        let source = Source::new(source)?;
+        Self::built_in(Source::new(source)?, stream)
+    }
+
+    /// As [`Self::open`], but also checks the length, and hands back a recording that needs ffmpeg.
+    /// A damaged or truncated file is an error, whatever ffmpeg would make of it.
+    pub fn open_any(
+        source: impl Read + Seek + Send + Sync + 'static,
+        stream: Option<usize>,
+    ) -> Result<Opened, DecodeError> {
+        Self::open_source(Source::new(source)?, stream)
+    }
+
+    fn open_source(source: Source, stream: Option<usize>) -> Result<Opened> {
+        // Counting the packets is what finds chained Ogg and undeclared HE-AAC.
+        let counted = |mut reader: Self| reader.frames().map(|_| reader);
+        match Self::built_in(source.clone(), stream).and_then(counted) {
+            Err(DecodeError::Unsupported(what)) => {
+                NeedsFfmpeg::new(source, stream, what).map(Opened::NeedsFfmpeg)
+            }
+            reader => reader.map(Opened::BuiltIn),
+        }
+    }
+
+    fn built_in(source: Source, stream: Option<usize>) -> Result<Self> {
         let file_bytes = source.len();
         let track = without_panics(|| sniff::open(source, stream))?;
         Ok(Self { spec: track.spec(), track, file_bytes, last_span: LastSpan::default() })

@@ -17,6 +17,11 @@ pub(super) trait Track: Send + Sync {
     /// The length, checked against the bytes present. Cheap after the first call.
     fn frames(&mut self) -> Result<u64>;
 
+    /// Whether the container's timeline moves any audio. Valid after [`Self::frames`].
+    fn is_moved(&self) -> bool {
+        false
+    }
+
     /// Appends exactly the frames of `span`, which lies within the length.
     fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()>;
 }

@@ -107,7 +107,7 @@ fn audio_that_is_not_supported_is_named() {
         (audio.encode("-f wv"), "WavPack is not supported"),
         (audio.encode("-ac 6 -c:a aac -f ipod"), "AAC other than mono or stereo"),
         (audio.encode("-ac 6 -c:a libopus -f ogg"), "Opus with over two channels"),
-        (sphere(shortened, b"ajkg"), "sph2pipe"),
+        (sphere(shortened, b"ajkg"), "compressed with shorten"),
         ([ogg, audio.encode("-serial_offset 1 -f ogg")].concat(), "a chain of several Ogg files"),
         (
             [audio.encode("-f mp3"), audio.encode("-ac 2 -f mp3")].concat(),

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use wavefeed_dsp::{AudioReader, DecodeError};
+use wavefeed_dsp::{AudioReader, DecodeError, Decoder, FfmpegCache, Opened};
 
 /// 16-bit audio with tones, noise, clicks and silence, to exercise every mode of a codec.
 pub(crate) struct Audio {
@@ -154,4 +154,16 @@ pub(crate) fn assert_reads_as(file: &[u8], expected: &[f32], tolerance: f32, cas
 pub(crate) fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
     let error: f32 = actual.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
     error / expected.iter().map(|sample| sample * sample).sum::<f32>()
+}
+
+/// Opens a file as a build does: with a built-in decoder, or else through ffmpeg.
+pub(crate) fn open_any(file: &[u8], stream: Option<usize>) -> Result<AudioReader, DecodeError> {
+    match AudioReader::open_any(Cursor::new(file.to_vec()), stream)? {
+        Opened::BuiltIn(reader) => Ok(reader),
+        Opened::NeedsFfmpeg(recording) => FfmpegCache::default().open(0, recording),
+    }
+}
+
+pub(crate) fn decoder_of(file: &[u8]) -> Decoder {
+    Decoder::of(Cursor::new(file.to_vec()), false)
 }

@@ -48,6 +48,14 @@ impl<'a> Chain<'a> {
         self.calls.last().map_or(&DECODE_AUDIO, |(args, _)| args.function())
     }
 
+    pub(super) fn mixes_down(&self) -> bool {
+        self.calls
+            .iter()
+            .map(|(args, _)| args.function().name)
+            .find(|name| ["mono", "channel"].contains(name))
+            == Some("mono")
+    }
+
     pub(super) fn decode(&self, chunk: usize, span: &mut Span<'_>) -> Result<Decoded> {
         let first = chunk * self.chunk_frames;
         let end = if chunk + 1 < self.chunks { first + self.chunk_frames } else { usize::MAX };

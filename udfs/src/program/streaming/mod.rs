@@ -82,6 +82,7 @@ impl Streaming<'_> {
         mut write: impl FnMut(&[u8]) -> Result<(), E> + Send,
     ) -> Result<Option<Format>, Failure<E>> {
         let Self { context, mut span, is_counted, chain } = self;
+        span.is_mixed_later = chain.mixes_down();
         let mut written = Written::default();
         let decoded = (0..chain.chunks).map(|chunk| chain.decode(chunk, &mut span));
         let compute = |decoded: Result<_>| chain.compute(decoded?, context);

@@ -27,6 +27,8 @@ pub(in crate::decode) struct Header {
     /// Samples in each channel.
     pub(in crate::decode) len: u64,
     number: u64,
+    /// The flag that says that the stream's frames vary in length.
+    is_variable: bool,
     /// Whether `number` counts samples, not frames.
     counts_samples: bool,
     pub(super) channels: u8,
@@ -68,8 +70,16 @@ impl Header {
         let mut crc = Crc8Ccitt::new(0);
         let header = bytes.get(..=bytes.len() - rest.len() + rate_bytes)?;
         crc.process_buf_bytes(header);
-        let (counts_samples, bytes) = (sync == 0xf9, header.len());
-        (crc.crc() == 0).then_some(Self { len, number, counts_samples, channels, bytes })
+        let (is_variable, bytes) = (sync == 0xf9, header.len());
+        let counts_samples = is_variable;
+        (crc.crc() == 0).then_some(Self {
+            len,
+            number,
+            is_variable,
+            counts_samples,
+            channels,
+            bytes,
+        })
     }
 
     /// The sample range of the frame at the start of `bytes`, if that frame belongs to the stream
@@ -77,8 +87,7 @@ impl Header {
     fn span_of(self, bytes: &[u8]) -> Option<Range<u64>> {
         let header = Self::parse(bytes)?;
         let start = header.number * if self.counts_samples { 1 } else { self.len };
-        let belongs =
-            (header.counts_samples, header.channels) == (self.counts_samples, self.channels);
+        let belongs = (header.is_variable, header.channels) == (self.is_variable, self.channels);
         belongs.then_some(start..start + header.len)
     }
 }
@@ -110,6 +119,16 @@ impl Frames {
             None => return Err(damaged("no frame follows its header")),
         };
         Ok(Self { data, first, max_frame_bytes })
+    }
+
+    /// Detects the form from before 2007, whose frames vary in length and are numbered by their
+    /// first sample, without the flag that says so.
+    pub(super) fn detect_old_form(&mut self) -> Result<()> {
+        if !self.first.counts_samples {
+            self.first.counts_samples = true;
+            self.first.counts_samples = self.frame_at(0)?.is_some_and(|frame| !frame.is_last);
+        }
+        Ok(())
     }
 
     pub(super) fn bytes(&mut self, frame: &Frame) -> Result<&[u8]> {

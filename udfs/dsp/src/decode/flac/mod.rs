@@ -47,7 +47,12 @@ impl Flac {
         let max_bytes =
             (2 * Big.uint(&info[2..4]) * frame_bytes + 1024).max(Big.uint(&info[7..10]));
         let mut frames = Frames::new(source.slice(audio_start..u64::MAX), max_bytes as usize)?;
-        let held = frames.extent(stated_length)?;
+        let mut held = frames.extent(stated_length)?;
+        // Sample numbers that are read as frame numbers give a length that the header contradicts.
+        if held.end != stated_length {
+            frames.detect_old_form()?;
+            held = frames.extent(stated_length)?;
+        }
 
         let is_unknown = stated_length == MAX_STATED_LENGTH
             || is_placeholder(stated_length)

@@ -61,8 +61,14 @@ impl Header {
                 };
                 Encoding::signed(self.number("sample_n_bytes")?.unwrap_or(2), endian)
             }
+            _ if coding.contains("shorten") && !coding.starts_with("pcm") => {
+                Err(DecodeError::Ffmpeg(
+                    "it does not read µ-law compressed with shorten, which `sph2pipe -f wav` expands"
+                        .into(),
+                ))
+            }
             _ if coding.contains("shorten") => {
-                Err(unsupported("SPHERE compressed with shorten, which sph2pipe expands,"))
+                Err(unsupported("SPHERE compressed with shorten"))
             }
             _ => Err(unsupported_value("coding", coding)),
         }

@@ -10,7 +10,7 @@ use symphonia::core::packet::PacketRef;
 use symphonia::core::units::{Duration, Timestamp};
 use symphonia_adapter_libopus::OpusDecoder;
 
-use super::mpeg_header;
+use super::{aac, mpeg_header};
 use crate::decode::error::{Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Endian;
 use crate::decode::track::Spec;
@@ -54,6 +54,9 @@ impl Codec {
             params.with_sample_rate(head.rate);
             opus = Some(head);
         }
+        if id == CODEC_ID_AAC && params.extra_data.as_deref().is_some_and(aac::declares_sbr) {
+            return Err(unsupported("HE-AAC"));
+        }
         let decoder = make_decoder(&params)?;
         let params = decoder.codec_params();
         let channels = params.channels.as_ref().map_or(0, |channels| channels.count());
@@ -63,6 +66,10 @@ impl Codec {
 
     pub(super) fn spec(&self) -> Spec {
         self.spec
+    }
+
+    pub(super) fn is_aac(&self) -> bool {
+        self.id == CODEC_ID_AAC
     }
 
     /// Converts `ticks` of a clock that runs at `clock` Hz to the nearest frame.

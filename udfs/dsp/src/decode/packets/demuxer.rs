@@ -10,9 +10,10 @@ use symphonia::core::formats::{FormatReader, Track, TrackFlags};
 use symphonia::core::packet::Packet as OwnedPacket;
 use symphonia::default::formats::{AdtsReader, IsoMp4Reader, MkvReader, OggReader};
 
+use super::clock::Clock;
 use super::codec::Codec;
 use super::packet::{Packet, Packets};
-use super::{matroska, mp4, mpeg_header, ogg};
+use super::{matroska, mp4, mp4_times, mpeg_header, ogg};
 use crate::decode::error::{DecodeError, Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Source;
 
@@ -49,6 +50,9 @@ pub(super) struct Demuxer {
     packets_read: u64,
     /// The timestamp of the first frame that is decoded.
     first_timestamp: Option<i64>,
+    /// The last position of an Ogg stream that has no end flag.
+    unflagged_end: Option<u64>,
+    clock: Option<Clock>,
     packet: Option<OwnedPacket>,
 }
 
@@ -74,6 +78,14 @@ impl Demuxer {
         if container == Container::Mp4 {
             mp4::ensure_known_byte_order(params.codec)?;
         }
+        let clock = match container {
+            Container::Matroska => Some(Clock::new(&tracks, track.id, None)),
+            Container::Mp4 => {
+                let times = mp4_times::of_track(&mut source, track.id)?;
+                Some(Clock::new(&tracks, track.id, Some(times)))
+            }
+            Container::Adts | Container::Ogg => None,
+        };
         let mut params = params.clone();
         let mut demuxer = Self {
             source,
@@ -83,6 +95,8 @@ impl Demuxer {
             is_ogg_vorbis: container == Container::Ogg && params.codec == CODEC_ID_VORBIS,
             packets_read: 0,
             first_timestamp: None,
+            unflagged_end: None,
+            clock,
             packet: None,
         };
         // Containers omit or misstate the parameters that every MPEG frame header has.
@@ -104,6 +118,11 @@ impl Demuxer {
         match self.reader.next_packet().map_err(from_symphonia) {
             // A live recording ends this way too. `matroska::valid_range` detects real truncation.
             Err(DecodeError::Truncated(_)) if self.container == Container::Matroska => Ok(None),
+            Err(DecodeError::Truncated(_)) if self.container == Container::Ogg => {
+                let end = ogg::last_position(&mut self.source, Some(self.track.id))?;
+                self.unflagged_end = Some(end).filter(|_| self.track.num_frames.is_none());
+                Ok(None)
+            }
             result => result,
         }
     }
@@ -127,19 +146,21 @@ impl Packets for Demuxer {
         if self.packets_read > 0 {
             self.reader = self.container.reader(&self.source)?;
             self.packets_read = 0;
+            self.clock.iter_mut().for_each(Clock::rewind);
         }
         Ok(())
     }
 
     fn next(&mut self) -> Result<Option<Packet<'_>>> {
         while let Some(packet) = self.next_of_any_track()? {
+            let timestamp = self.clock.as_mut().and_then(|clock| clock.see(&packet));
             if packet.track_id != self.track.id || packet.data.is_empty() {
                 continue;
             }
             self.first_timestamp.get_or_insert(packet.pts.saturating_add(packet.trim_start).get());
             // A Vorbis packet's length depends on the setup header, which the Ogg reader parses.
             let frames = self.is_ogg_vorbis.then(|| packet.dur.get() + packet.trim_end.get());
-            return Ok(Some(Packet { data: &self.packet.insert(packet).data, frames }));
+            return Ok(Some(Packet { data: &self.packet.insert(packet).data, frames, timestamp }));
         }
         Ok(None)
     }
@@ -151,8 +172,13 @@ impl Packets for Demuxer {
             Container::Matroska => matroska::valid_range(source, track.id, decoded, codec),
             Container::Mp4 => mp4::valid_range(source, track, decoded, codec),
             Container::Ogg => {
-                ogg::valid_range(track, self.first_timestamp.unwrap_or(0), decoded, codec)
+                let first = self.first_timestamp.unwrap_or(0);
+                ogg::valid_range(track, first, self.unflagged_end, decoded, codec)
             }
         }
+    }
+
+    fn lead_seconds(&self, delay_seconds: f64) -> f64 {
+        self.clock.as_ref().map_or(0.0, |clock| clock.lead_seconds(delay_seconds))
     }
 }

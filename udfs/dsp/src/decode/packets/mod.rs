@@ -1,28 +1,35 @@
 //! Packet-based codecs: MPEG audio, AAC, ALAC, Vorbis and Opus.
 //!
-//! Timestamps are rounded, estimated or absent, so they are not used. A packet's position is the
-//! sum of the lengths of the packets before it, which are known without decoding. The first use of
-//! a track counts every packet, which gives the length and detects truncation. A seek counts
-//! packets up to its target.
+//! Timestamps are rounded, estimated or absent, so a packet's position is the sum of the lengths of
+//! the packets before it, which are known without decoding. Timestamps only reveal a late start or
+//! a gap, which the [`timeline`] records. The first use of a track counts every packet, which gives
+//! the length and detects truncation. A seek counts packets up to its target.
 
+mod aac;
+pub(super) mod adts;
+mod clock;
 mod codec;
 mod demuxer;
 mod matroska;
 mod mp4;
+mod mp4_times;
 mod mpeg;
 mod mpeg_header;
-mod ogg;
+pub(super) mod ogg;
 mod packet;
 mod pre_roll;
 mod table;
+mod timeline;
 
 use std::ops::Range;
 
 use symphonia::core::codecs::audio::AudioCodecParameters;
 
-use super::error::{DecodeError, Result, damaged};
+use super::error::{DecodeError, Result, damaged, unsupported};
+use super::pcm::grow;
 use super::source::Source;
 use super::track::{Spec, Track};
+use aac::SbrDetector;
 use codec::Codec;
 pub(super) use demuxer::Container;
 use demuxer::Demuxer;
@@ -30,6 +37,7 @@ use mpeg::Mpeg;
 use packet::Packets;
 use pre_roll::PreRoll;
 use table::Table;
+use timeline::{Timeline, TimelineBuilder};
 
 /// Opens one of the audio streams of a container.
 pub(super) fn open(
@@ -39,6 +47,11 @@ pub(super) fn open(
 ) -> Result<Box<dyn Track>> {
     let (packets, codec) = Demuxer::open(source, container, stream)?;
     Ok(track(packets, codec))
+}
+
+/// Whether `bytes` start with the header of an MPEG audio frame.
+pub(super) fn starts_with_mpeg_frame(bytes: &[u8]) -> bool {
+    mpeg_header::Header::parse(bytes).is_some()
 }
 
 /// Opens a run of MPEG audio frames, if `source` is one.
@@ -56,13 +69,13 @@ pub(super) fn open_table(
 }
 
 fn track(packets: impl Packets + 'static, codec: Codec) -> Box<dyn Track> {
-    Box::new(PacketTrack { packets, codec, valid_range: None, cursor: None })
+    Box::new(PacketTrack { packets, codec, timeline: None, cursor: None })
 }
 
 struct PacketTrack<P> {
     packets: P,
     codec: Codec,
-    valid_range: Option<Range<u64>>,
+    timeline: Option<Timeline>,
     /// `None` before the first read and after a failed one.
     cursor: Option<Cursor>,
 }
@@ -80,21 +93,57 @@ impl<P: Packets> PacketTrack<P> {
         Ok(Cursor { decoded: 0..0, pre_roll: PreRoll::new(self.codec.history()) })
     }
 
-    fn valid_range(&mut self) -> Result<Range<u64>> {
-        if let Some(valid_range) = &self.valid_range {
-            return Ok(valid_range.clone());
-        }
+    fn timeline(&mut self) -> Result<&Timeline> {
+        let timeline = self.timeline.take().map_or_else(|| self.count_packets(), Ok)?;
+        Ok(self.timeline.insert(timeline))
+    }
+
+    fn count_packets(&mut self) -> Result<Timeline> {
         let mut cursor = self.rewind()?;
-        let mut decoded = 0;
+        let rate = self.codec.spec().rate;
+        let (mut decoded, mut timeline) = (0, TimelineBuilder::new(rate));
+        let mut sbr = self.codec.is_aac().then(SbrDetector::default);
         while let Some(packet) = self.packets.next()? {
+            if let Some(sbr) = &mut sbr {
+                sbr.add(packet.data);
+                if sbr.is_done() && sbr.has_sbr() {
+                    break;
+                }
+            }
+            if let Some(timestamp) = packet.timestamp {
+                timeline.add(decoded, timestamp.seconds, timestamp.has_video);
+            }
             decoded += match packet.frames.or_else(|| self.codec.frames_in(packet.data)) {
                 Some(frames) => frames,
                 None => cursor.pre_roll.decode(&mut self.codec, packet.data)?,
             };
         }
-        let valid_range = self.packets.valid_range(decoded, &self.codec)?;
-        let end = valid_range.end.min(decoded);
-        Ok(self.valid_range.insert(valid_range.start.min(end)..end).clone())
+        if sbr.is_some_and(|sbr| sbr.has_sbr()) {
+            return Err(unsupported("HE-AAC"));
+        }
+        let valid = self.packets.valid_range(timeline.close_run(decoded), &self.codec)?;
+        let lead = self.packets.lead_seconds(valid.start as f64 / f64::from(rate));
+        timeline.finish(valid, lead)
+    }
+
+    /// Appends a range of the decoder's output, in which the encoder's delay is counted.
+    fn append_decoded(&mut self, frames: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
+        let Range { start: mut position, end } = frames;
+        let mut cursor = match self.cursor.take() {
+            Some(cursor) if cursor.decoded.start <= position => cursor,
+            _ => self.rewind()?,
+        };
+        while position < end {
+            if cursor.decoded.contains(&position) {
+                let wanted = position..cursor.decoded.end.min(end);
+                position = wanted.end;
+                self.codec.append(cursor.decoded.start, wanted, out)?;
+            } else {
+                self.advance(&mut cursor, position)?;
+            }
+        }
+        self.cursor = Some(cursor);
+        Ok(())
     }
 
     /// Reads the next packet, and decodes it unless the packet ends before `target`.
@@ -135,26 +184,22 @@ impl<P: Packets> Track for PacketTrack<P> {
     }
 
     fn frames(&mut self) -> Result<u64> {
-        self.valid_range().map(|valid_range| valid_range.end - valid_range.start)
+        Ok(self.timeline()?.frames)
     }
 
-    fn append(&mut self, span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
-        let delay = self.valid_range()?.start;
-        let (mut position, end) = (span.start + delay, span.end + delay);
-        let mut cursor = match self.cursor.take() {
-            Some(cursor) if cursor.decoded.start <= position => cursor,
-            _ => self.rewind()?,
-        };
-        while position < end {
-            if cursor.decoded.contains(&position) {
-                let wanted = position..cursor.decoded.end.min(end);
-                position = wanted.end;
-                self.codec.append(cursor.decoded.start, wanted, out)?;
-            } else {
-                self.advance(&mut cursor, position)?;
+    fn is_moved(&self) -> bool {
+        self.timeline.as_ref().is_some_and(|timeline| timeline.is_moved)
+    }
+
+    fn append(&mut self, mut span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
+        while !span.is_empty() {
+            let (silence, decoded) = self.timeline()?.next_in(&span);
+            span.start += silence + (decoded.end - decoded.start);
+            grow(out, silence as usize * self.codec.spec().channels);
+            if !decoded.is_empty() {
+                self.append_decoded(decoded, out)?;
             }
         }
-        self.cursor = Some(cursor);
         Ok(())
     }
 }

@@ -55,7 +55,7 @@ pub(super) fn valid_range(
     let is_fragmented = find(source, movie.clone(), &[b"mvex"])?.is_some();
     let stated = track.duration.filter(|_| !is_fragmented).map(|ticks| frames(ticks.get()));
     let end = stated.filter(|&end| end.saturating_add(MAX_PADDING) > decoded).unwrap_or(decoded);
-    let Some(edit) = edit_of(source, movie.clone(), track.id)? else {
+    let Some((edit_start, edit_len)) = edit_of(source, movie.clone(), track.id)? else {
         return Ok(codec.delay().unwrap_or(0)..end);
     };
 
@@ -64,21 +64,22 @@ pub(super) fn valid_range(
     let movie_header =
         find(source, movie, &[b"mvhd"])?.ok_or_else(|| damaged("it has no `mvhd` box"))?;
     let movie_clock = field_after_times(source, movie_header.start)?;
-    let start = frames(edit.start);
+    let start = frames(edit_start);
     let edit_end = |ticks| start + codec.frames_from(ticks, movie_clock);
-    let is_shorter = edit.len > 0 && edit_end(edit.len.saturating_add(1)) < end;
-    Ok(start..if is_shorter { edit_end(edit.len) } else { end })
+    let is_shorter = edit_len > 0 && edit_end(edit_len.saturating_add(1)) < end;
+    Ok(start..if is_shorter { edit_end(edit_len) } else { end })
 }
 
-/// The part of a track that is played.
-struct Edit {
-    /// In the track's clock.
-    start: u64,
+/// An entry of an edit list.
+pub(super) struct Edit {
+    /// In the track's clock. `None` for an empty edit, which delays the track.
+    pub(super) start: Option<u64>,
     /// In the movie's clock; zero if unknown.
-    len: u64,
+    pub(super) len: u64,
 }
 
-fn edit_of(source: &mut Source, movie: Range<u64>, track_id: u32) -> Result<Option<Edit>> {
+/// The start and the length of the part of a track that is played.
+fn edit_of(source: &mut Source, movie: Range<u64>, track_id: u32) -> Result<Option<(u64, u64)>> {
     let mut boxes = Boxes(movie);
     while let Some((name, body)) = boxes.next(source)? {
         if &name == b"trak"
@@ -86,28 +87,29 @@ fn edit_of(source: &mut Source, movie: Range<u64>, track_id: u32) -> Result<Opti
             && field_after_times(source, header.start)? == u64::from(track_id)
             && let Some(list) = find(source, body, &[b"edts", b"elst"])?
         {
-            return only_edit(source, list);
+            let edits = edits(source, list)?;
+            let mut played = edits.iter().filter_map(|edit| Some((edit.start?, edit.len)));
+            return match (played.next(), played.next()) {
+                (only, None) => Ok(only),
+                _ => Err(unsupported("an MP4 edit list that joins several segments")),
+            };
         }
     }
     Ok(None)
 }
 
-fn only_edit(source: &mut Source, list: Range<u64>) -> Result<Option<Edit>> {
+pub(super) fn edits(source: &mut Source, list: Range<u64>) -> Result<Vec<Edit>> {
     let width = if source.array(list.start)? == [1] { 8 } else { 4 };
     let count = source.uint::<4>(list.start + 4, Big)? as usize;
-    let mut edit = None;
+    let mut edits = Vec::new();
     for offset in (list.start + 8..list.end).step_by(2 * width + 4).take(count) {
         let Some((len, start)) = source.up_to(offset, 2 * width)?.split_at_checked(width) else {
             break;
         };
-        // A negative start marks an empty edit, which delays the audio to match the video.
-        if start.first().is_some_and(|&sign| sign < 0x80)
-            && edit.replace(Edit { start: Big.uint(start), len: Big.uint(len) }).is_some()
-        {
-            return Err(unsupported("an MP4 edit list that joins several segments"));
-        }
+        let is_empty = start.first().is_none_or(|&sign| sign >= 0x80);
+        edits.push(Edit { start: (!is_empty).then(|| Big.uint(start)), len: Big.uint(len) });
     }
-    Ok(edit)
+    Ok(edits)
 }
 
 /// The tag's value is hexadecimal words: a zero, the delay, the padding and the length.
@@ -133,13 +135,17 @@ fn itunes_span(source: &mut Source, movie: Range<u64>) -> Result<Option<Range<u6
 }
 
 /// The 32 bits after a header's two dates (wider in version 1): a track's id, or a clock rate.
-fn field_after_times(source: &mut Source, header: u64) -> Result<u64> {
+pub(super) fn field_after_times(source: &mut Source, header: u64) -> Result<u64> {
     let offset = if source.array(header)? == [1] { 20 } else { 12 };
     source.uint::<4>(header + offset, Big)
 }
 
 /// The body of the first box at `path` under `within`.
-fn find(source: &mut Source, within: Range<u64>, path: &[&[u8; 4]]) -> Result<Option<Range<u64>>> {
+pub(super) fn find(
+    source: &mut Source,
+    within: Range<u64>,
+    path: &[&[u8; 4]],
+) -> Result<Option<Range<u64>>> {
     let Some((&wanted, rest)) = path.split_first() else { return Ok(Some(within)) };
     let mut boxes = Boxes(within);
     while let Some((name, body)) = boxes.next(source)? {
@@ -151,10 +157,10 @@ fn find(source: &mut Source, within: Range<u64>, path: &[&[u8; 4]]) -> Result<Op
 }
 
 /// The boxes in a range of bytes.
-struct Boxes(Range<u64>);
+pub(super) struct Boxes(pub(super) Range<u64>);
 
 impl Boxes {
-    fn next(&mut self, source: &mut Source) -> Result<Option<([u8; 4], Range<u64>)>> {
+    pub(super) fn next(&mut self, source: &mut Source) -> Result<Option<([u8; 4], Range<u64>)>> {
         let Range { start, end } = self.0;
         if end.min(source.len()).saturating_sub(start) < 8 {
             return Ok(None);

@@ -89,10 +89,16 @@ impl Packets for Mpeg {
         let Some(header) = self.next_header()? else { return Ok(None) };
         let data = self.source.up_to(self.offset, header.bytes)?;
         if data.len() < header.bytes {
-            return Err(truncated("it ends in the middle of a frame"));
+            // A capture of a stream states no length, and stops at any byte.
+            let is_capture = self.tag.packets == 0 && self.offset > self.first_frame;
+            return if is_capture {
+                Ok(None)
+            } else {
+                Err(truncated("it ends in the middle of a frame"))
+            };
         }
         self.offset += header.bytes as u64;
-        Ok(Some(Packet { data, frames: Some(header.frames) }))
+        Ok(Some(Packet { data, frames: Some(header.frames), timestamp: None }))
     }
 
     fn valid_range(&mut self, decoded: u64, _: &Codec) -> Result<Range<u64>> {

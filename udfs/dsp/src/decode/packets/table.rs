@@ -47,7 +47,7 @@ impl Packets for Table {
         self.packets_left = packets_left;
         self.table_offset += digits.len() as u64;
         self.data_offset += size as u64;
-        Ok(Some(Packet { data, frames: None }))
+        Ok(Some(Packet { data, frames: None, timestamp: None }))
     }
 
     fn valid_range(&mut self, decoded: u64, _: &Codec) -> Result<Range<u64>> {

@@ -1,0 +1,84 @@
+//! Decodes, with the `ffmpeg` on `PATH`, what the built-in decoders do not support.
+//!
+//! ffmpeg never sees a path from a manifest. It gets a temporary copy of the recording, and one
+//! demuxer from [`demuxers`], and writes all the samples to a temporary file that [`cache`] keeps.
+
+mod cache;
+pub(super) mod demuxers;
+mod process;
+mod program;
+
+use std::fs::File;
+use std::io::{Seek, Write};
+
+pub use cache::FfmpegCache;
+pub use program::ffmpeg_version;
+
+use super::error::{DecodeError, Result};
+use super::packets::{adts, ogg};
+use super::source::Source;
+use demuxers::Demuxer;
+
+/// A recording that only ffmpeg decodes. Pass it to [`FfmpegCache::open`].
+pub struct NeedsFfmpeg {
+    source: Source,
+    demuxer: Demuxer,
+    stream: Option<usize>,
+    /// What the built-in decoders do not support.
+    unsupported: String,
+}
+
+impl NeedsFfmpeg {
+    /// Fails if the file is truncated, where its container shows that: ffmpeg would read it as a
+    /// shorter recording.
+    pub(super) fn new(source: Source, stream: Option<usize>, unsupported: String) -> Result<Self> {
+        let mut source = super::sniff::without_id3(source)?;
+        let Some(demuxer) = demuxers::detect(&mut source)? else {
+            return Err(DecodeError::Unsupported(unsupported));
+        };
+        match demuxer {
+            Demuxer::ADTS => source = adts::whole_frames(source)?,
+            Demuxer::OGG => ogg::ensure_whole_pages(&mut source)?,
+            _ => demuxers::ensure_stated_size(&mut source, demuxer)?,
+        }
+        Ok(Self { source, demuxer, stream, unsupported })
+    }
+
+    /// Runs ffmpeg, and returns a temporary WAV file.
+    fn decode(mut self) -> Result<File> {
+        let Some(program) = program::find() else {
+            return Err(DecodeError::NoFfmpeg(self.unsupported));
+        };
+        let mut input = tempfile::tempfile().map_err(DecodeError::Temporary)?;
+        let mut offset = 0;
+        while offset < self.source.len() {
+            let bytes = self.source.at_least(offset, 1)?;
+            input.write_all(bytes).map_err(DecodeError::Temporary)?;
+            offset += bytes.len() as u64;
+        }
+        input.rewind().map_err(DecodeError::Temporary)?;
+        process::run(&program, &self.arguments(), input, offset)
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        let Demuxer { name, has_timeline, is_broadcast } = self.demuxer;
+        // A broadcast starts and ends within packets, and its timeline keeps a lost packet's time.
+        let on_damage = if is_broadcast { "-fflags +discardcorrupt" } else { "-xerror" };
+        let mut line = format!(
+            "-nostdin -v error {on_damage} -protocol_whitelist file -format_whitelist {name} \
+             -threads 1 -f {name} -i file:/dev/stdin -vn -sn -dn -map_metadata -1 -map_chapters -1"
+        );
+        if let Some(stream) = self.stream {
+            line += &format!(" -map 0:a:{stream}");
+        }
+        if has_timeline {
+            line += " -af aresample=async=1:first_pts=0";
+        }
+        line += " -c:a pcm_f32le -f wav pipe:1";
+        if is_broadcast {
+            // ffmpeg counts a broadcast's time from the first stream in use, so use the video too.
+            line += " -map 0:V? -map 0:a? -c copy -f null -";
+        }
+        line.split(' ').map(str::to_owned).collect()
+    }
+}
