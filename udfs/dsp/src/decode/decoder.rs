@@ -5,6 +5,8 @@ use std::io::{Read, Seek};
 use super::error::DecodeError;
 use super::packets::starts_with_mpeg_frame;
 use super::quirks::id3v2_len;
+use super::sniff::without_id3;
+use super::source::Source;
 use super::{AudioReader, Opened};
 
 /// No more streams of one file are examined.
@@ -39,7 +41,11 @@ impl Decoder {
     /// The decoder of a file's default stream or, with `any_stream`, the greatest of all streams.
     /// ffmpeg is not run.
     pub fn of(source: impl Read + Seek + Send + Sync + 'static, any_stream: bool) -> Self {
-        let Ok(source) = super::Source::new(source) else { return Self::BuiltIn };
+        let opened = Source::new(source).map_err(DecodeError::from).and_then(without_id3);
+        let Ok(mut source) = opened else { return Self::BuiltIn };
+        if source.at_least(0, 1).is_ok_and(Self::is_plain) {
+            return Self::BuiltIn;
+        }
         let of_stream = |stream| match AudioReader::open_source(source.clone(), stream) {
             Ok(Opened::NeedsFfmpeg(_)) => Some(Self::Ffmpeg),
             Ok(Opened::BuiltIn(reader)) if reader.track.is_moved() => Some(Self::Timeline),

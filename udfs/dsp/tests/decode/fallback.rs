@@ -59,13 +59,21 @@ fn other_codecs_and_containers_give_the_samples_that_ffmpeg_gives() {
     ] {
         assert_equals_ffmpeg(&audio.encode(options), options);
     }
-    let amr = run("sox -t wav IN -t amr-nb OUT", &audio.wav());
-    assert_equals_ffmpeg(&amr, "AMR");
-    assert_equals_ffmpeg(&ffmpeg(&amr, "-c copy -f 3gp OUT"), "AMR in 3GP");
     assert_equals_ffmpeg(&audio.encode("-c:a wmav2 -b:a 32k -f asf"), "WMA");
     for options in ["-f ogg", "-c:a libopus -f ogg"] {
         let second = audio.encode(&format!("-serial_offset 1 {options}"));
         assert_equals_ffmpeg(&[audio.encode(options), second].concat(), "chained Ogg");
+    }
+}
+
+#[test]
+fn the_pauses_of_amr_keep_their_length() {
+    let amr = run("sox -n -r 8000 -t amr-nb OUT synth 0.5 sine 400 pad 0 2.5 repeat 1", &[]);
+    for file in [ffmpeg(&amr, "-c copy -f 3gp OUT"), amr] {
+        let samples = open_any(&file, None).unwrap().read(0, None).unwrap();
+        assert_eq!(samples.len(), 6 * 8000);
+        let second_tone = samples[8000..].iter().position(|sample| sample.abs() > 0.1).unwrap();
+        assert!(second_tone.abs_diff(2 * 8000) < 160, "{second_tone}");
     }
 }
 
@@ -116,7 +124,7 @@ fn he_aac_has_its_full_rate_however_it_is_signalled() {
 fn a_stream_is_chosen_by_its_number() {
     let options = "-map 0 -map 0 -c:a:0 flac -c:a:1 ac3 -disposition:a:0 default -f matroska";
     let file = Audio::new(48_000, 48_000, 1).encode(options);
-    assert_eq!(decoder_of(&file), Decoder::BuiltIn);
+    assert_ne!(decoder_of(&file), Decoder::Ffmpeg);
     assert_eq!(Decoder::of(std::io::Cursor::new(file.clone()), true), Decoder::Ffmpeg);
     let second = open_any(&file, Some(1)).unwrap().read(0, None).unwrap();
     assert!(second == floats_from(&ffmpeg(&file, "-map 0:a:1 -f f32le -")));

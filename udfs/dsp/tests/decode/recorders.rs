@@ -8,7 +8,7 @@ use crate::support::*;
 #[test]
 fn ogg_with_whole_pages_needs_no_end_flag() {
     for options in ["-c:a libopus -f ogg", "-c:a libvorbis -f ogg", "-c:a flac -f ogg"] {
-        let flagged = Audio::new(3 * 48_000 + 100, 48_000, 1).encode(options);
+        let flagged = Audio::new(120_100, 48_000, 1).encode(options);
         let last = memchr::memmem::rfind(&flagged, b"OggS").unwrap();
         let mut file = patched(&flagged, last + 22, &[0; 4]);
         file[last + 5] &= !4;

@@ -34,7 +34,8 @@ impl Demuxer {
     pub(super) const ADTS: Self = audio("aac");
     pub(super) const OGG: Self = audio("ogg");
     const ASF: Self = video("asf");
-    const AVI: Self = video("avi");
+    pub(super) const MP4: Self = video("mov");
+    pub(super) const AVI: Self = video("avi");
 }
 
 /// The offset and bytes of a format's signature, its name in messages, and its demuxer.
@@ -124,7 +125,7 @@ pub(in crate::decode) fn foreign(source: &mut Source) -> Result<Option<(&'static
 pub(super) fn detect(source: &mut Source) -> Result<Option<Demuxer>> {
     let head = source.up_to(0, HEAD_BYTES)?;
     if is_mp4(head) {
-        return Ok(Some(video("mov")));
+        return Ok(Some(Demuxer::MP4));
     }
     Ok(match find(BUILT_IN, head) {
         Some((_, demuxer)) => Some(demuxer),

@@ -3,6 +3,7 @@
 //! ffmpeg never sees a path from a manifest. It gets a temporary copy of the recording, and one
 //! demuxer from [`demuxers`], and writes all the samples to a temporary file that [`cache`] keeps.
 
+mod amr;
 mod cache;
 pub(super) mod demuxers;
 mod process;
@@ -15,7 +16,7 @@ pub use cache::FfmpegCache;
 pub use program::ffmpeg_version;
 
 use super::error::{DecodeError, Result};
-use super::packets::{adts, ogg};
+use super::packets::{adts, mp4_times, ogg};
 use super::source::Source;
 use demuxers::Demuxer;
 
@@ -24,6 +25,8 @@ pub struct NeedsFfmpeg {
     source: Source,
     demuxer: Demuxer,
     stream: Option<usize>,
+    /// The length of the audio, if its codec is AMR.
+    amr_seconds: Option<f64>,
     /// What the built-in decoders do not support.
     unsupported: String,
 }
@@ -41,7 +44,11 @@ impl NeedsFfmpeg {
             Demuxer::OGG => ogg::ensure_whole_pages(&mut source)?,
             _ => demuxers::ensure_stated_size(&mut source, demuxer)?,
         }
-        Ok(Self { source, demuxer, stream, unsupported })
+        let amr_seconds = match demuxer {
+            Demuxer::MP4 => mp4_times::amr_seconds(&mut source)?,
+            _ => amr::seconds(&mut source)?,
+        };
+        Ok(Self { source, demuxer, stream, amr_seconds, unsupported })
     }
 
     /// Runs ffmpeg, and returns a temporary WAV file.
@@ -62,8 +69,13 @@ impl NeedsFfmpeg {
 
     fn arguments(&self) -> Vec<String> {
         let Demuxer { name, has_timeline, is_broadcast } = self.demuxer;
-        // A broadcast starts and ends within packets, and its timeline keeps a lost packet's time.
-        let on_damage = if is_broadcast { "-fflags +discardcorrupt" } else { "-xerror" };
+        let on_damage = match self.amr_seconds {
+            Some(_) => "-max_error_rate 1",
+            // Broadcasts and AVI files often start or end within a packet. The timeline keeps the
+            // time of any packet that is lost.
+            None if is_broadcast || self.demuxer == Demuxer::AVI => "-fflags +discardcorrupt",
+            None => "-xerror",
+        };
         let mut line = format!(
             "-nostdin -v error {on_damage} -protocol_whitelist file -format_whitelist {name} \
              -threads 1 -f {name} -i file:/dev/stdin -vn -sn -dn -map_metadata -1 -map_chapters -1"
@@ -71,7 +83,10 @@ impl NeedsFfmpeg {
         if let Some(stream) = self.stream {
             line += &format!(" -map 0:a:{stream}");
         }
-        if has_timeline {
+        if let Some(seconds) = self.amr_seconds {
+            line += " -af aresample=async=1:first_pts=0:min_hard_comp=0.01";
+            line += &format!(",apad=whole_dur={seconds:.3}");
+        } else if has_timeline {
             line += " -af aresample=async=1:first_pts=0";
         }
         line += " -c:a pcm_f32le -f wav pipe:1";

@@ -95,6 +95,7 @@ fn failure(status: ExitStatus, messages: &str) -> DecodeError {
     let mut lines = messages.lines().map(|line| line.rsplit("] ").next().unwrap_or(line).trim());
     let cause = match lines.find(|line| !line.is_empty()) {
         Some(line) => format!("{:.200}", line.trim_start_matches("file:/dev/stdin: ")),
+        None if status.code() == Some(1) => "a packet is damaged".into(),
         None => status.to_string(),
     };
     match status.code() {

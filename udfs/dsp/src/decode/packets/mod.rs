@@ -12,7 +12,7 @@ mod codec;
 mod demuxer;
 mod matroska;
 mod mp4;
-mod mp4_times;
+pub(super) mod mp4_times;
 mod mpeg;
 mod mpeg_header;
 pub(super) mod ogg;

@@ -60,6 +60,26 @@ pub(super) fn of_track(source: &mut Source, track_id: u32) -> Result<TrackTimes>
     Ok(times)
 }
 
+/// The length of the file's AMR track, if it has one.
+pub(in crate::decode) fn amr_seconds(source: &mut Source) -> Result<Option<f64>> {
+    let mut boxes = Boxes(find(source, 0..source.len(), &[b"moov"])?.unwrap_or_default());
+    while let Some((name, track)) = boxes.next(source)? {
+        if &name == b"trak"
+            && let Some(codecs) =
+                find(source, track.clone(), &[b"mdia", b"minf", b"stbl", b"stsd"])?
+            && matches!(&source.array(codecs.start + 12)?, b"samr" | b"sawb")
+            && let Some(header) = find(source, track, &[b"mdia", b"mdhd"])?
+        {
+            let ticks = match source.array(header.start)? {
+                [1] => source.uint::<8>(header.start + 24, Big)?,
+                _ => source.uint::<4>(header.start + 16, Big)?,
+            };
+            return Ok(Some(ticks as f64 / field_after_times(source, header.start)?.max(1) as f64));
+        }
+    }
+    Ok(None)
+}
+
 /// Up to `wanted` of a track's fragments. `packet` is the number of packets before them.
 fn fragments_of(
     source: &mut Source,
