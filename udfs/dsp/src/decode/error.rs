@@ -98,6 +98,10 @@ pub(super) fn from_symphonia(error: SymphoniaError) -> DecodeError {
         },
         SymphoniaError::Unsupported(what) => unsupported(format!("a feature of the file ({what})")),
         SymphoniaError::ResetRequired => unsupported("a chain of several Ogg files in one"),
+        // symphonia says this of valid QuickTime PCM.
+        SymphoniaError::DecodeError("isomp4: invalid number of channels") => {
+            unsupported("PCM with over two channels in QuickTime")
+        }
         SymphoniaError::DecodeError(how) => damaged(how),
         other => damaged(other.to_string()),
     }

@@ -46,6 +46,7 @@ fn other_codecs_and_containers_give_the_samples_that_ffmpeg_gives() {
         "-c:a aac -f latm",
         "-c:a pcm_s16le -f avi",
         "-c:a pcm_s24be -f mov",
+        "-ac 4 -c:a pcm_s16le -f mov",
         "-c:a adpcm_ima_qt -f mov",
         "-c:a nellymoser -f flv",
         "-ac 6 -c:a aac -f ipod",
@@ -62,7 +63,9 @@ fn other_codecs_and_containers_give_the_samples_that_ffmpeg_gives() {
     assert_equals_ffmpeg(&audio.encode("-c:a wmav2 -b:a 32k -f asf"), "WMA");
     for options in ["-f ogg", "-c:a libopus -f ogg"] {
         let second = audio.encode(&format!("-serial_offset 1 {options}"));
-        assert_equals_ffmpeg(&[audio.encode(options), second].concat(), "chained Ogg");
+        let chain = [audio.encode(options), second, audio.encode(options)].concat();
+        assert_equals_ffmpeg(&chain, options);
+        assert_fails(&patched(&chain, chain.len() - 50, b"damage"), "checksum", options);
     }
 }
 
@@ -75,6 +78,48 @@ fn the_pauses_of_amr_keep_their_length() {
         let second_tone = samples[8000..].iter().position(|sample| sample.abs() > 0.1).unwrap();
         assert!(second_tone.abs_diff(2 * 8000) < 160, "{second_tone}");
     }
+}
+
+#[test]
+fn a_broadcast_may_be_captured_from_any_byte_to_any_byte() {
+    let command =
+        "ffmpeg -v error -i IN -f lavfi -i testsrc=s=64x64:d=6 -c:v libx264 -c:a aac -f mpegts OUT";
+    let file = run(command, &Audio::new(6 * 48_000, 48_000, 1).wav());
+    let mut capture = open_any(&file[file.len() / 4 + 1..file.len() * 3 / 4], None).unwrap();
+    let frames = capture.frames().unwrap();
+    assert!((2 * 48_000..4 * 48_000).contains(&frames), "{frames}");
+}
+
+/// Encodes mono audio with shorten, in blocks of 256 samples with no prediction.
+fn shorten(samples: &[i16]) -> Vec<u8> {
+    let rice = |value: u32, width: usize| {
+        let low = format!("{value:032b}").split_off(32 - width);
+        format!("{}1{low}", "0".repeat((value >> width) as usize))
+    };
+    // The sample type, channels, block size, predictor order, means and skipped bytes.
+    let mut bits = [5, 1, 256, 0, 0, 0].map(|field| rice(9, 2) + &rice(field, 9)).concat();
+    for block in samples.chunks(256) {
+        bits += &(rice(0, 2) + &rice(12, 3));
+        let code = |&sample: &i16| rice((sample << 1 ^ sample >> 15) as u16 as u32, 13);
+        bits.extend(block.iter().map(code));
+    }
+    bits += &rice(4, 2);
+    bits += &"0".repeat(bits.len().next_multiple_of(32) - bits.len());
+    [b"ajkg\x02".to_vec(), bytes_of(&bits)].concat()
+}
+
+fn bytes_of(bits: &str) -> Vec<u8> {
+    (0..bits.len()).step_by(8).map(|at| u8::from_str_radix(&bits[at..at + 8], 2).unwrap()).collect()
+}
+
+#[test]
+fn sphere_compressed_with_shorten_is_lossless_and_checked_for_truncation() {
+    let audio = Audio::new(64 * 256, 16_000, 1);
+    let fields = "channel_count -i 1\nsample_count -i 16384\nsample_rate -i 16000\n\
+                  sample_n_bytes -i 2\nsample_coding -s26 pcm,embedded-shorten-v2.00";
+    let file = sphere(fields, &shorten(&audio.samples));
+    assert!(open_any(&file, None).unwrap().read(0, None).unwrap() == audio.floats());
+    assert!(open_any(&file[..file.len() / 2], None).is_err());
 }
 
 /// Adds a fill element with SBR data to every frame, and optionally one with padding after it.
@@ -92,8 +137,7 @@ fn with_sbr(adts: &[u8], padding: usize) -> Vec<u8> {
         bits += "111";
         bits += &"0".repeat(bits.len().next_multiple_of(8) - bits.len());
         bits.replace_range(30..43, &format!("{:013b}", bits.len() / 8));
-        let byte = |at| u8::from_str_radix(&bits[at..at + 8], 2).unwrap();
-        out.extend((0..bits.len()).step_by(8).map(byte));
+        out.extend(bytes_of(&bits));
     }
     out
 }

@@ -33,6 +33,7 @@ const fn broadcast(name: &'static str) -> Demuxer {
 impl Demuxer {
     pub(super) const ADTS: Self = audio("aac");
     pub(super) const OGG: Self = audio("ogg");
+    pub(super) const SPHERE: Self = audio("nistsphere");
     const ASF: Self = video("asf");
     pub(super) const MP4: Self = video("mov");
     pub(super) const AVI: Self = video("avi");
@@ -88,7 +89,7 @@ const BUILT_IN: &[Signature] = &[
     (0, b"riff", "Wave64", audio("w64")),
     (0, b"caff", "CAF", audio("caf")),
     (0, b".snd", "AU", audio("au")),
-    (0, b"NIST", "SPHERE", audio("nistsphere")),
+    (0, b"NIST", "SPHERE", Demuxer::SPHERE),
     (8, b"WAVE", "WAV", audio("wav")),
     (8, b"AIF", "AIFF", audio("aiff")),
 ];

@@ -11,14 +11,20 @@ mod program;
 
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::time::{Duration, Instant};
 
 pub use cache::FfmpegCache;
 pub use program::ffmpeg_version;
 
-use super::error::{DecodeError, Result};
+use super::AudioReader;
+use super::error::{DecodeError, Result, truncated};
+use super::headers::sphere;
 use super::packets::{adts, mp4_times, ogg};
 use super::source::Source;
 use demuxers::Demuxer;
+
+/// A run that fails within this time did not reach the time limit, and may be tried another way.
+const EARLY_FAILURE: Duration = Duration::from_secs(10);
 
 /// A recording that only ffmpeg decodes. Pass it to [`FfmpegCache::open`].
 pub struct NeedsFfmpeg {
@@ -41,7 +47,7 @@ impl NeedsFfmpeg {
         };
         match demuxer {
             Demuxer::ADTS => source = adts::whole_frames(source)?,
-            Demuxer::OGG => ogg::ensure_whole_pages(&mut source)?,
+            Demuxer::OGG => ogg::ensure_intact(&mut source)?,
             _ => demuxers::ensure_stated_size(&mut source, demuxer)?,
         }
         let amr_seconds = match demuxer {
@@ -63,17 +69,46 @@ impl NeedsFfmpeg {
             input.write_all(bytes).map_err(DecodeError::Temporary)?;
             offset += bytes.len() as u64;
         }
-        input.rewind().map_err(DecodeError::Temporary)?;
-        process::run(&program, &self.arguments(), input, offset)
+        let run = |with_video| {
+            let mut input = input.try_clone().map_err(DecodeError::Temporary)?;
+            input.rewind().map_err(DecodeError::Temporary)?;
+            process::run(&program, &self.arguments(with_video), input, offset)
+        };
+        // ffmpeg counts a broadcast's time from the first stream in use, so the video is used too.
+        // That fails if the capture is too short to describe its video.
+        let (is_broadcast, started) = (self.demuxer.is_broadcast, Instant::now());
+        let output = match run(is_broadcast) {
+            Err(DecodeError::Ffmpeg(_)) if is_broadcast && started.elapsed() < EARLY_FAILURE => {
+                run(false)
+            }
+            output => output,
+        }?;
+        self.ensure_stated_length(&output)?;
+        Ok(output)
     }
 
-    fn arguments(&self) -> Vec<String> {
+    /// ffmpeg reads truncated shorten as a shorter recording.
+    fn ensure_stated_length(&mut self, output: &File) -> Result<()> {
+        if self.demuxer == Demuxer::SPHERE {
+            let stated = sphere::stated_frames(&mut self.source)?;
+            let output = output.try_clone().map_err(DecodeError::Temporary)?;
+            let held = AudioReader::open(output, None)?.frames()?;
+            if held < stated {
+                return Err(truncated(format!("it holds {held} of its {stated} samples")));
+            }
+        }
+        Ok(())
+    }
+
+    fn arguments(&self, with_video: bool) -> Vec<String> {
         let Demuxer { name, has_timeline, is_broadcast } = self.demuxer;
         let on_damage = match self.amr_seconds {
             Some(_) => "-max_error_rate 1",
             // Broadcasts and AVI files often start or end within a packet. The timeline keeps the
             // time of any packet that is lost.
             None if is_broadcast || self.demuxer == Demuxer::AVI => "-fflags +discardcorrupt",
+            // The pages are checked already, and `-xerror` would stop where a chain's times restart.
+            None if self.demuxer == Demuxer::OGG => "-max_error_rate 0.5",
             None => "-xerror",
         };
         let mut line = format!(
@@ -90,9 +125,8 @@ impl NeedsFfmpeg {
             line += " -af aresample=async=1:first_pts=0";
         }
         line += " -c:a pcm_f32le -f wav pipe:1";
-        if is_broadcast {
-            // ffmpeg counts a broadcast's time from the first stream in use, so use the video too.
-            line += " -map 0:V? -map 0:a? -c copy -f null -";
+        if with_video {
+            line += " -map 0:V? -map 0:a:0? -c copy -f null -";
         }
         line.split(' ').map(str::to_owned).collect()
     }

@@ -7,14 +7,7 @@ use crate::decode::source::{Endian, Source};
 use crate::decode::track::{Spec, Track};
 
 pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
-    // The field has seven digits at most, which bounds the header's size.
-    let size = String::from_utf8_lossy(&source.array::<8>(8)?).trim().parse::<usize>();
-    let size = size.map_err(|_| damaged("its header does not state its own size"))?;
-    if source.len() < size as u64 {
-        return Err(truncated("it ends inside a header"));
-    }
-    let header = Header(String::from_utf8_lossy(source.up_to(0, size)?).into_owned());
-
+    let (header, size) = Header::read(&mut source)?;
     let rate = header.number("sample_rate")?.ok_or_else(|| damaged("it states no sample_rate"))?;
     let spec = Spec::new(rate, header.number("channel_count")?.unwrap_or(1))?;
     let encoding = header.encoding()?;
@@ -28,9 +21,25 @@ pub(in crate::decode) fn open(mut source: Source) -> Result<Box<dyn Track>> {
     Ok(Box::new(Pcm { data: source.slice(data), spec, encoding }))
 }
 
+/// The length that the header states, or else 0.
+pub(in crate::decode) fn stated_frames(source: &mut Source) -> Result<u64> {
+    Ok(Header::read(source)?.0.number("sample_count")?.unwrap_or(0))
+}
+
 struct Header(String);
 
 impl Header {
+    /// The header, and its size in bytes.
+    fn read(source: &mut Source) -> Result<(Self, usize)> {
+        // The field has seven digits at most, which bounds the header's size.
+        let size = String::from_utf8_lossy(&source.array::<8>(8)?).trim().parse::<usize>();
+        let size = size.map_err(|_| damaged("its header does not state its own size"))?;
+        if source.len() < size as u64 {
+            return Err(truncated("it ends inside a header"));
+        }
+        Ok((Self(String::from_utf8_lossy(source.up_to(0, size)?).into_owned()), size))
+    }
+
     fn text(&self, name: &str) -> Option<&str> {
         self.0.lines().take_while(|line| !line.starts_with("end_head")).find_map(|line| {
             let mut words = line.split_ascii_whitespace();

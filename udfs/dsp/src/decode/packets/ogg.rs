@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use symphonia::core::checksum::Crc32;
 use symphonia::core::formats::Track;
+use symphonia::core::io::Monitor;
 
 use super::codec::{Codec, OPUS_CLOCK};
 use crate::decode::error::{Result, damaged, truncated};
@@ -55,13 +57,26 @@ pub(super) fn serials(source: &mut Source) -> Result<Vec<u32>> {
     Ok(serials)
 }
 
-/// Fails unless the file ends with a whole page and a whole packet, or with a page that is flagged
-/// as the last. Android never sets that flag.
-pub(in crate::decode) fn ensure_whole_pages(source: &mut Source) -> Result<()> {
-    last_position(source, None).map(drop)
+/// Fails if the file is truncated, or if a page fails its checksum.
+pub(in crate::decode) fn ensure_intact(source: &mut Source) -> Result<()> {
+    const CHECKSUM: Range<usize> = 22..26;
+    last_position(source, None)?;
+    let mut offset = 0;
+    while let Some(page) = Page::at(source, offset)? {
+        let (bytes, mut crc) = (source.up_to(offset, (page.end - offset) as usize)?, Crc32::new(0));
+        for part in [&bytes[..CHECKSUM.start], &[0; 4], &bytes[CHECKSUM.end..]] {
+            crc.process_buf_bytes(part);
+        }
+        if crc.crc().to_le_bytes() != bytes[CHECKSUM] {
+            return Err(damaged(format!("the page at byte {offset} fails its checksum")));
+        }
+        offset = page.end;
+    }
+    Ok(())
 }
 
-/// The last position that a stream's pages state. Fails as [`ensure_whole_pages`] does.
+/// The last position that a stream's pages state. Fails unless the file ends with a whole page and
+/// a whole packet, or with a page that is flagged as the last. Android never sets that flag.
 pub(super) fn last_position(source: &mut Source, serial: Option<u32>) -> Result<u64> {
     let (mut offset, mut position, mut is_whole) = (0, 0, false);
     while let Some(page) = Page::at(source, offset)? {
