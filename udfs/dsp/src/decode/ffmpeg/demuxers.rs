@@ -155,6 +155,17 @@ pub(super) fn ensure_stated_size(source: &mut Source, demuxer: Demuxer) -> Resul
     Ok(())
 }
 
+/// Whether a file is Windows Media with no video stream.
+pub(super) fn is_wma(source: &mut Source, demuxer: Demuxer) -> Result<bool> {
+    const VIDEO_STREAM: &[u8] = b"\xc0\xef\x19\xbc\x4d\x5b\xcf\x11\xa8\xfd\x00\x80\x5f\x5c\x44\x2b";
+    const MAX_HEADER_BYTES: u64 = 16 << 20;
+    if demuxer != Demuxer::ASF {
+        return Ok(false);
+    }
+    let len = source.uint::<8>(16, Little)?.min(MAX_HEADER_BYTES);
+    Ok(memchr::memmem::find(source.up_to(0, len as usize)?, VIDEO_STREAM).is_none())
+}
+
 fn find(signatures: &[Signature], head: &[u8]) -> Option<(&'static str, Demuxer)> {
     let matches = |(offset, bytes, ..): &&Signature| {
         head.get(*offset..).is_some_and(|rest| rest.starts_with(bytes))

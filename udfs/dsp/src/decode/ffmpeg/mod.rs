@@ -33,6 +33,7 @@ pub struct NeedsFfmpeg {
     stream: Option<usize>,
     /// The length of the audio, if its codec is AMR.
     amr_seconds: Option<f64>,
+    is_wma: bool,
     /// What the built-in decoders do not support.
     unsupported: String,
 }
@@ -54,7 +55,8 @@ impl NeedsFfmpeg {
             Demuxer::MP4 => mp4_times::amr_seconds(&mut source)?,
             _ => amr::seconds(&mut source)?,
         };
-        Ok(Self { source, demuxer, stream, amr_seconds, unsupported })
+        let is_wma = demuxers::is_wma(&mut source, demuxer)?;
+        Ok(Self { source, demuxer, stream, amr_seconds, is_wma, unsupported })
     }
 
     /// Runs ffmpeg, and returns a temporary WAV file.
@@ -121,6 +123,9 @@ impl NeedsFfmpeg {
         if let Some(seconds) = self.amr_seconds {
             line += " -af aresample=async=1:first_pts=0:min_hard_comp=0.01";
             line += &format!(",apad=whole_dur={seconds:.3}");
+        } else if self.is_wma {
+            // With no video to match, the delay that the decoder skips must not become silence.
+            line += " -af aresample=async=1";
         } else if has_timeline {
             line += " -af aresample=async=1:first_pts=0";
         }
