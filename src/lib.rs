@@ -23,6 +23,7 @@
 
 #[cfg(feature = "cli")]
 pub mod cli;
+pub mod function;
 
 pub use arrow;
 #[cfg(feature = "cluster")]
@@ -41,6 +42,7 @@ pub use wavefeed_sql::{Dataset, FeedSpec, Recipe, Rows, SqlError};
 pub use wavefeed_store::{Progress, Reject, Stage, Status, StoreError};
 #[cfg(feature = "trainer")]
 pub use wavefeed_trainer as trainer;
+pub use wavefeed_udfs::{Function, Functions};
 
 /// Builds a dataset, or brings it up to date. The result equals a build from scratch.
 ///

@@ -3,9 +3,9 @@
 use wavefeed_store::{Checkpoint, Progress, Snapshot, Store};
 
 use crate::commit::{Computed, built_and_rejected, commit};
-use crate::error::Result;
+use crate::error::{BuildError, Result};
 use crate::plan::{BuildPlan, CellIndex, ResolvedRequest};
-use crate::run::{Executor, ShardOutput, Work, shard};
+use crate::run::{Executor, FunctionFailure, ShardOutput, Work, shard};
 use crate::{BuildReport, BuildRequest};
 
 /// Plans a build, has `executor` compute the missing cells, and commits. The request must have
@@ -108,7 +108,12 @@ fn compute(
     progress.begin_computing(tasks.len());
     let output = executor.run(&work);
     let saved = plan.cell_plan.audio_files.cache.save(store);
-    let output = output?;
+    let mut output = output?;
+    if let Some(FunctionFailure { rows, message, cause }) = output.stats.fatal.take() {
+        progress.check_cancelled()?;
+        let ids = rows.iter().map(|&row| plan.ids.value(row as usize).to_owned()).collect();
+        return Err(BuildError::Function { ids, message, cause });
+    }
     if let overruns @ 1.. = output.stats.overruns {
         progress.warn(format!(
             "{overruns} of the clips ran past the end of their recording, and are shorter than the manifest states"

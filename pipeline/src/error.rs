@@ -1,6 +1,7 @@
 //! The errors of a build.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::error::ArrowError;
 use wavefeed_files::Outage;
@@ -37,6 +38,17 @@ pub enum BuildError {
          If the change is meant, pass --allow-resplit"
     )]
     Resplit { rows: usize, example: String },
+    /// A user's function failed with something other than a reject. `ids` has the row's id, or the
+    /// ids of the batch. `cause` is the function's own error, unless it ran on a cluster's worker.
+    #[error(
+        "the build stopped at {}; nothing was committed, and finished work is kept. {message}",
+        rows_named(ids)
+    )]
+    Function {
+        ids: Vec<String>,
+        message: String,
+        cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    },
     #[error("{}", StoreError::Cancelled)]
     Cancelled,
     #[error("{} changed or disappeared after the build began; check the mounts and run it again, which keeps the finished work", .0.display())]
@@ -50,6 +62,10 @@ pub enum BuildError {
     Sql(#[from] SqlError),
     #[error(transparent)]
     Store(StoreError),
+}
+
+fn rows_named(ids: &[String]) -> String {
+    format!("{} {}", if ids.len() == 1 { "row" } else { "rows" }, ids.join(", "))
 }
 
 impl BuildError {

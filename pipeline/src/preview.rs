@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use arrow::array::{Array, AsArray};
+use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_files::try_concurrently;
 use wavefeed_store::{CellKey, Checkpoint, Contents, IfReadable, Progress, Snapshot, Store};
+use wavefeed_tensor::TENSOR;
 use wavefeed_udfs::Failure;
 
 use crate::error::{BuildError, Result};
-use crate::plan::{BuildPlan, CellIndex, CellPlan, ResolvedRequest};
+use crate::plan::{BuildPlan, CellIndex, CellPlan, ResolvedRequest, recorded_functions};
 use crate::run::{ShardStats, Task, payloads, shard};
 use crate::{BuildReport, BuildRequest, Forecast, guards};
 
@@ -57,13 +59,29 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
             .filter(|(_, columns)| columns.contains(&column))
             .map(|(row, _)| *row)
             .collect();
-        let reasons = forecast.reasons.entry(cell_plan.output(column).name.clone()).or_default();
+        let output = cell_plan.output(column);
+        let reasons = forecast.reasons.entry(output.name.clone()).or_default();
+        let change = before.as_ref().and_then(|before| before.change(cell_plan, column));
         for &row in &rows {
-            *reasons
-                .entry(before.as_ref().map_or("new", |before| before.reason(&plan, column, row)))
-                .or_default() += 1;
+            let reason = before.as_ref().map(|it| it.reason(&plan, column, row, change.as_deref()));
+            *reasons.entry(reason.unwrap_or("new").to_owned()).or_default() += 1;
         }
-        let (bytes, seconds) = estimate(cell_plan, column, &shard::tasks(cell_plan, rows))?;
+        let tasks = shard::tasks(cell_plan, rows);
+        let functions = output.user_calls().iter().map(|call| call.function.name).collect_vec();
+        if !functions.is_empty() && !tasks.is_empty() {
+            let given = cell_plan.program.context().functions();
+            if let Some(name) = functions.iter().find(|name| given.is_absent(name)) {
+                progress.warn(format!(
+                    "the column `{}` lacks cells, so the build will need the function {name}",
+                    output.name
+                ));
+            }
+            forecast
+                .not_estimated
+                .extend((output.data_type == TENSOR).then(|| output.name.clone()));
+            continue;
+        }
+        let (bytes, seconds) = estimate(cell_plan, column, &tasks)?;
         forecast.bytes_to_write += bytes as u64;
         audio_seconds = audio_seconds.max(seconds);
     }
@@ -132,7 +150,30 @@ impl<'a> Before<'a> {
         Self { version, contents, rows: contents.ids().zip(0..).collect() }
     }
 
-    fn reason(&self, plan: &BuildPlan, column: usize, row: u32) -> &'static str {
+    /// Why a column's formula differs from this version's, if it does.
+    fn change(&self, cell_plan: &CellPlan, column: usize) -> Option<String> {
+        let (origin, output) = (&self.version.record().origin, cell_plan.output(column));
+        let (calls, now) = (output.user_calls(), cell_plan.program.context().functions());
+        let changed = recorded_functions(origin)
+            .filter(|old| calls.iter().any(|call| call.function.name == old.name()))
+            .filter(|old| now.record(old.name()).as_ref() != Some(old))
+            .map(|old| old.name().to_owned())
+            .collect_vec();
+        match changed.as_slice() {
+            _ if origin.formulas.get(&output.name) == Some(&output.formula) => None,
+            [] => Some("expression changed".into()),
+            [name] => Some(format!("function {name} changed")),
+            names => Some(format!("functions {} changed", names.join(" and "))),
+        }
+    }
+
+    fn reason<'c>(
+        &self,
+        plan: &BuildPlan,
+        column: usize,
+        row: u32,
+        change: Option<&'c str>,
+    ) -> &'c str {
         let (output, key) = (plan.cell_plan.output(column), plan.cell_plan.key(column, row));
         let keys = self
             .contents
@@ -148,8 +189,8 @@ impl<'a> Before<'a> {
         else {
             return "new";
         };
-        match self.version.record().origin.formulas.get(&output.name) {
-            formula if formula != Some(&output.formula) => "expression changed",
+        match change {
+            Some(change) => change,
             _ if old == key => "damaged",
             _ if old.has_same_audio(key) => "values changed",
             _ => "audio changed",

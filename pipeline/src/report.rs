@@ -48,10 +48,13 @@ pub struct BuildReport {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Forecast {
     /// For each column, its missing cells by reason: `new`, `audio changed`, `expression changed`,
-    /// `values changed` or `damaged`.
-    pub reasons: IndexMap<String, IndexMap<&'static str, u64>>,
+    /// `function NAME changed`, `values changed` or `damaged`.
+    pub reasons: IndexMap<String, IndexMap<String, u64>>,
     /// Bytes of new payloads, scaled up from a few rows that were computed in memory.
     pub bytes_to_write: u64,
+    /// The columns that `bytes_to_write` leaves out, because a dry run calls no user's function.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_estimated: Vec<String>,
 }
 
 impl BuildReport {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use wavefeed_manifest::{ColumnRole, Input, ManifestFormat};
 use wavefeed_sql::Recipe;
+use wavefeed_udfs::Functions;
 
 use crate::MaxRejects;
 use crate::error::{BuildError, Result};
@@ -21,6 +22,9 @@ pub struct BuildRequest {
     pub tables: Vec<(String, Input)>,
     /// The query that makes `clips`.
     pub recipe: Option<Recipe>,
+    /// The user's own functions. One that the newest version has recorded is needed only if one of
+    /// its cells is missing.
+    pub functions: Functions,
     /// Seeds the recipe's draws; 0 for a new dataset.
     pub seed: Option<u64>,
     /// The folder that relative audio paths start from.

@@ -12,6 +12,7 @@ use wavefeed::cli::ProgressDisplay;
 use wavefeed::{BuildRequest, Progress, Recipe};
 
 use crate::errors::{from_build, from_sql, warn};
+use crate::function::{Prepared, register};
 use crate::input::{self, Input};
 use crate::options::to_json;
 use crate::process::{enter, watch};
@@ -26,6 +27,7 @@ pub(crate) fn build(
     tables: Vec<(String, Input)>,
     recipe: Option<PathBuf>,
     sql: Option<String>,
+    functions: Vec<Prepared>,
     seed: Option<u64>,
     root: Option<PathBuf>,
     manifest_format: Option<&str>,
@@ -49,6 +51,7 @@ pub(crate) fn build(
         sources: named.collect::<PyResult<_>>()?,
         tables: input::tables(tables)?,
         recipe: recipe.or(sql.map(Recipe::from_sql)),
+        functions: register(functions)?,
         seed,
         root,
         manifest_format: parse("manifest_format", manifest_format)?,
@@ -81,8 +84,9 @@ fn run(
         display.iter_mut().for_each(|display| display.update(&progress));
         Ok(())
     };
-    let report = watch(py, move || action(&request, &shared).map_err(from_build), show)
-        .inspect_err(|_| progress.cancel())?;
+    let report = watch(py, move || Ok(action(&request, &shared)), show)
+        .inspect_err(|_| progress.cancel())?
+        .map_err(|error| from_build(py, error))?;
     drop(display);
 
     if let Some(first) = report.reject_examples.first() {

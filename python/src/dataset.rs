@@ -10,6 +10,7 @@ use wavefeed::{FeedOptions, FeedSpec, Recipe};
 
 use crate::errors::{QueryError, from_sql, raise, warn};
 use crate::feed::Feed;
+use crate::function::{Prepared, register};
 use crate::input::{self, Input};
 use crate::options;
 use crate::process::{TICK, Unforked, check_interrupts, enter, interruptibly};
@@ -25,8 +26,9 @@ impl Dataset {
         path: PathBuf,
         at: Option<String>,
         tables: Vec<(String, Input)>,
+        functions: Vec<Prepared>,
     ) -> PyResult<Self> {
-        let tables = input::tables(tables)?;
+        let (tables, functions) = (input::tables(tables)?, register(functions)?);
         let bare = enter(|| {
             interruptibly(py, move || {
                 wavefeed::Dataset::open(path, at.as_deref()).map_err(from_sql)
@@ -34,7 +36,7 @@ impl Dataset {
         })?;
         let dataset =
             tables.into_iter().fold(bare, |dataset, (name, input)| dataset.with_table(name, input));
-        Ok(Self(Unforked::new(dataset)))
+        Ok(Self(Unforked::new(dataset.with_functions(functions))))
     }
 
     #[getter]

@@ -5,6 +5,7 @@ mod build;
 mod dataset;
 mod errors;
 mod feed;
+mod function;
 mod input;
 mod options;
 mod process;
@@ -27,7 +28,9 @@ mod _wavefeed {
     use crate::{
         build::build,
         dataset::Dataset,
-        errors::{BuildError, DatasetError, Error, FeedError, ForkError, QueryError, SourceError},
+        errors::{
+            BuildError, DatasetError, Error, FeedError, ForkError, QueryError, Reject, SourceError,
+        },
         feed::Feed,
     };
 
@@ -42,7 +45,8 @@ mod _wavefeed {
     /// Runs the command line, and returns its exit status.
     #[pyfunction]
     fn main(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
-        let status = crate::process::enter(|| Ok(py.detach(|| wavefeed::cli::main(arguments))))?;
+        let run = || wavefeed::cli::main_with(arguments, Some(&crate::function::load));
+        let status = crate::process::enter(|| Ok(py.detach(run)))?;
         // Python does not flush Rust's stdout buffer when it exits.
         stdout().flush()?;
         Ok(status)

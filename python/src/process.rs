@@ -17,6 +17,9 @@ use crate::errors::{Error, ForkError};
 /// How often a blocking call checks Python's signals.
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 
+/// The exit status after Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
 /// The process that first used the engine, or 0.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
@@ -40,14 +43,19 @@ pub(crate) fn prepare(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 /// Waits for every other thread to leave this module. During exit, Python ends a daemon thread that
 /// asks for the GIL by unwinding its stack, which aborts the process if Rust code is on that stack.
+/// A user's function may take long to return, so Ctrl-C during the wait ends the process at once.
 #[pyfunction]
-fn before_exit(py: Python<'_>) {
+fn before_exit(py: Python<'_>) -> PyResult<()> {
     RUNS_EXIT.set(true);
     EXITING.store(true, SeqCst);
     // A forked child inherits the count of calls, but not the threads that would lower it.
     while is_owner() && CALLS.load(SeqCst) > 0 {
         py.detach(|| thread::sleep(Duration::from_millis(1)));
+        if py.check_signals().is_err() {
+            py.import("os")?.call_method1("_exit", (INTERRUPTED,))?;
+        }
     }
+    Ok(())
 }
 
 /// Ends a daemon thread, silently, once the interpreter has begun to exit.

@@ -10,7 +10,9 @@ for batch in wavefeed.open("speech.lance").feed("SELECT mel, text FROM clips", b
 from wavefeed._build import build
 from wavefeed._dataset import Dataset, open
 from wavefeed._feed import Batch, Feed
+from wavefeed._functions import Function, function
 from wavefeed._sources import Source
+from wavefeed._types import Tensor
 from wavefeed._wavefeed import VERSION as _VERSION
 from wavefeed._wavefeed import (
     BuildError,
@@ -19,6 +21,7 @@ from wavefeed._wavefeed import (
     FeedError,
     ForkError,
     QueryError,
+    Reject,
     SourceError,
 )
 
@@ -33,10 +36,14 @@ __all__ = [
     "Feed",
     "FeedError",
     "ForkError",
+    "Function",
     "QueryError",
+    "Reject",
     "Source",
     "SourceError",
+    "Tensor",
     "__version__",
     "build",
+    "function",
     "open",
 ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from wavefeed import _wavefeed
+from wavefeed._functions import Functions, prepare
 from wavefeed._sources import Source, Sources, inputs, named_inputs
 
 
@@ -17,6 +18,7 @@ def build(
     recipe: str | os.PathLike[str] | None = None,
     sql: str | None = None,
     tables: Mapping[str, Source] | None = None,
+    functions: Functions | None = None,
     seed: int | None = None,
     root: str | os.PathLike[str] | None = None,
     manifest_format: str | None = None,
@@ -40,6 +42,7 @@ def build(
         recipe: A built-in recipe's name, or the path of a `.sql` file or a recipe's folder.
         sql: Instead of `recipe`, one `SELECT` from `manifest`, with a unique `id`.
         tables: More tables for the recipe to join or `pick` from, by name.
+        functions: Your own functions for the recipe to call; see `wavefeed.function`.
         seed: The seed of the recipe's random functions; by default the recorded seed, or 0.
         root: The folder that relative audio paths start from.
         manifest_format: The format of the sources, if it cannot be detected from their content.
@@ -72,6 +75,7 @@ def build(
         tables=named_inputs(tables),
         recipe=recipe,
         sql=sql,
+        functions=prepare(functions),
         seed=seed,
         root=None if root is None else Path(root).expanduser(),
         manifest_format=manifest_format,

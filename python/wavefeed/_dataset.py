@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from wavefeed import _wavefeed
 from wavefeed._feed import Batch, Feed
+from wavefeed._functions import Functions, prepare
 from wavefeed._ranks import Ranks
 from wavefeed._sources import Source, named_inputs
 
@@ -53,6 +54,7 @@ def open(
     *,
     at: int | str | None = None,
     tables: Mapping[str, Source] | None = None,
+    functions: Functions | None = None,
 ) -> Dataset:
     """Opens a dataset.
 
@@ -60,11 +62,11 @@ def open(
         path: The dataset's folder, or its `s3://` URL.
         at: A version or a tag; by default the newest version.
         tables: More tables for queries and feeds to join or `pick` from, by name.
+        functions: Your own functions for queries and feeds to call. Stored columns need none.
     """
     path = Path(path).expanduser()
-    return Dataset(
-        path, _wavefeed.Dataset(path, None if at is None else str(at), named_inputs(tables))
-    )
+    version = None if at is None else str(at)
+    return Dataset(path, _wavefeed.Dataset(path, version, named_inputs(tables), prepare(functions)))
 
 
 class Dataset:

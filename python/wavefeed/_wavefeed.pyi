@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, final
 
 import pyarrow
 
+from wavefeed._functions import Prepared
+
 __all__ = [
     "VERSION",
     "BuildError",
@@ -16,6 +18,7 @@ __all__ = [
     "FeedError",
     "ForkError",
     "QueryError",
+    "Reject",
     "SourceError",
     "build",
     "main",
@@ -32,6 +35,7 @@ class DatasetError(Error): ...
 class FeedError(Error): ...
 class ForkError(Error): ...
 class QueryError(Error): ...
+class Reject(Exception): ...
 class SourceError(Error): ...
 
 def main(arguments: list[str]) -> int: ...
@@ -41,6 +45,7 @@ def build(
     tables: list[tuple[str, _Input]],
     recipe: str | os.PathLike[str] | None,
     sql: str | None,
+    functions: list[Prepared],
     seed: int | None,
     root: Path | None,
     manifest_format: str | None,
@@ -57,7 +62,9 @@ def build(
 
 @final
 class Dataset:
-    def __new__(cls, path: Path, at: str | None, tables: list[tuple[str, _Input]]) -> Dataset: ...
+    def __new__(
+        cls, path: Path, at: str | None, tables: list[tuple[str, _Input]], functions: list[Prepared]
+    ) -> Dataset: ...
     @property
     def version(self) -> int: ...
     def sql(self, query: str) -> pyarrow.Table: ...

@@ -13,7 +13,7 @@ use datafusion::prelude::SessionContext;
 use wavefeed_manifest::{self as manifest, Input, ReadOptions};
 use wavefeed_store::{ReferencedFiles, Reject, Relocation, Snapshot, rejects_table};
 use wavefeed_tensor::{AudioColumn, AudioRef};
-use wavefeed_udfs::Context;
+use wavefeed_udfs::{Context, Functions};
 
 use crate::NamedTable;
 use crate::error::{Result, refuse};
@@ -33,6 +33,8 @@ pub struct Sources {
     pub kept: Vec<NamedTable>,
     /// How the inputs and tables are read.
     pub options: ReadOptions,
+    /// The functions that queries can call.
+    pub functions: Functions,
 }
 
 pub(crate) struct Catalog {
@@ -47,12 +49,14 @@ pub(crate) struct Catalog {
     pub(crate) bases: Vec<PathBuf>,
     pub(crate) warnings: Vec<String>,
     pub(crate) detected: Vec<String>,
+    /// Whether the session has begun to plan a recipe, which must not call a user's function.
+    pub(crate) plans_recipe: bool,
 }
 
 impl Catalog {
     /// A catalog whose `manifest` holds the rows of these sources.
     pub(crate) fn over_sources(sources: Sources) -> Result<Self> {
-        let mut catalog = Self::new(None);
+        let mut catalog = Self::new(None, sources.functions);
         let mut inputs = Vec::new();
         for input in sources.inputs {
             let (input, dataset) = load_if_dataset(input)?;
@@ -74,8 +78,8 @@ impl Catalog {
 
     /// A catalog whose `clips` is this version. `rejects`, `versions` and the tables that the
     /// version was built with are read when a query names them.
-    pub(crate) fn over_dataset(snapshot: Snapshot) -> Result<Self> {
-        let catalog = Self::new(Some(snapshot.clone()));
+    pub(crate) fn over_dataset(snapshot: Snapshot, functions: Functions) -> Result<Self> {
+        let catalog = Self::new(Some(snapshot.clone()), functions);
         snapshot.store().register_packs(catalog.context.packs())?;
         catalog.check_files(&snapshot, "clips", None);
         let schema = Arc::clone(snapshot.schema());
@@ -193,8 +197,8 @@ impl Catalog {
         ids.into_iter().flatten().enumerate().filter_map(reject).collect()
     }
 
-    fn new(dataset: Option<Snapshot>) -> Self {
-        let context = Context::new();
+    fn new(dataset: Option<Snapshot>, functions: Functions) -> Self {
+        let context = Context::new(functions);
         let engine = crate::engine::new(&context);
         Self {
             engine,
@@ -206,6 +210,7 @@ impl Catalog {
             bases: Vec::new(),
             warnings: Vec::new(),
             detected: Vec::new(),
+            plans_recipe: false,
         }
     }
 

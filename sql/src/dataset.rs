@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
 use wavefeed_feed::{Feed, FeedOptions, Selection};
 use wavefeed_manifest::Input;
 use wavefeed_store::{Snapshot, Store};
+use wavefeed_udfs::{Function, Functions};
 
 use crate::calls::{self, quoted};
 use crate::error::{Result, refuse};
@@ -20,12 +21,14 @@ use crate::{Rows, Session};
 pub struct Dataset {
     snapshot: Snapshot,
     tables: Vec<(String, Input)>,
+    functions: Functions,
 }
 
 impl Dataset {
     /// Opens the version with this number or tag, or the newest.
     pub fn open(path: impl AsRef<Path>, at: Option<&str>) -> Result<Self> {
-        Ok(Self { snapshot: Store::open(path.as_ref())?.at(at)?, tables: Vec::new() })
+        let snapshot = Store::open(path.as_ref())?.at(at)?;
+        Ok(Self { snapshot, tables: Vec::new(), functions: Functions::default() })
     }
 
     /// Adds a table for queries and feeds to join or `pick` from. The tables that the version was
@@ -33,6 +36,16 @@ impl Dataset {
     pub fn with_table(mut self, name: impl Into<String>, source: Input) -> Self {
         self.tables.push((name.into(), source));
         self
+    }
+
+    /// Adds a function for queries and feeds to call. Reading a stored column needs no function.
+    pub fn with_function(self, function: impl Function) -> Result<Self> {
+        Ok(Self { functions: self.functions.with(function)?, ..self })
+    }
+
+    /// Replaces the functions that queries and feeds can call.
+    pub fn with_functions(self, functions: Functions) -> Self {
+        Self { functions, ..self }
     }
 
     /// The dataset's folder.
@@ -57,7 +70,7 @@ impl Dataset {
 
     /// A session for several queries over `clips`, `rejects`, `versions` and the added tables.
     pub fn session(&self) -> Result<Session> {
-        Session::over_dataset(self.snapshot.clone(), &self.tables)
+        Session::over_dataset(self.snapshot.clone(), &self.tables, self.functions.clone())
     }
 
     /// Runs a query.

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::DataFrame;
 use futures::FutureExt;
 use wavefeed_store::block_on;
+use wavefeed_udfs::CallSite;
 
 use crate::catalog::Catalog;
 use crate::error::Result;
@@ -19,6 +20,9 @@ use crate::{search, split};
 /// decides the order of a join's rows and of a sort's ties, and how a sum is rounded.
 const PAYLOAD_BATCH_ROWS: usize = 16;
 
+/// The length assumed of a row, where a function limits its batches in seconds.
+const TYPICAL_ROW_SECONDS: f64 = 5.0;
+
 /// The seed of a query that is neither a recipe nor a feed.
 pub(crate) fn seed_of(catalog: &Catalog) -> u64 {
     catalog.dataset.as_ref().map_or(0, |snapshot| snapshot.record().origin.seed)
@@ -28,14 +32,34 @@ pub(crate) fn seed_of(catalog: &Catalog) -> u64 {
 pub(crate) fn frame_of(catalog: &Catalog, plan: LogicalPlan, seed: u64) -> Result<DataFrame> {
     let mut state = catalog.engine.state();
     let plan = split::whole(plan, &state, seed)?;
+    let (plan, model_rows) = merge_user_calls(plan)?;
     if search::plan_reads_payloads(&plan) {
         // DataFusion sizes batches in rows, not bytes, and one row may be a whole song.
         state.config_mut().options_mut().execution.batch_size = match is_row_wise(&plan) {
-            true => 2 * std::thread::available_parallelism().map_or(1, usize::from),
+            true => model_rows.max(2 * std::thread::available_parallelism().map_or(1, usize::from)),
             false => PAYLOAD_BATCH_ROWS,
         };
     }
     Ok(DataFrame::new(state, plan))
+}
+
+/// Lets DataFusion compute equal calls of a user's function once, unless their arguments are
+/// constant. Also returns the rows in the largest batch that such a function takes.
+fn merge_user_calls(plan: LogicalPlan) -> Result<(LogicalPlan, usize)> {
+    let mut rows = 0;
+    if search::find_in_plan(&plan, search::user_call).is_none() {
+        return Ok((plan, rows));
+    }
+    let mut merge = |part: Expr| {
+        let site = CallSite::of(&part).filter(|site| site.is_user() && part.any_column_refs());
+        let batching = site.and_then(|site| site.user_batching());
+        rows = rows.max(batching.map_or(0, |it| it.rows(TYPICAL_ROW_SECONDS)));
+        Ok(site.map(|site| site.mergeable()).map_or(Transformed::no(part), Transformed::yes))
+    };
+    let merged = plan.transform_up_with_subqueries(|node| {
+        node.map_expressions(|it| it.transform_up(&mut merge))
+    })?;
+    Ok((merged.data, rows))
 }
 
 /// Whether a plan's result is the same for any size of batch.

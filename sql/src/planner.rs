@@ -13,6 +13,7 @@ use wavefeed_store::block_on;
 use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::execute::{collect, frame_of, seed_of};
+use crate::search::{find_in_plan, user_call};
 use crate::{calls, describe, growth, picks, tensor_use};
 
 /// How many rows are probed for the axes of a `to_list` before the last error is returned.
@@ -76,7 +77,13 @@ fn plan_as_it_is(catalog: &Catalog, statement: Statement) -> Result<LogicalPlan>
 fn probe_axes(catalog: &Catalog, statement: &Statement) -> Result<i64> {
     let mut outcome = Ok(1);
     for probe in (0..PROBED_ROWS).filter_map(|row| calls::next_axes_probe(statement, row)) {
-        match collect(frame_of(catalog, plan_as_it_is(catalog, probe)?, seed_of(catalog))?) {
+        let plan = plan_as_it_is(catalog, probe)?;
+        if let Some(function) = find_in_plan(&plan, user_call).filter(|_| catalog.plans_recipe) {
+            return refuse(format!(
+                "to_list cannot know how many axes {function} returns; give their number, as in to_list(x, axes => 2)"
+            ));
+        }
+        match collect(frame_of(catalog, plan, seed_of(catalog))?) {
             Ok(found) => match found.column(0).as_primitive::<Int64Type>().iter().next() {
                 Some(Some(axes)) => return Ok(axes),
                 Some(None) => {}

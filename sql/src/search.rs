@@ -18,6 +18,10 @@ pub(crate) fn payload_call(expr: &Expr) -> Option<&'static str> {
         .map(|site| site.function.written_name())
 }
 
+pub(crate) fn user_call(expr: &Expr) -> Option<&'static str> {
+    CallSite::of(expr).filter(CallSite::is_user).map(|site| site.function.name)
+}
+
 pub(crate) fn drawing_call(expr: &Expr) -> Option<&'static str> {
     CallSite::of(expr).filter(CallSite::draws).map(|site| site.function.written_name())
 }

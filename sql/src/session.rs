@@ -12,7 +12,7 @@ use futures::FutureExt;
 use wavefeed_manifest::{Input, ReadOptions};
 use wavefeed_store::{Reject, Snapshot, block_on};
 use wavefeed_tensor::{Tensor, tensors};
-use wavefeed_udfs::Program;
+use wavefeed_udfs::{Functions, Program};
 
 use crate::calls::{self, quoted};
 use crate::catalog::Catalog;
@@ -69,8 +69,12 @@ impl Session {
     }
 
     /// A session whose `clips` is this version, with these tables beside it.
-    pub(crate) fn over_dataset(snapshot: Snapshot, tables: &[(String, Input)]) -> Result<Self> {
-        let mut catalog = Catalog::over_dataset(snapshot)?;
+    pub(crate) fn over_dataset(
+        snapshot: Snapshot,
+        tables: &[(String, Input)],
+        functions: Functions,
+    ) -> Result<Self> {
+        let mut catalog = Catalog::over_dataset(snapshot, functions)?;
         for (name, source) in tables {
             catalog.add_table(name, source.clone(), &ReadOptions::default())?;
         }
@@ -110,6 +114,7 @@ impl Session {
     pub fn plan_recipe(&mut self, sql: &str, seed: u64) -> Result<RecipePlan> {
         let mut statement = calls::parse(sql)?;
         self.prepare(&mut statement)?;
+        self.catalog.plans_recipe = true;
         let normal_sql = statement.to_string();
         let Selected { program, inputs, .. } = self.select(statement, Use::Recipe, seed)?;
         Ok(RecipePlan { program, inputs, unreadable: self.catalog.unreadable_rows(), normal_sql })
@@ -171,7 +176,7 @@ impl Session {
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
         with_large_stack(0, || {
             calls::expand_columns(statement, self.main_table(), &names)?;
-            calls::prepare(statement)?;
+            calls::prepare(statement, self.catalog.context.functions())?;
             calls::bound_aliases(statement, self.catalog.engine.state().scalar_functions());
             Ok(())
         })

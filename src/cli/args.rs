@@ -8,6 +8,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use wavefeed_manifest::{ColumnRole, Input, ManifestFormat, ReadOptions, Source};
 use wavefeed_sql::{Dataset, Session, Sources};
 use wavefeed_store::Store;
+use wavefeed_udfs::Functions;
 
 use super::warn;
 
@@ -79,6 +80,10 @@ impl Target {
     }
 
     pub(super) fn session(self) -> Result<Session> {
+        self.session_with(Functions::default())
+    }
+
+    pub(super) fn session_with(self, functions: Functions) -> Result<Session> {
         let (path, SourceOptions { root, manifest_format, columns, tables }) =
             (Path::new(&self.target), self.options);
         let looks_like_dataset =
@@ -90,7 +95,7 @@ impl Target {
                     path.display()
                 );
             }
-            tables.open(path, self.at.as_deref())?.session()?
+            tables.open(path, self.at.as_deref())?.with_functions(functions).session()?
         } else {
             let options =
                 ReadOptions { root, format: manifest_format, columns, ..ReadOptions::default() };
@@ -98,6 +103,7 @@ impl Target {
                 inputs: vec![Input::Path(Source::parse(&self.target))],
                 tables: tables.inputs(),
                 options,
+                functions,
                 ..Sources::default()
             })?
         };

@@ -12,6 +12,7 @@ use wavefeed_sql::{FeedSpec, Recipe};
 
 use super::args::ExtraTables;
 use super::print_json;
+use super::user_functions::{FunctionFiles, Loader};
 
 /// Measure a feed's speed with no model, and show where its time goes
 #[derive(Debug, clap::Args)]
@@ -58,6 +59,8 @@ pub(super) struct Args {
     at: Option<String>,
     #[command(flatten)]
     tables: ExtraTables,
+    #[command(flatten)]
+    functions: FunctionFiles,
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
@@ -82,7 +85,7 @@ fn duration(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args, loader: Option<Loader<'_>>) -> Result<()> {
     let FeedSpec { sql, mut options } = match args.recipe {
         Some(recipe) => Recipe::find(recipe)?.feed("train")?,
         None => FeedSpec { sql: args.sql.unwrap_or_default(), options: FeedOptions::default() },
@@ -99,9 +102,13 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     let options =
         FeedOptions { threads: args.threads, rank: Some(0), world_size: Some(1), ..options };
+    let functions = args.functions.load(loader)?;
     let opened = Instant::now();
     let result = measure(
-        args.tables.open(&args.dataset, args.at.as_deref())?.feed(&sql, &options)?,
+        args.tables
+            .open(&args.dataset, args.at.as_deref())?
+            .with_functions(functions)
+            .feed(&sql, &options)?,
         opened,
         args.seconds,
     )?;

@@ -15,6 +15,7 @@ use wavefeed_sql::{Recipe, printable};
 use super::args::SourceOptions;
 use super::humanize::{count, duration};
 use super::progress::watch;
+use super::user_functions::{FunctionFiles, Loader};
 use super::{print_json, warn};
 
 /// Build a dataset, or compute just what is missing from it
@@ -39,6 +40,8 @@ pub(super) struct Args {
     seed: Option<u64>,
     #[command(flatten)]
     sources: SourceOptions,
+    #[command(flatten)]
+    functions: FunctionFiles,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -73,12 +76,13 @@ Examples:
   wavefeed build speech.lance --dry-run    # from the recorded sources and recipe
   wavefeed build s3://corpus/train.jsonl s3://cache/speech.lance --recipe whisper --cluster df://10.0.0.5:50050";
 
-pub(super) fn run(mut args: Args) -> Result<()> {
+pub(super) fn run(mut args: Args, loader: Option<Loader<'_>>) -> Result<()> {
     let request = BuildRequest {
         dataset: args.paths.pop().unwrap_or_default().into(),
         sources: args.paths.iter().map(|source| Input::Path(Source::parse(source))).collect(),
         tables: args.sources.tables.inputs(),
         recipe: args.recipe.map(Recipe::find).transpose()?.or(args.sql.map(Recipe::from_sql)),
+        functions: args.functions.load(loader)?,
         seed: args.seed,
         root: args.sources.root,
         manifest_format: args.sources.manifest_format,
@@ -150,8 +154,12 @@ fn print_forecast(report: &BuildReport, forecast: &Forecast) {
             .join(", ");
         println!("  {}: {} ({why})", printable(column), count(reasons.values().sum(), "cell"));
     }
+    let beside = match forecast.not_estimated.as_slice() {
+        [] => String::new(),
+        columns => format!(", and what your functions give for {}", printable(&columns.join(", "))),
+    };
     println!(
-        "It would write about {}. Nothing was changed.",
+        "It would write about {}{beside}. Nothing was changed.",
         DecimalBytes(forecast.bytes_to_write)
     );
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use wavefeed_cluster::{WorkerEvent, cluster_version, cluster_worker};
 
 use super::humanize::count;
+use super::user_functions::{FunctionFiles, Loader};
 use super::warn;
 
 /// Run a scheduler for `build --cluster`. It prints its URL and runs until it is stopped
@@ -54,6 +55,8 @@ pub(super) struct Worker {
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    functions: FunctionFiles,
 }
 
 const WORKER_EXAMPLES: &str = "\
@@ -61,7 +64,8 @@ Examples:
   wavefeed worker --scheduler df://127.0.0.1:50050 --allow /data
   wavefeed worker --scheduler df://10.0.0.5:50050 --allow s3://corpus/audio --allow s3://cache/speech.lance";
 
-pub(super) fn worker(args: Worker) -> Result<()> {
+pub(super) fn worker(args: Worker, loader: Option<Loader<'_>>) -> Result<()> {
+    let functions = args.functions.load(loader)?;
     let threads = args.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let mut log = |event| match event {
         WorkerEvent::Joined => {
@@ -69,7 +73,7 @@ pub(super) fn worker(args: Worker) -> Result<()> {
         }
         WorkerEvent::Waiting(cause) => warn(format!("{cause}; trying again")),
     };
-    Ok(cluster_worker(&args.allow, threads)?.serve(
+    Ok(cluster_worker(&args.allow, threads, functions)?.serve(
         &args.scheduler,
         &cluster_version(),
         &mut log,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use wavefeed_sql::suggestion;
-use wavefeed_udfs::{FUNCTIONS, Function, Group, Param};
+use wavefeed_udfs::{Definition, FUNCTIONS, Group, Param};
 
 use super::humanize::first_sentence;
 use super::print_json;
@@ -42,7 +42,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn find(functions: &[&'static Function], name: &str) -> Result<&'static Function> {
+fn find(functions: &[&'static Definition], name: &str) -> Result<&'static Definition> {
     let found = functions.iter().find(|function| function.name.eq_ignore_ascii_case(name));
     found.copied().with_context(|| {
         let names: Vec<_> = functions.iter().map(|function| function.name).collect();
@@ -54,7 +54,7 @@ fn find(functions: &[&'static Function], name: &str) -> Result<&'static Function
     })
 }
 
-fn list(functions: &[&Function]) {
+fn list(functions: &[&Definition]) {
     let width = functions.iter().map(|function| function.name.len()).max().unwrap_or(0);
     for group in functions.chunk_by(|a, b| a.group == b.group) {
         println!("{:?}", group[0].group);
@@ -66,7 +66,7 @@ fn list(functions: &[&Function]) {
     println!("`wavefeed functions NAME` gives a function's arguments and an example.");
 }
 
-fn explain(function: &Function) {
+fn explain(function: &Definition) {
     println!("{}\n\n{}\n\nArguments:", function.signature(), function.doc);
     for param in arguments(function) {
         let need = match param.default() {
@@ -79,7 +79,7 @@ fn explain(function: &Function) {
     println!("\nExample:\n  SELECT {} FROM manifest", function.example);
 }
 
-fn to_json(function: &Function) -> Value {
+fn to_json(function: &Definition) -> Value {
     let argument = |param: &Param| {
         json!({
             "name": param.name,
@@ -100,6 +100,6 @@ fn to_json(function: &Function) -> Value {
     })
 }
 
-fn arguments(function: &Function) -> impl Iterator<Item = &'static Param> {
+fn arguments(function: &Definition) -> impl Iterator<Item = &'static Param> {
     function.params().filter(|param| !param.hidden)
 }

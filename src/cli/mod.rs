@@ -22,6 +22,7 @@ mod report;
 mod sql;
 mod stats;
 mod train;
+mod user_functions;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -36,6 +37,7 @@ use terminal::{print_json, warn};
 #[doc(hidden)]
 pub use panics::{DEFECT, silence_panics};
 pub use progress::ProgressDisplay;
+pub use user_functions::Loader;
 
 /// Turns audio into a versioned training set that you query with SQL and stream to a GPU
 #[derive(Debug, Parser)]
@@ -78,6 +80,11 @@ enum Command {
 /// Runs the command. `args` starts with the program's name. Returns the exit status: 0 for success,
 /// 1 for a failure, or 2 for a usage error.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    main_with(args, None)
+}
+
+/// As [`main`], with a loader for the files of `--functions`.
+pub fn main_with(args: impl IntoIterator<Item = OsString>, loader: Option<Loader<'_>>) -> u8 {
     let args: Vec<_> = args.into_iter().collect();
     let is_control = |c: char| c.is_control() && c != '\n';
     let command = match Cli::try_parse_from(&args) {
@@ -95,7 +102,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     };
     wavefeed_files::raise_open_limit();
     silence_panics();
-    let outcome = catch_unwind(AssertUnwindSafe(|| run(command)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| run(command, loader)));
     let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!(DEFECT))) else { return 0 };
     terminal::print_error(&error);
     let is_usage = matches!(error.downcast_ref(), Some(BuildError::Request(_)))
@@ -103,10 +110,10 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     if is_usage { 2 } else { 1 }
 }
 
-fn run(command: Command) -> Result<()> {
+fn run(command: Command, loader: Option<Loader<'_>>) -> Result<()> {
     match command {
-        Command::Build(args) => build::run(args),
-        Command::Sql(args) => sql::run(args),
+        Command::Build(args) => build::run(args, loader),
+        Command::Sql(args) => sql::run(args, loader),
         Command::Stats(args) => stats::run(args),
         Command::Report(args) => report::run(args),
         Command::Versions(args) => history::versions(args),
@@ -115,13 +122,13 @@ fn run(command: Command) -> Result<()> {
         Command::Restore(args) => history::restore(args),
         Command::Verify(args) => maintenance::verify(args),
         Command::Gc(args) => maintenance::gc(args),
-        Command::Bench(args) => bench::run(args),
+        Command::Bench(args) => bench::run(args, loader),
         Command::Train(args) => train::run(args),
         Command::Recipes(args) => recipes::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Functions(args) => functions::run(args),
         Command::Scheduler(args) => cluster::scheduler(args),
-        Command::Worker(args) => cluster::worker(args),
+        Command::Worker(args) => cluster::worker(args, loader),
         Command::Queries(args) => queries::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
     }

@@ -50,14 +50,14 @@ impl ProgressDisplay {
         };
         let Some(bar) = &self.bar else {
             warn_all();
-            return self.log(&status);
+            return self.log(&status, progress);
         };
         bar.suspend(warn_all);
         bar.set_position((status.fraction_done * STEPS as f64) as u64);
-        bar.set_message(describe(&status));
+        bar.set_message(describe(&status, progress));
     }
 
-    fn log(&mut self, status: &Status) {
+    fn log(&mut self, status: &Status, progress: &Progress) {
         let (stage, at) = self.last_line;
         let pause = if status.elapsed < 10 * LINE_EVERY { LINE_EVERY } else { 10 * LINE_EVERY };
         let is_due = match status.stage {
@@ -67,7 +67,7 @@ impl ProgressDisplay {
             Stage::Committing => stage != Stage::Committing && status.rows > 0,
         };
         if is_due {
-            eprintln!("{}", describe(status));
+            eprintln!("{}", describe(status, progress));
             self.last_line = (status.stage, Instant::now());
         }
     }
@@ -79,7 +79,7 @@ impl Drop for ProgressDisplay {
     }
 }
 
-fn describe(status: &Status) -> String {
+fn describe(status: &Status, progress: &Progress) -> String {
     match status.stage {
         Stage::Planning => return "planning".into(),
         Stage::Waiting => {
@@ -104,7 +104,12 @@ fn describe(status: &Status) -> String {
         parts.push(humanize::count(status.rows_rejected as u64, "failure"));
     }
     parts.extend(status.time_left().map(|left| format!("{:#} left", HumanDuration(left))));
-    parts.join(", ")
+    let times = progress.function_times().into_iter();
+    let times = times.map(|(function, time)| format!("{function} {:.1} s", time.as_secs_f64()));
+    match times.collect::<Vec<_>>().as_slice() {
+        [] => parts.join(", "),
+        times => format!("{}; {}", parts.join(", "), times.join(", ")),
+    }
 }
 
 /// Runs `work` and shows its progress. Ctrl-C ends the process at once, which is always safe: a

@@ -11,6 +11,7 @@ use arrow::array::ArrayRef;
 use wavefeed_files::locked;
 use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Packs, tensor_at};
 
+use crate::Functions;
 use crate::audio::Recordings;
 use crate::choices::{Choices, OwnRows};
 
@@ -19,6 +20,9 @@ use crate::choices::{Choices, OwnRows};
 pub struct Context {
     pub(crate) recordings: Recordings,
     pub(crate) choices: Choices,
+    functions: Functions,
+    /// Users' functions are not called once any of these flags is set.
+    stop_flags: Mutex<Vec<Arc<AtomicBool>>>,
     packs: Packs,
     parallel_rows: AtomicBool,
     /// The nanoseconds spent in each function.
@@ -26,9 +30,19 @@ pub struct Context {
 }
 
 impl Context {
-    /// An empty context, with no dataset or source registered.
-    pub fn new() -> Arc<Self> {
-        Arc::default()
+    /// A context with these functions, and no dataset or source registered.
+    pub fn new(functions: Functions) -> Arc<Self> {
+        Arc::new(Self { functions, ..Self::default() })
+    }
+
+    /// The functions that the session can call.
+    pub fn functions(&self) -> &Functions {
+        &self.functions
+    }
+
+    /// Once `flag` is set, threads that wait for a user's function give up instead of calling it.
+    pub fn stop_when(&self, flag: Arc<AtomicBool>) {
+        locked(&self.stop_flags).push(flag);
     }
 
     /// The stored payloads that functions can read.
@@ -121,6 +135,10 @@ impl Context {
     pub fn close_files(&self) {
         self.packs.close_all();
         self.recordings.close_all();
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        locked(&self.stop_flags).iter().any(|flag| flag.load(Relaxed))
     }
 
     pub(crate) fn parallel_rows(&self) -> bool {

@@ -1,5 +1,8 @@
 //! Errors of functions and programs.
 
+use std::fmt;
+use std::sync::Arc;
+
 use datafusion::error::DataFusionError;
 use wavefeed_tensor::Fault;
 
@@ -19,6 +22,24 @@ pub enum Error {
         /// Why it failed.
         fault: Fault,
     },
+    /// A user's function failed for a reason that is not the row's fault.
+    #[error(transparent)]
+    Fatal(Fatal),
+    /// A user's function cannot be registered.
+    #[error("the function `{function}`: {problem}")]
+    Signature {
+        /// The function's name in SQL.
+        function: &'static str,
+        /// What is wrong, and what to do.
+        problem: &'static str,
+    },
+    /// A user's function was not called, because its job is stopping.
+    #[error("the job was stopped")]
+    Stopped,
+    /// A user's function was not called, because [`run_rows`](crate::run_rows) will batch the row
+    /// with others. That function never returns this error.
+    #[error("the call was deferred")]
+    Deferred,
     /// An operator or one of DataFusion's functions was given a tensor.
     #[error("{}", not_for_tensors(.0))]
     NotForTensors(String),
@@ -30,6 +51,28 @@ pub enum Error {
     /// DataFusion refused the expression around the calls.
     #[error("{}", describe(.0))]
     Sql(DataFusionError),
+}
+
+/// An error of a user's function that stops the whole job.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Fatal {
+    /// The function's name in SQL.
+    pub function: &'static str,
+    /// 1 if the error was traced to one row, or else the size of the batch that failed.
+    pub rows: usize,
+    /// The function's own error.
+    pub cause: Arc<dyn std::error::Error + Send + Sync>,
+}
+
+impl fmt::Display for Fatal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { function, rows: 1, cause } => write!(f, "{function} failed: {cause}"),
+            Self { function, rows, cause } => {
+                write!(f, "{function} failed on a batch of {rows} rows: {cause}")
+            }
+        }
+    }
 }
 
 impl From<Error> for DataFusionError {

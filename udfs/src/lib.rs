@@ -1,7 +1,8 @@
 //! The SQL functions over audio, their registry, and compiled row-wise programs.
 //!
-//! Each [`Function`] is a table of parameters and a kernel for one row. A [`Program`] evaluates
-//! expressions over these functions without planning a query.
+//! Built-in functions and users' own implement [`Function`]. Each built-in one is a [`Definition`]:
+//! a table of parameters and a kernel for one row. A [`Program`] evaluates expressions over
+//! functions without planning a query.
 
 mod audio;
 mod choices;
@@ -11,15 +12,20 @@ mod function;
 mod functions;
 mod message;
 mod program;
+mod user;
 
 pub use audio::{
     Selection, decoder_of, identify_recordings, installed_ffmpeg, take_silenced_mixes,
 };
 pub use choices::OwnRows;
 pub use context::Context;
-pub use error::{Error, Result};
-pub use function::{CallSite, Function, Group, Param};
+pub use error::{Error, Fatal, Result};
+pub use function::{
+    Arguments, Batching, CallSite, Definition, Function, FunctionError, Group, Param, Results,
+};
 pub use functions::{FUNCTIONS, find_function, udfs};
-
 pub use program::{Failure, Output, Program, Streaming, run_rows};
+pub use user::{
+    Elements, FunctionRecord, Functions, Parameter, Row, Signature, TensorValue, Type, Value,
+};
 pub use wavefeed_dsp::Decoder;

@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_tensor::{TENSOR, payloads, tensors};
-use wavefeed_udfs::{Failure, run_rows};
+use wavefeed_udfs::{Failure, Output, run_rows};
 
 use crate::collate::{self, Collator};
 use crate::error::{FeedError, Result, refuse};
@@ -34,6 +34,9 @@ pub(crate) struct BatchBuilder {
     /// Each row's key for random draws, distinct even where the query repeats an id.
     keys: Vec<u64>,
     pad_value: Option<f32>,
+    /// Rows that the program runs on at once.
+    chunk: usize,
+    pub(crate) calls_user_functions: bool,
     read_time: AtomicU64,
     collate_time: AtomicU64,
 }
@@ -55,10 +58,22 @@ impl BatchBuilder {
             mix([key, *seen.entry(key).and_modify(|count| *count += 1).or_insert(0), 0])
         };
         let keys = given.into_iter().flat_map(|keys| keys.values()).map(distinct).collect();
-        let builder =
-            Self { selection, keys, pad_value, read_time: 0.into(), collate_time: 0.into() };
+        // A user's function must be able to fill its own batches from one chunk.
+        let batchings = selection.program.outputs().iter().flat_map(Output::batchings);
+        let model_rows = batchings.map(|batching| batching.rows(0.0)).max().unwrap_or(1);
+        let builder = Self {
+            chunk: CHUNK.next_multiple_of(model_rows),
+            calls_user_functions: !selection.program.user_functions().is_empty(),
+            selection,
+            keys,
+            pad_value,
+            read_time: 0.into(),
+            collate_time: 0.into(),
+        };
         builder.refuse_known_damage()?;
-        builder.try_each_format()?;
+        if !builder.calls_user_functions {
+            builder.try_each_format()?;
+        }
         builder.selection.program.context().reset_timers();
         Ok(builder)
     }
@@ -104,7 +119,7 @@ impl BatchBuilder {
     fn compute(&self, occurrences: &[Occurrence], epoch: u64) -> Result<Vec<Vec<ArrayRef>>> {
         let (program, mut parts) = (&self.selection.program, Vec::new());
         let all = Vec::from_iter(0..program.outputs().len());
-        for chunk in occurrences.chunks(CHUNK) {
+        for chunk in occurrences.chunks(self.chunk) {
             let bad = run_rows(chunk, |occurrences| {
                 let inputs = self.inputs(occurrences, epoch).map_err(Failure::Job)?;
                 parts.push(program.run(&inputs, &all)?);

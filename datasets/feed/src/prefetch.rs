@@ -124,6 +124,10 @@ impl Drop for Prefetcher {
     fn drop(&mut self) {
         self.stopped.store(true, Relaxed);
         self.pool = None;
+        // A user's function may need something that this thread holds, such as Python's GIL.
+        if self.builder.calls_user_functions {
+            return;
+        }
         for thread in self.threads.drain(..) {
             let _ = thread.join();
         }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use wavefeed_files::locked;
@@ -57,7 +57,7 @@ impl Status {
 #[derive(Debug, Default)]
 pub struct Progress {
     state: Mutex<State>,
-    cancelled: AtomicBool,
+    cancelled: Arc<AtomicBool>,
 }
 
 #[derive(Debug, Default)]
@@ -66,6 +66,7 @@ struct State {
     started: Option<Instant>,
     warnings: Vec<String>,
     notes: Vec<String>,
+    function_times: Vec<(&'static str, Duration)>,
 }
 
 impl Progress {
@@ -91,6 +92,22 @@ impl Progress {
     /// Asks the build to stop after the rows in progress. Finished work is kept.
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
+    }
+
+    /// The flag that [`Self::cancel`] sets.
+    pub fn cancel_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.cancelled)
+    }
+
+    /// The time so far in each function, summed over threads, longest first. It is empty unless
+    /// the recipe calls a user's function on this machine.
+    pub fn function_times(&self) -> Vec<(&'static str, Duration)> {
+        self.state().function_times.clone()
+    }
+
+    /// Sets [`Self::function_times`].
+    pub fn set_function_times(&self, times: Vec<(&'static str, Duration)>) {
+        self.state().function_times = times;
     }
 
     /// Fails once [`Self::cancel`] has been called.

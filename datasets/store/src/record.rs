@@ -72,6 +72,9 @@ pub struct Origin {
     pub options: RecordedOptions,
     /// The formula of each column that reads payloads.
     pub formulas: BTreeMap<String, String>,
+    /// The signature and fingerprint of each user's function that the recipe calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<serde_json::Value>,
     /// A hash of the fields above that does not depend on how they are spelled.
     pub fingerprint: String,
 }

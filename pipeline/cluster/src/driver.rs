@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use wavefeed_files as files;
 use wavefeed_pipeline::Result;
-use wavefeed_pipeline::run::{Executor, ShardOutput, Task, Work, shard};
+use wavefeed_pipeline::run::{Executor, ShardOutput, Task, Work, model_batches, shard};
 use wavefeed_store::{Checkpoint, Progress};
 
 use crate::ClusterError;
@@ -190,7 +190,11 @@ fn accept(
     let failures = result.stats.failures.into_iter();
     result.stats.failures =
         failures.filter_map(|(row, why)| Some((*rows.get(row as usize)?, why))).collect();
-    let go_on = work.advance(shard, result.stats.failures.len(), result.audio_seconds);
+    if let Some(fatal) = &mut result.stats.fatal {
+        fatal.rows = fatal.rows.iter().filter_map(|&row| rows.get(row as usize).copied()).collect();
+    }
+    let go_on = result.stats.fatal.is_none()
+        && work.advance(shard, result.stats.failures.len(), result.audio_seconds);
     all.add(ShardOutput { checkpoints: Vec::new(), stats: result.stats });
     Ok(go_on)
 }
@@ -203,7 +207,12 @@ impl Executor for Driver {
     fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         self.client.state()?;
         let threads = (self.client.slots() / SLOTS_PER_THREAD / SHARD_SIZE_FACTOR).max(MIN_THREADS);
-        let shards = shard::cut(work.tasks, threads);
+        let mut shards = shard::cut(work.tasks, threads);
+        if let batch @ 2.. = model_batches::group_rows(work.cell_plan) {
+            // Each shard must hold whole batches of a model.
+            let rows = work.tasks.len().div_ceil(shards.len().max(1)).next_multiple_of(batch);
+            shards = work.tasks.chunks(rows.max(1)).collect();
+        }
         let rows: Vec<_> = shards.iter().map(|shard| rows_of(shard)).collect();
         let work_dir = WorkDir::create(work.store, work.cell_plan, work.cells, &rows)?;
         let output = self.run_to_completion(&work_dir, &shards, work);

@@ -9,7 +9,8 @@ const PROTOCOL: u32 = 3;
 /// A worker takes this many shards per thread, so that one computes while another waits for fsync.
 pub(crate) const SLOTS_PER_THREAD: usize = 2;
 
-/// The version that all processes of a cluster must match: the release and each function's version.
+/// The version that all processes of a cluster must match: the release and each built-in
+/// function's version. A worker compares users' functions for each build.
 pub fn cluster_version() -> String {
     let functions: Vec<_> =
         FUNCTIONS.iter().map(|function| (function.name, function.version())).collect();

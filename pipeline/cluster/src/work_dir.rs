@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take_arrays;
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::SessionContext;
@@ -19,7 +19,7 @@ use wavefeed_pipeline::run::ShardStats;
 use wavefeed_pipeline::{BuildError, Result};
 use wavefeed_sql::SqlError;
 use wavefeed_store::{At, CellKey, Store, StoreError, ipc};
-use wavefeed_udfs::{Context, Program};
+use wavefeed_udfs::{Context, FunctionRecord, Functions, Program};
 
 use crate::ClusterError;
 
@@ -54,6 +54,7 @@ pub(crate) struct ShardSpec {
 struct SentProgram {
     /// Each column's expression, and the hash of its formula as the driver printed it.
     columns: Vec<(Vec<u8>, u128)>,
+    functions: Vec<FunctionRecord>,
     pack_folders: Vec<PathBuf>,
     bases: Vec<PathBuf>,
 }
@@ -93,6 +94,7 @@ impl WorkDir {
         };
         let program = SentProgram {
             columns: cell_plan.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
+            functions: cell_plan.program.user_functions(),
             pack_folders: context.packs().folders(),
             bases: context.bases(),
         };
@@ -103,8 +105,9 @@ impl WorkDir {
 
         let write_shard = |&(number, rows): &(usize, &Vec<u32>)| {
             let columns = take_arrays(inputs.columns(), &UInt32Array::from(rows.clone()), None)?;
-            let table =
-                RecordBatch::try_new(inputs.schema(), columns.iter().map(ipc::compact).collect())?;
+            let columns = columns.iter().map(ipc::compact).collect();
+            let count = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+            let table = RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?;
             let known: Vec<_> =
                 cell_plan.audio_files.of_rows(rows).map(|file| file.known()).collect();
             work_dir.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &known)?)
@@ -129,9 +132,21 @@ impl WorkDir {
         Ok(Self { store, folder })
     }
 
-    pub(crate) fn spec(&self) -> Result<ShardSpec> {
+    /// Compiles the program, unless it calls a function that this worker lacks or has other code for.
+    pub(crate) fn spec(&self, functions: &Functions) -> Result<ShardSpec> {
         let (inputs, sent): (_, SentProgram) = self.read_table(PROGRAM)?;
-        let (engine, context) = (SessionContext::new(), Context::new());
+        for wanted in &sent.functions {
+            let problem = match functions.record(wanted.name()) {
+                Some(own) if own == *wanted => continue,
+                Some(_) => "has other code, arguments or files for",
+                None => "lacks",
+            };
+            return Err(BuildError::Request(format!(
+                "it is refused, because it {problem} the function {}; start every worker with the build's --functions FILE.py",
+                wanted.name()
+            )));
+        }
+        let (engine, context) = (SessionContext::new(), Context::new(functions.clone()));
         wavefeed_udfs::udfs(&context).for_each(|udf| engine.register_udf(udf));
         sent.bases.into_iter().for_each(|base| context.add_base(base));
         for folder in &sent.pack_folders {

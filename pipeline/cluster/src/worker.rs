@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use quick_cache::sync::Cache;
 use rayon::ThreadPool;
 use wavefeed_files::{self as files, locked};
-use wavefeed_pipeline::run::{Runner, Task, pool, shard};
+use wavefeed_pipeline::run::{Runner, Task, model_batches, pool, shard};
 use wavefeed_pipeline::{BuildError, Result, check_threads};
 use wavefeed_store::Checkpoint;
+use wavefeed_udfs::Functions;
 
 use crate::ClusterError;
 use crate::ballista::Worker;
@@ -26,14 +27,15 @@ const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 /// A worker that computes on `threads` threads. From here on, this whole process reads and writes
 /// only under the `allowed` folders and prefixes.
-pub fn cluster_worker(allowed: &[PathBuf], threads: usize) -> Result<Worker> {
+pub fn cluster_worker(allowed: &[PathBuf], threads: usize, functions: Functions) -> Result<Worker> {
     check_threads(threads)?;
     for folder in allowed {
         files::check_url(folder)
             .map_err(|cause| BuildError::Request(format!("--allow: {cause}")))?;
     }
     files::confine(allowed).map_err(ClusterError::Io)?;
-    let state = WorkerState { pool: pool(threads)?, work_dirs: Cache::new(WORK_DIRS_KEPT) };
+    let state =
+        WorkerState { pool: pool(threads)?, work_dirs: Cache::new(WORK_DIRS_KEPT), functions };
     let slots = (state.pool.current_num_threads() * SLOTS_PER_THREAD) as u32;
     Ok(Worker::new(slots, move |work_dir, number| {
         state.run(work_dir.as_ref(), number).map_err(|error| error.to_string())
@@ -43,6 +45,7 @@ pub fn cluster_worker(allowed: &[PathBuf], threads: usize) -> Result<Worker> {
 /// What the shards on one worker share.
 struct WorkerState {
     pool: ThreadPool,
+    functions: Functions,
     work_dirs: Cache<PathBuf, Arc<(WorkDir, ShardSpec)>>,
 }
 
@@ -70,7 +73,9 @@ impl WorkerState {
             }
             !is_dropped.load(Relaxed)
         };
-        let output = runner.run([tasks.as_slice()].into_iter(), &go_on)?;
+        let any_cells = (!spec.keys.is_empty()).then_some(has as _);
+        let grouped = model_batches::group(&cell_plan, &tasks, any_cells, &|| Ok(()))?;
+        let output = runner.run(grouped.shards(|rest| vec![rest]).into_iter(), &go_on)?;
         if is_dropped.into_inner() {
             return Ok(());
         }
@@ -88,7 +93,7 @@ impl WorkerState {
     fn open(&self, folder: &Path) -> Result<Arc<(WorkDir, ShardSpec)>> {
         let read = || {
             let work_dir = WorkDir::open(folder)?;
-            work_dir.spec().map(|spec| Arc::new((work_dir, spec)))
+            work_dir.spec(&self.functions).map(|spec| Arc::new((work_dir, spec)))
         };
         self.work_dirs.get_or_insert_with(folder, read)
     }

@@ -32,7 +32,7 @@ pub use self::audio_files::{AudioFile, AudioFiles, FileIdentity};
 pub use self::cell_plan::{CellColumn, CellPlan};
 pub use self::content::Content;
 pub(crate) use self::keys::{chain, hash_span};
-pub(crate) use self::resolved_request::ResolvedRequest;
+pub(crate) use self::resolved_request::{ResolvedRequest, recorded_functions};
 
 #[derive(Debug)]
 pub(crate) struct BuildPlan {
@@ -79,7 +79,8 @@ impl BuildPlan {
                 (column, (name.clone(), formula.clone()))
             })
             .unzip();
-        let origin = request.origin(&normal_sql, &bases, &tables, formulas);
+        let origin =
+            request.origin(&normal_sql, &bases, &tables, formulas, &program.user_functions());
         let kept_rows = request.rows_to_keep(&tables);
         let mut cell_plan = CellPlan::new(Arc::new(program), columns, inputs)?;
 

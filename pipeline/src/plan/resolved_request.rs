@@ -8,8 +8,9 @@ use arrow::array::RecordBatch;
 use itertools::Itertools;
 use wavefeed_files::{absolute, check_url, exists, is_remote, resolved};
 use wavefeed_manifest::{Input, ReadOptions};
-use wavefeed_sql::{NamedTable, Recipe, Sources, recorded_input, recorded_options};
+use wavefeed_sql::{NamedTable, Recipe, Sources, SqlError, recorded_input, recorded_options};
 use wavefeed_store::{Attachment, Origin, Progress, RecordedOptions, RecordedSource, Snapshot};
+use wavefeed_udfs::{FunctionRecord, Functions};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{BuildError, Result};
@@ -140,9 +141,10 @@ impl ResolvedRequest {
                 request.dataset.display()
             )));
         }
+        let functions = with_recorded(request.functions.clone(), recorded, &sql)?;
         let seed = request.seed.or(recorded.map(|recorded| recorded.seed)).unwrap_or(0);
         Ok(Self {
-            sources: Sources { inputs, tables, kept, options },
+            sources: Sources { inputs, tables, kept, options, functions },
             recipe,
             sql,
             seed,
@@ -174,6 +176,7 @@ impl ResolvedRequest {
         bases: &[PathBuf],
         tables: &[NamedTable],
         formulas: BTreeMap<String, String>,
+        functions: &[FunctionRecord],
     ) -> Origin {
         let record = |name: Option<String>, input: Option<&Input>| {
             let path = input.and_then(path_of).map(absolute);
@@ -232,9 +235,23 @@ impl ResolvedRequest {
                 working_directory: options.working_directory.clone(),
             },
             formulas,
+            functions: functions.iter().map(|function| serde_json::json!(function)).collect(),
             fingerprint,
         }
     }
+}
+
+/// The users' functions that a version was built with.
+pub(crate) fn recorded_functions(origin: &Origin) -> impl Iterator<Item = FunctionRecord> {
+    origin.functions.iter().filter_map(|json| serde_json::from_value(json.clone()).ok())
+}
+
+/// Adds a stand-in for each recorded function that the recipe names and the request lacks.
+fn with_recorded(given: Functions, recorded: Option<&Origin>, sql: &str) -> Result<Functions> {
+    let sql = sql.to_lowercase();
+    let mut named =
+        recorded.into_iter().flat_map(recorded_functions).filter(|it| sql.contains(it.name()));
+    Ok(named.try_fold(given, Functions::or_recorded).map_err(SqlError::from)?)
 }
 
 /// An update uses the recorded query, which would surprise someone who has just edited the recipe.

@@ -1,10 +1,11 @@
 //! Runs a build's tasks on this machine's threads, and reports progress.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{iter, panic, thread};
 
-use super::{Executor, Runner, ShardOutput, Task, Work, pool, shard};
+use super::{Executor, Runner, ShardOutput, Task, Work, model_batches, pool, shard};
 use crate::error::{BuildError, Result};
 use crate::plan::CellPlan;
 
@@ -24,15 +25,25 @@ impl Executor for Local {
     fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         let cell_plan = work.cell_plan;
         let threads = self.threads.unwrap_or_else(|| default_threads(cell_plan)).max(1);
-        let shards = shard::taper(shard::cut(work.tasks, threads), threads);
+        let has = &|key| work.cells.has(key);
+        let check_cancelled = &|| Ok(work.progress.check_cancelled()?);
+        let any_cells = work.cells.keys().next().map(|_| has as _);
+        let grouped = model_batches::group(cell_plan, work.tasks, any_cells, check_cancelled)?;
+        let shards = grouped.shards(|rest| shard::taper(shard::cut(rest, threads), threads));
         let pool = &pool(threads.min(shards.len()))?;
         let idle = &AtomicUsize::new(threads.min(cores()).saturating_sub(shards.len()));
-        let has = &|key| work.cells.has(key);
         let runner = Runner { cell_plan, has, store: work.store, pool, idle };
 
-        let (next, stopped) = (AtomicUsize::new(0), AtomicBool::new(false));
+        let (next, stopped) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
+        let context = cell_plan.program.context();
+        context.stop_when(work.progress.cancel_flag());
+        context.stop_when(Arc::clone(&stopped));
+        let shows_times = !cell_plan.program.user_functions().is_empty();
         let go_on = |batch: &[Task], failed| {
-            let decoded = cell_plan.program.context().take_decoded_seconds();
+            if shows_times {
+                work.progress.set_function_times(context.time_in_functions());
+            }
+            let decoded = context.take_decoded_seconds();
             work.advance(batch, failed, decoded) && !stopped.load(Relaxed)
         };
         let compute = || {
@@ -41,7 +52,10 @@ impl Executor for Local {
                 idle.fetch_add(shard.is_none().into(), Relaxed);
                 shard
             });
-            runner.run(mine, &go_on).inspect_err(|_| stopped.store(true, Relaxed))
+            let output = runner.run(mine, &go_on);
+            let has_failed = !output.as_ref().is_ok_and(|output| output.stats.fatal.is_none());
+            stopped.fetch_or(has_failed, Relaxed);
+            output
         };
         thread::scope(|scope| {
             let start = |_| thread::Builder::new().spawn_scoped(scope, compute);
@@ -51,7 +65,7 @@ impl Executor for Local {
                 let output = thread.map_err(BuildError::threads)?.join();
                 all.add(output.unwrap_or_else(|cause| panic::resume_unwind(cause))?);
             }
-            cell_plan.program.context().close_files();
+            context.close_files();
             Ok(all)
         })
     }

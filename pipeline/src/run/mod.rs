@@ -1,6 +1,7 @@
 //! Computes the cells that a plan lacks, in shards, and writes them to packs and checkpoints.
 
 mod local;
+pub mod model_batches;
 mod output;
 pub(crate) mod payloads;
 mod runner;
@@ -8,7 +9,7 @@ pub mod shard;
 mod work;
 
 pub use local::Local;
-pub use output::{ShardOutput, ShardStats};
+pub use output::{FunctionFailure, ShardOutput, ShardStats};
 pub use runner::{Runner, pool};
-pub use shard::Task;
+pub use shard::{Shard, Task};
 pub use work::{Executor, Work};

@@ -1,5 +1,7 @@
 //! The checkpoints and statistics that shards produce.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use wavefeed_store::Checkpoint;
 
@@ -29,6 +31,18 @@ pub struct ShardStats {
     pub(crate) silenced: u64,
     /// Each row that failed, with the reason.
     pub failures: Vec<(u32, String)>,
+    /// The error of a user's function that stopped the shards.
+    pub fatal: Option<FunctionFailure>,
+}
+
+/// An error of a user's function that is not a reject.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FunctionFailure {
+    /// The row that it failed on, or the rows of the batch.
+    pub rows: Vec<u32>,
+    pub(crate) message: String,
+    #[serde(skip)]
+    pub(crate) cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl ShardOutput {
@@ -42,6 +56,7 @@ impl ShardOutput {
         sum.overruns += stats.overruns;
         sum.silenced += stats.silenced;
         sum.failures.extend(stats.failures);
+        sum.fatal = sum.fatal.take().or(stats.fatal);
         stats
             .cells
             .into_iter()

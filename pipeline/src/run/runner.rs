@@ -1,6 +1,7 @@
 //! Runs shards: computes their missing cells, appends them to packs, and writes checkpoints. A
 //! local build, a `--shard` job and a cluster's worker all run this.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use wavefeed_store::{CellKey, Checkpoint, KEY, Store, ipc, storable};
 use wavefeed_tensor::{Fault, PackWriter};
 use wavefeed_udfs::{Error, Failure, run_rows, take_silenced_mixes};
 
-use super::{ShardOutput, ShardStats, Task, payloads, shard};
+use super::{FunctionFailure, Shard, ShardOutput, ShardStats, Task, payloads, shard};
 use crate::error::{BuildError, Result};
 use crate::plan::CellPlan;
 
@@ -33,6 +34,12 @@ const OWN_PACK_COST: f32 = 30.0;
 
 /// A long shard writes a checkpoint this often.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(3);
+
+/// A build with a user's function may run for days. To limit its number of files, a pack stays
+/// open for this fraction of the time so far, up to [`MAX_PACK_AGE`].
+const PACK_AGE_FRACTION: f64 = 0.02;
+
+const MAX_PACK_AGE: Duration = Duration::from_secs(60);
 
 /// Runs shards of one plan.
 pub struct Runner<'a> {
@@ -66,12 +73,23 @@ pub fn pool(threads: usize) -> Result<ThreadPool> {
         .map_err(BuildError::threads)
 }
 
+/// The first fatal error among the bad rows, with the rows of its batch.
+fn function_failure(bad: &[(Task, Error)]) -> Option<FunctionFailure> {
+    let mut fatal = bad.iter().filter_map(|(task, error)| match error {
+        Error::Fatal(fatal) => Some((task.row, fatal)),
+        _ => None,
+    });
+    let (row, first) = fatal.next()?;
+    let rows = [row].into_iter().chain(fatal.map(|(row, _)| row)).take(first.rows).collect();
+    Some(FunctionFailure { rows, message: first.to_string(), cause: Some(first.cause.clone()) })
+}
+
 impl Runner<'_> {
     /// Computes shards in turn on a pool thread, while the calling thread writes checkpoints.
     /// `go_on` gets each finished batch and its number of failed rows, and returns false to stop.
     pub fn run<'t>(
         &self,
-        shards: impl Iterator<Item = &'t [Task]> + Send,
+        shards: impl Iterator<Item = Shard<'t>> + Send,
         go_on: &(dyn Fn(&[Task], usize) -> bool + Sync),
     ) -> Result<ShardOutput> {
         let (finished, to_checkpoint) = crossbeam_channel::bounded(1);
@@ -88,22 +106,29 @@ impl Runner<'_> {
 
     fn compute<'t>(
         &self,
-        shards: impl Iterator<Item = &'t [Task]>,
+        shards: impl Iterator<Item = Shard<'t>>,
         go_on: &dyn Fn(&[Task], usize) -> bool,
         finished: Sender<OpenPack>,
     ) -> Result<ShardStats> {
         let (mut stats, mut current) = (ShardStats::default(), self.begin());
-        'shards: for shard in shards {
+        let has_user_functions = !self.cell_plan.program.user_functions().is_empty();
+        let started = has_user_functions.then(Instant::now);
+        let min_age = || {
+            let age = |started: Instant| started.elapsed().mul_f64(PACK_AGE_FRACTION);
+            started.map_or(Duration::ZERO, age).min(MAX_PACK_AGE)
+        };
+        'shards: for Shard { tasks: shard, is_one_batch } in shards {
+            let batch_cost = if is_one_batch { f64::INFINITY } else { BATCH_COST };
             let mut max_age = match shard {
                 [row] if row.cost >= OWN_PACK_COST => Duration::ZERO,
                 // Checkpoint the first shard at once, so that even a run killed early advances.
                 _ if stats.shards == 1 => Duration::ZERO,
-                _ => MIN_PACK_AGE,
+                _ => MIN_PACK_AGE.max(min_age()),
             };
             stats.shards += 1;
-            let mut coming = shard::runs(shard, BATCH_COST);
+            let mut coming = shard::runs(shard, batch_cost);
             coming.by_ref().take(PREFETCH_BATCHES).for_each(|batch| self.prefetch(batch));
-            for batch in shard::runs(shard, BATCH_COST) {
+            for batch in shard::runs(shard, batch_cost) {
                 self.prefetch(coming.next().unwrap_or_default());
                 if current.started.elapsed() >= max_age {
                     stats.bytes += current.pack.size();
@@ -111,9 +136,11 @@ impl Runner<'_> {
                         break 'shards;
                     }
                 }
-                max_age = CHECKPOINT_EVERY;
+                max_age = CHECKPOINT_EVERY.max(min_age());
                 let failed_before = stats.failures.len();
-                self.run_batch(batch, &mut current, &mut stats)?;
+                if self.run_batch(batch, &mut current, &mut stats)?.is_break() {
+                    break 'shards;
+                }
                 stats.overruns += self.cell_plan.program.context().take_overruns();
 
                 if !go_on(batch, stats.failures.len() - failed_before) {
@@ -136,7 +163,13 @@ impl Runner<'_> {
         OpenPack { pack, rows: Vec::new(), parts: Vec::new(), started: Instant::now() }
     }
 
-    fn run_batch(&self, batch: &[Task], into: &mut OpenPack, stats: &mut ShardStats) -> Result<()> {
+    /// Breaks if a user's function has failed or was stopped. The finished cells are then kept.
+    fn run_batch(
+        &self,
+        batch: &[Task],
+        into: &mut OpenPack,
+        stats: &mut ShardStats,
+    ) -> Result<ControlFlow<()>> {
         let need = |task: &Task| Ok((self.cell_plan.missing(task.row, self.has)?, *task));
         let mut needs = batch.iter().map(need).collect::<Result<Vec<_>>>()?;
         needs.retain(|(columns, _)| !columns.is_empty());
@@ -144,6 +177,11 @@ impl Runner<'_> {
         for alike in needs.chunk_by(|a, b| a.0 == b.0) {
             let tasks: Vec<_> = alike.iter().map(|(_, task)| *task).collect();
             let bad = run_rows(&tasks, |tasks| self.run_tasks(tasks, &alike[0].0, into, stats))?;
+            stats.fatal = function_failure(&bad);
+            if stats.fatal.is_some() || bad.iter().any(|(_, error)| matches!(error, Error::Stopped))
+            {
+                return Ok(ControlFlow::Break(()));
+            }
             for (task, error) in bad {
                 // A damaged pack fails the build, not the row: the source dataset needs repair.
                 if let Error::Call { fault: damage @ Fault::Pack { .. }, .. } = error {
@@ -153,7 +191,7 @@ impl Runner<'_> {
                 stats.failures.push((task.row, error.to_string()));
             }
         }
-        Ok(())
+        Ok(ControlFlow::Continue(()))
     }
 
     /// Computes the same columns of these rows into the open pack.

@@ -28,6 +28,14 @@ pub struct Task {
     pub(crate) cost: f32,
 }
 
+/// The rows that one thread computes in one go.
+#[derive(Clone, Copy, Debug)]
+pub struct Shard<'a> {
+    pub(crate) tasks: &'a [Task],
+    /// Whether the program must run on all the rows at once, to fill a model's batch.
+    pub(crate) is_one_batch: bool,
+}
+
 pub(crate) fn total_cost(tasks: &[Task]) -> f64 {
     tasks.iter().map(|task| f64::from(task.cost)).sum()
 }

@@ -5,16 +5,16 @@ use datafusion::sql::sqlparser::ast::{
     CaseWhen, Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
     Spanned, Statement, Value,
 };
-use wavefeed_udfs::{Function, Group};
+use wavefeed_udfs::{Definition, Functions, Group};
 
 use super::syntax::{call, folded, number, our_call};
 use super::walk::find_in_exprs;
 use crate::error::{Result, refuse};
 use crate::message::suggestion;
 
-pub(super) fn order(statement: &mut Statement) -> Result<()> {
+pub(super) fn order(statement: &mut Statement, functions: &Functions) -> Result<()> {
     let mistake = find_in_exprs(statement, |expr| {
-        let (function, written) = our_call(expr)?;
+        let (function, written) = our_call(functions, expr)?;
         let start = written.name.span().start;
         let problem = rewrite(function, written).map(|ordered| *expr = ordered).err()?;
         Some(format!(
@@ -25,7 +25,7 @@ pub(super) fn order(statement: &mut Statement) -> Result<()> {
     mistake.map_or(Ok(()), refuse)
 }
 
-fn rewrite(function: &'static Function, written: &Call) -> Result<Expr, String> {
+fn rewrite(function: &'static Definition, written: &Call) -> Result<Expr, String> {
     if function.group == Group::Internal {
         return Err("only the planner calls this".into());
     }
@@ -88,7 +88,7 @@ fn read_args(written: &Call) -> Result<(Vec<Expr>, Named), String> {
 }
 
 fn in_order(
-    function: &Function,
+    function: &Definition,
     positional: Vec<Expr>,
     named: Named,
 ) -> Result<Vec<Option<Expr>>, String> {
@@ -133,8 +133,10 @@ fn switch(index: Expr, mut candidates: Vec<Expr>) -> Expr {
     // A single candidate appears in both THEN and ELSE, so nested `choice` calls would double at
     // each level. Drop the ELSE in that case.
     if let [only] = candidates.as_mut_slice()
-        && find_in_exprs(only, |part| our_call(part).filter(|(f, _)| f.name == "choice").map(drop))
-            .is_some()
+        && find_in_exprs(only, |part| {
+            our_call(&Functions::BUILT_IN, part).filter(|(f, _)| f.name == "choice").map(drop)
+        })
+        .is_some()
     {
         last = None;
     }

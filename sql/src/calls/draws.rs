@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{Expr, Select, SelectItem, Statement, Value, VisitMut};
+use wavefeed_udfs::Functions;
 
 use super::syntax::{arg_mut, folded, is_null, our_call};
 use super::walk::{each_expr, each_select};
@@ -12,22 +13,25 @@ use super::walk::{each_expr, each_select};
 /// The draw name that all of a row's crops use, so that they are aligned.
 pub(crate) const SHARED_BY_CROPS: &str = "crop";
 
-pub(super) fn mark(statement: &mut Statement) {
-    let mut names = DrawNames::default();
+pub(super) fn mark(statement: &mut Statement, functions: &Functions) {
+    let mut names = DrawNames { functions, counts: HashMap::new() };
     each_select(statement, |select| names.mark_select(select));
     names.mark(statement, "");
 }
 
 /// The number of draws so far for each column name. A subquery's column often has the same name as
 /// the outer column that transforms it, so the count continues through the whole query.
-#[derive(Default)]
-struct DrawNames(HashMap<String, usize>);
+struct DrawNames<'a> {
+    functions: &'a Functions,
+    counts: HashMap<String, usize>,
+}
 
-impl DrawNames {
+impl DrawNames<'_> {
     fn mark(&mut self, node: &mut impl VisitMut, column: &str) {
         each_expr(node, |expr| {
-            let is_crop = our_call(expr).is_some_and(|(function, _)| function.name == "crop");
-            if let Some(draw) = arg_mut(expr, "draw").filter(|draw| is_null(draw)) {
+            let is_crop =
+                our_call(self.functions, expr).is_some_and(|(function, _)| function.name == "crop");
+            if let Some(draw) = arg_mut(self.functions, expr, "draw").filter(|draw| is_null(draw)) {
                 let name = if is_crop { SHARED_BY_CROPS.to_owned() } else { self.next(column) };
                 *draw = Expr::value(Value::SingleQuotedString(name));
             }
@@ -35,7 +39,7 @@ impl DrawNames {
     }
 
     fn next(&mut self, column: &str) -> String {
-        let count = self.0.entry(column.to_owned()).or_default();
+        let count = self.counts.entry(column.to_owned()).or_default();
         *count += 1;
         format!("{column}#{count}")
     }

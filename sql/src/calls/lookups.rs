@@ -6,10 +6,14 @@ use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, LimitClause, Offset, OffsetRows, Query, SelectItem, SetExpr, Statement,
     VisitMut,
 };
+use wavefeed_udfs::Functions;
 
 use super::syntax::{arg_mut, as_text, call, is_null, number, our_call};
 use super::walk::{find_in_exprs, find_in_selects};
 use crate::error::{Result, refuse};
+
+/// `pick` and `to_list` are built in, and no user's function can take their names.
+const BUILT_IN: &Functions = &Functions::BUILT_IN;
 
 /// The tables and columns that `pick` chooses from.
 pub(crate) fn picked_columns(statement: &mut Statement) -> Result<BTreeSet<(String, String)>> {
@@ -17,7 +21,7 @@ pub(crate) fn picked_columns(statement: &mut Statement) -> Result<BTreeSet<(Stri
     let unnamed = find_in_exprs(statement, |expr| {
         is_call(expr, "pick").then_some(())?;
         let mut text = |name| {
-            arg_mut(expr, name).and_then(|arg| {
+            arg_mut(BUILT_IN, expr, name).and_then(|arg| {
                 if is_null(arg) { Some("audio") } else { as_text(arg) }.map(str::to_owned)
             })
         };
@@ -69,12 +73,12 @@ pub(crate) fn next_axes_probe(statement: &Statement, row: usize) -> Option<State
 
 /// Sets `axes` on the call that [`next_axes_probe`] probed.
 pub(crate) fn set_next_axes(statement: &mut Statement, axes: i64) {
-    let close = |list: &mut Expr| arg_mut(list, "axes").map(|open| *open = number(axes));
+    let close = |list: &mut Expr| arg_mut(BUILT_IN, list, "axes").map(|open| *open = number(axes));
     find_in_selects(statement, |select| with_open_list(select, close));
 }
 
 fn is_call(expr: &Expr, name: &str) -> bool {
-    our_call(expr).is_some_and(|(function, _)| function.name == name)
+    our_call(BUILT_IN, expr).is_some_and(|(function, _)| function.name == name)
 }
 
 /// Applies `action` to the first `to_list` under a node that has no `axes` yet.
@@ -83,13 +87,13 @@ fn with_open_list<T>(
     mut action: impl FnMut(&mut Expr) -> Option<T>,
 ) -> Option<T> {
     find_in_exprs(node, |expr| {
-        let is_open =
-            is_call(expr, "to_list") && arg_mut(expr, "axes").is_some_and(|axes| is_null(axes));
+        let is_open = is_call(expr, "to_list")
+            && arg_mut(BUILT_IN, expr, "axes").is_some_and(|axes| is_null(axes));
         is_open.then(|| action(expr)).flatten()
     })
 }
 
 /// The argument of the first `to_list` without `axes`.
 fn open_list(node: &mut impl VisitMut) -> Option<Expr> {
-    with_open_list(node, |list| arg_mut(list, "x").cloned())
+    with_open_list(node, |list| arg_mut(BUILT_IN, list, "x").cloned())
 }

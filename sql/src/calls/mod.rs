@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
+use wavefeed_udfs::Functions;
 
 use self::syntax::{folded, our_call};
 use self::walk::{each_expr, each_select, find_in_exprs};
@@ -83,12 +84,12 @@ fn syntax_error(error: ParserError) -> SqlError {
 }
 
 /// Gives every call of our functions all its arguments, in order, and names every draw.
-pub(crate) fn prepare(statement: &mut Statement) -> Result<()> {
+pub(crate) fn prepare(statement: &mut Statement, functions: &Functions) -> Result<()> {
     each_select(statement, select_all_by_default);
-    each_select(statement, name_columns);
+    each_select(statement, |select| name_columns(select, functions));
     each_expr(statement, quote_fields);
-    arguments::order(statement)?;
-    draws::mark(statement);
+    arguments::order(statement, functions)?;
+    draws::mark(statement, functions);
     Ok(())
 }
 
@@ -111,10 +112,10 @@ fn quote_fields(expr: &mut Expr) {
 }
 
 /// Names unnamed columns as they were written, since their calls are about to be rewritten.
-fn name_columns(select: &mut Select) {
+fn name_columns(select: &mut Select, functions: &Functions) {
     for item in &mut select.projection {
         if let SelectItem::UnnamedExpr(expr) = item
-            && find_in_exprs(expr, |part| our_call(part).map(drop)).is_some()
+            && find_in_exprs(expr, |part| our_call(functions, part).map(drop)).is_some()
         {
             *item =
                 SelectItem::ExprWithAlias { alias: quoted(&expr.to_string()), expr: expr.clone() };

@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Function as Call, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
     Ident, ObjectName, Value,
 };
-use wavefeed_udfs::{Function, find_function};
+use wavefeed_udfs::{Definition, Functions};
 
 /// A quoted identifier, which may contain any character.
 pub(crate) fn quoted(name: &str) -> Ident {
@@ -16,15 +16,22 @@ pub(super) fn folded(name: &Ident) -> String {
     if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
 }
 
-pub(super) fn our_call(expr: &Expr) -> Option<(&'static Function, &Call)> {
+pub(super) fn our_call<'a>(
+    functions: &Functions,
+    expr: &'a Expr,
+) -> Option<(&'static Definition, &'a Call)> {
     let Expr::Function(call) = expr else { return None };
     let [name] = call.name.0.as_slice() else { return None };
-    Some((find_function(&folded(name.as_ident()?))?, call))
+    Some((functions.find(&folded(name.as_ident()?))?, call))
 }
 
 /// A call's argument by name. The arguments must already have been put in order.
-pub(super) fn arg_mut<'a>(expr: &'a mut Expr, name: &str) -> Option<&'a mut Expr> {
-    let position = our_call(expr)?.0.params().position(|param| param.name == name)?;
+pub(super) fn arg_mut<'a>(
+    functions: &Functions,
+    expr: &'a mut Expr,
+    name: &str,
+) -> Option<&'a mut Expr> {
+    let position = our_call(functions, expr)?.0.params().position(|param| param.name == name)?;
     let Expr::Function(Call { args: FunctionArguments::List(list), .. }) = expr else {
         return None;
     };

@@ -15,7 +15,7 @@ use wavefeed_udfs::{CallSite, Context, Program};
 use super::inline::Inlined;
 use super::{crops, pick_checks, row_keys};
 use crate::error::{Result, refuse};
-use crate::search::{drawing_call, draws, find, find_in_plan, payload_call};
+use crate::search::{drawing_call, draws, find, find_in_plan, payload_call, user_call};
 
 /// What a query is split for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -206,6 +206,7 @@ fn simplify(outputs: Vec<Expr>, inputs: &Arc<Schema>) -> Result<Vec<Expr>> {
 
 fn refuse_unrepeatable(plan: &LogicalPlan) -> Result<()> {
     let unrepeatable = |expr: &Expr| match expr {
+        _ if user_call(expr).is_some() => None,
         Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => {
             Some(call.name().to_owned())
         }
@@ -217,6 +218,12 @@ fn refuse_unrepeatable(plan: &LogicalPlan) -> Result<()> {
 }
 
 fn refuse_in_base(base: &LogicalPlan, purpose: Use) -> Result<()> {
+    if let Some(function) = find_in_plan(base, user_call) {
+        return refuse(format!(
+            "{function} cannot be called in a filter, sort, join, union, aggregate or feed option here; \
+             call it in the outermost SELECT, or store its result as a column and use that in a feed or a second dataset"
+        ));
+    }
     if let Some(function) = find_in_plan(base, payload_call) {
         return refuse(format!(
             "{function} reads samples, which cannot be done in a filter, sort, join, union, aggregate or feed option here; \

@@ -12,6 +12,7 @@ use wavefeed_sql::Session;
 
 use self::printer::Printer;
 use super::args::Target;
+use super::user_functions::{FunctionFiles, Loader};
 use crate::cli::output::OutputFormat;
 
 /// Query a dataset (clips, rejects, versions) or an unbuilt source (manifest)
@@ -20,6 +21,8 @@ use crate::cli::output::OutputFormat;
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    functions: FunctionFiles,
     /// One query [default: from stdin, or at a prompt]
     query: Option<String>,
     /// table, jsonl, csv or parquet
@@ -43,14 +46,14 @@ Examples:
   wavefeed sql speech.lance \"SELECT id, seconds(mel) FROM clips\" --at v1 --format csv
   wavefeed sql waves.lance \"SELECT id, speed(wave, 1.1) FROM clips LIMIT 3\" --save-audio heard/";
 
-pub(super) fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args, loader: Option<Loader<'_>>) -> Result<()> {
     let format = if args.json { OutputFormat::Json } else { args.format };
     if format == OutputFormat::Parquet && stdout().is_terminal() {
         bail!("Parquet is binary; send it to a file, as in `> result.parquet`");
     }
     let printer =
         Printer { save_audio: args.save_audio, overwrite: args.overwrite, ..Printer::new(format) };
-    let mut session = args.target.session()?;
+    let mut session = args.target.session_with(args.functions.load(loader)?)?;
     match args.query {
         Some(query) => printer.execute(&mut session, &query),
         None if stdin().is_terminal() => prompt::run(&mut session, &printer),

@@ -3,10 +3,10 @@
 use wavefeed_tensor::Format;
 
 use super::arg::FromArg;
-use super::{Arg, Args, Function, Locality};
+use super::{Arg, Args, Definition, Locality};
 
 impl<'a> Args<'a> {
-    pub(crate) fn function(&self) -> &'static Function {
+    pub(crate) fn function(&self) -> &'static Definition {
         self.function
     }
 

@@ -147,14 +147,15 @@ impl<'a> Call<'a> {
 
     /// A random generator seeded by the row key and the draw name. It restarts on every call.
     pub(crate) fn rng(&self) -> Result<Xoshiro256PlusPlus, Fault> {
-        let Some(row) = self.optional("row") else {
-            return Err(Fault::invalid(
-                "a random draw is seeded by the row's `id`, and this row has none",
-            ));
-        };
-        let draw_name: &str = self.get("draw");
-        Ok(Xoshiro256PlusPlus::seed_from_u64(xxh3_64_with_seed(draw_name.as_bytes(), row)))
+        draw_seed(self.get("draw"), self.optional("row")).map(Xoshiro256PlusPlus::seed_from_u64)
     }
+}
+
+/// The seed of one draw for the row with this key.
+pub(crate) fn draw_seed(name: &str, row_key: Option<u64>) -> Result<u64, Fault> {
+    row_key.map(|key| xxh3_64_with_seed(name.as_bytes(), key)).ok_or_else(|| {
+        Fault::invalid("a random draw is seeded by the row's `id`, and this row has none")
+    })
 }
 
 impl<'a> Deref for Call<'a> {

@@ -2,7 +2,9 @@
 
 mod arg;
 mod args;
+mod builtin;
 mod call;
+mod interface;
 mod param;
 mod site;
 mod udf;
@@ -13,9 +15,12 @@ use wavefeed_dsp::Stride;
 use wavefeed_tensor::{Fault, Format};
 
 use crate::Context;
+use crate::user::{Declaration, Type};
 
 pub(crate) use arg::Arg;
-pub(crate) use call::Loaded;
+pub(crate) use call::{Loaded, draw_seed};
+pub(crate) use interface::Collected;
+pub use interface::{Arguments, Batching, Function, FunctionError, Results};
 pub use param::Param;
 pub use site::CallSite;
 pub(crate) use udf::Udf;
@@ -40,6 +45,8 @@ pub enum Group {
     Measure,
     /// Chooses how a value is stored.
     Store,
+    /// A user's own function.
+    User,
     /// Called only by the planner, and left out of the reference.
     Internal,
 }
@@ -52,6 +59,8 @@ pub(crate) enum Returns {
     Number,
     Integer,
     Boolean,
+    /// The type that a user's function declares.
+    Declared(&'static Type),
     /// The kernel returns [`Value::Array`], whose type depends on the literal arguments.
     Array(fn(&Args<'_>, &Context) -> Result<DataType, Fault>),
 }
@@ -104,9 +113,9 @@ pub(crate) struct Resize {
 /// Computes the default of an omitted parameter, if the default depends on other arguments.
 pub(crate) type Implied = fn(name: &str, &Args<'_>) -> Option<Arg<'static>>;
 
-/// One SQL function.
+/// What the planner knows of a SQL function and, for a built-in one, its kernel.
 #[derive(Debug)]
-pub struct Function {
+pub struct Definition {
     /// Its name in SQL.
     pub name: &'static str,
     /// Its section in the function reference.
@@ -126,13 +135,15 @@ pub struct Function {
     pub(crate) resize: Option<Resize>,
     /// Part of every cell's key: raise it with any change to the results, however small.
     pub(crate) version: u32,
+    /// The signature of a user's function, which has no version or kernel here.
+    pub(crate) declared: Option<&'static Declaration>,
     pub(crate) run: for<'a> fn(&Call<'a>) -> Result<Value<'a>, Fault>,
 }
 
 /// The arguments of one call, one for each of its function's parameters.
 #[derive(Clone, Debug)]
 pub(crate) struct Args<'a> {
-    function: &'static Function,
+    function: &'static Definition,
     values: Vec<Arg<'a>>,
 }
 
@@ -149,7 +160,7 @@ const DRAW_PARAMS: &[Param] = &[
     Param::key("row"),
 ];
 
-impl Function {
+impl Definition {
     /// The defaults that fit most functions: deterministic, reads payloads, returns a tensor.
     pub(crate) const TRANSFORM: Self = Self {
         name: "",
@@ -164,6 +175,7 @@ impl Function {
         locality: |_, _| Locality::Global,
         resize: None,
         version: 1,
+        declared: None,
         run: |_| Ok(Value::Null),
     };
 
@@ -185,7 +197,8 @@ impl Function {
         self.version
     }
 
-    /// Whether it needs samples or features, not just their format.
+    /// Whether it needs samples or features, not just their format. Every user's function counts
+    /// as one that does, so that it belongs to the program and its results are cells.
     pub fn reads_payloads(&self) -> bool {
         self.reads == Reads::Payloads
     }

@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use wavefeed_tensor::{AudioRef, Fault, TENSOR};
 
 use super::Arg;
+use crate::user::Type;
 
 /// The values that a parameter accepts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,9 +31,11 @@ pub(super) enum Kind {
     WordOrNumber(&'static [&'static str]),
     /// The per-row key that seeds random draws.
     Key,
+    /// The type that a user's function declares.
+    Declared(&'static Type),
 }
 
-/// One parameter of a [`Function`](super::Function).
+/// One parameter of a [`Definition`](super::Definition).
 #[derive(Clone, Copy, Debug)]
 pub struct Param {
     /// Its name in `name => value`.
@@ -106,6 +109,10 @@ impl Param {
         Self::new(name, Kind::Key, "").hide()
     }
 
+    pub(crate) fn declared(name: &'static str, kind: &'static Type, required: bool) -> Self {
+        Self { required, ..Self::new(name, Kind::Declared(kind), "") }
+    }
+
     /// Makes the parameter optional. It has no default unless the function implies one.
     pub(crate) const fn optional(self) -> Self {
         Self { required: false, ..self }
@@ -132,6 +139,7 @@ impl Param {
             Kind::Number { min: f64::MIN, max: f64::MAX } => "a number".into(),
             Kind::Number { min, max } => format!("a number from {min} to {max}"),
             Kind::Integer { min, max } => format!("a whole number from {min} to {max}"),
+            Kind::Declared(kind) => kind.to_string(),
             Kind::Boolean => "true or false".into(),
             Kind::Text => "text".into(),
             Kind::Label | Kind::Key => "text or a number".into(),
@@ -177,7 +185,8 @@ impl Param {
             Kind::Boolean if *given == DataType::Boolean => Ok(DataType::Boolean),
             Kind::Label if !tensor && !given.is_nested() => Ok(DataType::Utf8),
             Kind::Key if *given == DataType::UInt64 => Ok(DataType::UInt64),
-            Kind::Tensor if audio || text => {
+            Kind::Declared(kind) if kind.accepts(given) => Ok(kind.data_type()),
+            Kind::Tensor | Kind::Declared(Type::Tensor) if audio || text => {
                 Err(self.refuse("a reference or path; call decode_audio on it first"))
             }
             _ if tensor => Err(self.refuse("a waveform or features")),

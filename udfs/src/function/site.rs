@@ -1,16 +1,17 @@
 //! A call site: one call of a wavefeed function in a logical plan.
 
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, ScalarUDF};
 
-use super::{Arg, Args, Draws, Function, Param, Udf};
+use super::{Arg, Args, Batching, Definition, Draws, Param, Udf};
 
 /// A call in a logical plan, with its arguments by name.
 #[derive(Clone, Copy, Debug)]
 pub struct CallSite<'a> {
     /// The function called.
-    pub function: &'static Function,
+    pub function: &'static Definition,
     call: &'a ScalarFunction,
+    udf: &'a Udf,
 }
 
 impl<'a> CallSite<'a> {
@@ -18,7 +19,27 @@ impl<'a> CallSite<'a> {
     pub fn of(expr: &'a Expr) -> Option<Self> {
         let Expr::ScalarFunction(call) = expr else { return None };
         let udf = call.func.inner().downcast_ref::<Udf>()?;
-        Some(Self { function: udf.function, call })
+        Some(Self { function: udf.function, call, udf })
+    }
+
+    /// How the function's rows are batched, if it is a user's function.
+    pub fn user_batching(&self) -> Option<Batching> {
+        self.udf.user.as_ref().map(|user| user.batching)
+    }
+
+    /// Whether the function is a user's own.
+    pub fn is_user(&self) -> bool {
+        self.udf.user.is_some()
+    }
+
+    /// The same call in a form that DataFusion may merge with equal calls. DataFusion would also
+    /// evaluate that form while planning, if all its arguments were constant.
+    pub fn mergeable(&self) -> Expr {
+        ScalarUDF::from(self.udf.immutable()).call(self.call.args.clone())
+    }
+
+    pub(crate) fn version(&self) -> String {
+        self.udf.version()
     }
 
     /// The expression given for a parameter.
@@ -88,7 +109,7 @@ impl<'a> CallSite<'a> {
         self.function.params().zip(&literals.values).all(is_known).then_some(literals)
     }
 
-    fn args(&self) -> impl Iterator<Item = (&'static Param, &'a Expr)> + use<'a> {
+    pub(crate) fn args(&self) -> impl Iterator<Item = (&'static Param, &'a Expr)> + use<'a> {
         self.function.params().zip(&self.call.args)
     }
 

@@ -12,92 +12,53 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
-use rayon::prelude::*;
-use wavefeed_tensor::{AudioRef, Fault, TENSOR, payloads};
+use wavefeed_tensor::{AudioRef, Fault, TENSOR};
 
-use super::value::into_array;
-use super::{Arg, Args, Call, Function, Reads, Returns, Value};
+use super::builtin::BuiltIn;
+use super::{
+    Arg, Args, Arguments, Collected, Definition, Function, FunctionError, Results, Returns,
+};
 use crate::Context;
+use crate::user::{Registered, call_in_batches};
 
 /// A function bound to a session. It takes every parameter in order, with null for one left out.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Udf {
-    pub(super) function: &'static Function,
+    pub(super) function: &'static Definition,
+    pub(super) user: Option<Arc<Registered>>,
     context: Arc<Context>,
     signature: Signature,
     nanoseconds: Arc<AtomicU64>,
 }
 
 impl Udf {
-    pub(crate) fn new(function: &'static Function, context: Arc<Context>) -> Self {
+    pub(crate) fn new(function: &'static Definition, context: Arc<Context>) -> Self {
         // Random functions are immutable too, as the row key seeds them, so equal calls can merge.
         let signature = Signature::user_defined(Volatility::Immutable);
-        Self { function, nanoseconds: context.timer(function.written_name()), context, signature }
+        let nanoseconds = context.timer(function.written_name());
+        Self { function, user: None, nanoseconds, context, signature }
     }
 
-    fn run<'a>(
-        &'a self,
-        columns: &'a [ColumnarValue],
-        rows: usize,
-    ) -> Result<Vec<Value<'a>>, Fault> {
-        let function = self.function;
-        let constant = |column: &'a ColumnarValue| match column {
-            ColumnarValue::Scalar(value) => Arg::from_scalar(value),
-            ColumnarValue::Array(_) => Arg::Varying,
-        };
-        let constants = Args { function, values: columns.iter().map(constant).collect() };
-        constants.check()?;
-        let new_call = || Call { args: constants.clone(), context: &self.context };
+    /// A user's function is marked volatile, so that DataFusion never calls it while planning.
+    pub(crate) fn of_user(user: &Arc<Registered>, context: Arc<Context>) -> Self {
+        let signature = Signature::user_defined(Volatility::Volatile);
+        Self { user: Some(Arc::clone(user)), signature, ..Self::new(user.definition, context) }
+    }
 
-        let run_row = |call: &mut Call<'a>, row: usize| {
-            for ((param, column), arg) in function.params().zip(columns).zip(&mut call.args.values)
-            {
-                if let ColumnarValue::Array(array) = column {
-                    *arg = Arg::from_row(array.as_ref(), row);
-                    param.check(arg)?;
-                }
-                if param.required && matches!(arg, Arg::Null) {
-                    return Ok(Value::Null);
-                }
-            }
-            (function.run)(call)
-        };
+    pub(super) fn immutable(&self) -> Self {
+        Self { signature: Signature::user_defined(Volatility::Immutable), ..self.clone() }
+    }
 
-        if function.reads_payloads() {
-            // A full read verifies its checksum. A slice has none, so verify sliced inputs here.
-            let partly_read = columns.iter().skip(function.reads_whole_input().into());
-            for column in partly_read.filter(|column| column.data_type() == TENSOR) {
-                let column = column.to_array(1).map_err(Fault::invalid)?;
-                self.context.packs().check_required(payloads(&column))?;
-            }
-        }
-        let _prefetched = match columns.first() {
-            Some(ColumnarValue::Array(first)) if function.reads_whole_input() => {
-                Some(self.context.packs().prefetch(payloads(first)))
-            }
-            _ => None,
-        };
-        let opens_files = || {
-            function
-                .params()
-                .zip(columns)
-                .any(|(param, column)| param.takes_paths() && column.data_type() != TENSOR)
-        };
-        let is_parallel = match function.reads {
-            Reads::Headers => rows > 64 && opens_files(),
-            Reads::Payloads => self.context.parallel_rows(),
-        };
-        if is_parallel {
-            (0..rows).into_par_iter().map_init(new_call, run_row).collect()
-        } else {
-            let mut call = new_call();
-            (0..rows).map(|row| run_row(&mut call, row)).collect()
-        }
+    /// What follows the function's name in a formula.
+    pub(super) fn version(&self) -> String {
+        self.user
+            .as_ref()
+            .map_or_else(|| BuiltIn(self.function).fingerprint(), |it| it.version.clone())
     }
 }
 
 impl Args<'_> {
-    fn check(&self) -> Result<(), Fault> {
+    pub(super) fn check(&self) -> Result<(), Fault> {
         self.function.params().zip(&self.values).try_for_each(|(param, arg)| param.check(arg))
     }
 }
@@ -142,6 +103,7 @@ impl ScalarUDFImpl for Udf {
                 Returns::Number => Ok(DataType::Float64),
                 Returns::Integer => Ok(DataType::Int64),
                 Returns::Boolean => Ok(DataType::Boolean),
+                Returns::Declared(kind) => Ok(kind.data_type()),
                 Returns::Array(data_type) => data_type(&literals, &self.context),
             }
         };
@@ -150,18 +112,28 @@ impl ScalarUDFImpl for Udf {
     }
 
     fn invoke_with_args(&self, batch: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let started = Instant::now();
-        let results = self
-            .run(&batch.args, batch.number_rows)
-            .and_then(|values| into_array(values, batch.return_field.data_type()));
+        let (context, columns, count) = (&*self.context, &*batch.args, batch.number_rows);
+        if let Some(user) = &self.user {
+            let results = call_in_batches(user, context, &self.nanoseconds, columns, count)?;
+            return Ok(ColumnarValue::Array(results));
+        }
+        let (started, returns) = (Instant::now(), batch.return_field.data_type());
+        let arguments = Arguments { context, columns, count, returns, rows: Vec::new() };
+        let results = BuiltIn(self.function).call(arguments);
         self.nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
-        Ok(ColumnarValue::Array(results.map_err(|fault| self.function.fail(fault))?))
+        match results {
+            Ok(Results(Collected::Column(results))) => Ok(ColumnarValue::Array(results)),
+            Err(FunctionError::Reject(fault)) => Err(self.function.fail(fault).into()),
+            _ => internal_err!("{} gave neither a column nor a fault", self.name()),
+        }
     }
 }
 
 impl PartialEq for Udf {
     fn eq(&self, other: &Self) -> bool {
-        self.function.name == other.function.name && Arc::ptr_eq(&self.context, &other.context)
+        self.function.name == other.function.name
+            && self.signature == other.signature
+            && Arc::ptr_eq(&self.context, &other.context)
     }
 }
 

@@ -2,9 +2,9 @@ use wavefeed_dsp::FeatureScale;
 use wavefeed_dsp::augment::{Spectra, add_noise, add_noise_powers, noise_excerpt};
 use wavefeed_tensor::{Fault, Format, Scale};
 
-use crate::function::{Arg, Call, Draws, Function, Group, Loaded, Param, Value};
+use crate::function::{Arg, Call, Definition, Draws, Group, Loaded, Param, Value};
 
-pub(super) static ADD_NOISE: Function = Function {
+pub(super) static ADD_NOISE: Definition = Definition {
     name: "add_noise",
     group: Group::Augment,
     doc: "Mixes in noise at a given signal-to-noise ratio. Noise that is longer than `x` is cut to \
@@ -22,7 +22,7 @@ pub(super) static ADD_NOISE: Function = Function {
     ],
     draws: Draws::Always,
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 /// Recordings of events, such as a dog's bark, are often digital silence for most of their length.

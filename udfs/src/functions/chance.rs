@@ -1,8 +1,8 @@
 use rand::Rng;
 
-use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Draws, Group, Param, Reads, Returns, Value};
 
-pub(super) static CHANCE: Function = Function {
+pub(super) static CHANCE: Definition = Definition {
     name: "chance",
     group: Group::Random,
     doc: "True with probability `p`. In `CASE WHEN chance(p)`, the branch not taken is not computed.",
@@ -12,5 +12,5 @@ pub(super) static CHANCE: Function = Function {
     reads: Reads::Headers,
     draws: Draws::Always,
     run: |call| Ok(Value::Boolean(call.rng()?.random::<f64>() < call.get("p"))),
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -1,8 +1,8 @@
 use wavefeed_dsp::Stride;
 
-use crate::function::{Function, Group, Locality, Param};
+use crate::function::{Definition, Group, Locality, Param};
 
-pub(super) static CHANNEL: Function = Function {
+pub(super) static CHANNEL: Definition = Definition {
     name: "channel",
     group: Group::Shape,
     doc: "One channel of a waveform.",
@@ -18,5 +18,5 @@ pub(super) static CHANNEL: Function = Function {
             call.get("index"),
         )?)
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

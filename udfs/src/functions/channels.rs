@@ -1,6 +1,6 @@
-use crate::function::{Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static CHANNELS: Function = Function {
+pub(super) static CHANNELS: Definition = Definition {
     name: "channels",
     group: Group::Measure,
     doc: "The number of channels. It reads no payload.",
@@ -11,5 +11,5 @@ pub(super) static CHANNELS: Function = Function {
     run: |call| {
         Ok(call.format("x")?.map_or(Value::Null, |format| Value::Integer(format.channels as i64)))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -1,10 +1,10 @@
 use rand::Rng;
 
-use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Draws, Group, Param, Reads, Returns, Value};
 
 /// The planner rewrites a call to `CASE choice(count => n) WHEN 0 THEN a …`, which accepts values
 /// of any type and computes only the chosen one. The kernel only draws the index.
-pub(super) static CHOICE: Function = Function {
+pub(super) static CHOICE: Definition = Definition {
     name: "choice",
     group: Group::Random,
     doc: "One of its arguments, chosen uniformly at random. It takes any number of arguments of \
@@ -21,5 +21,5 @@ pub(super) static CHOICE: Function = Function {
     run: |call| {
         Ok(Value::Integer(call.rng()?.random_range(0..call.optional("count").unwrap_or(1))))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

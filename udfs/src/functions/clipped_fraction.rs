@@ -1,6 +1,6 @@
-use crate::function::{Arg, Function, Group, Param, Returns, Value};
+use crate::function::{Arg, Definition, Group, Param, Returns, Value};
 
-pub(super) static CLIPPED_FRACTION: Function = Function {
+pub(super) static CLIPPED_FRACTION: Definition = Definition {
     name: "clipped_fraction",
     group: Group::Measure,
     doc: "The fraction of a waveform's samples that are at full scale or above.",
@@ -16,5 +16,5 @@ pub(super) static CLIPPED_FRACTION: Function = Function {
         let clipped = samples.iter().filter(|sample| sample.abs() >= threshold).count();
         Ok(Value::Number(clipped as f64 / samples.len() as f64))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

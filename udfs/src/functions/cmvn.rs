@@ -1,9 +1,9 @@
 use wavefeed_dsp::Axis;
 use wavefeed_tensor::{Fault, Format, Scale};
 
-use crate::function::{Arg, Call, Function, Group, Param, Value};
+use crate::function::{Arg, Call, Definition, Group, Param, Value};
 
-pub(super) static CMVN: Function = Function {
+pub(super) static CMVN: Definition = Definition {
     name: "cmvn",
     group: Group::Features,
     doc: "Normalises features to mean 0 and variance 1. It uses the population variance and treats \
@@ -19,7 +19,7 @@ pub(super) static CMVN: Function = Function {
         .or(Arg::Text("time")),
     ],
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -2,10 +2,10 @@ use rand::Rng;
 use wavefeed_tensor::{Fault, Format, filled, seal};
 
 use crate::function::{
-    Arg, Args, Call, Draws, Function, Group, Param, Reads, Resize, Returns, Value,
+    Arg, Args, Call, Definition, Draws, Group, Param, Reads, Resize, Returns, Value,
 };
 
-pub(super) static CROP: Function = Function {
+pub(super) static CROP: Definition = Definition {
     name: "crop",
     group: Group::Shape,
     doc: "A fixed-length excerpt, by default from a random start. If the value is stored, only the \
@@ -35,11 +35,11 @@ pub(super) static CROP: Function = Function {
     draws: Draws::When(is_random),
     resize: Some(Resize { by: &["length", "seconds"], is_monotonic: true, apply: |args, x| Some(Format { frames: args.length(&x).ok()?, ..x }) }),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 /// The latest start, in seconds, at which a crop still fits.
-pub(super) static CROP_ROOM: Function = Function {
+pub(super) static CROP_ROOM: Definition = Definition {
     name: "__crop_room",
     params: &[Param::tensor("x", ""), Param::LENGTH, Param::SECONDS],
     returns: Returns::Number,
@@ -48,16 +48,16 @@ pub(super) static CROP_ROOM: Function = Function {
         let format = *call.tensor("x")?.format();
         Ok(Value::Number(latest_start(&format, call.length(&format)?)))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
-pub(super) static HOP_SECONDS: Function = Function {
+pub(super) static HOP_SECONDS: Definition = Definition {
     name: "__hop_seconds",
     params: &[Param::tensor("x", "")],
     returns: Returns::Number,
     reads: Reads::Headers,
     run: |call| Ok(Value::Number(call.tensor("x")?.format().seconds_of(1))),
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn is_random(args: &Args<'_>) -> bool {

@@ -1,8 +1,8 @@
 use wavefeed_tensor::Fault;
 
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Definition, Group, Param, Value};
 
-pub(crate) static DECODE_AUDIO: Function = Function {
+pub(crate) static DECODE_AUDIO: Definition = Definition {
     name: "decode_audio",
     group: Group::Read,
     doc: "Decodes a referenced segment or a whole file, keeping its sample rate and channels. A \
@@ -11,7 +11,7 @@ pub(crate) static DECODE_AUDIO: Function = Function {
     example: "decode_audio(audio)",
     params: &[Param::tensor_or_audio("audio", "The audio to decode.")],
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -3,9 +3,9 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use wavefeed_dsp::augment::{Band, BandShape, equalize};
 use wavefeed_tensor::Fault;
 
-use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
+use crate::function::{Arg, Call, Definition, Draws, Group, Param, Value};
 
-pub(super) static EQUALIZE: Function = Function {
+pub(super) static EQUALIZE: Definition = Definition {
     name: "equalize",
     group: Group::Augment,
     doc: "Filters a waveform with the peak and shelf filters of the Audio EQ Cookbook. With \
@@ -37,7 +37,7 @@ pub(super) static EQUALIZE: Function = Function {
     ],
     draws: Draws::When(|args| !args.is_given("frequency")),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

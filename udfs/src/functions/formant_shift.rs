@@ -1,9 +1,9 @@
 use wavefeed_dsp::voice::{VoiceChange, change_voice};
 use wavefeed_tensor::Fault;
 
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Definition, Group, Param, Value};
 
-pub(super) static FORMANT_SHIFT: Function = Function {
+pub(super) static FORMANT_SHIFT: Definition = Definition {
     name: "formant_shift",
     group: Group::Augment,
     doc: "Shifts a voice's formants and keeps its pitch, length and RMS level. It tracks a single \
@@ -19,7 +19,7 @@ pub(super) static FORMANT_SHIFT: Function = Function {
         ),
     ],
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

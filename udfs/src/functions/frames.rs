@@ -1,6 +1,6 @@
-use crate::function::{Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static FRAMES: Function = Function {
+pub(super) static FRAMES: Definition = Definition {
     name: "frames",
     group: Group::Measure,
     doc: "The length of a waveform in samples, or of features in frames. It reads no payload.",
@@ -11,5 +11,5 @@ pub(super) static FRAMES: Function = Function {
     run: |call| {
         Ok(call.format("x")?.map_or(Value::Null, |format| Value::Integer(format.frames as i64)))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

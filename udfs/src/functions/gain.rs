@@ -2,9 +2,9 @@ use wavefeed_dsp::Stride;
 use wavefeed_dsp::augment::gain;
 use wavefeed_tensor::Fault;
 
-use crate::function::{Call, Function, Group, Locality, Param, Value};
+use crate::function::{Call, Definition, Group, Locality, Param, Value};
 
-pub(super) static GAIN: Function = Function {
+pub(super) static GAIN: Definition = Definition {
     name: "gain",
     group: Group::Augment,
     doc: "Changes a waveform's level. The result is not clipped, so samples may exceed 1.",
@@ -15,7 +15,7 @@ pub(super) static GAIN: Function = Function {
     ],
     locality: |_, _| Locality::Local(Stride::STEPWISE),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -1,9 +1,9 @@
 use wavefeed_tensor::Fault;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Arg, Call, Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static HOLDOUT: Function = Function {
+pub(super) static HOLDOUT: Definition = Definition {
     name: "holdout",
     group: Group::Split,
     doc: "True for a given fraction of keys. The result depends only on the arguments, not on the \
@@ -19,7 +19,7 @@ pub(super) static HOLDOUT: Function = Function {
     returns: Returns::Boolean,
     reads: Reads::Headers,
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

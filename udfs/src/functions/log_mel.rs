@@ -3,9 +3,9 @@ use wavefeed_dsp::FeatureKind::LogMel;
 use super::spectral::{
     self, CENTER, FMAX, FMIN, HOP, N_FFT, N_MELS, POWER, PRESET, WINDOW, WINDOW_LENGTH,
 };
-use crate::function::{Function, Group, Param};
+use crate::function::{Definition, Group, Param};
 
-pub(super) static LOG_MEL: Function = Function {
+pub(super) static LOG_MEL: Definition = Definition {
     name: "log_mel",
     group: Group::Features,
     doc: "The log-mel spectrogram of a waveform, `[frames, n_mels]`. Without a preset it is \
@@ -30,5 +30,5 @@ pub(super) static LOG_MEL: Function = Function {
     resize: Some(spectral::framing(|args, x| spectral::framed(LogMel, args, x))),
     run: |call| spectral::run(LogMel, call),
     version: 2,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

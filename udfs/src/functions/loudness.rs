@@ -1,6 +1,6 @@
-use crate::function::{Function, Group, Param, Returns, Value};
+use crate::function::{Definition, Group, Param, Returns, Value};
 
-pub(super) static LOUDNESS: Function = Function {
+pub(super) static LOUDNESS: Definition = Definition {
     name: "loudness",
     group: Group::Measure,
     doc: "The integrated loudness of a waveform in LUFS, as defined by ITU-R BS.1770. A clip under \
@@ -9,5 +9,5 @@ pub(super) static LOUDNESS: Function = Function {
     params: &[Param::tensor("x", "A waveform.")],
     returns: Returns::Number,
     run: |call| Ok(Value::Number(wavefeed_dsp::loudness(call.waveform("x")?.signal())?)),
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -3,9 +3,9 @@ use wavefeed_dsp::FeatureKind::Mfcc;
 use super::spectral::{
     self, CENTER, FMAX, FMIN, HOP, N_FFT, N_MELS, POWER, PRESET, WINDOW, WINDOW_LENGTH,
 };
-use crate::function::{Function, Group, Param};
+use crate::function::{Definition, Group, Param};
 
-pub(super) static MFCC: Function = Function {
+pub(super) static MFCC: Definition = Definition {
     name: "mfcc",
     group: Group::Features,
     doc: "The mel-frequency cepstral coefficients of a waveform, `[frames, n_mfcc]`. Without a \
@@ -38,5 +38,5 @@ pub(super) static MFCC: Function = Function {
     resize: Some(spectral::framing(|args, x| spectral::framed(Mfcc, args, x))),
     run: |call| spectral::run(Mfcc, call),
     version: 2,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

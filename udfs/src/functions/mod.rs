@@ -57,10 +57,10 @@ use std::sync::Arc;
 use datafusion::logical_expr::ScalarUDF;
 
 use crate::function::Udf;
-use crate::{Context, Function};
+use crate::{Context, Definition};
 
-/// Every function. Within a group, this is the order in the function reference.
-pub static FUNCTIONS: &[&Function] = &[
+/// Every built-in function. Within a group, this is the order in the function reference.
+pub static FUNCTIONS: &[&Definition] = &[
     // Read
     &decode_audio::DECODE_AUDIO,
     &segment::SEGMENT,
@@ -126,12 +126,14 @@ pub static FUNCTIONS: &[&Function] = &[
     &to_list::AXES,
 ];
 
-/// Looks up a function by its SQL name.
-pub fn find_function(name: &str) -> Option<&'static Function> {
+/// Looks up a built-in function by its SQL name.
+pub fn find_function(name: &str) -> Option<&'static Definition> {
     FUNCTIONS.iter().copied().find(|function| function.name == name)
 }
 
 /// Every function, bound to a session's context and ready to register with DataFusion.
 pub fn udfs(context: &Arc<Context>) -> impl Iterator<Item = ScalarUDF> {
-    FUNCTIONS.iter().map(|function| Udf::new(function, Arc::clone(context)).into())
+    let built_in = FUNCTIONS.iter().map(|function| Udf::new(function, Arc::clone(context)));
+    let users = context.functions().users().iter().map(|it| Udf::of_user(it, Arc::clone(context)));
+    built_in.chain(users).map(ScalarUDF::from)
 }

@@ -2,9 +2,9 @@ use wavefeed_dsp::Stride;
 use wavefeed_tensor::Fault;
 
 use crate::audio::Cancellation;
-use crate::function::{Call, Function, Group, Locality, Param, Value};
+use crate::function::{Call, Definition, Group, Locality, Param, Value};
 
-pub(super) static MONO: Function = Function {
+pub(super) static MONO: Definition = Definition {
     name: "mono",
     group: Group::Shape,
     doc: "The mean of a waveform's channels.",
@@ -12,7 +12,7 @@ pub(super) static MONO: Function = Function {
     params: &[Param::tensor("x", "A waveform.")],
     locality: |_, _| Locality::Local(Stride::STEPWISE),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

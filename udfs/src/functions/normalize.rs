@@ -1,9 +1,9 @@
 use wavefeed_dsp::Level;
 use wavefeed_tensor::Fault;
 
-use crate::function::{Arg, Args, Call, Function, Group, Param, Value};
+use crate::function::{Arg, Args, Call, Definition, Group, Param, Value};
 
-pub(super) static NORMALIZE: Function = Function {
+pub(super) static NORMALIZE: Definition = Definition {
     name: "normalize",
     group: Group::Shape,
     doc: "Scales a waveform to a target peak, RMS level or loudness. All channels get the same \
@@ -20,7 +20,7 @@ pub(super) static NORMALIZE: Function = Function {
     ],
     implied: Some(implied),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn implied(name: &str, args: &Args<'_>) -> Option<Arg<'static>> {

@@ -1,8 +1,8 @@
 use wavefeed_tensor::{Fault, Format, filled, seal};
 
-use crate::function::{Call, Function, Group, Param, Resize, Value};
+use crate::function::{Call, Definition, Group, Param, Resize, Value};
 
-pub(super) static PAD: Function = Function {
+pub(super) static PAD: Definition = Definition {
     name: "pad",
     group: Group::Shape,
     doc: "Pads a value at its end to a minimum length. A longer value is returned unchanged; use \
@@ -26,7 +26,7 @@ pub(super) static PAD: Function = Function {
         apply: |args, x| Some(Format { frames: x.frames.max(args.length(&x).ok()?), ..x }),
     }),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

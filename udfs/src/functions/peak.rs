@@ -1,6 +1,6 @@
-use crate::function::{Function, Group, Param, Returns, Value};
+use crate::function::{Definition, Group, Param, Returns, Value};
 
-pub(super) static PEAK: Function = Function {
+pub(super) static PEAK: Definition = Definition {
     name: "peak",
     group: Group::Measure,
     doc: "The largest absolute value. Full scale is 1.",
@@ -11,5 +11,5 @@ pub(super) static PEAK: Function = Function {
         let x = call.load(call.tensor("x")?)?;
         Ok(Value::Number(x.values.iter().fold(0.0, |peak, value| value.abs().max(peak)).into()))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -2,7 +2,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use rand::Rng;
 use wavefeed_tensor::{Fault, Tensor};
 
-use crate::function::{Arg, Call, Draws, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Arg, Call, Definition, Draws, Group, Param, Reads, Returns, Value};
 
 pub(super) const TABLE: Param = Param::text("table", "The table's name.");
 pub(super) const COLUMN: Param =
@@ -11,7 +11,7 @@ pub(super) const COLUMN: Param =
 
 /// The planner wraps each call in [`DECODE_ONCE`]. The pick itself reads no payload, so a cell's
 /// key covers only the audio that its row picked.
-pub(super) static PICK: Function = Function {
+pub(super) static PICK: Definition = Definition {
     name: "pick",
     group: Group::Read,
     doc: "The audio of a random row of a table, such as noise or a room impulse response. The \
@@ -27,14 +27,14 @@ pub(super) static PICK: Function = Function {
     reads: Reads::Headers,
     draws: Draws::Always,
     run: pick,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
-pub(super) static DECODE_ONCE: Function = Function {
+pub(super) static DECODE_ONCE: Definition = Definition {
     name: "__decode_once",
     params: &[Param::tensor_or_audio("audio", "")],
     run: decode_once,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn pick<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

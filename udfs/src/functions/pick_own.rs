@@ -8,14 +8,14 @@ use wavefeed_tensor::Fault;
 
 use super::pick::{COLUMN, PICK, TABLE, chosen};
 use crate::choices::{Candidates, OwnRows};
-use crate::function::{Call, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Call, Definition, Group, Param, Reads, Returns, Value};
 
 const KEY: Param = Param::key("key");
 const OWN: Param = Param::text("own", "");
 
 /// Returns null for a row that [`CAN_PICK`] refuses. The planner passes the `CAN_PICK` call as
 /// `checked`, or evaluates it elsewhere in the plan.
-pub(super) static PICK_OWN: Function = Function {
+pub(super) static PICK_OWN: Definition = Definition {
     name: "__pick_own",
     group: Group::Internal,
     params: &[TABLE, COLUMN, KEY, OWN, Param::integer("checked", 0, 0, "").optional()],
@@ -25,13 +25,13 @@ pub(super) static PICK_OWN: Function = Function {
 
 /// Returns a number, because the optimiser would rewrite a boolean `CASE` to an `AND` that
 /// evaluates the call for every row.
-pub(super) static CAN_PICK: Function = Function {
+pub(super) static CAN_PICK: Definition = Definition {
     name: "__can_pick",
     params: &[TABLE, COLUMN, KEY, OWN],
     returns: Returns::Integer,
     reads: Reads::Headers,
     run: |call| candidates(call, &*own_rows(call)?).map(|_| Value::Integer(0)),
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn own_rows(call: &Call<'_>) -> Result<Arc<OwnRows>, Fault> {

@@ -4,9 +4,9 @@ use wavefeed_dsp::voice::{PitchRange, pitch};
 use wavefeed_tensor::Fault;
 
 use super::spectral::{self, CENTER, HOP, N_FFT, WINDOW_LENGTH};
-use crate::function::{Arg, Call, Function, Group, Param, Value};
+use crate::function::{Arg, Call, Definition, Group, Param, Value};
 
-pub(super) static PITCH: Function = Function {
+pub(super) static PITCH: Definition = Definition {
     name: "pitch",
     group: Group::Features,
     doc: "The pitch in Hz, `[frames, 1]`, with 0 for unvoiced frames. It uses Praat's \
@@ -32,7 +32,7 @@ pub(super) static PITCH: Function = Function {
     ],
     resize: Some(spectral::framing(|args, x| spectral::framed(LogMel, args, x))),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

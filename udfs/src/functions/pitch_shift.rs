@@ -1,9 +1,9 @@
 use wavefeed_dsp::voice::{VoiceChange, change_voice};
 use wavefeed_tensor::Fault;
 
-use crate::function::{Arg, Call, Function, Group, Param, Value};
+use crate::function::{Arg, Call, Definition, Group, Param, Value};
 
-pub(super) static PITCH_SHIFT: Function = Function {
+pub(super) static PITCH_SHIFT: Definition = Definition {
     name: "pitch_shift",
     group: Group::Augment,
     doc: "Shifts a voice's pitch and keeps its formants, length and RMS level. It tracks a single \
@@ -30,7 +30,7 @@ pub(super) static PITCH_SHIFT: Function = Function {
         .or(Arg::Number(1.0)),
     ],
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

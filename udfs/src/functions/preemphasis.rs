@@ -1,8 +1,8 @@
 use wavefeed_dsp::Stride;
 
-use crate::function::{Arg, Function, Group, Locality, Param};
+use crate::function::{Arg, Definition, Group, Locality, Param};
 
-pub(super) static PREEMPHASIS: Function = Function {
+pub(super) static PREEMPHASIS: Definition = Definition {
     name: "preemphasis",
     group: Group::Shape,
     doc: "Boosts high frequencies: `y[i] = x[i] - coefficient × x[i - 1]`. The first sample is \
@@ -18,5 +18,5 @@ pub(super) static PREEMPHASIS: Function = Function {
         let x = call.waveform("x")?;
         call.waveform_result(wavefeed_dsp::preemphasis(x.signal(), call.get("coefficient"))?)
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -3,9 +3,9 @@ use half::slice::HalfFloatSliceExt;
 use wavefeed_dsp::{Steps, Stride, finite_range};
 use wavefeed_tensor::{Encoding, Fault, Format, Scale, filled, seal};
 
-use crate::function::{Call, Function, Group, Loaded, Locality, Param, Value};
+use crate::function::{Call, Definition, Group, Loaded, Locality, Param, Value};
 
-pub(super) static QUANTIZE: Function = Function {
+pub(super) static QUANTIZE: Definition = Definition {
     name: "quantize",
     group: Group::Store,
     doc: "Stores a value in fewer bytes than `f32`. `f16` suits logarithmic features; a value \
@@ -26,7 +26,7 @@ pub(super) static QUANTIZE: Function = Function {
         _ => Locality::Global,
     },
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

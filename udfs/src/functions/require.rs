@@ -1,8 +1,8 @@
 use wavefeed_tensor::Fault;
 
-use crate::function::{Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static REQUIRE: Function = Function {
+pub(super) static REQUIRE: Definition = Definition {
     name: "require",
     group: Group::Split,
     doc: "Returns true if a condition holds, and otherwise fails with your message. In a `WHERE` \
@@ -18,5 +18,5 @@ pub(super) static REQUIRE: Function = Function {
         true => Ok(Value::Boolean(true)),
         false => Err(Fault::invalid(call.get::<&str>("message"))),
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

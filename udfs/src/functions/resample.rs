@@ -1,8 +1,8 @@
 use wavefeed_tensor::Format;
 
-use crate::function::{Function, Group, Param, Resize};
+use crate::function::{Definition, Group, Param, Resize};
 
-pub(super) static RESAMPLE: Function = Function {
+pub(super) static RESAMPLE: Definition = Definition {
     name: "resample",
     group: Group::Shape,
     doc: "Converts a waveform to another sample rate. `n` samples become \
@@ -35,5 +35,5 @@ pub(super) static RESAMPLE: Function = Function {
             call.get("rate"),
         )?)
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -1,9 +1,9 @@
 use wavefeed_dsp::augment::reverb;
 use wavefeed_tensor::Fault;
 
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Definition, Group, Param, Value};
 
-pub(super) static REVERB: Function = Function {
+pub(super) static REVERB: Definition = Definition {
     name: "reverb",
     group: Group::Augment,
     doc: "Adds reverberation by convolving a waveform with a room impulse response. The response's \
@@ -17,7 +17,7 @@ pub(super) static REVERB: Function = Function {
         Param::tensor("rir", "A room impulse response as a waveform, often from `pick`."),
     ],
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -1,6 +1,6 @@
-use crate::function::{Function, Group, Param, Returns, Value};
+use crate::function::{Definition, Group, Param, Returns, Value};
 
-pub(super) static RMS_DB: Function = Function {
+pub(super) static RMS_DB: Definition = Definition {
     name: "rms_db",
     group: Group::Measure,
     doc: "The root mean square of a waveform, in dB relative to full scale. Silence gives −200.",
@@ -12,5 +12,5 @@ pub(super) static RMS_DB: Function = Function {
         let energy: f64 = samples.iter().map(|&sample| f64::from(sample).powi(2)).sum();
         Ok(Value::Number(10.0 * (energy / samples.len() as f64).max(1e-20).log10()))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -1,8 +1,8 @@
 use wavefeed_tensor::Format;
 
-use crate::function::{Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static SAMPLE_RATE: Function = Function {
+pub(super) static SAMPLE_RATE: Definition = Definition {
     name: "sample_rate",
     group: Group::Measure,
     doc: "The sample rate in Hz. For features, it is the rate of the waveform that they were \
@@ -17,5 +17,5 @@ pub(super) static SAMPLE_RATE: Function = Function {
             .filter(Format::has_time)
             .map_or(Value::Null, |format| Value::Integer(format.rate.into())))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

@@ -1,8 +1,8 @@
 use wavefeed_tensor::Format;
 
-use crate::function::{Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static SECONDS: Function = Function {
+pub(super) static SECONDS: Definition = Definition {
     name: "seconds",
     group: Group::Measure,
     doc: "The duration in seconds. For features, it is the frame count times the hop. It reads no \
@@ -21,5 +21,5 @@ pub(super) static SECONDS: Function = Function {
             .filter(Format::has_time)
             .map_or(Value::Null, |x| Value::Number(x.seconds()))),
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

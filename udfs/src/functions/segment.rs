@@ -1,8 +1,8 @@
 use wavefeed_tensor::{AudioRef, Fault, Format};
 
-use crate::function::{Arg, Call, Function, Group, Param, Reads, Resize, Returns, Value};
+use crate::function::{Arg, Call, Definition, Group, Param, Reads, Resize, Returns, Value};
 
-pub(super) static SEGMENT: Function = Function {
+pub(super) static SEGMENT: Definition = Definition {
     name: "segment",
     group: Group::Read,
     doc: "A reference to a part of a file or of another segment. It never extends past the end of \
@@ -32,7 +32,7 @@ pub(super) static SEGMENT: Function = Function {
         },
     }),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -1,9 +1,9 @@
 use wavefeed_dsp::augment::shift;
 use wavefeed_tensor::Fault;
 
-use crate::function::{Call, Function, Group, Param, Value};
+use crate::function::{Call, Definition, Group, Param, Value};
 
-pub(super) static SHIFT: Function = Function {
+pub(super) static SHIFT: Definition = Definition {
     name: "shift",
     group: Group::Augment,
     doc: "Shifts a waveform or features later in time, or earlier if the amount is negative. The \
@@ -17,7 +17,7 @@ pub(super) static SHIFT: Function = Function {
             .optional(),
     ],
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 const MAX_SHIFT: i64 = u32::MAX as i64;

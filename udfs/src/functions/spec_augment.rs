@@ -1,9 +1,9 @@
 use wavefeed_dsp::augment::{Masks, spec_augment};
 use wavefeed_tensor::Fault;
 
-use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
+use crate::function::{Arg, Call, Definition, Draws, Group, Param, Value};
 
-pub(super) static SPEC_AUGMENT: Function = Function {
+pub(super) static SPEC_AUGMENT: Definition = Definition {
     name: "spec_augment",
     group: Group::Augment,
     doc: "Masks random frequency bands, time spans and rectangles of features. As in NeMo, a \
@@ -24,7 +24,7 @@ pub(super) static SPEC_AUGMENT: Function = Function {
     ],
     draws: Draws::Always,
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 const fn count(name: &'static str, default: f64, doc: &'static str) -> Param {

@@ -1,9 +1,9 @@
 use wavefeed_dsp::FeatureKind::Spectrogram;
 
 use super::spectral::{self, CENTER, FMAX, FMIN, HOP, N_FFT, POWER, PRESET, WINDOW, WINDOW_LENGTH};
-use crate::function::{Function, Group, Param};
+use crate::function::{Definition, Group, Param};
 
-pub(super) static SPECTROGRAM: Function = Function {
+pub(super) static SPECTROGRAM: Definition = Definition {
     name: "spectrogram",
     group: Group::Features,
     doc: "The power or magnitude of a waveform's short-time Fourier transform, `[frames, bins]`. \
@@ -41,5 +41,5 @@ pub(super) static SPECTROGRAM: Function = Function {
     resize: Some(spectral::framing(|args, x| spectral::framed(Spectrogram, args, x))),
     run: |call| spectral::run(Spectrogram, call),
     version: 2,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

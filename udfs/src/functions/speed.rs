@@ -1,9 +1,9 @@
 use wavefeed_dsp::resample_by;
 use wavefeed_tensor::{Fault, Format};
 
-use crate::function::{Call, Function, Group, Param, Resize, Value};
+use crate::function::{Call, Definition, Group, Param, Resize, Value};
 
-pub(super) static SPEED: Function = Function {
+pub(super) static SPEED: Definition = Definition {
     name: "speed",
     group: Group::Augment,
     doc: "Plays a waveform faster or slower, which changes tempo, pitch and formants together. The \
@@ -22,7 +22,7 @@ pub(super) static SPEED: Function = Function {
         },
     }),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -6,9 +6,9 @@ use wavefeed_files::Outage;
 use wavefeed_tensor::{AudioRef, Fault};
 
 use crate::audio::excerpt_digest;
-use crate::function::{Call, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Call, Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static SPLIT_KEY: Function = Function {
+pub(super) static SPLIT_KEY: Definition = Definition {
     name: "split_key",
     group: Group::Split,
     doc: "A key for `holdout` that identifies a recording wherever its corpus is mounted. A \
@@ -24,7 +24,7 @@ pub(super) static SPLIT_KEY: Function = Function {
     returns: Returns::Array(|_, _| Ok(DataType::Utf8)),
     reads: Reads::Headers,
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -1,9 +1,9 @@
 use wavefeed_dsp::augment::time_stretch;
 use wavefeed_tensor::{Fault, Format};
 
-use crate::function::{Call, Function, Group, Param, Resize, Value};
+use crate::function::{Call, Definition, Group, Param, Resize, Value};
 
-pub(super) static TIME_STRETCH: Function = Function {
+pub(super) static TIME_STRETCH: Definition = Definition {
     name: "time_stretch",
     group: Group::Augment,
     doc: "Changes a waveform's tempo and keeps its pitch. The length is divided by `rate`.",
@@ -21,7 +21,7 @@ pub(super) static TIME_STRETCH: Function = Function {
         },
     }),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -5,9 +5,9 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
 use wavefeed_tensor::Fault;
 
-use crate::function::{Call, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Call, Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static TO_LIST: Function = Function {
+pub(super) static TO_LIST: Definition = Definition {
     name: "to_list",
     group: Group::Measure,
     doc: "The values as nested lists: time first, then bins for features, then channels if there \
@@ -30,17 +30,17 @@ pub(super) static TO_LIST: Function = Function {
         Ok((0..axes).fold(DataType::Float32, |item, _: usize| DataType::new_list(item, true)))
     }),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 /// The planner evaluates this on the first row, because a list's depth is part of its SQL type.
-pub(super) static AXES: Function = Function {
+pub(super) static AXES: Definition = Definition {
     name: "__axes",
     params: &[Param::tensor("x", "")],
     returns: Returns::Integer,
     reads: Reads::Headers,
     run: |call| Ok(Value::Integer(call.tensor("x")?.format().shape().len() as i64)),
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

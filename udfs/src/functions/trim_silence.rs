@@ -1,6 +1,6 @@
-use crate::function::{Arg, Function, Group, Param, Value};
+use crate::function::{Arg, Definition, Group, Param, Value};
 
-pub(super) static TRIM_SILENCE: Function = Function {
+pub(super) static TRIM_SILENCE: Definition = Definition {
     name: "trim_silence",
     group: Group::Shape,
     doc: "Removes silence from both ends of a waveform. The level is measured in 10 ms windows. \
@@ -32,5 +32,5 @@ pub(super) static TRIM_SILENCE: Function = Function {
         };
         Value::unchanged(call.tensor("x")?.slice(kept), call.context.packs())
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

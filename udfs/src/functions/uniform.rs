@@ -1,9 +1,9 @@
 use rand::Rng;
 use wavefeed_tensor::Fault;
 
-use crate::function::{Call, Draws, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Call, Definition, Draws, Group, Param, Reads, Returns, Value};
 
-pub(super) static UNIFORM: Function = Function {
+pub(super) static UNIFORM: Definition = Definition {
     name: "uniform",
     group: Group::Random,
     doc: "A random number, uniformly distributed from `lo` to `hi`.",
@@ -19,7 +19,7 @@ pub(super) static UNIFORM: Function = Function {
         let ((lo, hi), fraction) = (bounds(call)?, call.rng()?.random::<f64>());
         Ok(Value::Number((lo * (1.0 - fraction) + hi * fraction).clamp(lo, hi)))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 pub(super) fn bounds(call: &Call<'_>) -> Result<(f64, f64), Fault> {

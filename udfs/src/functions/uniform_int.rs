@@ -1,11 +1,11 @@
 use rand::Rng;
 
 use super::uniform::bounds;
-use crate::function::{Draws, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Definition, Draws, Group, Param, Reads, Returns, Value};
 
 const LIMIT: i64 = 1_000_000_000_000_000;
 
-pub(super) static UNIFORM_INT: Function = Function {
+pub(super) static UNIFORM_INT: Definition = Definition {
     name: "uniform_int",
     group: Group::Random,
     doc: "A random integer, uniformly distributed from `lo` to `hi`, inclusive.",
@@ -21,5 +21,5 @@ pub(super) static UNIFORM_INT: Function = Function {
         let (lo, hi) = bounds(call)?;
         Ok(Value::Integer(call.rng()?.random_range(lo as i64..=hi as i64)))
     },
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };

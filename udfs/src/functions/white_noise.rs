@@ -1,9 +1,9 @@
 use wavefeed_dsp::augment::white_noise;
 use wavefeed_tensor::Fault;
 
-use crate::function::{Arg, Call, Draws, Function, Group, Param, Value};
+use crate::function::{Arg, Call, Definition, Draws, Group, Param, Value};
 
-pub(super) static WHITE_NOISE: Function = Function {
+pub(super) static WHITE_NOISE: Definition = Definition {
     name: "white_noise",
     group: Group::Augment,
     doc: "Adds Gaussian noise of a given level. The level is absolute; for noise 20 dB below the \
@@ -16,7 +16,7 @@ pub(super) static WHITE_NOISE: Function = Function {
     ],
     draws: Draws::Always,
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

@@ -6,9 +6,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use wavefeed_tensor::{AudioRef, AudioRefBuilder, Fault};
 
 use super::segment::narrow;
-use crate::function::{Arg, Call, Function, Group, Param, Reads, Returns, Value};
+use crate::function::{Arg, Call, Definition, Group, Param, Reads, Returns, Value};
 
-pub(super) static WINDOWS: Function = Function {
+pub(super) static WINDOWS: Definition = Definition {
     name: "windows",
     group: Group::Read,
     doc: "Cuts audio into a list of `{index, start, duration, audio}` windows, which `unnest` \
@@ -38,7 +38,7 @@ pub(super) static WINDOWS: Function = Function {
     returns: Returns::Array(|_, _| Ok(DataType::List(item()))),
     reads: Reads::Headers,
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 const MAX_WINDOWS: f64 = 1e7;

@@ -2,9 +2,9 @@ use wavefeed_dsp::voice::{YingramOptions, yingram};
 use wavefeed_tensor::{Fault, Format};
 
 use super::spectral;
-use crate::function::{Arg, Call, Function, Group, Param, Resize, Value};
+use crate::function::{Arg, Call, Definition, Group, Param, Resize, Value};
 
-pub(super) static YINGRAM: Function = Function {
+pub(super) static YINGRAM: Definition = Definition {
     name: "yingram",
     group: Group::Features,
     doc: "NANSY's Yingram, `[frames, notes]`: YIN's normalised difference at the period of each MIDI \
@@ -38,7 +38,7 @@ pub(super) static YINGRAM: Function = Function {
         },
     }),
     run,
-    ..Function::TRANSFORM
+    ..Definition::TRANSFORM
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {

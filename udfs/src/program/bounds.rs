@@ -58,6 +58,29 @@ impl Program {
         };
         (0..inputs.num_rows()).into_par_iter().map(longest).collect()
     }
+
+    /// Maps a row to an upper bound in seconds on the longest tensor that the `wanted` outputs pass
+    /// to a batched function: 0 if they pass none, and `None` if the calls set no limit.
+    pub fn longest_batched_argument<'a>(
+        &'a self,
+        inputs: &'a RecordBatch,
+        wanted: &[usize],
+    ) -> impl Fn(usize) -> Option<f64> + Sync + use<'a> {
+        let schema = DFSchema::try_from(inputs.schema()).unwrap_or_else(|_| DFSchema::empty());
+        let calls = wanted.iter().flat_map(|&output| self.outputs[output].user_calls());
+        let batched = calls.filter(|site| site.user_batching().is_some_and(|it| it.is_batched()));
+        let tensors: Vec<_> = (batched.flat_map(|site| site.args()).map(|(_, arg)| arg))
+            .filter(|arg| arg.get_type(&schema).is_ok_and(|kind| kind == TENSOR))
+            .collect();
+        let mut bounds = Bounds { inputs, schema, context: &self.context, cached: HashMap::new() };
+        let formats: Vec<_> = tensors.into_iter().map(|arg| bounds.formats_of(arg)).collect();
+        move |row| {
+            let longest = formats.iter().try_fold(0.0, |longest, possible| {
+                Some(possible(row)?.iter().map(Format::seconds).fold(longest, f64::max))
+            });
+            longest.filter(|&seconds| seconds <= MAX_SECONDS)
+        }
+    }
 }
 
 struct Bounds<'a> {
@@ -88,7 +111,7 @@ impl<'a> Bounds<'a> {
         if let Expr::Case(case) = expr {
             return Some(self.case(case, Self::formats_of));
         }
-        let site = CallSite::of(expr)?;
+        let site = CallSite::of(expr).filter(|site| !site.is_user())?;
         let args = site.literals();
         if site.arg("table").is_some() {
             let choices = context.choices.of(args.get("table"), args.get("column")).ok()?;

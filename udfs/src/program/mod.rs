@@ -6,11 +6,13 @@ mod print;
 mod rows;
 mod streaming;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
@@ -18,7 +20,7 @@ use datafusion::physical_expr::PhysicalExpr;
 
 pub use self::rows::{Failure, run_rows};
 pub use self::streaming::Streaming;
-use crate::{Context, Result};
+use crate::{Batching, CallSite, Context, FunctionRecord, Result};
 
 /// One output column of a program.
 #[derive(Debug)]
@@ -39,6 +41,25 @@ pub struct Output {
     expr: Arc<dyn PhysicalExpr>,
     /// For each [`Step`], whether this output needs it.
     needs: Vec<bool>,
+}
+
+impl Output {
+    /// The calls of users' functions in its expression.
+    pub fn user_calls(&self) -> Vec<CallSite<'_>> {
+        let mut calls = Vec::new();
+        // The closure cannot fail.
+        let _ = self.definition.apply(|part| {
+            calls.extend(CallSite::of(part).filter(CallSite::is_user));
+            Ok(TreeNodeRecursion::Continue)
+        });
+        calls
+    }
+
+    /// The batch limits of the users' functions in its expression that take batches.
+    pub fn batchings(&self) -> impl Iterator<Item = Batching> {
+        let all = self.user_calls().into_iter().filter_map(|site| site.user_batching());
+        all.filter(Batching::is_batched)
+    }
 }
 
 /// A common subexpression, which is computed once per batch.
@@ -118,6 +139,13 @@ impl Program {
     /// The state that the program's functions share.
     pub fn context(&self) -> &Arc<Context> {
         &self.context
+    }
+
+    /// The records of the users' functions that the program calls, in the order of their names.
+    pub fn user_functions(&self) -> Vec<FunctionRecord> {
+        let calls = self.outputs.iter().flat_map(Output::user_calls);
+        let names: BTreeSet<_> = calls.map(|site| site.function.name).collect();
+        names.into_iter().filter_map(|name| self.context.functions().record(name)).collect()
     }
 
     /// Computes only the outputs at the indices in `wanted`, and the steps that they need.

@@ -48,7 +48,7 @@ fn print(expr: &Expr) -> Result<String> {
             args.push(format!("{}={value}", param.name));
         }
         args.sort();
-        return Ok(format!("{}@{}({})", site.function.name, site.function.version, args.join(",")));
+        return Ok(format!("{}@{}({})", site.function.name, site.version(), args.join(",")));
     }
     let head = match expr {
         Expr::Column(column) => return Ok(column.name.clone()),

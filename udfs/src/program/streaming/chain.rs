@@ -8,7 +8,7 @@ use wavefeed_dsp::{AudioReader, Stride, Waveform};
 use wavefeed_tensor::{Encoding, Format, Tensor};
 
 use crate::audio::Span;
-use crate::function::{Args, Function, Locality, Value};
+use crate::function::{Args, Definition, Locality, Value};
 use crate::functions::DECODE_AUDIO;
 use crate::{CallSite, Context, Result};
 
@@ -44,7 +44,7 @@ impl<'a> Chain<'a> {
         Some(Self { calls: calls.into_iter().zip(strides).collect(), chunk_frames, chunks })
     }
 
-    pub(super) fn outermost(&self) -> &'static Function {
+    pub(super) fn outermost(&self) -> &'static Definition {
         self.calls.last().map_or(&DECODE_AUDIO, |(args, _)| args.function())
     }
 
@@ -111,7 +111,7 @@ impl ChunkResult {
 
 /// The nested calls around `decode_audio(column)`, innermost first. `None` for other expressions.
 pub(super) fn calls_in(expr: &Expr) -> Option<Vec<Args<'_>>> {
-    let site = CallSite::of(expr)?;
+    let site = CallSite::of(expr).filter(|site| !site.is_user())?;
     if std::ptr::eq(site.function, &DECODE_AUDIO) {
         return matches!(site.arg("audio")?, Expr::Column(_)).then(Vec::new);
     }

@@ -1,0 +1,107 @@
+"""The fingerprint of a user's function, which is part of the key of each cell that it computes."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from wavefeed._fingerprint_values import Hasher, Opaque
+from wavefeed._wavefeed import Error
+
+Paths = Sequence[str | os.PathLike[str]]
+
+# What tools leave in a folder without changing what the folder holds.
+_CLUTTER = {".DS_Store", ".cache", ".git", ".ipynb_checkpoints", "__pycache__"}
+
+# Maps the digest of code whose calls have changed its own globals to its digest before the calls.
+_before_calls: dict[str, str] = {}
+
+
+def fingerprint(
+    target: Any, arguments: Mapping[str, Any], *, files: Paths, version: str | int | None
+) -> str:
+    """A hash of everything that decides a function's results, other than its SQL arguments.
+
+    Args:
+        target: The undecorated function or class.
+        arguments: The constructor's bound arguments.
+        files: Files and folders, which count by their content and not by their location.
+        version: If given, it replaces the hash of the code and of what the code uses.
+
+    Raises:
+        Error: Something that the results depend on cannot be fingerprinted.
+    """
+    name = getattr(target, "__name__", repr(target))
+    try:
+        code = _code(target, files) if version is None else f"version {version}"
+    except Opaque as opaque:
+        raise Error(
+            f"cannot fingerprint `{name}`: {opaque}. Give it a version, as in "
+            "@wavefeed.function(version=1), and raise the version whenever its results change"
+        ) from None
+    hasher = Hasher(target, files)
+    hasher.add(code)
+    for key in sorted(arguments):
+        try:
+            hasher.add_named(key, arguments[key])
+        except Opaque as opaque:
+            raise Error(
+                f"cannot fingerprint an argument of `{name}`: {opaque}. Pass a path instead and "
+                f"list it in files=, or leave the argument out with ignore=({key!r},) and give a "
+                "version= that you raise whenever the results change"
+            ) from None
+    try:
+        hasher.add([_content(Path(file).expanduser()) for file in files])
+    except OSError as error:
+        raise Error(f"cannot read the files= of `{name}`: {error}") from None
+    return hasher.digest()
+
+
+@contextmanager
+def calling(target: Any, files: Paths) -> Iterator[None]:
+    """Keeps the fingerprint of code that changes its own globals inside the `with` block.
+
+    A cache that a build fills is no edit, so the next build in the process should find its cells.
+    A change made outside the block still counts.
+    """
+    before = None
+    with suppress(Opaque):
+        before = _code(target, files)
+    try:
+        yield
+    finally:
+        if before is not None:
+            with suppress(Opaque):
+                _before_calls.setdefault(_current_code(target, files), before)
+
+
+def _code(target: Any, files: Paths) -> str:
+    current = _current_code(target, files)
+    return _before_calls.get(current, current)
+
+
+def _current_code(target: Any, files: Paths) -> str:
+    hasher = Hasher(target, files)
+    try:
+        hasher.add(target)
+    except RecursionError:
+        raise Opaque("uses values that are nested too deeply") from None
+    return hasher.digest()
+
+
+def _content(path: Path, parents: tuple[Path, ...] = ()) -> object:
+    """A file's hash, or the names and contents of a folder's entries. Links are followed."""
+    if path.is_dir():
+        if (real := path.resolve()) in parents:
+            return parents[::-1].index(real)
+        names = sorted({entry.name for entry in path.iterdir()} - _CLUTTER)
+        return {name: _content(path / name, (*parents, real)) for name in names}
+    if path.exists() and not path.is_file():
+        raise OSError(f"{path} is neither a file nor a folder")
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.digest()
