@@ -6,7 +6,7 @@ use crate::commit::{Computed, built_and_rejected, commit};
 use crate::error::{BuildError, Result};
 use crate::plan::{BuildPlan, CellIndex, ResolvedRequest};
 use crate::run::{Executor, FunctionFailure, ShardOutput, Work, shard};
-use crate::{BuildReport, BuildRequest};
+use crate::{BuildReport, BuildRequest, function_rejects};
 
 /// Plans a build, has `executor` compute the missing cells, and commits. The request must have
 /// passed [`BuildRequest::check`].
@@ -23,7 +23,7 @@ pub fn build(
     store.remove_work()?;
     let earlier = Checkpoint::read_all(store)?;
     let cells = CellIndex::load(store, &earlier)?;
-    let output = compute(request, &plan, &cells, store, executor, progress)?;
+    let output = compute(request, &plan, latest.as_ref(), &cells, store, executor, progress)?;
     commit(request, &writer, latest, plan, Computed { cells, earlier, output }, progress)
 }
 
@@ -38,7 +38,7 @@ fn build_slice(
         |store: &Store| Ok((store.clone(), progress.wait_for(|go_on| store.contribute(go_on))?));
     let ((store, _contributor), latest, plan) = begin(request, progress, join)?;
     let cells = CellIndex::load(&store, &Checkpoint::read_all(&store)?)?;
-    let stats = compute(request, &plan, &cells, &store, executor, progress)?.stats;
+    let stats = compute(request, &plan, latest.as_ref(), &cells, &store, executor, progress)?.stats;
     let (rows, rejects) = built_and_rejected(&plan, &stats);
     request.max_rejects.check(&rejects, plan.all_rows)?;
     Ok(BuildReport {
@@ -86,14 +86,17 @@ fn warn_of_unreadable(store: &Store, latest: Option<&Snapshot>, progress: &Progr
 fn compute(
     request: &BuildRequest,
     plan: &BuildPlan,
+    latest: Option<&Snapshot>,
     cells: &CellIndex,
     store: &Store,
     executor: &mut dyn Executor,
     progress: &Progress,
 ) -> Result<ShardOutput> {
-    let tasks = &shard::tasks(&plan.cell_plan, plan.rows_to_check(cells));
+    let (mut rows, mut known) = (plan.rows_to_check(cells), ShardOutput::default());
+    known.stats.failures = function_rejects::take_known(plan, latest, &mut rows)?;
+    let tasks = &shard::tasks(&plan.cell_plan, rows);
     if tasks.is_empty() {
-        return Ok(ShardOutput::default());
+        return Ok(known);
     }
     let work = Work {
         cell_plan: &plan.cell_plan,
@@ -126,5 +129,6 @@ fn compute(
     }
     saved?;
     progress.check_cancelled()?;
+    output.add(known);
     Ok(output)
 }

@@ -10,6 +10,7 @@
 mod build;
 mod commit;
 mod error;
+mod function_rejects;
 mod guards;
 pub mod plan;
 mod preview;

@@ -13,7 +13,7 @@ use wavefeed_udfs::Failure;
 use crate::error::{BuildError, Result};
 use crate::plan::{BuildPlan, CellIndex, CellPlan, ResolvedRequest, recorded_functions};
 use crate::run::{ShardStats, Task, payloads, shard};
-use crate::{BuildReport, BuildRequest, Forecast, guards};
+use crate::{BuildReport, BuildRequest, Forecast, function_rejects, guards};
 
 /// How many rows of each column are computed in memory to estimate its size.
 const SAMPLE: usize = 32;
@@ -40,11 +40,13 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
         progress.check_cancelled()?;
         Ok::<_, BuildError>((row, cell_plan.missing(row, |key| cells.has(key))?))
     };
-    let mut needs =
-        try_concurrently(&plan.rows_to_check(&cells), cell_plan.audio_files.are_remote(), missing)?;
+    let mut rows = plan.rows_to_check(&cells);
+    let known_rejects = function_rejects::take_known(&plan, latest.as_ref(), &mut rows)?;
+    let mut needs = try_concurrently(&rows, cell_plan.audio_files.are_remote(), missing)?;
     needs.retain(|(_, columns)| !columns.is_empty());
     let is_gone = |row| cell_plan.audio_files.of_row(row).any(|file| file.size().is_none());
-    let (gone, needs): (Vec<_>, Vec<_>) = needs.into_iter().partition(|(row, _)| is_gone(*row));
+    let (mut gone, needs): (Vec<_>, Vec<_>) = needs.into_iter().partition(|(row, _)| is_gone(*row));
+    gone.extend(known_rejects.into_iter().map(|(row, _)| (row, Vec::new())));
 
     let contents = latest.as_ref().map(Snapshot::contents).transpose().if_readable()?.flatten();
     let before = latest

@@ -83,7 +83,7 @@ impl Function for PythonFunction {
                 true => Ok(Err(FunctionError::reject(result))),
                 false => from_python(&result).map(Ok),
             };
-            results.try_iter()?.map(|item| result(item?)).collect()
+            results.try_iter()?.map(|item| result(item?)).collect::<PyResult<Results>>()
         };
         // `enter` refuses once Python has begun to exit, and makes the exit wait for this call.
         enter(|| Ok(Python::attach(|py| call(py).map_err(|error| classify(py, error)))))

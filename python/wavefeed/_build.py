@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, cast
 
@@ -69,28 +70,32 @@ def build(
     sources = [] if source is None else list(inputs(source))
     if source is not None and not sources:
         raise ValueError("the list of sources is empty")
-    report = _wavefeed.build(
-        dataset=Path(dataset).expanduser(),
-        sources=sources,
-        tables=named_inputs(tables),
-        recipe=recipe,
-        sql=sql,
-        functions=prepare(functions),
-        seed=seed,
-        root=None if root is None else Path(root).expanduser(),
-        manifest_format=manifest_format,
-        columns=[
-            f"{role}={name}"
-            for role, names in (columns or {}).items()
-            for name in ([names] if isinstance(names, str) else names)
-        ],
-        threads=threads,
-        max_rejects=None if max_rejects is None else str(max_rejects),
-        allow_shrink=allow_shrink,
-        allow_resplit=allow_resplit,
-        cluster=cluster,
-        shard=None if shard is None else f"{shard[0]}/{shard[1]}",
-        dry_run=dry_run,
-        progress=progress,
-    )
+    prepared = prepare(functions)
+    with ExitStack() as stack:
+        for function in prepared:
+            stack.enter_context(function.calling)
+        report = _wavefeed.build(
+            dataset=Path(dataset).expanduser(),
+            sources=sources,
+            tables=named_inputs(tables),
+            recipe=recipe,
+            sql=sql,
+            functions=prepared,
+            seed=seed,
+            root=None if root is None else Path(root).expanduser(),
+            manifest_format=manifest_format,
+            columns=[
+                f"{role}={name}"
+                for role, names in (columns or {}).items()
+                for name in ([names] if isinstance(names, str) else names)
+            ],
+            threads=threads,
+            max_rejects=None if max_rejects is None else str(max_rejects),
+            allow_shrink=allow_shrink,
+            allow_resplit=allow_resplit,
+            cluster=cluster,
+            shard=None if shard is None else f"{shard[0]}/{shard[1]}",
+            dry_run=dry_run,
+            progress=progress,
+        )
     return cast(dict[str, Any], json.loads(report))

@@ -45,7 +45,7 @@ def fingerprint(
     hasher.add(code)
     for key in sorted(arguments):
         try:
-            hasher.add_named(key, arguments[key])
+            hasher.add((key, arguments[key]), key)
         except Opaque as opaque:
             raise Error(
                 f"cannot fingerprint an argument of `{name}`: {opaque}. Pass a path instead and "
@@ -84,10 +84,7 @@ def _code(target: Any, files: Paths) -> str:
 
 def _current_code(target: Any, files: Paths) -> str:
     hasher = Hasher(target, files)
-    try:
-        hasher.add(target)
-    except RecursionError:
-        raise Opaque("uses values that are nested too deeply") from None
+    hasher.add(target)
     return hasher.digest()
 
 

@@ -14,10 +14,11 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, overload
 
-from wavefeed._fingerprint import fingerprint
+from wavefeed._fingerprint import calling, fingerprint
 from wavefeed._signature import Row, Signature
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
@@ -51,6 +52,8 @@ class Prepared:
     batch_seconds: float | None
     concurrent: bool
     call: Callable[[list[Row]], list[Any]]
+    # Enter it around a build, so that a cache that the function fills does not count as an edit.
+    calling: AbstractContextManager[None]
 
 
 class Function:
@@ -100,9 +103,9 @@ class Function:
 
         arguments = {} if self._bound is None else dict(self._bound.arguments)
         files = options.files(dict(arguments)) if callable(options.files) else options.files
-        paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+        paths = list(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
         kept = {name: value for name, value in arguments.items() if name not in options.ignore}
-        current = fingerprint(target, kept, files=list(map(Path, paths)), version=options.version)
+        current = fingerprint(target, kept, files=paths, version=options.version)
         # A model that was loaded from files that have since changed must not fill new cells.
         if self._bound is not None and self._fingerprint not in (None, current):
             self._model = _Model(target, self._bound)
@@ -125,6 +128,7 @@ class Function:
             options.batch_seconds,
             options.concurrent,
             call,
+            calling(target, paths),
         )
 
 

@@ -23,6 +23,8 @@ pub enum Attachment<'a> {
     Files(&'a str),
     /// Hashes of each clip's audio and of its path, which let a build detect that audio has moved.
     Locations,
+    /// The rows that a user's function has rejected, with the keys that they had.
+    FunctionRejects,
 }
 
 impl fmt::Display for Attachment<'_> {
@@ -31,6 +33,7 @@ impl fmt::Display for Attachment<'_> {
             Self::Table(name) => write!(f, "table {name}"),
             Self::Source(position) => write!(f, "source {position}"),
             Self::Files(table) => write!(f, "files of {table}"),
+            Self::FunctionRejects => f.write_str("function rejects"),
             Self::Locations => f.write_str("locations"),
         }
     }

@@ -20,7 +20,7 @@ use self::resplit::Locations;
 use crate::error::Result;
 use crate::plan::{BuildPlan, CellIndex};
 use crate::run::{ShardOutput, ShardStats};
-use crate::{BuildReport, BuildRequest, guards};
+use crate::{BuildReport, BuildRequest, function_rejects, guards};
 
 /// Every cell that a version can point to.
 pub(crate) struct Computed {
@@ -52,6 +52,9 @@ pub(crate) fn commit(
     }
     let mut report = BuildReport::new(&plan.cell_plan, &stats, rows.len(), &rejects);
     let mut contents = assemble(&plan, cells, &rows, rejects)?;
+    if let Some(table) = function_rejects::to_table(&plan, &stats.failures)? {
+        contents.attachments.insert(Attachment::FunctionRejects.to_string(), table);
+    }
     let hashes = attach(&mut contents, &plan, &rows, store, progress)?;
 
     progress.enter(Stage::Committing);

@@ -154,10 +154,7 @@ impl Calls<'_> {
         let (own, draw) = self.columns.split_at(self.user.declaration.parameters.len());
         let packs = self.context.packs();
         let stored = |row| own.iter().filter_map(move |column| tensor_at(column, row)?.payload());
-        let payloads = || rows.iter().flat_map(|&row| stored(row));
-        // A full read verifies its checksum. A slice has none, so verify sliced inputs here.
-        packs.check_required(payloads().filter(|payload| !payload.location.is_whole()))?;
-        let _prefetched = packs.prefetch(payloads());
+        let _prefetched = packs.prefetch(rows.iter().flat_map(|&row| stored(row)));
         let read = |&row: &usize| {
             let values = own.iter().map(|column| Value::read(column, row, packs));
             let seed = match draw {

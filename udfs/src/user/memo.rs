@@ -24,10 +24,13 @@ pub(super) enum Outcome {
     Fatal(Fatal),
 }
 
+/// A function's name, its arguments, and the outcome of each row that has one.
+type Call = (&'static str, Vec<ArrayRef>, Vec<Option<Outcome>>);
+
 #[derive(Default)]
 struct Memo {
-    /// Each call's function, arguments and outcomes. They are hashed only if a row fails.
-    calls: Vec<(&'static str, Vec<ArrayRef>, Vec<Option<Outcome>>)>,
+    /// Their arguments are hashed only if a row fails.
+    calls: Vec<Call>,
     by_arguments: HashMap<u128, Outcome>,
     is_probing: bool,
 }

@@ -1,0 +1,321 @@
+"""Hashes Python values, and follows the user's functions and classes to everything they use."""
+
+import argparse
+import collections
+import dataclasses
+import enum
+import functools
+import hashlib
+import inspect
+import logging
+import os
+import re
+import sys
+import threading
+import types
+import typing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+
+from wavefeed._fingerprint_code import describe
+from wavefeed._fingerprint_names import exported_name, is_library, is_own_namespace
+from wavefeed._fingerprint_scope import Opaque, class_members, used_values
+
+__all__ = ["Hasher", "Opaque"]
+
+# Objects that a function may use without any effect on its results.
+_INERT = (logging.Logger, logging.LoggerAdapter, type(threading.Lock()), type(threading.RLock()))
+# Modules whose objects are small values, which pickling describes completely.
+_VALUE_MODULES = {"_operator", "array", "datetime", "decimal", "fractions", "operator", "uuid"}
+# Classes whose instances hold nothing but their attributes and the items that `_items` gives.
+_TRANSPARENT = {
+    *(object, dict, list, tuple, set, frozenset, str, bytes, int, float),
+    *(collections.Counter, collections.OrderedDict, collections.defaultdict, collections.deque),
+    *(argparse.Namespace, types.SimpleNamespace, types.MappingProxyType),
+}
+_INTERFACE_MODULES = {"abc", "collections.abc", "typing"}
+
+
+class Hasher:
+    """Accumulates a hash that is the same in every process. A value it cannot read is `Opaque`."""
+
+    def __init__(self, target: object, files: Sequence[str | os.PathLike[str]]) -> None:
+        self._target = target
+        # The target's package is the user's even where it is installed like a library.
+        self._package = str(getattr(target, "__module__", "")).partition(".")[0]
+        if isinstance(target, functools.partial):
+            self._package = str(getattr(target.func, "__module__", "")).partition(".")[0]
+        self._files = [Path(file).expanduser().absolute() for file in files]
+        self._hash = hashlib.sha256()
+        # Numbers the objects seen so far, and keeps them alive so that no id is used twice.
+        self._seen: dict[int, tuple[int, object]] = {}
+        # The variables that lead to the value in hand, for an error's message.
+        self._path: tuple[str, ...] = ()
+        # Functions and classes wait here, since recursing through a large project would overflow.
+        self._waiting: collections.deque[tuple[Any, tuple[str, ...]]] = collections.deque()
+
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    def add(self, value: object, *path: str) -> None:
+        """Hashes the value and all that it uses. An error's message calls the value `path`."""
+        self._path = path
+        try:
+            self._add(value)
+            while self._waiting:
+                definition, self._path = self._waiting.popleft()
+                if isinstance(definition, type):
+                    self._add_class(definition)
+                else:
+                    self._add_function(definition)
+        except RecursionError:
+            raise Opaque("is nested too deeply", *self._path[:3]) from None
+        except Opaque as opaque:
+            opaque.path[:0] = self._path
+            raise
+
+    def _add_named(self, name: str, value: object) -> None:
+        self._write("name", name)
+        self._path += (name,)
+        self._add(value)
+        self._path = self._path[:-1]
+
+    def _add(self, value: Any) -> None:
+        kind = type(value)
+        if (kind is str or isinstance(value, PurePath)) and (file := self._declared(value)):
+            self._write("declared file", file)
+        elif kind in (str, bytes, bytearray):
+            self._write(kind.__name__, value)
+        elif kind is int:
+            self._write("int", hex(value))
+        elif value is None or value is ... or kind in (bool, float, complex, range):
+            self._write(kind.__name__, repr(value))
+        elif kind is tuple:
+            self._add_all("tuple", value)
+        elif isinstance(value, _INERT):
+            self._write("inert", "")
+        elif (parts := _parts_of_value(value)) is not None:
+            self._add(parts)
+        elif id(value) in self._seen:
+            self._write("seen", str(self._seen[id(value)][0]))
+        elif name := self._library_name(value):
+            self._write("library", name)
+        else:
+            self._seen[id(value)] = (len(self._seen), value)
+            if isinstance(value, type | types.FunctionType):
+                self._write("definition", value.__name__)
+                self._waiting.append((value, self._path))
+            else:
+                self._add_instance(value)
+
+    def _write(self, tag: str, content: str | bytes) -> None:
+        data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+        self._hash.update(f"{tag}:{len(data)}:".encode())
+        self._hash.update(data)
+
+    def _add_all(self, tag: str, values: Iterable[object]) -> None:
+        self._write("begin", tag)
+        for value in values:
+            self._add(value)
+        self._write("end", tag)
+
+    def _add_members(self, members: Iterable[tuple[str, object]]) -> None:
+        for name, value in members:
+            self._add_named(name, value)
+        self._write("end", "members")
+
+    def _declared(self, value: str | PurePath) -> str | None:
+        """Describes the path of a declared file, or of a folder above it, without its location."""
+        if not self._files or (isinstance(value, str) and os.sep not in value):
+            return None
+        path = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111 (raises for "~nobody")
+        if path in self._files:
+            return str(self._files.index(path))
+        for index, file in enumerate(self._files):
+            if path.is_relative_to(file):
+                return f"{index} holds {path.relative_to(file)}"
+            if isinstance(value, PurePath) and file.is_relative_to(path):
+                return f"{index} is at {file.relative_to(path)}"
+        return None
+
+    def _is_own(self, value: Any) -> bool:
+        if isinstance(value, types.FunctionType):
+            return is_own_namespace(value.__globals__, self._package)
+        if isinstance(value, types.ModuleType):
+            return is_own_namespace(vars(value), self._package)
+        return self._claims_own_module(value)
+
+    def _claims_own_module(self, value: Any) -> bool:
+        """Goes by `__module__`, which a decorator's wrapper copies from the function it wraps."""
+        module = getattr(value, "__module__", None) or type(value).__module__
+        if isinstance(value, type) and module == "builtins":
+            # A class that `exec` defines without a module's globals claims to be a builtin.
+            return _is_made_at_run_time(value) and exported_name(value) is None
+        return module not in sys.modules or not is_library(module, self._package)
+
+    def _library_name(self, value: Any) -> str | None:
+        if type(value) in _TRANSPARENT:
+            return None
+        if isinstance(value, types.ModuleType):
+            if self._is_own(value):
+                raise Opaque(f"is your module {value.__name__}, used other than as `module.name`")
+            return value.__name__
+        if self._is_own(value) or self._claims_own_module(value):
+            return None
+        name = exported_name(value)
+        if name is None and isinstance(value, type) and not _is_made_at_run_time(value):
+            return f"{value.__module__}.{value.__qualname__}"
+        return name
+
+    def _add_function(self, function: types.FunctionType) -> None:
+        if self._is_own(function):
+            code = describe(function)
+            self._add_all("function", [code.description])
+            self._add_members(used_values(function, code.write_only, self._package))
+        elif registry := getattr(function, "registry", None):
+            return self._add_all("singledispatch", [registry])
+        else:
+            # A function that a library made, such as a decorator's wrapper, can hold user's code.
+            module = function.__globals__.get("__name__")
+            self._add_all("library function", [module, function.__code__.co_name])
+            self._add_members(inspect.getclosurevars(function).nonlocals.items())
+        self._add_named("its defaults", (function.__defaults__, function.__kwdefaults__))
+        attributes = vars(function).items()
+        self._add_members((k, v) for k, v in attributes if k == "__wrapped__" or k[:2] != "__")
+
+    def _add_class(self, cls: type) -> None:
+        metaclass = type(cls) if self._is_own(type(cls)) else None
+        self._add_all("class", [metaclass, cls.__bases__])
+        self._add_members(class_members(cls))
+
+    def _add_instance(self, value: Any) -> None:
+        kind = type(value)
+        if isinstance(value, enum.Enum):
+            return self._add_all("enum member", [kind, value.name, value.value])
+        if not self._is_own(kind) and (wrapped := _wrapped(value)) is not None:
+            return self._add_all("wrapper", [kind.__name__, wrapped, _options(value)])
+        is_record = dataclasses.is_dataclass(value)
+        for base in kind.__mro__:
+            readable = base in _TRANSPARENT or base.__module__ in _INTERFACE_MODULES
+            if not (
+                readable or self._is_own(base) or (is_record and dataclasses.is_dataclass(base))
+            ):
+                raise Opaque(f"is a {kind.__module__}.{kind.__qualname__}, which cannot be hashed")
+        if self._is_own(kind) and not _is_made_at_run_time(kind):
+            raise Opaque(f"is a {kind.__qualname__} from compiled code")
+        self._add(kind)
+        self._add_all("items", _items(value, self._sort_key))
+        self._add_members(_attributes(value))
+
+    def _sort_key(self, item: object) -> str:
+        """Orders the items of a set alike in every process."""
+        if type(item) is str:
+            return item
+        hasher = Hasher(self._target, self._files)
+        hasher._add(item)
+        return hasher.digest()
+
+
+def _is_made_at_run_time(cls: type) -> bool:
+    heap_type = 1 << 9
+    return bool(cls.__flags__ & heap_type)
+
+
+def _parts_of_value(value: Any) -> tuple[object, ...] | None:
+    """What an object of a known library type consists of."""
+    kind = type(value)
+    torch = sys.modules.get("torch")
+    if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+        content = value.tolist() if value.dtype.hasobject else value.tobytes()
+        return ("numpy", isinstance(value, np.generic), value.dtype, value.shape, content)
+    if isinstance(value, np.dtype):
+        return ("dtype", str(value))
+    if kind is np.ufunc and "vectorized" not in value.__name__:
+        return ("ufunc", value.__name__)
+    if kind is np.vectorize:
+        return ("vectorize", value.pyfunc, value.otypes, value.excluded, value.signature)
+    if torch and kind is torch.Tensor and value.layout is torch.strided:
+        data = value.detach().cpu().resolve_conj().contiguous().reshape(-1).view(torch.uint8)
+        return ("torch", str(value.dtype), tuple(value.shape), data.numpy())
+    if torch and kind is torch.device:
+        return ("device", str(value))
+    if torch and kind in (torch.no_grad, torch.enable_grad, torch.inference_mode):
+        return (kind.__name__, getattr(value, "mode", None))
+    if torch and kind is torch.autocast:
+        return ("autocast", value.device, value.fast_dtype, value._enabled)
+    if isinstance(value, PurePath):
+        return ("path", str(value))
+    if kind is re.Pattern:
+        return ("regex", value.pattern, value.flags)
+    if kind is slice:
+        return ("slice", value.start, value.stop, value.step)
+    if kind in (functools.partial, functools.partialmethod):
+        return ("partial", value.func, value.args, value.keywords)
+    if kind in (staticmethod, classmethod):
+        return (kind.__name__, value.__func__)
+    if kind is property:
+        return ("property", value.fget, value.fset, value.fdel)
+    if kind is functools.cached_property:
+        return ("cached_property", value.func)
+    if kind is types.MethodType:
+        return ("method", value.__func__, value.__self__)
+    if kind in (types.MethodDescriptorType, types.WrapperDescriptorType):
+        return ("method", value.__name__, value.__objclass__)
+    if kind in (types.BuiltinMethodType, types.MethodWrapperType):
+        owner = value.__self__
+        if owner is not None and not isinstance(owner, types.ModuleType):
+            return ("method", value.__name__, owner)
+    if (origin := typing.get_origin(value)) is not None:
+        is_union = origin in (typing.Union, types.UnionType)
+        return ("generic", "union" if is_union else origin, typing.get_args(value))
+    if kind in (typing.TypeVar, typing.ParamSpec, typing.ForwardRef):
+        return ("type", repr(value))
+    if kind.__module__ in _VALUE_MODULES and is_library(kind.__module__, ""):
+        _, *state = value.__reduce_ex__(2)
+        return (kind.__name__, str(value) if kind.__module__ == "fractions" else tuple(state))
+    return None
+
+
+def _wrapped(value: Any) -> object:
+    """The function behind a decorator that makes an object, as `functools.cache` does."""
+    if isinstance(value, type | types.FunctionType) or not callable(value):
+        return None
+    return inspect.getattr_static(value, "__wrapped__", None)
+
+
+def _options(wrapper: Any) -> object:
+    """The settings of a library's decorator that can change results."""
+    package = type(wrapper).__module__.partition(".")[0]
+    if package == "functools":
+        return None
+    if package == "numba":
+        return getattr(wrapper, "targetoptions", None)
+    return {key: value for key, value in _attributes(wrapper) if not key.startswith("__")}
+
+
+def _items(value: Any, sort_key: Callable[[object], str]) -> Iterator[object]:
+    if isinstance(value, collections.defaultdict):
+        yield value.default_factory
+    if isinstance(value, collections.deque):
+        yield value.maxlen
+    if isinstance(value, dict | types.MappingProxyType):
+        yield from list(value.items())
+    elif isinstance(value, list | tuple | collections.deque):
+        yield from list(value)
+    elif isinstance(value, set | frozenset):
+        yield from sorted(value, key=sort_key)
+    elif isinstance(value, str | bytes | int | float):
+        yield value.__getnewargs__()
+
+
+def _attributes(value: object) -> list[tuple[str, object]]:
+    found = dict(getattr(value, "__dict__", {}))
+    for base in type(value).__mro__:
+        if "__slots__" in vars(base):
+            for name, slot in vars(base).items():
+                if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
+                    found[name] = getattr(value, name)
+    return list(found.items())
