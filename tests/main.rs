@@ -12,3 +12,4 @@ mod reference;
 mod sql;
 mod support;
 mod train;
+mod user_functions;
