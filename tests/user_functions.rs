@@ -65,7 +65,8 @@ fn corpus() -> Scratch {
 }
 
 fn build(scratch: &Scratch, function: &Length) -> Result<BuildReport, BuildError> {
-    let sql = "SELECT id, w, samples(w) AS n FROM (SELECT id, decode_audio(audio) AS w FROM manifest)";
+    let sql =
+        "SELECT id, w, samples(w) AS n FROM (SELECT id, decode_audio(audio) AS w FROM manifest)";
     let request = BuildRequest {
         dataset: scratch.path("d"),
         sources: vec![Input::Path(Source { path: scratch.path("clips.jsonl"), split: None })],

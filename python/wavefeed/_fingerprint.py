@@ -2,11 +2,15 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from wavefeed._fingerprint_code import read_source
+from wavefeed._fingerprint_names import is_installed
 from wavefeed._fingerprint_values import Hasher, Opaque
 from wavefeed._wavefeed import Error
 
@@ -36,6 +40,8 @@ def fingerprint(
     name = getattr(target, "__name__", repr(target))
     try:
         code = _code(target, files) if version is None else f"version {version}"
+    except OSError as error:
+        raise Error(f"cannot read the files= of a function that `{name}` calls: {error}") from None
     except Opaque as opaque:
         raise Error(
             f"cannot fingerprint `{name}`: {opaque}. Give it a version, as in "
@@ -53,7 +59,7 @@ def fingerprint(
                 "version= that you raise whenever the results change"
             ) from None
     try:
-        hasher.add([_content(Path(file).expanduser()) for file in files])
+        hasher.add(contents(files))
     except OSError as error:
         raise Error(f"cannot read the files= of `{name}`: {error}") from None
     return hasher.digest()
@@ -67,14 +73,27 @@ def calling(target: Any, files: Paths) -> Iterator[None]:
     A change made outside the block still counts.
     """
     before = None
-    with suppress(Opaque):
+    with suppress(Opaque, OSError):
         before = _code(target, files)
     try:
         yield
     finally:
         if before is not None:
-            with suppress(Opaque):
+            with suppress(Opaque, OSError):
                 _before_calls.setdefault(_current_code(target, files), before)
+
+
+def remember_sources() -> None:
+    """Reads the user's imported modules, before an edit can replace the running source."""
+    for module in list(sys.modules.values()):
+        # Reading an attribute of another type of module can make that module load itself.
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.endswith(".py") and not is_installed(file):
+            read_source(file)
+
+
+def contents(files: Paths) -> list[object]:
+    return [_content(Path(file).expanduser()) for file in files]
 
 
 def _code(target: Any, files: Paths) -> str:

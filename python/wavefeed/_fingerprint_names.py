@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from types import CodeType
 from typing import Any, Literal
@@ -106,12 +106,12 @@ def is_library(module: str | None, own_package: str) -> bool:
     spec = getattr(loaded, "__spec__", None) if loaded else importlib.util.find_spec(package)
     if spec is None:
         file = getattr(loaded, "__file__", None)
-        return _is_installed(file) if file else loaded is None
+        return is_installed(file) if file else loaded is None
     if spec.origin in ("built-in", "frozen"):
         return True
     # A namespace package can have both kinds of folder, so the module's own file comes first.
     file = getattr(sys.modules.get(module or ""), "__file__", None) or spec.origin
-    return all(map(_is_installed, [file] if file else spec.submodule_search_locations or []))
+    return all(map(is_installed, [file] if file else spec.submodule_search_locations or []))
 
 
 def is_own_namespace(namespace: dict[str, Any], own_package: str) -> bool:
@@ -119,14 +119,15 @@ def is_own_namespace(namespace: dict[str, Any], own_package: str) -> bool:
     name, file = namespace.get("__name__"), namespace.get("__file__")
     if name in sys.modules and getattr(sys.modules[name], "__dict__", None) is namespace:
         return not is_library(name, own_package)
-    return not (file and _is_installed(file)) or str(name).partition(".")[0] == own_package
+    return not (file and is_installed(file)) or str(name).partition(".")[0] == own_package
 
 
-@lru_cache(maxsize=1024)
-def _is_installed(file: str) -> bool:
+@cache
+def is_installed(file: str) -> bool:
+    if "site-packages" in file or "dist-packages" in file:
+        return True
     path = Path(file).resolve()
-    in_packages = {"site-packages", "dist-packages"} & {*path.parts, *Path(file).parts}
-    return bool(in_packages) or path.is_relative_to(_STANDARD_LIBRARY)
+    return "site-packages" in path.parts or path.is_relative_to(_STANDARD_LIBRARY)
 
 
 def exported_name(value: object) -> str | None:

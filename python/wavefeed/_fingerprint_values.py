@@ -9,28 +9,29 @@ import hashlib
 import inspect
 import logging
 import os
-import re
 import sys
 import threading
 import types
-import typing
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-import numpy as np
-
 from wavefeed._fingerprint_code import describe
 from wavefeed._fingerprint_names import exported_name, is_library, is_own_namespace
+from wavefeed._fingerprint_objects import (
+    attributes_of,
+    decorator_options,
+    items_of,
+    parts_of_value,
+    wrapped_function,
+)
 from wavefeed._fingerprint_scope import Opaque, class_members, used_values
 
 __all__ = ["Hasher", "Opaque"]
 
 # Objects that a function may use without any effect on its results.
 _INERT = (logging.Logger, logging.LoggerAdapter, type(threading.Lock()), type(threading.RLock()))
-# Modules whose objects are small values, which pickling describes completely.
-_VALUE_MODULES = {"_operator", "array", "datetime", "decimal", "fractions", "operator", "uuid"}
-# Classes whose instances hold nothing but their attributes and the items that `_items` gives.
+# Classes whose instances hold nothing but their attributes and the items that `items_of` gives.
 _TRANSPARENT = {
     *(object, dict, list, tuple, set, frozenset, str, bytes, int, float),
     *(collections.Counter, collections.OrderedDict, collections.defaultdict, collections.deque),
@@ -97,7 +98,7 @@ class Hasher:
             self._add_all("tuple", value)
         elif isinstance(value, _INERT):
             self._write("inert", "")
-        elif (parts := _parts_of_value(value)) is not None:
+        elif (parts := parts_of_value(value)) is not None:
             self._add(parts)
         elif id(value) in self._seen:
             self._write("seen", str(self._seen[id(value)][0]))
@@ -195,8 +196,10 @@ class Hasher:
         kind = type(value)
         if isinstance(value, enum.Enum):
             return self._add_all("enum member", [kind, value.name, value.value])
-        if not self._is_own(kind) and (wrapped := _wrapped(value)) is not None:
-            return self._add_all("wrapper", [kind.__name__, wrapped, _options(value)])
+        if kind.__module__ == "wavefeed._functions" and callable(value):
+            return self._add_all("decorated", value._fingerprinted())
+        if not self._is_own(kind) and (wrapped := wrapped_function(value)) is not None:
+            return self._add_all("wrapper", [kind.__name__, wrapped, decorator_options(value)])
         is_record = dataclasses.is_dataclass(value)
         for base in kind.__mro__:
             readable = base in _TRANSPARENT or base.__module__ in _INTERFACE_MODULES
@@ -207,8 +210,8 @@ class Hasher:
         if self._is_own(kind) and not _is_made_at_run_time(kind):
             raise Opaque(f"is a {kind.__qualname__} from compiled code")
         self._add(kind)
-        self._add_all("items", _items(value, self._sort_key))
-        self._add_members(_attributes(value))
+        self._add_all("items", items_of(value, self._sort_key))
+        self._add_members(attributes_of(value))
 
     def _sort_key(self, item: object) -> str:
         """Orders the items of a set alike in every process."""
@@ -222,100 +225,3 @@ class Hasher:
 def _is_made_at_run_time(cls: type) -> bool:
     heap_type = 1 << 9
     return bool(cls.__flags__ & heap_type)
-
-
-def _parts_of_value(value: Any) -> tuple[object, ...] | None:
-    """What an object of a known library type consists of."""
-    kind = type(value)
-    torch = sys.modules.get("torch")
-    if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
-        content = value.tolist() if value.dtype.hasobject else value.tobytes()
-        return ("numpy", isinstance(value, np.generic), value.dtype, value.shape, content)
-    if isinstance(value, np.dtype):
-        return ("dtype", str(value))
-    if kind is np.ufunc and "vectorized" not in value.__name__:
-        return ("ufunc", value.__name__)
-    if kind is np.vectorize:
-        return ("vectorize", value.pyfunc, value.otypes, value.excluded, value.signature)
-    if torch and kind is torch.Tensor and value.layout is torch.strided:
-        data = value.detach().cpu().resolve_conj().contiguous().reshape(-1).view(torch.uint8)
-        return ("torch", str(value.dtype), tuple(value.shape), data.numpy())
-    if torch and kind is torch.device:
-        return ("device", str(value))
-    if torch and kind in (torch.no_grad, torch.enable_grad, torch.inference_mode):
-        return (kind.__name__, getattr(value, "mode", None))
-    if torch and kind is torch.autocast:
-        return ("autocast", value.device, value.fast_dtype, value._enabled)
-    if isinstance(value, PurePath):
-        return ("path", str(value))
-    if kind is re.Pattern:
-        return ("regex", value.pattern, value.flags)
-    if kind is slice:
-        return ("slice", value.start, value.stop, value.step)
-    if kind in (functools.partial, functools.partialmethod):
-        return ("partial", value.func, value.args, value.keywords)
-    if kind in (staticmethod, classmethod):
-        return (kind.__name__, value.__func__)
-    if kind is property:
-        return ("property", value.fget, value.fset, value.fdel)
-    if kind is functools.cached_property:
-        return ("cached_property", value.func)
-    if kind is types.MethodType:
-        return ("method", value.__func__, value.__self__)
-    if kind in (types.MethodDescriptorType, types.WrapperDescriptorType):
-        return ("method", value.__name__, value.__objclass__)
-    if kind in (types.BuiltinMethodType, types.MethodWrapperType):
-        owner = value.__self__
-        if owner is not None and not isinstance(owner, types.ModuleType):
-            return ("method", value.__name__, owner)
-    if (origin := typing.get_origin(value)) is not None:
-        is_union = origin in (typing.Union, types.UnionType)
-        return ("generic", "union" if is_union else origin, typing.get_args(value))
-    if kind in (typing.TypeVar, typing.ParamSpec, typing.ForwardRef):
-        return ("type", repr(value))
-    if kind.__module__ in _VALUE_MODULES and is_library(kind.__module__, ""):
-        _, *state = value.__reduce_ex__(2)
-        return (kind.__name__, str(value) if kind.__module__ == "fractions" else tuple(state))
-    return None
-
-
-def _wrapped(value: Any) -> object:
-    """The function behind a decorator that makes an object, as `functools.cache` does."""
-    if isinstance(value, type | types.FunctionType) or not callable(value):
-        return None
-    return inspect.getattr_static(value, "__wrapped__", None)
-
-
-def _options(wrapper: Any) -> object:
-    """The settings of a library's decorator that can change results."""
-    package = type(wrapper).__module__.partition(".")[0]
-    if package == "functools":
-        return None
-    if package == "numba":
-        return getattr(wrapper, "targetoptions", None)
-    return {key: value for key, value in _attributes(wrapper) if not key.startswith("__")}
-
-
-def _items(value: Any, sort_key: Callable[[object], str]) -> Iterator[object]:
-    if isinstance(value, collections.defaultdict):
-        yield value.default_factory
-    if isinstance(value, collections.deque):
-        yield value.maxlen
-    if isinstance(value, dict | types.MappingProxyType):
-        yield from list(value.items())
-    elif isinstance(value, list | tuple | collections.deque):
-        yield from list(value)
-    elif isinstance(value, set | frozenset):
-        yield from sorted(value, key=sort_key)
-    elif isinstance(value, str | bytes | int | float):
-        yield value.__getnewargs__()
-
-
-def _attributes(value: object) -> list[tuple[str, object]]:
-    found = dict(getattr(value, "__dict__", {}))
-    for base in type(value).__mro__:
-        if "__slots__" in vars(base):
-            for name, slot in vars(base).items():
-                if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
-                    found[name] = getattr(value, name)
-    return list(found.items())

@@ -322,4 +322,4 @@ def describe(error: BaseException) -> str:
         return f"{error}: {describe(error.__cause__)}"
     if frames is None:
         return str(error)
-    return "\n" + "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -49,7 +49,7 @@ def counter(calls, version=1, **options):
 
 
 @wavefeed.function
-def top(x: Tensor, scale: float = 1.0) -> float:
+def height(x: Tensor, scale: float = 1.0) -> float:
     return np.abs(x.values).max() * scale
 
 
@@ -78,11 +78,13 @@ def roll(rng: np.random.Generator) -> float:
 
 
 def test_results_have_the_annotated_types(manifest, clips, tmp_path):
-    columns = "top(w) AS a, top(scale => 2, x => w) AS b, parts(text) AS p"
-    build(manifest, tmp_path / "d", columns, top, parts)
+    columns = "height(w) AS a, height(scale => 2, x => w) AS b, parts(text) AS p"
+    columns += ", parts(text).count AS n"
+    build(manifest, tmp_path / "d", columns, height, parts)
     for row, clip in zip(rows(tmp_path / "d"), clips, strict=True):
         peak = float(np.abs(samples(clip)).max())
         assert (row["a"], row["b"]) == (peak, 2 * peak)
+        assert row["n"] == len(clip["text"].split())
         assert row["p"] == dataclasses.asdict(parts(clip["text"]))
 
 
@@ -132,14 +134,14 @@ def test_a_generator_follows_the_seed_the_row_and_the_epoch(manifest, tmp_path):
 
 def test_an_edit_recomputes_its_column_and_a_dry_run_calls_nothing(manifest, tmp_path):
     calls = []
-    job = manifest, tmp_path / "d", "size(w) AS n, top(w) AS t, parts('a b') AS p"
-    build(*job, counter(calls, batch_size=4), top, parts)
+    job = manifest, tmp_path / "d", "size(w) AS n, height(w) AS t, parts('a b') AS p"
+    build(*job, counter(calls, batch_size=4), height, parts)
     calls.clear()
     edited = counter(calls, version=2, batch_size=4)
-    forecast = build(*job, edited, top, parts, dry_run=True)["dry_run"]
+    forecast = build(*job, edited, height, parts, dry_run=True)["dry_run"]
     assert forecast["reasons"] == {"n": {"function size changed": CLIPS}, "t": {}, "p": {}}
     assert calls == []
-    assert build(*job, edited, top, parts)["columns"] == {"n": CLIPS, "t": 0, "p": 0}
+    assert build(*job, edited, height, parts)["columns"] == {"n": CLIPS, "t": 0, "p": 0}
 
 
 def test_a_model_loads_once_and_only_for_a_missing_cell(manifest, tmp_path):
@@ -251,10 +253,10 @@ def test_a_wrong_result_stops_the_build(manifest, tmp_path, annotation, result, 
         build(manifest, tmp_path / "d", "wrong(number) AS n", wavefeed.function(version=1)(wrong))
 
 
-@pytest.mark.parametrize("name", ["log_mel", "lower", "trim", "sum", "rank", "cast", "unnest"])
+@pytest.mark.parametrize("name", ["log_mel", "lower", "trim", "sum", "rank", "top", "unnest"])
 def test_a_taken_name_is_refused(dataset, name):
     with pytest.raises(ValueError, match="has this name already"):
-        wavefeed.open(dataset, functions=[top.named(name)])
+        wavefeed.open(dataset, functions=[height.named(name)])
 
 
 def test_batches_are_full_and_of_like_lengths(manifest, clips, tmp_path):
@@ -302,7 +304,9 @@ def test_feeds_and_queries_call_functions(dataset):
     query = f"SELECT n = m AND n + 1 > m AS ok FROM ({sizes})"
     assert data.sql(query)["ok"].to_pylist() == [True] * CLIPS
     assert list(map(len, own)) == [40, 5]
-    assert data.sql("SELECT to_list(tokens(wave))[2] AS t FROM clips")["t"][0].as_py() == 2**30 + 1
+    assert data.sql("SELECT frames(tokens(wave)) = frames(wave) / 100 AS ok FROM clips")["ok"][
+        0
+    ].as_py()
 
 
 def test_an_exception_stops_a_feed_with_its_row(dataset):

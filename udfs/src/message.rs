@@ -20,7 +20,9 @@ pub(crate) fn describe(error: &DataFusionError) -> String {
                 format!(" at line {}, column {}", start.line, start.column)
             });
             let problem = problem.replace(".\n", &format!("{position}. "));
-            format!("{problem} `wavefeed functions` lists those for audio")
+            format!(
+                "{problem} `wavefeed functions` lists those for audio, and your own need functions=[…] or --functions FILE.py"
+            )
         }
         DataFusionError::NotImplemented(what) => {
             format!("this SQL is not supported: {}", without_debug_print(what))

@@ -101,10 +101,14 @@ fn select_all_by_default(select: &mut Select) {
     }
 }
 
-/// After a subscript, as in `parts[1].audio`, DataFusion accepts a field's name only as a string.
+/// After a subscript or a call, as in `parts[1].audio` or `f(x).score`, DataFusion accepts a field's
+/// name only as a string.
 fn quote_fields(expr: &mut Expr) {
-    let Expr::CompoundFieldAccess { access_chain, .. } = expr else { return };
-    for access in access_chain.iter_mut().skip_while(|it| matches!(it, AccessExpr::Dot(_))) {
+    let Expr::CompoundFieldAccess { root, access_chain } = expr else { return };
+    let is_name = !matches!(**root, Expr::Function(_) | Expr::Nested(_));
+    for access in
+        access_chain.iter_mut().skip_while(|it| is_name && matches!(it, AccessExpr::Dot(_)))
+    {
         if let AccessExpr::Dot(Expr::Identifier(name)) = access {
             *access = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(folded(name))));
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use datafusion::execution::SessionStateDefaults as Defaults;
-use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::ast::{Expr, SelectItem};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use serde::{Deserialize, Serialize};
@@ -144,11 +144,16 @@ fn check(declared: &Declaration, batching: Batching) -> Result<(), &'static str>
 
 fn is_taken(name: &str) -> bool {
     let is = |own: &str, aliases: &[String]| own == name || aliases.iter().any(|it| it == name);
-    // Words such as `cast` and `extract` have a syntax of their own.
-    let parsed = Parser::new(&GenericDialect)
-        .try_with_sql(&format!("{name}(x)"))
-        .and_then(|mut parser| parser.parse_expr());
-    !matches!(parsed, Ok(Expr::Function(_)))
+    // Words such as `top` and `extract` have a syntax of their own.
+    let is_call = |arguments: &str| {
+        let sql = format!("SELECT {name}({arguments}), {name}({arguments})");
+        let select =
+            Parser::new(&GenericDialect).try_with_sql(&sql).and_then(|mut it| it.parse_select());
+        let is_call =
+            |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(Expr::Function(_)));
+        select.is_ok_and(|select| select.projection.iter().filter(|it| is_call(it)).count() == 2)
+    };
+    !["x", "x, y"].into_iter().all(is_call)
         || matches!(name, "unnest" | "columns")
         || name.starts_with("__")
         || find_function(name).is_some()
