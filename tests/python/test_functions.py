@@ -363,7 +363,7 @@ def test_a_killed_build_resumes(start, python, model, manifest, clips, tmp_path,
     job = "-m", "wavefeed", "build", manifest, tmp_path / "d", "--sql", SIZES, "--functions", model
     monkeypatch.setenv("PAUSE", "0.3")
     child = start(*job)
-    assert "size " in child.stderr.readline()
+    assert " size " in next(line for line in child.stderr if " clips" in line)
     while not list((tmp_path / "d").glob("_wavefeed/receipts/*")):
         time.sleep(0.05)
     child.kill()
