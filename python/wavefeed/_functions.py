@@ -18,7 +18,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, overload
 
-from wavefeed._fingerprint import calling, fingerprint
+from wavefeed._fingerprint import calling, contents, fingerprint, remember_sources
 from wavefeed._signature import Row, Signature
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
@@ -40,6 +40,14 @@ class _Options:
     @property
     def is_batched(self) -> bool:
         return self.batch_size is not None or self.batch_seconds is not None
+
+    def paths(self, arguments: dict[str, Any]) -> list[Path]:
+        files = self.files(dict(arguments)) if callable(self.files) else self.files
+        return list(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
+
+    def code_of(self, target: Any) -> object:
+        """The target, or the version that stands for its code."""
+        return target if self.version is None else (target.__name__, str(self.version))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +97,17 @@ class Function:
         options = dataclasses.replace(self._options, name=name.lower())
         return Function(self.__wrapped__, options, self._bound)
 
+    def _arguments_and_files(self) -> tuple[dict[str, Any], list[Path]]:
+        options = self._options
+        arguments = {} if self._bound is None else dict(self._bound.arguments)
+        kept = {name: value for name, value in arguments.items() if name not in options.ignore}
+        return kept, options.paths(arguments)
+
+    def _fingerprinted(self) -> list[object]:
+        """What counts in the fingerprint of another function that calls this one."""
+        kept, paths = self._arguments_and_files()
+        return [self._options.code_of(self.__wrapped__), kept, contents(paths)]
+
     def _prepare(self) -> Prepared:
         options, target = self._options, self.__wrapped__
         try:
@@ -101,10 +120,7 @@ class Function:
         except (TypeError, NameError) as error:
             raise TypeError(f"the function `{self.name}`: {error}") from None
 
-        arguments = {} if self._bound is None else dict(self._bound.arguments)
-        files = options.files(dict(arguments)) if callable(options.files) else options.files
-        paths = list(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
-        kept = {name: value for name, value in arguments.items() if name not in options.ignore}
+        kept, paths = self._arguments_and_files()
         current = fingerprint(target, kept, files=paths, version=options.version)
         # A model that was loaded from files that have since changed must not fill new cells.
         if self._bound is not None and self._fingerprint not in (None, current):
@@ -149,6 +165,10 @@ class FunctionClass:
         bound = inspect.signature(self.__wrapped__).bind(*arguments, **named)
         bound.apply_defaults()
         return Function(self.__wrapped__, self._options, bound)
+
+    def _fingerprinted(self) -> list[object]:
+        paths = [] if callable(self._options.files) else self._options.paths({})
+        return [self._options.code_of(self.__wrapped__), contents(paths)]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -271,6 +291,7 @@ def function(
         raise ValueError(f"batch_size must be a whole number above 0, not {batch_size!r}")
     if batch_seconds is not None and not 0 < batch_seconds < float("inf"):
         raise ValueError(f"batch_seconds must be above 0, not {batch_seconds!r}")
+    remember_sources()
     caller = sys._getframe(1)
     scope = {} if caller.f_locals is caller.f_globals else caller.f_locals
     names = {key: it for key, it in scope.items() if isinstance(it, type) or inspect.ismodule(it)}
