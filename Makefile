@@ -56,7 +56,7 @@ install: toolchain
 install-cuda: environment
 	cargo install --locked --path . --features tch
 
-# make bench AUDIO=FOLDER [BENCH=builds|feeds|augment|scale|size] [OPTIONS="--only utterances"]
+# make bench AUDIO=FOLDER [BENCH=builds|feeds|augment|scale|size|functions] [OPTIONS="--only utterances"]
 BENCH ?= builds
 bench: environment
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r bench/requirements.txt
