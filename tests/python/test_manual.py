@@ -20,6 +20,7 @@ WALKTHROUGHS = [
     ROOT / "README.md",
     ROOT / "docs/tour.md",
     ROOT / "docs/augmentation.md",
+    ROOT / "docs/own-functions.md",
     *sorted(ROOT.glob("docs/from-*.md")),
 ]
 REFERENCES = [
