@@ -102,6 +102,44 @@ def test_tensors_come_back_exactly_and_reach_a_batch(manifest, clips, tmp_path):
         assert np.array_equal(batch["t"][0], np.arange(len(samples(clip)) // 100) + 2**30)
 
 
+def test_tokens_crop_in_step_and_arrive_padded(manifest, clips, tmp_path):
+    @wavefeed.function
+    def ids(number: int) -> Tensor:
+        return Tensor(np.arange(number + 1) + 7)
+
+    build(manifest, tmp_path / "d", "w, tokens(w) AS t, ids(number) AS i, number", tokens, ids)
+    query = "SELECT number, crop(w, 300) AS w, crop(t, 3) AS t, i FROM clips"
+    batch = next(iter(wavefeed.open(tmp_path / "d").feed(query, batch_size=CLIPS)))
+    assert batch["t"].dtype == batch["i"].dtype == np.int64
+    starts = (batch["t"][:, 0] - 2**30) * 100
+    assert starts.any()
+    for row, number in enumerate(batch["number"]):
+        whole = samples(next(clip for clip in clips if clip["number"] == number))
+        assert np.array_equal(batch["w"][row], whole[starts[row] : starts[row] + 300])
+        assert batch["i_lengths"][row] == number + 1
+        assert batch["i"][row].tolist() == [*range(7, 8 + number), *[0] * (CLIPS - 1 - number)]
+
+
+def test_a_feed_refuses_a_tensor_inside_a_list(manifest, tmp_path):
+    build(manifest, tmp_path / "d", "tokens(w) AS t", tokens)
+    with pytest.raises(wavefeed.FeedError, match="inside a list or struct"):
+        wavefeed.open(tmp_path / "d").feed("SELECT [t, t] AS pair FROM clips", batch_size=1)
+
+
+def test_an_edit_to_an_annotation_recomputes(manifest, tmp_path):
+    def shown(annotation):
+        def show(n):
+            return repr(n)
+
+        show.__annotations__ = {"n": annotation, "return": str}
+        build(manifest, tmp_path / "d", "show(nullif(number, 0)) AS s", wavefeed.function(show))
+        return [row["s"] for row in rows(tmp_path / "d", "SELECT s FROM clips LIMIT 2")]
+
+    assert shown(int) == [None, "1"]
+    assert shown(int | None) == ["None", "1"]
+    assert shown(float | None) == ["None", "1.0"]
+
+
 def test_a_null_skips_the_call_unless_the_parameter_is_optional(manifest, tmp_path):
     @wavefeed.function
     def strict(n: int) -> int:

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arrow::datatypes::DataType;
+use wavefeed_tensor::{TENSOR, holds_tensor};
+
 use crate::batch_builder::BatchBuilder;
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::prefetch::Prefetcher;
 use crate::ranks::Ranks;
 use crate::sampler::{EpochLayout, LayoutVersion, Sampler};
@@ -61,6 +64,13 @@ impl Feed {
     /// feed that would fail an hour in fails now.
     pub fn new(selection: Selection, options: &FeedOptions) -> Result<Self> {
         options.check()?;
+        let nested = |data_type: &DataType| *data_type != TENSOR && holds_tensor(data_type);
+        if let Some(output) = selection.program.outputs().iter().find(|it| nested(&it.data_type)) {
+            return refuse(format!(
+                "`{}` has a tensor inside a list or struct, which cannot be batched; select the tensor as a column of its own",
+                output.name
+            ));
+        }
         let (ranks, threads) = (Ranks::new(options.rank, options.world_size)?, options.threads()?);
         let settings = state::settings(&selection, options)?;
         if let Some(cache) = options.open_cache()? {

@@ -220,7 +220,7 @@ fn refuse_unrepeatable(plan: &LogicalPlan) -> Result<()> {
 fn refuse_in_base(base: &LogicalPlan, purpose: Use) -> Result<()> {
     if let Some(function) = find_in_plan(base, user_call) {
         return refuse(format!(
-            "{function} cannot be called in a filter, sort, join, union, aggregate or feed option here; \
+            "{function} cannot be called in a filter, sort, join, union, unnest, aggregate or feed option here; \
              call it in the outermost SELECT, or store its result as a column and use that in a feed or a second dataset"
         ));
     }

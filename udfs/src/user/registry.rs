@@ -25,7 +25,7 @@ pub(crate) struct Registered {
     pub(crate) definition: &'static Definition,
     pub(super) declaration: &'static Declaration,
     pub(crate) batching: Batching,
-    /// What follows the name in a formula: a hash of the fingerprint and the result's type.
+    /// What follows the name in a formula: a hash of the fingerprint and the declared types.
     pub(crate) version: String,
     fingerprint: String,
     is_absent: bool,
@@ -100,7 +100,8 @@ impl Functions {
         }
         check(declaration, batching).map_err(refuse)?;
         let fingerprint = function.fingerprint();
-        let hashed = json!([fingerprint, declaration.returns]).to_string();
+        let Declaration { parameters, returns, random, .. } = declaration;
+        let hashed = json!([fingerprint, parameters, returns, random]).to_string();
         self.0.push(Arc::new(Registered {
             function,
             definition,
