@@ -3,24 +3,21 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from wavefeed._fingerprint_code import read_source
 from wavefeed._fingerprint_names import is_installed
-from wavefeed._fingerprint_values import Hasher, Opaque
+from wavefeed._fingerprint_state import State
+from wavefeed._fingerprint_values import Hasher, Opaque, StateFinder, UnknownFiles
 from wavefeed._wavefeed import Error
 
 Paths = Sequence[str | os.PathLike[str]]
 
 # What tools leave in a folder without changing what the folder holds.
 _CLUTTER = {".DS_Store", ".cache", ".git", ".ipynb_checkpoints", "__pycache__"}
-
-# Maps the digest of code whose calls have changed its own globals to its digest before the calls.
-_before_calls: dict[str, str] = {}
 
 
 def fingerprint(
@@ -39,9 +36,14 @@ def fingerprint(
     """
     name = getattr(target, "__name__", repr(target))
     try:
-        code = _code(target, files) if version is None else f"version {version}"
+        code = _code(target, files) if version is None else f"{name} version {version}"
     except OSError as error:
         raise Error(f"cannot read the files= of a function that `{name}` calls: {error}") from None
+    except UnknownFiles as unknown:
+        raise Error(
+            f"cannot fingerprint `{name}`: {unknown}. List that model's files in the files= of "
+            f"`{name}`, or give `{name}` a version= that you raise whenever the results change"
+        ) from None
     except Opaque as opaque:
         raise Error(
             f"cannot fingerprint `{name}`: {opaque}. Give it a version, as in "
@@ -65,22 +67,11 @@ def fingerprint(
     return hasher.digest()
 
 
-@contextmanager
-def calling(target: Any, files: Paths) -> Iterator[None]:
-    """Keeps the fingerprint of code that changes its own globals inside the `with` block.
-
-    A cache that a build fills is no edit, so the next build in the process should find its cells.
-    A change made outside the block still counts.
-    """
-    before = None
-    with suppress(Opaque, OSError):
-        before = _code(target, files)
-    try:
-        yield
-    finally:
-        if before is not None:
-            with suppress(Opaque, OSError):
-                _before_calls.setdefault(_current_code(target, files), before)
+def state_of(target: Any, value: object) -> State:
+    """The caches, variables and models that `value` reaches. The target's package is the user's."""
+    finder = StateFinder(target, ())
+    finder.add(value)
+    return finder.state
 
 
 def remember_sources() -> None:
@@ -97,11 +88,6 @@ def contents(files: Paths) -> list[object]:
 
 
 def _code(target: Any, files: Paths) -> str:
-    current = _current_code(target, files)
-    return _before_calls.get(current, current)
-
-
-def _current_code(target: Any, files: Paths) -> str:
     hasher = Hasher(target, files)
     hasher.add(target)
     return hasher.digest()

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed._fingerprint_names import is_library
+from wavefeed._fingerprint_state import State
 from wavefeed._types import Tensor
 
 # Modules whose objects are small values, which pickling describes completely.
@@ -91,26 +92,32 @@ def decorator_options(wrapper: Any) -> object:
         return None
     if package == "numba":
         return getattr(wrapper, "targetoptions", None)
-    return {key: value for key, value in attributes_of(wrapper) if not key.startswith("__")}
+    return {
+        key: value for key, value in attributes_of(wrapper, State()) if not key.startswith("__")
+    }
 
 
-def items_of(value: Any, sort_key: Callable[[object], str]) -> Iterator[object]:
+def items_of(value: Any, sort_key: Callable[[object], str], state: State) -> Iterator[object]:
     if isinstance(value, collections.defaultdict):
         yield value.default_factory
     if isinstance(value, collections.deque):
         yield value.maxlen
-    if isinstance(value, dict | types.MappingProxyType):
+    if isinstance(value, dict):
+        yield from state.entries(value).items()
+    elif isinstance(value, types.MappingProxyType):
         yield from list(value.items())
-    elif isinstance(value, list | tuple | collections.deque):
-        yield from list(value)
+    elif isinstance(value, list | collections.deque):
+        yield from state.entries(value).values()
+    elif isinstance(value, tuple):
+        yield from value
     elif isinstance(value, set | frozenset):
-        yield from sorted(value, key=sort_key)
+        yield from sorted(state.entries(value) if isinstance(value, set) else value, key=sort_key)
     elif isinstance(value, str | bytes | int | float):
         yield value.__getnewargs__()
 
 
-def attributes_of(value: object) -> list[tuple[str, object]]:
-    found = dict(getattr(value, "__dict__", {}))
+def attributes_of(value: object, state: State) -> list[tuple[str, object]]:
+    found = state.entries(vars(value)) if hasattr(value, "__dict__") else {}
     for base in type(value).__mro__:
         if "__slots__" in vars(base):
             for name, slot in vars(base).items():

@@ -14,6 +14,7 @@ from typing import Any
 
 from wavefeed._fingerprint_code import nested
 from wavefeed._fingerprint_names import Use, is_library, is_own_namespace, uses
+from wavefeed._fingerprint_state import ABSENT, State
 
 # Ways to reach code by a name that is only known at run time.
 _DYNAMIC = (
@@ -54,42 +55,53 @@ class Opaque(Exception):
 
 
 def used_values(
-    function: types.FunctionType, write_only: frozenset[str], own_package: str
+    function: types.FunctionType, write_only: frozenset[str], own_package: str, state: State
 ) -> Iterator[tuple[str, object]]:
-    """What the function reads from outside itself, each under the expression that names it."""
+    """What the function reads from outside itself, each under the expression that names it.
+    An `Opaque` stands for a value that cannot be looked up."""
     for code in nested(function.__code__):
         for name in sorted(_DYNAMIC_ATTRIBUTES.intersection(code.co_names)):
-            raise Opaque("finds code at run time", name)
+            yield name, Opaque("finds code at run time", name)
     for use in uses(function.__code__):
-        if use.scope == "import":
-            value, attributes = _imported(use, function.__globals__, own_package)
-        elif use.variable == "__class__":
-            # Only some versions of Python load this for `super()`, and the class is counted anyway.
-            continue
-        elif use.scope == "closure":
-            value, attributes = _enclosed(function, use.variable), use.attributes
-        elif use.variable in _LOCATION:
-            continue
-        elif use.variable in function.__globals__:
-            value, attributes = function.__globals__[use.variable], use.attributes
-        else:
-            _refuse_dynamic(f"builtins.{use}", use)
-            if hasattr(builtins, use.variable):
-                continue
-            value, attributes = _MISSING, ()
+        try:
+            value = _used_value(function, use, use.variable in write_only, own_package, state)
+        except Opaque as opaque:
+            value = opaque
+        if value is not ABSENT:
+            yield str(use), value
+
+
+def _used_value(
+    function: types.FunctionType, use: Use, is_write_only: bool, own_package: str, state: State
+) -> object:
+    """The value, or `ABSENT` if it cannot change the function's results."""
+    attributes = use.attributes
+    if use.scope == "import":
+        value, attributes = _imported(use, function.__globals__, own_package)
+    elif use.variable == "__class__" or (use.scope == "global" and use.variable in _LOCATION):
+        # Only some versions of Python load `__class__` for `super()`, and the class counts anyway.
+        return ABSENT
+    else:
         # A counter or a log that the function never reads cannot change its results.
-        if use.variable in write_only and type(value) in (int, float, *_CONTAINERS):
-            continue
-        value, attributes = _narrowed(value, attributes, own_package)
-        if type(value) in _CONTAINERS and attributes and attributes[0] in _WRITERS:
-            continue
-        if isinstance(value, types.ModuleType):
-            _refuse_dynamic(".".join([value.__name__, *attributes]), use)
-        elif value is sys.modules or value is sys.path:
-            raise Opaque("finds code at run time", str(use))
-        elif isinstance(value, types.FunctionType | types.BuiltinFunctionType):
-            _refuse_dynamic(f"{value.__module__}.{value.__name__}", use)
-        yield str(use), value
+        if is_write_only and type(_variable(function, use, State())) in (int, float, *_CONTAINERS):
+            return ABSENT
+        value = _variable(function, use, state)
+        if value is ABSENT:
+            if use.scope == "global":
+                _refuse_dynamic(f"builtins.{use}", use)
+                if hasattr(builtins, use.variable):
+                    return ABSENT
+            value, attributes = _MISSING, ()
+    value, attributes = _narrowed(value, attributes, own_package, state)
+    if type(value) in _CONTAINERS and attributes and attributes[0] in _WRITERS:
+        return ABSENT
+    if isinstance(value, types.ModuleType):
+        _refuse_dynamic(".".join([value.__name__, *attributes]), use)
+    elif value is sys.modules or value is sys.path:
+        raise Opaque("finds code at run time", str(use))
+    elif isinstance(value, types.FunctionType | types.BuiltinFunctionType):
+        _refuse_dynamic(f"{value.__module__}.{value.__name__}", use)
+    return value
 
 
 def _refuse_dynamic(name: str, use: Use) -> None:
@@ -97,12 +109,11 @@ def _refuse_dynamic(name: str, use: Use) -> None:
         raise Opaque("finds code at run time", str(use))
 
 
-def _enclosed(function: types.FunctionType, variable: str) -> object:
+def _variable(function: types.FunctionType, use: Use, state: State) -> object:
+    if use.scope == "global":
+        return state.entry(function.__globals__, use.variable)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    try:
-        return cells[variable].cell_contents
-    except ValueError:
-        return _MISSING
+    return state.entries(cells[use.variable]).get(0, ABSENT)
 
 
 def _imported(
@@ -123,7 +134,7 @@ def _imported(
 
 
 def _narrowed(
-    value: Any, attributes: tuple[str, ...], own_package: str
+    value: Any, attributes: tuple[str, ...], own_package: str, state: State
 ) -> tuple[object, tuple[str, ...]]:
     """Follows stored attributes, so that `config.rate` does not depend on the rest of `config`."""
     while attributes:
@@ -133,17 +144,19 @@ def _narrowed(
                 break
             if name == "__dict__":
                 break
-            value = _MISSING if name in _LOCATION else _module_member(value, name)
-        elif _is_stored(value, name):
-            value = vars(value)[name]
+            value = _MISSING if name in _LOCATION else _module_member(value, name, state)
+        elif _is_stored(value, name) and (stored := state.entry(vars(value), name)) is not ABSENT:
+            value = stored
         else:
             break
         attributes = attributes[1:]
     return value, attributes
 
 
-def _module_member(module: types.ModuleType, name: str) -> object:
-    if hasattr(module, name):
+def _module_member(module: types.ModuleType, name: str, state: State) -> object:
+    if (value := state.entry(vars(module), name)) is not ABSENT:
+        return value
+    if name not in vars(module) and hasattr(module, name):
         return getattr(module, name)
     submodule = f"{module.__name__}.{name}"
     try:
@@ -166,10 +179,12 @@ def _is_stored(value: object, name: str) -> bool:
     )
 
 
-def class_members(cls: Any) -> Iterator[tuple[str, object]]:
+def class_members(cls: Any, state: State) -> Iterator[tuple[str, object]]:
     """What the class's body defines. Generated members differ between versions of Python, so the
     fields or members that they are generated from stand in for them."""
-    members = {name: value for name, value in vars(cls).items() if name not in _BOOKKEEPING}
+    members = {
+        name: value for name, value in state.entries(cls).items() if name not in _BOOKKEEPING
+    }
     if "__dataclass_fields__" in vars(cls):
         yield "its options", [getattr(cls.__dataclass_params__, o) for o in ("eq", "order", "init")]
         for field in cls.__dataclass_fields__.values():

@@ -12,7 +12,9 @@ import os
 import sys
 import threading
 import types
+import weakref
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -26,8 +28,12 @@ from wavefeed._fingerprint_objects import (
     wrapped_function,
 )
 from wavefeed._fingerprint_scope import Opaque, class_members, used_values
+from wavefeed._fingerprint_state import State
 
-__all__ = ["Hasher", "Opaque"]
+__all__ = ["Hasher", "Opaque", "StateFinder", "UnknownFiles", "class_options"]
+
+# The decorator's options for each class that it has decorated.
+class_options: weakref.WeakKeyDictionary[type, Any] = weakref.WeakKeyDictionary()
 
 # Objects that a function may use without any effect on its results.
 _INERT = (logging.Logger, logging.LoggerAdapter, type(threading.Lock()), type(threading.RLock()))
@@ -40,11 +46,21 @@ _TRANSPARENT = {
 _INTERFACE_MODULES = {"abc", "collections.abc", "typing"}
 
 
+class UnknownFiles(Opaque):
+    """The code constructs a model whose `files=` depend on the constructor's arguments."""
+
+    def __init__(self) -> None:
+        super().__init__("is a model whose files= depend on arguments that are not known yet")
+
+
 class Hasher:
     """Accumulates a hash that is the same in every process. A value it cannot read is `Opaque`."""
 
     def __init__(self, target: object, files: Sequence[str | os.PathLike[str]]) -> None:
         self._target = target
+        self.state = State()
+        # Whether a function that leads to the value in hand has `files=`.
+        self._has_files = bool(files)
         # The target's package is the user's even where it is installed like a library.
         self._package = str(getattr(target, "__module__", "")).partition(".")[0]
         if isinstance(target, functools.partial):
@@ -56,18 +72,18 @@ class Hasher:
         # The variables that lead to the value in hand, for an error's message.
         self._path: tuple[str, ...] = ()
         # Functions and classes wait here, since recursing through a large project would overflow.
-        self._waiting: collections.deque[tuple[Any, tuple[str, ...]]] = collections.deque()
+        self._waiting: collections.deque[tuple[Any, tuple[str, ...], bool]] = collections.deque()
 
     def digest(self) -> str:
         return self._hash.hexdigest()
 
     def add(self, value: object, *path: str) -> None:
         """Hashes the value and all that it uses. An error's message calls the value `path`."""
-        self._path = path
+        self._path, self._has_files = path, bool(self._files)
         try:
             self._add(value)
             while self._waiting:
-                definition, self._path = self._waiting.popleft()
+                definition, self._path, self._has_files = self._waiting.popleft()
                 if isinstance(definition, type):
                     self._add_class(definition)
                 else:
@@ -100,6 +116,8 @@ class Hasher:
             self._write("inert", "")
         elif (parts := parts_of_value(value)) is not None:
             self._add(parts)
+        elif kind.__module__ == "wavefeed._functions" and callable(value):
+            self._add_decorated(value)
         elif id(value) in self._seen:
             self._write("seen", str(self._seen[id(value)][0]))
         elif name := self._library_name(value):
@@ -108,7 +126,7 @@ class Hasher:
             self._seen[id(value)] = (len(self._seen), value)
             if isinstance(value, type | types.FunctionType):
                 self._write("definition", value.__name__)
-                self._waiting.append((value, self._path))
+                self._waiting.append((value, self._path, self._has_files))
             else:
                 self._add_instance(value)
 
@@ -125,8 +143,25 @@ class Hasher:
 
     def _add_members(self, members: Iterable[tuple[str, object]]) -> None:
         for name, value in members:
-            self._add_named(name, value)
+            if isinstance(value, Opaque):
+                self._refuse(value)
+            else:
+                self._add_named(name, value)
         self._write("end", "members")
+
+    def _refuse(self, opaque: Opaque) -> None:
+        raise opaque
+
+    def _add_decorated(self, value: Any) -> None:
+        if value._has_unknown_files() and not self._has_files:
+            raise UnknownFiles
+        if id(value) in self._seen:
+            return self._write("seen", str(self._seen[id(value)][0]))
+        self._seen[id(value)] = (len(self._seen), value)
+        had_files = self._has_files
+        self._has_files = had_files or bool(value._options.files)
+        self._add_all("decorated", value._fingerprinted(self.state))
+        self._has_files = had_files
 
     def _declared(self, value: str | PurePath) -> str | None:
         """Describes the path of a declared file, or of a folder above it, without its location."""
@@ -175,7 +210,7 @@ class Hasher:
         if self._is_own(function):
             code = describe(function)
             self._add_all("function", [code.description])
-            self._add_members(used_values(function, code.write_only, self._package))
+            self._add_members(used_values(function, code.write_only, self._package, self.state))
         elif registry := getattr(function, "registry", None):
             return self._add_all("singledispatch", [registry])
         else:
@@ -184,21 +219,27 @@ class Hasher:
             self._add_all("library function", [module, function.__code__.co_name])
             self._add_members(inspect.getclosurevars(function).nonlocals.items())
         self._add_named("its defaults", (function.__defaults__, function.__kwdefaults__))
-        attributes = vars(function).items()
+        attributes = self.state.entries(vars(function)).items()
         self._add_members((k, v) for k, v in attributes if k == "__wrapped__" or k[:2] != "__")
 
     def _add_class(self, cls: type) -> None:
         metaclass = type(cls) if self._is_own(type(cls)) else None
         self._add_all("class", [metaclass, cls.__bases__])
-        self._add_members(class_members(cls))
+        self._add_members(class_members(cls, self.state))
+        # A decorated subclass has its bases' options among its own.
+        if cls not in class_options:
+            for options in filter(None, map(class_options.get, cls.__mro__)):
+                if callable(options.files) and not self._has_files:
+                    self._refuse(UnknownFiles())
+                self._add(options.without_arguments())
 
     def _add_instance(self, value: Any) -> None:
         kind = type(value)
         if isinstance(value, enum.Enum):
             return self._add_all("enum member", [kind, value.name, value.value])
-        if kind.__module__ == "wavefeed._functions" and callable(value):
-            return self._add_all("decorated", value._fingerprinted())
         if not self._is_own(kind) and (wrapped := wrapped_function(value)) is not None:
+            if hasattr(kind, "cache_clear") and hasattr(kind, "cache_info"):
+                self.state.caches[id(value)] = value
             return self._add_all("wrapper", [kind.__name__, wrapped, decorator_options(value)])
         is_record = dataclasses.is_dataclass(value)
         for base in kind.__mro__:
@@ -210,8 +251,8 @@ class Hasher:
         if self._is_own(kind) and not _is_made_at_run_time(kind):
             raise Opaque(f"is a {kind.__qualname__} from compiled code")
         self._add(kind)
-        self._add_all("items", items_of(value, self._sort_key))
-        self._add_members(attributes_of(value))
+        self._add_all("items", items_of(value, self._sort_key, self.state))
+        self._add_members(attributes_of(value, self.state))
 
     def _sort_key(self, item: object) -> str:
         """Orders the items of a set alike in every process."""
@@ -220,6 +261,38 @@ class Hasher:
         hasher = Hasher(self._target, self._files)
         hasher._add(item)
         return hasher.digest()
+
+
+class StateFinder(Hasher):
+    """Walks the same values only to fill `state`. It skips what cannot be hashed, and it enters
+    code that has a `version=`, whose caches go stale like any others."""
+
+    def _write(self, tag: str, content: str | bytes) -> None:
+        pass
+
+    def _refuse(self, opaque: Opaque) -> None:
+        pass
+
+    def _sort_key(self, item: object) -> str:
+        return ""
+
+    def _add(self, value: Any) -> None:
+        with suppress(Opaque, RecursionError):
+            super()._add(value)
+
+    def _add_class(self, cls: type) -> None:
+        with suppress(OSError):
+            super()._add_class(cls)
+
+    def _add_function(self, function: types.FunctionType) -> None:
+        # `getclosurevars` raises this for a library's function with an empty closure cell.
+        with suppress(ValueError):
+            super()._add_function(function)
+
+    def _add_decorated(self, value: Any) -> None:
+        if id(value) not in self.state.functions:
+            self.state.functions[id(value)] = value
+            self._add(value._reached(self.state))
 
 
 def _is_made_at_run_time(cls: type) -> bool:

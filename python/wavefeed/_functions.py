@@ -6,48 +6,20 @@ import dataclasses
 import functools
 import inspect
 import os
-import queue
 import re
 import sys
-import threading
 import traceback
-import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, overload
 
-from wavefeed._fingerprint import calling, contents, fingerprint, remember_sources
+from wavefeed._fingerprint import contents, fingerprint, remember_sources, state_of
+from wavefeed._fingerprint_state import State, is_building
+from wavefeed._fingerprint_values import class_options
+from wavefeed._function_model import Model
+from wavefeed._function_options import Files, Options
 from wavefeed._signature import Row, Signature
-
-Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
-Files: TypeAlias = "Paths | Callable[[dict[str, Any]], Paths]"
-
-
-@dataclasses.dataclass(frozen=True)
-class _Options:
-    name: str
-    batch_size: int | None
-    batch_seconds: float | None
-    concurrent: bool
-    version: str | int | None
-    files: Files
-    ignore: tuple[str, ...]
-    # The local names where the decorator was used, for annotations that are strings.
-    names: Mapping[str, Any]
-
-    @property
-    def is_batched(self) -> bool:
-        return self.batch_size is not None or self.batch_seconds is not None
-
-    def paths(self, arguments: dict[str, Any]) -> list[Path]:
-        files = self.files(dict(arguments)) if callable(self.files) else self.files
-        return list(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
-
-    def code_of(self, target: Any) -> object:
-        """The target, or the version that stands for its code."""
-        return target if self.version is None else (target.__name__, str(self.version))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,19 +45,22 @@ class Function:
     __wrapped__: Any
 
     def __init__(
-        self, target: Any, options: _Options, bound: inspect.BoundArguments | None = None
+        self, target: Any, options: Options, bound: inspect.BoundArguments | None = None
     ) -> None:
         functools.update_wrapper(self, target, updated=())
         self._options = options
         self._bound = bound
-        self._model = _Model(target, bound)
-        self._fingerprint: str | None = None
+        self._model = Model(target, bound)
 
     def __repr__(self) -> str:
         return f"<wavefeed function {self.name}>"
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self._model.get()(*arguments, **named)
+        model = self._model
+        if not model.is_loaded and not is_building():
+            # Nothing records which files and constants this load reads.
+            model.fingerprints = set()
+        return model.get()(*arguments, **named)
 
     @property
     def name(self) -> str:
@@ -97,18 +72,68 @@ class Function:
         options = dataclasses.replace(self._options, name=name.lower())
         return Function(self.__wrapped__, options, self._bound)
 
-    def _arguments_and_files(self) -> tuple[dict[str, Any], list[Path]]:
-        options = self._options
+    def _factories(self) -> dict[str, Callable[[], Any]]:
+        """The `default_factory` of each dataclass field that was given no argument."""
+        if self._bound is None or not dataclasses.is_dataclass(self.__wrapped__):
+            return {}
+        given, parameters = self._bound.arguments, self._bound.signature.parameters
+        return {
+            it.name: it.default_factory
+            for it in dataclasses.fields(self.__wrapped__)
+            if callable(it.default_factory)
+            and it.name in given
+            and given[it.name] is parameters[it.name].default
+            and type(given[it.name]).__module__ == "dataclasses"
+        }
+
+    def _arguments(self) -> dict[str, Any]:
+        """The arguments that count. A `default_factory` counts as part of the class's code."""
+        arguments = {} if self._bound is None else self._bound.arguments
+        skipped = {*self._options.ignore, *self._factories()}
+        kept = {name: value for name, value in arguments.items() if name not in skipped}
+        if self._options.base_versions:
+            kept["its bases' versions"] = self._options.base_versions
+        return kept
+
+    def _paths(self) -> list[Path]:
         arguments = {} if self._bound is None else dict(self._bound.arguments)
-        kept = {name: value for name, value in arguments.items() if name not in options.ignore}
-        return kept, options.paths(arguments)
+        if callable(self._options.files):
+            arguments |= {name: factory() for name, factory in self._factories().items()}
+        return self._options.paths(arguments)
 
-    def _fingerprinted(self) -> list[object]:
+    def _attributes(self, state: State) -> dict[str, Any]:
+        """The attributes that the user has set on this object."""
+        own = ("_options", "_bound", "_model")
+        entries = state.entries(vars(self)).items()
+        return {name: value for name, value in entries if name not in own and name[:2] != "__"}
+
+    def _has_unknown_files(self) -> bool:
+        return False
+
+    def _fingerprinted(self, state: State) -> list[object]:
         """What counts in the fingerprint of another function that calls this one."""
-        kept, paths = self._arguments_and_files()
-        return [self._options.code_of(self.__wrapped__), kept, contents(paths)]
+        code = self._options.code_of(self.__wrapped__)
+        return [code, self._arguments(), contents(self._paths()), self._attributes(state)]
 
-    def _prepare(self) -> Prepared:
+    def _reached(self, state: State) -> list[object]:
+        """What can hold a cache. The ready models keep none outside their instances."""
+        is_ready = str(self.__wrapped__.__module__).startswith("wavefeed.")
+        return [None if is_ready else self.__wrapped__, self._arguments(), self._attributes(state)]
+
+    def _fingerprint(self) -> str:
+        version = self._options.version
+        return fingerprint(
+            self.__wrapped__, self._arguments(), files=self._paths(), version=version
+        )
+
+    def _drop_stale_model(self, fingerprints: set[str]) -> None:
+        """A model that was loaded from other files or constants must not fill new cells."""
+        if self._bound is not None and not fingerprints <= self._model.fingerprints:
+            self._model = Model(self.__wrapped__, self._bound)
+            self._model.fingerprints = fingerprints
+        self._model.allow_retry()
+
+    def _prepare(self, current: str, state: State) -> Prepared:
         options, target = self._options, self.__wrapped__
         try:
             signature = Signature(
@@ -120,15 +145,7 @@ class Function:
         except (TypeError, NameError) as error:
             raise TypeError(f"the function `{self.name}`: {error}") from None
 
-        kept, paths = self._arguments_and_files()
-        current = fingerprint(target, kept, files=paths, version=options.version)
-        # A model that was loaded from files that have since changed must not fill new cells.
-        if self._bound is not None and self._fingerprint not in (None, current):
-            self._model = _Model(target, self._bound)
-        self._fingerprint = current
-
         model = self._model
-        model.allow_retry()
 
         def run(rows: list[Row]) -> list[Any]:
             return signature.call(model.get(), rows)
@@ -144,7 +161,7 @@ class Function:
             options.batch_seconds,
             options.concurrent,
             call,
-            calling(target, paths),
+            state.recording(current),
         )
 
 
@@ -154,7 +171,7 @@ class FunctionClass:
 
     __wrapped__: Any
 
-    def __init__(self, target: type, options: _Options) -> None:
+    def __init__(self, target: type, options: Options) -> None:
         functools.update_wrapper(self, target, updated=())
         self._options = options
 
@@ -166,9 +183,23 @@ class FunctionClass:
         bound.apply_defaults()
         return Function(self.__wrapped__, self._options, bound)
 
-    def _fingerprinted(self) -> list[object]:
-        paths = [] if callable(self._options.files) else self._options.paths({})
-        return [self._options.code_of(self.__wrapped__), contents(paths)]
+    def _has_unknown_files(self) -> bool:
+        return callable(self._options.files)
+
+    def _fingerprinted(self, state: State) -> list[object]:
+        return [self._options.code_of(self.__wrapped__), self._options.without_arguments()]
+
+    def _reached(self, state: State) -> list[object]:
+        return [self.__wrapped__]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("__") or name == "_options":
+            super().__setattr__(name, value)
+        else:
+            setattr(self.__wrapped__, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self.__wrapped__, name)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -177,66 +208,6 @@ class FunctionClass:
 
     def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type]:
         return (self.__wrapped__,)
-
-
-class _Model:
-    """The object that computes a function's results, and the thread that calls it."""
-
-    def __init__(self, target: Any, bound: inspect.BoundArguments | None) -> None:
-        self._instance = target if bound is None else None
-        self._target = target
-        self._bound = bound
-        self._failure: BaseException | None = None
-        self._constructing = threading.Lock()
-        self._turn = threading.Lock()
-        self._jobs: queue.SimpleQueue[Any] | None = None
-
-    def get(self) -> Any:
-        if self._instance is None and self._bound is not None:
-            with self._constructing:
-                if self._instance is None and self._failure is None:
-                    self._construct(self._bound)
-            if self._failure is not None:
-                raise RuntimeError(f"{self._target.__name__}.__init__ failed") from self._failure
-        return self._instance
-
-    def _construct(self, bound: inspect.BoundArguments) -> None:
-        try:
-            self._instance = self._target(*bound.args, **bound.kwargs)
-        except Exception as error:
-            # Kept, so that each waiting thread does not load the model again.
-            self._failure = error
-
-    def allow_retry(self) -> None:
-        self._failure = None
-
-    def in_turn(self, run: Callable[[list[Row]], list[Any]], rows: list[Row]) -> list[Any]:
-        with self._turn:
-            return run(rows)
-
-    def on_own_thread(self, run: Callable[[list[Row]], list[Any]], rows: list[Row]) -> list[Any]:
-        """Always calls from the same thread, because torch keeps its gradient mode, its current
-        device and its pool of workers for each thread."""
-        with self._turn:
-            if self._jobs is None:
-                self._jobs = queue.SimpleQueue()
-                name = "wavefeed-function"
-                threading.Thread(target=_serve, args=(self._jobs,), name=name, daemon=True).start()
-                weakref.finalize(self, self._jobs.put, None).atexit = False
-            result: Future[list[Any]] = Future()
-            self._jobs.put((run, rows, result))
-            return result.result()
-
-
-def _serve(jobs: queue.SimpleQueue[Any]) -> None:
-    while (job := jobs.get()) is not None:
-        run, rows, result = job
-        try:
-            result.set_result(run(rows))
-        except BaseException as error:
-            result.set_exception(error)
-        # An idle thread must not keep its model alive.
-        del job, run, rows, result
 
 
 class _Decorator(Protocol):
@@ -310,10 +281,13 @@ def function(
             raise TypeError(f"ignore names `{unknown[0]}`, which is no argument of `__init__`")
         own = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", target.__name__)
         sql_name = (name or (own if is_class else target.__name__)).lower()
-        options = _Options(
+        options = Options(
             sql_name, batch_size, batch_seconds, concurrent, version, files, ignored, names
         )
-        return FunctionClass(target, options) if is_class else Function(target, options)
+        if not is_class:
+            return Function(target, options)
+        options = class_options[target] = options.inheriting(target)
+        return FunctionClass(target, options)
 
     return decorate if target is None else decorate(target)
 
@@ -325,12 +299,21 @@ def prepare(functions: Functions | None) -> list[Prepared]:
     """Reads the functions' types and fingerprints them. A class takes its default arguments."""
     if isinstance(functions, Function | FunctionClass):
         functions = [functions]
-    prepared = []
+    bound = []
     for given in functions or ():
         if not isinstance(given, Function | FunctionClass):
             raise TypeError(f"functions= takes what @wavefeed.function decorates, not {given!r}")
-        prepared.append((given() if isinstance(given, FunctionClass) else given)._prepare())
-    return prepared
+        bound.append(given() if isinstance(given, FunctionClass) else given)
+    found = [(it, it._fingerprint(), state_of(it.__wrapped__, it)) for it in bound]
+    users: dict[Function, set[str]] = {}
+    for _, current, state in found:
+        state.drop_stale(current)
+        for reached in state.functions.values():
+            if isinstance(reached, Function):
+                users.setdefault(reached, set()).add(current)
+    for reached, fingerprints in users.items():
+        reached._drop_stale_model(fingerprints)
+    return [it._prepare(current, state) for it, current, state in found]
 
 
 def describe(error: BaseException) -> str:

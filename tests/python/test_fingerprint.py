@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import wavefeed
-from wavefeed._fingerprint import calling, fingerprint
+from wavefeed._fingerprint import fingerprint, state_of
 
 HELPERS = '''
 import numpy as np
@@ -381,7 +381,7 @@ def test_a_cache_counts_unless_a_build_filled_it(load):
     """)
     before = of(main.f)
     for x in (2, 3):
-        with calling(main.f, []):
+        with state_of(main.f, main.f).recording(before):
             main.f(x)
         assert of(main.f) == before
     main.squares[2] = 5
