@@ -63,12 +63,27 @@ fn a_pipe_separated_list_gives_speaker_language_and_text_or_asks_for_a_header() 
         ("wavs/{N}.wav|T|S", ["0", "1"], english, None),
         ("wavs/{N}.wav|S|EN|T", people, english, Some("EN")),
         ("wavs/{N}.wav|S|ZH|T", codes, chinese, Some("ZH")),
+        ("{N}|S|yo|T", codes, english, Some("yo")),
+        ("{N}|S|T", ["Jan van der Berg", "Anna"], english, None),
         ("{N}|T|T|S|eng", people, english, Some("eng")),
     ] {
         scratch.write("m.txt", list(form, speakers, texts));
         let rows = scratch.sql("m.txt", "SELECT * EXCEPT (audio) FROM manifest");
         let found = json!([rows[1]["speaker"], rows[1]["text"], rows[1]["language"]]);
         assert_eq!(found, json!([speakers[1], texts[1], language]), "{form}");
+    }
+    scratch.write("m.txt", list("{N}|T|S", ["train", "test"], english));
+    let rows = scratch.sql("m.txt", "SELECT * EXCEPT (audio) FROM manifest");
+    assert_eq!(json!([rows[1]["split"], rows[1]["speaker"]]), json!(["test", null]));
+    for (form, fields, texts) in [
+        ("{N}|0.0{N}|1.5|T", codes, english),
+        ("wavs/0.wav|{N}|{N}.5|T", codes, english),
+        ("{N}|S|T", ["0:01", "0:02"], english),
+        ("{N}|T|S", ["train", "other"], english),
+        ("{N}|S|T", ["Jan de Vries", "Anna"], words),
+        ("{N}|S|T", people, words),
+    ] {
+        try_reading(&scratch, "m.txt", list(form, fields, texts)).fails_with(&["header"]);
     }
     for (form, texts) in [("{N}|S|T", words), ("{N}|S|happy|T", english)] {
         try_reading(&scratch, "m.txt", list(form, ["ann", "bob"], texts)).fails_with(&["header"]);

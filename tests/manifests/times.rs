@@ -36,6 +36,10 @@ fn the_usual_names_units_and_clock_times_give_the_same_segment() {
         ("start,start_ms,stop", "62.5,62500,62.6"),
         ("start,end", "0:01:02.5,1:02.6"),
         ("start,end", "\"00:01:02,500\",\"00:01:02,600\""),
+        ("from_ms,to_ms", "62500,62600"),
+        ("stime,etime", "62.5,62.6"),
+        ("start,etime", "62.5,62.6"),
+        ("xmin,xmax", "62.5,62.6"),
         ("tmin,tmax", "0 days 00:01:02.500000,0 days 00:01:02.600000"),
     ] {
         scratch.write("m.csv", format!("id,path,{header}\nu,a.wav,{row}\n"));
@@ -45,6 +49,31 @@ fn the_usual_names_units_and_clock_times_give_the_same_segment() {
     let row = json!({ "audio_filepath": "a.wav", "startMs": 62500, "duration": 0.1 });
     scratch.write_jsonl("m.json", [row]);
     assert_eq!(cut(&scratch, "m.json", &[]), expected);
+    let row = json!({ "audio_filepath": "a.wav", "offset": 62.5, "start_time": 62.5, "end": 62.6 });
+    scratch.write_jsonl("m.json", [row]);
+    assert_eq!(cut(&scratch, "m.json", &[]), expected);
+    scratch.write("m.csv", "path,start_ms,end_ms\na.wav,62500,1:02.6\na.wav,1:02.5,62600\n");
+    assert_eq!(cut(&scratch, "m.csv", &[]), [expected[0]; 2]);
+
+    let row = json!({ "audio": "a.wav", "timestamp": [62.5, 62.6] });
+    try_reading(&scratch, "m.jsonl", row.to_string())
+        .fails_with(&["start=timestamp", "end=timestamp"]);
+    assert_eq!(cut(&scratch, "m.jsonl", &["start=timestamp:s", "end=timestamp:s"]), expected);
+}
+
+#[test]
+fn an_empty_duration_is_the_rest_of_the_file() {
+    let (scratch, samples) = (with_clips(&["a.wav"]), noise(0, 800));
+    scratch.write("m.csv", "path,start,duration\na.wav,0.01,\na.wav,0.02,0.03\n");
+    assert_eq!(cut(&scratch, "m.csv", &[]), [&samples[80..], &samples[160..400]]);
+}
+
+#[test]
+fn one_file_that_is_already_cut_leaves_the_others_to_be_cut() {
+    let scratch = with_clips(&["a.wav", "b.wav"]);
+    scratch.write("m.csv", "path,start,end\na.wav,0,0.05\nb.wav,7,7.1\n");
+    let (clips, rejects) = build(&scratch, &["m.csv"]);
+    assert_eq!((clips, rejects.len()), (json!([["a.wav@0", 400]]), 1));
 }
 
 #[test]
@@ -54,6 +83,17 @@ fn a_time_that_is_not_understood_is_refused_with_the_flag_that_names_it() {
         ("path,start_frame,end_frame\na.wav,1,5\n", ["`start_frame`", "start=start_frame:UNIT"]),
         ("path,start,end_frame\na.wav,0.01,5\n", ["`end_frame`", "end=end_frame:UNIT"]),
         ("path,timestamp\na.wav,0.01\na.wav,0.05\n", ["`timestamp`", "none=timestamp"]),
+        ("path,t1,t2\na.wav,0.01,0.05\n", ["start=t1:UNIT", "end=t2:UNIT"]),
+        ("path,in,out\na.wav,0:00.01,0:00.05\n", ["start=in:UNIT", "end=out:UNIT"]),
+        (
+            "id,path,line_start,line_end\nu,a.wav,1,2\nv,a.wav,3,4\n",
+            ["`line_start`", "end=line_end"],
+        ),
+        ("path,source_start,source_end\na.wav,0.01,0.05\n", ["`source_start`", "end=source_end"]),
+        ("path,start,seconds\na.wav,0.01,0.05\n", ["`seconds`", "duration=seconds"]),
+        ("path,t_start,t_off\na.wav,0.01,0.05\n", ["`t_off`", "end=t_off"]),
+        ("path,start,end\na.wav,0,0.05\na.wav,0.05,\n", ["line 3", "`end` is empty"]),
+        ("path,start,end\na.wav,0.05,\n", ["line 2", "`end` is empty"]),
         ("path,start_time\na.wav,1m30s\n", ["line 2", "1m30s"]),
         ("path,start\na.wav,00:00:01:15\n", ["line 2", "clock time"]),
         ("path,start,duration\na.wav,0,0.05\na.wav,,0.05\n", ["line 3", "`start` is empty"]),
@@ -76,6 +116,10 @@ fn columns_that_only_resemble_times_leave_the_file_whole() {
         "path,start_time,start_year,dc_offset,timestamp\na.wav,2024-03-01 10:00:00,1999,0.01,17\n",
         "path,length,duration_ms,weekend\na.wav,7,215000,1\n",
         "path,start,duration\na.wav,,0.1\n",
+        "path,from,to,in,out,year,timestamp\na.wav,en,de,yes,no,1999,2024-03-01\n",
+        "path,in,out,line_start,line_end\na.wav,09:00,17:00,0,1\n",
+        "path,source_start,source_end\na.wav,12.5,12.6\n",
+        "path,xmin,ymin,xmax,ymax,etime\na.wav,1,2,3,4,5\n",
         "path,speech_start,duration\na.wav,0.02,0.1\n",
     ] {
         scratch.write("m.csv", table);

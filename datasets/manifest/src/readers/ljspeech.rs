@@ -75,13 +75,13 @@ fn without_header(path: &Path, context: &ReadContext) -> Result<Table> {
     let columns: Vec<_> = names.iter().map(|name| table.require(name)).try_collect()?;
     let Some(named) = name_columns(&columns) else {
         return Err(table.invalid(
-            "its fields do not show which is the text and which the speaker; add a header line such as \
-             `id|speaker|text`, or name them by position, as in --column speaker=column_2 --column text=column_3",
+            "its fields do not show which is the text, the speaker or a time; add a header line such as \
+             `id|speaker|text` or `path|start|end|text`, or name them by position, as in --column speaker=column_2 --column text=column_3",
         ));
     };
     for (index, name) in named {
         let _ = table.columns.replace_index(index, name.to_owned());
-        let roles = [Role::Text, Role::Speaker, Role::Language];
+        let roles = [Role::Text, Role::Speaker, Role::Language, Role::Split];
         if let Some(role) = roles.into_iter().find(|role| role.name() == name) {
             table.roles.note(role, &names[index]);
         }

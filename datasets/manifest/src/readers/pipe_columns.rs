@@ -7,13 +7,23 @@ use arrow::array::{Array, StringArray};
 use itertools::{Itertools, izip};
 
 use crate::paths::is_audio;
+use crate::splits::split_in_name;
+use crate::table::times::parse_seconds;
 
-/// The codes and names that speech synthesis tools use for common languages.
-const LANGUAGES: &str = "af am ar bg bn ca cs cy da de el en es et eu fa fi fr ga gl gu he hi hr hu \
-    hy id is it ja jp ka kk kn ko kr lt lv ml mr ms nb nl no pa pl pt ro ru sk sl sr sv sw ta te th \
-    tr uk ur vi zh ara ben ces cmn dan deu ell eng fas fin fra heb hin hun ind ita jpn kor nld nor \
-    pol por ron rus spa swe tha tur ukr und vie yue zho arabic cantonese chinese dutch english french \
-    german hindi italian japanese korean mandarin polish portuguese russian spanish";
+/// The codes of ISO 639-1, and other names that speech synthesis tools use for common languages.
+const LANGUAGES: &str = "aa ab ae af ak am an ar as av ay az ba be bg bh bi bm bn bo br bs ca \
+    ce ch co cr cs cu cv cy da de dv dz ee el en eo es et eu fa ff fi fj fo fr fy ga gd gl gn gu \
+    gv ha he hi ho hr ht hu hy hz ia id ie ig ii ik io is it iu ja jv ka kg ki kj kk kl km kn ko \
+    kr ks ku kv kw ky la lb lg li ln lo lt lu lv mg mh mi mk ml mn mr ms mt my na nb nd ne ng nl \
+    nn no nr nv ny oc oj om or os pa pi pl ps pt qu rm rn ro ru rw sa sc sd se sg si sk sl sm sn \
+    so sq sr ss st su sv sw ta te tg th ti tk tl tn to tr ts tt tw ty ug uk ur uz ve vi vo wa wo \
+    xh yi yo za zh zu jp ara ben ces cmn dan deu ell eng fas fin fra heb hin hun ind ita jpn kor \
+    nld nor pol por ron rus spa swe tha tur ukr und vie yue zho arabic cantonese chinese dutch \
+    english french german hindi italian japanese korean mandarin polish portuguese russian \
+    spanish";
+
+/// The lowercase words in names such as "Jan de Vries".
+const PARTICLES: &str = "al bin da de del della den der di dos du el ibn la le ten ter van von y";
 
 /// How many rows of a column are looked at, so that a long list costs little.
 const SAMPLE: usize = 2000;
@@ -35,11 +45,12 @@ struct Column<'a> {
 
 impl<'a> Column<'a> {
     fn new(index: usize, values: &'a StringArray) -> Self {
-        let has_phrases = sample(values).any(|value| {
+        let others = || sample(values).filter(|value| !is_name_with_particle(value));
+        let has_phrases = others().any(|value| {
             value.contains(' ') && value.split(' ').any(|word| word.starts_with(char::is_lowercase))
         });
         let repeats = values.iter().unique().nth(values.len() / 2).is_none();
-        let has_sentences = sample(values).any(is_sentence);
+        let has_sentences = others().any(is_sentence);
         Self { index, values, has_sentences, has_phrases, repeats }
     }
 
@@ -56,6 +67,16 @@ impl<'a> Column<'a> {
         let is_mark = |c: char| c.is_ascii_digit() || c == '_';
         self.all(|value| !value.contains(' ') && value.contains(is_mark))
             && (self.repeats || self.values.len() < SHORT || !self.is_number())
+    }
+
+    /// Whether the values may be speakers, and not times or splits.
+    fn may_be_speaker(&self) -> bool {
+        let is_time = |value: &str| {
+            value.contains(['.', ',', ':']) && parse_seconds(&value.replace(',', ".")).is_ok()
+        };
+        let is_subset = |value: &str| value.split('-').next().is_some_and(is_split);
+        !sample(self.values).any(|value| is_time(value) || split_in_name(value) == Some(value))
+            && !self.all(is_subset)
     }
 
     /// Whether a third of the rows have the same letters, or largely the same words, in both columns.
@@ -87,9 +108,27 @@ fn is_sentence(value: &str) -> bool {
         || value.chars().filter(is_unspaced).nth(6).is_some()
 }
 
+fn is_name_with_particle(value: &str) -> bool {
+    let words = value.split(' ').collect_vec();
+    let [first, middle @ .., last] = words.as_slice() else { return false };
+    let is_capitalized = |word: &str| word.starts_with(char::is_uppercase);
+    let is_particle = |word: &&str| PARTICLES.split(' ').any(|particle| particle == *word);
+    is_capitalized(first)
+        && is_capitalized(last)
+        && last.ends_with(char::is_alphabetic)
+        && middle.iter().any(is_particle)
+        && middle.iter().all(|word| is_particle(word) || is_capitalized(word))
+}
+
+fn is_split(value: &str) -> bool {
+    split_in_name(value).is_some_and(|split| split.eq_ignore_ascii_case(value))
+}
+
 fn is_language(value: &str) -> bool {
     let (code, region) = value.split_once(['-', '_']).unwrap_or((value, ""));
-    region.len() <= 4 && LANGUAGES.split(' ').any(|known| known.eq_ignore_ascii_case(code))
+    // A value such as `ss_01` is a speaker, and 419 is the region code of Latin America.
+    let is_region = region == "419" || region.len() <= 4 && region.chars().all(char::is_alphabetic);
+    is_region && LANGUAGES.split(' ').any(|known| known.eq_ignore_ascii_case(code))
 }
 
 /// Each named column's index and name, or `None` if the values allow more than one reading.
@@ -104,9 +143,23 @@ pub(super) fn name_columns(columns: &[StringArray]) -> Option<Vec<(usize, &'stat
     if rest.is_empty() {
         return Some([named[0], (1, "text")].into());
     }
+    // Numbers that differ between the rows of one file are the times of segments.
+    let varies = |column: &Column<'_>| {
+        let rows = || izip!(first, column.values).take(SAMPLE);
+        rows().unique().count() > rows().map(|(path, _)| path).unique().count()
+    };
+    // "Val" and "Dev" are also given names.
+    let holds_splits =
+        |it: &Column<'_>| it.all(is_split) && !it.all(|it| matches!(it, "Val" | "Dev"));
+    if let Some(position) = rest.iter().position(holds_splits).filter(|_| rest.len() > 1) {
+        named.push((rest.remove(position).index, "split"));
+    }
     let is_duration =
         |column: &Column<'_>| column.is_number() && !column.all(|it| !it.contains('.'));
     if let Some(position) = rest.iter().position(is_duration).filter(|_| rest.len() > 1) {
+        if varies(&rest[position]) {
+            return None;
+        }
         named.push((rest.remove(position).index, "duration"));
     }
     // A transcript such as "no" or "hi" is also a language code.
@@ -116,9 +169,13 @@ pub(super) fn name_columns(columns: &[StringArray]) -> Option<Vec<(usize, &'stat
     }
     let texts = text_columns(&rest)?;
     named.extend(texts.iter().copied().zip(["text", "normalized_text"]));
+    // Short phrases that repeat may be names, and the other column may hold one-word transcripts.
+    let may_be_names =
+        rest.iter().any(|it| texts.contains(&it.index) && it.repeats && !it.has_sentences);
     rest.retain(|column| !texts.contains(&column.index));
     match rest.as_slice() {
         [] => {}
+        [other] if !other.may_be_speaker() || may_be_names && !other.is_code() => return None,
         [speaker] if speaker.repeats || !speaker.has_phrases && first.len() < SHORT => {
             named.push((speaker.index, "speaker"));
         }

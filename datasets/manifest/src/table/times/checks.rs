@@ -5,8 +5,10 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::columns::{Times, empty_start, free};
+use super::intervals;
 use super::names::{self, Resemblance};
 use super::values::{Content, content};
+use crate::columns::Role;
 use crate::error::Result;
 use crate::strings::may_repeat;
 use crate::table::{Table, headers};
@@ -16,7 +18,7 @@ use crate::{Purpose, ReadContext};
 const PROBES: usize = 8;
 
 /// A few evenly spaced rows.
-fn spread(rows: &[usize]) -> impl Iterator<Item = usize> {
+pub(super) fn spread(rows: &[usize]) -> impl Iterator<Item = usize> {
     rows.iter().copied().step_by(rows.len().div_ceil(PROBES).max(1))
 }
 
@@ -44,7 +46,44 @@ pub(super) fn is_already_cut(
             None => {}
         }
     }
-    Ok(is_cut)
+    if !is_cut {
+        return Ok(false);
+    }
+    // A row that starts at zero cannot show that its file is cut, but can show that it is not.
+    let is_first = |&row: &usize| start.is_valid(row) && start.value(row) == 0.0;
+    let rows = (0..table.rows).filter(is_first).filter(|&row| lengths.is_valid(row)).collect_vec();
+    for row in spread(&rows) {
+        if lasts(table, row, lengths.value(row), f64::MAX)? == Some(false) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Refuses a row that has a start and an empty end. An empty `duration` means the rest of the file.
+pub(super) fn check_ends(table: &Table, times: &Times, is_nemo: bool) -> Result<()> {
+    let Some(start) = &times.start else { return Ok(()) };
+    if table.has("duration") && (is_nemo || times.end.is_none()) {
+        return Ok(());
+    }
+    let is_length = |name: &&str| {
+        let time = names::parse(name).or_else(|| names::parse_paired(name));
+        time.is_some_and(|time| time.role != Role::Start || time.word == "offset" && !is_nemo)
+    };
+    let lengths = || times.end.iter().chain(&times.duration);
+    let name = lengths().next().map(|time| time.source.column.as_str()).or_else(|| {
+        free(table).filter(is_length).find(|name| content(table, name) == Content::Empty)
+    });
+    let Some(name) = name else { return Ok(()) };
+    let lacks_end = |&row: &usize| {
+        start.seconds.is_valid(row) && lengths().all(|time| time.seconds.is_null(row))
+    };
+    let Some(row) = (0..table.rows).find(lacks_end) else { return Ok(()) };
+    let problem = format!(
+        "`{name}` is empty, so the segment has no end; fill it in (a workbook's formula needs a \
+         saved value), or add --column none={name} to read every row to the end of its file"
+    );
+    Err(table.invalid_row(row, problem))
 }
 
 /// Refuses a row that has an end or a duration and no start, unless that is its whole file.
@@ -110,11 +149,23 @@ pub(super) fn check_unknown(table: &Table, times: &Times, context: &mut ReadCont
         .collect_vec();
     let like = |wanted| unknown.iter().find(|(_, like)| *like == wanted).map(|(name, _)| *name);
     let (name, role) = match (&times.start, like(Resemblance::Start)) {
-        (Some(_), _) => (like(Resemblance::Length), "end=NAME:UNIT or --column duration"),
+        (Some(start), _) => {
+            let mut others = free(table)
+                .filter(|name| names::parse(name).is_none() && *name != start.source.column);
+            let end = others.find(|name| names::may_end(name) && holds_numbers(name));
+            (end, "end=NAME:UNIT or --column duration")
+        }
         (None, Some(name)) => (Some(name), "start"),
         (None, None) => (like(Resemblance::Weak).filter(|_| repeats_paths(table)), "start"),
     };
-    let Some(name) = name else { return Ok(()) };
+    let (name, flags) = match name {
+        Some(name) => (name, format!("{}={name}:UNIT", role.replace("NAME", name))),
+        None if times.start.is_some() => return Ok(()),
+        None => match intervals::find(table)? {
+            Some([start, end]) => (start, format!("start={start}:UNIT --column end={end}:UNIT")),
+            None => return Ok(()),
+        },
+    };
     if let Some(duration) = times.duration.as_ref().filter(|_| times.start.is_none())
         && are_whole_files(table, &duration.seconds)?
     {
@@ -126,9 +177,8 @@ pub(super) fn check_unknown(table: &Table, times: &Times, context: &mut ReadCont
         return Ok(());
     }
     Err(table.invalid(format_args!(
-        "{problem}; add --column {}={name}:UNIT, with a unit such as s, ms or samples, \
-         or --column none={name} if it is no position in the audio",
-        role.replace("NAME", name)
+        "{problem}; add --column {flags}, with a unit such as s, ms or samples, \
+         or --column none={name} if it is no position in the audio"
     )))
 }
 

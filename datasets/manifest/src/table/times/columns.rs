@@ -6,7 +6,7 @@ use arrow::array::{Array, Float64Array};
 use itertools::{Itertools, izip};
 
 use super::names::{self, TimeName};
-use super::values::{Content, content, seconds};
+use super::values::{Content, clock_rows, content, pairs, seconds};
 use crate::columns::{ColumnRole, Role, Unit};
 use crate::error::Result;
 use crate::table::{Table, headers};
@@ -77,10 +77,24 @@ pub(super) fn detect(table: &Table, is_nemo: bool) -> Result<Times> {
     let has_duration = durations.contains(&"duration");
     // NeMo cuts by `offset` and `duration`. Other times are left from the recording's history.
     if is_nemo && starts.contains(&"offset") && table.roles.given(Role::Start).is_none() {
-        if starts.len() > 1 || has_duration {
+        if has_duration || !agree_with_offset(table, &starts)? {
             ends.clear();
         }
         starts = vec!["offset"];
+    }
+    let is_given = |role| table.roles.given(role).is_some();
+    let has_end = !ends.is_empty() || is_given(Role::End);
+    let has_length = has_end || has_duration || is_given(Role::Duration);
+    let paired_ends = paired(table, Role::End);
+    if starts.is_empty() && !is_given(Role::Start) {
+        if has_end || !paired_ends.is_empty() {
+            starts = paired(table, Role::Start);
+        }
+        if !has_end && !starts.is_empty() {
+            ends = paired_ends;
+        }
+    } else if !has_length && durations.is_empty() {
+        ends = paired_ends;
     }
     let start = choose(table, Role::Start, starts)?;
     if start.is_none() {
@@ -102,30 +116,61 @@ pub(super) fn detect(table: &Table, is_nemo: bool) -> Result<Times> {
     Ok(Times { start, end, duration })
 }
 
+/// The columns that hold a time if the segment's other bound is there too.
+fn paired(table: &Table, role: Role) -> Vec<&str> {
+    // Beside `ymin`, `xmin` is the edge of a box in a picture.
+    let has_boxes = free(table).any(|name| name.eq_ignore_ascii_case("ymin"));
+    let fits = |time: TimeName| time.role == role && !(has_boxes && time.word.starts_with('x'));
+    free(table)
+        .filter(|name| names::parse_paired(name).is_some_and(fits))
+        .filter(|name| matches!(content(table, name), Content::Numbers | Content::Clock))
+        .collect()
+}
+
+/// Whether all starts equal NeMo's `offset`, which shows that an end is on the same timeline.
+fn agree_with_offset(table: &Table, starts: &[&str]) -> Result<bool> {
+    for name in starts.iter().filter(|name| **name != "offset") {
+        if !matches!(content(table, name), Content::Numbers | Content::Clock) {
+            return Ok(false);
+        }
+        let other = read(table, source(Role::Start, name))?;
+        if izip!(&seconds(table, "offset")?, &other.seconds).any(differs) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn differs((time, other): (Option<f64>, Option<f64>)) -> bool {
+    other.is_some_and(|other| time.is_none_or(|time| (time - other).abs() > TOLERANCE))
+}
+
+fn unit_of(name: &str) -> Option<Unit> {
+    names::parse(name).or_else(|| names::parse_paired(name))?.unit
+}
+
+fn source(role: Role, name: &str) -> ColumnRole {
+    ColumnRole { role, column: name.to_owned(), unit: unit_of(name) }
+}
+
 /// The user's column for a role, or else the best of the candidates, which must agree.
 fn choose(table: &Table, role: Role, mut candidates: Vec<&str>) -> Result<Option<Time>> {
-    let unit_of = |name: &str| names::parse(name).and_then(|time| time.unit);
     if let Some(given) = table.roles.given(role) {
         let unit = given.unit.or_else(|| unit_of(&given.column));
         return read(table, ColumnRole { unit, ..given.clone() }).map(Some);
     }
     // Samples come last, because converting them opens every recording.
     candidates.sort_by_key(|name| (!is_plain(name), unit_of(name)));
-    let source = |name: &str| ColumnRole { role, column: name.to_owned(), unit: unit_of(name) };
     let Some((best, others)) = candidates.split_first() else { return Ok(None) };
-    let time = read(table, source(best))?;
+    let time = read(table, source(role, best))?;
     check_thousands(table, &time.source)?;
     let is_comparable = |name: &&&str| {
         unit_of(name) != Some(Unit::Samples)
             && matches!(content(table, name), Content::Numbers | Content::Clock)
     };
     for other in others.iter().filter(is_comparable) {
-        let differs = |(a, b): (Option<f64>, Option<f64>)| match a.zip(b) {
-            Some((a, b)) => (a - b).abs() > TOLERANCE,
-            None => b.is_some(),
-        };
         if let Some(row) =
-            izip!(&time.seconds, &read(table, source(other))?.seconds).position(differs)
+            izip!(&time.seconds, &read(table, source(role, other))?.seconds).position(differs)
         {
             let role = role.name();
             let problem = format!(
@@ -145,7 +190,8 @@ fn check_unit(table: &Table, start: &Time, length: &Time) -> Result<()> {
         Some(start_unit)
             if unit.is_none()
                 && column != "duration"
-                && content(table, column) == Content::Numbers =>
+                && izip!(&length.seconds, clock_rows(table, column))
+                    .any(|(time, is_clock)| time.is_some() && !is_clock) =>
         {
             let (role, unit) = (role.name(), start_unit.name());
             Err(table.invalid(format_args!(
@@ -182,12 +228,18 @@ fn check_thousands(table: &Table, source: &ColumnRole) -> Result<()> {
 }
 
 fn read(table: &Table, mut source: ColumnRole) -> Result<Time> {
-    let numbers = seconds(table, &source.column)?;
-    if content(table, &source.column) == Content::Clock {
+    let numbers = match (pairs(table, &source.column), source.role) {
+        (Some([starts, _]), Role::Start) => starts,
+        (Some([_, ends]), Role::End) => ends,
+        _ => seconds(table, &source.column)?,
+    };
+    let is_clock = clock_rows(table, &source.column);
+    let has_clocks = is_clock.contains(&true);
+    if has_clocks && (0..table.rows).all(|row| is_clock[row] || numbers.is_null(row)) {
         source.unit = None;
     }
-    let seconds = match source.unit.unwrap_or(Unit::Seconds) {
-        Unit::Seconds => numbers,
+    let mut seconds: Float64Array = match source.unit.unwrap_or(Unit::Seconds) {
+        Unit::Seconds => numbers.clone(),
         Unit::Centiseconds => numbers.unary(|number| number / 1e2),
         Unit::Milliseconds => numbers.unary(|number| number / 1e3),
         Unit::Microseconds => numbers.unary(|number| number / 1e6),
@@ -198,6 +250,11 @@ fn read(table: &Table, mut source: ColumnRole) -> Result<Time> {
             izip!(&numbers, &rates).map(|(samples, rate)| Some(samples? / rate?)).collect()
         }
     };
+    if has_clocks {
+        let rows = izip!(is_clock, &numbers, &seconds);
+        seconds =
+            rows.map(|(is_clock, clock, scaled)| if is_clock { clock } else { scaled }).collect();
+    }
     Ok(Time { source, seconds })
 }
 

@@ -2,6 +2,7 @@
 
 mod checks;
 mod columns;
+mod intervals;
 mod names;
 mod values;
 
@@ -15,9 +16,9 @@ use self::columns::{TOLERANCE, Time, Times};
 use self::names::Resemblance;
 pub(crate) use self::values::{between, parse_seconds, seconds};
 use super::{Table, given, references};
-use crate::ReadContext;
 use crate::columns::Role;
 use crate::error::Result;
+use crate::{Purpose, ReadContext};
 
 /// Whether a column's name is that of a start, an end or a duration.
 pub(crate) fn names_time(name: &str) -> bool {
@@ -103,6 +104,9 @@ fn detect(table: &mut Table, is_nemo: bool, context: &mut ReadContext) -> Result
     }
     checks::check_unknown(table, &times, context)?;
     checks::check_starts(table, &times, is_nemo, context)?;
+    if context.purpose == Purpose::Manifest {
+        checks::check_ends(table, &times, is_nemo)?;
+    }
     Ok(times)
 }
 

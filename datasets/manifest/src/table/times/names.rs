@@ -18,6 +18,27 @@ const ROLES: &[(&str, Role)] = &[
     ("len", Role::Duration),
 ];
 
+const PAIRED: &[(&str, Role)] = &[
+    ("from", Role::Start),
+    ("stime", Role::Start),
+    ("xmin", Role::Start),
+    ("to", Role::End),
+    ("etime", Role::End),
+    ("xmax", Role::End),
+];
+
+/// Pairs of words that may name a segment's start and end.
+#[rustfmt::skip]
+const BOUNDS: &[(&str, &str)] = &[
+    ("start", "end"), ("start", "stop"), ("begin", "end"), ("from", "to"), ("from", "until"),
+    ("from", "till"), ("in", "out"), ("inpoint", "outpoint"), ("on", "off"), ("ton", "toff"),
+    ("t1", "t2"), ("time1", "time2"), ("st", "et"), ("st", "ed"), ("st", "en"), ("tb", "te"),
+];
+
+/// Words that leave it open whether a pair of [`BOUNDS`] is a position in the row's audio.
+const QUALIFIERS: &[&str] =
+    &["source", "src", "original", "orig", "line", "timestamp", "timecode", "tc", "mark", "cue"];
+
 /// Words before the role that do not change what the time means.
 const PREFIXES: &[&str] = &[
     "",
@@ -77,6 +98,51 @@ pub(super) fn parse(name: &str) -> Option<TimeName> {
             Some(TimeName { role, word, unit })
         })
     })
+}
+
+/// Parses a name that means a time only beside the segment's other bound, such as `from_ms`.
+pub(super) fn parse_paired(name: &str) -> Option<TimeName> {
+    let mut words = words(name);
+    words.retain(|word| !PREFIXES.contains(&word.as_str()));
+    let (first, unit) = match words.as_slice() {
+        [first] => (first, None),
+        [first, unit] => (first, Some(Unit::named(unit)?)),
+        _ => return None,
+    };
+    let &(word, role) = PAIRED.iter().find(|(word, _)| word == first)?;
+    // Without a unit, `from` and `to` may number speakers.
+    (unit.is_some() || !matches!(word, "from" | "to")).then_some(TimeName { role, word, unit })
+}
+
+/// Whether two names may be those of a segment's start and end, as `in` and `out` may.
+pub(super) fn may_be_bounds(first: &str, second: &str) -> bool {
+    let [first, second] = [first, second].map(|name| {
+        let mut words = words(name);
+        words.retain(|word| !is_qualifier(word));
+        words.concat()
+    });
+    BOUNDS.contains(&(first.as_str(), second.as_str()))
+}
+
+/// Whether a name may be that of a list of a start and an end, as Whisper's `timestamp` is.
+pub(super) fn may_be_interval(name: &str) -> bool {
+    let others = ["times", "timestamps", "offsets", "span", "interval", "range", "bounds"];
+    words(name).iter().all(|word| is_qualifier(word) || others.contains(&word.as_str()))
+}
+
+/// Whether a name may be that of an end or a length, in a table that has a start.
+pub(super) fn may_end(name: &str) -> bool {
+    let mut words = words(name);
+    let has_unit = words.iter().any(|word| word.len() > 1 && Unit::named(word).is_some());
+    words.retain(|word| !PREFIXES.contains(&word.as_str()) && Unit::named(word).is_none());
+    let rest = words.concat();
+    resemblance(name) == Some(Resemblance::Length)
+        || rest.is_empty() && has_unit
+        || BOUNDS.iter().any(|(_, end)| *end == rest)
+}
+
+fn is_qualifier(word: &str) -> bool {
+    PREFIXES.contains(&word) || QUALIFIERS.contains(&word) || Unit::named(word).is_some()
 }
 
 /// How a name that [`parse`] does not understand resembles a time.

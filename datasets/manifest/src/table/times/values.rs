@@ -1,6 +1,6 @@
 //! Converts numbers and clock times to seconds.
 
-use arrow::array::{AsArray, Float64Array};
+use arrow::array::{Array, AsArray, Float64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, TimeUnit};
 
@@ -124,6 +124,30 @@ pub(crate) fn seconds(table: &Table, name: &str) -> Result<Float64Array> {
         return Ok(numbers.unary_opt(|number| (!number.is_nan()).then_some(number)));
     }
     Ok(numbers)
+}
+
+/// For each row, whether its value is a clock time, to which the column's unit does not apply.
+pub(super) fn clock_rows(table: &Table, name: &str) -> Vec<bool> {
+    match table.columns[name].as_string_opt::<i32>() {
+        Some(texts) => texts.iter().map(|text| text.is_some_and(|it| it.contains(':'))).collect(),
+        None => vec![content(table, name) == Content::Clock; table.rows],
+    }
+}
+
+/// The starts and the ends in a column of pairs such as `[1.0, 3.0]`, if it is such a column.
+pub(super) fn pairs(table: &Table, name: &str) -> Option<[Float64Array; 2]> {
+    let lists = table.columns[name].as_list_opt::<i32>()?;
+    let numbers = Some(lists.values()).filter(|values| values.data_type().is_numeric())?;
+    let numbers = cast(numbers, &DataType::Float64).ok()?;
+    let numbers = numbers.as_primitive::<Float64Type>();
+    let item = |row: usize, index: usize| {
+        let index = lists.value_offsets()[row] as usize + index;
+        (lists.is_valid(row) && numbers.is_valid(index)).then(|| numbers.value(index))
+    };
+    let rows = || 0..lists.len();
+    rows()
+        .all(|row| lists.is_null(row) || lists.value_length(row) == 2)
+        .then(|| [0, 1].map(|index| rows().map(|row| item(row, index)).collect()))
 }
 
 /// End minus start, rounded to nanoseconds to remove floating-point error.
