@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{select, with_clips};
+use super::{clip, select, tar, with_clips};
 use crate::support::Scratch;
 
 fn has_label(scratch: &Scratch, source: &str) -> bool {
@@ -92,4 +92,60 @@ fn vctk_and_voxceleb_give_speakers_and_no_labels() {
         json!([["id10001", "1zcIwhmdeo4"], ["id10002", "-7gWzIy6yIk"]])
     );
     assert!(!has_label(&scratch, "vctk") && !has_label(&scratch, "vox"));
+}
+
+#[test]
+fn segments_get_the_json_fields_of_their_recording() {
+    let scratch = with_clips(&["c/a.wav", "c/b.wav", "d/a.wav"]);
+    let cues = "1\n00:00:00,010 --> 00:00:00,030\nhi\n\n2\n00:00:00,040 --> 00:00:00,050\nho\n";
+    scratch.write("c/a.srt", cues);
+    scratch.write("c/b.txt", "0.01\t0.02\tdog\n");
+    let fields = json!({ "speaker": "al", "split": "test", "text": "all", "duration": 9, "segments": [{ "start": 0 }] });
+    for name in ["c/a.json", "c/b.json"] {
+        scratch.write(name, fields.to_string());
+    }
+    assert_eq!(
+        select(&scratch, "c", "speaker, split, duration"),
+        json!([["al", "test", 0.02], ["al", "test", 0.01], ["al", "test", 0.01]])
+    );
+    let first = &scratch.sql("c", "SELECT * FROM manifest")[0];
+    assert_eq!(first["text"], "hi");
+    assert!(first.get("segments").or(first.get("json_text")).is_none(), "{first}");
+
+    scratch.write("d/a.json", r#"[{"start": 0, "end": 0.05, "text": "hi"}]"#);
+    let said = scratch.run(&["stats", "d"]).stderr;
+    assert!(said.contains("passed over as not audio: a.json"), "{said}");
+}
+
+#[test]
+fn a_tar_gives_transcripts_and_speakers_or_asks_to_be_unpacked() {
+    let scratch = Scratch::new();
+    let write = |audio: &str, others: &[(&str, &str)]| {
+        let mut members = vec![(audio, clip(1, 800))];
+        members.extend(others.iter().map(|&(name, text)| (name, text.into())));
+        scratch.write("c.tar", tar(&members));
+    };
+    write(
+        "19/198/19_198_0_0.wav",
+        &[("19/198/19_198_0_0.original.txt", "2"), ("19/198/19_198_0_0.normalized.txt", "two")],
+    );
+    assert_eq!(
+        select(&scratch, "c.tar", "text, normalized_txt, original_txt, speaker, chapter"),
+        json!([["two", "two", "2", "19", "198"]])
+    );
+    write("a.wav", &[("a.lab", "one")]);
+    assert_eq!(select(&scratch, "c.tar", "text, lab"), json!([["one", "one"]]));
+    write("a.wav", &[("a.lab", "one"), ("a.json", r#"{"text": "own"}"#)]);
+    assert_eq!(select(&scratch, "c.tar", "text"), json!([["own"]]));
+    write("wav/id10001/abc/00001.wav", &[]);
+    assert_eq!(select(&scratch, "c.tar", "speaker, video"), json!([["id10001", "abc"]]));
+    for (audio, other) in [
+        ("a.wav", "a.srt"),
+        ("wav48/p225/p225_001.wav", "txt/p225/p225_001.txt"),
+        ("test/audio/14/20/14_20_0.wav", "test/transcripts.txt"),
+    ] {
+        write(audio, &[(other, "words")]);
+        let said = scratch.run(&["sql", "c.tar", "SELECT id FROM manifest"]).stderr;
+        assert!(said.contains(other) && said.contains("unpack the tar"), "{said}");
+    }
 }

@@ -83,6 +83,13 @@ impl Files {
         others.filter(|(index, _)| !opened.contains(index)).map(|(_, name)| name.clone()).collect()
     }
 
+    /// Counts a file as unread again, because a reader opened it and had no use for it.
+    pub(super) fn mark_unread(&self, name: &str) {
+        if let Some(index) = self.index_of(name) {
+            locked(&self.opened).remove(&index);
+        }
+    }
+
     pub(super) fn text_file(&self, name: &str) -> Result<TextFile> {
         self.open(name, MAX_DOCUMENT)
     }

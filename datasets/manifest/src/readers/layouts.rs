@@ -33,11 +33,15 @@ fn is_number(text: &str) -> bool {
 impl Corpus {
     /// The corpus whose layout most of the audio has.
     pub(super) fn of(files: &Files) -> Option<Self> {
-        let above = files.folder.to_string_lossy();
+        Self::of_paths(&files.folder.to_string_lossy(), &files.audio)
+    }
+
+    /// The corpus whose layout most of the paths have, which are relative to the folder `above`.
+    pub(super) fn of_paths(above: &str, paths: &[impl AsRef<str>]) -> Option<Self> {
         [Self::Vctk, Self::Audiobooks, Self::Voxceleb].into_iter().find(|corpus| {
             let mut misfits =
-                files.audio.iter().filter(|file| corpus.names(&above, file).is_none());
-            !files.audio.is_empty() && misfits.nth(files.audio.len() / 2).is_none()
+                paths.iter().filter(|file| corpus.names(above, file.as_ref()).is_none());
+            !paths.is_empty() && misfits.nth(paths.len() / 2).is_none()
         })
     }
 
@@ -77,14 +81,36 @@ impl Corpus {
         let (above, paths) = (files.folder.to_string_lossy(), table.require("path")?);
         let paths = paths.iter().flatten().collect_vec();
         let names = paths.iter().map(|file| self.names(&above, file)).collect_vec();
-        let (second, texts) = match self {
-            Self::Vctk => ("mic", vctk_texts(files, &paths, &names)?),
-            Self::Audiobooks => ("chapter", mls_texts(files, &paths)?),
-            Self::Voxceleb => ("video", StringArray::new_null(paths.len())),
+        let texts = match self {
+            Self::Vctk => vctk_texts(files, &paths, &names)?,
+            Self::Audiobooks => mls_texts(files, &paths)?,
+            Self::Voxceleb => StringArray::new_null(paths.len()),
         };
         fill(table, "text", texts)?;
-        fill(table, "speaker", names.iter().map(|names| Some((*names)?.0)).collect())?;
-        fill(table, second, names.iter().map(|names| (*names)?.1).collect())
+        self.columns(&names).into_iter().try_for_each(|(name, values)| fill(table, name, values))
+    }
+
+    /// Adds the columns that the paths of a tar's members give, unless the table has them.
+    pub(super) fn describe_members(self, table: &mut Table, paths: &[&str]) -> Result<()> {
+        let names = paths.iter().map(|file| self.names("", file)).collect_vec();
+        for (name, values) in self.columns(&names) {
+            if !table.has(name) {
+                fill(table, name, values)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn columns(self, names: &[Option<Names<'_>>]) -> [(&'static str, StringArray); 2] {
+        let second = match self {
+            Self::Vctk => "mic",
+            Self::Audiobooks => "chapter",
+            Self::Voxceleb => "video",
+        };
+        [
+            ("speaker", names.iter().map(|names| Some((*names)?.0)).collect()),
+            (second, names.iter().map(|names| (*names)?.1).collect()),
+        ]
     }
 }
 

@@ -10,16 +10,21 @@ use itertools::Itertools;
 use wavefeed_files::File;
 use wavefeed_tensor::AudioRefBuilder;
 
+use super::layouts::Corpus;
+use super::sidecars::is_alignment;
 use crate::ReadContext;
 use crate::error::{ManifestError, Problem, Result};
 use crate::paths::is_audio;
 use crate::syntax::json::{self, Object};
 use crate::syntax::tar::{self, Member};
-use crate::syntax::text::{MAX_LINE, decoded};
+use crate::syntax::text::{MAX_LINE, decoded, one_line};
 use crate::table::{Kind, Positions, Table, TableBuilder, times};
 
 /// With more distinct audio suffixes than this, the suffixes are parts of file names, not fields.
 const MAX_RECORDINGS: usize = 64;
+
+/// The suffixes that give `text` to a sample that has none, in order of preference.
+const TRANSCRIPTS: [&str; 3] = ["normalized.txt", "lab", "original.txt"];
 
 const AS_FILES: &str = "if each file is a clip of its own, add --manifest-format folder";
 
@@ -107,17 +112,27 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
             builder.start_row(0)?;
             builder.set_text("id", key)?;
             builder.set_text("path", &main.name)?;
+            let mut transcripts = TRANSCRIPTS.map(|_| None);
             for (_, suffix, member) in &fields {
                 match text_of(&mut file, member, suffix) {
-                    Some(text) => add_field(&mut builder, suffix, &text)
-                        .map_err(|problem| format!("{}: {problem}", member.name))?,
+                    Some(text) => {
+                        add_field(&mut builder, suffix, &text)
+                            .map_err(|problem| format!("{}: {problem}", member.name))?;
+                        if let Some(rank) = TRANSCRIPTS.iter().position(|it| it == suffix) {
+                            transcripts[rank] =
+                                Some(text).filter(|text| !is_alignment(text, false));
+                        }
+                    }
                     None if matches!(suffix.as_str(), "json" | "txt") => {
                         return Err(format!("{} is not UTF-8 text of at most 32 MiB", member.name));
                     }
                     None => binary = binary.or(Some(*member)),
                 }
             }
-            Ok(())
+            match transcripts.into_iter().flatten().next() {
+                Some(text) if !builder.is_set("text") => builder.set_text("text", &one_line(&text)),
+                _ => Ok(()),
+            }
         };
         let added = add_row();
         file.watch().check()?;
@@ -153,9 +168,29 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
         samples.iter().map(|recordings| &recordings[0].1.name),
     ));
     attach_audio(&mut table, path, &samples, context)?;
+    let paths = samples.iter().map(|recordings| recordings[0].1.name.as_str()).collect_vec();
+    let corpus = Corpus::of_paths("", &paths);
+    if let Some(corpus) = corpus {
+        corpus.describe_members(&mut table, &paths)?;
+    }
+    if let Some(member) = members.iter().find(|member| needs_unpacking(&member.name, corpus)) {
+        context.warn(path.display(), format_args!("files such as {} give no text or segments inside a tar; unpack the tar and name its folder as the source", member.name));
+    }
     table.roles.is_cut = true;
     times::apply_times(&mut table, &[], context)?;
     Ok(table)
+}
+
+/// Whether a file would give text or segments in a folder, and gives none in a tar.
+fn needs_unpacking(name: &str, corpus: Option<Corpus>) -> bool {
+    let suffix = name.rsplit('.').next().unwrap_or_default();
+    ["srt", "vtt", "textgrid"].iter().any(|it| it.eq_ignore_ascii_case(suffix))
+        || name.ends_with(".trans.txt")
+        || match corpus {
+            Some(Corpus::Vctk) => name.rsplit('/').nth(2) == Some("txt"),
+            Some(Corpus::Audiobooks) => name.rsplit('/').next() == Some("transcripts.txt"),
+            _ => false,
+        }
 }
 
 /// Sets `audio` to each sample's first recording. If samples have several recordings, each

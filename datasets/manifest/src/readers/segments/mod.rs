@@ -93,7 +93,7 @@ pub(super) fn read(
     let file = recording.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy());
     let mut builder = TableBuilder::default();
     segments
-        .add_rows(&mut builder, file.as_deref(), language.flatten())
+        .add_rows(&mut builder, file.as_deref(), language.flatten(), |_| Ok(()))
         .map_err(|problem| ManifestError::in_file(path, problem))?;
     let mut table = builder.finish(path)?;
     let id = file.as_deref().map_or(own, stem);
@@ -158,12 +158,14 @@ impl Segments {
         }
     }
 
-    /// Adds a row for each segment. `recording` becomes the column `path`.
+    /// Adds a row for each segment. `recording` becomes the column `path`, and `finish_row` may
+    /// set more columns.
     pub(super) fn add_rows(
         &self,
         builder: &mut TableBuilder,
         recording: Option<&str>,
         language: Option<&str>,
+        finish_row: impl Fn(&mut TableBuilder) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         for name in ["start", "duration", "text"] {
             builder.declare(name)?;
@@ -181,6 +183,7 @@ impl Segments {
             for (name, value) in values.into_iter().chain(field).chain([("language", language)]) {
                 value.into_iter().try_for_each(|value| builder.set_text(name, value))?;
             }
+            finish_row(builder)?;
         }
         Ok(())
     }

@@ -14,6 +14,20 @@ use crate::table::TableBuilder;
 /// JSON keys that describe where a clip was cut from. They must not replace the standard columns.
 const RESERVED: &[&str] = &["id", "audio", "path", "start", "source", "folder"];
 
+/// JSON keys for the text and times of a whole recording, which are not true of its segments.
+const WHOLE_RECORDING: &[&str] = &[
+    "text",
+    "original_text",
+    "normalized_text",
+    "transcript",
+    "transcription",
+    "sentence",
+    "start",
+    "end",
+    "offset",
+    "duration",
+];
+
 /// What a recording's sidecars hold.
 #[derive(Debug, Default)]
 pub(super) struct Contents<'a> {
@@ -47,6 +61,7 @@ impl<'a> Contents<'a> {
             // Beside a transcript, a TextGrid is its forced alignment.
             if sidecar.kind == Kind::Phones
                 || sidecar.kind == Kind::Textgrid && contents.text.is_some()
+                || sidecar.kind != Kind::Json && contents.segments.is_some()
             {
                 continue;
             }
@@ -63,16 +78,20 @@ impl<'a> Contents<'a> {
             };
             if let Some(format) = format {
                 let segments = Segments::parse(&file, &text, format)?;
-                if segments.is_empty() {
-                    continue;
+                if !segments.is_empty() {
+                    contents = Self {
+                        segments: Some((sidecar, segments)),
+                        json: contents.json,
+                        ..Self::default()
+                    };
                 }
-                return Ok(Self { segments: Some((sidecar, segments)), ..Self::default() });
+                continue;
             }
             match sidecar.kind {
                 Kind::Json if text.trim_start().starts_with('{') => {
                     contents.json = Some((sidecar.name, text.into_owned()));
                 }
-                Kind::Json => {}
+                Kind::Json => files.mark_unread(sidecar.name),
                 Kind::Original => contents.original_text = Some(one_line(&text)),
                 _ if is_alignment(&text, false) => contents.alignment = Some(sidecar.name),
                 // TIMIT's transcript starts with its first and last sample.
@@ -86,8 +105,14 @@ impl<'a> Contents<'a> {
     }
 
     pub(super) fn add_rows(&self, builder: &mut TableBuilder, file: &str) -> Result<(), Problem> {
+        let json = self.json.as_ref().map(|(_, json)| json::replace_non_finite(json));
+        let object = json.as_deref().map(Object::parse).transpose()?;
+        let mut fields = object.iter().flat_map(|object| object.members()).collect_vec();
         if let Some((sidecar, segments)) = &self.segments {
-            return segments.add_rows(builder, Some(file), sidecar.language);
+            fields.retain(|(key, value)| !is_about_whole_recording(key, value));
+            return segments.add_rows(builder, Some(file), sidecar.language, |builder| {
+                set_fields(builder, &fields)
+            });
         }
         builder.start_row(0)?;
         builder.set_text("path", file)?;
@@ -95,18 +120,28 @@ impl<'a> Contents<'a> {
         for (name, text) in [("text", text), ("original_text", self.original_text.as_ref())] {
             text.into_iter().try_for_each(|text| builder.set_text(name, text))?;
         }
-        let Some((_, json)) = &self.json else { return Ok(()) };
-        for (key, value) in Object::parse(&json::replace_non_finite(json))?.members() {
-            let is_taken = RESERVED.contains(&key)
-                || builder.is_set(key)
-                || key == "duration" && !value.parse().is_ok_and(f64::is_finite);
-            match is_taken {
-                true => json::set(builder, &format!("json_{key}"), value)?,
-                false => json::set(builder, key, value)?,
-            }
-        }
-        Ok(())
+        set_fields(builder, &fields)
     }
+}
+
+/// Whether a JSON member is the recording's text or times, or a list of objects such as Whisper's
+/// `segments` and `words`.
+fn is_about_whole_recording(key: &str, value: &str) -> bool {
+    WHOLE_RECORDING.iter().any(|name| name.eq_ignore_ascii_case(key))
+        || value.strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'))
+}
+
+fn set_fields(builder: &mut TableBuilder, fields: &[(&str, &str)]) -> Result<(), Problem> {
+    for &(key, value) in fields {
+        let is_taken = RESERVED.contains(&key)
+            || builder.is_set(key)
+            || key == "duration" && !value.parse().is_ok_and(f64::is_finite);
+        match is_taken {
+            true => json::set(builder, &format!("json_{key}"), value)?,
+            false => json::set(builder, key, value)?,
+        }
+    }
+    Ok(())
 }
 
 fn starts_with_numbers(line: &str) -> bool {
@@ -115,7 +150,7 @@ fn starts_with_numbers(line: &str) -> bool {
 
 /// Whether a text is several lines of times and labels, as HTK's and Festival's `.lab` files are.
 /// With `in_whole_numbers`, only times without a fraction count, which Audacity never writes.
-fn is_alignment(text: &str, in_whole_numbers: bool) -> bool {
+pub(in crate::readers) fn is_alignment(text: &str, in_whole_numbers: bool) -> bool {
     let mut lines = text.lines().filter(|line| !matches!(line.trim(), "" | "#"));
     let is_timed = |line: &str| {
         let mut words = line.split_whitespace();

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use wavefeed_files::{is_remote, try_concurrently};
 
 use self::contents::Contents;
+pub(super) use self::contents::is_alignment;
 use super::files::{Files, of_files};
 use super::segments::split_language;
 use crate::ReadContext;
