@@ -22,6 +22,16 @@ fn zip(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
 
 /// A workbook of named sheets. A cell is a number, `=` and a number of days shown as a time, or text.
 fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
+    merged_workbook(sheets, &[])
+}
+
+/// A workbook whose sheets have merged ranges, such as `A2:A3`.
+fn merged_workbook(sheets: &[(&str, &[&[&str]])], ranges: &[&str]) -> Vec<u8> {
+    let merged = ranges
+        .iter()
+        .map(|range| format!("<mergeCell ref=\"{range}\"/>"))
+        .collect::<Vec<_>>()
+        .concat();
     let cell = |text: &&str| match text.strip_prefix('=') {
         Some(days) => format!("<c s=\"1\"><v>{days}</v></c>"),
         None if text.contains('.') && text.parse::<f64>().is_ok() => {
@@ -34,7 +44,9 @@ fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
         let row =
             |row: &&[&str]| format!("<row>{}</row>", row.iter().map(cell).collect::<String>());
         let rows: String = rows.iter().map(row).collect();
-        let sheet = format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
+        let sheet = format!(
+            "<worksheet><sheetData>{rows}</sheetData><mergeCells>{merged}</mergeCells></worksheet>"
+        );
         parts.push((format!("xl/worksheets/{name}.xml"), sheet));
         names += &format!("<sheet name=\"{name}\" r:id=\"{name}\"/>");
         links += &format!("<Relationship Id=\"{name}\" Target=\"worksheets/{name}.xml\"/>");
@@ -112,4 +124,25 @@ fn a_workbooks_sheets_have_the_column_roles_of_a_csv_file() {
     let whole = workbook(&[("s", &[header, &[], &["a.wav", "soon", "0.1", "", ""]])]);
     try_reading(&scratch, "c/m.xlsx", &whole).fails_with(&["sheet s, line 3", "soon"]);
     try_reading(&scratch, "c/m.xlsx", &whole[..200]).fails_with(&["workbook cannot be read"]);
+}
+
+#[test]
+fn merged_cells_and_a_lone_sheets_name_keep_clips_held_out() {
+    let scratch = with_clips(&["c/a.wav", "c/b.wav"]);
+    let rows: &[&[&str]] = &[
+        &["File", "Start", "End", "Split"],
+        &["a.wav", "0.01", "0.02", "test"],
+        &["", "0.03", "0.04", ""],
+        &["b.wav", "0.01", "0.02", "train"],
+    ];
+    scratch.write("c/m.xlsx", merged_workbook(&[("s", rows)], &["A2:A3", "D2:D3", "D4:D1048576"]));
+    assert_eq!(
+        select(&scratch, "c/m.xlsx", "path, split"),
+        json!([["a.wav", "test"], ["a.wav", "test"], ["b.wav", "train"]])
+    );
+    scratch.write(
+        "c/m.xlsx",
+        workbook(&[("notes", &[&["hello"]]), ("Test", &[&["File"], &["a.wav"]])]),
+    );
+    assert_eq!(select(&scratch, "c/m.xlsx", "split"), json!([["test"]]));
 }

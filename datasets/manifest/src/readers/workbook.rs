@@ -1,16 +1,18 @@
 //! Excel and OpenDocument workbooks. Each sheet is read as the CSV file that it would be saved as.
 
+use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::panic::catch_unwind;
 use std::path::Path;
 
-use calamine::{Data, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets};
+use calamine::{Data, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets};
 use itertools::Itertools;
 
 use super::read_delimited;
 use crate::ReadContext;
 use crate::columns::Role;
 use crate::error::{ManifestError, Problem, Result, quoted};
+use crate::splits::split_in_name;
 use crate::strings::repeated;
 use crate::syntax::header::{Header, column_name};
 use crate::syntax::text::{Head, MAX_DOCUMENT, TextFile};
@@ -59,10 +61,11 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Vec<Table>>
     let has_several = chosen.len() > 1;
     let read = |(name, sheet): (String, TextFile)| {
         let mut table = read_delimited(&sheet, &[','], context)?;
-        if has_several {
-            if !table.has("sheet") {
-                table.set_text("sheet", repeated(&name, table.rows)?);
-            }
+        if has_several && !table.has("sheet") {
+            table.set_text("sheet", repeated(&name, table.rows)?);
+        }
+        // A lone sheet that is named for training leaves the splits to its paths' folders.
+        if has_several || split_in_name(&name).is_some_and(|split| !split.starts_with("train")) {
             table.layout = Layout::Shard(name);
         }
         Ok(table)
@@ -79,7 +82,8 @@ fn sheets(bytes: &[u8]) -> Result<Vec<(String, String)>, Problem> {
         if sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible {
             let cells = cells(&mut workbook, &sheet.name).map_err(|cause| cause.to_string())?;
             if !cells.is_empty() {
-                sheets.push((sheet.name, to_csv(cells)?));
+                let merged = merged_ranges(&mut workbook, &sheet.name)?;
+                sheets.push((sheet.name, to_csv(fill_merged(cells, &merged)?)?));
             }
         }
     }
@@ -111,6 +115,44 @@ fn cells(workbook: &mut Sheets<Cursor<&[u8]>>, sheet: &str) -> Result<Vec<Cell>,
         }
     }
     Ok(cells)
+}
+
+/// calamine gives the merged ranges of `.xlsx` and `.xls` files only.
+fn merged_ranges(
+    workbook: &mut Sheets<Cursor<&[u8]>>,
+    sheet: &str,
+) -> Result<Vec<Dimensions>, Problem> {
+    let ranges = match workbook {
+        Sheets::Xlsx(workbook) => {
+            workbook.worksheet_merge_cells(sheet).transpose().map_err(|cause| cause.to_string())?
+        }
+        Sheets::Xls(workbook) => workbook.worksheet_merge_cells(sheet),
+        _ => None,
+    };
+    Ok(ranges.unwrap_or_default())
+}
+
+/// Copies each merged cell down to the rows that it spans. Empty rows stay empty, and nothing is
+/// copied sideways, since either would repeat a clip or a column's name.
+fn fill_merged(cells: Vec<Cell>, merged: &[Dimensions]) -> Result<Vec<Cell>, Problem> {
+    if merged.is_empty() {
+        return Ok(cells);
+    }
+    let mut cells: BTreeMap<_, _> =
+        cells.into_iter().map(|(row, column, text)| ((row, column), text)).collect();
+    let (rows, mut bytes) = (cells.keys().map(|&(row, _)| row).dedup().collect_vec(), 0);
+    for &Dimensions { start: (top, left), end: (bottom, _) } in merged {
+        let Some(text) = cells.get(&(top, left)).cloned() else { continue };
+        let below = &rows[rows.partition_point(|&row| row <= top)..];
+        for &row in below.iter().take_while(|&&row| row <= bottom) {
+            bytes += (text.len() + size_of::<Cell>()) as u64;
+            if bytes > MAX_DOCUMENT {
+                return Err(TOO_LARGE.into());
+            }
+            cells.insert((row, left), text.clone());
+        }
+    }
+    Ok(cells.into_iter().map(|((row, column), text)| (row, column, text)).collect())
 }
 
 const TOO_LARGE: &str = "a sheet is past the limit of 1 GiB as text";
