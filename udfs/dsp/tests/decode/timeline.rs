@@ -68,6 +68,31 @@ fn a_late_start_is_exact_to_the_sample() {
 }
 
 #[test]
+fn late_vorbis_starts_at_its_first_sample() {
+    let options = "-c:a libvorbis -f matroska";
+    let read =
+        |timestamps| open_any(&video(timestamps, options), None).unwrap().read(0, None).unwrap();
+    let (on_time, late) = (read("PTS"), read("PTS+2/TB"));
+    assert!(late == [vec![0.0; 2 * RATE], on_time].concat(), "{} samples", late.len());
+}
+
+#[test]
+fn ogg_video_follows_its_timeline() {
+    let options = "-c:v libtheora -c:a libvorbis -page_duration 20000 -f ogg";
+    for (timestamps, expected) in [
+        ("PTS+2/TB", [20, 33, 38]),
+        ("PTS+20/TB", [200, 213, 218]),
+        (r"PTS+gte(T\,1.5)*2/TB", [0, 13, 38]),
+        (r"PTS+gte(T\,1.5)*20/TB", [0, 13, 218]),
+    ] {
+        let file = video(timestamps, options);
+        assert_eq!(decoder_of(&file), Decoder::Ffmpeg);
+        let samples = open_any(&file, None).unwrap().read(0, None).unwrap();
+        assert_eq!(edges(&samples), expected, "{timestamps}");
+    }
+}
+
+#[test]
 fn audio_that_starts_with_the_video_or_has_no_video_is_not_moved() {
     for options in &FORMATS[..7] {
         assert_eq!(decoder_of(&video("PTS", options)), Decoder::BuiltIn, "{options}");

@@ -4,7 +4,7 @@
 //! it can mistake raw samples for a compressed format. No demuxer here opens anything else.
 
 use crate::decode::error::{Result, truncated};
-use crate::decode::packets::adts;
+use crate::decode::packets::{adts, ogg};
 use crate::decode::quirks::is_placeholder;
 use crate::decode::source::{Endian::Little, Source};
 
@@ -33,6 +33,7 @@ const fn broadcast(name: &'static str) -> Demuxer {
 impl Demuxer {
     pub(super) const ADTS: Self = audio("aac");
     pub(super) const OGG: Self = audio("ogg");
+    pub(super) const OGG_VIDEO: Self = video("ogg");
     pub(super) const SPHERE: Self = audio("nistsphere");
     const ASF: Self = video("asf");
     pub(super) const MP4: Self = video("mov");
@@ -129,6 +130,7 @@ pub(super) fn detect(source: &mut Source) -> Result<Option<Demuxer>> {
         return Ok(Some(Demuxer::MP4));
     }
     Ok(match find(BUILT_IN, head) {
+        Some((_, Demuxer::OGG)) if ogg::has_video(source)? => Some(Demuxer::OGG_VIDEO),
         Some((_, demuxer)) => Some(demuxer),
         None => match foreign(source)? {
             Some((_, demuxer)) => Some(demuxer),

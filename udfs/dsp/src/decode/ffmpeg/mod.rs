@@ -48,7 +48,7 @@ impl NeedsFfmpeg {
         };
         match demuxer {
             Demuxer::ADTS => source = adts::whole_frames(source)?,
-            Demuxer::OGG => ogg::ensure_intact(&mut source)?,
+            Demuxer::OGG | Demuxer::OGG_VIDEO => ogg::ensure_intact(&mut source)?,
             _ => demuxers::ensure_stated_size(&mut source, demuxer)?,
         }
         let amr_seconds = match demuxer {
@@ -76,11 +76,12 @@ impl NeedsFfmpeg {
             input.rewind().map_err(DecodeError::Temporary)?;
             process::run(&program, &self.arguments(with_video), input, offset)
         };
-        // ffmpeg counts a broadcast's time from the first stream in use, so the video is used too.
-        // That fails if the capture is too short to describe its video.
-        let (is_broadcast, started) = (self.demuxer.is_broadcast, Instant::now());
-        let output = match run(is_broadcast) {
-            Err(DecodeError::Ffmpeg(_)) if is_broadcast && started.elapsed() < EARLY_FAILURE => {
+        // In broadcasts and Ogg, ffmpeg counts time from the first stream in use, so the video is
+        // used too. That fails if the capture is too short to describe its video.
+        let with_video = self.demuxer.is_broadcast || self.demuxer == Demuxer::OGG_VIDEO;
+        let started = Instant::now();
+        let output = match run(with_video) {
+            Err(DecodeError::Ffmpeg(_)) if with_video && started.elapsed() < EARLY_FAILURE => {
                 run(false)
             }
             output => output,
@@ -111,6 +112,10 @@ impl NeedsFfmpeg {
             None if is_broadcast || self.demuxer == Demuxer::AVI => "-fflags +discardcorrupt",
             // The pages are checked already, and `-xerror` would stop where a chain's times restart.
             None if self.demuxer == Demuxer::OGG => "-max_error_rate 0.5",
+            // By default, ffmpeg closes a gap of over 10 s in Ogg.
+            None if self.demuxer == Demuxer::OGG_VIDEO => {
+                "-max_error_rate 0.5 -dts_delta_threshold 3600"
+            }
             None => "-xerror",
         };
         let mut line = format!(

@@ -1,11 +1,13 @@
 //! Converts the timestamps of Matroska and MP4 to seconds, and finds when the audio starts.
 
 use symphonia::core::codecs::CodecParameters;
+use symphonia::core::codecs::audio::well_known::CODEC_ID_VORBIS;
 use symphonia::core::formats::Track;
 use symphonia::core::packet::Packet;
 
 use super::mp4_times::TrackTimes;
 use super::packet::Timestamp;
+use super::timeline::MIN_LEAD_SECONDS;
 
 /// Sees the packets of all tracks, in the order of the file.
 pub(super) struct Clock {
@@ -13,12 +15,15 @@ pub(super) struct Clock {
     /// Each track's id, and the seconds in one tick of its clock.
     ticks: Vec<(u32, f64)>,
     has_video: bool,
+    is_vorbis: bool,
     /// `None` for Matroska, whose packets' timestamps say everything.
     mp4: Option<TrackTimes>,
     audio_packets: u64,
     /// What the current fragment adds to symphonia's timestamps, in ticks.
     fragment_shift: f64,
     first_audio: Option<f64>,
+    /// The time of the second Vorbis packet, which is the first to decode to any samples.
+    first_vorbis_output: Option<f64>,
     earliest_other: f64,
 }
 
@@ -30,14 +35,20 @@ impl Clock {
         };
         let is_video =
             |track: &Track| matches!(track.codec_params, Some(CodecParameters::Video(_)));
+        let params = tracks
+            .iter()
+            .find(|track| track.id == audio_track)
+            .and_then(|track| track.codec_params.as_ref()?.audio());
         Self {
             audio_track,
             ticks: tracks.iter().filter_map(tick).collect(),
             has_video: tracks.iter().any(is_video),
+            is_vorbis: params.is_some_and(|params| params.codec == CODEC_ID_VORBIS),
             mp4,
             audio_packets: 0,
             fragment_shift: 0.0,
             first_audio: None,
+            first_vorbis_output: None,
             earliest_other: f64::INFINITY,
         }
     }
@@ -62,6 +73,9 @@ impl Clock {
         self.audio_packets += 1;
         let seconds = (ticks + self.fragment_shift) * tick;
         self.first_audio.get_or_insert(seconds);
+        if self.is_vorbis && self.audio_packets == 2 {
+            self.first_vorbis_output = Some(seconds);
+        }
         Some(Timestamp { seconds, has_video: self.has_video })
     }
 
@@ -70,8 +84,15 @@ impl Clock {
     pub(super) fn lead_seconds(&self, delay_seconds: f64) -> f64 {
         match (&self.mp4, self.first_audio) {
             (Some(times), _) => times.lead_seconds,
-            // Another audio track has a negative timestamp for its own delay.
-            (None, Some(first)) => (first + delay_seconds - self.earliest_other.max(0.0)).max(0.0),
+            (None, Some(first)) => {
+                // Another audio track has a negative timestamp for its own delay.
+                let (start, origin) = (first + delay_seconds, self.earliest_other.max(0.0));
+                // Tracks whose first packets have the same time start together, in any codec.
+                match start - origin > MIN_LEAD_SECONDS {
+                    true => self.first_vorbis_output.map_or(start, |it| it.max(start)) - origin,
+                    false => 0.0,
+                }
+            }
             (None, None) => 0.0,
         }
     }

@@ -66,6 +66,8 @@ impl Demuxer {
         match container {
             Container::Mp4 => mp4::ensure_complete(&mut source)?,
             Container::Matroska => matroska::ensure_complete(&mut source)?,
+            // Only the video's own codec can say when the video starts.
+            Container::Ogg if ogg::has_video(&mut source)? => return Err(unsupported("Ogg video")),
             _ => {}
         }
         let reader = container.reader(&source)?;

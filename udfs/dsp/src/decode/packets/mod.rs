@@ -110,13 +110,15 @@ impl<P: Packets> PacketTrack<P> {
                     break;
                 }
             }
-            if let Some(timestamp) = packet.timestamp {
-                timeline.add(decoded, timestamp.seconds, timestamp.has_video);
-            }
-            decoded += match packet.frames.or_else(|| self.codec.frames_in(packet.data)) {
+            let frames = match packet.frames.or_else(|| self.codec.frames_in(packet.data)) {
                 Some(frames) => frames,
                 None => cursor.pre_roll.decode(&mut self.codec, packet.data)?,
             };
+            // The first Vorbis packet decodes to nothing, so the audio starts at the second.
+            if let Some(timestamp) = packet.timestamp.filter(|_| decoded + frames > 0) {
+                timeline.add(decoded, timestamp.seconds, timestamp.has_video);
+            }
+            decoded += frames;
         }
         if sbr.is_some_and(|sbr| sbr.has_sbr()) {
             return Err(unsupported("HE-AAC"));

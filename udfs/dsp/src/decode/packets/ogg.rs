@@ -22,6 +22,8 @@ struct Page {
     serial: u32,
     /// Whether its last packet continues on the next page.
     is_continued: bool,
+    /// The offset of its first packet.
+    payload: u64,
     /// The offset of the byte after it, which is past the end of a truncated file.
     end: u64,
 }
@@ -34,14 +36,14 @@ impl Page {
         };
         let body = offset + PAGE_HEADER_BYTES as u64;
         let sizes = source.up_to(body, header[26].into())?;
+        let payload = body + u64::from(header[26]);
         Ok(Some(Self {
             flags: header[5],
             position: Endian::Little.uint(&header[6..14]),
             serial: Endian::Little.uint(&header[14..18]) as u32,
             is_continued: sizes.last() == Some(&u8::MAX),
-            end: body
-                + u64::from(header[26])
-                + sizes.iter().map(|&len| u64::from(len)).sum::<u64>(),
+            payload,
+            end: payload + sizes.iter().map(|&len| u64::from(len)).sum::<u64>(),
         }))
     }
 }
@@ -55,6 +57,21 @@ pub(super) fn serials(source: &mut Source) -> Result<Vec<u32>> {
         offset = page.end;
     }
     Ok(serials)
+}
+
+/// Whether one of the streams is video: Theora, VP8, Dirac, Daala, or any codec in OGM.
+pub(in crate::decode) fn has_video(source: &mut Source) -> Result<bool> {
+    const SIGNATURES: [&[u8]; 5] = [b"\x80theora", b"OVP80", b"BBCD\0", b"\x80daala", b"\x01video"];
+    let mut offset = 0;
+    while let Some(page) = Page::at(source, offset)?.filter(|page| page.flags & BEGINS_STREAM != 0)
+    {
+        let head = source.up_to(page.payload, 8)?;
+        if SIGNATURES.iter().any(|signature| head.starts_with(signature)) {
+            return Ok(true);
+        }
+        offset = page.end;
+    }
+    Ok(false)
 }
 
 /// Fails if the file is truncated, or if a page fails its checksum.

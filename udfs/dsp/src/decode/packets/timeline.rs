@@ -8,7 +8,7 @@ use crate::decode::error::{Result, damaged};
 /// ffmpeg's resampler uses the same threshold.
 const TOLERANCE_SECONDS: f64 = 0.1;
 /// Matroska rounds its timestamps to milliseconds, so a shorter delay at the start is not real.
-const MIN_LEAD_SECONDS: f64 = 0.002;
+pub(super) const MIN_LEAD_SECONDS: f64 = 0.002;
 /// More silence than this, plus ten times the audio's length, comes from a damaged timestamp.
 const MAX_SILENCE_SECONDS: u64 = 3600;
 
