@@ -36,6 +36,14 @@ done
 echo 1
 """
 
+TEXTGRID = """File type = "ooTextFile"
+Object class = "TextGrid"
+
+0 0.5 <exists> 1
+"IntervalTier" "words" 0 0.5 1
+0 0.5 "hello"
+"""
+
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -129,6 +137,10 @@ def built(corpus, command, tmp_path_factory):
     shutil.copytree(folder / "speech.lance", folder / "all.lance")
     shutil.copytree(corpus / "noise", folder / "meetings")
     (folder / "meetings.rttm").write_text("SPEAKER one 1 0.0 0.2 <NA> <NA> ann <NA> <NA>\n")
+    shutil.copytree(corpus / "noise", folder / "interviews")
+    (folder / "interviews/one.srt").write_text("1\n00:00:00,100 --> 00:00:00,300\nHello\n")
+    shutil.copy(corpus / "noise/one.wav", folder / "talk.wav")
+    (folder / "talk.TextGrid").write_text(TEXTGRID)
     return folder
 
 

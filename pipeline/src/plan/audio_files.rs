@@ -1,50 +1,22 @@
 //! The files that a build's rows refer to, and the hashes of their content.
 
-use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 use wavefeed_files::{self as files, File, FileInfo, Outage, UnlessOutage};
-use wavefeed_store::{HashCache, Member, Store, hash_content, stamp};
-use wavefeed_tensor::{AudioColumn, AudioRef, Deflated};
+use wavefeed_store::{HashCache, Store};
+use wavefeed_tensor::AudioColumn;
 use wavefeed_udfs::{Selection, installed_ffmpeg};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Content;
+use super::{AudioFile, Content, FileIdentity};
 use crate::error::{BuildError, Result};
 
 /// How much of each file is prefetched. Kernel readahead covers the rest of a longer file.
 const PREFETCH_BYTES: u64 = 1 << 20;
-
-/// A file, or a member of an archive.
-#[derive(Debug)]
-pub struct AudioFile {
-    /// The path of the file, or of the archive that holds it.
-    pub path: PathBuf,
-    member: Member,
-    deflated: Option<Deflated>,
-    selection: Selection,
-    /// How many references name it.
-    uses: u32,
-    /// `None` if the file does not exist.
-    info: Option<FileInfo>,
-    /// Read on first use. `None` if the file cannot be read.
-    content: OnceLock<Result<Option<Content>, Outage>>,
-    /// A cached hash whose entry does not name the decoder.
-    cached_hash: Option<u128>,
-}
-
-/// An audio file's size, revision and hash, which the driver sends so that a worker can skip them.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct FileIdentity {
-    size_and_revision: Option<(u64, u64)>,
-    content: Option<Content>,
-    cached_hash: Option<u128>,
-}
 
 /// Every audio file of a plan. A file's *index* is its position in order of first mention.
 #[derive(Debug, Default)]
@@ -267,78 +239,5 @@ impl AudioFiles {
             Ok(content)
         };
         audio_file.content.get_or_init(find).clone()
-    }
-}
-
-impl AudioFile {
-    fn new(audio: &AudioRef<'_>) -> Self {
-        Self {
-            path: PathBuf::from(&*audio.path),
-            member: audio.offset.zip(audio.size),
-            deflated: audio.extension.deflated,
-            selection: Selection::of(audio),
-            uses: 0,
-            info: None,
-            content: OnceLock::new(),
-            cached_hash: None,
-        }
-    }
-
-    /// Whether the file's hash is known without reading the file.
-    pub(crate) fn is_hashed(&self) -> bool {
-        self.content.get().is_some()
-    }
-
-    /// The size in bytes, or `None` if the file does not exist.
-    pub(crate) fn size(&self) -> Option<u64> {
-        self.info.map(|file| self.member.map_or(file.size, |(_, size)| size))
-    }
-
-    pub(crate) fn uses(&self) -> u32 {
-        self.uses
-    }
-
-    pub(crate) fn known_hash(&self) -> Option<u128> {
-        self.known_content().map(|content| content.hash)
-    }
-
-    /// The hash and the decoder, unless the file is unread or unreadable.
-    pub fn known_content(&self) -> Option<Content> {
-        *self.content.get()?.as_ref().ok()?
-    }
-
-    /// What the driver sends to a worker about this file.
-    pub fn known(&self) -> FileIdentity {
-        FileIdentity {
-            size_and_revision: self.info.map(|info| (info.size, info.revision)),
-            content: self.known_content(),
-            cached_hash: self.cached_hash,
-        }
-    }
-
-    fn is_touched(&self) -> Result<bool, Outage> {
-        let revision = |info: FileInfo| info.revision;
-        Ok(files::info(&self.path).ok_unless_outage()?.map(revision) != self.info.map(revision))
-    }
-
-    fn assume(&mut self, content: Option<Content>) {
-        self.content = content.map_or_else(OnceLock::new, |content| Ok(Some(content)).into());
-    }
-
-    fn stamp(&self) -> Option<u128> {
-        stamp(&self.path, self.member, self.info.as_ref()?)
-    }
-
-    fn cache_entry(&self, content: Content) -> Option<[u128; 2]> {
-        Some(content.cache_entry(self.stamp()?, self.selection))
-    }
-
-    fn read(&self) -> Result<Option<Content>, Outage> {
-        Content::read(&self.path, self.member, self.deflated, self.selection, self.cached_hash)
-            .ok_unless_outage()
-    }
-
-    fn hash(&self) -> Result<Option<u128>, Outage> {
-        hash_content(&self.path, self.member).ok_unless_outage()
     }
 }

@@ -1,5 +1,6 @@
 //! A planned build: the rows that the recipe selects, and the [`CellPlan`] for their cells.
 
+mod audio_file;
 mod audio_files;
 mod cell_index;
 mod cell_plan;
@@ -28,7 +29,8 @@ use crate::error::{BuildError, Result};
 
 pub use self::cell_index::CellIndex;
 
-pub use self::audio_files::{AudioFile, AudioFiles, FileIdentity};
+pub use self::audio_file::{AudioFile, FileIdentity};
+pub use self::audio_files::AudioFiles;
 pub use self::cell_plan::{CellColumn, CellPlan};
 pub use self::content::Content;
 pub(crate) use self::keys::{chain, hash_span};
