@@ -43,3 +43,11 @@ fn quicktime_pcm_that_states_huge_packets_is_refused_before_they_are_allocated()
     let file = patched(&file, offset_of(&file, b"lpcm") + 64, &(1u32 << 24).to_be_bytes());
     assert_refused(&file, "packets of 16777216 samples", "huge packets");
 }
+
+#[test]
+fn an_mp4_fragment_that_states_billions_of_packets_is_refused_before_they_are_counted() {
+    let file = Audio::new(8000, 8000, 1).encode("-c:a aac -movflags empty_moov -f mp4");
+    // With no flags, the run has no field for each packet, so its size does not limit their count.
+    let file = patched(&file, offset_of(&file, b"trun") + 4, &[0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff]);
+    assert_refused(&file, "more packets than it has bytes", "four billion packets");
+}

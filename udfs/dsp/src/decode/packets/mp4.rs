@@ -16,15 +16,35 @@ const MAX_PADDING: u64 = 5760;
 
 pub(super) fn ensure_complete(source: &mut Source) -> Result<()> {
     let mut boxes = Boxes(0..source.len());
-    let mut has_index = false;
+    let (mut has_index, mut packets) = (false, 0);
     while let Some((name, body)) = boxes.next(source)? {
         has_index |= &name == b"moov";
         if body.end > source.len() && matches!(&name, b"moov" | b"moof" | b"mdat") {
             let (held, stated) = (source.len(), body.end);
             return Err(truncated(format!("it holds {held} of at least {stated} bytes")));
         }
+        if &name == b"moof" {
+            // symphonia loops over every stated packet, and 16 bytes can state billions.
+            packets += packets_in_fragment(source, body)?;
+            if packets > source.len() {
+                return Err(damaged("it lists more packets than it has bytes"));
+            }
+        }
     }
     if has_index { Ok(()) } else { Err(truncated("its index (the `moov` box) is missing")) }
+}
+
+fn packets_in_fragment(source: &mut Source, fragment: Range<u64>) -> Result<u64> {
+    let (mut packets, mut tracks) = (0, Boxes(fragment));
+    while let Some((name, body)) = tracks.next(source)? {
+        let mut parts = Boxes(if &name == b"traf" { body } else { 0..0 });
+        while let Some((name, part)) = parts.next(source)? {
+            if &name == b"trun" {
+                packets += source.uint::<4>(part.start + 4, Big)?;
+            }
+        }
+    }
+    Ok(packets)
 }
 
 /// symphonia reads QuickTime PCM of over 16 bits as little-endian, whatever the file says.
