@@ -14,7 +14,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use wavefeed_store::block_on;
-use wavefeed_tensor::{Packs, TENSOR, holds_tensor, tensors};
+use wavefeed_tensor::{Packs, TENSOR, nests_tensor, tensors};
 use wavefeed_udfs::Context;
 
 use crate::error::{Result, SqlError, refuse};
@@ -36,8 +36,7 @@ impl Rows {
     pub(crate) fn start(frame: DataFrame, context: Arc<Context>) -> Result<Self> {
         context.parallelize_rows();
         let mut stream = block_on(frame.execute_stream().boxed())?;
-        let nested =
-            |field: &&FieldRef| *field.data_type() != TENSOR && holds_tensor(field.data_type());
+        let nested = |field: &&FieldRef| nests_tensor(field.data_type());
         if let Some(field) = stream.schema().fields().iter().find(nested) {
             return refuse(format!(
                 "`{}` has a waveform or features inside a list or struct; select it as a column of its own, or call to_list on it first",

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::datatypes::DataType;
-use wavefeed_tensor::{TENSOR, holds_tensor};
+use wavefeed_tensor::nests_tensor;
 
 use crate::batch_builder::BatchBuilder;
 use crate::error::{Result, refuse};
@@ -64,8 +63,9 @@ impl Feed {
     /// feed that would fail an hour in fails now.
     pub fn new(selection: Selection, options: &FeedOptions) -> Result<Self> {
         options.check()?;
-        let nested = |data_type: &DataType| *data_type != TENSOR && holds_tensor(data_type);
-        if let Some(output) = selection.program.outputs().iter().find(|it| nested(&it.data_type)) {
+        if let Some(output) =
+            selection.program.outputs().iter().find(|it| nests_tensor(&it.data_type))
+        {
             return refuse(format!(
                 "`{}` has a tensor inside a list or struct, which cannot be batched; select the tensor as a column of its own",
                 output.name

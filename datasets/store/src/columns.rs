@@ -18,7 +18,7 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use lance::blob::{BlobDescriptor, BlobDescriptorArrayBuilder};
 use wavefeed_tensor::{
-    Encoding, Format, Location, PackId, Scale, TENSOR, Tensor, TensorBuilder, holds_tensor, tensors,
+    Encoding, Format, Location, PackId, Scale, TENSOR, Tensor, TensorBuilder, nests_tensor, tensors,
 };
 
 use crate::error::{Result, StoreError};
@@ -48,7 +48,7 @@ pub fn check_column(name: &str, data_type: &DataType) -> Result<()> {
         _ if is_hidden(name) || name.starts_with("_row") => {
             "names that begin with _format_, _key_ or _row are taken; give it another with AS"
         }
-        _ if *data_type != TENSOR && holds_tensor(data_type) => {
+        _ if nests_tensor(data_type) => {
             "a waveform or features must be a column of its own, not part of a list or struct"
         }
         _ => return Ok(()),

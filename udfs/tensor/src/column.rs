@@ -21,6 +21,11 @@ pub fn payloads(column: &ArrayRef) -> impl Iterator<Item = Payload> {
     tensors(column).filter_map(|tensor| tensor?.payload())
 }
 
+/// Whether a type has a tensor inside a list or struct, which cannot be stored, batched or shown.
+pub fn nests_tensor(data_type: &DataType) -> bool {
+    *data_type != TENSOR && holds_tensor(data_type)
+}
+
 /// Whether a type is [`TENSOR`], or a nested type that contains it.
 pub fn holds_tensor(data_type: &DataType) -> bool {
     match data_type {

@@ -14,7 +14,7 @@ mod reference;
 mod tensor;
 
 pub use builder::{TensorBuilder, seal};
-pub use column::{holds_tensor, payloads, tensor_at, tensors};
+pub use column::{holds_tensor, nests_tensor, payloads, tensor_at, tensors};
 pub use extension::{ChannelFile, Deflated, Extension, Transform};
 pub use fault::Fault;
 pub use format::{Encoding, Format, Scale};
