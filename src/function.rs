@@ -50,6 +50,6 @@
 //! ```
 
 pub use wavefeed_udfs::{
-    Arguments, Batching, Elements, Error, FunctionError, Parameter, Results, Row, Signature,
-    TensorValue, Type, Value,
+    Arguments, Batching, Chunks, Elements, Error, FunctionError, Parameter, Results, Row,
+    Signature, TensorValue, Type, Value,
 };

@@ -8,7 +8,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString, PyTuple};
 use wavefeed::function::{
-    Arguments, Batching, Elements, FunctionError, Results, Row, Signature, TensorValue, Value,
+    Arguments, Batching, Chunks, Elements, FunctionError, Results, Row, Signature, TensorValue,
+    Value,
 };
 use wavefeed::{Function, Functions};
 
@@ -23,12 +24,29 @@ pub(crate) struct Prepared {
     batch_size: Option<usize>,
     batch_seconds: Option<f64>,
     concurrent: bool,
+    takes_chunks: bool,
     call: Py<PyAny>,
 }
 
 struct PythonFunction {
     signature: Signature,
     prepared: Prepared,
+}
+
+/// Yields each chunk as [`to_python`] gives a tensor.
+#[pyclass(frozen)]
+struct ChunkIterator(Chunks);
+
+#[pymethods]
+impl ChunkIterator {
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let chunk = py.detach(|| self.0.clone().next());
+        chunk.map(|chunk| to_python(py, Value::Tensor(chunk))).transpose()
+    }
 }
 
 /// An exception of a user's function, with its traceback as text.
@@ -68,6 +86,10 @@ impl Function for PythonFunction {
     fn batching(&self) -> Batching {
         let Prepared { batch_size, batch_seconds, concurrent, .. } = self.prepared;
         Batching { size: batch_size, seconds: batch_seconds, concurrent }
+    }
+
+    fn takes_chunks(&self) -> bool {
+        self.prepared.takes_chunks
     }
 
     fn may_use_rayon(&self) -> bool {
@@ -131,6 +153,7 @@ fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
             };
             (array, rate, hop).into_bound_py_any(py)
         }
+        Value::Chunks(chunks) => ChunkIterator(chunks).into_bound_py_any(py),
         Value::List(items) | Value::Struct(items) => {
             let items = items.into_iter().map(|item| to_python(py, item));
             items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)

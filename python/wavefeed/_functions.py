@@ -31,6 +31,7 @@ class Prepared:
     batch_size: int | None
     batch_seconds: float | None
     concurrent: bool
+    takes_chunks: bool
     call: Callable[[list[Row]], list[Any]]
     # Enter it around a build, so that a cache that the function fills does not count as an edit.
     calling: AbstractContextManager[None]
@@ -160,6 +161,7 @@ class Function:
             options.batch_size,
             options.batch_seconds,
             options.concurrent,
+            signature.takes_chunks,
             call,
             state.recording(current),
         )

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed._types import Type, as_list, item_of, type_of, without_none
+from wavefeed._types import Type, as_list, chunks_type, is_chunks, item_of, type_of, without_none
 from wavefeed._wavefeed import Reject
 
 # A row as the engine passes it: one value for each SQL parameter, and then the seed.
@@ -56,6 +56,7 @@ class Signature:
         declared = list(inspect.signature(function).parameters.values())[is_method:]
         self._is_batched = is_batched
         self._parameters: list[_Parameter] = []
+        self.takes_chunks = False
         for parameter in declared:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise TypeError(f"SQL cannot pass `{parameter}`; name each parameter")
@@ -77,7 +78,11 @@ class Signature:
         own = annotation if item is None else item
         if without_none(own)[0] is not np.random.Generator:
             index = sum(it.type is not None for it in self._parameters)
-            kind = type_of(own)
+            if is_chunks(own):
+                if index > 0 or self._is_batched:
+                    raise TypeError("only the first parameter can take chunks, and not in a batch")
+                self.takes_chunks = True
+            kind = chunks_type() if is_chunks(own) else type_of(own)
             if self._is_batched and item is None and kind.json == "tensor":
                 raise TypeError(f"a batch has many rows, so `{parameter.name}` must be a list")
             return _Parameter(parameter, kind, index, item is not None)

@@ -74,6 +74,18 @@ def item_of(annotation: Any) -> Any:
     return next(iter(typing.get_args(annotation)), None) if is_list else None
 
 
+def is_chunks(annotation: Any) -> bool:
+    """Whether it is `Iterator[Tensor]`."""
+    is_iterator = typing.get_origin(annotation) is collections.abc.Iterator
+    return is_iterator and typing.get_args(annotation) == (Tensor,)
+
+
+def chunks_type() -> Type:
+    """A tensor that comes in chunks. SQL and the cells' keys see a plain tensor."""
+    tensor = type_of(Tensor)
+    return dataclasses.replace(tensor, from_engine=lambda chunks: map(tensor.from_engine, chunks))
+
+
 def type_of(annotation: Any) -> Type:
     """Raises TypeError for an annotation that SQL has no type for."""
     annotation, nullable = without_none(annotation)

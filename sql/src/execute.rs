@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::DataFrame;
 use futures::FutureExt;
@@ -44,7 +46,8 @@ pub(crate) fn frame_of(catalog: &Catalog, plan: LogicalPlan, seed: u64) -> Resul
 }
 
 /// Lets DataFusion compute equal calls of a user's function once, unless their arguments are
-/// constant. Also returns the rows in the largest batch that such a function takes.
+/// constant, and streams the arguments of those that take chunks. Also returns the rows in the
+/// largest batch that such a function takes.
 fn merge_user_calls(plan: LogicalPlan) -> Result<(LogicalPlan, usize)> {
     let mut rows = 0;
     if search::find_in_plan(&plan, search::user_call).is_none() {
@@ -57,7 +60,12 @@ fn merge_user_calls(plan: LogicalPlan) -> Result<(LogicalPlan, usize)> {
         Ok(site.map(|site| site.mergeable()).map_or(Transformed::no(part), Transformed::yes))
     };
     let merged = plan.transform_up_with_subqueries(|node| {
-        node.map_expressions(|it| it.transform_up(&mut merge))
+        let (names, schema) = (NamePreserver::new(&node), merge_schema(&node.inputs()));
+        node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            let merged = CallSite::stream_arguments(expr, &schema)?.transform_up(&mut merge)?;
+            Ok(Transformed::yes(name.restore(merged.data)))
+        })
     })?;
     Ok((merged.data, rows))
 }

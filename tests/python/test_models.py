@@ -98,6 +98,23 @@ def test_vad_finds_the_spans_of_sileros_streaming_model(build, column, speech, a
     assert column() == [expected, []]
 
 
+def test_vad_carries_its_state_through_a_long_recording(build, column, speech):
+    pause = np.zeros(9_001, np.float32)
+    talk = np.concatenate([part for wave in speech * 12 for part in (pause, wave)])
+    assert len(talk) > 2 << 19
+    build(Vad(), "vad(decode_audio(audio))", [talk])
+
+    import silero_vad
+
+    model = silero_vad.load_silero_vad(sequence=True)
+    assert column() == [
+        [
+            {"start": each["start"] / 16_000, "duration": (each["end"] - each["start"]) / 16_000}
+            for each in silero_vad.get_speech_timestamps_sequence(talk, model)
+        ]
+    ]
+
+
 def test_dnsmos_gives_microsofts_scores(build, column, speech):
     # Just over one window, since a shorter clip is repeated and can fill many windows.
     clean = np.resize(np.concatenate(speech), 150_000)

@@ -8,6 +8,7 @@
 mod depth;
 mod order;
 mod picks;
+mod silence;
 mod tensors;
 
 use serde_json::json;
@@ -45,6 +46,11 @@ fn check(cases: &str) {
 #[test]
 fn chance() {
     check(include_str!("chance.txt"));
+}
+
+#[test]
+fn cut() {
+    check(include_str!("cut.txt"));
 }
 
 #[test]

@@ -26,6 +26,7 @@ pub use function::{
 pub use functions::{FUNCTIONS, find_function, udfs};
 pub use program::{Failure, Output, Program, Streaming, run_rows};
 pub use user::{
-    Elements, FunctionRecord, Functions, Parameter, Row, Signature, TensorValue, Type, Value,
+    Chunks, Elements, FunctionRecord, Functions, Parameter, Row, Signature, TensorValue, Type,
+    Value,
 };
 pub use wavefeed_dsp::Decoder;

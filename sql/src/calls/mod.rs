@@ -5,6 +5,7 @@ mod columns;
 mod depth;
 mod draws;
 mod lookups;
+mod silence;
 mod syntax;
 mod walk;
 
@@ -90,7 +91,7 @@ pub(crate) fn prepare(statement: &mut Statement, functions: &Functions) -> Resul
     each_expr(statement, quote_fields);
     arguments::order(statement, functions)?;
     draws::mark(statement, functions);
-    Ok(())
+    silence::expand(statement)
 }
 
 /// Treats `FROM clips` as `SELECT * FROM clips`. DataFusion would return rows without columns.

@@ -2,6 +2,7 @@
 
 pub mod augment;
 mod channels;
+mod cuts;
 mod decode;
 mod encode;
 mod error;
@@ -12,6 +13,7 @@ mod ln;
 mod output;
 mod quantize;
 mod resample;
+mod silence;
 mod stats;
 mod stride;
 #[cfg(test)]
@@ -21,6 +23,7 @@ pub mod voice;
 mod waveform;
 
 pub use channels::{channel, mono};
+pub use cuts::CutRules;
 pub use decode::{
     AudioReader, DecodeError, Decoder, FfmpegCache, NeedsFfmpeg, Opened, ffmpeg_version,
 };
@@ -33,5 +36,6 @@ pub use features::{
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
 pub use quantize::{Steps, append_halves, expand_halves, finite_range};
 pub use resample::{resample, resample_by, resample_stride};
+pub use silence::Powers;
 pub use stride::Stride;
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -20,6 +20,8 @@ pub(crate) enum Arg<'a> {
     Slice(&'a Tensor<'a>),
     /// A column of references, and the row.
     Audio(&'a dyn Array, usize),
+    /// A column of lists, and the row.
+    List(&'a dyn Array, usize),
     Key(u64),
     /// During planning: an argument whose value is not known until the query runs.
     Varying,
@@ -37,6 +39,7 @@ impl<'a> Arg<'a> {
             DataType::Utf8 => Self::Text(array.as_string::<i32>().value(row)),
             DataType::BinaryView => Self::Tensor(array.as_binary_view().value(row)),
             DataType::Struct(_) => Self::Audio(array, row),
+            DataType::List(_) => Self::List(array, row),
             _ => Self::Null,
         }
     }
@@ -51,6 +54,7 @@ impl<'a> Arg<'a> {
             ScalarValue::Boolean(Some(flag)) => Self::Boolean(*flag),
             ScalarValue::BinaryView(Some(bytes)) => Self::Tensor(bytes),
             ScalarValue::Struct(array) => Self::Audio(array.as_ref(), 0),
+            ScalarValue::List(array) => Self::List(array.as_ref(), 0),
             other => other.try_as_str().flatten().map_or(Self::Varying, Self::Text),
         }
     }
@@ -77,7 +81,9 @@ impl fmt::Display for Arg<'_> {
             Self::Boolean(flag) => write!(f, "{flag}"),
             Self::Text(text) => write!(f, "'{}'", text.replace('\'', "''")),
             Self::Key(key) => write!(f, "{key}"),
-            Self::Tensor(_) | Self::Slice(_) | Self::Audio(..) | Self::Varying => f.write_str("…"),
+            Self::Tensor(_) | Self::Slice(_) | Self::Audio(..) | Self::List(..) | Self::Varying => {
+                f.write_str("…")
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 
+use arrow::array::{ArrayRef, AsArray};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use wavefeed_dsp::{Signal, Waveform};
@@ -116,6 +117,12 @@ impl<'a> Call<'a> {
             Arg::Text(path) => self.context.recordings.locate(path).map(Some),
             _ => Ok(None),
         }
+    }
+
+    /// The items of a list argument, unless it is null.
+    pub(crate) fn list(&self, name: &str) -> Option<ArrayRef> {
+        let Arg::List(lists, row) = self.given(name) else { return None };
+        Some(lists.as_list_opt::<i32>()?.value(row))
     }
 
     /// The format of a tensor, or the format that a reference would decode to. `None` if the

@@ -26,6 +26,12 @@ pub trait Function: Send + Sync + 'static {
         Batching::default()
     }
 
+    /// Whether its first argument, a tensor, comes as [`Value::Chunks`], so that a long recording
+    /// is never in memory as a whole. Such a function gets one row at a time.
+    fn takes_chunks(&self) -> bool {
+        false
+    }
+
     /// Whether [`Self::call`] may use rayon. A call that is not concurrent then runs on a new
     /// thread, because a rayon thread could start a second call while it waits inside the first.
     fn may_use_rayon(&self) -> bool {

@@ -29,6 +29,8 @@ pub(super) enum Kind {
     Word(&'static [&'static str]),
     /// One of the words, or a number from 0.
     WordOrNumber(&'static [&'static str]),
+    /// A list of structs that have a `start`, and a `duration` or an `end`.
+    Spans,
     /// The per-row key that seeds random draws.
     Key,
     /// The type that a user's function declares.
@@ -105,6 +107,10 @@ impl Param {
         Self::new(name, Kind::WordOrNumber(words), doc)
     }
 
+    pub(crate) const fn spans(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Spans, doc)
+    }
+
     pub(crate) const fn key(name: &'static str) -> Self {
         Self::new(name, Kind::Key, "").hide()
     }
@@ -141,6 +147,7 @@ impl Param {
             Kind::Integer { min, max } => format!("a whole number from {min} to {max}"),
             Kind::Declared(kind) => kind.to_string(),
             Kind::Boolean => "true or false".into(),
+            Kind::Spans => "a list of `{start, duration}` or of `{start, end}`".into(),
             Kind::Text => "text".into(),
             Kind::Label | Kind::Key => "text or a number".into(),
             Kind::Word(words) => format!("one of {}", list(words)),
@@ -184,6 +191,7 @@ impl Param {
             }
             Kind::Boolean if *given == DataType::Boolean => Ok(DataType::Boolean),
             Kind::Label if !tensor && !given.is_nested() => Ok(DataType::Utf8),
+            Kind::Spans if let Some(list) = as_list(given, is_span) => Ok(list),
             Kind::Key if *given == DataType::UInt64 => Ok(DataType::UInt64),
             Kind::Declared(kind) if kind.accepts(given) => Ok(kind.data_type()),
             Kind::Tensor | Kind::Declared(Type::Tensor) if audio || text => {
@@ -215,4 +223,17 @@ impl Param {
     fn refuse(&self, given: impl std::fmt::Display) -> Fault {
         Fault::invalid(format!("`{}` must be {}, not {given}", self.name, self.takes()))
     }
+}
+
+/// The type as a plain list, if it is a list of any layout whose items are null or `fit`.
+fn as_list(given: &DataType, fit: fn(&DataType) -> bool) -> Option<DataType> {
+    use DataType::{FixedSizeList, LargeList, List};
+    let (List(item) | LargeList(item) | FixedSizeList(item, _)) = given else { return None };
+    (item.data_type().is_null() || fit(item.data_type())).then(|| List(item.clone()))
+}
+
+fn is_span(item: &DataType) -> bool {
+    let DataType::Struct(fields) = item else { return false };
+    let has = |name| fields.find(name).is_some_and(|(_, field)| field.data_type().is_numeric());
+    has("start") && (has("duration") || has("end"))
 }

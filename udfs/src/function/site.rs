@@ -1,9 +1,14 @@
 //! A call site: one call of a wavefeed function in a logical plan.
 
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, ScalarUDF};
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
+use wavefeed_tensor::AudioRef;
 
 use super::{Arg, Args, Batching, Definition, Draws, Param, Udf};
+use crate::program::calls_on_audio;
 
 /// A call in a logical plan, with its arguments by name.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +41,22 @@ impl<'a> CallSite<'a> {
     /// evaluate that form while planning, if all its arguments were constant.
     pub fn mergeable(&self) -> Expr {
         ScalarUDF::from(self.udf.immutable()).call(self.call.args.clone())
+    }
+
+    /// Passes a reference to each user's function that takes chunks, where its first argument is a
+    /// chain of calls on that reference. The call then computes the chain itself, chunk by chunk.
+    pub fn stream_arguments(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+        let streamed = |part: &Expr| {
+            let CallSite { call, udf, .. } = CallSite::of(part)?;
+            udf.user.as_ref().filter(|user| user.takes_chunks)?;
+            let (chain, rest) = call.args.split_first()?;
+            let (audio, _) = calls_on_audio(chain)?;
+            audio.get_type(schema).ok().filter(AudioRef::is_type)?;
+            let args = [audio].into_iter().chain(rest).cloned().collect();
+            Some(ScalarUDF::from(udf.with_chain(chain.clone())).call(args))
+        };
+        let rewrite = |part| Ok(streamed(&part).map_or(Transformed::no(part), Transformed::yes));
+        Ok(expr.transform_up(rewrite)?.data)
     }
 
     pub(crate) fn version(&self) -> String {

@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
 use wavefeed_tensor::{AudioRef, Fault, TENSOR};
 
@@ -26,6 +26,9 @@ use crate::user::{Registered, call_in_batches};
 pub(crate) struct Udf {
     pub(super) function: &'static Definition,
     pub(super) user: Option<Arc<Registered>>,
+    /// If set, the first argument is a reference, and the user's function gets this chain of
+    /// calls on it.
+    chain: Option<Arc<Expr>>,
     context: Arc<Context>,
     signature: Signature,
     nanoseconds: Arc<AtomicU64>,
@@ -36,7 +39,7 @@ impl Udf {
         // Random functions are immutable too, as the row key seeds them, so equal calls can merge.
         let signature = Signature::user_defined(Volatility::Immutable);
         let nanoseconds = context.timer(function.written_name());
-        Self { function, user: None, nanoseconds, context, signature }
+        Self { function, user: None, chain: None, nanoseconds, context, signature }
     }
 
     /// A user's function is marked volatile, so that DataFusion never calls it while planning.
@@ -47,6 +50,10 @@ impl Udf {
 
     pub(super) fn immutable(&self) -> Self {
         Self { signature: Signature::user_defined(Volatility::Immutable), ..self.clone() }
+    }
+
+    pub(super) fn with_chain(&self, chain: Expr) -> Self {
+        Self { chain: Some(Arc::new(chain)), ..self.clone() }
     }
 
     /// What follows the function's name in a formula.
@@ -88,7 +95,8 @@ impl ScalarUDFImpl for Udf {
     fn return_field_from_args(&self, given: ReturnFieldArgs) -> Result<FieldRef> {
         let function = self.function;
         let data_type = || {
-            for (param, field) in function.params().zip(given.arg_fields) {
+            let args = function.params().zip(given.arg_fields);
+            for (param, field) in args.skip(self.chain.is_some().into()) {
                 param.coerce(field.data_type())?;
             }
             let values = given
@@ -114,7 +122,8 @@ impl ScalarUDFImpl for Udf {
     fn invoke_with_args(&self, batch: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let (context, columns, count) = (&*self.context, &*batch.args, batch.number_rows);
         if let Some(user) = &self.user {
-            let results = call_in_batches(user, context, &self.nanoseconds, columns, count)?;
+            let (chain, timer) = (self.chain.as_deref(), &self.nanoseconds);
+            let results = call_in_batches(user, chain, context, timer, columns, count)?;
             return Ok(ColumnarValue::Array(results));
         }
         let (started, returns) = (Instant::now(), batch.return_field.data_type());
@@ -133,6 +142,7 @@ impl PartialEq for Udf {
     fn eq(&self, other: &Self) -> bool {
         self.function.name == other.function.name
             && self.signature == other.signature
+            && self.chain == other.chain
             && Arc::ptr_eq(&self.context, &other.context)
     }
 }

@@ -36,11 +36,13 @@ mod sample_rate;
 mod seconds;
 mod segment;
 mod shift;
+mod sound_spans;
 mod spec_augment;
 mod spectral;
 mod spectrogram;
 mod speed;
 mod split_key;
+mod split_on_spans;
 mod time_stretch;
 mod to_list;
 mod trim_silence;
@@ -65,6 +67,8 @@ pub static FUNCTIONS: &[&Definition] = &[
     &decode_audio::DECODE_AUDIO,
     &segment::SEGMENT,
     &windows::WINDOWS,
+    &split_on_spans::SPLIT_ON_SILENCE,
+    &split_on_spans::SPLIT_ON_SPANS,
     &pick::PICK,
     // Shape
     &mono::MONO,
@@ -112,6 +116,7 @@ pub static FUNCTIONS: &[&Definition] = &[
     &rms_db::RMS_DB,
     &loudness::LOUDNESS,
     &clipped_fraction::CLIPPED_FRACTION,
+    &sound_spans::SOUND_SPANS,
     &to_list::TO_LIST,
     // Store
     &quantize::QUANTIZE,

@@ -35,13 +35,13 @@ pub(super) static WINDOWS: Definition = Definition {
         )
         .or(Arg::Text("drop")),
     ],
-    returns: Returns::Array(|_, _| Ok(DataType::List(item()))),
+    returns: Returns::Array(|_, _| Ok(windows_type())),
     reads: Reads::Headers,
     run,
     ..Definition::TRANSFORM
 };
 
-const MAX_WINDOWS: f64 = 1e7;
+pub(super) const MAX_WINDOWS: f64 = 1e7;
 
 /// In seconds: far less than one sample, and far more than the rounding error of adding times.
 const TOLERANCE: f64 = 1e-7;
@@ -61,6 +61,10 @@ fn fields() -> Fields {
 
 fn item() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(fields()), true))
+}
+
+pub(super) fn windows_type() -> DataType {
+    DataType::List(item())
 }
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
@@ -85,9 +89,13 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         "shift" => spans.push((offset.max(total - length), length.min(total - offset))),
         _ => {}
     }
+    Ok(list_of_windows(&audio, &spans))
+}
 
+/// The windows of `audio` with these starts and durations.
+pub(super) fn list_of_windows<'a>(audio: &AudioRef<'_>, spans: &[(f64, f64)]) -> Value<'a> {
     let mut references = AudioRefBuilder::default();
-    for &(start, duration) in &spans {
+    for &(start, duration) in spans {
         references.push(Some(&narrow(audio.clone(), start, Some(duration))));
     }
     let columns: Vec<ArrayRef> = vec![
@@ -97,10 +105,6 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         references.finish(),
     ];
     let windows = Arc::new(StructArray::new(fields(), columns, None));
-    Ok(Value::Array(Arc::new(ListArray::new(
-        item(),
-        OffsetBuffer::from_lengths([spans.len()]),
-        windows,
-        None,
-    ))))
+    let offsets = OffsetBuffer::from_lengths([spans.len()]);
+    Value::Array(Arc::new(ListArray::new(item(), offsets, windows, None)))
 }

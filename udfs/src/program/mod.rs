@@ -20,6 +20,7 @@ use datafusion::physical_expr::PhysicalExpr;
 
 pub use self::rows::{Failure, run_rows};
 pub use self::streaming::Streaming;
+pub(crate) use self::streaming::{calls_on_audio, with_chunks};
 use crate::{Batching, CallSite, Context, FunctionRecord, Result};
 
 /// One output column of a program.
@@ -89,7 +90,9 @@ impl Program {
         context: Arc<Context>,
     ) -> Result<Self> {
         let (names, whole): (Vec<_>, Vec<_>) = outputs.into_iter().unzip();
-        let common = cse::eliminate(whole.clone())?;
+        let scope = DFSchema::try_from(Arc::clone(&inputs))?;
+        let streamed = whole.iter().map(|expr| CallSite::stream_arguments(expr.clone(), &scope));
+        let common = cse::eliminate(streamed.collect::<Result<_, _>>()?)?;
 
         let mut schema = Arc::clone(&inputs);
         let compile = |expr: &Expr, schema: &SchemaRef| -> Result<_> {

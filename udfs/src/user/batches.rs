@@ -10,19 +10,22 @@ use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::ColumnarValue;
+use datafusion::logical_expr::{ColumnarValue, Expr};
 use wavefeed_files::locked;
-use wavefeed_tensor::{Fault, tensor_at};
+use wavefeed_tensor::{AudioColumn, Fault, tensor_at};
 
 use super::memo::{self, Outcome};
 use super::value::into_array;
-use super::{Registered, Row, Value};
+use super::{Chunks, Registered, Row, Value};
 use crate::function::{Arguments, Collected, FunctionError, Results, draw_seed};
+use crate::program::with_chunks;
 use crate::{Context, Error, Fatal, Result};
 
 /// Computes `count` rows. `nanoseconds` gains the time in the function, without the wait for it.
+/// With a `chain`, the first argument is a reference, and the function gets those calls on it.
 pub(crate) fn call_in_batches(
     user: &Registered,
+    chain: Option<&Expr>,
     context: &Context,
     nanoseconds: &AtomicU64,
     args: &[ColumnarValue],
@@ -30,23 +33,25 @@ pub(crate) fn call_in_batches(
 ) -> Result<ArrayRef> {
     let (name, parameters) = (user.definition.name, &user.declaration.parameters);
     let mut columns = args.iter().map(|it| it.to_array(count)).collect::<Result<Vec<_>, _>>()?;
-    for (column, parameter) in columns.iter_mut().zip(parameters) {
+    for (column, parameter) in columns.iter_mut().zip(parameters).skip(chain.is_some().into()) {
         *column = cast(column, &parameter.kind.data_type()).map_err(DataFusionError::from)?;
     }
+    // Calls on the same reference differ by their chains.
+    let label = chain.map_or_else(|| name.to_owned(), |chain| format!("{name} {chain}"));
     let returns = user.declaration.returns.data_type();
     let null = Outcome::Value(new_null_array(&returns, 1));
     let known = |row| {
         let mut given = parameters.iter().zip(&columns);
         match given.any(|(parameter, column)| !parameter.takes_null() && column.is_null(row)) {
             true => Some(null.clone()),
-            false => memo::recall(name, &columns, row),
+            false => memo::recall(&label, &columns, row),
         }
     };
     let outcomes = (0..count).map(known).collect();
-    let mut calls = Calls { user, context, nanoseconds, columns, returns, outcomes };
+    let mut calls = Calls { user, chain, context, nanoseconds, columns, returns, outcomes };
     if !memo::is_probing() {
         let finished = calls.run_all();
-        memo::remember(name, &calls.columns, &calls.outcomes);
+        memo::remember(label, &calls.columns, &calls.outcomes);
         finished?;
     }
     calls.into_column()
@@ -54,6 +59,7 @@ pub(crate) fn call_in_batches(
 
 struct Calls<'a> {
     user: &'a Registered,
+    chain: Option<&'a Expr>,
     context: &'a Context,
     nanoseconds: &'a AtomicU64,
     columns: Vec<ArrayRef>,
@@ -127,14 +133,28 @@ impl Calls<'_> {
 
     /// Reads the rows' arguments, waits for the function to be free, and calls it once.
     fn call(&self, rows: &[usize]) -> Result<Result<RowResults, FunctionError>> {
-        let Self { user, context, .. } = *self;
-        let arguments = Arguments {
-            context,
-            columns: &[],
-            count: rows.len(),
-            returns: &self.returns,
-            rows: self.read(rows).map_err(|fault| user.definition.fail(fault))?,
+        let mut read = self.read(rows).map_err(|fault| self.user.definition.fail(fault))?;
+        if !self.user.takes_chunks {
+            return self.call_with(read);
+        }
+        let first = std::mem::replace(&mut read[0].values[0], Value::Null);
+        let call = |first| {
+            read[0].values[0] = first;
+            self.call_with(read)
         };
+        let audio = AudioColumn::new(&self.columns[0]).and_then(|column| column.get(rows[0]));
+        match (self.chain.zip(audio), first) {
+            (Some((chain, audio)), _) => {
+                with_chunks(chain, audio, self.context, |chunks| call(Value::Chunks(chunks)))?
+            }
+            (None, Value::Tensor(whole)) => call(Value::Chunks(Chunks::of_one(whole))),
+            (None, null) => call(null),
+        }
+    }
+
+    fn call_with(&self, rows: Vec<Row>) -> Result<Result<RowResults, FunctionError>> {
+        let (Self { user, context, .. }, count) = (self, rows.len());
+        let arguments = Arguments { context, columns: &[], count, returns: &self.returns, rows };
         let turn = (!user.batching.concurrent).then(|| locked(&user.turn));
         if context.is_stopped() {
             return Err(Error::Stopped);
@@ -147,7 +167,7 @@ impl Calls<'_> {
         };
         self.nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
         drop(turn);
-        Ok(results.and_then(|results| self.check(results, rows.len())))
+        Ok(results.and_then(|results| self.check(results, count)))
     }
 
     fn read(&self, rows: &[usize]) -> Result<Vec<Row>, Fault> {

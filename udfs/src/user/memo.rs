@@ -25,7 +25,7 @@ pub(super) enum Outcome {
 }
 
 /// A function's name, its arguments, and the outcome of each row that has one.
-type Call = (&'static str, Vec<ArrayRef>, Vec<Option<Outcome>>);
+type Call = (String, Vec<ArrayRef>, Vec<Option<Outcome>>);
 
 #[derive(Default)]
 struct Memo {
@@ -56,7 +56,8 @@ impl Attempts {
             for (function, columns, outcomes) in memo.calls.drain(..) {
                 let known =
                     outcomes.into_iter().enumerate().filter_map(|(row, it)| Some((row, it?)));
-                memo.by_arguments.extend(known.map(|(row, it)| (key(function, &columns, row), it)));
+                memo.by_arguments
+                    .extend(known.map(|(row, it)| (key(&function, &columns, row), it)));
             }
         });
     }
@@ -79,7 +80,7 @@ pub(super) fn recall(function: &str, columns: &[ArrayRef], row: usize) -> Option
     })?
 }
 
-pub(super) fn remember(function: &'static str, columns: &[ArrayRef], outcomes: &[Option<Outcome>]) {
+pub(super) fn remember(function: String, columns: &[ArrayRef], outcomes: &[Option<Outcome>]) {
     with_memo(|memo| memo.calls.push((function, columns.to_vec(), outcomes.to_vec())));
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Declaration, Signature};
+use super::{Declaration, Signature, Type};
 use crate::function::{Arguments, Batching, Definition, Function, FunctionError, Results};
 use crate::{Error, Result, find_function};
 
@@ -25,6 +25,7 @@ pub(crate) struct Registered {
     pub(crate) definition: &'static Definition,
     pub(super) declaration: &'static Declaration,
     pub(crate) batching: Batching,
+    pub(crate) takes_chunks: bool,
     /// What follows the name in a formula: a hash of the fingerprint and the declared types.
     pub(crate) version: String,
     fingerprint: String,
@@ -99,6 +100,13 @@ impl Functions {
             return Err(refuse("two functions have this name; give one of them another"));
         }
         check(declaration, batching).map_err(refuse)?;
+        let takes_chunks = function.takes_chunks();
+        let takes_tensor = declaration.parameters.first().is_some_and(|it| it.kind == Type::Tensor);
+        if takes_chunks && (batching.is_batched() || !takes_tensor) {
+            return Err(refuse(
+                "only a first parameter that is a tensor can come in chunks, and not in batches",
+            ));
+        }
         let fingerprint = function.fingerprint();
         let Declaration { parameters, returns, random, .. } = declaration;
         let hashed = json!([fingerprint, parameters, returns, random]).to_string();
@@ -107,6 +115,7 @@ impl Functions {
             definition,
             declaration,
             batching,
+            takes_chunks,
             version: format!("{:032x}", xxh3_128(hashed.as_bytes())),
             fingerprint,
             is_absent,

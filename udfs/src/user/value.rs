@@ -10,8 +10,8 @@ use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
 use wavefeed_tensor::{Fault, Format, Packs, Tensor, TensorBuilder, seal};
 
-use super::Type;
 use super::signature::arrow_fields;
+use super::{Chunks, Type};
 
 /// One row's arguments.
 #[derive(Clone, Debug)]
@@ -32,6 +32,8 @@ pub enum Value {
     Float(f64),
     Text(String),
     Tensor(TensorValue),
+    /// The first argument of a function that [takes chunks](crate::Function::takes_chunks).
+    Chunks(Chunks),
     List(Vec<Value>),
     /// The fields in the order of the signature.
     Struct(Vec<Value>),
@@ -62,7 +64,7 @@ pub enum Elements {
 }
 
 impl TensorValue {
-    fn read(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
+    pub(crate) fn read(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
         let format = tensor.format();
         let values = match format.is_integer() {
             true => Elements::Integers(tensor.integers(packs)?),

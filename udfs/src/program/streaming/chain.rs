@@ -111,13 +111,19 @@ impl ChunkResult {
 
 /// The nested calls around `decode_audio(column)`, innermost first. `None` for other expressions.
 pub(super) fn calls_in(expr: &Expr) -> Option<Vec<Args<'_>>> {
+    let (audio, calls) = calls_on_audio(expr)?;
+    matches!(audio, Expr::Column(_)).then_some(calls)
+}
+
+/// As [`calls_in`], for any argument of `decode_audio`, which is returned too.
+pub(crate) fn calls_on_audio(expr: &Expr) -> Option<(&Expr, Vec<Args<'_>>)> {
     let site = CallSite::of(expr).filter(|site| !site.is_user())?;
     if std::ptr::eq(site.function, &DECODE_AUDIO) {
-        return matches!(site.arg("audio")?, Expr::Column(_)).then(Vec::new);
+        return Some((site.arg("audio")?, Vec::new()));
     }
-    let mut calls = calls_in(site.arg("x")?)?;
+    let (audio, mut calls) = calls_on_audio(site.arg("x")?)?;
     calls.push(site.literals_except("x")?);
-    Some(calls)
+    Some((audio, calls))
 }
 
 fn strides(calls: &[Args<'_>], rate: u32, may_waste_work: bool) -> Option<Vec<Stride>> {

@@ -4,6 +4,7 @@
 //! It applies to a chain of calls on `decode_audio` in which every call has a
 //! [`wavefeed_dsp::Stride`] and all other arguments are literals.
 
+mod argument;
 mod chain;
 mod ordered_map;
 
@@ -17,6 +18,8 @@ use wavefeed_tensor::{AudioColumn, Format};
 use super::{Output, Program};
 use crate::audio::Span;
 use crate::{Context, Failure, Result};
+pub(crate) use argument::with_chunks;
+pub(crate) use chain::calls_on_audio;
 use chain::{Chain, Computed, calls_in};
 use ordered_map::ordered_map;
 
