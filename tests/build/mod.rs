@@ -6,6 +6,7 @@ mod first;
 mod format;
 mod history;
 mod incremental;
+mod lists;
 mod long;
 mod maintenance;
 mod mistakes;

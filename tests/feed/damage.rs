@@ -25,8 +25,14 @@ fn feeds_and_queries_refuse_a_flipped_byte_in_every_encoding() {
                     |batch| Some(batch.err()?.to_string()),
                 )
             };
-            let calls =
-                ["x", "gain(x, 1)", "quantize(x, 'f16')", "pad(x, 160000)", "crop(x, 160000)"];
+            let calls = [
+                "x",
+                "gain(x, 1)",
+                "quantize(x, 'f16')",
+                "pad(x, 160000)",
+                "crop(x, 160000)",
+                "mix([x])",
+            ];
             assert!(calls.iter().all(|call| first_error(call).is_none()));
 
             let mut bytes = fs::read(&path).unwrap();

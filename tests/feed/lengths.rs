@@ -39,6 +39,10 @@ fn batches_fill_the_budget_and_stay_within_it_after_any_call() {
         ("mfcc(wave, preset => 'kaldi')", 100.0),
         ("pitch(wave, hop => 800)", 20.0),
         ("yingram(pad(wave, 4000))", 62.5),
+        ("concatenate(wave, speed(wave, 0.5), gap => 0.05)", 16e3),
+        ("concatenate([wave, wave], crop(wave, 800), rate => 8000)", 8e3),
+        ("mix(wave, pick('clips', 'wave'), offsets => [0, uniform(0.1, 0.11)])", 16e3),
+        ("mix([wave, wave], offsets => [n / 200.0, 0])", 16e3),
         ("speed(pick('clips', 'wave'), 0.5)", 16e3),
     ] {
         let mut feed = corpus.feed(&format!("SELECT n, {call} AS x FROM clips"), within(1.0));
@@ -55,7 +59,8 @@ fn the_example_of_every_function_has_a_true_bound() {
     corpus.build("SELECT id, audio FROM manifest");
     let groups = [Group::Read, Group::Shape, Group::Features, Group::Augment, Group::Store];
     let functions = FUNCTIONS.iter().filter(|function| groups.contains(&function.group));
-    for function in functions.filter(|function| function.name != "windows") {
+    let give_lists = ["windows", "split_on_silence", "split_on_spans"];
+    for function in functions.filter(|function| !give_lists.contains(&function.name)) {
         let x = function.example.replace("manifest", "clips");
         let query = format!("SELECT {x} AS x FROM clips WHERE id = 'c2'");
         let measured = format!("SELECT seconds({x}) AS s FROM clips WHERE id = 'c2'");

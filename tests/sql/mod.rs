@@ -54,6 +54,11 @@ fn cut() {
 }
 
 #[test]
+fn join() {
+    check(include_str!("join.txt"));
+}
+
+#[test]
 fn measure() {
     check(include_str!("measure.txt"));
 }

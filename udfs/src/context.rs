@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use arrow::array::ArrayRef;
 use wavefeed_files::locked;
-use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Packs, tensor_at};
+use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Leaf, Packs, tensor_at};
 
 use crate::Functions;
 use crate::audio::Recordings;
@@ -90,6 +90,14 @@ impl Context {
     /// The format that a reference would decode to, or `None` if its header is unreadable.
     pub fn format_of(&self, audio: &AudioRef<'_>) -> Result<Option<Format>, Fault> {
         self.recordings.format(audio)
+    }
+
+    /// The format of a tensor or a reference, or `None` if its header is unreadable.
+    pub fn format_of_leaf(&self, leaf: &Leaf<'_>) -> Result<Option<Format>, Fault> {
+        match leaf {
+            Leaf::Reference(audio) => self.format_of(audio),
+            Leaf::Tensor(tensor) => Ok(Some(*tensor.format())),
+        }
     }
 
     /// The format of one row in a column of tensors or references. `None` if null or unreadable.

@@ -23,7 +23,7 @@ pub use error::{Error, Fatal, Result};
 pub use function::{
     Arguments, Batching, CallSite, Definition, Function, FunctionError, Group, Param, Results,
 };
-pub use functions::{FUNCTIONS, find_function, udfs};
+pub use functions::{FUNCTIONS, find_function, udfs, window_udf};
 pub use program::{Failure, Output, Program, Streaming, run_rows};
 pub use user::{
     Chunks, Elements, FunctionRecord, Functions, Parameter, Row, Signature, TensorValue, Type,

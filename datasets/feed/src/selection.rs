@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::util::display::array_value_to_string;
 use wavefeed_store::Snapshot;
-use wavefeed_tensor::{AudioRef, Fault, Format, TENSOR};
+use wavefeed_tensor::{Fault, Format, Leaves};
 use wavefeed_udfs::Program;
 
 use crate::error::{FeedError, Result};
@@ -52,17 +52,18 @@ impl Selection {
         if let Fault::Outage(outage) = fault { outage.into() } else { self.row_error(row, fault) }
     }
 
-    /// The format of each row, for each input that is a tensor or a reference.
+    /// The format of each row, for each input that holds tensors or references. Of several in one
+    /// row, it is that of the first.
     pub(crate) fn input_formats(
         &self,
     ) -> impl Iterator<Item = impl Fn(usize) -> Result<Option<Format>> + Sync> {
         let context = self.program.context();
-        let is_audio = |input: &&ArrayRef| {
-            *input.data_type() == TENSOR || AudioRef::is_type(input.data_type())
-        };
-        let audio_inputs = self.inputs.columns().iter().filter(is_audio);
-        audio_inputs.map(move |input| {
-            move |row| context.format_in(input, row).map_err(|fault| self.fault_in(row, fault))
+        let audio_inputs = self.inputs.columns().iter().filter_map(|input| Leaves::new(input));
+        audio_inputs.map(move |leaves| {
+            move |row| {
+                let format = leaves.of_row(row).first().map(|leaf| context.format_of_leaf(leaf));
+                format.unwrap_or(Ok(None)).map_err(|fault| self.fault_in(row, fault))
+            }
         })
     }
 }

@@ -4,15 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use foldhash::HashMap;
 use itertools::Itertools;
 use wavefeed_files::{self as files, UnlessOutage};
 use wavefeed_store::{
     Attachment, HashCache, Member, Progress, Store, files_table, hash_content, stamp,
 };
-use wavefeed_tensor::{AudioColumn, AudioRef};
+use wavefeed_tensor::{AudioRef, Leaves, holds_reference};
 
 use crate::error::Result;
 
@@ -95,17 +94,12 @@ fn file_of(audio: AudioRef<'_>) -> File<'_> {
 
 /// The file of every reference in a column, including those inside lists and structs.
 fn files_in(column: &ArrayRef) -> Vec<File<'_>> {
-    if let Some(references) = AudioColumn::new(column) {
-        return (0..column.len())
-            .filter_map(|row| references.get(row))
-            .flat_map(|audio| audio.files().map(file_of).collect_vec())
-            .dedup()
-            .collect();
+    let mut files = Vec::new();
+    if let Some(leaves) = Leaves::new(column).filter(|_| holds_reference(column.data_type())) {
+        for row in 0..column.len() {
+            leaves.visit_references(row, |audio| files.extend(audio.files().map(file_of)));
+        }
     }
-    match column.data_type() {
-        DataType::List(_) => files_in(column.as_list::<i32>().values()),
-        DataType::LargeList(_) => files_in(column.as_list::<i64>().values()),
-        DataType::Struct(_) => column.as_struct().columns().iter().flat_map(files_in).collect(),
-        _ => Vec::new(),
-    }
+    files.dedup();
+    files
 }

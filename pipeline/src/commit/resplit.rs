@@ -12,7 +12,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_sql::printable;
 use wavefeed_store::{Attachment, Contents, IfReadable, Origin, Snapshot, hash_rows};
-use wavefeed_tensor::{AudioColumn, AudioRef, TENSOR, tensor_at};
+use wavefeed_tensor::{AudioRef, Leaf, Leaves, TENSOR, holds_leaves};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::referenced::Referenced;
@@ -39,15 +39,19 @@ impl Locations {
         let is_audio = |column: &ArrayRef| {
             *column.data_type() == TENSOR || AudioRef::is_type(column.data_type())
         };
-        let input = cell_plan.inputs.columns().iter().position(is_audio);
+        let inputs = cell_plan.inputs.columns();
+        let nested = || inputs.iter().position(|column| holds_leaves(column.data_type()));
+        let input = inputs.iter().position(is_audio).or_else(nested);
         let Some(input) = input.filter(|_| clips.column_by_name("split").is_some()) else {
             return Ok(None);
         };
         let (column, names) = (cell_plan.inputs.column(input), hash_names(clips)?);
-        let references = AudioColumn::new(column);
+        let leaves = Leaves::new(column);
         let locate = |(&row, name): (&u32, u64)| {
-            let Some(audio) = references.and_then(|references| references.get(row as usize)) else {
-                return (tensor_at(column, row as usize).map(|it| it.content_hash() as u64), name);
+            let audio = match leaves.iter().flat_map(|it| it.of_row(row as usize)).next() {
+                Some(Leaf::Reference(audio)) => audio,
+                Some(Leaf::Tensor(tensor)) => return (Some(tensor.content_hash() as u64), name),
+                None => return (None, name),
             };
             let decoded =
                 cell_plan.audio_files.at(input, row as usize).and_then(|it| it.known_hash());

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_files::{self as files, File, FileInfo, Outage, UnlessOutage};
 use wavefeed_store::{HashCache, Store};
-use wavefeed_tensor::AudioColumn;
+use wavefeed_tensor::{Leaves, holds_reference};
 use wavefeed_udfs::{Selection, installed_ffmpeg};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -22,13 +22,28 @@ const PREFETCH_BYTES: u64 = 1 << 20;
 #[derive(Debug, Default)]
 pub struct AudioFiles {
     all: Vec<AudioFile>,
-    /// For each input column of references, its position and the index of each row's file. A
-    /// column whose references have several files has an entry for each.
-    indices: Vec<(usize, Vec<Option<u32>>)>,
+    /// The files of each input column that holds references.
+    inputs: Vec<InputFiles>,
     /// The content hashes that this build has computed.
     pub cache: HashCache,
     /// Looked up once, and only if a file needs ffmpeg.
     ffmpeg_version: OnceLock<Result<Option<String>, Outage>>,
+}
+
+/// The files that one input refers to, at any depth of its lists and structs.
+#[derive(Debug)]
+struct InputFiles {
+    input: usize,
+    /// The index of each file of each reference, row after row.
+    indices: Vec<u32>,
+    /// Where each row begins in `indices`, and then their end.
+    offsets: Vec<usize>,
+}
+
+impl InputFiles {
+    fn in_row(&self, row: usize) -> impl Iterator<Item = u32> {
+        self.indices[self.offsets[row]..self.offsets[row + 1]].iter().copied()
+    }
 }
 
 impl AudioFiles {
@@ -36,28 +51,27 @@ impl AudioFiles {
     pub(crate) fn find(inputs: &RecordBatch, wanted: &[usize]) -> Self {
         let (mut found, mut known) = (Self::default(), HashMap::default());
         for &input in wanted {
-            let Some(column) = AudioColumn::new(inputs.column(input)) else { continue };
-            // The first pass takes each reference's first file, and each later pass its next file.
-            let (mut pass, mut more_files) = (0, 0);
-            while pass <= more_files {
-                let all = &mut found.all;
-                let index = |row| {
-                    let audio = column.get(row)?;
-                    more_files = more_files.max(audio.extension.more_channels.len());
-                    let audio = if pass == 0 { audio } else { audio.files().nth(pass)? };
-                    let key =
-                        (audio.path.clone(), audio.offset.zip(audio.size), Selection::of(&audio));
-                    let index = *known.entry(key).or_insert_with(|| {
-                        all.push(AudioFile::new(&audio));
-                        all.len() - 1
-                    });
-                    all[index].uses += 1;
-                    Some(index as u32)
-                };
-                let indices = (0..inputs.num_rows()).map(index).collect();
-                found.indices.push((input, indices));
-                pass += 1;
+            let column = inputs.column(input);
+            let leaves = Leaves::new(column).filter(|_| holds_reference(column.data_type()));
+            let Some(leaves) = leaves else { continue };
+            let (all, mut indices, mut offsets) = (&mut found.all, Vec::new(), vec![0]);
+            for row in 0..column.len() {
+                leaves.visit_references(row, |audio| {
+                    for file in audio.files() {
+                        let (selection, member) =
+                            (Selection::of(&file), file.offset.zip(file.size));
+                        let key = (file.path.clone(), member, selection);
+                        let index = *known.entry(key).or_insert_with(|| {
+                            all.push(AudioFile::new(&file));
+                            all.len() - 1
+                        });
+                        all[index].uses += 1;
+                        indices.push(index as u32);
+                    }
+                });
+                offsets.push(indices.len());
             }
+            found.inputs.push(InputFiles { input, indices, offsets });
         }
         found
     }
@@ -101,8 +115,8 @@ impl AudioFiles {
 
     /// Every audio file that an input column refers to in a row.
     pub(crate) fn all_at(&self, input: usize, row: usize) -> impl Iterator<Item = &AudioFile> {
-        let entries = self.indices.iter().filter(move |(known, _)| *known == input);
-        entries.filter_map(move |(_, indices)| Some(&self.all[indices[row]? as usize]))
+        let files = self.inputs.iter().filter(move |files| files.input == input);
+        files.flat_map(move |files| files.in_row(row)).map(|index| &self.all[index as usize])
     }
 
     pub(crate) fn of_row(&self, row: u32) -> impl Iterator<Item = &AudioFile> {
@@ -115,13 +129,13 @@ impl AudioFiles {
     }
 
     pub(crate) fn indices_in(&self, row: u32) -> impl Iterator<Item = u32> {
-        self.indices.iter().filter_map(move |(_, indices)| indices[row as usize])
+        self.inputs.iter().flat_map(move |files| files.in_row(row as usize))
     }
 
     fn indices_in_all(&self, rows: &[u32]) -> Vec<u32> {
-        let columns = self.indices.iter();
+        let inputs = self.inputs.iter();
         let indices =
-            columns.flat_map(|(_, indices)| rows.iter().filter_map(|&row| indices[row as usize]));
+            inputs.flat_map(|files| rows.iter().flat_map(|&row| files.in_row(row as usize)));
         let mut seen = HashSet::default();
         indices.dedup().filter(|&index| seen.insert(index)).collect()
     }

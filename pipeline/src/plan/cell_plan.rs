@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_record_batch};
 use itertools::Itertools;
 use wavefeed_store::{CellKey, storable};
-use wavefeed_tensor::{AudioColumn, AudioRef};
+use wavefeed_tensor::{AudioRef, Leaves};
 use wavefeed_udfs::{Error, Failure, Output, Program};
 
 use super::AudioFiles;
@@ -61,8 +61,8 @@ impl CellPlan {
 
     /// The key of a cell. Hashes the row's files if they are not hashed yet.
     pub(crate) fn key(&self, column: usize, row: u32) -> CellKey {
-        let (formula, inputs) = (self.columns[column].formula, &self.output(column).inputs);
-        self.keys.key(formula, inputs, row as usize, &self.audio_files)
+        let (formula, output) = (self.columns[column].formula, self.output(column));
+        self.keys.key(formula, output, row as usize, &self.audio_files)
     }
 
     /// The columns in which a row lacks its cell.
@@ -73,7 +73,8 @@ impl CellPlan {
 
     /// The first audio reference that a row's cells depend on.
     pub(crate) fn audio(&self, row: u32) -> Option<AudioRef<'_>> {
-        let at = |&input: &usize| AudioColumn::new(self.inputs.column(input))?.get(row as usize);
+        let at =
+            |&input: &usize| Leaves::new(self.inputs.column(input))?.first_reference(row as usize);
         self.used.iter().find_map(at)
     }
 

@@ -1,11 +1,12 @@
 //! The key of a cell: a hash of its formula and its inputs. Audio is hashed by its content and
 //! span, never by its path. Audio that ffmpeg decodes is also hashed by ffmpeg's version.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use foldhash::HashMap;
 use rayon::prelude::*;
 use wavefeed_store::{CellKey, hash_rows};
-use wavefeed_tensor::{AudioColumn, AudioRef, TENSOR};
+use wavefeed_tensor::{AudioColumn, AudioRef, Lists, TENSOR, holds_leaves, holds_reference};
+use wavefeed_udfs::Output;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::AudioFiles;
@@ -24,6 +25,13 @@ enum Hashes {
     Tensors(Vec<u128>),
     /// The span of each reference. The file's content is hashed later, when a key is needed.
     Spans(Vec<u128>),
+    /// Lists or structs that hold references or tensors.
+    Nested {
+        /// Everything but the content of the files.
+        shapes: Vec<u128>,
+        /// The whole value with its paths.
+        values: Vec<u128>,
+    },
 }
 
 impl KeyHasher {
@@ -39,12 +47,12 @@ impl KeyHasher {
     pub(crate) fn key(
         &self,
         formula: u128,
-        inputs: &[usize],
+        output: &Output,
         row: usize,
         audio_files: &AudioFiles,
     ) -> CellKey {
         let (mut all, mut audio_hash) = (formula, 0);
-        for &input in inputs {
+        for &input in &output.inputs {
             match &self.inputs[&input] {
                 Hashes::Values(values) => all = chain(all, values[row]),
                 Hashes::Tensors(tensors) => audio_hash = chain(audio_hash, tensors[row]),
@@ -54,6 +62,15 @@ impl KeyHasher {
                     audio_hash =
                         chain(audio_hash, content.map_or(0, |content| chain(content, spans[row])));
                 }
+                Hashes::Nested { shapes, values } => {
+                    let files = audio_files.all_at(input, row);
+                    let contents = files.map(|file| audio_files.content(file));
+                    audio_hash = contents.fold(chain(audio_hash, shapes[row]), chain);
+                    // A cell that holds one of these references must follow its file's path.
+                    if holds_reference(&output.data_type) {
+                        all = chain(all, values[row]);
+                    }
+                }
             }
         }
         CellKey((chain(all, audio_hash) << 32 | u128::from(audio_hash as u32)).to_be_bytes())
@@ -62,14 +79,37 @@ impl KeyHasher {
 
 impl Hashes {
     fn of(column: &ArrayRef) -> Result<Self> {
-        Ok(match AudioColumn::new(column) {
-            Some(audio) => {
-                let span = |row: usize| audio.get(row).map_or(0, |audio| hash_span(&audio));
-                Self::Spans((0..column.len()).into_par_iter().map(span).collect())
+        let hashes = without_paths(column)?;
+        Ok(match column.data_type() {
+            audio if AudioRef::is_type(audio) => Self::Spans(hashes),
+            tensor if *tensor == TENSOR => Self::Tensors(hashes),
+            nested if holds_leaves(nested) => {
+                Self::Nested { shapes: hashes, values: hash_rows(column)? }
             }
-            None if *column.data_type() == TENSOR => Self::Tensors(hash_rows(column)?),
-            None => Self::Values(hash_rows(column)?),
+            _ => Self::Values(hashes),
         })
+    }
+}
+
+/// Hashes each row, with a reference as its span alone and a tensor as its content.
+fn without_paths(column: &ArrayRef) -> Result<Vec<u128>> {
+    let rows = (0..column.len()).into_par_iter();
+    if let Some(audio) = AudioColumn::new(column) {
+        return Ok(rows.map(|row| audio.get(row).map_or(0, |audio| hash_span(&audio))).collect());
+    }
+    let unless_null = |row, hash| if column.is_null(row) { 0 } else { hash };
+    match (Lists::new(column), column.as_struct_opt()) {
+        (Some(lists), _) if holds_leaves(column.data_type()) => {
+            let items = without_paths(&make_array(lists.items().to_data()))?;
+            let hash = |row| xxh3_128(bytemuck::cast_slice(&items[lists.range(row)]));
+            Ok(rows.map(|row| unless_null(row, hash(row))).collect())
+        }
+        (_, Some(structs)) if holds_leaves(column.data_type()) => {
+            let fields = structs.columns().iter().map(without_paths).collect::<Result<Vec<_>>>()?;
+            let hash = |row: usize| fields.iter().map(|field| field[row]).fold(0, chain);
+            Ok(rows.map(|row| unless_null(row, hash(row))).collect())
+        }
+        _ => Ok(hash_rows(column)?),
     }
 }
 

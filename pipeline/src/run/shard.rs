@@ -1,9 +1,9 @@
 //! Cuts the rows that need work into shards of about equal cost.
 
 use rayon::prelude::*;
-use wavefeed_tensor::{AudioColumn, tensor_at};
+use wavefeed_tensor::{AudioRef, Leaf, Leaves, holds_reference};
 
-use crate::plan::CellPlan;
+use crate::plan::{AudioFile, CellPlan};
 
 /// Costs are in seconds of audio. A file of unknown length is assumed to be 16-bit mono at 16 kHz.
 const BYTES_PER_SECOND: f64 = 32_000.0;
@@ -42,19 +42,20 @@ pub(crate) fn total_cost(tasks: &[Task]) -> f64 {
 
 /// The rows as tasks, with each recording's segments together and in order.
 pub fn tasks(cell_plan: &CellPlan, mut rows: Vec<u32>) -> Vec<Task> {
-    if let Some(column) =
-        cell_plan.used.iter().find_map(|&input| AudioColumn::new(cell_plan.inputs.column(input)))
-    {
+    let leaves = |&input: &usize| Some((input, Leaves::new(cell_plan.inputs.column(input))?));
+    let inputs = Vec::from_iter(cell_plan.used.iter().filter_map(leaves));
+    let has_references = |input| holds_reference(cell_plan.inputs.column(input).data_type());
+    if let Some((_, references)) = inputs.iter().find(|(input, _)| has_references(*input)) {
         rows.par_sort_by_cached_key(|&row| {
             let index = cell_plan.audio_files.indices_in(row).next();
             // Non-negative floats sort in the same order as their bits.
-            column
-                .get(row as usize)
+            references
+                .first_reference(row as usize)
                 .map(|audio| (index, audio.row, audio.start.unwrap_or(0.0).to_bits()))
         });
     }
     rows.into_par_iter()
-        .map(|row| Task { row, cost: cost(cell_plan, row as usize) as f32 })
+        .map(|row| Task { row, cost: cost(cell_plan, &inputs, row as usize) as f32 })
         .collect()
 }
 
@@ -89,21 +90,26 @@ pub(crate) fn runs(mut tasks: &[Task], budget: f64) -> impl Iterator<Item = &[Ta
     })
 }
 
-fn cost(cell_plan: &CellPlan, row: usize) -> f64 {
-    let seconds = |&input: &usize| {
-        let column = cell_plan.inputs.column(input);
-        if let Some(tensor) = tensor_at(column, row) {
-            return Some(tensor.format().seconds());
-        }
-        let (audio, audio_file) =
-            (AudioColumn::new(column)?.get(row)?, cell_plan.audio_files.at(input, row)?);
-        let whole = audio_file.size()? as f64 / BYTES_PER_SECOND;
-        let stated = audio.duration.filter(|seconds| (0.0..1e6).contains(seconds));
-        Some(stated.unwrap_or(if audio.row.is_some() {
-            whole / f64::from(audio_file.uses())
-        } else {
-            whole
-        }))
-    };
-    ROW_COST + cell_plan.used.iter().filter_map(seconds).sum::<f64>()
+/// `inputs` has the position and the reader of each input that holds audio.
+fn cost(cell_plan: &CellPlan, inputs: &[(usize, Leaves<'_>)], row: usize) -> f64 {
+    let mut cost = ROW_COST;
+    for (input, leaves) in inputs {
+        let mut files = cell_plan.audio_files.all_at(*input, row);
+        leaves.visit(row, &mut |leaf| match leaf {
+            Some(Leaf::Tensor(tensor)) => cost += tensor.format().seconds(),
+            Some(Leaf::Reference(audio)) => {
+                let mut own = files.by_ref().take(1 + audio.extension.more_channels.len());
+                cost += own.next().and_then(|file| seconds(&audio, file)).unwrap_or(0.0);
+                own.for_each(drop);
+            }
+            None => {}
+        });
+    }
+    cost
+}
+
+fn seconds(audio: &AudioRef<'_>, file: &AudioFile) -> Option<f64> {
+    let whole = file.size()? as f64 / BYTES_PER_SECOND;
+    let stated = audio.duration.filter(|seconds| (0.0..1e6).contains(seconds));
+    Some(stated.unwrap_or(if audio.row.is_some() { whole / f64::from(file.uses()) } else { whole }))
 }

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use wavefeed_udfs::{Definition, Functions, Group};
 
-use super::syntax::{call, folded, number, our_call};
+use super::syntax::{as_text, call, folded, number, our_call};
 use super::walk::find_in_exprs;
 use crate::error::{Result, refuse};
 use crate::message::suggestion;
@@ -29,16 +29,21 @@ fn rewrite(function: &'static Definition, written: &Call) -> Result<Expr, String
     if function.group == Group::Internal {
         return Err("only the planner calls this".into());
     }
-    let (mut positional, named) = read_args(written)?;
+    if function.name == "bin_pack" {
+        return in_window(function, written);
+    }
+    let (mut positional, mut named) = read_args(written)?;
+    if function.is_variadic() {
+        let first = function.params().next().map(|param| param.name);
+        let by_name = named.extract_if(.., |(name, _)| Some(folded(name).as_str()) == first);
+        positional.extend(by_name.map(|(_, value)| value));
+        refuse_comparisons(function, &positional)?;
+        positional = Vec::from_iter((!positional.is_empty()).then(|| parts(positional)));
+    }
     let candidates =
         if function.name == "choice" { std::mem::take(&mut positional) } else { Vec::new() };
     let mut args = in_order(function, positional, named)?;
-    let ordered = |args: Vec<Option<Expr>>| {
-        call(
-            function.name,
-            args.into_iter().map(|arg| arg.unwrap_or(Expr::value(Value::Null))).collect(),
-        )
-    };
+    let ordered = |args| ordered(function, args);
     match function.name {
         "choice" if candidates.is_empty() => {
             Err("list the values to choose among, as in choice(0.9, 1.0, 1.1)".into())
@@ -52,6 +57,31 @@ fn rewrite(function: &'static Definition, written: &Call) -> Result<Expr, String
         "pick" => Ok(call("__decode_once", vec![ordered(args)])),
         _ => Ok(ordered(args)),
     }
+}
+
+fn ordered(function: &Definition, args: Vec<Option<Expr>>) -> Expr {
+    let args = args.into_iter().map(|arg| arg.unwrap_or(Expr::value(Value::Null)));
+    call(function.name, args.collect())
+}
+
+/// One struct of a variadic function's arguments, which may differ in type.
+fn parts(args: Vec<Expr>) -> Expr {
+    let part = |arg| if as_text(&arg).is_some() { call("__audio_file", vec![arg]) } else { arg };
+    call("struct", args.into_iter().map(part).collect())
+}
+
+/// Moves the `OVER` of `bin_pack` to the window function that adds up its results.
+fn in_window(function: &Definition, written: &Call) -> Result<Expr, String> {
+    if written.over.is_none() || written.filter.is_some() {
+        return Err("it needs OVER (PARTITION BY … ORDER BY …), and takes no FILTER".into());
+    }
+    let (positional, named) = read_args(&Call { over: None, ..written.clone() })?;
+    let fraction = ordered(function, in_order(function, positional, named)?);
+    let mut window = call("__next_fit", vec![fraction]);
+    if let Expr::Function(window) = &mut window {
+        window.over.clone_from(&written.over);
+    }
+    Ok(window)
 }
 
 type Named = Vec<(Ident, Expr)>;
@@ -98,15 +128,7 @@ fn in_order(
     if positional.len() > by_position {
         return Err(format!("{} arguments are too many for {signature}", positional.len()));
     }
-    // `n_mels = 80` is a comparison in SQL, and would otherwise be reported as an unknown column.
-    for value in &positional {
-        if let Expr::BinaryOp { left, op, right } = value
-            && op.to_string() == "="
-            && params.iter().any(|param| !param.required && param.name == left.to_string())
-        {
-            return Err(format!("write `{left} => {right}`, with an arrow"));
-        }
-    }
+    refuse_comparisons(function, &positional)?;
     let mut args: Vec<_> = positional.into_iter().map(Some).collect();
     args.resize(params.len(), None);
     for (name, value) in named {
@@ -125,6 +147,19 @@ fn in_order(
         Some((missing, _)) => Err(format!("`{}` is missing; it takes {signature}", missing.name)),
         None => Ok(args),
     }
+}
+
+/// `n_mels = 80` is a comparison in SQL, and would otherwise be reported as an unknown column.
+fn refuse_comparisons(function: &Definition, positional: &[Expr]) -> Result<(), String> {
+    for value in positional {
+        if let Expr::BinaryOp { left, op, right } = value
+            && op.to_string() == "="
+            && function.params().any(|param| !param.required && param.name == left.to_string())
+        {
+            return Err(format!("write `{left} => {right}`, with an arrow"));
+        }
+    }
+    Ok(())
 }
 
 /// `CASE index WHEN 0 THEN first … ELSE last END`.

@@ -23,5 +23,6 @@ pub(crate) fn new(context: &Arc<Context>) -> SessionContext {
         .build();
     let engine = SessionContext::new_with_state(state);
     wavefeed_udfs::udfs(context).for_each(|udf| engine.register_udf(udf));
+    engine.register_udwf(wavefeed_udfs::window_udf());
     engine
 }

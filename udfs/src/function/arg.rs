@@ -18,7 +18,7 @@ pub(crate) enum Arg<'a> {
     Tensor(&'a [u8]),
     /// A slice of a tensor's frames.
     Slice(&'a Tensor<'a>),
-    /// A column of references, and the row.
+    /// A column of references or of a variadic parameter's structs, and the row.
     Audio(&'a dyn Array, usize),
     /// A column of lists, and the row.
     List(&'a dyn Array, usize),

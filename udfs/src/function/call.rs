@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use wavefeed_dsp::{Signal, Waveform};
-use wavefeed_tensor::{AudioColumn, AudioRef, Fault, Format, Tensor};
+use wavefeed_tensor::{AudioColumn, AudioRef, Fault, Format, Leaf, Leaves, Tensor};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Arg, Args, Call, Param, Value};
@@ -117,6 +117,14 @@ impl<'a> Call<'a> {
             Arg::Text(path) => self.context.recordings.locate(path).map(Some),
             _ => Ok(None),
         }
+    }
+
+    /// The references and tensors of a variadic parameter, or `None` if one of them is null.
+    pub(crate) fn leaves(&self, name: &str) -> Option<Vec<Leaf<'a>>> {
+        let Arg::Audio(structs, row) = self.given(name) else { return None };
+        let mut leaves = Vec::new();
+        Leaves::new(structs)?.visit(row, &mut |leaf| leaves.push(leaf));
+        leaves.into_iter().collect()
     }
 
     /// The items of a list argument, unless it is null.

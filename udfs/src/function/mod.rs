@@ -187,8 +187,11 @@ impl Definition {
 
     /// How a call is written, such as `resample(x, rate)`.
     pub fn signature(&self) -> String {
-        let names: Vec<_> =
+        let mut names: Vec<_> =
             self.params().filter(|param| !param.hidden).map(|param| param.name).collect();
+        if self.is_variadic() {
+            names.insert(1, "…");
+        }
         format!("{}({})", self.name, names.join(", "))
     }
 
@@ -219,6 +222,12 @@ impl Definition {
     fn reads_whole_input(&self) -> bool {
         use Group::{Augment, Features, Measure, Store};
         self.reads_payloads() && matches!(self.group, Augment | Features | Measure | Store)
+            || self.is_variadic()
+    }
+
+    /// Whether its first parameter takes all the arguments that have no name.
+    pub fn is_variadic(&self) -> bool {
+        self.params.first().is_some_and(Param::is_variadic)
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -31,6 +31,10 @@ pub(super) enum Kind {
     WordOrNumber(&'static [&'static str]),
     /// A list of structs that have a `start`, and a `duration` or an `end`.
     Spans,
+    /// A list of numbers.
+    Numbers,
+    /// References, tensors and lists of them. The syntax pass puts the arguments in one struct.
+    Parts,
     /// The per-row key that seeds random draws.
     Key,
     /// The type that a user's function declares.
@@ -111,6 +115,14 @@ impl Param {
         Self::new(name, Kind::Spans, doc)
     }
 
+    pub(crate) const fn numbers(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Numbers, doc)
+    }
+
+    pub(crate) const fn parts(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Parts, doc)
+    }
+
     pub(crate) const fn key(name: &'static str) -> Self {
         Self::new(name, Kind::Key, "").hide()
     }
@@ -148,6 +160,8 @@ impl Param {
             Kind::Declared(kind) => kind.to_string(),
             Kind::Boolean => "true or false".into(),
             Kind::Spans => "a list of `{start, duration}` or of `{start, end}`".into(),
+            Kind::Numbers => "a list of numbers".into(),
+            Kind::Parts => "waveforms, audio references, or lists of either".into(),
             Kind::Text => "text".into(),
             Kind::Label | Kind::Key => "text or a number".into(),
             Kind::Word(words) => format!("one of {}", list(words)),
@@ -158,6 +172,11 @@ impl Param {
     /// Its fixed default as SQL, if it has one.
     pub fn default(&self) -> Option<String> {
         (self.default != Arg::Null).then(|| self.default.to_string())
+    }
+
+    /// Whether it takes all the arguments that have no name.
+    pub(super) fn is_variadic(&self) -> bool {
+        self.kind == Kind::Parts
     }
 
     /// Whether a text argument is treated as a file path.
@@ -192,6 +211,11 @@ impl Param {
             Kind::Boolean if *given == DataType::Boolean => Ok(DataType::Boolean),
             Kind::Label if !tensor && !given.is_nested() => Ok(DataType::Utf8),
             Kind::Spans if let Some(list) = as_list(given, is_span) => Ok(list),
+            Kind::Numbers if let Some(list) = as_list(given, DataType::is_numeric) => Ok(list),
+            Kind::Parts if let DataType::Struct(parts) = given => {
+                parts.iter().try_for_each(|part| self.check_part(part.data_type()))?;
+                Ok(given.clone())
+            }
             Kind::Key if *given == DataType::UInt64 => Ok(DataType::UInt64),
             Kind::Declared(kind) if kind.accepts(given) => Ok(kind.data_type()),
             Kind::Tensor | Kind::Declared(Type::Tensor) if audio || text => {
@@ -200,6 +224,23 @@ impl Param {
             _ if tensor => Err(self.refuse("a waveform or features")),
             _ if audio => Err(self.refuse("an audio reference")),
             _ if text => Err(self.refuse("text")),
+            _ => Err(self.refuse(given)),
+        }
+    }
+
+    fn check_part(&self, given: &DataType) -> Result<(), Fault> {
+        use DataType::{FixedSizeList, LargeList, List};
+        match given {
+            _ if *given == TENSOR || AudioRef::is_type(given) || given.is_null() => Ok(()),
+            List(item) | LargeList(item) | FixedSizeList(item, _) => {
+                self.check_part(item.data_type())
+            }
+            _ if given.is_string() => {
+                Err(self.refuse("text; use the column `audio`, or segment(path) for a whole file"))
+            }
+            _ if given.is_numeric() => {
+                Err(self.refuse("a number; give its other arguments by name, as `name => value`"))
+            }
             _ => Err(self.refuse(given)),
         }
     }

@@ -1,12 +1,14 @@
 //! The SQL functions, one per file, each with its text for the function reference.
 
 mod add_noise;
+mod bin_pack;
 mod chance;
 mod channel;
 mod channels;
 mod choice;
 mod clipped_fraction;
 mod cmvn;
+mod concatenate;
 mod crop;
 mod decode_audio;
 mod equalize;
@@ -17,9 +19,11 @@ mod holdout;
 mod log_mel;
 mod loudness;
 mod mfcc;
+mod mix;
 mod mono;
 mod normalize;
 mod pad;
+mod parts;
 mod peak;
 mod pick;
 mod pick_own;
@@ -52,7 +56,9 @@ mod white_noise;
 mod windows;
 mod yingram;
 
+pub use bin_pack::window_udf;
 pub(crate) use decode_audio::DECODE_AUDIO;
+pub(crate) use parts::converted_format;
 
 use std::sync::Arc;
 
@@ -76,6 +82,8 @@ pub static FUNCTIONS: &[&Definition] = &[
     &resample::RESAMPLE,
     &crop::CROP,
     &pad::PAD,
+    &concatenate::CONCATENATE,
+    &mix::MIX,
     &trim_silence::TRIM_SILENCE,
     &preemphasis::PREEMPHASIS,
     &normalize::NORMALIZE,
@@ -107,6 +115,7 @@ pub static FUNCTIONS: &[&Definition] = &[
     &holdout::HOLDOUT,
     &split_key::SPLIT_KEY,
     &require::REQUIRE,
+    &bin_pack::BIN_PACK,
     // Measure
     &seconds::SECONDS,
     &frames::FRAMES,

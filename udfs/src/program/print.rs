@@ -8,6 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ident};
 use datafusion::scalar::ScalarValue;
+use wavefeed_tensor::{AudioRef, holds_leaves};
 
 use crate::CallSite;
 
@@ -30,7 +31,15 @@ pub(super) fn formula(expr: Expr, schema: &Schema) -> Result<(String, Vec<usize>
 fn kind(data_type: &DataType) -> String {
     match data_type {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => "text".into(),
-        audio if wavefeed_tensor::AudioRef::is_type(audio) => "audio".into(),
+        audio if AudioRef::is_type(audio) => "audio".into(),
+        DataType::List(item) | DataType::LargeList(item) if holds_leaves(data_type) => {
+            format!("[{}]", kind(item.data_type()))
+        }
+        DataType::Struct(fields) if holds_leaves(data_type) => {
+            let fields =
+                fields.iter().map(|it| format!("{:?}:{}", it.name(), kind(it.data_type())));
+            format!("{{{}}}", Vec::from_iter(fields).join(","))
+        }
         other => other.to_string(),
     }
 }

@@ -3,7 +3,8 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 
-use crate::{Payload, TENSOR, Tensor};
+use crate::nested::holds;
+use crate::{Leaf, Leaves, Payload, TENSOR, Tensor};
 
 /// The tensors of a column, with `None` for a null. A column of another type yields nothing.
 pub fn tensors(column: &ArrayRef) -> impl Iterator<Item = Option<Tensor<'_>>> {
@@ -16,9 +17,14 @@ pub fn tensor_at(column: &ArrayRef, row: usize) -> Option<Tensor<'_>> {
     Tensor::parse(values.value(row)).ok()
 }
 
-/// The payloads of a column's stored tensors.
+/// The payloads of a column's stored tensors, including those inside lists and structs.
 pub fn payloads(column: &ArrayRef) -> impl Iterator<Item = Payload> {
-    tensors(column).filter_map(|tensor| tensor?.payload())
+    let leaves = nests_tensor(column.data_type()).then(|| Leaves::new(column)).flatten();
+    let nested = leaves
+        .into_iter()
+        .flat_map(|leaves| (0..column.len()).flat_map(move |row| leaves.of_row(row)))
+        .map(|leaf| if let Leaf::Tensor(tensor) = leaf { Some(tensor) } else { None });
+    tensors(column).chain(nested).filter_map(|tensor| tensor?.payload())
 }
 
 /// Whether a type has a tensor inside a list or struct, which cannot be stored, batched or shown.
@@ -28,12 +34,5 @@ pub fn nests_tensor(data_type: &DataType) -> bool {
 
 /// Whether a type is [`TENSOR`], or a nested type that contains it.
 pub fn holds_tensor(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => holds_tensor(item.data_type()),
-        DataType::Struct(fields) => fields.iter().any(|field| holds_tensor(field.data_type())),
-        other => *other == TENSOR,
-    }
+    holds(data_type, |it| *it == TENSOR)
 }

@@ -9,6 +9,7 @@ mod column;
 mod extension;
 mod fault;
 mod format;
+mod nested;
 mod pack;
 mod reference;
 mod tensor;
@@ -18,6 +19,7 @@ pub use column::{holds_tensor, nests_tensor, payloads, tensor_at, tensors};
 pub use extension::{ChannelFile, Deflated, Extension, Transform};
 pub use fault::Fault;
 pub use format::{Encoding, Format, Scale};
+pub use nested::{Leaf, Leaves, Lists, holds_leaves, holds_reference};
 pub use pack::{
     Checksum, Damaged, DiskCache, Location, PackId, PackWriter, Packs, Payload, PayloadWriter,
     Prefetched, WriteError,

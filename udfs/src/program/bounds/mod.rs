@@ -3,6 +3,8 @@
 //! Each expression is compiled to a closure that lists a row's possible values: for a tensor, the
 //! longest format of each time base, and for a number, a list of ranges.
 
+mod parts;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -112,6 +114,9 @@ impl<'a> Bounds<'a> {
             return Some(self.case(case, Self::formats_of));
         }
         let site = CallSite::of(expr).filter(|site| !site.is_user())?;
+        if site.function.is_variadic() {
+            return self.put_together(site);
+        }
         let args = site.literals();
         if site.arg("table").is_some() {
             let choices = context.choices.of(args.get("table"), args.get("column")).ok()?;
