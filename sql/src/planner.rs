@@ -44,6 +44,7 @@ pub(crate) fn plan(
     for (table, column) in &picked {
         picks::load(catalog, table, column)?;
     }
+    picks::complete(catalog, &mut statement)?;
     while calls::next_axes_probe(&statement, 0).is_some() {
         let axes = probe_axes(catalog, &statement)?;
         calls::set_next_axes(&mut statement, axes);

@@ -14,6 +14,8 @@ import pytest
 import seaweed
 import soundfile
 
+import wavefeed
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 WALKTHROUGHS = [
@@ -168,6 +170,20 @@ def test_a_walkthrough_runs(page):
         elif language == "sh" and not code.startswith("make "):
             bash(code)
     assert len(names["feed"]) > 0
+
+
+@pytest.mark.usefixtures("work")
+def test_packs_fit_and_sources_add_up_to_their_mixture():
+    test_a_walkthrough_runs(ROOT / "docs/cutting.md")
+    packs = wavefeed.open("packed.lance").sql("SELECT seconds(wave) FROM clips")[0].to_pylist()
+    assert 1 < len(packs) < 16
+    assert max(packs) <= 30
+    (batch,) = wavefeed.open("mixtures.lance").feed("SELECT * FROM clips", batch_size=12)
+    np.testing.assert_array_equal(batch["source_1"] + batch["source_2"], batch["mixture"])
+    for source in ["source_1", "source_2"]:
+        assert np.abs(batch[source]).max(axis=1).min() > 0.01
+        np.testing.assert_array_equal(batch[f"{source}_lengths"], batch["mixture_lengths"])
+    assert all(a != b for a, b in zip(batch["speaker"], batch["other_speaker"], strict=True))
 
 
 @pytest.mark.parametrize("page", REFERENCES, ids=name)

@@ -7,6 +7,7 @@
 
 mod depth;
 mod order;
+mod pick_conditions;
 mod picks;
 mod silence;
 mod tensors;

@@ -11,6 +11,8 @@ use quick_cache::sync::Cache;
 use wavefeed_files::locked;
 use wavefeed_tensor::Fault;
 
+use crate::Condition;
+
 const CACHE_BYTES: u64 = 1 << 30;
 
 /// The state of `pick` in one session.
@@ -18,6 +20,7 @@ const CACHE_BYTES: u64 = 1 << 30;
 pub(crate) struct Choices {
     columns: Mutex<BTreeMap<(String, String), ArrayRef>>,
     own: Mutex<BTreeMap<(String, u64), Arc<OwnRows>>>,
+    conditions: Mutex<BTreeMap<u64, Arc<Condition>>>,
     pub(crate) decoded: Cache<String, Buffer, ByBytes>,
 }
 
@@ -35,6 +38,7 @@ impl Default for Choices {
         Self {
             columns: Mutex::default(),
             own: Mutex::default(),
+            conditions: Mutex::default(),
             // With so few estimated items the cache has one shard, so a long recording can fit.
             decoded: Cache::with_weighter(32, CACHE_BYTES, ByBytes),
         }
@@ -50,9 +54,23 @@ impl Choices {
         locked(&self.own).insert((column.to_owned(), key), Arc::new(rows));
     }
 
+    pub(crate) fn set_condition(&self, key: u64, condition: Condition) {
+        locked(&self.conditions).insert(key, Arc::new(condition));
+    }
+
+    pub(crate) fn condition(&self, key: u64) -> Result<Arc<Condition>, Fault> {
+        let condition = locked(&self.conditions).get(&key).cloned();
+        condition.ok_or_else(|| Fault::invalid("its condition was compiled in another session"))
+    }
+
     pub(crate) fn arrays(&self) -> Vec<ArrayRef> {
         let mut arrays: Vec<_> = locked(&self.columns).values().cloned().collect();
         arrays.extend(locked(&self.own).values().map(|rows| rows.groups()));
+        // The keys of conditions need not be the same in another release, so they set no order.
+        let conditions = locked(&self.conditions);
+        let mut ids = Vec::from_iter(conditions.values().map(|it| it.candidates.ids.clone()));
+        ids.sort_by(|a, b| a.values()[..].cmp(&b.values()[..]));
+        arrays.extend(ids.into_iter().map(|ids| Arc::new(ids) as ArrayRef));
         arrays
     }
 
@@ -83,7 +101,7 @@ pub struct OwnRows {
 }
 
 /// The positions that one row may pick: those of its group, except for the row's own.
-pub(crate) struct Candidates<'a> {
+pub(crate) struct Members<'a> {
     pub(crate) members: &'a [u32],
     /// The row's own positions, as ascending indices into `members`.
     pub(crate) own: Vec<usize>,
@@ -130,17 +148,21 @@ impl OwnRows {
         Arc::new(self.groups.clone())
     }
 
-    /// `own` lists the ids that the picking row came from. `table` and `column` are for messages.
-    pub(crate) fn candidates(
-        &self,
-        own: &str,
-        table: &str,
-        column: &str,
-    ) -> Result<Candidates<'_>, Fault> {
+    pub(crate) fn id(&self, row: usize) -> &str {
+        self.ids.value(row)
+    }
+
+    pub(crate) fn group_of(&self, row: usize) -> u32 {
+        self.groups.value(row)
+    }
+
+    /// The group of a picking row, and the table's rows that it came from, whose ids `own` lists.
+    /// `table` is for messages.
+    pub(crate) fn place(&self, own: &str, table: &str) -> Result<(u32, Vec<usize>), Fault> {
         let rows: Vec<_> = Self::rows(&self.ids, own).collect();
         let Some(&row) = rows.first() else {
-            let only = self.members.values().next().filter(|_| self.members.len() == 1);
-            return only.map(|members| Candidates { members, own: Vec::new() }).ok_or_else(|| {
+            let only = self.members.keys().next().filter(|_| self.members.len() == 1);
+            return only.map(|&group| (group, rows)).ok_or_else(|| {
                 Fault::invalid(format!(
                     "{table} has several splits, and a row that does not come from {table} is in none of them; \
                      select from {table}, or give the audio to pick as a separate table"
@@ -155,19 +177,30 @@ impl OwnRows {
                 self.ids.value(other)
             )));
         }
-        let members = self.members.get(&self.groups.value(row)).map_or(&[][..], Vec::as_slice);
+        Ok((self.group_of(row), rows))
+    }
+
+    /// The positions that a row may pick without a condition. `column` is for messages.
+    pub(crate) fn candidates(
+        &self,
+        own: &str,
+        table: &str,
+        column: &str,
+    ) -> Result<Members<'_>, Fault> {
+        let (group, rows) = self.place(own, table)?;
+        let members = self.members.get(&group).map_or(&[][..], Vec::as_slice);
         let positions = rows.iter().filter_map(|&row| self.positions[row]);
         let mut own: Vec<_> =
             positions.filter_map(|own| members.binary_search(&own).ok()).collect();
         own.sort_unstable();
         own.dedup();
-        if own.len() == members.len() {
+        if let Some(&row) = rows.first().filter(|_| own.len() == members.len()) {
             return Err(Fault::invalid(format!(
                 "{} has no other row of {table} with a value in `{column}` in its split, and a pick never leaves \
                  the split or takes the row itself; leave the row out, or pick only for other splits with CASE",
                 self.ids.value(row)
             )));
         }
-        Ok(Candidates { members, own })
+        Ok(Members { members, own })
     }
 }

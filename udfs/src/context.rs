@@ -11,9 +11,9 @@ use arrow::array::ArrayRef;
 use wavefeed_files::locked;
 use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Leaf, Packs, tensor_at};
 
-use crate::Functions;
 use crate::audio::Recordings;
 use crate::choices::{Choices, OwnRows};
+use crate::{Condition, Functions};
 
 /// Open files, caches and timers for the functions of one session.
 #[derive(Debug, Default)]
@@ -81,8 +81,14 @@ impl Context {
         self.choices.set_own(column, key, rows);
     }
 
+    /// Sets the condition that the picks with this key meet.
+    pub fn set_condition(&self, key: u64, condition: Condition) {
+        self.choices.set_condition(key, condition);
+    }
+
     /// The candidate arrays of all picks planned so far, sorted by table and column name. They are
-    /// followed by the arrays of group numbers for picks from the query's own table.
+    /// followed by the arrays of group numbers for picks from the query's own table, and by the
+    /// hashed ids of the tables of picks with a condition.
     pub fn choices(&self) -> Vec<ArrayRef> {
         self.choices.arrays()
     }

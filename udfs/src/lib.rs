@@ -6,6 +6,7 @@
 
 mod audio;
 mod choices;
+mod condition;
 mod context;
 mod error;
 mod function;
@@ -18,6 +19,7 @@ pub use audio::{
     Selection, decoder_of, identify_recordings, installed_ffmpeg, take_silenced_mixes,
 };
 pub use choices::OwnRows;
+pub use condition::{Candidates, Condition};
 pub use context::Context;
 pub use error::{Error, Fatal, Result};
 pub use function::{

@@ -54,7 +54,11 @@ fn rewrite(function: &'static Definition, written: &Call) -> Result<Expr, String
             args[count] = Some(number(candidates.len()));
             Ok(switch(ordered(args), candidates))
         }
-        "pick" => Ok(call("__decode_once", vec![ordered(args)])),
+        "pick" => {
+            // A pick without a condition has the text that stored versions have hashed.
+            args.pop_if(|condition| condition.is_none());
+            Ok(call("__decode_once", vec![ordered(args)]))
+        }
         _ => Ok(ordered(args)),
     }
 }
@@ -126,6 +130,9 @@ fn in_order(
     let by_position =
         params.iter().take_while(|param| !param.hidden && param.name != "draw").count();
     if positional.len() > by_position {
+        if function.name == "pick" {
+            return Err("give a condition as `where => …`, and a draw as `draw => …`".into());
+        }
         return Err(format!("{} arguments are too many for {signature}", positional.len()));
     }
     refuse_comparisons(function, &positional)?;

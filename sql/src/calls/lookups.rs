@@ -15,11 +15,11 @@ use crate::error::{Result, refuse};
 /// `pick` and `to_list` are built in, and no user's function can take their names.
 const BUILT_IN: &Functions = &Functions::BUILT_IN;
 
-/// The tables and columns that `pick` chooses from.
+/// The tables and columns that `pick` chooses from, or that its conditions test.
 pub(crate) fn picked_columns(statement: &mut Statement) -> Result<BTreeSet<(String, String)>> {
     let mut picked = BTreeSet::new();
     let unnamed = find_in_exprs(statement, |expr| {
-        is_call(expr, "pick").then_some(())?;
+        (is_call(expr, "pick") || is_call(expr, "__picked")).then_some(())?;
         let mut text = |name| {
             arg_mut(BUILT_IN, expr, name).and_then(|arg| {
                 if is_null(arg) { Some("audio") } else { as_text(arg) }.map(str::to_owned)

@@ -5,6 +5,7 @@ mod columns;
 mod depth;
 mod draws;
 mod lookups;
+mod picks;
 mod silence;
 mod syntax;
 mod walk;
@@ -27,6 +28,7 @@ use crate::stack::with_large_stack;
 pub(crate) use depth::{MAX_DEPTH, bound_aliases, too_deep};
 pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
+pub(crate) use picks::{Pick, all_picks, complete_picks};
 pub(crate) use syntax::quoted;
 
 /// The stack needed to drop a chain such as `1+1+1`, per byte of its text, with a margin.
@@ -91,6 +93,7 @@ pub(crate) fn prepare(statement: &mut Statement, functions: &Functions) -> Resul
     each_expr(statement, quote_fields);
     arguments::order(statement, functions)?;
     draws::mark(statement, functions);
+    picks::share_conditions(statement)?;
     silence::expand(statement)
 }
 

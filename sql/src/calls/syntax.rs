@@ -64,6 +64,10 @@ pub(super) fn number(value: impl ToString) -> Expr {
     Expr::value(Value::Number(value.to_string(), false))
 }
 
+pub(super) fn text(value: &str) -> Expr {
+    Expr::value(Value::SingleQuotedString(value.to_owned()))
+}
+
 pub(super) fn is_null(expr: &Expr) -> bool {
     matches!(expr, Expr::Value(value) if value.value == Value::Null)
 }

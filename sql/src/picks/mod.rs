@@ -1,30 +1,43 @@
 //! The candidates that `pick` chooses among.
 
+mod conditions;
 mod dividers;
+mod groups;
 mod hidden;
 mod own;
 mod trace;
 
-use std::sync::Arc;
-
+use arrow::array::Array;
+use arrow::compute::cast;
 use datafusion::common::TableReference;
 use datafusion::execution::FunctionRegistry;
-use datafusion::logical_expr::{col, ident};
+use datafusion::logical_expr::{LogicalPlan, col, ident};
 use datafusion::prelude::DataFrame;
 use futures::FutureExt;
-use wavefeed_store::block_on;
-use wavefeed_tensor::{AudioColumn, TENSOR};
+use wavefeed_store::{block_on, storable};
+use wavefeed_tensor::{AudioColumn, AudioRef, TENSOR};
 use wavefeed_udfs::Error;
 
 use crate::catalog::Catalog;
 use crate::error::{Result, SqlError, refuse};
 use crate::execute::collect;
 
-pub(crate) use own::bind;
+pub(crate) use groups::complete;
+
+/// Binds the picks' conditions, and then the picks from these columns of the query's own table.
+pub(crate) fn bind(
+    catalog: &Catalog,
+    plan: LogicalPlan,
+    own_columns: &[&str],
+    seed: u64,
+) -> Result<LogicalPlan> {
+    own::bind(catalog, conditions::bind(catalog, plan)?, own_columns, seed)
+}
 
 /// Loads the candidates of `pick(table, column)`.
 pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
-    let candidates = collect(candidates(catalog, table, column)?)?;
+    catalog.require_table(&table.to_lowercase())?;
+    let candidates = collect(candidates(catalog, table, column)?)?.remove_column(0);
     let named = catalog.tables.iter().find(|named| named.name.eq_ignore_ascii_case(table));
     let datasets = named.and_then(|named| named.dataset.as_ref()).zip(catalog.dataset.as_ref());
     if datasets.is_some_and(|(picked, own)| picked.store().path() == own.store().path()) {
@@ -32,7 +45,11 @@ pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<(
             "the table {table} is this same dataset, and picks from it would cross its splits; use pick('clips', '{column}')"
         ));
     }
-    catalog.context.set_choices(table, column, Arc::clone(candidates.column(0)));
+    catalog.context.set_choices(
+        table,
+        column,
+        cast(&candidates, &storable(candidates.data_type()))?,
+    );
     Ok(())
 }
 
@@ -40,7 +57,7 @@ pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<(
 /// mid-epoch, or make a build reject the good clips that picked it.
 pub(crate) fn check(catalog: &mut Catalog, table: &str, column: &str) -> Result<()> {
     // A bad file in the manifest is a reject, and must not stop the build.
-    if table.eq_ignore_ascii_case("manifest") {
+    if table.eq_ignore_ascii_case("manifest") || !is_audio(catalog, table, column)? {
         return Ok(());
     }
     let rate = catalog.engine.udf("sample_rate")?.call(vec![col("candidate")]);
@@ -66,17 +83,23 @@ pub(crate) fn check(catalog: &mut Catalog, table: &str, column: &str) -> Result<
 }
 
 /// The non-null values as a column `candidate`, sorted by id so that row order changes no draw.
-fn candidates(catalog: &mut Catalog, table: &str, column: &str) -> Result<DataFrame> {
-    let name = table.to_lowercase();
-    catalog.require_table(&name)?;
-    let rows = block_on(catalog.engine.table(TableReference::bare(name)).boxed())?;
-    let values = ident(column);
-    let candidate = match rows.schema().field_with_unqualified_name(column)?.data_type() {
-        stored if *stored == TENSOR => values.clone(),
-        _ => catalog.engine.udf("__audio_file")?.call(vec![values.clone()]),
-    };
-    let order = rows.schema().has_column_with_unqualified_name("id").then(|| col("id"));
-    let rows = rows.filter(values.is_not_null())?;
-    let rows = if let Some(id) = order { rows.sort_by(vec![id])? } else { rows };
-    Ok(rows.select([candidate.alias("candidate")])?)
+fn candidates(catalog: &Catalog, table: &str, column: &str) -> Result<DataFrame> {
+    let rows = sorted(table_rows(catalog, table)?.filter(ident(column).is_not_null())?)?;
+    Ok(rows.select([ident(column).alias("candidate")])?)
+}
+
+fn sorted(rows: DataFrame) -> Result<DataFrame> {
+    let has_id = rows.schema().has_column_with_unqualified_name("id");
+    Ok(if has_id { rows.sort_by(vec![col("id")])? } else { rows })
+}
+
+fn table_rows(catalog: &Catalog, table: &str) -> Result<DataFrame> {
+    Ok(block_on(catalog.engine.table(TableReference::bare(table.to_lowercase())).boxed())?)
+}
+
+/// Whether a column holds references or tensors, which `pick` gives as tensors.
+fn is_audio(catalog: &Catalog, table: &str, column: &str) -> Result<bool> {
+    let rows = table_rows(catalog, table)?;
+    let data_type = rows.schema().field_with_unqualified_name(column)?.data_type();
+    Ok(*data_type == TENSOR || AudioRef::is_type(data_type))
 }

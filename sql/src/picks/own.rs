@@ -19,7 +19,7 @@ use crate::search::{drawing_call, find_in_plan};
 use crate::{describe, printable};
 
 /// Binds the picks from `clips` or `manifest`, which choose from these columns.
-pub(crate) fn bind(
+pub(super) fn bind(
     catalog: &Catalog,
     plan: LogicalPlan,
     columns: &[&str],

@@ -137,6 +137,11 @@ impl<'a> Tracer<'a> {
         let (check, pick) = (self.state.udf("__can_pick")?, self.state.udf("__pick_own")?);
         let bound = |part: &Expr| {
             let site = own_pick(part, name)?;
+            if let Some(check) = site.arg("checked").and_then(CallSite::of) {
+                let place = [("key", key.clone()), ("own", own.clone())];
+                let checked = ("checked", check.with(place.clone()));
+                return Some(site.with(place.into_iter().chain([checked])));
+            }
             let [table, column, draw, row] =
                 ["table", "column", "draw", "row"].map(|name| site.arg(name).cloned());
             let rows = vec![table?, column?, key.clone(), own.clone()];
@@ -190,10 +195,11 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// A call of `pick` from the table of that name.
+/// A pick from the table of that name that is not bound yet.
 pub(super) fn own_pick<'a>(expr: &'a Expr, name: &str) -> Option<CallSite<'a>> {
     CallSite::of(expr).filter(|site| {
-        site.function.name == "pick"
+        matches!(site.function.name, "pick" | "__pick_where")
+            && !site.has("own")
             && site.text("table").is_some_and(|table| table.to_lowercase() == name)
     })
 }

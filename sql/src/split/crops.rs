@@ -73,7 +73,9 @@ fn pick_draw_name(value: &Expr) -> Option<&str> {
             names.collect::<Option<Vec<_>>>()?.first().copied()
         }
         _ => match CallSite::of(value)? {
-            pick if matches!(pick.function.name, "pick" | "__pick_own") => pick.text("draw"),
+            pick if matches!(pick.function.name, "pick" | "__pick_own" | "__pick_where") => {
+                pick.text("draw")
+            }
             site => pick_draw_name(site.arg("x").or(site.arg("audio"))?),
         },
     }

@@ -127,6 +127,12 @@ impl<'a> Call<'a> {
         leaves.into_iter().collect()
     }
 
+    /// The fields of a struct argument, each as an array of one value.
+    pub(crate) fn fields(&self, name: &str) -> Vec<ArrayRef> {
+        let Arg::Audio(structs, row) = self.given(name) else { return Vec::new() };
+        structs.as_struct().columns().iter().map(|field| field.slice(row, 1)).collect()
+    }
+
     /// The items of a list argument, unless it is null.
     pub(crate) fn list(&self, name: &str) -> Option<ArrayRef> {
         let Arg::List(lists, row) = self.given(name) else { return None };

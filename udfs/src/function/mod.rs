@@ -182,7 +182,9 @@ impl Definition {
     /// Every parameter in order, including those that only the planner sets.
     pub fn params(&self) -> impl Iterator<Item = &'static Param> + use<> {
         let draws = if matches!(self.draws, Draws::Never) { &[] } else { DRAW_PARAMS };
-        self.params.iter().chain(draws)
+        let is_last = self.params.last().is_some_and(|last| last.kind == param::Kind::Condition);
+        let (own, condition) = self.params.split_at(self.params.len() - usize::from(is_last));
+        own.iter().chain(draws).chain(condition)
     }
 
     /// How a call is written, such as `resample(x, rate)`.
@@ -211,6 +213,7 @@ impl Definition {
         match self.name {
             "__crop_room" | "__hop_seconds" => "crop",
             "__decode_once" | "__pick_own" | "__can_pick" => "pick",
+            "__picked" | "__pick_where" | "__can_pick_where" => "pick",
             "__audio_file" => "decode_audio",
             "__axes" => "to_list",
             other => other,

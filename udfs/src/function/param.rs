@@ -35,6 +35,10 @@ pub(super) enum Kind {
     Numbers,
     /// References, tensors and lists of them. The syntax pass puts the arguments in one struct.
     Parts,
+    /// A SQL condition. It follows the draw's parameters, and a call that has none leaves it out.
+    Condition,
+    /// A value of any type.
+    Any,
     /// The per-row key that seeds random draws.
     Key,
     /// The type that a user's function declares.
@@ -123,6 +127,14 @@ impl Param {
         Self::new(name, Kind::Parts, doc)
     }
 
+    pub(crate) const fn condition(name: &'static str, doc: &'static str) -> Self {
+        Self::new(name, Kind::Condition, doc).optional()
+    }
+
+    pub(crate) const fn any(name: &'static str) -> Self {
+        Self::new(name, Kind::Any, "")
+    }
+
     pub(crate) const fn key(name: &'static str) -> Self {
         Self::new(name, Kind::Key, "").hide()
     }
@@ -162,6 +174,8 @@ impl Param {
             Kind::Spans => "a list of `{start, duration}` or of `{start, end}`".into(),
             Kind::Numbers => "a list of numbers".into(),
             Kind::Parts => "waveforms, audio references, or lists of either".into(),
+            Kind::Condition => "a condition".into(),
+            Kind::Any => "any value".into(),
             Kind::Text => "text".into(),
             Kind::Label | Kind::Key => "text or a number".into(),
             Kind::Word(words) => format!("one of {}", list(words)),
@@ -208,7 +222,8 @@ impl Param {
             {
                 Ok(DataType::Float64)
             }
-            Kind::Boolean if *given == DataType::Boolean => Ok(DataType::Boolean),
+            Kind::Any => Ok(given.clone()),
+            Kind::Boolean | Kind::Condition if *given == DataType::Boolean => Ok(DataType::Boolean),
             Kind::Label if !tensor && !given.is_nested() => Ok(DataType::Utf8),
             Kind::Spans if let Some(list) = as_list(given, is_span) => Ok(list),
             Kind::Numbers if let Some(list) = as_list(given, DataType::is_numeric) => Ok(list),

@@ -92,7 +92,7 @@ pub(super) fn into_array(values: Vec<Value<'_>>, data_type: &DataType) -> Result
             }
             tensors.finish()
         }
-        DataType::Struct(_) => {
+        audio if AudioRef::is_type(audio) => {
             let mut references = AudioRefBuilder::default();
             for value in &values {
                 references.push(if let Value::Audio(audio) = value { Some(audio) } else { None });

@@ -27,6 +27,7 @@ mod parts;
 mod peak;
 mod pick;
 mod pick_own;
+mod pick_where;
 mod pitch;
 mod pitch_shift;
 mod planner;
@@ -135,6 +136,9 @@ pub static FUNCTIONS: &[&Definition] = &[
     &pick::DECODE_ONCE,
     &pick_own::PICK_OWN,
     &pick_own::CAN_PICK,
+    &pick_where::PICKED,
+    &pick_where::PICK_WHERE,
+    &pick_where::CAN_PICK_WHERE,
     &planner::AUDIO_FILE,
     &planner::ROW_KEY,
     &to_list::AXES,

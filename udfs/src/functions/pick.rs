@@ -6,21 +6,30 @@ use crate::function::{Arg, Call, Definition, Draws, Group, Param, Reads, Returns
 
 pub(super) const TABLE: Param = Param::text("table", "The table's name.");
 pub(super) const COLUMN: Param =
-    Param::text("column", "The table's column of references or stored values.")
-        .or(Arg::Text("audio"));
+    Param::text("column", "Any of the table's columns.").or(Arg::Text("audio"));
 
 /// The planner wraps each call in [`DECODE_ONCE`]. The pick itself reads no payload, so a cell's
 /// key covers only the audio that its row picked.
 pub(super) static PICK: Definition = Definition {
     name: "pick",
     group: Group::Read,
-    doc: "The audio of a random row of a table, such as noise or a room impulse response. The \
+    doc: "A value from a random row of a table, such as noise or a room impulse response. The \
           table is either one given with `--table` or the query's own (`manifest` or `clips`). \
-          From the query's own table, it picks a different row of the same split. Up to 1 GiB of \
-          decoded audio is cached. For more noise than that, build the noise into a dataset, from \
-          which only the needed excerpts are read.",
+          From the query's own table, it picks a different row of the same split. Picks from one \
+          table that share a `draw` give the same row, and \
+          [share its condition](cutting.md#picking-by-a-condition). A reference is decoded, and up \
+          to 1 GiB of decoded audio is cached. For more noise than that, build the noise into a \
+          dataset, from which only the needed excerpts are read.",
     example: "pick('manifest', 'audio')",
-    params: &[TABLE, COLUMN],
+    params: &[
+        TABLE,
+        COLUMN,
+        Param::condition(
+            "where",
+            "Which rows may be picked, such as `picked.speaker <> speaker`. A name after `picked.` \
+             is a column of the table, and any other is the current row's.",
+        ),
+    ],
     returns: Returns::Array(|args, context| {
         Ok(context.choices.of(args.get("table"), args.get("column"))?.data_type().clone())
     }),

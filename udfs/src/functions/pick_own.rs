@@ -7,18 +7,19 @@ use rand::Rng;
 use wavefeed_tensor::Fault;
 
 use super::pick::{COLUMN, PICK, TABLE, chosen};
-use crate::choices::{Candidates, OwnRows};
+use crate::choices::{Members, OwnRows};
 use crate::function::{Call, Definition, Group, Param, Reads, Returns, Value};
 
-const KEY: Param = Param::key("key");
-const OWN: Param = Param::text("own", "");
+pub(super) const KEY: Param = Param::key("key");
+pub(super) const OWN: Param = Param::text("own", "");
+pub(super) const CHECKED: Param = Param::integer("checked", 0, 0, "").optional();
 
 /// Returns null for a row that [`CAN_PICK`] refuses. The planner passes the `CAN_PICK` call as
 /// `checked`, or evaluates it elsewhere in the plan.
 pub(super) static PICK_OWN: Definition = Definition {
     name: "__pick_own",
     group: Group::Internal,
-    params: &[TABLE, COLUMN, KEY, OWN, Param::integer("checked", 0, 0, "").optional()],
+    params: &[TABLE, COLUMN, KEY, OWN, CHECKED],
     run: pick,
     ..PICK
 };
@@ -34,7 +35,7 @@ pub(super) static CAN_PICK: Definition = Definition {
     ..Definition::TRANSFORM
 };
 
-fn own_rows(call: &Call<'_>) -> Result<Arc<OwnRows>, Fault> {
+pub(super) fn own_rows(call: &Call<'_>) -> Result<Arc<OwnRows>, Fault> {
     let rows =
         call.optional("key").and_then(|key| call.context.choices.own(call.get("column"), key));
     rows.ok_or_else(|| {
@@ -44,7 +45,7 @@ fn own_rows(call: &Call<'_>) -> Result<Arc<OwnRows>, Fault> {
     })
 }
 
-fn candidates<'r>(call: &Call<'_>, rows: &'r OwnRows) -> Result<Candidates<'r>, Fault> {
+fn candidates<'r>(call: &Call<'_>, rows: &'r OwnRows) -> Result<Members<'r>, Fault> {
     rows.candidates(call.get("own"), call.get("table"), call.get("column"))
 }
 
@@ -54,7 +55,7 @@ fn pick<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
         own_rows(call)?,
         call.rng()?,
     );
-    let Ok(Candidates { members, own }) = candidates(call, &rows) else { return Ok(Value::Null) };
+    let Ok(Members { members, own }) = candidates(call, &rows) else { return Ok(Value::Null) };
     // Draw from the whole table first, and redraw only if that is not a candidate. Moving one row
     // to another split then changes few other rows' picks, and the draw is still uniform.
     let drawn = members.binary_search(&(rng.random_range(0..values.len()) as u32)).ok();
