@@ -1,9 +1,12 @@
 //! Writes waveforms as audio files.
 
+mod opus;
+
 use std::io::{self, Seek, Write};
 
 use hound::{SampleFormat, WavSpec, WavWriter};
 
+pub use self::opus::OpusEncoder;
 use crate::Signal;
 
 /// What a WAV file's sizes can count, less its header.

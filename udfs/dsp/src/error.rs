@@ -36,6 +36,9 @@ pub enum KernelError {
         /// The size of the result.
         bytes: u64,
     },
+    /// libopus reported an error.
+    #[error("libopus failed: {0}")]
+    Opus(&'static str),
 }
 
 impl KernelError {
