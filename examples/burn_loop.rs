@@ -17,10 +17,8 @@ use burn::tensor::activation::relu;
 use burn::tensor::{Device, Int, Tensor, TensorData};
 use wavefeed::{Batch, Column, Dataset, FeedOptions, Padded, Values};
 
-const QUERY: &str = "
-    SELECT crop(mel, 50, short => 'repeat') AS x,
-           CAST(dense_rank() OVER (ORDER BY speaker) AS BIGINT) - 1 AS label
-    FROM clips";
+const QUERY: &str =
+    "SELECT crop(mel, 50, short => 'repeat') AS x, class_index(speaker) AS label FROM clips";
 
 #[derive(Module, Debug)]
 struct Classifier {

@@ -6,6 +6,7 @@
 
 mod calls;
 mod catalog;
+mod classes;
 mod content;
 mod dataset;
 mod describe;

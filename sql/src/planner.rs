@@ -14,7 +14,7 @@ use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::execute::{collect, frame_of, seed_of};
 use crate::search::{find_in_plan, user_call};
-use crate::{calls, describe, growth, picks, tensor_use};
+use crate::{calls, classes, describe, growth, picks, tensor_use};
 
 /// How many rows are probed for the axes of a `to_list` before the last error is returned.
 const PROBED_ROWS: usize = 20;
@@ -72,7 +72,7 @@ fn plan_as_it_is(catalog: &Catalog, statement: Statement) -> Result<LogicalPlan>
         .verify_plan(&plan)
         .or_else(|_| refuse("a query can only read; to keep its result, redirect the output"))?;
     tensor_use::check(&plan)?;
-    describe::fix_information_schema(catalog, growth::bound(plan)?)
+    describe::fix_information_schema(catalog, classes::bind(catalog, growth::bound(plan)?)?)
 }
 
 fn probe_axes(catalog: &Catalog, statement: &Statement) -> Result<i64> {

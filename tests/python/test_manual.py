@@ -22,6 +22,7 @@ WALKTHROUGHS = [
     ROOT / "README.md",
     ROOT / "docs/tour.md",
     ROOT / "docs/augmentation.md",
+    ROOT / "docs/labels.md",
     ROOT / "docs/own-functions.md",
     *sorted(ROOT.glob("docs/from-*.md")),
 ]
@@ -120,6 +121,13 @@ def corpus(clips, tmp_path_factory):
     for kind, samples in [("noise", hiss), ("rooms", hiss * np.geomspace(1, 1e-3, len(hiss)))]:
         (folder / kind).mkdir()
         soundfile.write(folder / kind / "one.wav", samples, 16_000)
+
+    shutil.copytree(folder / "noise", folder / "calls")
+    (folder / "calls.rttm").write_text("SPEAKER one 1 0.1 0.2 <NA> <NA> ann <NA> <NA>\n")
+    np.save(folder / "voice.npy", hiss[:8])
+    more = {"embedding_file": "voice.npy", "units": [4, 4, 9], "pred_text": "north"}
+    for file in ["voices.jsonl", "results.jsonl"]:
+        (folder / file).write_text("".join(json.dumps(row | more) + "\n" for row in rows))
     return folder
 
 

@@ -60,6 +60,11 @@ fn join() {
 }
 
 #[test]
+fn labels() {
+    check(include_str!("labels.txt"));
+}
+
+#[test]
 fn measure() {
     check(include_str!("measure.txt"));
 }

@@ -12,6 +12,7 @@ mod error;
 mod function;
 mod functions;
 mod message;
+mod npy;
 mod program;
 mod user;
 
@@ -25,7 +26,7 @@ pub use error::{Error, Fatal, Result};
 pub use function::{
     Arguments, Batching, CallSite, Definition, Function, FunctionError, Group, Param, Results,
 };
-pub use functions::{FUNCTIONS, find_function, udfs, window_udf};
+pub use functions::{FUNCTIONS, aggregates, find_function, udfs, window_udf};
 pub use program::{Failure, Output, Program, Streaming, run_rows};
 pub use user::{
     Chunks, Elements, FunctionRecord, Functions, Parameter, Row, Signature, TensorValue, Type,

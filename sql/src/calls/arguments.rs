@@ -29,6 +29,9 @@ fn rewrite(function: &'static Definition, written: &Call) -> Result<Expr, String
     if function.group == Group::Internal {
         return Err("only the planner calls this".into());
     }
+    if function.group == Group::Aggregate {
+        return rewrite_aggregate(function, written);
+    }
     if function.name == "bin_pack" {
         return in_window(function, written);
     }
@@ -86,6 +89,21 @@ fn in_window(function: &Definition, written: &Call) -> Result<Expr, String> {
         window.over.clone_from(&written.over);
     }
     Ok(window)
+}
+
+/// An aggregate keeps its `FILTER` and `OVER`. All its parameters are required.
+fn rewrite_aggregate(function: &Definition, written: &Call) -> Result<Expr, String> {
+    if matches!(&written.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some())
+    {
+        return Err("it takes no DISTINCT; select distinct rows in a subquery".into());
+    }
+    let (positional, named) = read_args(&Call { filter: None, over: None, ..written.clone() })?;
+    let args = in_order(function, positional, named)?;
+    let mut ordered = call(function.name, args.into_iter().flatten().collect());
+    if let Expr::Function(call) = &mut ordered {
+        (call.filter, call.over) = (written.filter.clone(), written.over.clone());
+    }
+    Ok(ordered)
 }
 
 type Named = Vec<(Ident, Expr)>;

@@ -1,5 +1,6 @@
 //! The pass over a query's syntax that prepares calls of our functions for DataFusion.
 
+mod aggregates;
 mod arguments;
 mod columns;
 mod depth;
@@ -93,6 +94,7 @@ pub(crate) fn prepare(statement: &mut Statement, functions: &Functions) -> Resul
     each_expr(statement, quote_fields);
     arguments::order(statement, functions)?;
     draws::mark(statement, functions);
+    aggregates::split(statement, functions);
     picks::share_conditions(statement)?;
     silence::expand(statement)
 }

@@ -24,5 +24,6 @@ pub(crate) fn new(context: &Arc<Context>) -> SessionContext {
     let engine = SessionContext::new_with_state(state);
     wavefeed_udfs::udfs(context).for_each(|udf| engine.register_udf(udf));
     engine.register_udwf(wavefeed_udfs::window_udf());
+    wavefeed_udfs::aggregates().for_each(|udaf| engine.register_udaf(udaf));
     engine
 }

@@ -1,6 +1,6 @@
 //! Writes waveforms as audio files.
 
-mod opus;
+pub(crate) mod opus;
 
 use std::io::{self, Seek, Write};
 

@@ -31,7 +31,7 @@ pub use encode::{OpusEncoder, write_wav};
 pub use error::KernelError;
 pub use features::{
     Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,
-    features,
+    features, merge_moments, moments, standardize,
 };
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
 pub use quantize::{Steps, append_halves, expand_halves, finite_range};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::{self, ThreadId};
 
 use wavefeed_dsp::{AudioReader, FfmpegCache, Waveform, resample, seconds_to_samples};
-use wavefeed_files::{self as files, locked};
+use wavefeed_files::{self as files, File, locked};
 use wavefeed_tensor::{AudioRef, Fault, FileCheck, Format};
 
 use super::composite;
@@ -237,9 +238,19 @@ impl Recordings {
         Ok(header)
     }
 
-    fn open_reader(&self, audio: &AudioRef<'_>) -> Result<Reader, Fault> {
+    /// Opens a referenced file that holds no audio. The outer error is a check's refusal.
+    pub(crate) fn open_file(&self, file: &AudioRef<'_>) -> Result<io::Result<File>, Fault> {
+        self.check(file)?;
+        Ok(File::open_member(Path::new(&*file.path), file.offset.zip(file.size)))
+    }
+
+    fn check(&self, audio: &AudioRef<'_>) -> Result<(), Fault> {
         let checks = locked(&self.checks).clone();
-        checks.iter().try_for_each(|check| check.check(audio))?;
+        checks.iter().try_for_each(|check| check.check(audio))
+    }
+
+    fn open_reader(&self, audio: &AudioRef<'_>) -> Result<Reader, Fault> {
+        self.check(audio)?;
         Reader::open(audio, &self.embedded, &self.ffmpeg)
     }
 }

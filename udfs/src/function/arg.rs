@@ -18,7 +18,7 @@ pub(crate) enum Arg<'a> {
     Tensor(&'a [u8]),
     /// A slice of a tensor's frames.
     Slice(&'a Tensor<'a>),
-    /// A column of references or of a variadic parameter's structs, and the row.
+    /// A column of references or other structs, and the row.
     Audio(&'a dyn Array, usize),
     /// A column of lists, and the row.
     List(&'a dyn Array, usize),
@@ -39,7 +39,9 @@ impl<'a> Arg<'a> {
             DataType::Utf8 => Self::Text(array.as_string::<i32>().value(row)),
             DataType::BinaryView => Self::Tensor(array.as_binary_view().value(row)),
             DataType::Struct(_) => Self::Audio(array, row),
-            DataType::List(_) => Self::List(array, row),
+            DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+                Self::List(array, row)
+            }
             _ => Self::Null,
         }
     }
@@ -55,6 +57,8 @@ impl<'a> Arg<'a> {
             ScalarValue::BinaryView(Some(bytes)) => Self::Tensor(bytes),
             ScalarValue::Struct(array) => Self::Audio(array.as_ref(), 0),
             ScalarValue::List(array) => Self::List(array.as_ref(), 0),
+            ScalarValue::LargeList(array) => Self::List(array.as_ref(), 0),
+            ScalarValue::FixedSizeList(array) => Self::List(array.as_ref(), 0),
             other => other.try_as_str().flatten().map_or(Self::Varying, Self::Text),
         }
     }

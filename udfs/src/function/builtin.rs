@@ -48,7 +48,7 @@ impl BuiltIn {
         };
         let constants = Args { function, values: columns.iter().map(constant).collect() };
         constants.check()?;
-        let new_call = || Call { args: constants.clone(), context };
+        let new_call = || Call::new(constants.clone(), context);
 
         let run_row = |call: &mut Call<'a>, row: usize| {
             for ((param, column), arg) in function.params().zip(columns).zip(&mut call.args.values)
@@ -57,7 +57,7 @@ impl BuiltIn {
                     *arg = Arg::from_row(array.as_ref(), row);
                     param.check(arg)?;
                 }
-                if param.required && matches!(arg, Arg::Null) {
+                if matches!(arg, Arg::Null) && param.passes_on_null(column) {
                     return Ok(Value::Null);
                 }
             }

@@ -57,11 +57,15 @@ impl<'a> Args<'a> {
     ) -> crate::Result<Value<'a>> {
         let mut args = self.clone();
         args.values[0] = Arg::Slice(x);
-        (self.function.run)(&Call { args, context }).map_err(|fault| self.function.fail(fault))
+        (self.function.run)(&Call::new(args, context)).map_err(|fault| self.function.fail(fault))
     }
 }
 
 impl<'a> Call<'a> {
+    pub(super) fn new(args: Args<'a>, context: &'a Context) -> Self {
+        Self { args, context, constant_classes: Default::default() }
+    }
+
     /// A tensor argument. Its values are not read yet.
     pub(crate) fn tensor(&self, name: &str) -> Result<Tensor<'a>, Fault> {
         match self.given(name) {

@@ -1,14 +1,19 @@
 //! The definition of a SQL function: documentation, parameters, and a kernel for one row.
 
+mod aggregate;
 mod arg;
 mod args;
 mod builtin;
 mod call;
 mod interface;
+mod nested;
 mod param;
 mod site;
 mod udf;
 mod value;
+
+use std::cell::OnceCell;
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use wavefeed_dsp::Stride;
@@ -17,10 +22,12 @@ use wavefeed_tensor::{Fault, Format};
 use crate::Context;
 use crate::user::{Declaration, Type};
 
+pub(crate) use aggregate::Merge;
 pub(crate) use arg::Arg;
 pub(crate) use call::{Loaded, draw_seed};
 pub(crate) use interface::Collected;
 pub use interface::{Arguments, Batching, Function, FunctionError, Results};
+pub(crate) use nested::{Nested, items, strict_cast};
 pub use param::Param;
 pub use site::CallSite;
 pub(crate) use udf::Udf;
@@ -37,12 +44,18 @@ pub enum Group {
     Features,
     /// Augments a waveform or features.
     Augment,
+    /// Makes targets for training.
+    Label,
     /// Draws random values.
     Random,
     /// Divides rows into sets.
     Split,
     /// Measures a value.
     Measure,
+    /// Compares texts.
+    Text,
+    /// Sums up many rows. The function itself is the row-wise step of the aggregate.
+    Aggregate,
     /// Chooses how a value is stored.
     Store,
     /// A user's own function.
@@ -152,6 +165,7 @@ pub(crate) struct Args<'a> {
 pub(crate) struct Call<'a> {
     args: Args<'a>,
     pub(crate) context: &'a Context,
+    constant_classes: OnceCell<Arc<nested::Classes>>,
 }
 
 /// The parameters appended to those of every random function.
@@ -223,8 +237,9 @@ impl Definition {
     /// Whether the function reads all of its first argument. Functions in [`Group::Shape`] may read
     /// only a slice, or return the argument unread.
     fn reads_whole_input(&self) -> bool {
-        use Group::{Augment, Features, Measure, Store};
-        self.reads_payloads() && matches!(self.group, Augment | Features | Measure | Store)
+        use Group::{Aggregate, Augment, Features, Measure, Store};
+        self.reads_payloads()
+            && matches!(self.group, Aggregate | Augment | Features | Measure | Store)
             || self.is_variadic()
     }
 

@@ -1,9 +1,10 @@
 //! A function's parameter: its name, accepted values and default.
 
 use arrow::datatypes::DataType;
+use datafusion::logical_expr::ColumnarValue;
 use wavefeed_tensor::{AudioRef, Fault, TENSOR};
 
-use super::Arg;
+use super::{Arg, Nested};
 use crate::user::Type;
 
 /// The values that a parameter accepts.
@@ -39,6 +40,7 @@ pub(super) enum Kind {
     Condition,
     /// A value of any type.
     Any,
+    Nested(Nested),
     /// The per-row key that seeds random draws.
     Key,
     /// The type that a user's function declares.
@@ -56,13 +58,15 @@ pub struct Param {
     pub required: bool,
     /// Whether only the planner sets it.
     pub hidden: bool,
+    /// Whether the function was released without it.
+    pub(super) is_added: bool,
     pub(super) kind: Kind,
     pub(super) default: Arg<'static>,
 }
 
 impl Param {
     const fn new(name: &'static str, kind: Kind, doc: &'static str) -> Self {
-        Self { name, doc, required: true, hidden: false, kind, default: Arg::Null }
+        Self { name, doc, required: true, hidden: false, is_added: false, kind, default: Arg::Null }
     }
 
     pub(crate) const fn tensor(name: &'static str, doc: &'static str) -> Self {
@@ -135,6 +139,10 @@ impl Param {
         Self::new(name, Kind::Any, "")
     }
 
+    pub(crate) const fn nested(name: &'static str, nested: Nested, doc: &'static str) -> Self {
+        Self::new(name, Kind::Nested(nested), doc)
+    }
+
     pub(crate) const fn key(name: &'static str) -> Self {
         Self::new(name, Kind::Key, "").hide()
     }
@@ -151,6 +159,11 @@ impl Param {
     /// Makes the parameter optional with this default, unless the function implies another.
     pub(crate) const fn or(self, default: Arg<'static>) -> Self {
         Self { default, ..self.optional() }
+    }
+
+    /// Marks an optional parameter that a released function gains, so that no formula changes.
+    pub(crate) const fn added(self) -> Self {
+        Self { is_added: true, ..self }
     }
 
     pub(crate) const fn hide(self) -> Self {
@@ -170,6 +183,7 @@ impl Param {
             Kind::Number { min, max } => format!("a number from {min} to {max}"),
             Kind::Integer { min, max } => format!("a whole number from {min} to {max}"),
             Kind::Declared(kind) => kind.to_string(),
+            Kind::Nested(nested) => nested.describe().into(),
             Kind::Boolean => "true or false".into(),
             Kind::Spans => "a list of `{start, duration}` or of `{start, end}`".into(),
             Kind::Numbers => "a list of numbers".into(),
@@ -195,7 +209,13 @@ impl Param {
 
     /// Whether a text argument is treated as a file path.
     pub(super) fn takes_paths(&self) -> bool {
-        matches!(self.kind, Kind::Audio | Kind::TensorOrAudio)
+        matches!(self.kind, Kind::Audio | Kind::TensorOrAudio | Kind::Nested(Nested::Numbers))
+    }
+
+    /// Whether a null in this argument makes the result null. A list or struct that a subquery
+    /// failed to find must not be taken for one that was left out.
+    pub(super) fn passes_on_null(&self, argument: &ColumnarValue) -> bool {
+        self.required || matches!(self.kind, Kind::Nested(_)) && !argument.data_type().is_null()
     }
 
     /// The type that an argument of type `given` is cast to.
@@ -222,6 +242,9 @@ impl Param {
             {
                 Ok(DataType::Float64)
             }
+            Kind::Nested(nested) if nested.accepts(given) => Ok(given.clone()),
+            Kind::Nested(Nested::Numbers) if audio => Ok(given.clone()),
+            Kind::Nested(Nested::Numbers) if text => Ok(DataType::Utf8),
             Kind::Any => Ok(given.clone()),
             Kind::Boolean | Kind::Condition if *given == DataType::Boolean => Ok(DataType::Boolean),
             Kind::Label if !tensor && !given.is_nested() => Ok(DataType::Utf8),

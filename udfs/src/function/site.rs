@@ -119,6 +119,12 @@ impl<'a> CallSite<'a> {
         })
     }
 
+    /// The call without the arguments that it leaves out and that its function gained later.
+    pub(crate) fn as_first_released(&self) -> Expr {
+        let kept = self.args().filter(|(param, _)| !param.is_added || self.has(param.name));
+        self.call.func.call(kept.map(|(_, arg)| arg.clone()).collect())
+    }
+
     /// The arguments, if all except `name` are literals that the kernel can be called with.
     pub(crate) fn literals_except(&self, name: &str) -> Option<Args<'a>> {
         let literals = self.literals();

@@ -2,17 +2,23 @@
 
 mod add_noise;
 mod bin_pack;
+mod bin_stats;
 mod chance;
 mod channel;
 mod channels;
 mod choice;
+mod class_index;
+mod clip;
 mod clipped_fraction;
 mod cmvn;
+mod codec;
 mod concatenate;
 mod crop;
 mod decode_audio;
 mod equalize;
+mod error_rates;
 mod formant_shift;
+mod frame_labels;
 mod frames;
 mod gain;
 mod holdout;
@@ -50,6 +56,7 @@ mod split_key;
 mod split_on_spans;
 mod time_stretch;
 mod to_list;
+mod to_tensor;
 mod trim_silence;
 mod uniform;
 mod uniform_int;
@@ -60,12 +67,13 @@ mod yingram;
 pub use bin_pack::window_udf;
 pub(crate) use decode_audio::DECODE_AUDIO;
 pub(crate) use parts::converted_format;
+pub(crate) use to_tensor::TO_TENSOR;
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
-use crate::function::Udf;
+use crate::function::{Merge, Udf};
 use crate::{Context, Definition};
 
 /// Every built-in function. Within a group, this is the order in the function reference.
@@ -106,7 +114,13 @@ pub static FUNCTIONS: &[&Definition] = &[
     &pitch_shift::PITCH_SHIFT,
     &formant_shift::FORMANT_SHIFT,
     &equalize::EQUALIZE,
+    &clip::CLIP,
+    &codec::CODEC,
     &spec_augment::SPEC_AUGMENT,
+    // Label
+    &class_index::CLASS_INDEX,
+    &frame_labels::FRAME_LABELS,
+    &to_tensor::TO_TENSOR,
     // Random
     &uniform::UNIFORM,
     &uniform_int::UNIFORM_INT,
@@ -128,6 +142,13 @@ pub static FUNCTIONS: &[&Definition] = &[
     &clipped_fraction::CLIPPED_FRACTION,
     &sound_spans::SOUND_SPANS,
     &to_list::TO_LIST,
+    // Text
+    &error_rates::WER,
+    &error_rates::CER,
+    // Aggregate
+    &bin_stats::BIN_STATS,
+    &error_rates::CORPUS_WER,
+    &error_rates::CORPUS_CER,
     // Store
     &quantize::QUANTIZE,
     // Internal
@@ -143,6 +164,13 @@ pub static FUNCTIONS: &[&Definition] = &[
     &planner::ROW_KEY,
     &to_list::AXES,
 ];
+
+/// The aggregates that merge the results of the functions in [`Group::Aggregate`](crate::Group).
+pub fn aggregates() -> impl Iterator<Item = AggregateUDF> {
+    [&bin_stats::MERGE, &error_rates::MERGE_WORDS, &error_rates::MERGE_CHARACTERS]
+        .into_iter()
+        .map(Merge::udaf)
+}
 
 /// Looks up a built-in function by its SQL name.
 pub fn find_function(name: &str) -> Option<&'static Definition> {

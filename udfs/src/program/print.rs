@@ -69,7 +69,13 @@ fn print(expr: &Expr) -> Result<String> {
         Expr::BinaryExpr(binary) => binary.op.to_string(),
         Expr::Case(case) => format!("case:{}:{}", case.expr.is_some(), case.else_expr.is_some()),
         // Fall back to DataFusion's text. If that changes, cells are recomputed, never left stale.
-        other => other.to_string(),
+        other => {
+            let released = other.clone().transform_up(|part| {
+                let call = CallSite::of(&part).map(|site| site.as_first_released());
+                Ok(call.map_or(Transformed::no(part), Transformed::yes))
+            });
+            released?.data.to_string()
+        }
     };
     let mut children = Vec::new();
     expr.apply_children(|child| {

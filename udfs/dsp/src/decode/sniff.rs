@@ -34,6 +34,9 @@ pub(super) fn open(source: Source, stream: Option<usize>) -> Result<Box<dyn Trac
         (b".snd" | b"dns." | b"\0ds.", ..) => au::open(source)?,
         (b"NIST", b"_1A\n" | b"_1A\r", _) => sphere::open(source)?,
         (b"fLaC", ..) => Box::new(Flac::open(source)?),
+        (b"\x93NUM", [b'P', b'Y', ..], _) => {
+            return Err(DecodeError::NotAudio("a NumPy array; read it with to_tensor"));
+        }
         _ if packets::starts_with_mpeg_frame(present) => open_frames(source, present)?,
         _ => match foreign(&mut source)? {
             Some((name, _)) => return Err(unsupported(name)),

@@ -39,9 +39,7 @@ impl OpusEncoder {
         let is_mono = within("channels", channels, 1..=2)? == 1;
         let channels = if is_mono { Channels::Mono } else { Channels::Stereo };
         let bitrate = Bitrate::Value((within("kbps", kbps, 6.0..=510.0)? * 1000.0).round() as u32);
-        let rate = RATES.into_iter().find(|&own| own as u32 == rate).ok_or_else(|| {
-            KernelError::WrongRate { what: "Opus".into(), rate, wanted: Self::rate_for(rate) }
-        })?;
+        let rate = sample_rate(rate)?;
         // The mode for calls adds a high-pass filter, which would shift the phase of low voices.
         let mut encoder = Encoder::new(channels, rate, Application::Audio).map_err(failed)?;
         encoder.set_bitrate(bitrate).map_err(failed)?;
@@ -86,7 +84,15 @@ impl fmt::Debug for OpusEncoder {
     }
 }
 
-fn failed(code: ErrorCode) -> KernelError {
+pub(crate) fn sample_rate(rate: u32) -> Result<SampleRate, KernelError> {
+    RATES.into_iter().find(|&own| own as u32 == rate).ok_or_else(|| KernelError::WrongRate {
+        what: "Opus".into(),
+        rate,
+        wanted: OpusEncoder::rate_for(rate),
+    })
+}
+
+pub(crate) fn failed(code: ErrorCode) -> KernelError {
     KernelError::Opus(code.message())
 }
 

@@ -11,6 +11,7 @@ mod grid;
 mod lanes;
 mod logarithm;
 mod mel;
+mod moments;
 mod options;
 mod plan;
 mod preset;
@@ -27,6 +28,7 @@ use quick_cache::unsync::Cache;
 
 pub use self::cmvn::{Axis, cmvn};
 pub use self::grid::FrameGrid;
+pub use self::moments::{merge_moments, moments, standardize};
 pub use self::options::FeatureOptions;
 use self::options::Settings;
 use self::plan::Plan;

@@ -20,6 +20,8 @@ use rayon::prelude::*;
 use wavefeed_tensor::{Format, TENSOR};
 
 use super::Program;
+use crate::function::items;
+use crate::functions::TO_TENSOR;
 use crate::{CallSite, Context};
 
 /// Represents an unbounded frame count. A tensor of unknown length keeps its time base, so that a
@@ -118,6 +120,9 @@ impl<'a> Bounds<'a> {
             return self.put_together(site);
         }
         let args = site.literals();
+        if site.function.name == TO_TENSOR.name {
+            return self.made_of_numbers(site);
+        }
         if site.arg("table").is_some() {
             let choices = context.choices.of(args.get("table"), args.get("column")).ok()?;
             let formats = (0..choices.len()).map(|row| context.format_in(&choices, row).ok());
@@ -150,6 +155,18 @@ impl<'a> Bounds<'a> {
             let resized = |x: Format| calls.iter().map(move |call| call.resize(x));
             let formats: Option<Vec<_>> = x(row)?.into_iter().flat_map(resized).collect();
             formats.map(longest_of_each_time_base)
+        }))
+    }
+
+    /// A list's length is known. A file's is not, until a crop bounds it.
+    fn made_of_numbers(&self, site: CallSite<'a>) -> Option<Possible<'a, Format>> {
+        let args = site.literals_except("values")?;
+        let format =
+            Format::of_array(&[1], args.optional("rate"), args.optional("hop"), false).ok()?;
+        let lists = self.evaluate(site.arg("values")?).filter(|_| !args.get::<bool>("transpose"));
+        Some(Arc::new(move |row| {
+            let list = lists.as_ref().and_then(|lists| items(lists, row));
+            Some(vec![Format { frames: list.map_or(ANY_FRAMES, |list| list.len()), ..format }])
         }))
     }
 
