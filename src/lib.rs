@@ -34,7 +34,7 @@ pub use wavefeed_feed::{
 pub use wavefeed_manifest::{ColumnRole, Input, ManifestError, ManifestFormat, Source};
 use wavefeed_pipeline::run::{Executor, Local};
 pub use wavefeed_pipeline::{
-    ArraySlice, BuildError, BuildReport, BuildRequest, Forecast, MaxRejects, preview,
+    ArraySlice, BuildError, BuildReport, BuildRequest, FilterReport, Forecast, MaxRejects, StageReport, preview,
 };
 #[cfg(feature = "report")]
 pub use wavefeed_report as report;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use arrow::array::RecordBatch;
 use wavefeed_manifest::{ColumnRole, Input, ManifestFormat};
 use wavefeed_sql::Recipe;
 use wavefeed_udfs::Functions;
@@ -22,6 +23,13 @@ pub struct BuildRequest {
     pub tables: Vec<(String, Input)>,
     /// The query that makes `clips`.
     pub recipe: Option<Recipe>,
+    /// Columns to add after the recipe's, each as `EXPRESSION AS NAME` over the columns of `clips`.
+    /// Later builds keep them. One that has the name of an added column replaces it.
+    pub add: Vec<String>,
+    /// A table of further columns to add, which is joined on its column `id`.
+    pub add_columns: Option<RecordBatch>,
+    /// Added columns to remove.
+    pub drop: Vec<String>,
     /// The user's own functions. One that the newest version has recorded is needed only if one of
     /// its cells is missing.
     pub functions: Functions,
@@ -75,6 +83,16 @@ impl BuildRequest {
             return Err(BuildError::Request("give a cluster or a shard, not both".into()));
         }
         self.threads.map_or(Ok(()), check_threads)
+    }
+
+    /// Whether it adds or drops columns, and gives nothing that would change the rows.
+    pub(crate) fn only_changes_columns(&self) -> bool {
+        let changes_columns =
+            !self.add.is_empty() || !self.drop.is_empty() || self.add_columns.is_some();
+        changes_columns
+            && (self.sources.is_empty() && self.tables.is_empty() && self.columns.is_empty())
+            && (self.recipe.is_none() && self.seed.is_none())
+            && (self.root.is_none() && self.manifest_format.is_none())
     }
 }
 

@@ -27,6 +27,9 @@ pub(crate) fn build(
     tables: Vec<(String, Input)>,
     recipe: Option<PathBuf>,
     sql: Option<String>,
+    add: Vec<String>,
+    add_columns: Option<Input>,
+    drop: Vec<String>,
     functions: Vec<Prepared>,
     seed: Option<u64>,
     root: Option<PathBuf>,
@@ -51,6 +54,9 @@ pub(crate) fn build(
         sources: named.collect::<PyResult<_>>()?,
         tables: input::tables(tables)?,
         recipe: recipe.or(sql.map(Recipe::from_sql)),
+        add,
+        add_columns: add_columns.map(Input::rows).transpose()?,
+        drop,
         functions: register(functions)?,
         seed,
         root,
@@ -89,7 +95,7 @@ fn run(
         .map_err(|error| from_build(py, error))?;
     drop(display);
 
-    if let Some(first) = report.reject_examples.first() {
+    if let Some(first) = report.reject_examples.first().filter(|_| !dry_run) {
         let listed = if commits { " and are listed in the table `rejects`" } else { "" };
         let message = format!(
             "{} of the rows failed{listed}; the first is {}: {}",

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow_pyarrow::{PyArrowType, Table};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use wavefeed::Source;
 
@@ -21,14 +23,15 @@ impl Input {
     pub(crate) fn named(self, name: &str) -> PyResult<wavefeed::Input> {
         Ok(match self {
             Self::Path(path, split) => wavefeed::Input::Path(Source { path, split }),
-            Self::Table(PyArrowType(table)) => {
-                let rows = concat_batches(&table.schema(), table.record_batches());
-                wavefeed::Input::Table {
-                    name: name.into(),
-                    rows: rows.map_err(raise::<SourceError>)?,
-                }
-            }
+            table => wavefeed::Input::Table { name: name.into(), rows: table.rows()? },
         })
+    }
+
+    pub(crate) fn rows(self) -> PyResult<RecordBatch> {
+        let Self::Table(PyArrowType(table)) = self else {
+            return Err(PyTypeError::new_err("give a pyarrow, pandas or Polars table, not a path"));
+        };
+        concat_batches(&table.schema(), table.record_batches()).map_err(raise::<SourceError>)
     }
 }
 

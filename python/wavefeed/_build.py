@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from wavefeed import _wavefeed
 from wavefeed._functions import Functions, prepare
-from wavefeed._sources import Source, Sources, inputs, named_inputs
+from wavefeed._sources import Source, Sources, Table, inputs, named_inputs
 
 
 def build(
@@ -19,6 +19,8 @@ def build(
     recipe: str | os.PathLike[str] | None = None,
     sql: str | None = None,
     tables: Mapping[str, Source] | None = None,
+    add: str | Table | Sequence[str] | None = None,
+    drop: str | Sequence[str] = (),
     functions: Functions | None = None,
     seed: int | None = None,
     root: str | os.PathLike[str] | None = None,
@@ -43,6 +45,9 @@ def build(
         recipe: A built-in recipe's name, or the path of a `.sql` file or a recipe's folder.
         sql: Instead of `recipe`, one `SELECT` from `manifest`, with a unique `id`.
         tables: More tables for the recipe to join or `pick` from, by name.
+        add: Columns to add after the recipe's, which later builds keep: SQL over the stored
+            columns such as "rms_db(wave) AS level", or a table to join on `id`.
+        drop: Added columns to remove.
         functions: Your own functions for the recipe to call; see `wavefeed.function`.
         seed: The seed of the recipe's random functions; by default the recorded seed, or 0.
         root: The folder that relative audio paths start from.
@@ -70,6 +75,10 @@ def build(
     sources = [] if source is None else list(inputs(source))
     if source is not None and not sources:
         raise ValueError("the list of sources is empty")
+    if isinstance(add, str | list | tuple):
+        expressions, table = [add] if isinstance(add, str) else list(add), None
+    else:
+        expressions, table = [], None if add is None else next(inputs(cast(Table, add)))
     prepared = prepare(functions)
     with ExitStack() as stack:
         for function in prepared:
@@ -80,6 +89,9 @@ def build(
             tables=named_inputs(tables),
             recipe=recipe,
             sql=sql,
+            add=expressions,
+            add_columns=table,
+            drop=[drop] if isinstance(drop, str) else list(drop),
             functions=prepared,
             seed=seed,
             root=None if root is None else Path(root).expanduser(),

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{Field, Schema, UInt64Type};
 use rayon::prelude::*;
-use wavefeed_sql::{RecipePlan, Session, Statistic};
+use wavefeed_sql::{Session, Statistic};
 use wavefeed_store::Reject;
 use wavefeed_tensor::{AudioColumn, TENSOR, tensors};
 
@@ -36,7 +36,8 @@ impl Inspection {
         progress: &(dyn Fn(usize) + Sync),
     ) -> Result<Self> {
         session.set_table("facts", sample.clone())?;
-        let RecipePlan { program, inputs, .. } = session.plan_recipe(Statistic::LEVELS.sql, 0)?;
+        let plan = session.plan_recipe(Statistic::LEVELS.sql, 0)?;
+        let (program, inputs) = (&plan.program, plan.inputs()?);
         let outputs = Vec::from_iter(0..program.outputs().len());
         let measures = program.outputs().iter().filter(|output| output.data_type != TENSOR);
         let fields =

@@ -87,9 +87,14 @@ impl Catalog {
         Ok(catalog)
     }
 
+    pub(crate) fn over_clips(clips: RecordBatch, functions: Functions) -> Result<Self> {
+        let mut catalog = Self::new(None, functions);
+        catalog.set_table("clips", clips).map(|()| catalog)
+    }
+
     /// `clips` or `manifest`.
     pub(crate) fn main_table(&self) -> &'static str {
-        if self.dataset.is_some() { "clips" } else { "manifest" }
+        if self.manifest.is_some() { "manifest" } else { "clips" }
     }
 
     pub(crate) fn add_table(
@@ -143,6 +148,9 @@ impl Catalog {
         }
         let guess = suggestion(name, self.table_names()?.iter().map(String::as_str));
         match self.dataset {
+            None if self.manifest.is_none() => {
+                refuse(format!("there is no table {name}; {guess}an added column can use only clips"))
+            }
             Some(_) => refuse(format!(
                 "there is no table {name}; {guess}a dataset has clips, rejects and versions, and --table {name}=SOURCE adds one"
             )),

@@ -12,6 +12,16 @@ pub(crate) fn plan_reads_payloads(plan: &LogicalPlan) -> bool {
     find_in_plan(plan, payload_call).is_some()
 }
 
+/// Whether an expression needs samples or features outside its subqueries.
+pub(crate) fn reads_payloads(expr: &Expr) -> bool {
+    find(expr, payload_call).is_some()
+}
+
+pub(crate) fn is_subquery(expr: &Expr) -> bool {
+    use Expr::{Exists, InSubquery, ScalarSubquery, SetComparison};
+    matches!(expr, Exists(_) | InSubquery(_) | ScalarSubquery(_) | SetComparison(_))
+}
+
 pub(crate) fn payload_call(expr: &Expr) -> Option<&'static str> {
     CallSite::of(expr)
         .filter(|site| site.function.reads_payloads())

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::compute::cast;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Statement;
@@ -19,6 +18,7 @@ use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::execute::{self, collect};
 use crate::facts::{self, Files, Scope, first, is_reference, is_tensor};
+use crate::recipe_plan::{RecipePlan, inputs_of};
 use crate::split::{QuerySplit, Use};
 use crate::stack::with_large_stack;
 use crate::{LoadedTensor, NamedTable, Rows, Sources, Statistic, picks, planner, rows};
@@ -26,19 +26,6 @@ use crate::{LoadedTensor, NamedTable, Rows, Sources, Statistic, picks, planner, 
 /// Tables, and our functions over them.
 pub struct Session {
     pub(crate) catalog: Catalog,
-}
-
-/// A recipe whose base has run.
-#[derive(Debug)]
-pub struct RecipePlan {
-    /// The program that computes the recipe's columns.
-    pub program: Program,
-    /// Its inputs for every row.
-    pub inputs: RecordBatch,
-    /// The rows of `manifest` whose header was needed and could not be read.
-    pub unreadable: Vec<Reject>,
-    /// The recipe's query with spacing, comments and the order of named arguments normalised.
-    pub normal_sql: String,
 }
 
 /// A feed's query whose base has run.
@@ -66,6 +53,11 @@ impl Session {
     /// A session whose `manifest` holds the rows of these sources.
     pub fn over_sources(sources: Sources) -> Result<Self> {
         Ok(Self { catalog: Catalog::over_sources(sources)? })
+    }
+
+    /// A session whose `clips` is these rows, which may be a version that is yet to be committed.
+    pub fn over_clips(clips: RecordBatch, functions: Functions) -> Result<Self> {
+        Ok(Self { catalog: Catalog::over_clips(clips, functions)? })
     }
 
     /// A session whose `clips` is this version, with these tables beside it.
@@ -110,14 +102,15 @@ impl Session {
         Ok(FeedPlan { program, inputs, ids })
     }
 
-    /// Plans a recipe and runs the part of it that reads no payload.
+    /// Plans a recipe.
     pub fn plan_recipe(&mut self, sql: &str, seed: u64) -> Result<RecipePlan> {
         let mut statement = calls::parse(sql)?;
         self.prepare(&mut statement)?;
         self.catalog.plans_recipe = true;
         let normal_sql = statement.to_string();
-        let Selected { program, inputs, .. } = self.select(statement, Use::Recipe, seed)?;
-        Ok(RecipePlan { program, inputs, unreadable: self.catalog.unreadable_rows(), normal_sql })
+        let QuerySplit { stages, filters, base, program, .. } =
+            with_large_stack(0, || self.split(statement, Use::Recipe, seed))?;
+        Ok(RecipePlan { stages, filters, program: Arc::new(program), normal_sql, base })
     }
 
     /// The version behind `clips`, in a session over a dataset.
@@ -201,15 +194,17 @@ impl Session {
         purpose: Use,
         seed: u64,
     ) -> Result<Selected> {
-        with_large_stack(0, || self.split_and_run(statement, purpose, seed))
+        with_large_stack(0, || {
+            let QuerySplit { base, program, row_keys, ids, .. } =
+                self.split(statement, purpose, seed)?;
+            let rows = base.collect()?;
+            let (inputs, extras) = inputs_of(&program, &rows)?;
+            let ids = ids.map(|position| Arc::clone(rows.column(position)));
+            Ok(Selected { program, inputs, extras, ids, row_keys })
+        })
     }
 
-    fn split_and_run(
-        &mut self,
-        mut statement: Statement,
-        purpose: Use,
-        seed: u64,
-    ) -> Result<Selected> {
+    fn split(&mut self, mut statement: Statement, purpose: Use, seed: u64) -> Result<QuerySplit> {
         if !matches!(statement, Statement::Query(_)) {
             return refuse("a recipe or a feed is one SELECT");
         }
@@ -218,24 +213,7 @@ impl Session {
         for (table, column) in picked {
             picks::check(&mut self.catalog, &table, &column)?;
         }
-        let state = self.catalog.engine.state();
-        let QuerySplit { base, program, row_keys, ids } =
-            QuerySplit::of(plan, purpose, &state, &self.catalog.context, seed)?;
-        let (_, mut columns, rows) = collect(DataFrame::new(state, base))?.into_parts();
-        let ids = ids.map(|position| Arc::clone(&columns[position]));
-        let extras = columns.split_off(program.inputs().fields().len());
-        // The optimiser may return another string type than the logical plan declared.
-        let columns = columns
-            .iter()
-            .zip(program.inputs().fields())
-            .map(|(column, field)| cast(column, field.data_type()));
-        let count = RecordBatchOptions::new().with_row_count(Some(rows));
-        let inputs = RecordBatch::try_new_with_options(
-            Arc::clone(program.inputs()),
-            columns.collect::<Result<_, _>>()?,
-            &count,
-        )?;
-        Ok(Selected { program, inputs, extras, ids, row_keys })
+        QuerySplit::of(plan, purpose, &self.catalog.engine.state(), &self.catalog.context, seed)
     }
 }
 

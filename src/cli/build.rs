@@ -32,6 +32,12 @@ pub(super) struct Args {
     /// The recipe as text: one SELECT from `manifest`, with a unique `id`
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     sql: Option<String>,
+    /// Add a column that is computed from the stored ones, and keep it in later builds
+    #[arg(long, value_name = "\"EXPRESSION AS NAME\"", allow_hyphen_values = true)]
+    add: Vec<String>,
+    /// Remove an added column
+    #[arg(long, value_name = "NAME")]
+    drop: Vec<String>,
     /// Say what would be computed and why, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -74,6 +80,7 @@ Examples:
   wavefeed build train=train.jsonl valid=dev.jsonl speech.lance --recipe kaldi-fbank
   wavefeed build audio/ waves.lance --sql \"SELECT id, decode_audio(audio) AS wave FROM manifest\"
   wavefeed build speech.lance --dry-run    # from the recorded sources and recipe
+  wavefeed build waves.lance --add \"rms_db(wave) AS level\"
   wavefeed build s3://corpus/train.jsonl s3://cache/speech.lance --recipe whisper --cluster df://10.0.0.5:50050";
 
 pub(super) fn run(mut args: Args, loader: Option<Loader<'_>>) -> Result<()> {
@@ -82,6 +89,9 @@ pub(super) fn run(mut args: Args, loader: Option<Loader<'_>>) -> Result<()> {
         sources: args.paths.iter().map(|source| Input::Path(Source::parse(source))).collect(),
         tables: args.sources.tables.inputs(),
         recipe: args.recipe.map(Recipe::find).transpose()?.or(args.sql.map(Recipe::from_sql)),
+        add: args.add,
+        add_columns: None,
+        drop: args.drop,
         functions: args.functions.load(loader)?,
         seed: args.seed,
         root: args.sources.root,
@@ -101,14 +111,21 @@ pub(super) fn run(mut args: Args, loader: Option<Loader<'_>>) -> Result<()> {
     report
         .reject_examples
         .iter()
+        .filter(|_| !args.dry_run)
         .for_each(|reject| warn(format!("left out {}: {}", reject.id, reject.reason)));
-    if report.rejected > 0 && !args.dry_run && args.shard.is_none() {
+    if !report.reject_examples.is_empty() && !args.dry_run && args.shard.is_none() {
         let query = format!("wavefeed sql {} \"SELECT * FROM rejects\"", request.dataset.display());
         warn(format!("{} left out; see them with: {query}", count(report.rejected, "row")));
+    }
+    if !args.json {
+        print_stages(&report);
     }
     match &report.dry_run {
         _ if args.json => print_json(&report)?,
         Some(forecast) => print_forecast(&report, forecast),
+        None if report.waiting => println!(
+            "This task is done for now: the next step needs the results of all tasks. When they are done, run the same job array again."
+        ),
         None if args.shard.is_some() => println!(
             "This task is done: {} computed, {} reused, {} rejected. When all tasks are done, run the same build without --shard to commit them.",
             HumanCount(report.computed),
@@ -145,8 +162,46 @@ fn tally(report: &BuildReport) -> String {
     counts.iter().map(|(what, rows)| format!("{} {what}", HumanCount(*rows))).join(", ")
 }
 
+/// Prints the stages and the filters in the order that they run.
+fn print_stages(report: &BuildReport) {
+    let print_filters = |after_stages| {
+        for filter in report.filters.iter().filter(|it| it.after_stages == after_stages) {
+            let length = filter.seconds_dropped.filter(|seconds| *seconds > 0.0);
+            let length = length.map(|it| format!(", {}", duration(it))).unwrap_or_default();
+            let rows = count(filter.rows_dropped, "row");
+            println!("  filter {}: dropped {rows}{length}", printable(&filter.condition));
+        }
+    };
+    print_filters(0);
+    for (stage, number) in report.stages.iter().zip(1..) {
+        let computed = match (&report.dry_run, &stage.reason) {
+            (None, _) => "computed".into(),
+            (Some(_), None) => "to compute".into(),
+            (Some(_), Some(reason)) => format!("to compute ({reason})"),
+        };
+        let mut counts = vec![
+            format!("{} {computed}", HumanCount(stage.computed)),
+            format!("{} reused", HumanCount(stage.reused)),
+        ];
+        counts.extend((stage.rejected > 0).then(|| format!("{} rejected", HumanCount(stage.rejected))));
+        if stage.is_partial && report.dry_run.is_some() {
+            counts.retain(|_| stage.rows > 0);
+            counts.push("plus the rows that earlier stages have yet to give".into());
+        }
+        println!("Stage {number}, {}: {}", stage.functions.join(" and "), counts.join(", "));
+        print_filters(number);
+    }
+}
+
 fn print_forecast(report: &BuildReport, forecast: &Forecast) {
-    println!("A build would give {}: {}", count(report.rows, "row"), tally(report));
+    let rows = count(report.rows, "row");
+    match forecast.is_partial {
+        true if report.rows == 0 => {
+            return println!("The rows are known once the stages have run. Nothing was changed.");
+        }
+        true => println!("Besides what the stages have yet to give, a build would give {rows}: {}", tally(report)),
+        false => println!("A build would give {rows}: {}", tally(report)),
+    }
     for (column, reasons) in forecast.reasons.iter().filter(|(_, reasons)| !reasons.is_empty()) {
         let why = reasons
             .iter()

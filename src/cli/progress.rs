@@ -87,8 +87,10 @@ fn describe(status: &Status, progress: &Progress) -> String {
         }
         Stage::Computing | Stage::Committing => {}
     }
+    let stage = status.recipe_stage.map(|(number, all)| format!("stage {number} of {all}: "));
     let mut parts = vec![format!(
-        "{}/{} clips",
+        "{}{}/{} clips",
+        stage.unwrap_or_default(),
         HumanCount(status.rows_done as u64),
         HumanCount(status.rows as u64)
     )];

@@ -99,10 +99,6 @@ fn a_wrong_recipe_is_refused_before_anything_is_made() {
         ("SELECT id || uniform(0, 1) AS id FROM manifest", &["`id` cannot depend on uniform"]),
         ("SELECT id, random() AS r FROM manifest", &["random()", "uniform"]),
         ("SELECT id, now() AS t FROM manifest", &["now()"]),
-        (
-            "SELECT id FROM manifest WHERE peak(decode_audio(audio)) > 0",
-            &["peak reads samples", "store its result as a column"],
-        ),
         ("SELECT id, peak(decode_audio(audio)) * 0.5 FROM manifest", &["with AS"]),
         ("SELECT id, [decode_audio(audio)] AS x FROM manifest", &["a column of its own"]),
         ("SELECT id FROM clips", &["no table clips", "`manifest`"]),

@@ -1,5 +1,6 @@
 //! Building a dataset, keeping it up to date, and keeping it whole.
 
+mod added;
 mod damage;
 mod decoders;
 mod first;
@@ -14,6 +15,7 @@ mod packs;
 mod pinned;
 mod recovery;
 mod resplit;
+mod stages;
 mod survival;
 
 const MEL: &str =

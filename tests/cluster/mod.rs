@@ -3,6 +3,7 @@
 mod faults;
 mod safety;
 mod slices;
+mod stages;
 
 use std::fs;
 use std::io::{BufRead, BufReader};

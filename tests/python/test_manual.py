@@ -23,6 +23,7 @@ WALKTHROUGHS = [
     ROOT / "docs/tour.md",
     ROOT / "docs/augmentation.md",
     ROOT / "docs/labels.md",
+    ROOT / "docs/curating.md",
     ROOT / "docs/own-functions.md",
     *sorted(ROOT.glob("docs/from-*.md")),
 ]

@@ -31,6 +31,7 @@ pub use columns::{ColumnRole, InvalidColumnRole};
 pub use context::ReadOptions;
 pub use error::ManifestError;
 pub use format::{ManifestFormat, UnknownFormat};
+pub use readers::memory::canonical_type;
 pub use source::{Input, Source};
 pub use strings::may_repeat;
 

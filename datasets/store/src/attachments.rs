@@ -25,6 +25,8 @@ pub enum Attachment<'a> {
     Locations,
     /// The rows that a user's function has rejected, with the keys that they had.
     FunctionRejects,
+    /// The ids and values that were given for the added column of this name.
+    Values(&'a str),
 }
 
 impl fmt::Display for Attachment<'_> {
@@ -34,6 +36,7 @@ impl fmt::Display for Attachment<'_> {
             Self::Source(position) => write!(f, "source {position}"),
             Self::Files(table) => write!(f, "files of {table}"),
             Self::FunctionRejects => f.write_str("function rejects"),
+            Self::Values(column) => write!(f, "values of {column}"),
             Self::Locations => f.write_str("locations"),
         }
     }

@@ -134,7 +134,7 @@ fn blobs(name: &str, tensors: &[Option<Tensor<'_>>]) -> lance::Result<(Field, Ar
     Ok(blobs.finish()?.into_parts())
 }
 
-fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, ArrowError> {
     let formats = || tensors.iter().map(|tensor| tensor.as_ref().map(Tensor::format));
     let text = |get: fn(&Format) -> &'static str| {
         Arc::new(formats().map(|f| f.map(get)).collect::<StringArray>()) as ArrayRef

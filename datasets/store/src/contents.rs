@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Float64Type};
 use rayon::prelude::*;
 use wavefeed_tensor::{TENSOR, tensor_at, tensors};
 
-use crate::Reject;
+use crate::{Reject, StageCells};
 
 /// Everything that a version holds, except the payloads that it points to.
 #[derive(Clone, Debug)]
@@ -27,6 +27,11 @@ impl Contents {
     /// Each row's id.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         ids(&self.rows)
+    }
+
+    /// The cells of the recipe's stages.
+    pub fn stage_cells(&self) -> impl Iterator<Item = StageCells> {
+        self.attachments.iter().filter_map(|(key, table)| StageCells::from_attachment(key, table))
     }
 }
 

@@ -6,9 +6,15 @@ use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray};
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use bytemuck::{Pod, Zeroable};
+use xxhash_rust::xxh3::xxh3_128;
 
 /// The Arrow type of a cell's key.
 pub const KEY: DataType = DataType::FixedSizeBinary(16);
+
+/// The hash that stands for a formula in a key.
+pub fn formula_hash(formula: &str) -> u128 {
+    xxh3_128(formula.as_bytes())
+}
 
 /// A cell's key, as it is stored. Its last four bytes hash only the cell's audio, so that a dry run
 /// can distinguish a changed file from a changed value.

@@ -23,6 +23,7 @@ mod referenced;
 mod rejects;
 mod runtime;
 mod snapshot;
+mod stage_cells;
 mod store;
 mod table;
 mod tags;
@@ -37,16 +38,17 @@ pub use error::{At, IfReadable, StoreError};
 pub use file_hash::{Member, hash_content, hash_content_and_head, stamp};
 pub use hash_cache::{CachedHashes, HashCache, marked};
 pub use history::Version;
-pub use key::{CellKey, KEY};
+pub use key::{CellKey, KEY, formula_hash};
 pub use locks::Contributor;
 pub use maintenance::{
     Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,
 };
 pub use progress::{Progress, Stage, Status};
-pub use record::{Origin, Record, RecordedOptions, RecordedSource, Summary, VersionId};
+pub use record::{AddedColumn, Origin, Record, RecordedOptions, RecordedSource, Summary, VersionId};
 pub use referenced::{ReferencedFiles, Relocation, files_table};
 pub use rejects::{Reject, rejects_table};
 pub use runtime::block_on;
 pub use snapshot::Snapshot;
+pub use stage_cells::StageCells;
 pub use store::Store;
 pub use writer::{Action, Writer};

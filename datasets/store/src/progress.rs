@@ -29,6 +29,8 @@ pub enum Stage {
 pub struct Status {
     /// The current stage.
     pub stage: Stage,
+    /// If a stage of the recipe is being computed, its number from 1, and the number of stages.
+    pub recipe_stage: Option<(usize, usize)>,
     /// Rows that need work.
     pub rows: usize,
     /// How many of those rows are done.
@@ -152,10 +154,16 @@ impl Progress {
             state.started.take().map_or(state.status.elapsed, |started| started.elapsed());
     }
 
+    /// Sets [`Status::recipe_stage`].
+    pub fn set_recipe_stage(&self, stage: Option<(usize, usize)>) {
+        self.state().status.recipe_stage = stage;
+    }
+
     /// Enters [`Stage::Computing`] with this many rows to do.
     pub fn begin_computing(&self, rows: usize) {
         let mut state = self.state();
-        state.status = Status { stage: Stage::Computing, rows, ..Status::default() };
+        let recipe_stage = state.status.recipe_stage;
+        state.status = Status { stage: Stage::Computing, recipe_stage, rows, ..Status::default() };
         state.started = Some(Instant::now());
     }
 

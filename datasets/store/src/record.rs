@@ -55,6 +55,15 @@ pub struct VersionId {
     pub digest: String,
 }
 
+/// A column that was added to those of the recipe.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AddedColumn {
+    /// Its name.
+    pub name: String,
+    /// Its expression over the columns before it, or `None` if its values were given in a table.
+    pub sql: Option<String>,
+}
+
 /// What a version was built from: enough to build it again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
@@ -77,6 +86,9 @@ pub struct Origin {
     pub functions: Vec<serde_json::Value>,
     /// A hash of the fields above that does not depend on how they are spelled.
     pub fingerprint: String,
+    /// The columns after the recipe's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<AddedColumn>,
 }
 
 /// A version's size, and how it differs from the one before.

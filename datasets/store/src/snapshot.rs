@@ -16,7 +16,7 @@ use crate::error::{At, Result, StoreError};
 use crate::runtime::{block_on, spawned};
 use crate::table::LanceTable;
 use crate::{
-    Attachment, Contents, KEY, Record, Reject, Store, VersionId, attachments, columns, locks,
+    Attachment, Contents, KEY, Record, Reject, StageCells, Store, VersionId, attachments, columns, formula_hash, locks,
     manifests, rejects,
 };
 
@@ -162,13 +162,32 @@ impl Snapshot {
             .chain(self.record.attachments.values().map(own(attachments::FOLDER)))
     }
 
-    /// The keys and the values of each column that was computed from payloads.
-    pub fn cells(&self) -> Result<Vec<(ArrayRef, ArrayRef)>> {
+    /// The keys and the values of each column and stage whose formula's hash is `wanted`.
+    pub fn cells(&self, wanted: impl Fn(u128) -> bool) -> Result<Vec<(ArrayRef, ArrayRef)>> {
         self.table.check_files()?;
-        let read = |column: &String| {
+        let read = |(column, _): (&String, _)| {
             Ok((self.keys(column)?, self.read([self.schema.index_of(column)?])?.remove_column(0)))
         };
-        self.record.origin.formulas.keys().map(read).collect()
+        let formulas = self.record.origin.formulas.iter();
+        let columns = formulas.filter(|(_, formula)| wanted(formula_hash(formula))).map(read);
+        let stages = self.stage_cells(&wanted)?.into_iter().map(|it| Ok((it.keys, it.values)));
+        columns.chain(stages).collect()
+    }
+
+    /// The hash of the formula of each call in the version's stages.
+    pub fn stage_formulas(&self) -> impl Iterator<Item = u128> {
+        self.record.attachments.keys().filter_map(|key| Some(StageCells::named_by(key)?.0))
+    }
+
+    /// The cells of each stage whose formula's hash is `wanted`.
+    pub(crate) fn stage_cells(&self, wanted: impl Fn(u128) -> bool) -> Result<Vec<StageCells>> {
+        let mut cells = Vec::new();
+        for (key, file) in &self.record.attachments {
+            if StageCells::named_by(key).is_some_and(|(formula, _)| wanted(formula)) {
+                cells.extend(StageCells::from_attachment(key, &self.read_attachment(file)?));
+            }
+        }
+        Ok(cells)
     }
 
     /// The rows that its build left out.

@@ -86,7 +86,9 @@ impl Writer {
             new_files.push((self.store.own_path(attachments::FOLDER).join(&name), bytes));
             attachments.insert(key.clone(), name);
         }
-        let digest = digest_of(&contents, &[&rejects_name, &origin.fingerprint], &attachments)?;
+        let mut others = vec![rejects_name.as_str(), &origin.fingerprint];
+        others.extend(origin.added.iter().map(|column| column.sql.as_deref().unwrap_or_default()));
+        let digest = digest_of(&contents, &others, &attachments)?;
 
         let (before, version) = (self.store.latest()?, manifests::next_number(root)?);
         let locations = Attachment::Locations.to_string();

@@ -5,111 +5,91 @@ mod resplit;
 
 use std::path::PathBuf;
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::take;
-use foldhash::HashSet;
 use itertools::Itertools;
-use rayon::prelude::*;
 use wavefeed_store::{
-    Action, Attachment, CellKey, Checkpoint, Contents, HashCache, Progress, Reject, Snapshot,
-    Stage, Store, Writer, storable,
+    Action, Attachment, CellKey, Checkpoint, Contents, HashCache, Origin, Progress, Stage, Store,
 };
 
 use self::referenced::Referenced;
 use self::resplit::Locations;
-use crate::error::Result;
-use crate::plan::{BuildPlan, CellIndex};
-use crate::run::{ShardOutput, ShardStats};
-use crate::{BuildReport, BuildRequest, function_rejects, guards};
+use crate::context::BuildContext;
+use crate::error::{BuildError, Result};
+use crate::plan::BuildPlan;
+use crate::{BuildReport, guards};
 
-/// Every cell that a version can point to.
-pub(crate) struct Computed {
-    /// The cells that existed before this build.
-    pub(crate) cells: CellIndex,
-    /// The checkpoints of earlier builds that did not commit.
-    pub(crate) earlier: Vec<Checkpoint>,
-    pub(crate) output: ShardOutput,
+/// The next version, before its added columns.
+pub(crate) struct Draft {
+    pub(crate) contents: Contents,
+    pub(crate) origin: Origin,
+    pub(crate) report: BuildReport,
+    /// The entries of the hash cache that are in use, or `None` if the sources were not read.
+    pub(crate) hashes: Option<Vec<[u128; 2]>>,
 }
 
-/// Commits the rows that were built, and removes the checkpoints that are no longer needed.
-pub(crate) fn commit(
-    request: &BuildRequest,
-    writer: &Writer,
-    latest: Option<Snapshot>,
-    plan: BuildPlan,
-    computed: Computed,
-    progress: &Progress,
-) -> Result<BuildReport> {
-    let (store, Computed { mut cells, earlier, output: ShardOutput { checkpoints, stats } }) =
-        (writer.store(), computed);
-    cells.add_checkpoints(&checkpoints);
-    let fresh = checkpoints.into_iter().map(|checkpoint| checkpoint.path).collect();
-
-    let (rows, rejects) = built_and_rejected(&plan, &stats);
-    request.max_rejects.check(&rejects, plan.all_rows)?;
-    if !request.allow_shrink {
-        guards::check_shrink(latest.as_ref(), rows.len() as u64)?;
+impl Draft {
+    /// The newest version, if the request only adds or drops columns. Its sources are not needed.
+    pub(crate) fn stored(context: &BuildContext<'_>) -> Result<Option<Self>> {
+        let latest = context.latest.as_ref().filter(|_| context.request.only_changes_columns());
+        let Some(latest) = latest else { return Ok(None) };
+        let (origin, summary) = (latest.record().origin.clone(), &latest.record().summary);
+        let report = BuildReport {
+            rows: summary.rows,
+            reused: summary.rows,
+            rejected: summary.rejected,
+            audio_seconds: summary.seconds,
+            bytes: summary.bytes,
+            ..BuildReport::default()
+        };
+        Ok(Some(Self { contents: latest.contents()?, origin, report, hashes: None }))
     }
-    let mut report = BuildReport::new(&plan.cell_plan, &stats, rows.len(), &rejects);
-    let mut contents = assemble(&plan, cells, &rows, rejects)?;
-    if let Some(table) = function_rejects::to_table(&plan, &stats.failures)? {
+
+    /// Checks and completes the `contents` that were assembled from these rows of a plan.
+    pub(crate) fn built(
+        context: &BuildContext<'_>,
+        plan: BuildPlan,
+        rows: &[u32],
+        mut contents: Contents,
+        report: BuildReport,
+    ) -> Result<Self> {
+        let (request, latest) = (context.request, context.latest.as_ref());
+        if !request.allow_shrink {
+            guards::check_shrink(latest, rows.len() as u64)?;
+        }
+        let store = context.store.as_ref().ok_or_else(unlocked)?;
+        let hashes = attach(&mut contents, &plan, rows, store, context.progress)?;
+        let origin = plan.origin;
+        if let Some(before) = latest.filter(|_| !request.allow_resplit) {
+            resplit::check(before, &contents, &origin)?;
+        }
+        Ok(Self { contents, origin, report, hashes: Some(hashes) })
+    }
+}
+
+/// Commits a draft, and removes the checkpoints that are no longer needed.
+pub(crate) fn commit(mut context: BuildContext<'_>, draft: Draft) -> Result<BuildReport> {
+    context.progress.enter(Stage::Committing);
+    context.free_cells();
+    let (writer, Draft { mut contents, origin, mut report, hashes }) =
+        (context.writer.as_ref().ok_or_else(unlocked)?, draft);
+    contents.keys.sort_by(|a, b| a.0.cmp(&b.0));
+    if let Some(table) = context.function_rejects.to_table()? {
         contents.attachments.insert(Attachment::FunctionRejects.to_string(), table);
     }
-    let hashes = attach(&mut contents, &plan, &rows, store, progress)?;
-
-    progress.enter(Stage::Committing);
-    let origin = plan.into_origin();
-    if let Some(before) = latest.as_ref().filter(|_| !request.allow_resplit) {
-        resplit::check(before, &contents, &origin)?;
-    }
-    let obsolete = [fresh, obsolete(earlier, &contents)].concat();
+    let obsolete = [context.fresh, obsolete(context.earlier, &contents)].concat();
     let version = writer.commit(contents, Action::Build(&origin))?;
     writer.remove(&obsolete)?;
-    HashCache::tidy(writer, &hashes)?;
+    hashes.map_or(Ok(()), |hashes| HashCache::tidy(writer, &hashes))?;
 
     let summary = &version.record().summary;
     report.version = version.version();
-    report.committed = latest.is_none_or(|before| before.version() != report.version);
+    report.committed = context.latest.is_none_or(|before| before.version() != report.version);
     report.removed = if report.committed { summary.rows_removed } else { 0 };
     (report.audio_seconds, report.bytes) = (summary.seconds, summary.bytes);
     Ok(report)
 }
 
-/// The rows that were built, and those that failed.
-pub(crate) fn built_and_rejected(plan: &BuildPlan, stats: &ShardStats) -> (Vec<u32>, Vec<Reject>) {
-    let failed: HashSet<_> = stats.failures.iter().map(|(row, _)| row).collect();
-    let mut rejects = plan.unreadable.clone();
-    rejects.extend(stats.failures.iter().map(|(row, reason)| plan.reject(*row, reason.clone())));
-    rejects.sort();
-    (plan.rows.iter().copied().filter(|row| !failed.contains(row)).collect(), rejects)
-}
-
-fn assemble(
-    plan: &BuildPlan,
-    cells: CellIndex,
-    rows: &[u32],
-    rejects: Vec<Reject>,
-) -> Result<Contents> {
-    let cell_plan = &plan.cell_plan;
-    let kept = (rows.len() < cell_plan.inputs.num_rows()).then(|| UInt32Array::from(rows.to_vec()));
-    let (mut columns, mut all_keys) = (Vec::new(), Vec::new());
-    for (index, output) in cell_plan.program.outputs().iter().enumerate() {
-        let values = match cell_plan.columns.iter().position(|column| column.output == index) {
-            Some(column) => {
-                let keys: Vec<_> = rows.par_iter().map(|&row| cell_plan.key(column, row)).collect();
-                all_keys.push((output.name.clone(), CellKey::column(&keys)));
-                cells.gather(&keys, &storable(&output.data_type))?
-            }
-            None => {
-                let all = plan.plain_column(output)?;
-                kept.as_ref().map_or(Ok(all.clone()), |kept| take(&all, kept, None))?
-            }
-        };
-        columns.push((&output.name, values, true));
-    }
-    all_keys.sort_by(|a, b| a.0.cmp(&b.0));
-    let rows = RecordBatch::try_from_iter_with_nullable(columns)?;
-    Ok(Contents { rows, keys: all_keys, rejects, attachments: plan.kept_rows.clone() })
+fn unlocked() -> BuildError {
+    BuildError::Request("a dry run or one task of a job array cannot commit".into())
 }
 
 /// Attaches the hashes and locations of the version's audio files, and returns the files' entries
@@ -125,17 +105,20 @@ fn attach(
     let tables = plan.tables.iter().map(|table| (table.name.as_str(), &table.rows));
     let referenced = Referenced::hash(tables.chain([("clips", &*clips)]), store, progress)?;
     attachments.extend(referenced.attachments()?);
-    if let Some(locations) = Locations::of(plan, rows, clips, &referenced)? {
+    if let Some(locations) = Locations::of(&plan.clips.cell_plan, rows, clips, &referenced)? {
         attachments.insert(Attachment::Locations.to_string(), locations.to_table()?);
     }
-    Ok(plan.cell_plan.audio_files.cache_entries().chain(referenced.cache_entries()).collect_vec())
+    let mut hashes = plan.clips.cell_plan.audio_files.cache_entries().collect_vec();
+    hashes.extend(referenced.cache_entries().chain(plan.staged.hashes.iter().copied()));
+    Ok(hashes)
 }
 
 /// The paths of the earlier checkpoints that committing `contents` makes obsolete.
 fn obsolete(mut earlier: Vec<Checkpoint>, contents: &Contents) -> Vec<PathBuf> {
     if !earlier.is_empty() {
-        let committed =
-            contents.keys.iter().flat_map(|(_, keys)| CellKey::all_in(keys)).flatten().collect();
+        let mut keys = contents.stage_cells().map(|cells| cells.keys).collect_vec();
+        keys.extend(contents.keys.iter().map(|(_, keys)| keys.clone()));
+        let committed = keys.iter().flat_map(CellKey::all_in).flatten().collect();
         earlier.retain(|checkpoint| checkpoint.is_committed(&committed));
     }
     earlier.into_iter().map(|checkpoint| checkpoint.path).collect()

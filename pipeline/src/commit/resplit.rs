@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::referenced::Referenced;
 use crate::error::{BuildError, Result};
-use crate::plan::{BuildPlan, chain, hash_span};
+use crate::plan::{CellPlan, chain, hash_span};
 
 /// For each clip, a hash of its audio, if that is known, and a hash of its path and its id.
 #[derive(Debug, PartialEq)]
@@ -30,12 +30,11 @@ impl Locations {
     /// The locations of `clips`, which are these `rows` of the plan. `None` if the clips have no
     /// split or no audio.
     pub(crate) fn of<'a>(
-        plan: &'a BuildPlan,
+        cell_plan: &'a CellPlan,
         rows: &[u32],
         clips: &RecordBatch,
         referenced: &Referenced<'a>,
     ) -> Result<Option<Self>> {
-        let cell_plan = &plan.cell_plan;
         let is_audio = |column: &ArrayRef| {
             *column.data_type() == TENSOR || AudioRef::is_type(column.data_type())
         };

@@ -1,14 +1,18 @@
-//! The existing cells, by key: those in the newest version and those in checkpoints.
+//! The existing cells, by key: those in versions and those in checkpoints.
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
-use wavefeed_store::{CellKey, Checkpoint, IfReadable, Store};
+use wavefeed_store::{CellKey, Checkpoint, IfReadable, Origin, Store};
 use wavefeed_tensor::{Damaged, PackId, tensor_at};
 
 use crate::error::{BuildError, Result};
+
+/// How many earlier recipes are searched, and among how many versions. Each costs a read of its keys.
+const OLDER_RECIPES: usize = 8;
+const OLDER_VERSIONS: usize = 100;
 
 /// An index of the cells that exist, by key.
 #[derive(Debug, Default)]
@@ -30,7 +34,7 @@ impl CellIndex {
         };
         let stored = store
             .readable()?
-            .find_map(|version| version.and_then(|v| v.cells()).if_readable().transpose());
+            .find_map(|version| version.and_then(|v| v.cells(|_| true)).if_readable().transpose());
         for (keys, values) in stored.transpose()?.unwrap_or_default() {
             add(&keys, &values);
         }
@@ -38,6 +42,31 @@ impl CellIndex {
             checkpoint.columns().for_each(|(keys, values)| add(keys, values));
         }
         Ok(cells)
+    }
+
+    /// Adds the cells with these formulas from the last version of each of a few earlier recipes.
+    pub(crate) fn add_older_versions(
+        &mut self,
+        store: &Store,
+        formulas: &HashSet<u128>,
+    ) -> Result<()> {
+        let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
+        let (damaged, mut recipes) = (store.damaged()?, HashSet::default());
+        for version in store.readable()?.take(OLDER_VERSIONS) {
+            let version = version?;
+            let Origin { sql, functions, added, .. } = version.record().origin.clone();
+            // The first is the newest version, whose cells are indexed already.
+            if recipes.insert((sql, functions, added)) && recipes.len() > 1 {
+                let cells = version.cells(|formula| formulas.contains(&formula)).if_readable()?;
+                for (keys, values) in cells.unwrap_or_default() {
+                    self.add(&keys, &values, &lost_rows(&values, &packs, &damaged));
+                }
+            }
+            if recipes.len() > OLDER_RECIPES {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn add_checkpoints(&mut self, checkpoints: &[Checkpoint]) {

@@ -14,14 +14,13 @@ use wavefeed_udfs::{FunctionRecord, Functions};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{BuildError, Result};
-use crate::{ArraySlice, BuildRequest};
+use crate::BuildRequest;
 
 pub(crate) struct ResolvedRequest {
     pub(crate) sources: Sources,
     pub(crate) recipe: Option<String>,
     pub(crate) sql: String,
     pub(crate) seed: u64,
-    pub(crate) slice: Option<ArraySlice>,
     /// Whether the dataset is new, or the roles given to its sources' columns have changed.
     pub(crate) is_first_reading: bool,
     dataset: PathBuf,
@@ -148,7 +147,6 @@ impl ResolvedRequest {
             recipe,
             sql,
             seed,
-            slice: request.shard,
             is_first_reading,
             dataset,
         })
@@ -237,6 +235,7 @@ impl ResolvedRequest {
             formulas,
             functions: functions.iter().map(|function| serde_json::json!(function)).collect(),
             fingerprint,
+            added: Vec::new(),
         }
     }
 }
@@ -247,7 +246,7 @@ pub(crate) fn recorded_functions(origin: &Origin) -> impl Iterator<Item = Functi
 }
 
 /// Adds a stand-in for each recorded function that the recipe names and the request lacks.
-fn with_recorded(given: Functions, recorded: Option<&Origin>, sql: &str) -> Result<Functions> {
+pub(crate) fn with_recorded(given: Functions, recorded: Option<&Origin>, sql: &str) -> Result<Functions> {
     let sql = sql.to_lowercase();
     let mut named =
         recorded.into_iter().flat_map(recorded_functions).filter(|it| sql.contains(it.name()));

@@ -49,23 +49,24 @@ impl ShardOutput {
     /// Adds the result of other shards.
     pub fn add(&mut self, Self { checkpoints, stats }: Self) {
         self.checkpoints.extend(checkpoints);
-        let sum = &mut self.stats;
-        sum.shards += stats.shards;
-        sum.rows += stats.rows;
-        sum.bytes += stats.bytes;
-        sum.overruns += stats.overruns;
-        sum.silenced += stats.silenced;
-        sum.failures.extend(stats.failures);
-        sum.fatal = sum.fatal.take().or(stats.fatal);
-        stats
-            .cells
-            .into_iter()
-            .enumerate()
-            .for_each(|(column, cells)| sum.add_cells(column, cells));
+        self.stats.add(stats);
     }
 }
 
 impl ShardStats {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.shards += other.shards;
+        self.rows += other.rows;
+        self.bytes += other.bytes;
+        self.overruns += other.overruns;
+        self.silenced += other.silenced;
+        self.failures.extend(other.failures);
+        self.fatal = self.fatal.take().or(other.fatal);
+        for (column, cells) in other.cells.into_iter().enumerate() {
+            self.add_cells(column, cells);
+        }
+    }
+
     /// Counts `rows` cells in each of these columns. Columns that are only copied do not count.
     pub(crate) fn count(&mut self, cell_plan: &CellPlan, columns: &[usize], rows: usize) {
         let mut computed =

@@ -6,6 +6,7 @@ mod columns;
 mod depth;
 mod draws;
 mod lookups;
+mod named;
 mod picks;
 mod silence;
 mod syntax;
@@ -29,6 +30,7 @@ use crate::stack::with_large_stack;
 pub(crate) use depth::{MAX_DEPTH, bound_aliases, too_deep};
 pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
+pub use named::named_expressions;
 pub(crate) use picks::{Pick, all_picks, complete_picks};
 pub(crate) use syntax::quoted;
 

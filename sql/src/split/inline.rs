@@ -2,22 +2,40 @@
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, lit};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, lit};
 
+use super::crops;
 use crate::error::{Result, refuse};
 use crate::growth::{MAX_INLINED, TOO_MUCH_INLINED};
 
 /// A step that filters or orders rows and does not change their columns.
-enum Stage {
-    Filter(Expr),
+pub(super) enum Step {
+    Filter { predicate: Expr, written: Filter },
     Sort(Vec<SortExpr>, Option<usize>),
     Limit { skip: Option<Expr>, fetch: Option<Expr> },
 }
 
+impl Step {
+    /// Its expressions over the leaf.
+    pub(super) fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Filter { predicate, .. } => vec![predicate],
+            Self::Sort(keys, _) => keys.iter().map(|key| &key.expr).collect(),
+            Self::Limit { .. } => Vec::new(),
+        }
+    }
+
+    /// Whether it keeps only the first rows.
+    pub(super) fn limits(&self) -> bool {
+        matches!(self, Self::Limit { .. } | Self::Sort(_, Some(_)))
+    }
+}
+
 /// A plan as expressions over the first node that is not row-wise: a scan, join, unnest or aggregate.
 pub(super) struct Inlined {
-    leaf: LogicalPlan,
-    stages: Vec<Stage>,
+    pub(super) leaf: LogicalPlan,
+    pub(super) steps: Vec<Step>,
     /// The number of expression nodes in the steps so far, before inlining.
     written: usize,
     /// The plan's columns.
@@ -41,16 +59,17 @@ impl Inlined {
                 let columns = columns.collect::<Result<_>>()?;
                 Self { columns, ..below }
             }
-            LogicalPlan::Filter(filter) => Self::staged(&filter.input, |below, schema| {
-                Ok(Stage::Filter(below.inline(&filter.predicate, schema)?))
+            LogicalPlan::Filter(filter) => Self::with_step(&filter.input, |below, schema| {
+                let predicate = below.inline(&filter.predicate, schema)?;
+                Ok(Step::Filter { predicate, written: filter.clone() })
             })?,
-            LogicalPlan::Sort(sort) => Self::staged(&sort.input, |below, schema| {
+            LogicalPlan::Sort(sort) => Self::with_step(&sort.input, |below, schema| {
                 let keys =
                     sort.expr.iter().map(|key| Ok(key.with_expr(below.inline(&key.expr, schema)?)));
-                Ok(Stage::Sort(keys.collect::<Result<_>>()?, sort.fetch))
+                Ok(Step::Sort(keys.collect::<Result<_>>()?, sort.fetch))
             })?,
-            LogicalPlan::Limit(limit) => Self::staged(&limit.input, |_, _| {
-                Ok(Stage::Limit {
+            LogicalPlan::Limit(limit) => Self::with_step(&limit.input, |_, _| {
+                Ok(Step::Limit {
                     skip: limit.skip.as_deref().cloned(),
                     fetch: limit.fetch.as_deref().cloned(),
                 })
@@ -65,22 +84,34 @@ impl Inlined {
         Ok(inlined)
     }
 
-    /// Rewrites the columns and the stages.
-    pub(super) fn map(self, rewrite: impl Fn(Expr) -> Result<Expr>) -> Result<Self> {
-        let stage = |stage| match stage {
-            Stage::Filter(predicate) => rewrite(predicate).map(Stage::Filter),
-            Stage::Sort(keys, fetch) => {
-                let keys = keys.iter().map(|key| Ok(key.with_expr(rewrite(key.expr.clone())?)));
-                Ok(Stage::Sort(keys.collect::<Result<_>>()?, fetch))
-            }
-            limit => Ok(limit),
-        };
-        let stages = self.stages.into_iter().map(stage).collect::<Result<_>>()?;
-        Ok(Self {
-            stages,
-            columns: self.columns.into_iter().map(&rewrite).collect::<Result<_>>()?,
-            ..self
-        })
+    /// These columns of a plan's rows.
+    pub(super) fn over(leaf: LogicalPlan, columns: Vec<Expr>, ids: Vec<Expr>) -> Self {
+        Self { leaf, steps: Vec::new(), written: 0, columns, ids }
+    }
+
+    /// Rewrites the columns and the steps.
+    pub(super) fn map(mut self, rewrite: impl Fn(Expr) -> Result<Expr>) -> Result<Self> {
+        for expr in self.expressions() {
+            *expr = rewrite(std::mem::take(expr))?;
+        }
+        Ok(self)
+    }
+
+    /// Aligns the crops of the columns and the steps together, so that a filter on a cropped column
+    /// measures the crop that the column has.
+    pub(super) fn align_crops(mut self, state: &SessionState) -> Result<Self> {
+        let aligned = crops::align(self.expressions().map(std::mem::take).collect(), state)?;
+        self.expressions().zip(aligned).for_each(|(expr, aligned)| *expr = aligned);
+        Ok(self)
+    }
+
+    fn expressions(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let in_steps = self.steps.iter_mut().flat_map(|step| match step {
+            Step::Filter { predicate, .. } => vec![predicate],
+            Step::Sort(keys, _) => keys.iter_mut().map(|key| &mut key.expr).collect(),
+            Step::Limit { .. } => Vec::new(),
+        });
+        self.columns.iter_mut().chain(in_steps)
     }
 
     /// The schema that every expression is over.
@@ -88,14 +119,14 @@ impl Inlined {
         self.leaf.schema()
     }
 
-    /// The plan that applies the stages and then projects these expressions.
+    /// The plan that applies the steps and then projects these expressions.
     pub(super) fn project(self, columns: Vec<Expr>) -> Result<LogicalPlan> {
-        let rows = self.stages.into_iter().try_fold(
+        let rows = self.steps.into_iter().try_fold(
             LogicalPlanBuilder::new(self.leaf),
-            |rows, stage| match stage {
-                Stage::Filter(predicate) => rows.filter(predicate),
-                Stage::Sort(keys, fetch) => rows.sort_with_limit(keys, fetch),
-                Stage::Limit { skip, fetch } => rows.limit_by_expr(skip, fetch),
+            |rows, step| match step {
+                Step::Filter { predicate, .. } => rows.filter(predicate),
+                Step::Sort(keys, fetch) => rows.sort_with_limit(keys, fetch),
+                Step::Limit { skip, fetch } => rows.limit_by_expr(skip, fetch),
             },
         )?;
         Ok(LogicalPlan::Projection(Projection::try_new(columns, rows.build()?.into())?))
@@ -104,22 +135,17 @@ impl Inlined {
     fn leaf(leaf: LogicalPlan) -> Self {
         // A query without FROM has one row, so a constant serves as its id.
         let id = matches!(leaf, LogicalPlan::EmptyRelation(_)).then(|| lit(""));
-        Self {
-            columns: leaf.schema().columns().into_iter().map(Expr::Column).collect(),
-            leaf,
-            stages: Vec::new(),
-            written: 0,
-            ids: Vec::from_iter(id),
-        }
+        let columns = leaf.schema().columns().into_iter().map(Expr::Column).collect();
+        Self::over(leaf, columns, Vec::from_iter(id))
     }
 
-    fn staged(
+    fn with_step(
         input: &LogicalPlan,
-        stage: impl FnOnce(&mut Self, &DFSchema) -> Result<Stage>,
+        step: impl FnOnce(&mut Self, &DFSchema) -> Result<Step>,
     ) -> Result<Self> {
         let mut below = Self::of(input.clone())?;
-        let stage = stage(&mut below, input.schema())?;
-        below.stages.push(stage);
+        let step = step(&mut below, input.schema())?;
+        below.steps.push(step);
         Ok(below)
     }
 

@@ -55,7 +55,8 @@ pub(super) fn add_column(table: &mut Table, name: &str, column: &ArrayRef) -> Re
     Ok(())
 }
 
-fn canonical_type(data_type: &DataType) -> DataType {
+/// The type in which wavefeed holds a column of a user's table.
+pub fn canonical_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Dictionary(_, values) => canonical_type(values),
         DataType::LargeUtf8 | DataType::Utf8View | DataType::Null => DataType::Utf8,

@@ -71,6 +71,7 @@ impl FilesInUse {
     fn add_version(&mut self, version: &Snapshot) -> Result<()> {
         self.files.extend(version.files());
         self.add_cells(version.read_tensors()?.columns());
+        self.add_cells(version.stage_cells(|_| true)?.iter().map(|cells| &cells.values));
         Ok(())
     }
 

@@ -14,13 +14,15 @@ const PACK_BYTES: u64 = 256 << 20;
 pub(super) fn repack(writer: &Writer, sparse: &HashSet<PackId>) -> Result<Snapshot> {
     let store = writer.store();
     let newest = store.at(None)?;
-    let contents = newest.contents()?;
+    let mut contents = newest.contents()?;
     let packs = Packs::default();
     packs.add_folder(&store.packs_folder());
 
     let (mut pack, mut moved) = (store.new_pack(), HashMap::<_, Location>::new());
     let mut columns = contents.rows.columns().to_vec();
-    for column in columns.iter_mut().filter(|column| *column.data_type() == TENSOR) {
+    let mut stages: Vec<_> = contents.stage_cells().collect();
+    let all = columns.iter_mut().chain(stages.iter_mut().map(|cells| &mut cells.values));
+    for column in all.filter(|column| *column.data_type() == TENSOR) {
         let mut cells = TensorBuilder::with_capacity(column.len());
         for tensor in tensors(column) {
             let Some((tensor, mut location)) =
@@ -45,6 +47,9 @@ pub(super) fn repack(writer: &Writer, sparse: &HashSet<PackId>) -> Result<Snapsh
         *column = cells.finish();
     }
     pack.finish()?;
+    for cells in stages {
+        contents.attachments.extend([cells.to_attachment()?]);
+    }
     let rows = RecordBatch::try_new(contents.rows.schema(), columns)?;
     writer.commit(Contents { rows, ..contents }, Action::Repack(&newest))
 }

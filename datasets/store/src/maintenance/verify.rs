@@ -13,9 +13,9 @@ use crate::{At, Progress, Store};
 /// A cell whose payload is gone or changed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Damage {
-    /// The row's id.
+    /// The row's id, or an empty text for a value that only a stage of the recipe needs.
     pub id: String,
-    /// The column.
+    /// The column, or that stage.
     pub column: String,
     /// What was found.
     pub problem: String,
@@ -49,6 +49,13 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
             Some(((location.pack, location.offset), id, field.name(), tensor?))
         });
         cells.extend(stored);
+    }
+    let stages: Vec<_> = contents.stage_cells().collect();
+    for stage in &stages {
+        cells.extend(tensors(&stage.values).filter_map(|tensor| {
+            let location = *tensor?.location()?;
+            Some(((location.pack, location.offset), "", &stage.owner, tensor?))
+        }));
     }
     // Sort by pack and offset, so that reads are sequential.
     cells.sort_by_key(|(pack_offset, ..)| *pack_offset);

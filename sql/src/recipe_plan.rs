@@ -1,0 +1,51 @@
+//! A recipe that has been planned, and of which nothing has run.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::cast;
+use wavefeed_udfs::Program;
+
+use crate::error::Result;
+use crate::split::{BaseQuery, FilterPlan, StagePlan};
+
+/// A recipe's stages, and the base and the program of its columns.
+#[derive(Debug)]
+pub struct RecipePlan {
+    /// What must be computed from samples, in this order, before the recipe's rows are known.
+    pub stages: Vec<StagePlan>,
+    /// The recipe's conditions in the order that they are applied, if it has stages.
+    pub filters: Vec<FilterPlan>,
+    /// The program that computes the recipe's columns.
+    pub program: Arc<Program>,
+    /// The recipe's query with spacing, comments and the order of named arguments normalised.
+    pub normal_sql: String,
+    pub(crate) base: BaseQuery,
+}
+
+impl RecipePlan {
+    /// Runs the base, and returns the program's inputs. Every stage must have its values.
+    pub fn inputs(&self) -> Result<RecordBatch> {
+        Ok(inputs_of(&self.program, &self.base.collect()?)?.0)
+    }
+
+    /// See [`StagePlan::needs_whole_stages`].
+    pub fn needs_whole_stages(&self) -> bool {
+        self.base.needs_whole_stages()
+    }
+}
+
+/// The program's inputs among the columns of its base, and the columns after them.
+pub(crate) fn inputs_of(
+    program: &Program,
+    base: &RecordBatch,
+) -> Result<(RecordBatch, Vec<ArrayRef>)> {
+    let schema = program.inputs();
+    let (columns, extras) = base.columns().split_at(schema.fields().len());
+    // The optimiser may return another string type than the logical plan declared.
+    let columns = columns.iter().zip(schema.fields());
+    let columns = columns.map(|(column, field)| cast(column, field.data_type()));
+    let count = RecordBatchOptions::new().with_row_count(Some(base.num_rows()));
+    let columns = columns.collect::<Result<_, _>>()?;
+    Ok((RecordBatch::try_new_with_options(Arc::clone(schema), columns, &count)?, extras.to_vec()))
+}
