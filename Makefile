@@ -13,7 +13,7 @@ export LIBTORCH_USE_PYTORCH := 1
 export LIBTORCH_BYPASS_VERSION_CHECK := 1
 
 BUILD_PACKAGES := build-essential cmake libprotobuf-dev protobuf-compiler
-TEST_PACKAGES := chromium curl espeak-ng ffmpeg git python3-dev python3-venv sox
+TEST_PACKAGES := chromium curl espeak-ng ffmpeg flac git python3-dev python3-venv sox
 SEAWEEDFS := 4.18
 WEED := $(CACHE)/s3/bin/weed
 DEBUG := $(abspath $(CARGO_TARGET_DIR))/debug

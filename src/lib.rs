@@ -28,6 +28,7 @@ pub mod function;
 pub use arrow;
 #[cfg(feature = "cluster")]
 pub use wavefeed_cluster::ClusterError;
+pub use wavefeed_export::{Codec, ExportError, ExportFormat, ExportReport, ExportRequest, export};
 pub use wavefeed_feed::{
     Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, State, Stats, Tail, Values,
 };
@@ -38,7 +39,7 @@ pub use wavefeed_pipeline::{
 };
 #[cfg(feature = "report")]
 pub use wavefeed_report as report;
-pub use wavefeed_sql::{Dataset, FeedSpec, Recipe, Rows, SqlError};
+pub use wavefeed_sql::{Dataset, FeedSpec, Recipe, Rows, Session, SqlError};
 pub use wavefeed_store::{Progress, Reject, Stage, Status, StoreError};
 #[cfg(feature = "trainer")]
 pub use wavefeed_trainer as trainer;

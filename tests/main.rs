@@ -3,6 +3,7 @@
 mod augment;
 mod build;
 mod cluster;
+mod export;
 mod feature_recipes;
 mod features;
 mod feed;

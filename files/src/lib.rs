@@ -34,6 +34,6 @@ pub use read::{File, read};
 pub use runtime::Runtime;
 pub use s3::{lance_params, lance_uri, scrub};
 pub use write::{
-    NewFile, can_hard_link, ensure_exists, remove, remove_folder, sync, write, write_durably,
-    write_synced,
+    NewFile, can_hard_link, ensure_exists, remove, remove_folder, sync, sync_file_system, write,
+    write_durably, write_synced,
 };

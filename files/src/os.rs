@@ -2,7 +2,9 @@
 //! other systems fall back to ordinary calls.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-pub(crate) use system::{advise_huge_pages, read_cached, will_read, write_direct};
+pub(crate) use system::{
+    advise_huge_pages, read_cached, sync_file_system, will_read, write_direct,
+};
 
 /// How many files this process may have open.
 pub fn open_limit() -> u64 {
@@ -52,6 +54,10 @@ mod system {
         }
     }
 
+    pub(crate) fn sync_file_system(file: &File) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(file)?)
+    }
+
     /// Only a hint, so a failure is ignored.
     pub(crate) fn advise_huge_pages(memory: &MmapMut) {
         let _ = memory.advise(memmap2::Advice::HugePage);
@@ -72,6 +78,11 @@ mod system {
 
     pub(crate) fn write_direct(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
         file.write_all_at(bytes, offset)
+    }
+
+    pub(crate) fn sync_file_system(file: &File) -> io::Result<()> {
+        rustix::fs::sync();
+        file.sync_all()
     }
 
     pub(crate) fn advise_huge_pages(_: &memmap2::MmapMut) {}

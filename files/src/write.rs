@@ -60,6 +60,12 @@ pub fn sync(path: &Path) -> io::Result<()> {
     if is_remote(path) { Ok(()) } else { fs::File::open(check_allowed(path)?)?.sync_all() }
 }
 
+/// Makes everything on a local path's file system durable. For many small files, this is much
+/// faster than to [`sync`] each.
+pub fn sync_file_system(path: &Path) -> io::Result<()> {
+    crate::os::sync_file_system(&fs::File::open(check_allowed(path)?)?)
+}
+
 /// Removes a file, if it exists.
 pub fn remove(path: &Path) -> io::Result<()> {
     let removed = match Object::at(path)? {

@@ -64,6 +64,11 @@ impl Dataset {
         })
     }
 
+    fn export(&self, py: Python<'_>, options: crate::export::Options) -> PyResult<String> {
+        let dataset = self.0.get()?.clone();
+        crate::export::run(py, options, move || dataset.session().map_err(from_sql))
+    }
+
     fn feed(
         &self,
         py: Python<'_>,

@@ -13,6 +13,7 @@ use crate::function::Raised;
 create_exception!(wavefeed, Error, PyException, "The base of wavefeed's exceptions.");
 create_exception!(wavefeed, BuildError, Error, "A build failed, and committed nothing.");
 create_exception!(wavefeed, DatasetError, Error, "A dataset is missing, damaged or busy.");
+create_exception!(wavefeed, ExportError, Error, "An export failed, and left nothing behind.");
 create_exception!(wavefeed, FeedError, Error, "A feed could not start, resume or make a batch.");
 create_exception!(wavefeed, ForkError, Error, "wavefeed was used both before and after a fork.");
 create_exception!(wavefeed, QueryError, Error, "A query or a recipe is wrong, or failed to run.");

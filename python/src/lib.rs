@@ -4,6 +4,7 @@ mod batch;
 mod build;
 mod dataset;
 mod errors;
+mod export;
 mod feed;
 mod function;
 mod input;
@@ -29,7 +30,8 @@ mod _wavefeed {
         build::build,
         dataset::Dataset,
         errors::{
-            BuildError, DatasetError, Error, FeedError, ForkError, QueryError, Reject, SourceError,
+            BuildError, DatasetError, Error, ExportError, FeedError, ForkError, QueryError, Reject,
+            SourceError,
         },
         feed::Feed,
     };

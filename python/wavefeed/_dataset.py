@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, cast, overload
 
 from wavefeed import _wavefeed
 from wavefeed._feed import Batch, Feed
@@ -87,6 +88,33 @@ class Dataset:
     def sql(self, query: str) -> pyarrow.Table:
         """Runs a query over the tables `clips`, `rejects` and `versions`."""
         return self._native.sql(query)
+
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        format: Literal["nemo", "lhotse", "kaldi", "webdataset", "parquet"],
+        sql: str | None = None,
+        codec: Literal["flac", "wav", "opus"] = "flac",
+        shard_bytes: int | None = None,
+        progress: bool = True,
+    ) -> dict[str, Any]:
+        """Writes the rows in another tool's format. The folder gets no file until all are written.
+
+        Args:
+            out: A new or empty folder.
+            format: The folder's layout.
+            sql: The query that chooses rows and columns; by default all of them.
+            codec: How sounds are encoded.
+            shard_bytes: The size of a tar or Parquet shard; by default 500 MB.
+            progress: Show progress on stderr.
+
+        Returns:
+            What `wavefeed export --json` prints: `rows`, `seconds`, `files` and more.
+        """
+        options = {"out": Path(out).expanduser(), "format": format, "sql": sql, "codec": codec}
+        report = self._native.export(options | {"shard_bytes": shard_bytes, "progress": progress})
+        return cast(dict[str, Any], json.loads(report))
 
     @overload
     def feed(

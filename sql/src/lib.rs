@@ -8,6 +8,7 @@ mod calls;
 mod catalog;
 mod classes;
 mod content;
+mod count;
 mod dataset;
 mod describe;
 mod engine;

@@ -104,6 +104,11 @@ impl Rows {
         self.context.packs()
     }
 
+    /// What decodes the references among the rows.
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
     fn summarise(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let summarise = |column: &ArrayRef| match *column.data_type() == TENSOR {
             true => Arc::new(StringArray::from_iter(

@@ -9,6 +9,7 @@ mod build;
 mod cluster;
 mod completions;
 mod doctor;
+mod export;
 mod functions;
 mod history;
 mod humanize;
@@ -60,6 +61,7 @@ enum Command {
     Sql(sql::Args),
     Stats(stats::Args),
     Report(report::Args),
+    Export(export::Args),
     Versions(history::Versions),
     Diff(history::Diff),
     Tag(history::Tag),
@@ -116,6 +118,7 @@ fn run(command: Command, loader: Option<Loader<'_>>) -> Result<()> {
         Command::Sql(args) => sql::run(args, loader),
         Command::Stats(args) => stats::run(args),
         Command::Report(args) => report::run(args),
+        Command::Export(args) => export::run(args, loader),
         Command::Versions(args) => history::versions(args),
         Command::Diff(args) => history::diff(args),
         Command::Tag(args) => history::tag(args),

@@ -1,4 +1,4 @@
-//! Shows a build's progress on stderr.
+//! Shows the progress of a build or an export on stderr.
 
 use std::io::{IsTerminal, stderr};
 use std::sync::atomic::AtomicBool;
@@ -20,7 +20,17 @@ const LINE_EVERY: Duration = Duration::from_secs(2);
 
 const TICK: Duration = Duration::from_millis(80);
 
-const STOPPED: &str = "Stopped. The dataset is intact and finished work is kept: run the same command again to resume.";
+/// What follows Ctrl-C: the work is cancelled, has some time to end, and the message is printed.
+pub(super) struct Stop {
+    pub(super) grace: Duration,
+    pub(super) message: &'static str,
+}
+
+/// It allows a moment to cancel a cluster's tasks and to release an S3 lock.
+const STOP_AT_ONCE: Stop = Stop {
+    grace: Duration::from_millis(300),
+    message: "Stopped. The dataset is intact and finished work is kept: run the same command again to resume.",
+};
 
 /// A progress bar on a terminal, and plain lines elsewhere. Public only for the Python package.
 #[doc(hidden)]
@@ -88,12 +98,13 @@ fn describe(status: &Status, progress: &Progress) -> String {
         Stage::Computing | Stage::Committing => {}
     }
     let stage = status.recipe_stage.map(|(number, all)| format!("stage {number} of {all}: "));
-    let mut parts = vec![format!(
-        "{}{}/{} clips",
-        stage.unwrap_or_default(),
-        HumanCount(status.rows_done as u64),
-        HumanCount(status.rows as u64)
-    )];
+    let stage = stage.unwrap_or_default();
+    let (done, total) = (HumanCount(status.rows_done as u64), HumanCount(status.rows as u64));
+    // An export cannot always count its rows beforehand.
+    let mut parts = match status.rows_done > status.rows {
+        true => vec![format!("{stage}{done} clips")],
+        false => vec![format!("{stage}{done}/{total} clips")],
+    };
     if status.audio_seconds > 0.0 {
         let speed = status.audio_seconds / status.elapsed.as_secs_f64();
         parts.push(format!(
@@ -119,6 +130,14 @@ fn describe(status: &Status, progress: &Progress) -> String {
 pub(super) fn watch<T: Send, E: std::error::Error + Send + Sync + 'static>(
     work: impl FnOnce(&Progress) -> Result<T, E> + Send,
 ) -> Result<T> {
+    watch_until(&STOP_AT_ONCE, work)
+}
+
+/// Runs `work` and shows its progress, until it ends or Ctrl-C ends the process.
+pub(super) fn watch_until<T: Send, E: std::error::Error + Send + Sync + 'static>(
+    stop: &Stop,
+    work: impl FnOnce(&Progress) -> Result<T, E> + Send,
+) -> Result<T> {
     let (progress, interrupted) = (Progress::default(), Arc::new(AtomicBool::new(false)));
     signal_hook::flag::register(SIGINT, Arc::clone(&interrupted))?;
     let (done, finished) = mpsc::channel::<()>();
@@ -129,10 +148,9 @@ pub(super) fn watch<T: Send, E: std::error::Error + Send + Sync + 'static>(
             while finished.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
                 if interrupted.load(Relaxed) {
                     drop(display);
-                    // Allow a moment to cancel a cluster's tasks and to release an S3 lock.
                     progress.cancel();
-                    let _ = finished.recv_timeout(Duration::from_millis(300));
-                    eprintln!("{STOPPED}");
+                    let _ = finished.recv_timeout(stop.grace);
+                    eprintln!("{}", stop.message);
                     signal_hook::low_level::exit(128 + SIGINT);
                 }
                 display.update(progress);

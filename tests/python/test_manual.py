@@ -203,6 +203,22 @@ def test_a_references_commands_run(page, work, built):
     bash(commands)
 
 
+@pytest.mark.usefixtures("work")
+def test_the_examples_of_export_run():
+    names = {}
+    for language, code in BLOCK.findall((ROOT / "docs/export.md").read_text()):
+        if language == "python":
+            exec(compile(code, "a block of docs/export.md", "exec"), names)
+        elif language == "sh":
+            bash(code)
+    texts = {
+        names["cut"].supervisions[0].text,
+        names["sample"]["txt"].decode(),
+        str(names["row"]["text"]),
+    }
+    assert texts == {"north"}
+
+
 def test_the_slurm_script_leaves_the_last_build_nothing_to_compute(work, tmp_path, capfd):
     (tmp_path / "sbatch").write_text(SBATCH)
     (tmp_path / "sbatch").chmod(0o755)

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::array::ArrayRef;
+use wavefeed_dsp::Waveform;
 use wavefeed_files::locked;
 use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Leaf, Packs, tensor_at};
 
@@ -91,6 +92,11 @@ impl Context {
     /// hashed ids of the tables of picks with a condition.
     pub fn choices(&self) -> Vec<ArrayRef> {
         self.choices.arrays()
+    }
+
+    /// Decodes what a reference selects, as `decode_audio` does.
+    pub fn decode(&self, audio: AudioRef<'_>) -> Result<Waveform, Fault> {
+        self.recordings.decode(audio)
     }
 
     /// The format that a reference would decode to, or `None` if its header is unreadable.

@@ -31,9 +31,11 @@ pub use columns::{ColumnRole, InvalidColumnRole};
 pub use context::ReadOptions;
 pub use error::ManifestError;
 pub use format::{ManifestFormat, UnknownFormat};
+pub use readers::export::{ExportIndex, ExportedFile};
 pub use readers::memory::canonical_type;
 pub use source::{Input, Source};
 pub use strings::may_repeat;
+pub use table::roles::locates_audio;
 
 /// The rows of one or more sources.
 #[derive(Clone, Debug)]

@@ -1,11 +1,15 @@
 //! Writes waveforms as audio files.
 
+mod flac;
+mod ogg_opus;
 pub(crate) mod opus;
 
 use std::io::{self, Seek, Write};
 
 use hound::{SampleFormat, WavSpec, WavWriter};
 
+pub use self::flac::{BitDepth, encode_flac, fits_flac};
+pub use self::ogg_opus::encode_ogg_opus;
 pub use self::opus::OpusEncoder;
 use crate::Signal;
 

@@ -27,7 +27,7 @@ pub use cuts::CutRules;
 pub use decode::{
     AudioReader, DecodeError, Decoder, FfmpegCache, NeedsFfmpeg, Opened, ffmpeg_version,
 };
-pub use encode::{OpusEncoder, write_wav};
+pub use encode::{BitDepth, OpusEncoder, encode_flac, encode_ogg_opus, fits_flac, write_wav};
 pub use error::KernelError;
 pub use features::{
     Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,

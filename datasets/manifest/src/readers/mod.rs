@@ -3,6 +3,7 @@
 mod audiofolder;
 mod common_voice;
 mod detect;
+pub(crate) mod export;
 mod fairseq;
 mod files;
 mod folder;
@@ -28,8 +29,9 @@ mod workbook;
 use std::io;
 use std::path::Path;
 
-use wavefeed_files::Kind;
+use wavefeed_files::{Kind, is_file};
 
+use self::export::ExportIndex;
 use self::files::Files;
 use super::error::{ManifestError, Result};
 use super::syntax::delimited::{self, SEPARATORS};
@@ -47,6 +49,9 @@ pub(crate) fn read(path: &Path, context: &mut ReadContext) -> Result<Vec<Table>>
     let kind = kind.map_err(ManifestError::io(path))?;
     match context.format {
         Some(format) if kind == Kind::Folder => read_folder(path, Some(format), context),
+        None if kind == Kind::Folder && is_file(&path.join(ExportIndex::FILE))? => {
+            export::read(path, context)
+        }
         None if kind == Kind::Folder => read_folder(path, detect::of_folder(path)?, context),
         _ if kind == Kind::Other => Err(ManifestError::in_file(
             path,

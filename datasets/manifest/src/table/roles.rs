@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Float64Type, UInt32Type};
 use itertools::Itertools;
 use wavefeed_tensor::AudioRef;
 
-use super::times::{apply_times, is_plain_name};
+use super::times::{apply_times, is_plain_name, may_bound_segment};
 use super::{STANDARD, Table, given, references};
 use crate::columns::Role;
 use crate::error::{Result, quoted};
@@ -43,6 +43,15 @@ const PATH_SUFFIXES: &[&str] = &["_path", "_filepath", "_file_name", "_wav"];
 /// Whether a column of this name holds paths.
 pub(crate) fn names_paths(name: &str) -> bool {
     AUDIO.contains(&name) || reference_name(name).is_some()
+}
+
+/// Whether a field of this name in a NeMo manifest may select a file, a segment or a channel.
+pub fn locates_audio(name: &str) -> bool {
+    let name = name.to_lowercase();
+    names_paths(&name)
+        || may_bound_segment(&name)
+        || matches!(&*name, "channel_selector" | "text_filepath")
+        || matches!(name.rsplit('_').next(), Some("channel" | "stream"))
 }
 
 fn reference_name(column: &str) -> Option<&str> {

@@ -25,6 +25,11 @@ pub(crate) fn names_time(name: &str) -> bool {
     names::parse(name).is_some()
 }
 
+/// Whether a column's name is that of a time, alone or beside the segment's other bound.
+pub(super) fn may_bound_segment(name: &str) -> bool {
+    names_time(name) || names::parse_paired(name).is_some()
+}
+
 /// Whether a name is `start`, `end` or another of the plainest names of a time.
 pub(super) fn is_plain_name(name: &str) -> bool {
     columns::is_plain(name)
