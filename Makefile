@@ -16,6 +16,8 @@ BUILD_PACKAGES := build-essential cmake libprotobuf-dev protobuf-compiler
 TEST_PACKAGES := chromium curl espeak-ng ffmpeg flac git python3-dev python3-venv sox
 SEAWEEDFS := 4.18
 WEED := $(CACHE)/s3/bin/weed
+ACTIONLINT_VERSION := 1.7.12
+ACTIONLINT := $(CACHE)/actionlint/bin/actionlint
 DEBUG := $(abspath $(CARGO_TARGET_DIR))/debug
 RELEASE := $(abspath $(CARGO_TARGET_DIR))/release
 
@@ -24,7 +26,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 apt = @dpkg -s $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
-.PHONY: demo test lint lint-rust install install-cuda bench toolchain environment
+.PHONY: demo test lint lint-rust install install-cuda wheel bench toolchain environment
 
 demo: toolchain
 	$(call apt,espeak-ng)
@@ -44,17 +46,22 @@ lint-rust: toolchain
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	! cargo tree --locked --no-default-features --edges normal --prefix none | grep -E '^(burn|ballista)'
 
-lint: lint-rust environment
+lint: lint-rust environment $(ACTIONLINT)
 	cargo clippy --locked --workspace --all-targets --features tch -- -D warnings
 	ruff format --check
 	ruff check
 	mypy
+	$(ACTIONLINT) .github/workflows/*.yml
 
 install: toolchain
 	cargo install --locked --path .
 
 install-cuda: environment
 	cargo install --locked --path . --features tch
+
+wheel: toolchain
+	$(call apt,python3-venv)
+	scripts/wheel.sh
 
 # make bench AUDIO=FOLDER [BENCH=builds|feeds|augment|scale|size|functions] [OPTIONS="--only utterances"]
 BENCH ?= builds
@@ -73,10 +80,17 @@ environment: toolchain
 	@test -x $(VIRTUAL_ENV)/bin/pip || python3 -m venv $(VIRTUAL_ENV)
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r requirements-dev.txt
 
-# The S3 server that tests start: conda-forge's build where there is micromamba, or else its makers'.
-$(WEED): | environment
-	if command -v micromamba >/dev/null; then \
-		micromamba create --yes --quiet --prefix $(CACHE)/s3 --channel conda-forge seaweedfs=$(SEAWEEDFS); \
+# program PACKAGE=VERSION,URL: installs conda-forge's build where there is micromamba, or else unpacks its makers'.
+program = if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(abspath $(@D)/..) --channel conda-forge $(1); \
 	else \
-		mkdir -p $(@D) && curl -fsSL https://github.com/seaweedfs/seaweedfs/releases/download/$(SEAWEEDFS)/linux_$$(dpkg --print-architecture).tar.gz | tar -xz -C $(@D); \
+		mkdir -p $(@D) && curl -fsSL $(2) | tar -xz -C $(@D); \
 	fi
+ARCHITECTURE = $(shell dpkg --print-architecture)
+
+# The S3 server that tests start.
+$(WEED): | environment
+	$(call program,seaweedfs=$(SEAWEEDFS),https://github.com/seaweedfs/seaweedfs/releases/download/$(SEAWEEDFS)/linux_$(ARCHITECTURE).tar.gz)
+
+$(ACTIONLINT): | environment
+	$(call program,actionlint=$(ACTIONLINT_VERSION),https://github.com/rhysd/actionlint/releases/download/v$(ACTIONLINT_VERSION)/actionlint_$(ACTIONLINT_VERSION)_linux_$(ARCHITECTURE).tar.gz)

@@ -3,7 +3,8 @@
 # and feeds from it with what was installed.
 #
 # All builds use the development profile and the checkout's target folder, so no dependency is
-# compiled again, and our own crates only for the two installs from git.
+# compiled again, and our own crates only for the two installs from git. `make wheel` needs a
+# release build, so it is not run here, but it ends with the same tests/installed.py.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -26,33 +27,10 @@ git -C "$scratch/repository" -c user.name=test -c user.email=test@localhost comm
 url=file://$scratch/repository
 
 cd "$scratch"
-mkdir words
-for word in north east south; do
-    espeak-ng -w "words/$word.wav" "$word"
-done
-recipe="SELECT id, log_mel(decode_audio(audio)) AS mel FROM manifest"
-
-# check_command PROGRAM
-check_command() {
-    rm -rf words.lance
-    "$1" build words words.lance --sql "$recipe"
-    "$1" bench words.lance --sql "SELECT mel FROM clips" --batch-size 2 --json | grep items_per_second
-}
 
 # check_package ENVIRONMENT
 check_package() {
-    check_command "$1/bin/wavefeed"
-    "$1/bin/python" - "$1.lance" "$recipe" <<'PYTHON'
-import importlib.resources, sys, wavefeed
-
-wavefeed.build("words", sys.argv[1], sql=sys.argv[2])
-data = wavefeed.open(sys.argv[1])
-assert data.sql("SELECT id FROM clips").num_rows == 3
-feed = data.feed("SELECT crop(mel, 10) AS x FROM clips", batch_size=2)
-assert [batch["x"].shape for batch in feed] == [(2, 10, 80), (1, 10, 80)]
-for name in ["py.typed", "_wavefeed.pyi"]:
-    assert importlib.resources.files("wavefeed").joinpath(name).is_file()
-PYTHON
+    "$1/bin/python" -I "$checkout/tests/installed.py"
     rm -rf "$1"
 }
 
@@ -69,6 +47,11 @@ check_package from-git
 
 echo "== cargo install from a git URL"
 cargo install --quiet --git "$url" --locked --debug --root from-cargo wavefeed
-check_command from-cargo/bin/wavefeed
+mkdir words
+for word in north east south; do
+    espeak-ng -w "words/$word.wav" "$word"
+done
+from-cargo/bin/wavefeed build words words.lance --sql "SELECT id, log_mel(decode_audio(audio)) AS mel FROM manifest"
+from-cargo/bin/wavefeed bench words.lance --sql "SELECT mel FROM clips" --batch-size 2 --json | grep items_per_second
 
 echo "Every way to install works."

@@ -14,9 +14,12 @@ pub fn open_limit() -> u64 {
 /// Raises the open-file limit to the hard limit. Each build thread keeps about ten files open, so
 /// the usual soft limit of 1,024 is too low for a machine with a hundred cores.
 pub fn raise_open_limit() {
+    /// macOS has no hard limit, but may refuse a soft one above this.
+    const OPEN_MAX: u64 = 10_240;
     let limit = getrlimit(Resource::Nofile);
+    let current = Some(limit.maximum.unwrap_or(OPEN_MAX).max(open_limit()));
     // A failure is ignored: a build that runs out of descriptors reports how to fix that.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }
 
 #[cfg(target_os = "linux")]

@@ -41,6 +41,16 @@ fn diff_names_rows_and_columns() {
     );
 }
 
+/// A branch's tag stands in for one in another letter case, whose file only some disks share.
+#[test]
+fn a_tag_never_replaces_the_file_of_another() {
+    let scratch = two_versions().scratch;
+    let other = json!({ "branch": "trial", "version": 1, "manifestSize": 1 }).to_string();
+    let file = scratch.write("data.lance/_refs/tags/best.json", &other);
+    scratch.run(&["tag", "data.lance", "best"]).fails_with(&["choose another name"]);
+    assert_eq!(std::fs::read_to_string(file).unwrap(), other);
+}
+
 #[test]
 fn a_tag_names_a_version_until_it_is_deleted() {
     let scratch = two_versions().scratch;

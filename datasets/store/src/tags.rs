@@ -58,6 +58,9 @@ impl Snapshot {
         let (store, version) = (self.store(), self.version());
         let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
         let is_valid = tag.split('.').all(|part| !part.is_empty() && part.chars().all(plain));
+        let path = store.tag_path(tag);
+        // Asked before the listing, so that the same tag from another process is in that listing.
+        let has_file = is_valid && files::kind(&path).at(&path)?.is_some();
         let why = match store.tags()?.get(tag) {
             Some(&tagged) if tagged == version => return Ok(()),
             Some(tagged) => format!("it names version {tagged}; remove it first with --delete"),
@@ -67,8 +70,12 @@ impl Snapshot {
             None if !is_valid || tag.ends_with(".lock") => {
                 "use letters, digits, hyphens and underscores, with single dots between them and no .lock at the end".into()
             }
+            // On a disk that ignores letter case, as a Mac's does, `Best` would replace `best`.
+            None if has_file => {
+                "a tag in another letter case, or on a Lance branch, has its file; choose another name".into()
+            }
             None => {
-                let (manifest, path) = (manifests::path(&store.root, version), store.tag_path(tag));
+                let manifest = manifests::path(&store.root, version);
                 let manifest_size = files::info(&manifest).at(&manifest)?.size;
                 let json = serde_json::to_vec(&Tag { branch: None, version, manifest_size });
                 return files::write_durably(&path, &json.map_err(io::Error::from).at(&path)?).at(&path);
