@@ -32,15 +32,19 @@ pub use wavefeed_export::{Codec, ExportError, ExportFormat, ExportReport, Export
 pub use wavefeed_feed::{
     Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, State, Stats, Tail, Values,
 };
-pub use wavefeed_manifest::{ColumnRole, Input, ManifestError, ManifestFormat, Source};
+pub use wavefeed_manifest::{
+    ColumnRole, Input, ManifestError, ManifestFormat, ReadOptions, Source,
+};
 use wavefeed_pipeline::run::{Executor, Local};
 pub use wavefeed_pipeline::{
     ArraySlice, BuildError, BuildReport, BuildRequest, FilterReport, Forecast, MaxRejects, StageReport, preview,
 };
 #[cfg(feature = "report")]
 pub use wavefeed_report as report;
-pub use wavefeed_sql::{Dataset, FeedSpec, Recipe, Rows, Session, SqlError};
-pub use wavefeed_store::{Progress, Reject, Stage, Status, StoreError};
+pub use wavefeed_sql::{
+    ClipReader, Dataset, FeedSpec, LoadedColumn, Recipe, Rows, Scope, Session, Sources, SqlError,
+};
+pub use wavefeed_store::{Progress, Reject, Stage, Status, StoreError, VersionId};
 #[cfg(feature = "trainer")]
 pub use wavefeed_trainer as trainer;
 pub use wavefeed_udfs::{Function, Functions};

@@ -106,7 +106,10 @@ fn run(
     to_json(&report)
 }
 
-fn parse<T: FromStr<Err: Display>>(name: &str, text: Option<&str>) -> PyResult<Option<T>> {
+pub(crate) fn parse<T: FromStr<Err: Display>>(
+    name: &str,
+    text: Option<&str>,
+) -> PyResult<Option<T>> {
     let parsed = text.map(str::parse).transpose();
     parsed.map_err(|error| PyValueError::new_err(format!("{name}: {error}")))
 }

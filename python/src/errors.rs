@@ -26,7 +26,10 @@ pub(crate) fn raise<E: PyTypeInfo>(error: impl Display) -> PyErr {
 
 pub(crate) fn from_sql(error: SqlError) -> PyErr {
     match error {
-        SqlError::Store(_) | SqlError::TableVersionGone { .. } => raise::<DatasetError>(error),
+        SqlError::Store(_)
+        | SqlError::TableVersionGone { .. }
+        | SqlError::Replaced { .. }
+        | SqlError::Row { .. } => raise::<DatasetError>(error),
         SqlError::Feed(_) => raise::<FeedError>(error),
         SqlError::Manifest(_) | SqlError::SourceGone(_) | SqlError::SourceInMemory => {
             raise::<SourceError>(error)

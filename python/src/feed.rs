@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use wavefeed::State;
+use wavefeed::{State, Tail};
 
 use crate::batch;
 use crate::errors::{FeedError, raise};
@@ -20,6 +20,10 @@ use crate::process::{TICK, Unforked, check_interrupts, check_not_forked, enter};
 pub(crate) struct Feed {
     shared: Unforked<Mutex<Shared>>,
     current_loop: AtomicU64,
+    columns_with_nulls: Vec<String>,
+    /// The option `tail`, as Python spells it.
+    #[pyo3(get)]
+    tail: String,
 }
 
 struct Shared {
@@ -28,9 +32,11 @@ struct Shared {
 }
 
 impl Feed {
-    pub(crate) fn new(feed: wavefeed::Feed) -> Self {
+    pub(crate) fn new(feed: wavefeed::Feed, tail: Option<Tail>) -> Self {
+        let tail = format!("{:?}", tail.unwrap_or(Tail::Even)).to_lowercase();
+        let columns_with_nulls = feed.columns_with_nulls();
         let shared = Unforked::new(Mutex::new(Shared { feed, looping: false }));
-        Self { shared, current_loop: AtomicU64::new(0) }
+        Self { shared, current_loop: AtomicU64::new(0), columns_with_nulls, tail }
     }
 
     /// Runs `work` with the feed locked and the GIL released.
@@ -105,7 +111,8 @@ impl Feed {
             })?;
             match answer {
                 Poll::Ready(batch) => {
-                    return enter(|| batch.map(|batch| batch::to_dict(py, batch)).transpose());
+                    let convert = |batch| batch::to_dict(py, batch, &self.columns_with_nulls);
+                    return enter(|| batch.map(convert).transpose());
                 }
                 Poll::Pending => check_interrupts(py)?,
             }

@@ -134,7 +134,7 @@ fn row_to_python(py: Python<'_>, Row { values, seed }: Row) -> PyResult<Bound<'_
 }
 
 /// A tensor becomes the tuple `(values, rate, hop)`, whose array takes over the engine's buffer.
-fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
+pub(crate) fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
     match value {
         Value::Null => Ok(py.None().into_bound(py)),
         Value::Boolean(flag) => flag.into_bound_py_any(py),
@@ -163,7 +163,7 @@ fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
 
 /// A result that Python has checked and reduced to plain types. A tuple is a struct, and a
 /// `Tensor` holds a contiguous array of `float32` or `int32`.
-fn from_python(value: &Bound<'_, PyAny>) -> PyResult<Value> {
+pub(crate) fn from_python(value: &Bound<'_, PyAny>) -> PyResult<Value> {
     let items = || value.try_iter()?.map(|item| from_python(&item?)).collect::<PyResult<_>>();
     Ok(match value {
         _ if value.is_none() => Value::Null,

@@ -2,12 +2,14 @@
 
 mod batch;
 mod build;
+mod columns;
 mod dataset;
 mod errors;
 mod export;
 mod feed;
 mod function;
 mod input;
+mod opened;
 mod options;
 mod process;
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from wavefeed import _wavefeed
 from wavefeed._functions import Functions, prepare
-from wavefeed._sources import Source, Sources, Table, inputs, named_inputs
+from wavefeed._sources import Source, Sources, Table, column_roles, inputs, named_inputs
 
 
 def build(
@@ -96,11 +96,7 @@ def build(
             seed=seed,
             root=None if root is None else Path(root).expanduser(),
             manifest_format=manifest_format,
-            columns=[
-                f"{role}={name}"
-                for role, names in (columns or {}).items()
-                for name in ([names] if isinstance(names, str) else names)
-            ],
+            columns=column_roles(columns),
             threads=threads,
             max_rejects=None if max_rejects is None else str(max_rejects),
             allow_shrink=allow_shrink,

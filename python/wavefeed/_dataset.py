@@ -1,18 +1,24 @@
-"""One version of a dataset, to query and to feed from."""
+"""One version of a dataset, to look at, to query and to feed from."""
 
 from __future__ import annotations
 
+import dataclasses
 import json
+import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypedDict, TypeVar, cast, overload
 
 from wavefeed import _wavefeed
+from wavefeed._address import Address, absolute
 from wavefeed._feed import Batch, Feed
-from wavefeed._functions import Functions, prepare
+from wavefeed._functions import Functions, bind
+from wavefeed._parameters import Parameters, named
 from wavefeed._ranks import Ranks
-from wavefeed._sources import Source, named_inputs
+from wavefeed._rows import CHUNK, Columns, Rows
+from wavefeed._sources import Source, column_roles, named_inputs
 
 if TYPE_CHECKING:
     import pyarrow
@@ -20,6 +26,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Item = TypeVar("Item")
+Row = dict[str, Any]
 
 
 class FeedOptions(TypedDict, total=False):
@@ -56,38 +63,160 @@ def open(
     at: int | str | None = None,
     tables: Mapping[str, Source] | None = None,
     functions: Functions | None = None,
+    root: str | os.PathLike[str] | None = None,
+    manifest_format: str | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> Dataset:
-    """Opens a dataset.
+    """Opens a dataset, whose table is `clips`, or reads a source, whose table is `manifest`.
 
     Args:
-        path: The dataset's folder, or its `s3://` URL.
+        path: The folder or `s3://` URL of a dataset, or a manifest, corpus folder or archive.
         at: A version or a tag; by default the newest version.
         tables: More tables for queries and feeds to join or `pick` from, by name.
         functions: Your own functions for queries and feeds to call. Stored columns need none.
+        root, manifest_format, columns: How to read a source, as in `wavefeed.build`.
     """
-    path = Path(path).expanduser()
-    version = None if at is None else str(at)
-    return Dataset(path, _wavefeed.Dataset(path, version, named_inputs(tables), prepare(functions)))
+    address = Address(
+        path=absolute(Path(path).expanduser()),
+        at=None if at is None else str(at),
+        tables=[
+            (name, (absolute(it[0]), it[1]) if isinstance(it, tuple) else it)
+            for name, it in named_inputs(tables)
+        ],
+        functions=bind(functions),
+        root=None if root is None else absolute(Path(root).expanduser()),
+        manifest_format=manifest_format,
+        columns=column_roles(columns),
+        working_directory=Path.cwd(),
+    )
+    return Dataset(address)
 
 
 class Dataset:
-    """One version of a dataset, from `wavefeed.open`. Later builds do not change what it holds."""
+    """One version of a dataset, from `wavefeed.open`. Later builds do not change what it holds.
 
-    def __init__(self, path: Path, native: _wavefeed.Dataset) -> None:
-        self._path = path
-        self._native = native
+    `data[0]` and `data["some-id"]` give a row as a dict, with NumPy arrays for waveforms and
+    features. A slice or a list gives a dict of lists. A pickled copy opens the same version.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self._native = address.open()
+        self._address = dataclasses.replace(address, identity=self._native.identity)
+        self._rows = Rows(self._native, self._address)
+        # A forked child cannot ask the engine for these.
+        self._version, self._length = self._native.version, self._native.rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self._address,)
 
     def __repr__(self) -> str:
-        return f"<wavefeed.Dataset {self._path} at version {self.version}>"
+        return f"<wavefeed.Dataset {self._title()}>"
+
+    def _repr_html_(self) -> str:
+        return self._native.html(self._title())
+
+    def _title(self) -> str:
+        version = "" if self._version is None else f" at version {self._version}"
+        return f"{self._address.path}{version}"
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> Row: ...
+    @overload
+    def __getitem__(self, key: slice | Iterable[SupportsIndex | str]) -> Columns: ...
+    def __getitem__(self, key: Any) -> Row | Columns:
+        if isinstance(key, slice):
+            return self._rows.take(range(len(self))[key])
+        key = key.tolist() if hasattr(key, "tolist") else key
+        if isinstance(key, list | range):
+            return self._rows.take([self._position(each) for each in key])
+        return self.__getitems__([key])[0]
+
+    def __getitems__(self, keys: Iterable[SupportsIndex | str]) -> list[Row]:
+        """Several rows at once. A `DataLoader` calls this."""
+        columns = self._rows.take([self._position(key) for key in keys])
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def __iter__(self) -> Iterator[Row]:
+        for first in range(0, len(self), CHUNK):
+            yield from self.__getitems__(range(first, min(first + CHUNK, len(self))))
+
+    def __contains__(self, id: object) -> bool:
+        return isinstance(id, str) and self._rows.position(id) is not None
+
+    def _position(self, key: Any) -> int:
+        if isinstance(key, str):
+            if (position := self._rows.position(key)) is None:
+                raise KeyError(f"no row has the id {key!r}; to get a column, select it with sql()")
+            return position
+        if isinstance(key, bool) or not isinstance(key, SupportsIndex):
+            raise TypeError(f"a row is chosen by its position or its id, not by {key!r}")
+        if not -len(self) <= (position := operator.index(key)) < len(self):
+            raise IndexError(f"there is no row {position} among {len(self)} rows")
+        return position % len(self)
 
     @property
-    def version(self) -> int:
-        """The number of the version that is open."""
-        return self._native.version
+    def version(self) -> int | None:
+        """The number of the version that is open, or None for a source."""
+        return self._version
 
-    def sql(self, query: str) -> pyarrow.Table:
-        """Runs a query over the tables `clips`, `rejects` and `versions`."""
-        return self._native.sql(query)
+    @property
+    def schema(self) -> pyarrow.Schema:
+        """The columns. Waveforms and features have the extension type `wavefeed.tensor`."""
+        from wavefeed._schema import with_tensors
+
+        return with_tensors(self._native.schema())
+
+    def versions(self) -> list[Row]:
+        """The rows of the table `versions`, the oldest first. A source has none."""
+        if self._version is None:
+            return []
+        versions: list[Row] = self.sql("SELECT * FROM versions").to_pylist()
+        return [it | {"tags": it["tags"].split(", ") if it["tags"] else []} for it in versions]
+
+    def tag(self, name: str, *, delete: bool = False) -> None:
+        """Names the open version, which keeps it from `gc`, or with `delete` removes a tag."""
+        self._native.tag(name, delete)
+
+    def stats(self, *, by: str | None = None, where: str | None = None) -> dict[str, Any]:
+        """What `wavefeed stats --json` prints: `clips`, `hours`, percentiles of the seconds, a
+        `histogram` and `groups`.
+
+        Args:
+            by: SQL for a row's group.
+            where: SQL that selects the rows.
+        """
+        total, histogram, *groups = (table.to_pylist() for table in self._native.stats(by, where))
+        figures = total[0] if total else {"clips": 0, "seconds": 0, "hours": 0}
+        return {**figures, "groups": groups[0] if groups else None, "histogram": histogram}
+
+    @overload
+    def sql(
+        self, query: str, params: Parameters | None = None, *, arrays: Literal[False] = False
+    ) -> pyarrow.Table: ...
+    @overload
+    def sql(
+        self, query: str, params: Parameters | None = None, *, arrays: Literal[True]
+    ) -> Columns: ...
+    def sql(self, query: str, params: Parameters | None = None, *, arrays: bool = False) -> Any:
+        """Runs a query over the tables `clips`, `rejects` and `versions`, or a source's `manifest`.
+
+        Args:
+            params: A dict of values for `$name`, or a list of values for `$1` or `?`.
+            arrays: Gives a dict of lists, with NumPy arrays for waveforms and features, instead of
+                a pyarrow table with a summary of each.
+        """
+        if not arrays:
+            return self._native.sql(query, named(params))
+        columns: Columns = {}
+        for part in self._native.sql_arrays(query, named(params)):
+            for name, values, _ in part:
+                columns.setdefault(name, []).extend(values)
+            if len(columns) < len(part):
+                raise _wavefeed.QueryError("two columns have the same name; rename one with AS")
+        return columns
 
     def export(
         self,
@@ -118,25 +247,37 @@ class Dataset:
 
     @overload
     def feed(
-        self, sql: str | None = None, *, map: None = None, **options: Unpack[FeedOptions]
+        self,
+        sql: str | None = None,
+        params: Parameters | None = None,
+        *,
+        map: None = None,
+        **options: Unpack[FeedOptions],
     ) -> Feed[Batch]: ...
 
     @overload
     def feed(
         self,
         sql: str | None = None,
+        params: Parameters | None = None,
         *,
         map: Callable[[Batch], Item],
         **options: Unpack[FeedOptions],
     ) -> Feed[Item]: ...
 
     def feed(
-        self, sql: str | None = None, *, map: Callable[[Batch], Any] | None = None, **options: Any
+        self,
+        sql: str | None = None,
+        params: Parameters | None = None,
+        *,
+        map: Callable[[Batch], Any] | None = None,
+        **options: Any,
     ) -> Feed[Any]:
         """Makes a feed of the query's rows. Its audio functions run again for every batch.
 
         Args:
-            sql: A `SELECT` over `clips`.
+            sql: A `SELECT` over `clips`, or over a source's `manifest`.
+            params: Values for the query's parameters, as in `Dataset.sql`.
             recipe, split: Instead of `sql`, a recipe and one of its feeds ("train" by default).
                 Options given here replace the recipe's.
             batch_size: Rows in a batch.
@@ -160,6 +301,8 @@ class Dataset:
             map: A function that transforms each batch, on a prefetch thread.
             device: The device that the prefetch thread moves tensors to, after `map`.
         """
+        values = named(params)
+        remake = partial(self.feed, sql, dict(values), map=map, **options)
         options = {name: value for name, value in options.items() if value is not None}
         if "cache_dir" in options:
             options["cache_dir"] = Path(options["cache_dir"]).expanduser()
@@ -179,6 +322,6 @@ class Dataset:
             upload = None if device is None else _torch.Upload(device)
         ranks = Ranks(options)
         native = self._native.feed(
-            sql, options.pop("recipe", None), options.pop("split", None), options
+            sql, values, options.pop("recipe", None), options.pop("split", None), options
         )
-        return Feed(native, ranks, convert, map, upload)
+        return Feed(native, ranks, convert, map, upload, remake)

@@ -10,9 +10,9 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, cast
 
-from wavefeed import _lightning
+from wavefeed import _lightning, _loaders
 
 if TYPE_CHECKING:
     from wavefeed import _wavefeed
@@ -41,12 +41,17 @@ class Feed(Generic[Item_co]):
         convert: Callable[[Batch], Batch],
         map: Callable[[Batch], Item_co] | None,
         upload: Upload | None,
+        remake: Callable[..., Feed[Item_co]],
     ) -> None:
         self._native = native
         self._ranks = ranks
         self._convert = convert
         self._map = map
         self._upload = upload
+        # Makes another feed like this one, with the options given in place of this one's.
+        self._remake = remake
+        # The batches that the current loop has yet to yield.
+        self._steps_left = 0
         # The state after the last yielded batch. Prefetching moves the native feed past it.
         self._delivered_state: str | None = None
         # True from `load_state_dict` until a loop asks for a second batch. A loop that stops after
@@ -62,12 +67,25 @@ class Feed(Generic[Item_co]):
         return len(self._native)
 
     def __iter__(self) -> Iterator[Item_co]:
-        self._ranks.resolve(self._native)
+        return self._loop()
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, index: object) -> NoReturn:
+            raise TypeError(_loaders.NO_INDEX)
+
+        @property
+        def dataset(self) -> NoReturn:
+            raise AttributeError(_loaders.NO_DATASET)
+
+    def _loop(self) -> Generator[Item_co, None, None]:
+        _loaders.check_reader(self._rank_and_size()[1], self._ranks.are_given)
         direct = self._map is None and self._upload is None
         with closing(self._read() if direct else self._prefetch()) as batches:
             asked = time.perf_counter()
             for batch in batches:
                 self._waited += time.perf_counter() - asked
+                self._steps_left -= 1
                 yield batch
                 asked = time.perf_counter()
                 self._just_loaded = False
@@ -111,6 +129,14 @@ class Feed(Generic[Item_co]):
         """Where the time has gone, in seconds: `waited`, `reading`, `collating`, `functions`."""
         return {**json.loads(self._native.stats()), "waited": self._waited}
 
+    def _rank_and_size(self) -> tuple[int, int]:
+        return self._ranks.resolve(self._native)
+
+    def _begin(self) -> int:
+        loop = self._native.begin()
+        self._steps_left = self._native.remaining()
+        return loop
+
     def _state(self) -> str:
         return self._delivered_state or self._native.state()
 
@@ -124,7 +150,7 @@ class Feed(Generic[Item_co]):
             _lightning.align_steps(loop, len(self), self._native.remaining(), is_new_epoch)
 
     def _read(self) -> Generator[Any, None, None]:
-        loop = self._native.begin()
+        loop = self._begin()
         try:
             while (batch := self._native.next(loop)) is not None:
                 yield self._convert(batch)
@@ -132,7 +158,7 @@ class Feed(Generic[Item_co]):
             self._native.end(loop)
 
     def _prefetch(self) -> Generator[Any, None, None]:
-        loop = self._native.begin()
+        loop = self._begin()
         self._delivered_state = self._native.state()
         thread = ThreadPoolExecutor(1, "wavefeed-map", self._thread_setup())
         pending: deque[Callable[[], Any]] = deque()

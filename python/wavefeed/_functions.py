@@ -297,8 +297,8 @@ def function(
 Functions: TypeAlias = Iterable[Function | FunctionClass]
 
 
-def prepare(functions: Functions | None) -> list[Prepared]:
-    """Reads the functions' types and fingerprints them. A class takes its default arguments."""
+def bind(functions: Functions | None) -> list[Function]:
+    """The functions as a list, in which a class takes its default arguments."""
     if isinstance(functions, Function | FunctionClass):
         functions = [functions]
     bound = []
@@ -306,7 +306,12 @@ def prepare(functions: Functions | None) -> list[Prepared]:
         if not isinstance(given, Function | FunctionClass):
             raise TypeError(f"functions= takes what @wavefeed.function decorates, not {given!r}")
         bound.append(given() if isinstance(given, FunctionClass) else given)
-    found = [(it, it._fingerprint(), state_of(it.__wrapped__, it)) for it in bound]
+    return bound
+
+
+def prepare(functions: Functions | None) -> list[Prepared]:
+    """Reads the functions' types and fingerprints them."""
+    found = [(it, it._fingerprint(), state_of(it.__wrapped__, it)) for it in bind(functions)]
     users: dict[Function, set[str]] = {}
     for _, current, state in found:
         state.drop_stale(current)

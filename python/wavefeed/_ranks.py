@@ -25,13 +25,15 @@ class Ranks:
             options["rank"], options["world_size"] = _rank_and_size(options.pop("process_group"))
         self._rank, self._world_size = options.get("rank"), options.get("world_size")
         self._actual: tuple[int, int] | None = None
-        if self._world_size == 1 or (self._rank is not None and self._world_size is not None):
+        self.are_given = self._world_size == 1 or None not in (self._rank, self._world_size)
+        if self.are_given:
             self._actual = options.get("rank", 0), options["world_size"]
         else:
             options.update(rank=0, world_size=1)
 
-    def resolve(self, feed: _wavefeed.Feed) -> None:
-        """Sets the feed's rank on first use, and checks it against the default process group."""
+    def resolve(self, feed: _wavefeed.Feed) -> tuple[int, int]:
+        """Sets the feed's rank on first use, and checks it against the default process group.
+        Returns the rank and the world size."""
         group = self._default_group()
         if self._actual is None:
             rank, world_size = group or (None, self._world_size)
@@ -47,6 +49,7 @@ class Ranks:
                 f"has this process as rank {group[0]} of {group[1]}; {remedy}, or pass "
                 "process_group, or world_size=1 for a feed that one rank runs alone"
             )
+        return self._actual
 
     def _default_group(self) -> tuple[int, int] | None:
         """The rank and size of the default process group, unless the feed has other ranks."""

@@ -41,6 +41,15 @@ def named_inputs(tables: Mapping[str, Source] | None) -> list[tuple[str, _Input]
     return [(name, _input(source, None)) for name, source in (tables or {}).items()]
 
 
+def column_roles(columns: Mapping[str, str | Sequence[str]] | None) -> list[str]:
+    """The argument `columns` as the values of the command's `--column`."""
+    return [
+        f"{role}={name}"
+        for role, names in (columns or {}).items()
+        for name in ([names] if isinstance(names, str) else names)
+    ]
+
+
 def _input(source: Any, split: str | None) -> _Input:
     if isinstance(source, str | os.PathLike):
         return Path(source).expanduser(), split

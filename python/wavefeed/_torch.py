@@ -1,4 +1,4 @@
-"""Batches as torch tensors, and their upload to a device. No other module imports torch."""
+"""Batches as torch tensors, and their upload to a device. Only such feeds import this module."""
 
 import copy
 from collections.abc import Callable, MutableMapping

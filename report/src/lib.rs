@@ -8,6 +8,7 @@ mod error;
 mod feed;
 mod figures;
 mod gallery;
+mod head;
 mod humanize;
 mod inspection;
 mod json;
@@ -22,6 +23,7 @@ mod tables;
 
 pub use error::ReportError;
 pub use figures::Figures;
+pub use head::head;
 pub use humanize::count;
 pub use json::{JsonRow, json_rows};
 pub use page::is_report;

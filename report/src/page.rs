@@ -8,6 +8,7 @@ use wavefeed_sql::printable;
 use crate::humanize::{count, figure, percent, span, span_beside};
 
 const TEMPLATE: &str = include_str!("../page/report.html");
+const HEAD: &str = include_str!("../page/head.html");
 const STYLE: &str = include_str!("../page/report.css");
 
 /// The first bytes of every report.
@@ -22,6 +23,16 @@ pub fn is_report(start: &[u8]) -> bool {
 }
 
 pub(crate) fn render(report: &impl Serialize) -> Result<String, Error> {
+    // The `.html` suffix turns on minijinja's auto-escaping.
+    Ok(format!("{OPENING}\n{}", environment().render_named_str("report.html", TEMPLATE, report)?))
+}
+
+/// A table to put into another page.
+pub(crate) fn render_head(head: &impl Serialize) -> Result<String, Error> {
+    environment().render_named_str("head.html", HEAD, head)
+}
+
+fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_trim_blocks(true);
@@ -36,8 +47,7 @@ pub(crate) fn render(report: &impl Serialize) -> Result<String, Error> {
     environment.add_filter("percent", percent);
     environment.add_filter("span", span);
     environment.add_filter("span_beside", span_beside);
-    // The `.html` suffix turns on minijinja's auto-escaping.
-    Ok(format!("{OPENING}\n{}", environment.render_named_str("report.html", TEMPLATE, report)?))
+    environment
 }
 
 /// Truncates text and makes its control characters visible, before HTML escaping.

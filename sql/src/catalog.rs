@@ -92,6 +92,27 @@ impl Catalog {
         catalog.set_table("clips", clips).map(|()| catalog)
     }
 
+    /// A catalog over the same sources and tables, which reads none of them again.
+    pub(crate) fn over_same_sources(&self) -> Result<Self> {
+        let Some(rows) = &self.manifest else {
+            return refuse("the session is over a dataset, which gives further sessions itself");
+        };
+        let mut catalog = Self::new(None, self.context.functions().clone());
+        self.borrowed.iter().try_for_each(|version| catalog.borrow(version.clone()))?;
+        self.bases.iter().for_each(|base| catalog.context.add_base(base.clone()));
+        (catalog.bases, catalog.manifest) = (self.bases.clone(), self.manifest.clone());
+        catalog.register("manifest", rows.clone())?;
+        for table in &self.tables {
+            catalog.add_named(table.clone())?;
+        }
+        Ok(catalog)
+    }
+
+    /// The rows of `manifest`, in a session over sources.
+    pub(crate) fn manifest(&self) -> Option<&RecordBatch> {
+        self.manifest.as_ref()
+    }
+
     /// `clips` or `manifest`.
     pub(crate) fn main_table(&self) -> &'static str {
         if self.manifest.is_some() { "manifest" } else { "clips" }

@@ -7,13 +7,14 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
 use wavefeed_feed::{Feed, FeedOptions, Selection};
 use wavefeed_manifest::Input;
-use wavefeed_store::{Snapshot, Store};
-use wavefeed_udfs::{Function, Functions};
+use wavefeed_store::{Progress, Snapshot, Store, VersionId};
+use wavefeed_udfs::{Function, Functions, Value};
 
 use crate::calls::{self, quoted};
-use crate::error::{Result, refuse};
+use crate::error::{Result, SqlError, refuse};
 use crate::session::Selected;
 use crate::split::Use;
+use crate::stack::with_large_stack;
 use crate::{Rows, Session};
 
 /// One version of a dataset. Later builds do not change what it reads, and `gc` keeps its files.
@@ -29,6 +30,21 @@ impl Dataset {
     pub fn open(path: impl AsRef<Path>, at: Option<&str>) -> Result<Self> {
         let snapshot = Store::open(path.as_ref())?.at(at)?;
         Ok(Self { snapshot, tables: Vec::new(), functions: Functions::default() })
+    }
+
+    /// Opens the version that had this [`Self::id`], or its repack. Fails if the number has since
+    /// been given to other rows, as in a dataset that was deleted and built again.
+    pub fn reopen(path: impl AsRef<Path>, id: &VersionId) -> Result<Self> {
+        let dataset = Self::open(path, Some(&id.number.to_string()))?;
+        match dataset.snapshot.has_rows_of(id) {
+            true => Ok(dataset),
+            false => Err(SqlError::Replaced { dataset: dataset.path().into(), version: id.number }),
+        }
+    }
+
+    /// Whether a path is to be opened as a dataset, and not read as a source.
+    pub fn is_at(path: &Path) -> Result<bool> {
+        Ok(Store::exists(path)? || path.extension().is_some_and(|extension| extension == "lance"))
     }
 
     /// Adds a table for queries and feeds to join or `pick` from. The tables that the version was
@@ -58,6 +74,22 @@ impl Dataset {
         self.snapshot.version()
     }
 
+    /// The version's permanent id.
+    pub fn id(&self) -> VersionId {
+        self.snapshot.id()
+    }
+
+    /// Names this version, which keeps it from `gc`. Waits while another process changes the dataset.
+    pub fn tag(&self, name: &str, progress: &Progress) -> Result<()> {
+        let _writer = progress.lock(self.snapshot.store())?;
+        Ok(self.snapshot.tag(name)?)
+    }
+
+    /// Removes a tag, whichever version it names.
+    pub fn untag(&self, name: &str, progress: &Progress) -> Result<()> {
+        Ok(wavefeed_store::untag(self.path(), name, progress)?)
+    }
+
     /// Rows in `clips`.
     pub fn rows(&self) -> u64 {
         self.snapshot.record().summary.rows
@@ -80,7 +112,20 @@ impl Dataset {
 
     /// Compiles a query into a feed. Its `WHERE` runs now, and its columns for every batch.
     pub fn feed(&self, query: &str, options: &FeedOptions) -> Result<Feed> {
+        self.session()?.feed(query, &[], options)
+    }
+}
+
+impl Session {
+    /// As [`Dataset::feed`], with parameters as in [`Self::sql_with`]. It feeds from sources too.
+    pub fn feed(
+        mut self,
+        query: &str,
+        parameters: &[(String, Value)],
+        options: &FeedOptions,
+    ) -> Result<Feed> {
         let mut statement = calls::parse(query)?;
+        with_large_stack(0, || calls::bind(&mut statement, parameters))?;
         let as_written = statement.to_string();
         let named = [
             ("length", &options.length),
@@ -92,11 +137,10 @@ impl Dataset {
         for (name, sql) in &given {
             add_column(&mut statement, name, sql)?;
         }
-        let mut session = self.session()?;
-        session.prepare(&mut statement)?;
+        self.prepare(&mut statement)?;
 
         let Selected { program, inputs, extras, ids, row_keys } =
-            session.select(statement, Use::Feed { options: given.len() }, options.seed)?;
+            self.select(statement, Use::Feed { options: given.len() }, options.seed)?;
         let option = |name| {
             given
                 .iter()
@@ -111,7 +155,7 @@ impl Dataset {
             values => Ok(values.and_then(Result::ok)),
         };
         let selection = Selection {
-            snapshot: self.snapshot.clone(),
+            snapshot: self.snapshot().cloned(),
             query: as_written,
             program,
             inputs,
@@ -120,7 +164,7 @@ impl Dataset {
             lengths: numbers("length")?,
             weights: numbers("weight")?,
             groups: option("group_by"),
-            borrowed: session.into_borrowed(),
+            borrowed: self.into_borrowed(),
         };
         Ok(Feed::new(selection, options)?)
     }

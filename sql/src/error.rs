@@ -43,6 +43,10 @@ pub enum SqlError {
     )]
     TableVersionGone { table: String, dataset: PathBuf, version: u64 },
 
+    #[error("version {version} of {} has other rows than it had; the dataset has been replaced", dataset.display())]
+    Replaced { dataset: PathBuf, version: u64 },
+    #[error("row {id}: {cause}")]
+    Row { id: String, cause: wavefeed_tensor::Fault },
     /// A stored value could not be read.
     #[error(transparent)]
     LoadedTensor(#[from] wavefeed_tensor::Fault),

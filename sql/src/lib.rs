@@ -7,6 +7,7 @@
 mod calls;
 mod catalog;
 mod classes;
+mod clip_reader;
 mod content;
 mod count;
 mod dataset;
@@ -39,13 +40,14 @@ mod versions;
 
 pub use calls::named_expressions;
 pub use catalog::Sources;
+pub use clip_reader::ClipReader;
 pub use dataset::Dataset;
 pub use error::SqlError;
 pub use facts::Scope;
 pub use named_tables::NamedTable;
 pub use names::Names;
 
-pub use loaded::LoadedTensor;
+pub use loaded::{LoadedColumn, LoadedTensor};
 pub use message::{printable, suggestion};
 pub use recipe::{FeedSpec, Recipe};
 pub use rows::Rows;

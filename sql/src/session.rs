@@ -9,9 +9,10 @@ use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Statement;
 use futures::FutureExt;
 use wavefeed_manifest::{Input, ReadOptions};
-use wavefeed_store::{Reject, Snapshot, block_on};
+use wavefeed_store::{Reject, Snapshot, block_on, hash_rows};
 use wavefeed_tensor::{Tensor, tensors};
-use wavefeed_udfs::{Functions, Program};
+use wavefeed_udfs::{Functions, Program, Value};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::calls::{self, quoted};
 use crate::catalog::Catalog;
@@ -75,7 +76,36 @@ impl Session {
 
     /// Runs a query. Waveforms and features come back as summaries; `to_list` gives their values.
     pub fn sql(&mut self, query: &str) -> Result<Rows> {
-        with_large_stack(0, || Rows::start(self.frame(query)?, Arc::clone(&self.catalog.context)))
+        self.sql_with(query, &[])
+    }
+
+    /// As [`Self::sql`], with a value for each `$name`, `$1` or `?`. The n-th `?` is named n.
+    pub fn sql_with(&mut self, query: &str, parameters: &[(String, Value)]) -> Result<Rows> {
+        with_large_stack(0, || {
+            Rows::start(self.frame_with(query, parameters)?, Arc::clone(&self.catalog.context))
+        })
+    }
+
+    /// A new session over the sources that this one has read, which are not read again.
+    pub fn over_same_sources(&self) -> Result<Self> {
+        Ok(Self { catalog: self.catalog.over_same_sources()? })
+    }
+
+    /// The number of rows in `clips` or `manifest`.
+    pub fn rows(&self) -> usize {
+        let stored = self.snapshot().map(|version| version.record().summary.rows as usize);
+        stored.or(self.catalog.manifest().map(RecordBatch::num_rows)).unwrap_or(0)
+    }
+
+    /// A hash of `manifest`, which tells whether sources that are read again give the same rows.
+    pub fn manifest_digest(&self) -> String {
+        let mut hasher = Xxh3Default::new();
+        let columns = self.catalog.manifest().into_iter().flat_map(RecordBatch::columns);
+        // A column of a type without a row format, such as a map, is left out.
+        for hash in columns.flat_map(hash_rows).flatten() {
+            hasher.update(&hash.to_le_bytes());
+        }
+        format!("{:032x}", hasher.digest128())
     }
 
     /// Runs a query to its end. Waveforms and features stay tensors, for [`Self::load`].
@@ -159,7 +189,8 @@ impl Session {
         self.catalog.main_table()
     }
 
-    pub(crate) fn main_schema(&self) -> Result<SchemaRef> {
+    /// The columns of `clips` or `manifest`.
+    pub fn main_schema(&self) -> Result<SchemaRef> {
         Ok(block_on(self.catalog.engine.table_provider(self.main_table()).boxed())?.schema())
     }
 
@@ -177,8 +208,13 @@ impl Session {
 
     /// Plans a query to run as one DataFusion query, without a query split.
     pub(crate) fn frame(&mut self, query: &str) -> Result<DataFrame> {
+        self.frame_with(query, &[])
+    }
+
+    fn frame_with(&mut self, query: &str, parameters: &[(String, Value)]) -> Result<DataFrame> {
         with_large_stack(0, || {
             let mut statement = calls::parse(query)?;
+            calls::bind(&mut statement, parameters)?;
             self.prepare(&mut statement)?;
             self.add_derived_tables(&statement)?;
             let seed = execute::seed_of(&self.catalog);

@@ -7,7 +7,6 @@ use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use wavefeed_manifest::{ColumnRole, Input, ManifestFormat, ReadOptions, Source};
 use wavefeed_sql::{Dataset, Session, Sources};
-use wavefeed_store::Store;
 use wavefeed_udfs::Functions;
 
 use super::warn;
@@ -86,9 +85,7 @@ impl Target {
     pub(super) fn session_with(self, functions: Functions) -> Result<Session> {
         let (path, SourceOptions { root, manifest_format, columns, tables }) =
             (Path::new(&self.target), self.options);
-        let looks_like_dataset =
-            Store::exists(path)? || path.extension().is_some_and(|extension| extension == "lance");
-        let mut session = if looks_like_dataset || self.at.is_some() {
+        let mut session = if Dataset::is_at(path)? || self.at.is_some() {
             if root.is_some() || manifest_format.is_some() || !columns.is_empty() {
                 bail!(
                     "--root, --manifest-format and --column are for sources, and {} is read as a dataset",

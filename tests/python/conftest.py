@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 import pexpect
 import pytest
 import soundfile
+from playwright.sync_api import sync_playwright
 
 # A shell starts a background job with Ctrl-C ignored, which the processes under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -63,6 +65,17 @@ def terminal(binary, tmp_path):
     yield start
     for child in children:
         child.close(force=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "install chromium, or run `make test`"
+    with sync_playwright() as playwright:
+        # Chromium refuses to sandbox itself as root.
+        yield playwright.chromium.launch(
+            executable_path=chromium, chromium_sandbox=os.geteuid() != 0, timeout=600_000
+        )
 
 
 @pytest.fixture(scope="session")

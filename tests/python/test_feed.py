@@ -63,9 +63,16 @@ def test_numbers_are_arrays_and_all_else_is_lists(data):
     assert (batch["f16"].dtype, batch["f16"].shape) == (np.float16, (2, 4, 80))
 
 
-def test_a_null_number_is_an_error_that_names_its_column(data):
-    with pytest.raises(wavefeed.FeedError, match=r"`odd`.*coalesce"):
-        list(data.feed("SELECT nullif(number % 2, 0) AS odd FROM clips", batch_size=4))
+def test_a_column_with_a_null_has_one_type_in_every_batch(data):
+    query = """
+        SELECT nullif(number, 0) + 9007199254740992 AS big, nullif(number, 0) / 2.0 AS half,
+               nullif(number, 0) = 1 AS flag, coalesce(nullif(number, 0), -1) AS filled
+        FROM clips WHERE number < 4 ORDER BY number"""
+    first, second = data.feed(query, batch_size=2, shuffle=False)
+    assert (first["big"], second["big"]) == ([None, 2**53 + 1], [2**53 + 2, 2**53 + 3])
+    assert (first["flag"], second["flag"]) == ([None, True], [False, False])
+    np.testing.assert_array_equal(first["half"], np.array([np.nan, 0.5]), strict=True)
+    np.testing.assert_array_equal(first["filled"], np.array([-1, 1]), strict=True)
 
 
 def test_lengths_never_replace_a_column_of_the_same_name(data):

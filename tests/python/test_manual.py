@@ -25,6 +25,7 @@ WALKTHROUGHS = [
     ROOT / "docs/labels.md",
     ROOT / "docs/curating.md",
     ROOT / "docs/own-functions.md",
+    ROOT / "docs/python-dataset.md",
     *sorted(ROOT.glob("docs/from-*.md")),
 ]
 REFERENCES = [

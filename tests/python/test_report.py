@@ -3,14 +3,12 @@
 import base64
 import io
 import json
-import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from playwright.sync_api import sync_playwright
 
 RATE = 16_000
 MARKUP = "<img src=x onerror=alert(1)></td><script>alert(2)</script>{{ 7 * 7 }}"
@@ -70,17 +68,6 @@ def report(command, tmp_path):
         return json.loads(done.stdout)["figures"]
 
     return make
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "install chromium, or run `make test`"
-    with sync_playwright() as playwright:
-        # Chromium refuses to sandbox itself as root.
-        yield playwright.chromium.launch(
-            executable_path=chromium, chromium_sandbox=os.geteuid() != 0, timeout=600_000
-        )
 
 
 @pytest.fixture

@@ -135,6 +135,14 @@ impl Feed {
         self.builder.selection.rows()
     }
 
+    /// The names of the columns that are known, before any batch, to have a null in some row.
+    pub fn columns_with_nulls(&self) -> Vec<String> {
+        let Selection { program, inputs, .. } = &self.builder.selection;
+        let has_null = |&input: &usize| inputs.column(input).logical_null_count() > 0;
+        let outputs = program.outputs().iter().filter(|output| output.inputs.iter().any(has_null));
+        outputs.filter(|output| output.is_input).map(|output| output.name.clone()).collect()
+    }
+
     /// Chooses the epoch of the next loop. A position just loaded in that epoch is kept.
     pub fn set_epoch(&mut self, epoch: u64) {
         self.undo_peek();
@@ -155,7 +163,7 @@ impl Feed {
 
     /// Resumes from a saved position, which may come from another rank, world size or tail.
     pub fn load_state(&mut self, state: &State) -> Result<()> {
-        state.check(&self.settings, &self.builder.selection.snapshot)?;
+        state.check(&self.settings, self.builder.selection.snapshot.as_ref())?;
         let layout = match state.layout {
             LayoutVersion::V2 => self.layout(state.epoch),
             version => {

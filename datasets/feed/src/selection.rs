@@ -12,7 +12,8 @@ use crate::error::{FeedError, Result};
 #[derive(Debug)]
 pub struct Selection {
     /// The version that the rows come from, which stays safe from `gc` while the feed lives.
-    pub snapshot: Snapshot,
+    /// A feed from sources has none.
+    pub snapshot: Option<Snapshot>,
     /// Other datasets that the program reads, which stay safe too.
     pub borrowed: Vec<Snapshot>,
     /// The query in canonical form, for comparing with a saved position.

@@ -34,8 +34,8 @@ pub struct State {
 
 pub(crate) fn settings(selection: &Selection, options: &FeedOptions) -> Result<Settings> {
     let settings = json!({
-        "version": selection.snapshot.version(),
-        "dataset": selection.snapshot.record().digest,
+        "version": selection.snapshot.as_ref().map(Snapshot::version),
+        "dataset": selection.snapshot.as_ref().map(|version| &version.record().digest),
         "query": selection.query,
         "rows": selection.inputs.num_rows(),
         "seed": options.seed,
@@ -66,13 +66,13 @@ impl State {
         self.settings.get(setting).unwrap_or(&Value::Null)
     }
 
-    pub(crate) fn check(&self, current: &Settings, snapshot: &Snapshot) -> Result<()> {
+    pub(crate) fn check(&self, current: &Settings, snapshot: Option<&Snapshot>) -> Result<()> {
         let saved_version = (self.saved("version").as_u64().zip(self.saved("dataset").as_str()))
             .map(|(number, digest)| VersionId { number, digest: digest.to_owned() });
         let is_exempt = |setting: &str| match setting {
             // A repack gives the same rows a new number and digest.
             "version" | "dataset" => {
-                saved_version.as_ref().is_some_and(|id| snapshot.has_rows_of(id))
+                saved_version.as_ref().zip(snapshot).is_some_and(|(id, own)| own.has_rows_of(id))
             }
             "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
             // The `v1` layout did not need `length` for some queries that now require it.

@@ -1,6 +1,7 @@
 //! One version of a dataset, held open for reading.
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -107,6 +108,18 @@ impl Snapshot {
         let wanted = Arc::new(self.schema.project(&Vec::from_iter(indices))?);
         let batches: Vec<_> = block_on(self.scan(Arc::clone(&wanted)).try_collect())?;
         Ok(concat_batches(&wanted, &batches)?)
+    }
+
+    /// Reads every column of a range of rows, which must all exist.
+    pub fn read_rows(&self, rows: Range<usize>) -> Result<RecordBatch> {
+        let stored = self.schema.fields().iter().map(columns::source_of).collect();
+        let batches = self.table.scan_rows(stored, Some(rows.clone()));
+        let batches = batches.map(|batch| self.visible(&batch?, &self.schema));
+        let read = concat_batches(&self.schema, &block_on(batches.try_collect::<Vec<_>>())?)?;
+        match read.num_rows() == rows.len() {
+            true => Ok(read),
+            false => Err(self.table.unreadable("its table lacks rows".into())),
+        }
     }
 
     /// Reads every column, after verifying the checksums of the table's files.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -150,12 +151,24 @@ impl LanceTable {
 
     /// These columns of every row, in order. Blobs come as descriptors.
     pub(crate) fn scan(&self, columns: Vec<String>) -> BoxStream<'static, Result<RecordBatch>> {
+        self.scan_rows(columns, None)
+    }
+
+    /// As [`Self::scan`], for a range of rows if one is given.
+    pub(crate) fn scan_rows(
+        &self,
+        columns: Vec<String>,
+        rows: Option<Range<usize>>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         let (lance, table) = (Arc::clone(&self.lance), self.clone());
         let start = async move {
             // Lance's default reserves two cores, which leaves it only one on a small machine.
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let mut scan = lance.scan();
             scan.project(&columns)?.batch_size(32_768).batch_readahead(cores);
+            if let Some(rows) = rows {
+                scan.limit(Some(rows.len() as i64), Some(rows.start as i64))?;
+            }
             scan.try_into_stream().await
         };
         let batches = futures::stream::once(start.boxed()).try_flatten();

@@ -9,6 +9,7 @@ mod lookups;
 mod named;
 mod picks;
 mod silence;
+mod parameters;
 mod syntax;
 mod walk;
 
@@ -32,6 +33,7 @@ pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
 pub use named::named_expressions;
 pub(crate) use picks::{Pick, all_picks, complete_picks};
+pub(crate) use parameters::bind;
 pub(crate) use syntax::quoted;
 
 /// The stack needed to drop a chain such as `1+1+1`, per byte of its text, with a margin.

@@ -64,7 +64,8 @@ pub enum Elements {
 }
 
 impl TensorValue {
-    pub(crate) fn read(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
+    /// Reads a tensor that is in memory or in one of these packs.
+    pub fn read(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
         let format = tensor.format();
         let values = match format.is_integer() {
             true => Elements::Integers(tensor.integers(packs)?),

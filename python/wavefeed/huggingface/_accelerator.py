@@ -1,0 +1,46 @@
+"""Accelerate's `Accelerator`, for feeds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import accelerate
+
+from wavefeed._feed import Feed
+from wavefeed.huggingface._loader import Loader, uneven_training
+
+
+class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
+    """An `accelerate.Accelerator` whose `prepare` also takes feeds.
+
+    A prepared feed gives batches on the device, and its `epoch` is that of its next batch.
+    `save_state` and `load_state` keep its position, and `gather_for_metrics` gives each of its rows
+    once.
+    """
+
+    def prepare(self, *objects: Any, device_placement: Any = None) -> Any:
+        loaders = [self._load(it) if isinstance(it, Feed) else it for it in objects]
+        # Accelerate returns what it does not know as it is.
+        return super().prepare(*loaders, device_placement=device_placement)
+
+    def prepare_data_loader(self, data_loader: Any, *arguments: Any, **named: Any) -> Any:
+        if isinstance(data_loader, Feed):
+            return self._load(data_loader)
+        return super().prepare_data_loader(data_loader, *arguments, **named)
+
+    def gather_for_metrics(self, input_data: Any, use_gather_object: bool = False) -> Any:
+        loader = self.gradient_state.active_dataloader
+        if not isinstance(loader, Loader):
+            return super().gather_for_metrics(input_data, use_gather_object)
+        return loader.gather(input_data)
+
+    def backward(self, loss: Any, **named: Any) -> None:
+        loader = self.gradient_state.active_dataloader
+        if isinstance(loader, Loader) and loader.is_uneven:
+            raise uneven_training()
+        super().backward(loss, **named)
+
+    def _load(self, feed: Feed[Any]) -> Loader:
+        loader = Loader(feed, self)
+        self.register_for_checkpointing(loader)
+        return loader
