@@ -37,7 +37,8 @@ pub use wavefeed_manifest::{
 };
 use wavefeed_pipeline::run::{Executor, Local};
 pub use wavefeed_pipeline::{
-    ArraySlice, BuildError, BuildReport, BuildRequest, FilterReport, Forecast, MaxRejects, StageReport, preview,
+    ArraySlice, BuildError, BuildReport, BuildRequest, FilterReport, Forecast, MaxRejects,
+    StageReport, preview,
 };
 #[cfg(feature = "report")]
 pub use wavefeed_report as report;

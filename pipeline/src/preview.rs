@@ -98,7 +98,8 @@ impl Forecast {
                         output.name
                     ));
                 }
-                self.not_estimated.extend((output.data_type == TENSOR).then(|| output.name.clone()));
+                self.not_estimated
+                    .extend((output.data_type == TENSOR).then(|| output.name.clone()));
                 continue;
             }
             let (bytes, seconds) = estimate(cell_plan, column, &tasks)?;

@@ -169,9 +169,9 @@ impl Catalog {
         }
         let guess = suggestion(name, self.table_names()?.iter().map(String::as_str));
         match self.dataset {
-            None if self.manifest.is_none() => {
-                refuse(format!("there is no table {name}; {guess}an added column can use only clips"))
-            }
+            None if self.manifest.is_none() => refuse(format!(
+                "there is no table {name}; {guess}an added column can use only clips"
+            )),
             Some(_) => refuse(format!(
                 "there is no table {name}; {guess}a dataset has clips, rejects and versions, and --table {name}=SOURCE adds one"
             )),

@@ -183,7 +183,9 @@ fn print_stages(report: &BuildReport) {
             format!("{} {computed}", HumanCount(stage.computed)),
             format!("{} reused", HumanCount(stage.reused)),
         ];
-        counts.extend((stage.rejected > 0).then(|| format!("{} rejected", HumanCount(stage.rejected))));
+        counts.extend(
+            (stage.rejected > 0).then(|| format!("{} rejected", HumanCount(stage.rejected))),
+        );
         if stage.is_partial && report.dry_run.is_some() {
             counts.retain(|_| stage.rows > 0);
             counts.push("plus the rows that earlier stages have yet to give".into());
@@ -199,7 +201,10 @@ fn print_forecast(report: &BuildReport, forecast: &Forecast) {
         true if report.rows == 0 => {
             return println!("The rows are known once the stages have run. Nothing was changed.");
         }
-        true => println!("Besides what the stages have yet to give, a build would give {rows}: {}", tally(report)),
+        true => println!(
+            "Besides what the stages have yet to give, a build would give {rows}: {}",
+            tally(report)
+        ),
         false => println!("A build would give {rows}: {}", tally(report)),
     }
     for (column, reasons) in forecast.reasons.iter().filter(|(_, reasons)| !reasons.is_empty()) {

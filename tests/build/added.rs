@@ -37,7 +37,8 @@ fn column(corpus: &Corpus, expression: &str) -> Value {
 fn a_column_is_added_from_stored_values_alone_and_lasts_through_updates() {
     let mut corpus = Corpus::new(4);
     corpus.build(WAVE);
-    let (packs, [here, away]) = (corpus.packs(), ["corpus", "away"].map(|it| corpus.scratch.path(it)));
+    let (packs, [here, away]) =
+        (corpus.packs(), ["corpus", "away"].map(|it| corpus.scratch.path(it)));
     fs::rename(&here, &away).unwrap();
     let dry = corpus.scratch.build(&["data.lance", "--add", "peak(wave) AS top", "--dry-run"]);
     assert_eq!(dry["dry_run"]["reasons"], json!({ "top": { "new": 4 } }));

@@ -99,7 +99,11 @@ fn any_query_builds_the_rows_that_it_gives_unstaged() {
         let expected = sorted(corpus.scratch.sql(MANIFEST, &query));
         let built = corpus.scratch.run(&["build", MANIFEST, &dataset, "--sql", &query]);
         assert_eq!(built.code, Some(0), "{query}\n{}", built.stderr);
-        assert_eq!(sorted(corpus.scratch.sql(&dataset, "SELECT * FROM clips")), expected, "{query}");
+        assert_eq!(
+            sorted(corpus.scratch.sql(&dataset, "SELECT * FROM clips")),
+            expected,
+            "{query}"
+        );
         let again = corpus.scratch.build(&[&dataset]);
         let is_idle = again["committed"] == false && computed(&again).iter().all(|rows| *rows == 0);
         assert!(is_idle, "{query}\n{again}");
@@ -176,7 +180,11 @@ fn a_call_runs_only_for_the_rows_that_reach_it() {
     ] {
         let _ = fs::remove_dir_all(corpus.scratch.path("data.lance"));
         let report = corpus.build(&format!("{WAVES} SELECT id FROM waves WHERE {condition}"));
-        assert_eq!((&report["rows"], &report["rejected"]), (&json!(rows), &json!(0)), "{condition}");
+        assert_eq!(
+            (&report["rows"], &report["rejected"]),
+            (&json!(rows), &json!(0)),
+            "{condition}"
+        );
         assert_eq!(computed(&report), [1, 0], "{condition}");
     }
 }
@@ -243,7 +251,10 @@ fn a_mistake_in_the_columns_is_found_before_any_stage_runs() {
     let corpus = fading(2);
     for (columns, phrase) in [("text", "a column `id`"), ("id, peak(w) * 0.5", "with AS")] {
         let recipe = format!("{WAVES} SELECT {columns} FROM levels WHERE level > -99");
-        corpus.scratch.run(&["build", MANIFEST, "data.lance", "--sql", &recipe]).fails_with(&[phrase]);
+        corpus
+            .scratch
+            .run(&["build", MANIFEST, "data.lance", "--sql", &recipe])
+            .fails_with(&[phrase]);
         assert!(!corpus.scratch.path("data.lance").exists());
     }
 }

@@ -25,7 +25,8 @@ fn computed(report: &Value) -> u64 {
 }
 
 fn run_array(corpus: &Corpus, recipe: &str) -> [Value; 3] {
-    let args = |slice| ["build", MANIFEST, "data.lance", "--sql", recipe, "--shard", slice, "--json"];
+    let args =
+        |slice| ["build", MANIFEST, "data.lance", "--sql", recipe, "--shard", slice, "--json"];
     let tasks = ["0/3", "1/3", "2/3"].map(|slice| Process::start(&corpus.scratch, &args(slice)));
     tasks.map(|task| task.finish().json())
 }

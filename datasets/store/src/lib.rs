@@ -44,7 +44,9 @@ pub use maintenance::{
     Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,
 };
 pub use progress::{Progress, Stage, Status};
-pub use record::{AddedColumn, Origin, Record, RecordedOptions, RecordedSource, Summary, VersionId};
+pub use record::{
+    AddedColumn, Origin, Record, RecordedOptions, RecordedSource, Summary, VersionId,
+};
 pub use referenced::{ReferencedFiles, Relocation, files_table};
 pub use rejects::{Reject, rejects_table};
 pub use runtime::block_on;

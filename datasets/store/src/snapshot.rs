@@ -17,8 +17,8 @@ use crate::error::{At, Result, StoreError};
 use crate::runtime::{block_on, spawned};
 use crate::table::LanceTable;
 use crate::{
-    Attachment, Contents, KEY, Record, Reject, StageCells, Store, VersionId, attachments, columns, formula_hash, locks,
-    manifests, rejects,
+    Attachment, Contents, KEY, Record, Reject, StageCells, Store, VersionId, attachments, columns,
+    formula_hash, locks, manifests, rejects,
 };
 
 /// A query runs on one thread, so other threads prefetch this many batches and build their tensors.

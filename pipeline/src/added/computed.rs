@@ -63,13 +63,16 @@ pub(super) fn compute(
     staged.rejects.sort();
     context.request.max_rejects.check(&staged.rejects, contents.rows.num_rows())?;
     if let Some(first) = staged.rejects.first() {
-        context.progress.warn(printable(&format!(
-            "{} is null in {} of the rows, for which it failed; the first is {}: {}",
-            names(columns),
-            staged.rejects.len(),
-            first.id,
-            first.reason
-        )).into_owned());
+        context.progress.warn(
+            printable(&format!(
+                "{} is null in {} of the rows, for which it failed; the first is {}: {}",
+                names(columns),
+                staged.rejects.len(),
+                first.id,
+                first.reason
+            ))
+            .into_owned(),
+        );
     }
 
     // A window may have put the rows in another order.

@@ -79,7 +79,8 @@ impl AddedColumns {
 
     /// Fails if the columns cannot follow these of a recipe, before that recipe is computed.
     pub(crate) fn check(&self, recipe: &[Output]) -> Result<()> {
-        let empty = |it: &Output| (it.name.clone(), new_empty_array(&storable(&it.data_type)), true);
+        let empty =
+            |it: &Output| (it.name.clone(), new_empty_array(&storable(&it.data_type)), true);
         let mut clips = RecordBatch::try_from_iter_with_nullable(recipe.iter().map(empty))?;
         for group in self.groups() {
             let columns = match self.values.get(&group[0].name) {
@@ -96,7 +97,11 @@ impl AddedColumns {
 
     /// Appends the columns to a draft, in place of those that it has. A dry run or a slice stops at
     /// the first column that lacks values.
-    pub(crate) fn append_to(&self, draft: &mut Draft, context: &mut BuildContext<'_>) -> Result<()> {
+    pub(crate) fn append_to(
+        &self,
+        draft: &mut Draft,
+        context: &mut BuildContext<'_>,
+    ) -> Result<()> {
         remove_added(draft)?;
         if draft.hashes.is_none() {
             context.function_rejects.keep_stored();

@@ -67,7 +67,16 @@ impl BuildPlan {
         rejects.extend(staged.rejects.drain(..).filter(|it| !unreadable.contains(&it.id)));
         let all_rows = (clips.rows.len() + rejects.len()).max(staged.most_rows());
         let kept_rows = request.rows_to_keep(&tables);
-        Ok(Self { clips, staged, rejects, all_rows, origin, tables, kept_rows, _borrowed: borrowed })
+        Ok(Self {
+            clips,
+            staged,
+            rejects,
+            all_rows,
+            origin,
+            tables,
+            kept_rows,
+            _borrowed: borrowed,
+        })
     }
 
     /// All the rejects, and the report as far as it is known before the commit.

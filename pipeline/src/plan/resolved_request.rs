@@ -13,8 +13,8 @@ use wavefeed_store::{Attachment, Origin, Progress, RecordedOptions, RecordedSour
 use wavefeed_udfs::{FunctionRecord, Functions};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::error::{BuildError, Result};
 use crate::BuildRequest;
+use crate::error::{BuildError, Result};
 
 pub(crate) struct ResolvedRequest {
     pub(crate) sources: Sources,
@@ -246,7 +246,11 @@ pub(crate) fn recorded_functions(origin: &Origin) -> impl Iterator<Item = Functi
 }
 
 /// Adds a stand-in for each recorded function that the recipe names and the request lacks.
-pub(crate) fn with_recorded(given: Functions, recorded: Option<&Origin>, sql: &str) -> Result<Functions> {
+pub(crate) fn with_recorded(
+    given: Functions,
+    recorded: Option<&Origin>,
+    sql: &str,
+) -> Result<Functions> {
     let sql = sql.to_lowercase();
     let mut named =
         recorded.into_iter().flat_map(recorded_functions).filter(|it| sql.contains(it.name()));

@@ -34,7 +34,11 @@ pub(crate) struct Assembled<'a> {
 }
 
 impl RowPlan {
-    pub(crate) fn new(program: Arc<Program>, inputs: RecordBatch, ids: StringArray) -> Result<Self> {
+    pub(crate) fn new(
+        program: Arc<Program>,
+        inputs: RecordBatch,
+        ids: StringArray,
+    ) -> Result<Self> {
         let columns = (program.outputs().iter().enumerate())
             .filter(|(_, output)| is_cell(output))
             .map(|(output, it)| CellColumn { output, formula: formula_hash(&it.formula) });
@@ -72,7 +76,11 @@ impl RowPlan {
     }
 
     /// Every output for these rows, which must have all their cells.
-    pub(crate) fn assemble<'a>(&'a self, rows: &[u32], cells: &CellIndex) -> Result<Vec<Assembled<'a>>> {
+    pub(crate) fn assemble<'a>(
+        &'a self,
+        rows: &[u32],
+        cells: &CellIndex,
+    ) -> Result<Vec<Assembled<'a>>> {
         let cell_plan = &self.cell_plan;
         let is_all = rows.iter().copied().eq(0..self.ids.len() as u32);
         let kept = (!is_all).then(|| UInt32Array::from(rows.to_vec()));

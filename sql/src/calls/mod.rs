@@ -7,9 +7,9 @@ mod depth;
 mod draws;
 mod lookups;
 mod named;
+mod parameters;
 mod picks;
 mod silence;
-mod parameters;
 mod syntax;
 mod walk;
 
@@ -32,8 +32,8 @@ pub(crate) use depth::{MAX_DEPTH, bound_aliases, too_deep};
 pub(crate) use draws::SHARED_BY_CROPS;
 pub(crate) use lookups::{next_axes_probe, picked_columns, set_next_axes};
 pub use named::named_expressions;
-pub(crate) use picks::{Pick, all_picks, complete_picks};
 pub(crate) use parameters::bind;
+pub(crate) use picks::{Pick, all_picks, complete_picks};
 pub(crate) use syntax::quoted;
 
 /// The stack needed to drop a chain such as `1+1+1`, per byte of its text, with a margin.

@@ -3,7 +3,9 @@
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, lit};
+use datafusion::logical_expr::{
+    Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, lit,
+};
 
 use super::crops;
 use crate::error::{Result, refuse};
@@ -121,14 +123,14 @@ impl Inlined {
 
     /// The plan that applies the steps and then projects these expressions.
     pub(super) fn project(self, columns: Vec<Expr>) -> Result<LogicalPlan> {
-        let rows = self.steps.into_iter().try_fold(
-            LogicalPlanBuilder::new(self.leaf),
-            |rows, step| match step {
-                Step::Filter { predicate, .. } => rows.filter(predicate),
-                Step::Sort(keys, fetch) => rows.sort_with_limit(keys, fetch),
-                Step::Limit { skip, fetch } => rows.limit_by_expr(skip, fetch),
-            },
-        )?;
+        let rows =
+            self.steps.into_iter().try_fold(LogicalPlanBuilder::new(self.leaf), |rows, step| {
+                match step {
+                    Step::Filter { predicate, .. } => rows.filter(predicate),
+                    Step::Sort(keys, fetch) => rows.sort_with_limit(keys, fetch),
+                    Step::Limit { skip, fetch } => rows.limit_by_expr(skip, fetch),
+                }
+            })?;
         Ok(LogicalPlan::Projection(Projection::try_new(columns, rows.build()?.into())?))
     }
 

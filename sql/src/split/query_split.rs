@@ -92,9 +92,9 @@ fn refuse_unrepeatable(plan: &LogicalPlan) -> Result<()> {
 
 fn refuse_in_base(base: &LogicalPlan, purpose: Use) -> Result<()> {
     match (purpose, find_in_plan(base, payload_call), find_in_plan(base, drawing_call)) {
-        (Use::Recipe, Some(function), _) => refuse(format!(
-            "{function} cannot be called in VALUES or LIMIT; call it in a SELECT"
-        )),
+        (Use::Recipe, Some(function), _) => {
+            refuse(format!("{function} cannot be called in VALUES or LIMIT; call it in a SELECT"))
+        }
         (Use::Feed { .. }, Some(function), _) => refuse(format!(
             "{function} cannot be called in a feed's `id`, filter, sort, join, union, aggregate or option, since every rank would compute it for every row at each start; \
              store its result with `wavefeed build DATASET --add \"... AS name\"`, and use that column"

@@ -17,7 +17,9 @@ use itertools::Itertools;
 use super::lifted::{Condition, Cost, Lifted};
 use super::planner::{StagePlanner, terms, with_exprs};
 use crate::error::{Result, refuse};
-use crate::search::{find, find_in_plan, is_subquery, payload_call, plan_reads_payloads, reads_payloads};
+use crate::search::{
+    find, find_in_plan, is_subquery, payload_call, plan_reads_payloads, reads_payloads,
+};
 use crate::split::inputs::replace_inputs;
 
 impl StagePlanner<'_> {
@@ -112,8 +114,9 @@ impl StagePlanner<'_> {
         let mut lifted = self.named_input(input, &[])?;
         let keys = sort_expr.iter().flatten().map(|key| &key.expr);
         let all = on_expr.iter().chain(keys).chain(select_expr);
-        let mut on: Vec<_> =
-            all.map(|expr| self.over_input(expr.clone().unalias(), &lifted, input)).try_collect()?;
+        let mut on: Vec<_> = all
+            .map(|expr| self.over_input(expr.clone().unalias(), &lifted, input))
+            .try_collect()?;
         lifted.columns = on.split_off(on.len() - select_expr.len());
         let mut on = self.resolve(&mut lifted, on)?;
         self.correlate(&mut lifted)?;

@@ -272,7 +272,8 @@ impl<'a> StagePlanner<'a> {
         let own_id = schema.columns().into_iter().find(|column| column.name == "id");
         let id = lifted.id.clone().or(own_id.map(Expr::Column)).unwrap_or(lit(""));
         let selected = as_inputs(inputs.iter().cloned().chain([id]).chain(checks));
-        let (all, is_reached) = (LogicalPlanBuilder::new(lifted.rows.clone()), conjunction(guard.clone()));
+        let (all, is_reached) =
+            (LogicalPlanBuilder::new(lifted.rows.clone()), conjunction(guard.clone()));
         let rows = is_reached.iter().try_fold(all, |rows, test| rows.filter(test.clone()))?;
         let base = LogicalPlan::Projection(Projection::try_new(selected, rows.build()?.into())?);
 

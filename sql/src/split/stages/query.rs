@@ -54,7 +54,9 @@ impl BaseQuery {
                     Filter(_) | Projection(_) | SubqueryAlias(_) | Union(_) | Unnest(_) => false,
                     Sort(sort) if sort.fetch.is_none() => false,
                     Join(join) => match (looks_up(&join.left), looks_up(&join.right)) {
-                        (true, false) => !matches!(join.join_type, JoinType::Inner | JoinType::Left),
+                        (true, false) => {
+                            !matches!(join.join_type, JoinType::Inner | JoinType::Left)
+                        }
                         (false, true) => {
                             !matches!(join.join_type, JoinType::Inner | JoinType::Right)
                         }
