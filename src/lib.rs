@@ -45,7 +45,7 @@ pub use wavefeed_report as report;
 pub use wavefeed_sql::{
     ClipReader, Dataset, FeedSpec, LoadedColumn, Recipe, Rows, Scope, Session, Sources, SqlError,
 };
-pub use wavefeed_store::{Progress, Reject, Stage, Status, StoreError, VersionId};
+pub use wavefeed_store::{Phase, Progress, Reject, Status, StoreError, VersionId};
 #[cfg(feature = "trainer")]
 pub use wavefeed_trainer as trainer;
 pub use wavefeed_udfs::{Function, Functions};

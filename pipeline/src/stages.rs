@@ -62,14 +62,14 @@ impl Staged {
             let mut report = StageReport { functions, is_partial, ..StageReport::default() };
             staged.is_waiting |= staged.is_partial && needs_whole[index];
             if !staged.is_waiting {
-                context.progress.set_recipe_stage(Some((index + 1, query.stages.len())));
+                context.progress.set_stage(Some((index + 1, query.stages.len())));
                 let owner = format!("stage {} of {owner}", index + 1);
                 let wants_all = needs_whole[index + 1..].contains(&true);
                 staged.compute(stage, &owner, wants_all, context, &mut report)?;
             }
             staged.stages.push(report);
         }
-        context.progress.set_recipe_stage(None);
+        context.progress.set_stage(None);
         staged.is_waiting |= staged.is_partial && query.needs_whole_stages();
         let inputs = match staged.is_waiting {
             true => RecordBatch::new_empty(Arc::clone(query.program.inputs())),

@@ -143,8 +143,8 @@ impl Dataset {
     }
 
     fn export(&self, py: Python<'_>, options: crate::export::Options) -> PyResult<String> {
-        let dataset = self.0.get()?.clone();
-        crate::export::run(py, options, move || dataset.session().map_err(from_sql))
+        let opened = self.opened.get()?.clone();
+        crate::export::run(py, options, move || opened.session())
     }
 
     /// A query's rows with the values of their tensors, in one part or more.

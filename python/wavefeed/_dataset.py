@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypedDict, TypeVa
 
 from wavefeed import _wavefeed
 from wavefeed._address import Address, absolute
+from wavefeed._build import build
 from wavefeed._feed import Batch, Feed
 from wavefeed._functions import Functions, bind
 from wavefeed._parameters import Parameters, named
 from wavefeed._ranks import Ranks
 from wavefeed._rows import CHUNK, Columns, Rows
-from wavefeed._sources import Source, column_roles, named_inputs
+from wavefeed._sources import Source, Table, column_roles, named_inputs
 
 if TYPE_CHECKING:
     import pyarrow
@@ -100,6 +101,9 @@ class Dataset:
     """
 
     def __init__(self, address: Address) -> None:
+        self._open(address)
+
+    def _open(self, address: Address) -> None:
         self._native = address.open()
         self._address = dataclasses.replace(address, identity=self._native.identity)
         self._rows = Rows(self._native, self._address)
@@ -217,6 +221,25 @@ class Dataset:
             if len(columns) < len(part):
                 raise _wavefeed.QueryError("two columns have the same name; rename one with AS")
         return columns
+
+    def add_columns(self, frame: Table) -> Dataset:
+        """Adds a table's columns, joined on `id`, as a new version. Later builds keep them.
+
+        This object moves to the new version and is returned. Feeds that are open stay on theirs.
+
+        Args:
+            frame: A pyarrow, pandas or Polars table. A row that it lacks gets nulls.
+        """
+        if self._version is None:
+            raise _wavefeed.DatasetError(f"{self._address.path} is a source; build it first")
+        if self._version != (newest := open(self._address.path).version):
+            raise _wavefeed.DatasetError(
+                f"version {self._version} is open, and columns are added to the newest, {newest}; "
+                "open the dataset again"
+            )
+        version = build(self._address.path, add=frame, progress=False)["version"]
+        self._open(dataclasses.replace(self._address, at=str(version), identity=None))
+        return self
 
     def export(
         self,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use signal_hook::consts::SIGINT;
-use wavefeed_store::{Progress, Stage, Status};
+use wavefeed_store::{Phase, Progress, Status};
 
 use super::{humanize, terminal, warn};
 
@@ -37,8 +37,8 @@ const STOP_AT_ONCE: Stop = Stop {
 #[derive(Debug)]
 pub struct ProgressDisplay {
     bar: Option<ProgressBar>,
-    /// The stage and the time of the last logged line.
-    last_line: (Stage, Instant),
+    /// The phase and the time of the last logged line.
+    last_line: (Phase, Instant),
 }
 
 impl Default for ProgressDisplay {
@@ -46,7 +46,7 @@ impl Default for ProgressDisplay {
         let style = ProgressStyle::with_template("{bar:24} {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = stderr().is_terminal().then(|| ProgressBar::new(STEPS).with_style(style));
-        Self { bar, last_line: (Stage::Planning, Instant::now()) }
+        Self { bar, last_line: (Phase::Planning, Instant::now()) }
     }
 }
 
@@ -68,17 +68,17 @@ impl ProgressDisplay {
     }
 
     fn log(&mut self, status: &Status, progress: &Progress) {
-        let (stage, at) = self.last_line;
+        let (phase, at) = self.last_line;
         let pause = if status.elapsed < 10 * LINE_EVERY { LINE_EVERY } else { 10 * LINE_EVERY };
-        let is_due = match status.stage {
-            Stage::Planning => false,
-            Stage::Waiting => stage != Stage::Waiting,
-            Stage::Computing => at.elapsed() >= pause,
-            Stage::Committing => stage != Stage::Committing && status.rows > 0,
+        let is_due = match status.phase {
+            Phase::Planning => false,
+            Phase::Waiting => phase != Phase::Waiting,
+            Phase::Computing => at.elapsed() >= pause,
+            Phase::Committing => phase != Phase::Committing && status.rows > 0,
         };
         if is_due {
             eprintln!("{}", describe(status, progress));
-            self.last_line = (status.stage, Instant::now());
+            self.last_line = (status.phase, Instant::now());
         }
     }
 }
@@ -90,14 +90,14 @@ impl Drop for ProgressDisplay {
 }
 
 fn describe(status: &Status, progress: &Progress) -> String {
-    match status.stage {
-        Stage::Planning => return "planning".into(),
-        Stage::Waiting => {
+    match status.phase {
+        Phase::Planning => return "planning".into(),
+        Phase::Waiting => {
             return "waiting for another wavefeed that is changing this dataset".into();
         }
-        Stage::Computing | Stage::Committing => {}
+        Phase::Computing | Phase::Committing => {}
     }
-    let stage = status.recipe_stage.map(|(number, all)| format!("stage {number} of {all}: "));
+    let stage = status.stage.map(|(number, all)| format!("stage {number} of {all}: "));
     let stage = stage.unwrap_or_default();
     let (done, total) = (HumanCount(status.rows_done as u64), HumanCount(status.rows as u64));
     // An export cannot always count its rows beforehand.

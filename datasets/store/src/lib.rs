@@ -43,7 +43,7 @@ pub use locks::Contributor;
 pub use maintenance::{
     Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,
 };
-pub use progress::{Progress, Stage, Status};
+pub use progress::{Phase, Progress, Status};
 pub use record::{
     AddedColumn, Origin, Record, RecordedOptions, RecordedSource, Summary, VersionId,
 };

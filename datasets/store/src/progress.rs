@@ -12,7 +12,7 @@ use crate::{Store, StoreError, Writer};
 
 /// What a build is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Stage {
+pub enum Phase {
     /// Reading the sources and finding what is missing.
     #[default]
     Planning,
@@ -27,10 +27,10 @@ pub enum Stage {
 /// A build's progress at one moment.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
-    /// The current stage.
-    pub stage: Stage,
+    /// The current phase.
+    pub phase: Phase,
     /// If a stage of the recipe is being computed, its number from 1, and the number of stages.
-    pub recipe_stage: Option<(usize, usize)>,
+    pub stage: Option<(usize, usize)>,
     /// Rows that need work.
     pub rows: usize,
     /// How many of those rows are done.
@@ -117,21 +117,21 @@ impl Progress {
         if self.cancelled.load(Relaxed) { Err(StoreError::Cancelled) } else { Ok(()) }
     }
 
-    /// Takes a dataset's write lock, reporting [`Stage::Waiting`] while it waits.
+    /// Takes a dataset's write lock, reporting [`Phase::Waiting`] while it waits.
     pub fn lock(&self, store: &Store) -> Result<Writer> {
         self.wait_for(|keep_waiting| store.lock(keep_waiting))
     }
 
-    /// Takes a lock with `take`, reporting [`Stage::Waiting`] while it waits.
+    /// Takes a lock with `take`, reporting [`Phase::Waiting`] while it waits.
     pub fn wait_for<Lock>(
         &self,
         take: impl FnOnce(&mut dyn FnMut() -> bool) -> Result<Lock>,
     ) -> Result<Lock> {
         let lock = take(&mut || {
-            self.enter(Stage::Waiting);
+            self.enter(Phase::Waiting);
             self.check_cancelled().is_ok()
         });
-        self.enter(Stage::Planning);
+        self.enter(Phase::Planning);
         self.check_cancelled()?;
         lock
     }
@@ -146,24 +146,24 @@ impl Progress {
         self.state().notes.push(note);
     }
 
-    /// Moves to another stage.
-    pub fn enter(&self, stage: Stage) {
+    /// Moves to another phase.
+    pub fn enter(&self, phase: Phase) {
         let mut state = self.state();
-        state.status.stage = stage;
+        state.status.phase = phase;
         state.status.elapsed =
             state.started.take().map_or(state.status.elapsed, |started| started.elapsed());
     }
 
-    /// Sets [`Status::recipe_stage`].
-    pub fn set_recipe_stage(&self, stage: Option<(usize, usize)>) {
-        self.state().status.recipe_stage = stage;
+    /// Sets [`Status::stage`].
+    pub fn set_stage(&self, stage: Option<(usize, usize)>) {
+        self.state().status.stage = stage;
     }
 
-    /// Enters [`Stage::Computing`] with this many rows to do.
+    /// Enters [`Phase::Computing`] with this many rows to do.
     pub fn begin_computing(&self, rows: usize) {
         let mut state = self.state();
-        let recipe_stage = state.status.recipe_stage;
-        state.status = Status { stage: Stage::Computing, recipe_stage, rows, ..Status::default() };
+        let stage = state.status.stage;
+        state.status = Status { phase: Phase::Computing, stage, rows, ..Status::default() };
         state.started = Some(Instant::now());
     }
 

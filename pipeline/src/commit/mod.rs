@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 use wavefeed_store::{
-    Action, Attachment, CellKey, Checkpoint, Contents, HashCache, Origin, Progress, Stage, Store,
+    Action, Attachment, CellKey, Checkpoint, Contents, HashCache, Origin, Phase, Progress, Store,
 };
 
 use self::referenced::Referenced;
@@ -67,7 +67,7 @@ impl Draft {
 
 /// Commits a draft, and removes the checkpoints that are no longer needed.
 pub(crate) fn commit(mut context: BuildContext<'_>, draft: Draft) -> Result<BuildReport> {
-    context.progress.enter(Stage::Committing);
+    context.progress.enter(Phase::Committing);
     context.free_cells();
     let (writer, Draft { mut contents, origin, mut report, hashes }) =
         (context.writer.as_ref().ok_or_else(unlocked)?, draft);

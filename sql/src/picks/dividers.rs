@@ -4,16 +4,17 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::Column;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     Expr, ExprSchemable, Filter, Join, LogicalPlan, Projection, Subquery, cast, lit,
 };
 use wavefeed_udfs::CallSite;
 
 use super::hidden::{hidden, own_ids, project};
-use crate::search::{draws, find, find_in_plan, payload_call};
+use crate::search::{draws, find, find_in_plan, payload_call, reads_payloads};
 
 pub(super) const SPLIT: &str = "split";
 
@@ -28,7 +29,39 @@ pub(super) struct Divider {
 impl Divider {
     pub(super) fn new(rows: &LogicalPlan, value: Expr, is_split: bool) -> Result<Self> {
         let columns = [own_ids(&[rows]).alias("own"), cast(value, DataType::Utf8).alias("value")];
-        Ok(Self { plan: project(rows.clone(), columns)?, is_split })
+        Ok(Self { plan: project(without_filters_on_sound(rows.clone())?, columns)?, is_split })
+    }
+}
+
+/// Leaves out the conditions that read payloads, which a divider would compute again in every
+/// build. Those below a union stay, since they can decide which split a row gets.
+fn without_filters_on_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let relaxed = plan.transform_down(|node| match node {
+        LogicalPlan::Union(_) => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
+        LogicalPlan::Filter(Filter { predicate, input, .. }) => {
+            let mut kept = split_conjunction_owned(predicate);
+            kept.retain(|term| find(term, divides).is_some() || !needs_payloads(term, &input));
+            let predicate = conjunction(kept).unwrap_or(lit(true));
+            Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(predicate, input)?)))
+        }
+        _ => Ok(Transformed::no(node)),
+    })?;
+    Ok(relaxed.data)
+}
+
+/// Whether an expression reads payloads, itself or through the columns of `input` that it names.
+fn needs_payloads(expr: &Expr, input: &LogicalPlan) -> bool {
+    reads_payloads(expr) || expr.column_refs().into_iter().any(|it| is_from_payloads(it, input))
+}
+
+fn is_from_payloads(column: &Column, plan: &LogicalPlan) -> bool {
+    let Some(index) = plan.schema().maybe_index_of_column(column) else { return false };
+    match plan {
+        LogicalPlan::Projection(it) => needs_payloads(&it.expr[index], &it.input),
+        LogicalPlan::SubqueryAlias(it) => {
+            is_from_payloads(&it.input.schema().qualified_field(index).into(), &it.input)
+        }
+        _ => plan.inputs().into_iter().any(|input| is_from_payloads(column, input)),
     }
 }
 
