@@ -1,6 +1,6 @@
 //! The rows that a feed's query selects.
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::util::display::array_value_to_string;
 use wavefeed_store::Snapshot;
 use wavefeed_tensor::{Fault, Format, Leaves};

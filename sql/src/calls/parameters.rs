@@ -66,7 +66,7 @@ fn literal(value: &Value, name: &str) -> Result<Expr> {
             let elem = items.iter().map(|item| literal(item, name)).collect::<Result<_>>()?;
             nested(Expr::Array(Array { elem, named: false }))
         }
-        Value::Tensor(_) | Value::Struct(_) => {
+        Value::Tensor(_) | Value::Struct(_) | Value::Chunks(_) => {
             return refuse(format!(
                 "the parameter ${name} must be a number, a boolean, text, null or a list of them"
             ));

@@ -137,12 +137,6 @@ impl<'a> Call<'a> {
         structs.as_struct().columns().iter().map(|field| field.slice(row, 1)).collect()
     }
 
-    /// The items of a list argument, unless it is null.
-    pub(crate) fn list(&self, name: &str) -> Option<ArrayRef> {
-        let Arg::List(lists, row) = self.given(name) else { return None };
-        Some(lists.as_list_opt::<i32>()?.value(row))
-    }
-
     /// The format of a tensor, or the format that a reference would decode to. `None` if the
     /// recording's header is unreadable.
     pub(crate) fn format(&self, name: &str) -> Result<Option<Format>, Fault> {

@@ -15,6 +15,8 @@ use super::{Arg, Call};
 pub(crate) enum Nested {
     /// A list of numbers, or of such lists. A path stands for the numbers in its file.
     Numbers,
+    /// A flat list of numbers.
+    Seconds,
     /// A list of labels.
     Classes,
     /// A list of structs with times.
@@ -27,6 +29,7 @@ impl Nested {
     pub(super) fn describe(self) -> &'static str {
         match self {
             Self::Numbers => "a list of numbers, or the path of a .npy file",
+            Self::Seconds => "a list of numbers",
             Self::Classes => "a list of text or numbers",
             Self::Turns => "a list of structs with `start`, and `duration` or `end`",
             Self::Stats => "a struct with the lists `mean` and `std`",
@@ -43,6 +46,7 @@ impl Nested {
             (Self::Numbers, Some(item)) => {
                 item.is_numeric() || *item == DataType::Boolean || self.accepts(item)
             }
+            (Self::Seconds, Some(item)) => item.is_numeric(),
             (Self::Classes, Some(item)) => !item.is_nested() && *item != TENSOR,
             (Self::Turns, Some(item)) => {
                 let has = |name| field_type(item, name).is_some_and(DataType::is_numeric);

@@ -30,10 +30,6 @@ pub(super) enum Kind {
     Word(&'static [&'static str]),
     /// One of the words, or a number from 0.
     WordOrNumber(&'static [&'static str]),
-    /// A list of structs that have a `start`, and a `duration` or an `end`.
-    Spans,
-    /// A list of numbers.
-    Numbers,
     /// References, tensors and lists of them. The syntax pass puts the arguments in one struct.
     Parts,
     /// A SQL condition. It follows the draw's parameters, and a call that has none leaves it out.
@@ -119,14 +115,6 @@ impl Param {
         Self::new(name, Kind::WordOrNumber(words), doc)
     }
 
-    pub(crate) const fn spans(name: &'static str, doc: &'static str) -> Self {
-        Self::new(name, Kind::Spans, doc)
-    }
-
-    pub(crate) const fn numbers(name: &'static str, doc: &'static str) -> Self {
-        Self::new(name, Kind::Numbers, doc)
-    }
-
     pub(crate) const fn parts(name: &'static str, doc: &'static str) -> Self {
         Self::new(name, Kind::Parts, doc)
     }
@@ -185,8 +173,6 @@ impl Param {
             Kind::Declared(kind) => kind.to_string(),
             Kind::Nested(nested) => nested.describe().into(),
             Kind::Boolean => "true or false".into(),
-            Kind::Spans => "a list of `{start, duration}` or of `{start, end}`".into(),
-            Kind::Numbers => "a list of numbers".into(),
             Kind::Parts => "waveforms, audio references, or lists of either".into(),
             Kind::Condition => "a condition".into(),
             Kind::Any => "any value".into(),
@@ -248,8 +234,6 @@ impl Param {
             Kind::Any => Ok(given.clone()),
             Kind::Boolean | Kind::Condition if *given == DataType::Boolean => Ok(DataType::Boolean),
             Kind::Label if !tensor && !given.is_nested() => Ok(DataType::Utf8),
-            Kind::Spans if let Some(list) = as_list(given, is_span) => Ok(list),
-            Kind::Numbers if let Some(list) = as_list(given, DataType::is_numeric) => Ok(list),
             Kind::Parts if let DataType::Struct(parts) = given => {
                 parts.iter().try_for_each(|part| self.check_part(part.data_type()))?;
                 Ok(given.clone())
@@ -302,17 +286,4 @@ impl Param {
     fn refuse(&self, given: impl std::fmt::Display) -> Fault {
         Fault::invalid(format!("`{}` must be {}, not {given}", self.name, self.takes()))
     }
-}
-
-/// The type as a plain list, if it is a list of any layout whose items are null or `fit`.
-fn as_list(given: &DataType, fit: fn(&DataType) -> bool) -> Option<DataType> {
-    use DataType::{FixedSizeList, LargeList, List};
-    let (List(item) | LargeList(item) | FixedSizeList(item, _)) = given else { return None };
-    (item.data_type().is_null() || fit(item.data_type())).then(|| List(item.clone()))
-}
-
-fn is_span(item: &DataType) -> bool {
-    let DataType::Struct(fields) = item else { return false };
-    let has = |name| fields.find(name).is_some_and(|(_, field)| field.data_type().is_numeric());
-    has("start") && (has("duration") || has("end"))
 }

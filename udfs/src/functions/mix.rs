@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Float64Type};
 use wavefeed_tensor::Fault;
 
 use super::parts::{self, MONO, PARTS, RATE};
-use crate::function::{Call, Definition, Group, Param, Value};
+use crate::function::{Call, Definition, Group, Nested, Param, Value};
 
 pub(super) static MIX: Definition = Definition {
     name: "mix",
@@ -15,8 +15,12 @@ pub(super) static MIX: Definition = Definition {
     example: "mix(audio, gain(decode_audio(audio), -6), offsets => [0, 0.25])",
     params: &[
         PARTS,
-        Param::numbers("offsets", "The second at which each part starts; by default, all at 0.")
-            .optional(),
+        Param::nested(
+            "offsets",
+            Nested::Seconds,
+            "The second at which each part starts; by default, all at 0.",
+        )
+        .optional(),
         RATE,
         MONO,
     ],

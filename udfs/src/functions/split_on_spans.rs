@@ -8,7 +8,7 @@ use wavefeed_tensor::{AudioRef, Fault};
 
 use super::sound_spans::TOP_DB;
 use super::windows::{MAX_WINDOWS, list_of_windows, windows_type};
-use crate::function::{Arg, Args, Call, Definition, Group, Param, Reads, Returns, Value};
+use crate::function::{Arg, Args, Call, Definition, Group, Nested, Param, Reads, Returns, Value};
 
 const AUDIO: Param = Param::audio("audio", "The file or segment to cut.");
 const MIN_SECONDS: Param = Param::number(
@@ -65,7 +65,11 @@ pub(super) static SPLIT_ON_SPANS: Definition = Definition {
     example: "split_on_spans(audio, [{start: 0.1, duration: 0.2}], max_seconds => 15)",
     params: &[
         AUDIO,
-        Param::spans("spans", "The sound to keep, in seconds from the start of `audio`."),
+        Param::nested(
+            "spans",
+            Nested::Turns,
+            "The sound to keep, in seconds from the start of `audio`.",
+        ),
         MIN_SECONDS,
         MAX_SECONDS,
         MIN_SILENCE,
