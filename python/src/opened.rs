@@ -80,7 +80,8 @@ impl Opened {
         let inputs = vec![Input::Path(Source { path: path.clone(), split: None })];
         let sources = Sources { inputs, tables, options, functions, ..Sources::default() };
         let mut session = Session::over_sources(sources).map_err(from_sql)?;
-        let (digest, warnings) = (session.manifest_digest(), session.take_warnings());
+        let (digest, warnings) =
+            (session.manifest_digest().map_err(from_sql)?, session.take_warnings());
         if identity.is_some_and(|earlier| earlier != digest) {
             return Err(SourceError::new_err(format!(
                 "{} has changed since it was opened; open it again, or build a dataset, whose versions do not change",

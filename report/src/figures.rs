@@ -87,7 +87,7 @@ impl Figures {
             unreadable: None,
         };
 
-        let mut unreadable = session.unreadable_rows();
+        let mut unreadable = session.unreadable_rows()?;
         if let Some(inspection) = inspection {
             figures.inspected = inspection.levels.num_rows() + inspection.unreadable.len();
             unreadable.extend(inspection.unreadable.iter().cloned());

@@ -5,12 +5,13 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::AsArray;
 use datafusion::common::TableReference;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, when};
 use datafusion::prelude::SessionContext;
 use wavefeed_manifest::{self as manifest, Input, ReadOptions};
+use wavefeed_spool::Spool;
 use wavefeed_store::{ReferencedFiles, Reject, Relocation, Snapshot, rejects_table};
 use wavefeed_tensor::{AudioColumn, AudioRef};
 use wavefeed_udfs::{Context, Functions};
@@ -42,7 +43,7 @@ pub(crate) struct Catalog {
     pub(crate) context: Arc<Context>,
     /// The version behind `clips`, in a session over a dataset.
     pub(crate) dataset: Option<Snapshot>,
-    manifest: Option<RecordBatch>,
+    manifest: Option<Spool>,
     /// Other datasets that the session reads, held so that `gc` keeps their files.
     pub(crate) borrowed: Vec<Snapshot>,
     pub(crate) tables: Vec<NamedTable>,
@@ -87,7 +88,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    pub(crate) fn over_clips(clips: RecordBatch, functions: Functions) -> Result<Self> {
+    pub(crate) fn over_clips(clips: Spool, functions: Functions) -> Result<Self> {
         let mut catalog = Self::new(None, functions);
         catalog.set_table("clips", clips).map(|()| catalog)
     }
@@ -109,7 +110,7 @@ impl Catalog {
     }
 
     /// The rows of `manifest`, in a session over sources.
-    pub(crate) fn manifest(&self) -> Option<&RecordBatch> {
+    pub(crate) fn manifest(&self) -> Option<&Spool> {
         self.manifest.as_ref()
     }
 
@@ -136,7 +137,7 @@ impl Catalog {
         }
         table.dataset.iter().try_for_each(|version| self.borrow(version.clone()))?;
         table.base.iter().for_each(|base| self.context.add_base(base.clone()));
-        self.register(name, table.rows.clone())?;
+        self.register(name, table.rows.clone().into())?;
         self.tables.push(table);
         Ok(())
     }
@@ -158,7 +159,7 @@ impl Catalog {
                 }
                 (_, None) => return Ok(()),
             };
-        self.engine.register_table(name, Arc::new(Provider::InMemory(rows)))?;
+        self.engine.register_table(name, Arc::new(Provider::Spooled(rows.into())))?;
         Ok(())
     }
 
@@ -181,9 +182,9 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn set_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
+    pub(crate) fn set_table(&mut self, name: &str, rows: impl Into<Spool>) -> Result<()> {
         self.engine.deregister_table(name)?;
-        self.engine.register_table(name, Arc::new(Provider::InMemory(rows)))?;
+        self.engine.register_table(name, Arc::new(Provider::Spooled(rows.into())))?;
         Ok(())
     }
 
@@ -199,31 +200,27 @@ impl Catalog {
     }
 
     /// The rows of `manifest` whose header was needed and could not be read.
-    pub(crate) fn unreadable_rows(&self) -> Vec<Reject> {
-        let reasons = self.context.unreadable();
-        let Some(rows) = self.manifest.as_ref().filter(|_| !reasons.is_empty()) else {
-            return Vec::new();
-        };
-        let audio_columns: Vec<_> =
-            rows.columns().iter().filter_map(|column| AudioColumn::new(column)).collect();
-        let ids = rows.column_by_name("id").and_then(|ids| ids.as_string_opt::<i32>());
-        let mut name = String::new();
-        let reject = |(row, id): (usize, Option<&str>)| {
-            let mut references = audio_columns.iter().filter_map(|column| column.get(row));
-            let (audio, reason) = references.find_map(|audio| {
-                audio.files().find_map(|file| {
-                    name.clear();
-                    write!(name, "{file}").ok()?;
-                    reasons.get(&name).map(|reason| (file, reason))
-                })
-            })?;
-            Some(Reject {
-                id: id?.to_owned(),
-                path: Some(audio.path.into_owned()),
-                reason: reason.clone(),
-            })
-        };
-        ids.into_iter().flatten().enumerate().filter_map(reject).collect()
+    pub(crate) fn unreadable_rows(&self) -> Result<Vec<Reject>> {
+        let (reasons, mut rejects) = (self.context.unreadable(), Vec::new());
+        for rows in self.manifest.iter().filter(|_| !reasons.is_empty()).flat_map(Spool::parts) {
+            let (rows, mut name) = (rows?, String::new());
+            let audio_columns: Vec<_> =
+                rows.columns().iter().filter_map(|column| AudioColumn::new(column)).collect();
+            let ids = rows.column_by_name("id").and_then(|ids| ids.as_string_opt::<i32>());
+            let reject = |(row, id): (usize, Option<&str>)| {
+                let mut references = audio_columns.iter().filter_map(|column| column.get(row));
+                let (audio, reason) = references.find_map(|audio| {
+                    audio.files().find_map(|file| {
+                        name.clear();
+                        write!(name, "{file}").ok()?;
+                        reasons.get(&name).map(|reason| (file, reason.clone()))
+                    })
+                })?;
+                Some(Reject { id: id?.to_owned(), path: Some(audio.path.into_owned()), reason })
+            };
+            rejects.extend(ids.into_iter().flatten().enumerate().filter_map(reject));
+        }
+        Ok(rejects)
     }
 
     fn new(dataset: Option<Snapshot>, functions: Functions) -> Self {
@@ -260,13 +257,13 @@ impl Catalog {
     }
 
     /// Registers rows as a table. A null `duration` is read from the file's header on demand.
-    fn register(&self, name: &str, rows: RecordBatch) -> Result<()> {
-        let has_audio =
-            rows.column_by_name("audio").is_some_and(|audio| AudioRef::is_type(audio.data_type()));
-        let lacks_durations = has_audio
-            && rows.column_by_name("duration").is_some_and(|known| known.null_count() > 0);
+    fn register(&self, name: &str, rows: Spool) -> Result<()> {
+        let column = |name| rows.schema().column_with_name(name);
+        let lacks_durations = column("audio")
+            .is_some_and(|(_, it)| AudioRef::is_type(it.data_type()))
+            && column("duration").is_some_and(|(index, _)| rows.null_count(index) > 0);
         let mut table: Arc<dyn datafusion::catalog::TableProvider> =
-            Arc::new(Provider::InMemory(rows));
+            Arc::new(Provider::Spooled(rows));
         if lacks_durations {
             let from_header = self.engine.udf("seconds")?.call(vec![col("audio")]);
             let duration =

@@ -35,7 +35,7 @@ pub(crate) fn columns(catalog: &Catalog, described: &LogicalPlan) -> Result<Logi
     let rows = RecordBatch::try_from_iter(
         listed.map(|(name, texts)| (name, Arc::new(texts) as ArrayRef)),
     )?;
-    let source = provider_as_source(Arc::new(Provider::InMemory(rows)));
+    let source = provider_as_source(Arc::new(Provider::Spooled(rows.into())));
     Ok(LogicalPlanBuilder::scan("columns", source, None)?.build()?)
 }
 

@@ -37,7 +37,7 @@ impl NamedTable {
         let (input, dataset) = load_if_dataset(input)?;
         let mut table = manifest::read_table(input, options)?;
         let (name, base) = (name.to_lowercase(), table.bases.pop());
-        Ok((Self { name, rows: table.rows, base, dataset }, table.warnings))
+        Ok((Self { name, rows: table.rows.to_batch()?, base, dataset }, table.warnings))
     }
 
     /// A table as it was when `version` was built, and its relocation if its files have moved.

@@ -1,4 +1,4 @@
-//! Presents rows in memory and stored clips to DataFusion.
+//! Presents spooled rows and stored clips to DataFusion.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,12 +14,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
+use wavefeed_spool::Spool;
 use wavefeed_store::Snapshot;
 
 /// Rows in one ordered partition, in batches no larger than the session's.
 #[derive(Clone)]
 pub(crate) enum Provider {
-    InMemory(RecordBatch),
+    Spooled(Spool),
     /// A version's clips, and the columns to read.
     Stored(Snapshot, SchemaRef),
 }
@@ -43,7 +44,7 @@ impl TableProvider for Provider {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let narrowed = match (self, columns) {
             (_, None) => self.clone(),
-            (Self::InMemory(rows), Some(columns)) => Self::InMemory(rows.project(columns)?),
+            (Self::Spooled(rows), Some(columns)) => Self::Spooled(rows.project(columns)?),
             (Self::Stored(snapshot, schema), Some(columns)) => {
                 Self::Stored(snapshot.clone(), Arc::new(schema.project(columns)?))
             }
@@ -63,14 +64,14 @@ impl TableProvider for Provider {
 impl PartitionStream for Provider {
     fn schema(&self) -> &SchemaRef {
         match self {
-            Self::InMemory(rows) => rows.schema_ref(),
+            Self::Spooled(rows) => rows.schema(),
             Self::Stored(_, schema) => schema,
         }
     }
 
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let batches = match self {
-            Self::InMemory(rows) => stream::iter([Ok(rows.clone())]).boxed(),
+            Self::Spooled(rows) => stream::iter(rows.parts()).err_into().boxed(),
             Self::Stored(snapshot, schema) => snapshot.scan(Arc::clone(schema)),
         };
         let size = task.session_config().batch_size();

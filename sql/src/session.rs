@@ -9,6 +9,7 @@ use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Statement;
 use futures::FutureExt;
 use wavefeed_manifest::{Input, ReadOptions};
+use wavefeed_spool::Spool;
 use wavefeed_store::{Reject, Snapshot, block_on, hash_rows};
 use wavefeed_tensor::{Tensor, tensors};
 use wavefeed_udfs::{Functions, Program, Value};
@@ -57,7 +58,7 @@ impl Session {
     }
 
     /// A session whose `clips` is these rows, which may be a version that is yet to be committed.
-    pub fn over_clips(clips: RecordBatch, functions: Functions) -> Result<Self> {
+    pub fn over_clips(clips: Spool, functions: Functions) -> Result<Self> {
         Ok(Self { catalog: Catalog::over_clips(clips, functions)? })
     }
 
@@ -94,18 +95,19 @@ impl Session {
     /// The number of rows in `clips` or `manifest`.
     pub fn rows(&self) -> usize {
         let stored = self.snapshot().map(|version| version.record().summary.rows as usize);
-        stored.or(self.catalog.manifest().map(RecordBatch::num_rows)).unwrap_or(0)
+        stored.or(self.catalog.manifest().map(Spool::rows)).unwrap_or(0)
     }
 
     /// A hash of `manifest`, which tells whether sources that are read again give the same rows.
-    pub fn manifest_digest(&self) -> String {
+    pub fn manifest_digest(&self) -> Result<String> {
         let mut hasher = Xxh3Default::new();
-        let columns = self.catalog.manifest().into_iter().flat_map(RecordBatch::columns);
-        // A column of a type without a row format, such as a map, is left out.
-        for hash in columns.flat_map(hash_rows).flatten() {
-            hasher.update(&hash.to_le_bytes());
+        for part in self.catalog.manifest().into_iter().flat_map(Spool::parts) {
+            // A column of a type without a row format, such as a map, is left out.
+            for hash in part?.columns().iter().flat_map(hash_rows).flatten() {
+                hasher.update(&hash.to_le_bytes());
+            }
         }
-        format!("{:032x}", hasher.digest128())
+        Ok(format!("{:032x}", hasher.digest128()))
     }
 
     /// Runs a query to its end. Waveforms and features stay tensors, for [`Self::load`].
@@ -169,7 +171,7 @@ impl Session {
     }
 
     /// The rows of `manifest` whose header was asked for so far and could not be read.
-    pub fn unreadable_rows(&self) -> Vec<Reject> {
+    pub fn unreadable_rows(&self) -> Result<Vec<Reject>> {
         self.catalog.unreadable_rows()
     }
 

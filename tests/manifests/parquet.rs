@@ -122,7 +122,7 @@ fn a_users_bytes_never_pass_for_a_tensor_and_a_datasets_tensors_stay() {
     columns[0].0 = "id";
     let (name, rows) = ("rows".to_owned(), RecordBatch::try_from_iter(columns).unwrap());
     let types = |input| {
-        let rows = read(vec![input], &ReadOptions::default()).unwrap().rows;
+        let rows = read(vec![input], &ReadOptions::default()).unwrap().rows.to_batch().unwrap();
         ["id", "speaker", "blob"].map(|name| rows[name].data_type().clone())
     };
     assert_eq!(

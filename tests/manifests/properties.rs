@@ -23,7 +23,7 @@ fn rows_of(
     contents: impl AsRef<[u8]>,
 ) -> Result<RecordBatch, ManifestError> {
     let source = Source { path: scratch.write(name, contents), split: None };
-    Ok(read(vec![Input::Path(source)], &ReadOptions::default())?.rows)
+    Ok(read(vec![Input::Path(source)], &ReadOptions::default())?.rows.to_batch().unwrap())
 }
 
 fn column(rows: &RecordBatch, name: &str) -> Vec<String> {
@@ -186,7 +186,7 @@ fn a_damaged_source_gives_rows_with_unique_ids_or_an_error_that_names_it() {
     };
     for (name, source, bytes) in &samples {
         scratch.write(name, bytes);
-        assert!(read_source(source).unwrap().rows.num_rows() > 0);
+        assert!(read_source(source).unwrap().rows.rows() > 0);
         for _ in 0..Config::default().cases {
             let mut damaged = bytes.clone();
             mutate(&mut damaged, &mut rng);
@@ -196,7 +196,7 @@ fn a_damaged_source_gives_rows_with_unique_ids_or_an_error_that_names_it() {
                 .unwrap_or_else(|_| panic!("{name} panics on {shown}"))
             {
                 Ok(manifest) => {
-                    let ids = column(&manifest.rows, "id");
+                    let ids = column(&manifest.rows.to_batch().unwrap(), "id");
                     assert_eq!(ids.iter().collect::<HashSet<_>>().len(), ids.len(), "{shown}");
                 }
                 Err(error) => assert!(

@@ -39,7 +39,7 @@ fn check(sources: &str, files_and_splits: &str) {
 fn splits(scratch: &Scratch, sources: &str) -> Vec<String> {
     let inputs = sources.split(' ').map(|source| Input::Path(Source::parse(source.as_ref())));
     let options = ReadOptions { working_directory: Some(scratch.path("")), ..Default::default() };
-    let rows = read(inputs.collect(), &options).unwrap().rows;
+    let rows = read(inputs.collect(), &options).unwrap().rows.to_batch().unwrap();
     rows["split"].as_string::<i32>().iter().map(|split| split.unwrap_or("-").into()).collect()
 }
 

@@ -19,8 +19,8 @@ mod table;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use arrow::array::RecordBatch;
 use wavefeed_files as files;
+use wavefeed_spool::Spool;
 
 use context::{Purpose, ReadContext, check_url};
 use error::Result;
@@ -41,7 +41,7 @@ pub use table::roles::locates_audio;
 #[derive(Clone, Debug)]
 pub struct Manifest {
     /// One row for each clip.
-    pub rows: RecordBatch,
+    pub rows: Spool,
     /// For each source, the absolute folder that its relative paths start from.
     pub bases: Vec<PathBuf>,
     /// Warnings to show the user.
@@ -124,7 +124,7 @@ impl ReadContext {
             tables.append(&mut source.tables);
         }
         let rows = table::combine(tables, self.purpose, &mut self.warnings)?;
-        Ok(Manifest { rows, bases, warnings: self.warnings, detected })
+        Ok(Manifest { rows: rows.into(), bases, warnings: self.warnings, detected })
     }
 
     /// Returns an input's name, the split that the user gave it, and its tables.

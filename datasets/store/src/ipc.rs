@@ -1,9 +1,8 @@
 //! Encodes a small table and a JSON note as the bytes of an Arrow IPC file.
 
 use std::io::Cursor;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::FileReader;
 use arrow::ipc::writer::FileWriter;
@@ -27,15 +26,6 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(RecordBatch, T), Arr
     let note = serde_json::from_str(note).map_err(from_json)?;
     let table = reader.next().unwrap_or_else(|| Ok(RecordBatch::new_empty(reader.schema())))?;
     Ok((table, note))
-}
-
-/// Copies a view array's values into new buffers, leaving out the bytes that no view refers to.
-pub fn compact(column: &ArrayRef) -> ArrayRef {
-    match (column.as_binary_view_opt(), column.as_string_view_opt()) {
-        (Some(views), _) => Arc::new(views.gc()),
-        (_, Some(views)) => Arc::new(views.gc()),
-        _ => Arc::clone(column),
-    }
 }
 
 fn from_json(error: serde_json::Error) -> ArrowError {

@@ -105,7 +105,7 @@ impl WorkDir {
 
         let write_shard = |&(number, rows): &(usize, &Vec<u32>)| {
             let columns = take_arrays(inputs.columns(), &UInt32Array::from(rows.clone()), None)?;
-            let columns = columns.iter().map(ipc::compact).collect();
+            let columns = columns.iter().map(wavefeed_spool::compact).collect();
             let count = RecordBatchOptions::new().with_row_count(Some(rows.len()));
             let table = RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?;
             let known: Vec<_> =

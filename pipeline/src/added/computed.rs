@@ -26,7 +26,7 @@ pub(super) fn plan(
 ) -> Result<RecipePlan> {
     columns.iter().try_for_each(|column| check_free(clips, &column.name))?;
     let selected = columns.iter().filter_map(|column| column.sql.as_ref()).join(", ");
-    let mut session = Session::over_clips(clips.clone(), functions.clone())?;
+    let mut session = Session::over_clips(clips.clone().into(), functions.clone())?;
     let planned = session.plan_recipe(&format!("SELECT id, {selected} FROM clips"), seed);
     let query = planned.map_err(|cause| refusal(columns, &cause))?;
     check_columns(query.program.outputs()).map(|()| query)

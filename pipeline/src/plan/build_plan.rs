@@ -47,7 +47,7 @@ impl BuildPlan {
         added.check(program.outputs())?;
 
         let (mut staged, inputs) = Staged::run(&recipe, "the recipe", context)?;
-        let mut rejects = session.unreadable_rows();
+        let mut rejects = session.unreadable_rows()?;
         staged.count_dropped(&recipe)?;
         let tables = session.named_tables().to_vec();
         let cells = program.outputs().iter().filter(|output| is_cell(output));

@@ -10,7 +10,7 @@ use arrow::compute::concat;
 use crossbeam_channel::Sender;
 use itertools::Itertools;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use wavefeed_store::{CellKey, Checkpoint, KEY, Store, ipc, storable};
+use wavefeed_store::{CellKey, Checkpoint, KEY, Store, storable};
 use wavefeed_tensor::{Fault, PackWriter};
 use wavefeed_udfs::{Error, Failure, run_rows, take_silenced_mixes};
 
@@ -240,7 +240,7 @@ impl Runner<'_> {
         audio_files.check_unchanged(&rows)?;
         let joined = |column: usize, side: usize| -> Result<ArrayRef> {
             let arrays = parts.iter().map(|part| part[column][side].as_ref()).collect_vec();
-            Ok(ipc::compact(&concat(&arrays)?))
+            Ok(wavefeed_spool::compact(&concat(&arrays)?))
         };
         let columns = (0..self.cell_plan.columns.len())
             .map(|column| Ok([joined(column, 0)?, joined(column, 1)?]));

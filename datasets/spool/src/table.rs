@@ -1,0 +1,139 @@
+//! A table that is read a part at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
+use rayon::prelude::*;
+
+use crate::scratch::Scratch;
+use crate::{Result, part_rows};
+
+/// A table in parts of at most [`part_rows`] rows. Clones share the parts.
+#[derive(Clone, Debug)]
+pub struct Spool {
+    pub(crate) schema: SchemaRef,
+    /// The position in the parts of each of the schema's columns.
+    pub(crate) columns: Vec<usize>,
+    pub(crate) parts: Arc<[Part]>,
+    pub(crate) file: Arc<Scratch>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub(crate) rows: usize,
+    pub(crate) columns: Vec<Column>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Column {
+    InMemory(ArrayRef),
+    /// An Arrow stream of its own, so that a query reads only the columns that it names.
+    InFile {
+        bytes: Range<u64>,
+        nulls: usize,
+    },
+}
+
+impl Spool {
+    /// The columns.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.parts.iter().map(|part| part.rows).sum()
+    }
+
+    /// The number of parts. A table without rows has one.
+    pub fn part_count(&self) -> usize {
+        self.parts.len()
+    }
+
+    /// The number of nulls in the column at this index.
+    pub fn null_count(&self, column: usize) -> usize {
+        let of_part = |part: &Part| match &part.columns[self.columns[column]] {
+            Column::InMemory(values) => values.logical_null_count(),
+            Column::InFile { nulls, .. } => *nulls,
+        };
+        self.parts.iter().map(of_part).sum()
+    }
+
+    /// The table of the columns at these indices.
+    pub fn project(&self, indices: &[usize]) -> Result<Self> {
+        let schema = Arc::new(self.schema.project(indices)?);
+        let columns = indices.iter().map(|&index| self.columns[index]).collect();
+        Ok(Self { schema, columns, ..self.clone() })
+    }
+
+    /// The table of those of these columns that exist.
+    pub fn select(&self, names: &[impl AsRef<str>]) -> Result<Self> {
+        let indices = names.iter().filter_map(|name| self.schema.index_of(name.as_ref()).ok());
+        self.project(&Vec::from_iter(indices))
+    }
+
+    /// Reads the part at this index, which is below [`Self::part_count`].
+    pub fn part(&self, index: usize) -> Result<RecordBatch> {
+        let part = &self.parts[index];
+        let read = |&column: &usize| match &part.columns[column] {
+            Column::InMemory(values) => Ok(Arc::clone(values)),
+            Column::InFile { bytes, .. } => decode(&self.file.read(bytes.clone())?),
+        };
+        let columns = match self.file.size() {
+            0 => self.columns.iter().map(read).collect::<Result<_>>()?,
+            _ => self.columns.par_iter().map(read).collect::<Result<_>>()?,
+        };
+        let count = RecordBatchOptions::new().with_row_count(Some(part.rows));
+        RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &count)
+    }
+
+    /// Reads the parts in order.
+    pub fn parts(&self) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
+        let spool = self.clone();
+        (0..self.parts.len()).map(move |index| spool.part(index))
+    }
+
+    /// Reads a range of rows, as a slice of each part that it touches.
+    pub fn slices(&self, rows: Range<usize>) -> impl Iterator<Item = Result<RecordBatch>> {
+        let mut end = 0;
+        self.parts.iter().enumerate().filter_map(move |(index, part)| {
+            let start = end;
+            end += part.rows;
+            let (first, last) = (rows.start.max(start), rows.end.min(end));
+            (first < last).then(|| Ok(self.part(index)?.slice(first - start, last - first)))
+        })
+    }
+
+    /// Reads all rows into memory.
+    pub fn to_batch(&self) -> Result<RecordBatch> {
+        concat_batches(&self.schema, &self.parts().collect::<Result<Vec<_>>>()?)
+    }
+}
+
+/// Rows that are in memory already stay there.
+impl From<RecordBatch> for Spool {
+    fn from(batch: RecordBatch) -> Self {
+        let part = |start: usize| {
+            let rows = part_rows().min(batch.num_rows() - start);
+            let columns = batch.columns().iter().map(|column| column.slice(start, rows));
+            Part { rows, columns: columns.map(Column::InMemory).collect() }
+        };
+        Self {
+            schema: batch.schema(),
+            columns: (0..batch.num_columns()).collect(),
+            parts: (0..batch.num_rows().max(1)).step_by(part_rows()).map(part).collect(),
+            file: Arc::default(),
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<ArrayRef> {
+    let batch = StreamReader::try_new(bytes, None)?.next().transpose()?;
+    let column = batch.and_then(|batch| batch.columns().first().cloned());
+    column.ok_or_else(|| ArrowError::IpcError("a temporary file has changed".into()))
+}
