@@ -1,8 +1,9 @@
 """Times wavefeed's feeds into Python against the peers' loaders.
 
 The part `stored` reads stored features from the page cache, `cold` reads them from the disk, and
-`computed` computes features for every batch. WAVEFEED names the command, and the feeds come from
-the installed Python package. Both should be release builds.
+`computed` computes features for every batch. `waveforms` compares the ways to keep sound. WAVEFEED
+names the command, and the feeds come from the installed Python package. Both should be release
+builds.
 """
 
 import os
@@ -22,22 +23,24 @@ from bench.setting import Setting, say
 from bench.tables import Figure, Line, by_workload, ratio
 from bench.workloads import FRAMING, RATE, WORKLOADS, Batching, Workload
 
-PARTS = ["stored", "cold", "computed"]
+PARTS = ["stored", "cold", "computed", "waveforms"]
 BLOCK_SIZES = [16, 128]
 COMPUTED_BATCH_SIZE = 32
 
-WAVEFORMS = "SELECT id, quantize(decode_audio(audio), 'i16') AS wave FROM manifest"
+WAVEFORMS = "SELECT id, quantize(decode_audio(audio), '{}') AS wave FROM manifest"
 AUGMENTED = f"""
     SELECT log_mel(add_noise(crop(faster, {SAMPLES}, at => 'start'),
                              pick('clips', 'wave'), uniform(5, 20)), {FRAMING}) AS x
     FROM (SELECT id, speed(crop(wave, {SAMPLES_BEFORE_SPEED}), choice{SPEEDS}) AS faster
           FROM clips)"""
 REFERENCES = "SELECT id, audio, duration FROM manifest"
+SEGMENTS = f"""
+    (SELECT id, segment(audio, uniform(0, 1) * greatest(duration - {CROP_SECONDS}, 0),
+                        least(duration, {CROP_SECONDS})) AS part
+     FROM clips)"""
 DECODED = f"""
     SELECT log_mel(pad(resample(decode_audio(part), {RATE}), {SAMPLES}), {FRAMING}) AS x
-    FROM (SELECT id, segment(audio, uniform(0, 1) * greatest(duration - {CROP_SECONDS}, 0),
-                             least(duration, {CROP_SECONDS})) AS part
-          FROM clips)"""
+    FROM {SEGMENTS}"""
 
 
 def main() -> None:
@@ -60,6 +63,9 @@ def main() -> None:
     if "computed" in parts:
         title = f"Feeds that compute log-mel from crops of {CROP_SECONDS} s, in items a second"
         bench.results.add(title, computed(bench, seconds))
+    if "waveforms" in parts:
+        title = f"Waveforms: their size, and a feed of crops of {CROP_SECONDS} s"
+        bench.results.add(title, waveforms(bench, seconds))
 
 
 def stored(
@@ -128,7 +134,7 @@ def computed(bench: Setting, seconds: float) -> list[Line]:
 
     flac, mp3 = bench.manifest("utterances"), bench.manifest("mp3")
     with bench.scratch() as out:
-        command.build(WAVEFORMS, flac, out / "waves", cores)
+        command.build(WAVEFORMS.format("i16"), flac, out / "waves", cores)
         peer = live_loaders.augmenting(flac, out, size, cores)
         lines = [compare("Stored waveforms, with speed and noise", out / "waves", AUGMENTED, peer)]
         for codec, manifest in {"FLAC": flac, "MP3": mp3}.items():
@@ -137,6 +143,43 @@ def computed(bench: Setting, seconds: float) -> list[Line]:
             peer = live_loaders.decoding(manifest, size, cores)
             lines.append(compare(f"References to {codec} files", out / codec, DECODED, peer))
     return lines
+
+
+def waveforms(bench: Setting, seconds: float) -> list[Line]:
+    """Stores the utterances in each way. The files are libFLAC's, at its default level."""
+    manifest, size, cores = bench.manifest("utterances"), COMPUTED_BATCH_SIZE, bench.cores
+    files, references = corpus.files_of(manifest), "References to FLAC files"
+    crops = f"SELECT crop(wave, {SAMPLES}) AS x FROM clips"
+    cases = {
+        references: (REFERENCES, f"SELECT decode_audio(part) AS x FROM {SEGMENTS}"),
+        "`flac`": (WAVEFORMS.format("flac"), crops),
+        "`i16`": (WAVEFORMS.format("i16"), crops),
+    }
+    disk.warm(files)
+    with bench.scratch() as out:
+        datasets = {name: out / str(number) for number, name in enumerate(cases)}
+        builds = {
+            name: command.build(recipe, manifest, datasets[name], cores)
+            for name, (recipe, _) in cases.items()
+        }
+        disk.warm(out.glob("*/_blobs/*"))
+        runs = defaultdict(list)
+        for name, (_, query) in [*cases.items()] * bench.runs:
+            runs[name].append(loaders.wavefeed_speed(datasets[name], query, size, cores, seconds))
+    speeds = {name: statistics.median(each) for name, each in runs.items()}
+    sizes = {name: built.report["bytes"] for name, built in builds.items()}
+    sizes[references] = sum(file.stat().st_size for file in files)
+    return [
+        {
+            "Stored as": name,
+            "MB": Figure(sizes[name] / 1e6),
+            "Bytes ÷ files": ratio(sizes[name] / sizes[references]),
+            "Build, seconds": Figure(builds[name].seconds, ".2f"),
+            "Crops a second": Figure(speeds[name]),
+            "Crops ÷ references": ratio(speeds[name] / speeds[references]),
+        }
+        for name in cases
+    ]
 
 
 if __name__ == "__main__":

@@ -94,9 +94,9 @@ def run(*arguments: str) -> None:
     subprocess.run(["wavefeed", *arguments], check=True)
 
 
-def write_saw(path: str, n: int, channels: int = 1) -> None:
+def write_saw(path: str, n: int, channels: int = 1, length: int | None = None) -> None:
     """Writes sawtooth number `n` at 8 kHz. A second channel is the negative of the first."""
-    saw = np.arange(80 + 12 * n) * (n + 3) * 128 % 25_600 - 12_800
+    saw = np.arange(length or 80 + 12 * n) * (n + 3) * 128 % 25_600 - 12_800
     Path(path).parent.mkdir(exist_ok=True)
     with wave.open(path, "wb") as file:
         file.setparams((channels, 2, 8000, 0, "NONE", ""))

@@ -146,12 +146,12 @@ fn what_changed(origin: &Origin, output: &Output, now: &Functions) -> String {
 /// Estimates the bytes and the seconds of audio of a column's cells from a sample of them.
 fn estimate(cell_plan: &CellPlan, column: usize, tasks: &[Task]) -> Result<(f64, f64)> {
     let measure = |task: &Task| {
-        let format = match payloads::measure(cell_plan, *task, column) {
-            Ok(format) => format,
+        let stored = match payloads::measure(cell_plan, *task, column) {
+            Ok(stored) => stored,
             Err(Failure::Row(_)) => return Ok([0.0; 3]),
             Err(Failure::Job(error)) => return Err(error),
         };
-        let (bytes, seconds) = format.map_or((0, 0.0), |format| (format.bytes(), format.seconds()));
+        let (bytes, seconds) = stored.map_or((0, 0.0), |(bytes, format)| (bytes, format.seconds()));
         Ok([f64::from(task.cost), bytes as f64, seconds])
     };
     let sample = tasks.par_iter().step_by(tasks.len().div_ceil(SAMPLE).max(1)).map(measure);

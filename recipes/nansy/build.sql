@@ -1,7 +1,7 @@
 -- NANSY's sources: each clip at 22,050 and 16,000 Hz, and its log-mel.
 SELECT id, speaker, split,
-       quantize(wave, 'i16') AS audio_22k,
-       quantize(resample(wave, 16000), 'i16') AS audio_16k,
+       quantize(wave, 'flac') AS audio_22k,
+       quantize(resample(wave, 16000), 'flac') AS audio_16k,
        quantize(log_mel(wave, preset => 'hifigan'), 'f16') AS mel_22k
 FROM (
     SELECT id, speaker,

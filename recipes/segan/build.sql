@@ -4,6 +4,6 @@ SELECT id,
        CASE WHEN split IS NOT NULL THEN split
             WHEN holdout(split_key(clean_path, clean), 0.1) THEN 'valid'
             ELSE 'train' END AS split,
-       quantize(resample(mono(decode_audio(clean)), 16000), 'i16') AS clean,
-       quantize(resample(mono(decode_audio(noisy)), 16000), 'i16') AS noisy
+       quantize(resample(mono(decode_audio(clean)), 16000), 'flac') AS clean,
+       quantize(resample(mono(decode_audio(noisy)), 16000), 'flac') AS noisy
 FROM manifest

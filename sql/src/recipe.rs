@@ -113,6 +113,15 @@ impl Recipe {
         self.build_sql.as_deref().ok_or_else(|| self.fail(format!("it has no {BUILD_FILE}")))
     }
 
+    /// The recipe for a dataset that stores its waveforms as `i16`. A built-in recipe that would
+    /// store them as `flac` keeps to `i16` there, since a new encoding would recompute every cell.
+    pub fn keeping_i16(mut self) -> Self {
+        if BUILT_IN.iter().any(|(name, ..)| *name == self.name()) {
+            self.build_sql = self.build_sql.map(|sql| sql.replace("'flac'", "'i16'"));
+        }
+        self
+    }
+
     /// Whether the recipe has a build query that differs from `sql` by more than comments and
     /// spacing. A query that does not parse counts as different.
     pub fn build_sql_differs_from(&self, sql: &str) -> bool {

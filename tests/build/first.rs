@@ -14,6 +14,8 @@ fn the_report_counts_rows_seconds_and_bytes() {
     let corpus = Corpus::new(3);
     let report = corpus.build(WAVE);
     let samples = 1600 + 1760 + 1920;
+    // Each clip has two blocks, and each block a checksum.
+    let bytes = 4 * samples + 3 * 2 * 4;
     for (key, value) in [
         ("version", 1),
         ("rows", 3),
@@ -21,7 +23,7 @@ fn the_report_counts_rows_seconds_and_bytes() {
         ("reused", 0),
         ("removed", 0),
         ("rejected", 0),
-        ("bytes", 4 * samples),
+        ("bytes", bytes),
     ] {
         assert_eq!(report[key], value, "{key}");
     }
@@ -29,7 +31,7 @@ fn the_report_counts_rows_seconds_and_bytes() {
     assert!(
         (report["audio_seconds"].as_f64().unwrap() - f64::from(samples) / 16_000.0).abs() < 1e-9
     );
-    assert_eq!(corpus.packs().values().sum::<u64>(), 4 * samples as u64);
+    assert_eq!(corpus.packs().values().sum::<u64>(), bytes as u64);
 }
 
 #[test]

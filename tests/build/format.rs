@@ -18,18 +18,23 @@ use crate::support::{Scratch, numbers};
 
 const DATASET: &str = "clips.lance";
 
-fn saw(n: i32) -> impl Iterator<Item = f64> {
-    (0..80 + 12 * n).map(move |at| f64::from(at * (n + 3) * 128 % 25_600 - 12_800) / 32768.0)
+/// The endless sawtooth of which clip `n` is the start.
+pub(super) fn saw(n: i32) -> impl Iterator<Item = f64> {
+    (0..).map(move |at| f64::from(at * (n + 3) * 128 % 25_600 - 12_800) / 32768.0)
+}
+
+pub(super) fn copy_fixture(name: &str, to: &Scratch) {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+    let entries = WalkDir::new(&fixture).into_iter().map(Result::unwrap);
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
+        let name = file.path().strip_prefix(&fixture).unwrap().to_str().unwrap();
+        to.write(name, fs::read(file.path()).unwrap());
+    }
 }
 
 fn copy_of_release() -> Scratch {
     let scratch = Scratch::new();
-    let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/release-0.1.0");
-    let entries = WalkDir::new(&release).into_iter().map(Result::unwrap);
-    for file in entries.filter(|entry| entry.file_type().is_file()) {
-        let name = file.path().strip_prefix(&release).unwrap().to_str().unwrap();
-        scratch.write(name, fs::read(file.path()).unwrap());
-    }
+    copy_fixture("release-0.1.0", &scratch);
     scratch
 }
 
@@ -71,9 +76,10 @@ fn a_released_dataset_opens_whole() {
         let stored = rows(&format!("SELECT to_list({column}, 2) AS x FROM clips ORDER BY n"));
         assert_eq!(stored.len(), 20);
         for (n, row) in (0..).zip(stored) {
+            let samples = saw(n).take(80 + 12 * n as usize);
             let expected: Vec<_> = match n == 1 && column != "pcm" {
-                true => saw(n).flat_map(|sample| [sample, -sample]).collect(),
-                false => saw(n).collect(),
+                true => samples.flat_map(|sample| [sample, -sample]).collect(),
+                false => samples.collect(),
             };
             let found = numbers(&row["x"]);
             assert_eq!(found.len(), expected.len(), "{column} of c{n}");

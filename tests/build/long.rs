@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, noise, wav};
+use crate::support::{Scratch, noise, wav, with_index};
 
 const RATE: u32 = 44_100;
 const SECONDS: usize = 31;
@@ -84,7 +84,7 @@ fn a_dry_run_foresees_the_bytes_of_the_pieces() {
     let scratch = song();
     let recipe = "SELECT id, quantize(decode_audio(audio), 'f16') AS x FROM manifest";
     let report = scratch.build(&["songs", "songs.lance", "--sql", recipe, "--dry-run"]);
-    assert_eq!(report["dry_run"]["bytes_to_write"], 2 * 2 * (SECONDS * RATE as usize + 123));
+    assert_eq!(report["dry_run"]["bytes_to_write"], with_index(2 * 2 * (SECONDS * RATE as usize + 123)));
 }
 
 #[test]
@@ -119,6 +119,8 @@ fn sixteen_bits_stretch_for_a_peak_late_in_a_huge_recording() {
     scratch.write_jsonl("huge.jsonl", [json!({ "audio_filepath": "huge.wav", "duration": 1801 })]);
     assert_same_as_whole(&scratch, "huge.jsonl", "quantize(SOUND, 'i16')");
     assert_same_as_whole(&scratch, "huge.jsonl", "quantize(gain(SOUND, 6), 'i16')");
+    assert_same_as_whole(&scratch, "huge.jsonl", "quantize(gain(SOUND, 6), 'flac')");
+    assert_same_as_whole(&scratch, "huge.jsonl", "quantize(resample(SOUND, 1500), 'flac')");
 }
 
 #[test]

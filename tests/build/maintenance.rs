@@ -96,6 +96,27 @@ fn gc_repacks_a_mostly_dead_pack() {
 }
 
 #[test]
+fn gc_merges_the_tiny_packs_of_many_small_updates() {
+    let recipe = "SELECT id, quantize(decode_audio(audio), 'flac') AS wave FROM manifest";
+    let mut corpus = Corpus::new(0);
+    for n in 0..8 {
+        corpus.add(n, 5000);
+        corpus.save();
+        corpus.build(recipe);
+        if n == 6 {
+            assert_eq!(gc(&corpus, &["--keep", "1"])["packs_repacked"], 0);
+        }
+    }
+    let (bytes, before) = (pack_bytes(&corpus), corpus.scratch.dump("data.lance", None));
+    assert_eq!(gc(&corpus, &[])["packs_repacked"], 0);
+    assert_eq!(gc(&corpus, &["--keep", "1"])["packs_repacked"], 8);
+    assert_eq!(Vec::from_iter(corpus.packs().into_values()), [bytes]);
+    assert!(corpus.scratch.dump("data.lance", None) == before);
+    corpus.scratch.run(&["verify", "data.lance"]).ok();
+    assert_eq!(corpus.build(recipe)["committed"], false);
+}
+
+#[test]
 fn a_running_feed_is_undisturbed_by_a_build_and_a_gc() {
     let corpus = Corpus::new(40);
     corpus.build(WAVE);

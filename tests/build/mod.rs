@@ -5,6 +5,7 @@ mod damage;
 mod decoders;
 mod first;
 mod format;
+mod format_2;
 mod history;
 mod incremental;
 mod lists;

@@ -155,15 +155,16 @@ fn a_disk_that_refuses_writes_loses_nothing() {
 #[test]
 fn a_disk_that_fills_within_a_long_recording_stops_the_build() {
     let corpus = Corpus::of_lengths([3_000_000]);
-    // In units of 512 bytes: at once, at the end of a page, within one, and in the very last.
-    for limit in [1, 10_000, 10_001, 23_437] {
+    // In units of 512 bytes: at once, at the end of a page, within one, in the very last, and in
+    // the index.
+    for limit in [1, 10_000, 10_001, 23_437, 23_460] {
         let script = format!(
             "trap '' XFSZ; ulimit -f {limit}; exec \"$0\" build {MANIFEST} data.lance --sql \"$1\""
         );
         in_shell(&corpus, &script, WAVE).fails_with(&["_blobs", "File too large"]);
         assert!(corpus.packs().is_empty(), "{limit}");
     }
-    assert_eq!(corpus.build(WAVE)["bytes_written"], 12_000_000);
+    assert_eq!(corpus.build(WAVE)["bytes_written"], crate::support::with_index(12_000_000));
 }
 
 /// Builds twelve segments, whose files stay open, under `ulimit LIMIT`.

@@ -71,11 +71,13 @@ fn crops_of_features_and_sound_cover_the_same_instant() {
 }
 
 #[test]
-fn a_crop_reads_only_its_own_bytes() {
+fn a_crop_reads_only_its_own_blocks() {
     let corpus = Corpus::of_lengths([8000]);
     corpus.build("SELECT id, decode_audio(audio) AS wave FROM manifest");
     let pack = corpus.scratch.path("data.lance/_blobs").join(corpus.packs().pop_first().unwrap().0);
-    std::fs::File::options().write(true).open(pack).unwrap().set_len(4 * 300).unwrap();
+    let mut bytes = std::fs::read(&pack).unwrap();
+    bytes[4096..4 * 8000].fill(0xff);
+    std::fs::write(pack, bytes).unwrap();
     let batch =
         &epoch(&mut corpus.feed("SELECT crop(wave, 200, at => 100) AS x FROM clips", of_size(1)))
             [0];

@@ -2,6 +2,7 @@
 
 mod batches;
 mod damage;
+mod flac;
 mod lengths;
 mod mistakes;
 mod order;

@@ -217,6 +217,31 @@ def test_segments_and_crops_fetch_only_their_bytes(s3, feed, tmp_path):
     assert s3.relay.received - before < stored / 50
 
 
+@pytest.mark.parametrize("encoding", ["i16", "flac"])
+def test_crops_are_checked_and_a_damaged_cache_is_dropped(s3, feed, tmp_path, encoding):
+    # The last clip's index is too large to be fetched whole.
+    for n, seconds in enumerate([0.1, 8, 8, 600]):
+        s3.put(f"audio/{n}.wav", wav(noise(n, seconds)))
+    recipe = f"SELECT id, quantize(decode_audio(audio), '{encoding}') AS wave FROM manifest"
+    far, near, cache = s3.url("waves.lance"), tmp_path / "waves.lance", tmp_path / "cache"
+    stored = s3.json("build", s3.url("audio"), far, "--sql", recipe)["bytes"]
+    s3.run("build", s3.url("audio"), near, "--sql", recipe.replace(encoding, "f32"))
+    s3.run("verify", far)
+    before, crop = s3.relay.received, "SELECT crop(wave, 1000) AS x FROM clips"
+    expected = feed(near, crop)
+    assert feed(far, crop) == expected
+    assert s3.relay.received - before < stored / 25
+
+    one = f"{crop} WHERE id = '1.wav'"
+    assert feed(far, one, cache_dir=str(cache)) == feed(near, one)
+    for file in filter(Path.is_file, cache.rglob("*")):
+        file.write_bytes(bytes(file.stat().st_size))
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        feed(far, one, cache_dir=str(cache))
+    assert "row 1.wav" in failure.value.stderr
+    assert feed(far, one, cache_dir=str(cache)) == feed(near, one)
+
+
 def test_a_feed_s_cache_saves_fetching_and_keeps_its_bound(s3, feed, tmp_path):
     for n in range(16):
         s3.put(f"audio/{n}.wav", wav(noise(n, 8)))

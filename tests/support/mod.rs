@@ -65,6 +65,11 @@ impl From<std::process::Output> for Run {
     }
 }
 
+/// What a raw payload of this size takes in a pack, with the checksums of its blocks.
+pub(crate) fn with_index(bytes: usize) -> usize {
+    bytes + 4 * bytes.div_ceil(4096)
+}
+
 /// A folder that is the command's working directory, and goes when the test ends.
 pub(crate) struct Scratch(TempDir);
 

@@ -12,8 +12,9 @@ use crate::{At, CellKey, Store, ipc};
 
 const FOLDER: &str = "receipts";
 
-/// Checkpoints hold tensors in their in-memory encoding, so files of other versions are ignored.
-const EXTENSION: &str = "v1";
+/// Checkpoints hold tensors in their in-memory encoding, so files of later formats are ignored.
+const EXTENSION: &str = "v2";
+const FORMAT_1_EXTENSION: &str = "v1";
 
 /// Finished cells, as pairs of a key column and a cell column. A null key means no cell.
 #[derive(Debug)]
@@ -40,7 +41,8 @@ impl Checkpoint {
     /// Reads a checkpoint. One that cannot be decoded reads as empty, so its cells are recomputed.
     pub fn read(store: &Store, name: &str) -> Result<Self> {
         let path = store.own_path(FOLDER).join(name);
-        let bytes = name.ends_with(EXTENSION).then(|| files::read(&path).at(&path)).transpose()?;
+        let is_known = name.ends_with(EXTENSION) || name.ends_with(FORMAT_1_EXTENSION);
+        let bytes = is_known.then(|| files::read(&path).at(&path)).transpose()?;
         let table = bytes.and_then(|bytes| ipc::decode::<()>(&bytes).ok());
         Ok(Self {
             path,
@@ -54,6 +56,11 @@ impl Checkpoint {
         files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read)
             .into_iter()
             .collect()
+    }
+
+    /// Whether a build in format 1 was left unfinished.
+    pub fn any_of_format_1(store: &Store) -> Result<bool> {
+        Ok(store.own_files(FOLDER)?.iter().any(|file| file.name().ends_with(FORMAT_1_EXTENSION)))
     }
 
     /// The checkpoint's file name.

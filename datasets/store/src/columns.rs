@@ -1,6 +1,6 @@
 //! Translates between the columns that queries see and those that Lance holds.
 //!
-//! A tensor column `x` is a blob column `x` of raw values and a struct column `_format_x`. A column
+//! A tensor column `x` is a blob column `x` of payloads and a struct column `_format_x`. A column
 //! that was computed from payloads also has `_key_x`.
 //!
 //! `_format_x` duplicates each blob's location, since Lance reads a struct column ten times as fast
@@ -117,15 +117,12 @@ fn blobs(name: &str, tensors: &[Option<Tensor<'_>>]) -> lance::Result<(Field, Ar
     let mut blobs = BlobDescriptorArrayBuilder::new(name);
     for tensor in tensors {
         blobs.push(
-            match tensor
-                .as_ref()
-                .and_then(|tensor| Some((tensor.location()?, tensor.format().bytes())))
-            {
-                Some((location, size)) => BlobDescriptor::Managed {
+            match tensor.as_ref().and_then(Tensor::location) {
+                Some(location) => BlobDescriptor::Managed {
                     base_id: None,
                     uri: format!("{PACKS}/{}", location.pack.file_name()),
                     offset: location.offset,
-                    size: size as u64,
+                    size: location.size.into(),
                 },
                 None => BlobDescriptor::Null,
             },
@@ -149,6 +146,9 @@ pub(crate) fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, A
     let bytes = |get: fn(&Location) -> [u8; 16]| {
         FixedSizeBinaryArray::try_from_sparse_iter_with_size(locations().map(|l| l.map(get)), 16)
     };
+    let size = |get: fn(&Location) -> u32| {
+        Arc::new(locations().map(|l| l.map(get)).collect::<UInt32Array>()) as ArrayRef
+    };
     let columns = [
         ("scale", text(|format| format.scale.name())),
         ("encoding", text(|format| format.encoding.name())),
@@ -163,6 +163,8 @@ pub(crate) fn format_array(tensors: &[Option<Tensor<'_>>]) -> Result<ArrayRef, A
         ("checksum", Arc::new(bytes(|location| location.checksum)?)),
         ("pack", Arc::new(bytes(|location| location.pack.to_bytes())?)),
         ("offset", Arc::new(locations().map(|l| Some(l?.offset)).collect::<UInt64Array>())),
+        ("size", size(|location| location.size)),
+        ("index_size", size(|location| location.index_size)),
     ];
     let fields = columns
         .iter()
@@ -193,6 +195,8 @@ pub(crate) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
     let checksum = formats.column_by_name("checksum")?.as_fixed_size_binary_opt()?;
     let packs = formats.column_by_name("pack")?.as_fixed_size_binary_opt()?;
     let offsets = formats.column_by_name("offset")?.as_primitive_opt::<UInt64Type>()?;
+    // Format 1 has no sizes: its payloads are raw, and have no index.
+    let sizes = integer("size").zip(integer("index_size"));
 
     let mut tensors = TensorBuilder::with_capacity(stored.num_rows());
     for row in 0..stored.num_rows() {
@@ -215,7 +219,12 @@ pub(crate) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
             step: step.value(row),
         };
         let checksum = checksum.value(row).try_into().ok()?;
-        tensors.push_stored(&format, &Location { pack, offset: offsets.value(row), checksum });
+        let (size, index_size) = match sizes {
+            Some((size, index_size)) => (size.value(row), index_size.value(row)),
+            None => (format.bytes() as u32, 0),
+        };
+        let offset = offsets.value(row);
+        tensors.push_stored(&format, &Location { pack, offset, checksum, size, index_size });
     }
     Some(tensors.finish())
 }

@@ -40,11 +40,11 @@ pub(crate) fn ids(rows: &RecordBatch) -> impl Iterator<Item = &str> {
     ids.into_iter().flatten().map(Option::unwrap_or_default)
 }
 
-/// The total size of the payloads in these rows.
+/// The total size of the payloads in these rows, with their indexes.
 pub(crate) fn payload_bytes(rows: &RecordBatch) -> u64 {
     let of_column = |column: &ArrayRef| -> u64 {
         let tensors = (0..column.len()).into_par_iter().filter_map(|row| tensor_at(column, row));
-        tensors.map(|tensor| tensor.format().bytes() as u64).sum()
+        tensors.filter_map(|tensor| Some(tensor.location()?.stored_bytes())).sum()
     };
     rows.columns().iter().filter(|column| *column.data_type() == TENSOR).map(of_column).sum()
 }

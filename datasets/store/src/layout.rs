@@ -1,7 +1,7 @@
 //! The names in a dataset's folder that several modules need.
 
 /// The stored format that this code writes. Raise it with any change that older code would misread.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 pub(crate) const PACKS: &str = "_blobs";
 /// The folder for wavefeed's own files, which Lance ignores. The names below are relative to it.

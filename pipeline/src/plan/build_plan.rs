@@ -35,7 +35,7 @@ impl BuildPlan {
     /// Reads the sources, plans the recipe, and computes its stages.
     pub(crate) fn new(context: &mut BuildContext<'_>, added: &AddedColumns) -> Result<Self> {
         let progress = context.progress;
-        let request = ResolvedRequest::new(context.request, context.latest.as_ref(), progress)?;
+        let request = ResolvedRequest::new(context)?;
         let mut session = Session::over_sources(request.sources.clone())?;
         if request.is_first_reading {
             session.detected().iter().for_each(|line| progress.note(line.clone()));

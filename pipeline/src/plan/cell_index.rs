@@ -121,7 +121,7 @@ impl CellIndex {
 fn lost_rows(values: &ArrayRef, packs: &HashMap<PackId, u64>, damaged: &Damaged) -> Vec<bool> {
     let is_lost = |tensor: wavefeed_tensor::Tensor<'_>| {
         tensor.location().is_none_or(|location| {
-            let end = location.offset.saturating_add(tensor.format().bytes() as u64);
+            let end = location.extent().end;
             packs.get(&location.pack).is_none_or(|&size| size < end) || damaged.has(location)
         })
     };

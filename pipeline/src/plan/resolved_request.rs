@@ -9,11 +9,11 @@ use itertools::Itertools;
 use wavefeed_files::{absolute, check_url, exists, is_remote, resolved};
 use wavefeed_manifest::{Input, ReadOptions};
 use wavefeed_sql::{NamedTable, Recipe, Sources, SqlError, recorded_input, recorded_options};
-use wavefeed_store::{Attachment, Origin, Progress, RecordedOptions, RecordedSource, Snapshot};
+use wavefeed_store::{Attachment, Checkpoint, Origin, Progress, RecordedOptions, RecordedSource, Snapshot};
 use wavefeed_udfs::{FunctionRecord, Functions};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::BuildRequest;
+use crate::context::BuildContext;
 use crate::error::{BuildError, Result};
 
 pub(crate) struct ResolvedRequest {
@@ -27,11 +27,8 @@ pub(crate) struct ResolvedRequest {
 }
 
 impl ResolvedRequest {
-    pub(crate) fn new(
-        request: &BuildRequest,
-        latest: Option<&Snapshot>,
-        progress: &Progress,
-    ) -> Result<Self> {
+    pub(crate) fn new(context: &BuildContext<'_>) -> Result<Self> {
+        let (request, latest, progress) = (context.request, context.latest.as_ref(), context.progress);
         let recorded = latest.map(|latest| &latest.record().origin);
         let dataset = resolved(&request.dataset);
         // Check the paths first: once made absolute, they no longer look like URLs.
@@ -92,10 +89,10 @@ impl ResolvedRequest {
         let (recipe, sql) = match (&request.recipe, recorded) {
             (Some(recipe), _) => (
                 Some(recipe.name().to_owned()).filter(|name| !name.is_empty()),
-                recipe.build_sql()?.to_owned(),
+                as_begun(recipe.clone(), context)?.build_sql()?.to_owned(),
             ),
             (None, Some(recorded)) => {
-                warn_if_edited(recorded, progress);
+                warn_if_edited(recorded, context)?;
                 (recorded.recipe.clone(), recorded.sql.clone())
             }
             (None, None) => {
@@ -257,13 +254,28 @@ pub(crate) fn with_recorded(
     Ok(named.try_fold(given, Functions::or_recorded).map_err(SqlError::from)?)
 }
 
+/// The recipe with the encoding of waveforms that it first gave this dataset.
+fn as_begun(recipe: Recipe, context: &BuildContext<'_>) -> Result<Recipe> {
+    let has_i16 = match (&context.latest, &context.store) {
+        (Some(latest), _) => {
+            let Origin { recipe: name, sql, .. } = &latest.record().origin;
+            name.as_deref() == Some(recipe.name()) && !sql.contains("'flac'")
+        }
+        (None, Some(store)) => Checkpoint::any_of_format_1(store)?,
+        (None, None) => false,
+    };
+    Ok(if has_i16 { recipe.keeping_i16() } else { recipe })
+}
+
 /// An update uses the recorded query, which would surprise someone who has just edited the recipe.
-fn warn_if_edited(recorded: &Origin, progress: &Progress) {
+fn warn_if_edited(recorded: &Origin, context: &BuildContext<'_>) -> Result<()> {
     if let Some(name) = &recorded.recipe
-        && Recipe::find(name).is_ok_and(|now| now.build_sql_differs_from(&recorded.sql))
+        && let Ok(now) = Recipe::find(name)
+        && as_begun(now, context)?.build_sql_differs_from(&recorded.sql)
     {
-        progress.warn(format!("the recipe {name} has changed since it was recorded; pass --recipe {name} to use the new text"));
+        context.progress.warn(format!("the recipe {name} has changed since it was recorded; pass --recipe {name} to use the new text"));
     }
+    Ok(())
 }
 
 /// Warns if the dataset was copied together with its sources, since it still reads the originals.

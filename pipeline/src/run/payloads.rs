@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 
 use arrow::array::ArrayRef;
 use itertools::Itertools;
-use wavefeed_tensor::{Format, PackWriter, Packs, TENSOR, TensorBuilder, payloads, tensors};
+use wavefeed_tensor::{Format, PackWriter, Packs, TENSOR, TensorBuilder, payloads, tensor_at, tensors};
 use wavefeed_udfs::{Failure, Streaming};
 
 use super::Task;
@@ -39,15 +39,16 @@ pub(crate) fn compute(
     Ok(cells.into_iter().flatten().collect())
 }
 
-/// Computes a cell as [`compute`] does, but keeps only its format, if it is a tensor.
-pub(crate) fn measure(cell_plan: &CellPlan, task: Task, column: usize) -> Attempt<Option<Format>> {
-    if let Some(stream) = streaming(cell_plan, task, column)
-        && let Some(format) = stream.write_to(&AtomicUsize::new(0), |_| Ok(()))?
-    {
-        return Ok(Some(format));
-    }
-    let values = cell_plan.compute(&[task.row], &[column])?;
-    Ok(tensors(&values[0]).next().flatten().map(|tensor| *tensor.format()))
+/// Computes a cell as [`compute`] does, but keeps only its stored size and its format, if it is a
+/// tensor.
+pub(crate) fn measure(
+    cell_plan: &CellPlan,
+    task: Task,
+    column: usize,
+) -> Attempt<Option<(u64, Format)>> {
+    let (mut pack, idle) = (PackWriter::counting(), AtomicUsize::new(0));
+    let values = compute(cell_plan, &[task], &[column], &mut pack, &idle)?;
+    Ok(tensor_at(&values[0], 0).map(|tensor| (pack.size(), *tensor.format())))
 }
 
 /// Streams a long recording's cell into the pack. `None` if the cell must be computed whole.
@@ -60,13 +61,14 @@ fn stream_to_pack(
 ) -> Attempt<Option<ArrayRef>> {
     let Some(stream) = streaming(cell_plan, task, column) else { return Ok(None) };
     let mut payload = pack.begin_payload();
-    let written = stream.write_to(idle, |bytes| Ok(payload.append(bytes)?));
+    let written = stream.write_to(idle, |format, bytes| Ok(payload.append(format, bytes)?));
     let Ok(Some(format)) = written else {
         payload.abandon();
         return written.map(|_| None);
     };
+    let location = payload.finish().map_err(|error| Failure::Job(error.into()))?;
     let mut stored = TensorBuilder::with_capacity(1);
-    stored.push_stored(&format, &payload.finish());
+    stored.push_stored(&format, &location);
     Ok(Some(stored.finish()))
 }
 
@@ -84,7 +86,7 @@ fn store(values: ArrayRef, packs: &Packs, pack: &mut PackWriter) -> Result<Array
     for tensor in tensors(&values) {
         match tensor {
             Some(tensor) => {
-                stored.push_stored(tensor.format(), &pack.append(&tensor.bytes(packs)?)?)
+                stored.push_stored(tensor.format(), &pack.append::<BuildError>(&tensor, packs)?)
             }
             None => stored.push_null(),
         }

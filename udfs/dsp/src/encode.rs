@@ -1,6 +1,7 @@
 //! Writes waveforms as audio files.
 
 mod flac;
+mod flac_stream;
 mod ogg_opus;
 pub(crate) mod opus;
 
@@ -9,6 +10,7 @@ use std::io::{self, Seek, Write};
 use hound::{SampleFormat, WavSpec, WavWriter};
 
 pub use self::flac::{BitDepth, encode_flac, fits_flac};
+pub use self::flac_stream::FlacEncoder;
 pub use self::ogg_opus::encode_ogg_opus;
 pub use self::opus::OpusEncoder;
 use crate::Signal;

@@ -65,7 +65,7 @@ impl BuiltIn {
         };
 
         if function.reads_payloads() {
-            // A full read verifies its checksum. A slice has none, so verify sliced inputs here.
+            // A slice is checked only by its own blocks, and in format 1 not at all.
             let partly_read = columns.iter().skip(function.reads_whole_input().into());
             for column in partly_read.filter(|column| column.data_type() == TENSOR) {
                 let column = column.to_array(1).map_err(Fault::invalid)?;

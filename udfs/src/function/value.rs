@@ -11,7 +11,7 @@ use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use wavefeed_dsp::Waveform;
 use wavefeed_tensor::{
-    AudioRef, AudioRefBuilder, Fault, Format, Location, Packs, Tensor, TensorBuilder, filled, seal,
+    AudioRef, AudioRefBuilder, Fault, Format, Packs, Payload, Tensor, TensorBuilder, filled, seal,
 };
 
 /// The result of one row's call.
@@ -26,7 +26,7 @@ pub(crate) enum Value<'a> {
     /// A tensor in memory.
     Sealed(Buffer),
     /// A tensor that is still in its pack.
-    Stored(Format, Location),
+    Stored(Format, Payload),
     /// An array of one element.
     Array(ArrayRef),
 }
@@ -45,8 +45,8 @@ impl Value<'_> {
 
     /// Returns a tensor or a slice unchanged. A stored tensor is not read.
     pub(crate) fn unchanged(tensor: Tensor<'_>, packs: &Packs) -> Result<Self, Fault> {
-        match tensor.location() {
-            Some(location) => Ok(Self::Stored(*tensor.format(), *location)),
+        match tensor.payload() {
+            Some(payload) => Ok(Self::Stored(*tensor.format(), payload)),
             None => {
                 let mut words = filled(tensor.format().values(), 0);
                 tensor.read_words(packs, &mut words)?;
@@ -86,7 +86,7 @@ pub(super) fn into_array(values: Vec<Value<'_>>, data_type: &DataType) -> Result
             for value in values {
                 match value {
                     Value::Sealed(tensor) => tensors.push_sealed(tensor)?,
-                    Value::Stored(format, location) => tensors.push_stored(&format, &location),
+                    Value::Stored(format, payload) => tensors.push_part(&format, &payload),
                     _ => tensors.push_null(),
                 }
             }

@@ -1,6 +1,6 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use wavefeed_dsp::{Steps, Stride, finite_range};
+use wavefeed_dsp::{FlacEncoder, Steps, Stride, finite_range};
 use wavefeed_tensor::{Encoding, Fault, Format, Scale, filled, seal};
 
 use crate::function::{Call, Definition, Group, Loaded, Locality, Param, Value};
@@ -10,19 +10,20 @@ pub(super) static QUANTIZE: Definition = Definition {
     group: Group::Store,
     doc: "Stores a value in fewer bytes than `f32`. `f16` suits logarithmic features; a value \
           above 65,504 is an error. `i16` stores 16-bit audio losslessly, and widens its range if \
-          the peak exceeds full scale. `u8` covers the range from each row's minimum to its \
-          maximum. For a linear spectrum, `u8` uses a decibel scale, and anything more than 100 dB \
-          below the peak becomes 0. Functions and feeds read every encoding as `f32`. The \
-          exception is `f16` or `i16` as the outermost call of a feed's column, which sets the \
-          batch's type.",
+          the peak exceeds full scale. `flac` stores the same values as `i16`, compressed to \
+          about half; it takes only a waveform, and stores one with over 8 channels as `i16`. `u8` \
+          covers the range from each row's minimum to its maximum. For a linear spectrum, `u8` \
+          uses a decibel scale, and anything more than 100 dB below the peak becomes 0. Functions \
+          and feeds read every encoding as `f32`. The exception is `f16`, `i16` or `flac` as the \
+          outermost call of a feed's column, which sets the batch's type to 16 bits.",
     example: "quantize(decode_audio(audio), 'i16')",
     params: &[
         Param::tensor("x", "A waveform or features."),
-        Param::word("type", &["f16", "i16", "u8", "f32"], "The encoding."),
+        Param::word("type", &["f16", "i16", "flac", "u8", "f32"], "The encoding."),
     ],
     locality: |args, _| match args.get("type") {
         "f16" | "f32" => Locality::Local(Stride::STEPWISE),
-        "i16" => Locality::LocalUnlessClipping,
+        "i16" | "flac" => Locality::LocalUnlessClipping,
         _ => Locality::Global,
     },
     run,
@@ -34,7 +35,15 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let (Loaded { format, values }, padding) = (call.load(x)?, x.padding());
     let (min, max) = finite_range(&values)
         .ok_or_else(|| Fault::invalid("a value is not finite; lower the gain before this call"))?;
-    let encoding = Encoding::from_name(call.get("type")).unwrap_or(Encoding::F32);
+    let encoding = match Encoding::from_name(call.get("type")).unwrap_or(Encoding::F32) {
+        Encoding::Flac if !format.is_waveform() => {
+            return Err(Fault::invalid(format!(
+                "'flac' holds only waveforms, not {format}; use 'f16' or 'u8'"
+            )));
+        }
+        Encoding::Flac if !FlacEncoder::takes(format.rate, format.channels) => Encoding::I16,
+        encoding => encoding,
+    };
     let with_steps = |Steps { low, step }| Format { encoding, low, step, ..format };
 
     let sealed = match encoding {
@@ -50,7 +59,7 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
             bytemuck::cast_slice_mut::<_, f16>(&mut codes).convert_from_f32_slice(&values);
             seal(&Format { encoding, ..format }, padding, codes)
         }
-        Encoding::I16 => {
+        Encoding::I16 | Encoding::Flac => {
             let fit =
                 if format.is_waveform() { Steps::for_waveform_i16 } else { Steps::spanning_i16 };
             let (steps, mut codes) = (fit(min, max), filled(values.len(), 0));

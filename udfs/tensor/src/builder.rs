@@ -9,7 +9,7 @@ use bytemuck::Pod;
 
 use crate::Fault;
 use crate::tensor::Trailer;
-use crate::{Format, Location};
+use crate::{Format, Location, Payload};
 
 /// Arrow stores a view's length in 32 bits.
 const MAX_BYTES: usize = u32::MAX as usize - 1024;
@@ -62,11 +62,16 @@ impl TensorBuilder {
 
     /// Adds a stored tensor by its format and location.
     pub fn push_stored(&mut self, format: &Format, location: &Location) {
-        let mut bytes = [0; size_of::<Location>() + size_of::<Trailer>()];
-        let (body, trailer) = bytes.split_at_mut(size_of::<Location>());
-        body.copy_from_slice(bytemuck::bytes_of(location));
-        trailer.copy_from_slice(bytemuck::bytes_of(&Trailer::stored(format)));
-        self.0.append_value(bytes);
+        self.push_part(format, &Payload::new(format, *location));
+    }
+
+    /// Adds a stored tensor by its format and its payload, of which it may be only a part.
+    pub fn push_part(&mut self, format: &Format, payload: &Payload) {
+        let mut bytes = [0; Payload::MAX_BODY_BYTES + size_of::<Trailer>()];
+        let body = payload.write_body(&mut bytes);
+        let end = body + size_of::<Trailer>();
+        bytes[body..end].copy_from_slice(bytemuck::bytes_of(&Trailer::stored(format)));
+        self.0.append_value(&bytes[..end]);
     }
 
     /// Adds a null.

@@ -69,6 +69,8 @@ named_enum! {
         U8 = "u8",
         /// Exact integers, such as tokens.
         I32 = "i32",
+        /// The codes of `i16`, which a pack holds as FLAC.
+        Flac = "flac",
     }
 }
 
@@ -80,11 +82,16 @@ impl Scale {
 }
 
 impl Encoding {
+    /// The encoding that has the same codes, and no compression in a pack.
+    pub fn uncompressed(self) -> Self {
+        if self == Self::Flac { Self::I16 } else { self }
+    }
+
     /// Bytes in one value.
     pub fn width(self) -> usize {
         match self {
             Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::I16 => 2,
+            Self::F16 | Self::I16 | Self::Flac => 2,
             Self::U8 => 1,
         }
     }
@@ -202,7 +209,7 @@ impl Format {
         self.frames * self.frame_values()
     }
 
-    /// The total size in bytes.
+    /// The total size in bytes, before any compression.
     pub fn bytes(&self) -> usize {
         self.values() * self.encoding.width()
     }
@@ -221,7 +228,7 @@ impl Format {
 
     /// Whether the codes are plain 16-bit PCM, which can be decoded without `low` and `step`.
     pub fn is_pcm(&self) -> bool {
-        self.encoding == Encoding::I16 && self.steps() == Steps::PCM
+        self.encoding.uncompressed() == Encoding::I16 && self.steps() == Steps::PCM
     }
 
     /// The duration of this many frames.

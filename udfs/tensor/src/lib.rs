@@ -21,7 +21,7 @@ pub use fault::Fault;
 pub use format::{Encoding, Format, Scale};
 pub use nested::{Leaf, Leaves, Lists, holds_leaves, holds_reference};
 pub use pack::{
-    Checksum, Damaged, DiskCache, Location, PackId, PackWriter, Packs, Payload, PayloadWriter,
+    Damaged, DiskCache, Location, PackId, PackWriter, Packs, Payload, PayloadWriter,
     Prefetched, WriteError,
 };
 pub use reference::{AudioColumn, AudioRef, AudioRefBuilder, FileCheck};

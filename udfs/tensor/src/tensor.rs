@@ -14,7 +14,8 @@ use bytemuck::{Pod, Zeroable};
 use wavefeed_dsp::{append_halves, expand_halves};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Checksum, Encoding, Fault, Format, Location, Packs, Payload, Scale};
+use crate::pack::Checksum;
+use crate::{Encoding, Fault, Format, Location, Packs, Payload, Scale};
 
 /// The Arrow type of waveforms and features. No other column has it.
 pub const TENSOR: DataType = DataType::BinaryView;
@@ -90,7 +91,7 @@ impl Trailer {
 #[derive(Clone, Copy, Debug)]
 enum Body<'a> {
     InMemory(&'a [u8]),
-    Stored(Location),
+    Stored(Payload),
 }
 
 /// A waveform or features. A stored tensor is not read until its values are needed.
@@ -116,7 +117,7 @@ impl<'a> Tensor<'a> {
             };
             let body = match trailer.tag {
                 IN_MEMORY | PADDED if body.len() == format.bytes() => Body::InMemory(body),
-                STORED => Body::Stored(bytemuck::try_pod_read_unaligned(body).ok()?),
+                STORED => Body::Stored(Payload::parse(&format, body)?),
                 _ => return None,
             };
             Some(Self { format, body, padding: format.frames.min(padding as usize) })
@@ -140,28 +141,33 @@ impl<'a> Tensor<'a> {
         self.padding
     }
 
-    /// The location in a pack, or `None` if the values are in memory.
+    /// The location of the whole payload, or `None` if the values are in memory.
     pub fn location(&self) -> Option<&Location> {
         match &self.body {
             Body::InMemory(_) => None,
-            Body::Stored(location) => Some(location),
+            Body::Stored(payload) => Some(&payload.location),
         }
     }
 
     /// The payload in a pack, or `None` if the values are in memory.
     pub fn payload(&self) -> Option<Payload> {
-        Some(Payload { location: *self.location()?, bytes: self.format.bytes() })
+        match self.body {
+            Body::InMemory(_) => None,
+            Body::Stored(payload) => Some(payload),
+        }
     }
 
-    /// A hash that is equal for equal tensors, whether stored or in memory. No payload is read.
+    /// A hash that is equal for equal tensors, whether stored, compressed or in memory. No payload
+    /// is read.
     pub fn content_hash(&self) -> u128 {
         let checksum = match self.body {
             Body::InMemory(bytes) => Location::checksum_of(bytes),
-            Body::Stored(location) => location.checksum,
+            Body::Stored(payload) => payload.content_hash(),
         };
+        let format = Format { encoding: self.format.encoding.uncompressed(), ..self.format };
         let mut bytes = [0; 16 + size_of::<Trailer>()];
         bytes[..16].copy_from_slice(&checksum);
-        bytes[16..].copy_from_slice(bytemuck::bytes_of(&Trailer::stored(&self.format)));
+        bytes[16..].copy_from_slice(bytemuck::bytes_of(&Trailer::stored(&format)));
         xxh3_128(&bytes)
     }
 
@@ -169,16 +175,16 @@ impl<'a> Tensor<'a> {
     pub fn bytes(&self, packs: &Packs) -> Result<Cow<'a, [u8]>, Fault> {
         match self.body {
             Body::InMemory(bytes) => Ok(Cow::Borrowed(bytes)),
-            Body::Stored(location) => {
+            Body::Stored(payload) => {
                 let mut bytes = vec![0; self.format.bytes()];
-                packs.read(&location, &mut bytes, None)?;
+                packs.read(&payload, &mut bytes, None)?;
                 Ok(Cow::Owned(bytes))
             }
         }
     }
 
     /// Decodes the values into `out`, which must have exactly their length. Reusing `scratch` saves
-    /// an allocation. Like every read, this verifies the checksum of a whole stored payload.
+    /// an allocation. Like every read, this checks stored values.
     pub fn read_into(
         &self,
         packs: &Packs,
@@ -237,8 +243,8 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    /// Calls `read` on the whole tensor or, if it is large and in a local pack, on each chunk. The
-    /// chunks of a whole payload add to one checksum, which is verified at the end.
+    /// Calls `read` on the whole tensor or, if it is large, raw and in a local pack, on each chunk.
+    /// The chunks of a whole payload add to one checksum, which is verified at the end.
     fn in_chunks(
         &self,
         packs: &Packs,
@@ -246,15 +252,16 @@ impl<'a> Tensor<'a> {
     ) -> Result<(), Fault> {
         let frames = self.format.frames;
         let step = frames.div_ceil(self.format.bytes().div_ceil(CHUNK_BYTES));
-        let Some(location) = self.location().filter(|at| step < frames && packs.is_local(at.pack))
-        else {
+        let is_chunked =
+            |it: &Payload| step < frames && !it.is_compressed() && packs.is_local(it.location.pack);
+        let Some(payload) = self.payload().filter(is_chunked) else {
             return read(*self, None);
         };
-        let mut checksum = location.is_whole().then(Checksum::default);
+        let mut checksum = payload.is_whole().then(Checksum::default);
         for first in (0..frames).step_by(step) {
             read(self.slice(first..frames.min(first + step)), checksum.as_mut())?;
         }
-        checksum.map_or(Ok(()), |checksum| packs.compare(location, checksum.finish()))
+        checksum.map_or(Ok(()), |checksum| packs.compare(&payload.location, checksum.finish()))
     }
 
     fn read_at_once(
@@ -264,15 +271,15 @@ impl<'a> Tensor<'a> {
         scratch: &mut Vec<u32>,
         checksum: Option<&mut Checksum>,
     ) -> Result<(), Fault> {
-        if let (Body::Stored(location), Encoding::F32) = (self.body, self.format.encoding) {
-            return packs.read(&location, bytemuck::cast_slice_mut(out), checksum);
+        if let (Body::Stored(payload), Encoding::F32) = (self.body, self.format.encoding) {
+            return packs.read(&payload, bytemuck::cast_slice_mut(out), checksum);
         }
         let bytes = self.codes(packs, scratch, checksum)?;
         let steps = self.format.steps();
         match self.format.encoding {
             Encoding::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
             Encoding::F16 => expand_halves(&aligned(bytes), out),
-            Encoding::I16 => steps.expand_i16(&aligned(bytes), out),
+            Encoding::I16 | Encoding::Flac => steps.expand_i16(&aligned(bytes), out),
             Encoding::U8 if self.format.scale.is_linear_spectrum() => {
                 steps.expand_log_u8(bytes, out)
             }
@@ -300,11 +307,11 @@ impl<'a> Tensor<'a> {
     ) -> Result<&'s [u8], Fault> {
         match self.body {
             Body::InMemory(bytes) => Ok(bytes),
-            Body::Stored(location) => {
+            Body::Stored(payload) => {
                 let words = self.format.bytes().div_ceil(size_of::<u32>());
                 scratch.resize(scratch.len().max(words), 0);
                 let bytes = &mut bytemuck::cast_slice_mut(scratch)[..self.format.bytes()];
-                packs.read(&location, bytes, checksum)?;
+                packs.read(&payload, bytes, checksum)?;
                 Ok(bytes)
             }
         }
@@ -334,11 +341,7 @@ impl<'a> Tensor<'a> {
         let bytes = frames.start * frame_bytes..frames.end * frame_bytes;
         let body = match self.body {
             Body::InMemory(all) => Body::InMemory(&all[bytes]),
-            Body::Stored(Location { pack, offset, .. }) => Body::Stored(Location {
-                pack,
-                offset: offset + bytes.start as u64,
-                checksum: [0; 16],
-            }),
+            Body::Stored(payload) => Body::Stored(payload.slice(bytes)),
         };
         let padding = frames.end.saturating_sub(self.unpadded_frames()).min(frames.len());
         Self { format: Format { frames: frames.len(), ..self.format }, body, padding }

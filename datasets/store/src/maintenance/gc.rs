@@ -16,6 +16,12 @@ use crate::error::Result;
 use crate::writer::LockedVersion;
 use crate::{At, IfReadable, Progress, Snapshot, Store, StoreError, Writer};
 
+/// A pack of fewer bytes is tiny. Each small update leaves some.
+const TINY_PACK_BYTES: u64 = 4 << 20;
+
+/// Fewer tiny packs than this are not worth a new version by themselves.
+const MIN_TINY_PACKS: usize = 8;
+
 /// What `gc` may remove.
 #[derive(Clone, Copy, Debug)]
 pub struct GcOptions {
@@ -42,7 +48,7 @@ pub struct GcReport {
     pub versions_tagged: BTreeMap<u64, Vec<String>>,
     /// Packs removed, the repacked ones included.
     pub packs_removed: u64,
-    /// Mostly unreferenced packs that were rewritten. This commits a version with the same rows.
+    /// Tiny or mostly unreferenced packs that were rewritten, which commits the same rows again.
     pub packs_repacked: u64,
     /// The disk space freed.
     pub bytes_freed: u64,
@@ -63,7 +69,7 @@ impl FilesInUse {
         for tensor in columns.into_iter().flat_map(tensors).flatten() {
             if let Some(location) = tensor.location() {
                 let payloads = self.payloads.entry(location.pack).or_default();
-                payloads.insert(location.offset, tensor.format().bytes() as u64);
+                payloads.insert(location.offset, location.stored_bytes());
             }
         }
     }
@@ -120,11 +126,15 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
 
     let packs = store.packs()?.into_iter().map(|(pack, size)| (store.pack_path(pack), size));
     let tables = store.version_files()?.into_iter().map(|file| (file.path, file.size.unwrap_or(0)));
-    let (mut sparse, mut garbage) = (Vec::new(), Vec::new());
+    let (mut sparse, mut tiny, mut garbage) = (Vec::new(), Vec::new(), Vec::new());
     for (path, size) in packs.chain(tables).filter(|(path, _)| !kept.has(path)) {
         if current.has(&path) {
-            let live = pack_at(&path).map_or(size, |pack| current.bytes_in(pack));
-            sparse.extend((live < size.div_ceil(2)).then_some((path, size - live)));
+            match pack_at(&path).map(|pack| current.bytes_in(pack)) {
+                Some(live) if live < size.div_ceil(2) => sparse.push((path, size - live)),
+                // A pack that is cut short cannot be copied. The next build replaces it.
+                Some(live) if live <= size && size < TINY_PACK_BYTES => tiny.push((path, size - live)),
+                _ => {}
+            }
         } else if options.unfinished || dropped.has(&path) || predates(&path, newest.as_ref())? {
             garbage.push((path, size));
         } else {
@@ -137,6 +147,9 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
     }
     // Sweep before repacking, which needs free space on a disk that may be full.
     sweeper.sweep(to_drop, garbage)?;
+    if !sparse.is_empty() || tiny.len() >= MIN_TINY_PACKS {
+        sparse.extend(tiny);
+    }
     if let Some(newest) = newest.filter(|_| !sparse.is_empty()) {
         sweeper.repack(newest, sparse)?;
     }
@@ -204,8 +217,8 @@ impl Sweeper<'_> {
         time.elapsed().unwrap_or_default() >= self.options.older_than
     }
 
-    /// Replaces the newest version with one that does not use the `sparse` packs. Each pack comes
-    /// with its number of unreferenced bytes.
+    /// Replaces the newest version with one that does not use the `sparse` packs, which may be tiny
+    /// instead. Each pack comes with its number of unreferenced bytes.
     fn repack(&mut self, newest: Snapshot, mut sparse: Vec<(PathBuf, u64)>) -> Result<()> {
         let (number, table): (_, Vec<_>) = (newest.version(), newest.files().collect());
         let may_drop = self.options.keep <= 1 && self.is_old(newest.time().into());

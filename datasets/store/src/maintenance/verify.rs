@@ -1,10 +1,10 @@
-//! Checks every payload against its checksum, and records the damaged ones for the next build.
+//! Checks every payload against its checksums, and records the damaged ones for the next build.
 
 use std::path::Path;
 
 use serde::Serialize;
 use wavefeed_files as files;
-use wavefeed_tensor::{Damaged, Fault, PackId, Packs, tensors};
+use wavefeed_tensor::{Damaged, Fault, PackId, Packs, Payload, tensors};
 
 use crate::error::Result;
 use crate::layout::DAMAGE_FILE;
@@ -45,16 +45,16 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
     let mut cells = Vec::new();
     for (field, column) in contents.rows.schema_ref().fields().iter().zip(contents.rows.columns()) {
         let stored = contents.ids().zip(tensors(column)).filter_map(|(id, tensor)| {
-            let location = *tensor?.location()?;
-            Some(((location.pack, location.offset), id, field.name(), tensor?))
+            let payload = tensor?.payload()?;
+            Some((payload.location.key(), id, field.name(), payload))
         });
         cells.extend(stored);
     }
     let stages: Vec<_> = contents.stage_cells().collect();
     for stage in &stages {
         cells.extend(tensors(&stage.values).filter_map(|tensor| {
-            let location = *tensor?.location()?;
-            Some(((location.pack, location.offset), "", &stage.owner, tensor?))
+            let payload = tensor?.payload()?;
+            Some((payload.location.key(), "", &stage.owner, payload))
         }));
     }
     // Sort by pack and offset, so that reads are sequential.
@@ -62,8 +62,8 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
     progress.begin_computing(cells.len());
 
     let check =
-        |&(pack_offset, id, column, tensor): &(_, &str, &String, wavefeed_tensor::Tensor<'_>)| {
-            let fault = tensor.bytes(&packs).err();
+        |&(pack_offset, id, column, payload): &(_, &str, &String, Payload)| {
+            let fault = packs.check(&payload).err();
             progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
             let problem = match fault {
                 None => return Ok(None),

@@ -32,6 +32,7 @@ pub use decoder::Decoder;
 pub use error::DecodeError;
 use error::Result;
 pub use ffmpeg::{FfmpegCache, NeedsFfmpeg, ffmpeg_version};
+pub use flac::FlacDecoder;
 use last_span::LastSpan;
 use source::Source;
 use track::{Spec, Track};

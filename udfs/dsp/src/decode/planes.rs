@@ -41,11 +41,11 @@ fn interleave_f32(planes: &AudioBuffer<f32>, frames: Range<usize>, out: &mut [f3
 
 /// Fills `out` from each channel's `plane`. Inlined, to get the caller's vector instructions.
 #[inline(always)]
-pub(super) fn interleave<'a, S: Copy + 'a>(
+pub(super) fn interleave<'a, S: Copy + 'a, T>(
     channels: usize,
     plane: impl Fn(usize) -> &'a [S],
-    convert: impl Fn(S) -> f32,
-    out: &mut [f32],
+    convert: impl Fn(S) -> T,
+    out: &mut [T],
 ) {
     // With the number of channels fixed, the first two loops vectorise.
     match channels {

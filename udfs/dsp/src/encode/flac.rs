@@ -12,12 +12,12 @@ use flacenc::source::{Context, Fill, FrameBuf};
 use crate::Signal;
 
 /// The samples of each channel in one frame, as the reference encoder has it.
-const BLOCK: usize = 4096;
+pub(super) const BLOCK: usize = 4096;
 
 /// The highest rate that flacenc takes.
-const MAX_RATE: u32 = 96_000;
+pub(super) const MAX_RATE: u32 = 96_000;
 
-const MAX_CHANNELS: usize = 8;
+pub(super) const MAX_CHANNELS: usize = 8;
 
 /// The width of an integer sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ pub fn encode_flac(wave: Signal<'_>, depth: BitDepth) -> io::Result<Vec<u8>> {
     Ok([header.as_slice(), frames.as_slice()].concat())
 }
 
-fn failed(cause: impl Display) -> io::Error {
+pub(super) fn failed(cause: impl Display) -> io::Error {
     io::Error::other(format!("cannot encode FLAC: {cause}"))
 }
 

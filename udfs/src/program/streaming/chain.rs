@@ -24,6 +24,8 @@ pub(super) struct Chain<'a> {
     /// The output frames in each chunk except the last, which also takes the remainder.
     pub(super) chunk_frames: usize,
     pub(super) chunks: usize,
+    /// The frames of the whole result, if it is a waveform. Features may have fewer.
+    pub(super) frames: usize,
 }
 
 /// The decoded audio that one chunk needs.
@@ -41,7 +43,10 @@ impl<'a> Chain<'a> {
     pub(super) fn new(calls: Vec<Args<'a>>, span: &Span<'_>, may_waste_work: bool) -> Option<Self> {
         let strides = strides(&calls, span.rate(), may_waste_work)?;
         let (chunk_frames, chunks) = plan_chunks(span, &strides)?;
-        Some(Self { calls: calls.into_iter().zip(strides).collect(), chunk_frames, chunks })
+        let decoded = Format::waveform(span.frames as usize, span.channels(), span.rate());
+        let result = calls.iter().try_fold(decoded, |x, args| args.resize(x));
+        let frames = result.map_or(0, |format| format.frames);
+        Some(Self { calls: calls.into_iter().zip(strides).collect(), chunk_frames, chunks, frames })
     }
 
     pub(super) fn outermost(&self) -> &'static Definition {
@@ -98,7 +103,7 @@ impl ChunkResult {
         let tensor = Tensor::parse(&self.sealed).ok()?;
         let format = tensor.format();
         let frames = wanted.start - self.first..format.frames.min(wanted.end - self.first);
-        let is_fitted = format.encoding == Encoding::I16 && !format.is_pcm();
+        let is_fitted = format.encoding.uncompressed() == Encoding::I16 && !format.is_pcm();
         (!frames.is_empty() && !is_fitted).then(|| tensor.slice(frames))
     }
 

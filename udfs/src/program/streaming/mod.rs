@@ -11,9 +11,8 @@ mod ordered_map;
 use std::sync::atomic::AtomicUsize;
 
 use arrow::array::RecordBatch;
-use arrow::buffer::Buffer;
 use wavefeed_files::Outage;
-use wavefeed_tensor::{AudioColumn, Format};
+use wavefeed_tensor::{AudioColumn, Encoding, Format};
 
 use super::{Output, Program};
 use crate::audio::Span;
@@ -75,14 +74,15 @@ impl Program {
 }
 
 impl Streaming<'_> {
-    /// Passes the encoded values to `write` in order, and returns their format. `None` means that
-    /// the caller must discard what was written and compute the value without streaming.
+    /// Passes the encoded values to `write` in order, with the format that all of them are expected
+    /// to have, and returns the format that they had. `None` means that the caller must discard
+    /// what was written and compute the value without streaming.
     ///
     /// `idle` counts the idle threads, which are borrowed as helpers when they become available.
     pub fn write_to<E: From<Outage> + Send>(
         self,
         idle: &AtomicUsize,
-        mut write: impl FnMut(&[u8]) -> Result<(), E> + Send,
+        mut write: impl FnMut(&Format, &[u8]) -> Result<(), E> + Send,
     ) -> Result<Option<Format>, Failure<E>> {
         let Self { context, mut span, is_counted, chain } = self;
         span.is_mixed_later = chain.mixes_down();
@@ -90,12 +90,17 @@ impl Streaming<'_> {
         let decoded = (0..chain.chunks).map(|chunk| chain.decode(chunk, &mut span));
         let compute = |decoded: Result<_>| chain.compute(decoded?, context);
         let join = |computed: Result<_>| match computed.and_then(|it| written.add(it, &chain)) {
-            Ok(Some(values)) => write(&values).map_err(|error| Some(Failure::Job(error))),
+            Ok(Some((format, values))) => write(&Format { frames: chain.frames, ..format }, &values)
+                .map_err(|error| Some(Failure::Job(error))),
             Ok(None) => Err(None),
             Err(error) => Err(Some(error.into())),
         };
         if let Err(failure) = ordered_map(decoded, compute, join, idle) {
             return failure.map_or(Ok(None), Err);
+        }
+        // FLAC states its length before its samples.
+        if written.format.is_some_and(|it| it.encoding == Encoding::Flac && it.frames != chain.frames) {
+            return Ok(None);
         }
         if is_counted {
             context.recordings.close(span);
@@ -112,7 +117,7 @@ struct Written {
 }
 
 impl Written {
-    fn add(&mut self, chunk: Computed, chain: &Chain<'_>) -> Result<Option<Buffer>> {
+    fn add(&mut self, chunk: Computed, chain: &Chain<'_>) -> Result<Computed> {
         let done = self.format.map_or(0, |format| format.frames);
         // Chunk offsets are fixed in advance, so a short chunk would leave a gap.
         let is_contiguous = done == self.chunks * chain.chunk_frames;
@@ -122,6 +127,6 @@ impl Written {
         Format { frames, ..format }.check_size().map_err(|fault| chain.outermost().fail(fault))?;
         self.format = Some(Format { frames: done + format.frames, ..format });
         self.chunks += 1;
-        Ok(Some(values))
+        Ok(Some((format, values)))
     }
 }

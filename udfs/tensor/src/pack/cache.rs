@@ -1,5 +1,6 @@
 //! A bounded cache on a local disk, for objects that never change.
 
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -49,21 +50,16 @@ impl DiskCache {
         Ok(Self { root, sets, blocks_in_set: (blocks / sets) as usize, opened: SystemTime::now() })
     }
 
-    /// Fills `out` from `offset` of a file that was opened whole. Local files bypass the cache.
+    /// Fills `out` from `offset` of a file that was opened whole.
     pub(super) fn read_exact_at(
         &self,
         file: &File,
         mut out: &mut [u8],
         mut offset: u64,
     ) -> io::Result<()> {
-        if !files::is_remote(file.path()) {
-            return file.read_exact_at(out, offset);
-        }
         while !out.is_empty() {
             let (block, skip) = (offset / BLOCK_BYTES, offset % BLOCK_BYTES);
-            let key = xxh3_128_with_seed(file.path().as_os_str().as_encoded_bytes(), block);
-            let set = self.root.join((key as u64 % self.sets).to_string());
-            let block_path = set.join(format!("{key:032x}"));
+            let (set, block_path) = self.paths(file, block);
             let (part, rest) = out.split_at_mut(out.len().min((BLOCK_BYTES - skip) as usize));
             if fs::File::open(&block_path)
                 .and_then(|cached| cached.read_exact_at(part, skip))
@@ -83,6 +79,22 @@ impl DiskCache {
             (offset, out) = (offset + part.len() as u64, rest);
         }
         Ok(())
+    }
+
+    /// Removes the blocks that hold any of these bytes of a file.
+    pub(super) fn remove(&self, file: &File, bytes: Range<u64>) {
+        for block in bytes.start / BLOCK_BYTES..bytes.end.div_ceil(BLOCK_BYTES) {
+            // The block may not be in the cache.
+            let _ = fs::remove_file(self.paths(file, block).1);
+        }
+    }
+
+    /// The folder of a block's set, and the block's file.
+    fn paths(&self, file: &File, block: u64) -> (PathBuf, PathBuf) {
+        let key = xxh3_128_with_seed(file.path().as_os_str().as_encoded_bytes(), block);
+        let set = self.root.join((key as u64 % self.sets).to_string());
+        let block_path = set.join(format!("{key:032x}"));
+        (set, block_path)
     }
 
     fn insert(&self, set: &Path, block_path: &Path, bytes: &[u8]) {

@@ -28,7 +28,7 @@ impl Damaged {
 
     /// Whether the payload at this location is in the list.
     pub fn has(&self, location: &Location) -> bool {
-        self.0.contains(&(location.pack, location.offset))
+        self.0.contains(&location.key())
     }
 
     /// Replaces the list at `path`.

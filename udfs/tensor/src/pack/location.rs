@@ -1,5 +1,7 @@
 //! A payload's location in a pack, and its checksum.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use uuid::Uuid;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
@@ -46,43 +48,62 @@ pub struct Location {
     pub pack: PackId,
     /// The byte offset in the pack.
     pub offset: u64,
-    /// The hash of the payload's bytes, or all zeros for a slice of a payload.
+    /// The hash of the bytes of the values, before any compression.
     pub checksum: [u8; 16],
+    /// The bytes of the payload.
+    pub size: u32,
+    /// The bytes of the index that follows the payload. A payload of format 1 has none.
+    pub index_size: u32,
 }
 
 impl Location {
     /// The checksum of these bytes.
-    pub fn checksum_of(bytes: &[u8]) -> [u8; 16] {
+    pub(crate) fn checksum_of(bytes: &[u8]) -> [u8; 16] {
         xxh3_128(bytes).to_be_bytes()
     }
 
-    /// Whether this is a whole payload. A slice has no checksum.
-    pub(crate) fn is_whole(&self) -> bool {
-        self.checksum != [0; 16]
+    /// The pack and the offset, which identify the payload.
+    pub fn key(&self) -> (PackId, u64) {
+        (self.pack, self.offset)
     }
-}
 
-/// The bytes of a stored tensor, or of a slice of one.
-#[derive(Clone, Copy, Debug)]
-pub struct Payload {
-    /// Where the bytes start.
-    pub location: Location,
-    /// The length in bytes.
-    pub bytes: usize,
+    /// The bytes that the payload and its index take in the pack.
+    pub fn stored_bytes(&self) -> u64 {
+        u64::from(self.size) + u64::from(self.index_size)
+    }
+
+    /// The range of the pack that holds the payload and its index.
+    pub fn extent(&self) -> Range<u64> {
+        self.range(0..self.stored_bytes() as usize)
+    }
+
+    pub(crate) fn has_index(&self) -> bool {
+        self.index_size > 0
+    }
+
+    /// The range of the pack that holds these bytes of the payload.
+    pub(super) fn range(&self, bytes: Range<usize>) -> Range<u64> {
+        self.offset.saturating_add(bytes.start as u64)..self.offset.saturating_add(bytes.end as u64)
+    }
+
+    /// The range of the pack that holds these bytes of the index.
+    pub(super) fn index_range(&self, bytes: Range<usize>) -> Range<u64> {
+        self.range(self.size as usize + bytes.start..self.size as usize + bytes.end)
+    }
 }
 
 /// Computes the checksum of a [`Location`] incrementally.
 #[derive(Default)]
-pub struct Checksum(Xxh3Default);
+pub(crate) struct Checksum(Xxh3Default);
 
 impl Checksum {
     /// Adds the next bytes.
-    pub fn add(&mut self, bytes: &[u8]) {
+    pub(crate) fn add(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
     /// The checksum of all the bytes added.
-    pub fn finish(&self) -> [u8; 16] {
+    pub(crate) fn finish(&self) -> [u8; 16] {
         self.0.digest128().to_be_bytes()
     }
 }

@@ -1,14 +1,22 @@
-//! The pack format. A pack is a file of concatenated payloads, with no header or index: a dataset's
-//! table holds the location and the checksum of each payload.
+//! The pack format. A pack is a file of concatenated payloads, each followed by the index of its
+//! blocks. It has no header: a dataset's table holds the location and the checksum of each payload.
 
+mod block_reader;
+mod blocks;
 mod cache;
+mod checked;
 mod damage;
+mod files;
 mod location;
+mod payload;
 mod reader;
 mod writer;
 
 pub use cache::DiskCache;
 pub use damage::Damaged;
-pub use location::{Checksum, Location, PackId, Payload};
-pub use reader::{Packs, Prefetched};
+pub use files::Prefetched;
+pub(crate) use location::Checksum;
+pub use location::{Location, PackId};
+pub use payload::Payload;
+pub use reader::Packs;
 pub use writer::{PackWriter, PayloadWriter, WriteError};

@@ -62,6 +62,28 @@ impl Block {
     }
 }
 
+/// Decodes single frames of 16-bit FLAC, for a caller that has found and checked them itself.
+pub struct FlacDecoder(Block);
+
+impl FlacDecoder {
+    /// A decoder for frames with this many channels.
+    pub fn new(channels: usize) -> Self {
+        Self(Block::new(channels, 16))
+    }
+
+    /// Fills `out` with the frame's interleaved little-endian samples, from sample `first` of each
+    /// channel.
+    pub fn decode(&mut self, frame: &[u8], first: usize, out: &mut [u8]) -> Result<()> {
+        let (block, out) = (&mut self.0, out.as_chunks_mut().0);
+        block.decode(frame)?;
+        if first * block.channels + out.len() > block.samples.len() {
+            return Err(damaged("a frame has too few samples"));
+        }
+        interleave_i16(block, first..first + out.len() / block.channels, out);
+        Ok(())
+    }
+}
+
 #[multiversion(targets("x86_64+avx2"))]
 fn restore_stereo(layout: u8, first: &mut [i64], second: &mut [i64]) {
     let pairs = first.iter_mut().zip(second);
@@ -82,4 +104,11 @@ fn interleave(block: &Block, frames: Range<usize>, out: &mut [f32]) {
     let plane = |channel: usize| &block.samples[channel * len..][frames.clone()];
     let convert = |sample: i64| ((sample as i32) << shift) as f32 * I32_SCALE;
     planes::interleave(block.channels, plane, convert, out);
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn interleave_i16(block: &Block, frames: Range<usize>, out: &mut [[u8; 2]]) {
+    let len = block.samples.len() / block.channels;
+    let plane = |channel: usize| &block.samples[channel * len..][frames.clone()];
+    planes::interleave(block.channels, plane, |sample: i64| (sample as i16).to_le_bytes(), out);
 }

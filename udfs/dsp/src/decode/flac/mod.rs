@@ -17,6 +17,7 @@ use super::quirks::is_placeholder;
 use super::source::{Endian::Big, Source};
 use super::track::{Spec, Track};
 use block::Block;
+pub use block::FlacDecoder;
 pub(super) use frames::Header as FrameHeader;
 use frames::{Frame, Frames};
 
