@@ -51,7 +51,8 @@ fn a_frozen_dataset_opens_whole() {
             let samples = saw(n).take(length).flat_map(|it| [it, -it].into_iter().take(channels));
             let expected: Vec<_> = samples.collect();
             for (name, frames) in [("whole", length), ("tail", 60)] {
-                let (found, expected) = (numbers(&row[name]), &expected[(length - frames) * channels..]);
+                let (found, expected) =
+                    (numbers(&row[name]), &expected[(length - frames) * channels..]);
                 assert_eq!(found.len(), expected.len(), "{name} {column} of c{n}");
                 assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-7), "{column}");
             }

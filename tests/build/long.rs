@@ -84,7 +84,10 @@ fn a_dry_run_foresees_the_bytes_of_the_pieces() {
     let scratch = song();
     let recipe = "SELECT id, quantize(decode_audio(audio), 'f16') AS x FROM manifest";
     let report = scratch.build(&["songs", "songs.lance", "--sql", recipe, "--dry-run"]);
-    assert_eq!(report["dry_run"]["bytes_to_write"], with_index(2 * 2 * (SECONDS * RATE as usize + 123)));
+    assert_eq!(
+        report["dry_run"]["bytes_to_write"],
+        with_index(2 * 2 * (SECONDS * RATE as usize + 123))
+    );
 }
 
 #[test]

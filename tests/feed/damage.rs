@@ -52,7 +52,9 @@ fn feeds_and_queries_refuse_a_flipped_byte_in_every_encoding() {
 /// A corpus whose one clip `c0` is stored in this encoding, with its pack's path and bytes.
 fn stored(encoding: &str, samples: usize) -> (Corpus, PathBuf, Vec<u8>) {
     let corpus = Corpus::of_lengths([samples]);
-    corpus.build(&format!("SELECT id, quantize(decode_audio(audio), '{encoding}') AS x FROM manifest"));
+    corpus.build(&format!(
+        "SELECT id, quantize(decode_audio(audio), '{encoding}') AS x FROM manifest"
+    ));
     let path = corpus.scratch.path("data.lance/_blobs").join(corpus.packs().pop_first().unwrap().0);
     let bytes = fs::read(&path).unwrap();
     (corpus, path, bytes)
@@ -136,9 +138,11 @@ fn a_block_is_checked_once_and_vouches_for_no_other() {
         bytes[location.extent().end as usize - 1] ^= 1;
         fs::write(&path, bytes).unwrap();
 
-        let fresh = corpus.open().feed(query, &options);
-        let error = fresh.and_then(|mut feed| feed.epoch().collect::<Result<Vec<_>, _>>());
-        assert!(error.unwrap_err().to_string().starts_with(&format!("row c{row}: ")));
+        let error = match corpus.open().feed(query, &options) {
+            Ok(mut fresh) => fresh.epoch().find_map(Result::err).unwrap().to_string(),
+            Err(error) => error.to_string(),
+        };
+        assert!(error.starts_with(&format!("row c{row}: ")), "{error}");
         // Only the clip with no full block reads its index again.
         if row != 1 {
             assert!(epoch(&mut warm) == expected, "row {row}");

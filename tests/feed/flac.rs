@@ -44,7 +44,8 @@ fn every_read_equals_that_of_sixteen_bits() {
             "gain(crop($, 300), -3)",
         ];
         for call in calls {
-            let query = |column| format!("SELECT id, {} AS x FROM clips", call.replace('$', column));
+            let query =
+                |column| format!("SELECT id, {} AS x FROM clips", call.replace('$', column));
             let [mut pcm, mut flac] =
                 ["pcm", "flac"].map(|column| dataset.feed(&query(column), &of_size(3)).unwrap());
             for _ in 0..3 {
@@ -58,11 +59,14 @@ fn every_read_equals_that_of_sixteen_bits() {
 fn a_tone_takes_under_half_the_bytes_and_a_dry_run_says_how_many() {
     let scratch = clips(16_000, 1);
     let build = |encoding: &str, options: &[&str]| {
-        let sql = format!("SELECT id, quantize(decode_audio(audio), '{encoding}') AS x FROM manifest
-                           WHERE id = '70001.wav'");
+        let sql = format!(
+            "SELECT id, quantize(decode_audio(audio), '{encoding}') AS x FROM manifest
+                           WHERE id = '70001.wav'"
+        );
         scratch.build(&[&["clips", "data.lance", "--sql", &sql], options].concat())
     };
-    let (pcm, forecast, flac) = (build("i16", &[]), build("flac", &["--dry-run"]), build("flac", &[]));
+    let (pcm, forecast, flac) =
+        (build("i16", &[]), build("flac", &["--dry-run"]), build("flac", &[]));
     assert!(2 * flac["bytes"].as_u64().unwrap() < pcm["bytes"].as_u64().unwrap(), "{flac}");
     assert_eq!(forecast["dry_run"]["bytes_to_write"], flac["bytes_written"]);
     assert_eq!(scratch.run(&["diff", "data.lance", "--json"]).json()["changed"], json!([]));

@@ -199,5 +199,9 @@ impl<'a> Collator<'a> {
 /// The encoding that the query asks for. Stored tensors are delivered as `f32`; an in-memory tensor
 /// has another encoding only if the query called `quantize`.
 fn requested_encoding(tensor: &Tensor<'_>) -> Encoding {
-    if tensor.location().is_some() { Encoding::F32 } else { tensor.format().encoding.uncompressed() }
+    if tensor.location().is_some() {
+        Encoding::F32
+    } else {
+        tensor.format().encoding.uncompressed()
+    }
 }

@@ -116,17 +116,15 @@ pub(crate) fn to_stored(
 fn blobs(name: &str, tensors: &[Option<Tensor<'_>>]) -> lance::Result<(Field, ArrayRef)> {
     let mut blobs = BlobDescriptorArrayBuilder::new(name);
     for tensor in tensors {
-        blobs.push(
-            match tensor.as_ref().and_then(Tensor::location) {
-                Some(location) => BlobDescriptor::Managed {
-                    base_id: None,
-                    uri: format!("{PACKS}/{}", location.pack.file_name()),
-                    offset: location.offset,
-                    size: location.size.into(),
-                },
-                None => BlobDescriptor::Null,
+        blobs.push(match tensor.as_ref().and_then(Tensor::location) {
+            Some(location) => BlobDescriptor::Managed {
+                base_id: None,
+                uri: format!("{PACKS}/{}", location.pack.file_name()),
+                offset: location.offset,
+                size: location.size.into(),
             },
-        )?;
+            None => BlobDescriptor::Null,
+        })?;
     }
     Ok(blobs.finish()?.into_parts())
 }

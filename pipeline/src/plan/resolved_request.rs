@@ -9,7 +9,9 @@ use itertools::Itertools;
 use wavefeed_files::{absolute, check_url, exists, is_remote, resolved};
 use wavefeed_manifest::{Input, ReadOptions};
 use wavefeed_sql::{NamedTable, Recipe, Sources, SqlError, recorded_input, recorded_options};
-use wavefeed_store::{Attachment, Checkpoint, Origin, Progress, RecordedOptions, RecordedSource, Snapshot};
+use wavefeed_store::{
+    Attachment, Checkpoint, Origin, Progress, RecordedOptions, RecordedSource, Snapshot,
+};
 use wavefeed_udfs::{FunctionRecord, Functions};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -28,7 +30,8 @@ pub(crate) struct ResolvedRequest {
 
 impl ResolvedRequest {
     pub(crate) fn new(context: &BuildContext<'_>) -> Result<Self> {
-        let (request, latest, progress) = (context.request, context.latest.as_ref(), context.progress);
+        let (request, latest, progress) =
+            (context.request, context.latest.as_ref(), context.progress);
         let recorded = latest.map(|latest| &latest.record().origin);
         let dataset = resolved(&request.dataset);
         // Check the paths first: once made absolute, they no longer look like URLs.

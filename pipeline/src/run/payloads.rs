@@ -4,7 +4,9 @@ use std::sync::atomic::AtomicUsize;
 
 use arrow::array::ArrayRef;
 use itertools::Itertools;
-use wavefeed_tensor::{Format, PackWriter, Packs, TENSOR, TensorBuilder, payloads, tensor_at, tensors};
+use wavefeed_tensor::{
+    Format, PackWriter, Packs, TENSOR, TensorBuilder, payloads, tensor_at, tensors,
+};
 use wavefeed_udfs::{Failure, Streaming};
 
 use super::Task;

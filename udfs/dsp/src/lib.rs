@@ -25,9 +25,12 @@ mod waveform;
 pub use channels::{channel, mono};
 pub use cuts::CutRules;
 pub use decode::{
-    AudioReader, DecodeError, Decoder, FfmpegCache, FlacDecoder, NeedsFfmpeg, Opened, ffmpeg_version,
+    AudioReader, DecodeError, Decoder, FfmpegCache, FlacDecoder, NeedsFfmpeg, Opened,
+    ffmpeg_version,
 };
-pub use encode::{BitDepth, FlacEncoder, OpusEncoder, encode_flac, encode_ogg_opus, fits_flac, write_wav};
+pub use encode::{
+    BitDepth, FlacEncoder, OpusEncoder, encode_flac, encode_ogg_opus, fits_flac, write_wav,
+};
 pub use error::KernelError;
 pub use features::{
     Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,

@@ -132,7 +132,9 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
             match pack_at(&path).map(|pack| current.bytes_in(pack)) {
                 Some(live) if live < size.div_ceil(2) => sparse.push((path, size - live)),
                 // A pack that is cut short cannot be copied. The next build replaces it.
-                Some(live) if live <= size && size < TINY_PACK_BYTES => tiny.push((path, size - live)),
+                Some(live) if live <= size && size < TINY_PACK_BYTES => {
+                    tiny.push((path, size - live))
+                }
                 _ => {}
             }
         } else if options.unfinished || dropped.has(&path) || predates(&path, newest.as_ref())? {

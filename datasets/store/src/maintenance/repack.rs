@@ -60,7 +60,9 @@ impl Mover<'_> {
             }));
             for tensor in tensors(&rows) {
                 match tensor.and_then(|tensor| Some((tensor, *tensor.location()?))) {
-                    Some((tensor, at)) => cells.push_stored(tensor.format(), &self.place(&tensor, at)?),
+                    Some((tensor, at)) => {
+                        cells.push_stored(tensor.format(), &self.place(&tensor, at)?)
+                    }
                     None => cells.push_null(),
                 }
             }

@@ -61,19 +61,18 @@ pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Res
     cells.sort_by_key(|(pack_offset, ..)| *pack_offset);
     progress.begin_computing(cells.len());
 
-    let check =
-        |&(pack_offset, id, column, payload): &(_, &str, &String, Payload)| {
-            let fault = packs.check(&payload).err();
-            progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
-            let problem = match fault {
-                None => return Ok(None),
-                // A payload that could not be reached is not damaged.
-                Some(Fault::Outage(outage)) => return Err(outage),
-                Some(Fault::Pack { path, cause }) => format!("{}: {cause}", path.display()),
-                Some(other) => other.to_string(),
-            };
-            Ok(Some((pack_offset, Damage { id: id.to_owned(), column: column.clone(), problem })))
+    let check = |&(pack_offset, id, column, payload): &(_, &str, &String, Payload)| {
+        let fault = packs.check(&payload).err();
+        progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
+        let problem = match fault {
+            None => return Ok(None),
+            // A payload that could not be reached is not damaged.
+            Some(Fault::Outage(outage)) => return Err(outage),
+            Some(Fault::Pack { path, cause }) => format!("{}: {cause}", path.display()),
+            Some(other) => other.to_string(),
         };
+        Ok(Some((pack_offset, Damage { id: id.to_owned(), column: column.clone(), problem })))
+    };
     let (pack_offsets, damaged): (Vec<_>, Vec<_>) =
         files::try_concurrently(&cells, store.is_remote(), check)?.into_iter().flatten().unzip();
 

@@ -100,7 +100,8 @@ mod tests {
             let samples: Vec<i16> = (0..length * channels).map(sample).collect();
 
             let mut encoder = FlacEncoder::new(rate, channels).unwrap();
-            let (mut file, mut decoder) = (encoder.header(length).to_vec(), FlacDecoder::new(channels));
+            let (mut file, mut decoder) =
+                (encoder.header(length).to_vec(), FlacDecoder::new(channels));
             for block in samples.chunks(BLOCK * channels).map(bytemuck::cast_slice::<_, u8>) {
                 let frame = encoder.encode(block).unwrap();
                 file.extend_from_slice(frame);

@@ -90,8 +90,10 @@ impl Streaming<'_> {
         let decoded = (0..chain.chunks).map(|chunk| chain.decode(chunk, &mut span));
         let compute = |decoded: Result<_>| chain.compute(decoded?, context);
         let join = |computed: Result<_>| match computed.and_then(|it| written.add(it, &chain)) {
-            Ok(Some((format, values))) => write(&Format { frames: chain.frames, ..format }, &values)
-                .map_err(|error| Some(Failure::Job(error))),
+            Ok(Some((format, values))) => {
+                write(&Format { frames: chain.frames, ..format }, &values)
+                    .map_err(|error| Some(Failure::Job(error)))
+            }
             Ok(None) => Err(None),
             Err(error) => Err(Some(error.into())),
         };
@@ -99,7 +101,10 @@ impl Streaming<'_> {
             return failure.map_or(Ok(None), Err);
         }
         // FLAC states its length before its samples.
-        if written.format.is_some_and(|it| it.encoding == Encoding::Flac && it.frames != chain.frames) {
+        if written
+            .format
+            .is_some_and(|it| it.encoding == Encoding::Flac && it.frames != chain.frames)
+        {
             return Ok(None);
         }
         if is_counted {

@@ -174,5 +174,8 @@ fn keeps_index(pack: &Pack, location: &Location) -> bool {
 }
 
 fn span(blocks: &[Block]) -> Range<usize> {
-    blocks.first().zip(blocks.last()).map_or(0..0, |(first, last)| first.bytes.start..last.bytes.end)
+    blocks
+        .first()
+        .zip(blocks.last())
+        .map_or(0..0, |(first, last)| first.bytes.start..last.bytes.end)
 }
