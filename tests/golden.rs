@@ -153,9 +153,9 @@ fn cell_keys() {
         let (scratch, table) = (Scratch::new(), format!("noise={}", audio("lossless")));
         let recipe = format!("SELECT id, {call} AS x FROM manifest");
         scratch.build(&[&source, "data", "--sql", &recipe, "--table", &table, "--seed", "3"]);
-        let cells =
-            Store::open(&scratch.path("data")).unwrap().at(None).unwrap().cells(|_| true).unwrap();
-        let keys = cells[0].0.as_fixed_size_binary().iter().flatten();
+        let version = Store::open(&scratch.path("data")).unwrap().at(None).unwrap();
+        let cells = version.parts(&["_key_x"]).next().unwrap().unwrap();
+        let keys = cells.column(0).as_fixed_size_binary().iter().flatten();
         keys.map(|key| format!("{:032x}", u128::from_be_bytes(key.try_into().unwrap()))).join(" ")
     });
 }

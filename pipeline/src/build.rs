@@ -3,7 +3,7 @@
 use wavefeed_store::Progress;
 
 use crate::added::AddedColumns;
-use crate::commit::{Draft, commit};
+use crate::commit::{Assembler, Draft, commit};
 use crate::context::BuildContext;
 use crate::error::Result;
 use crate::plan::BuildPlan;
@@ -22,18 +22,25 @@ pub fn build(
     let mut draft = match Draft::stored(&context)? {
         Some(stored) => stored,
         None => {
-            let mut plan = BuildPlan::new(&mut context, &added)?;
-            let outcome = context.compute(&mut plan.clips, false)?;
-            let (rejects, report) = plan.tally(&outcome);
-            request.max_rejects.check(&rejects, plan.all_rows)?;
+            let plan = BuildPlan::new(&mut context, &added)?;
+            let mut assembler = Assembler::new(&plan.clips.program);
+            let totals =
+                context.compute(&plan.clips, false, |context, part| match request.shard {
+                    Some(_) => Ok(()),
+                    None => assembler.add(context, part),
+                })?;
+            let (rejects, report) = plan.tally(&totals);
+            request.max_rejects.check(&rejects, plan.all_rows(&totals))?;
             if request.shard.is_some() {
                 return Ok(of_slice(report, &context));
             }
-            let contents = plan.assemble(&mut context, &outcome.done, rejects)?;
             if added.is_empty() {
-                context.free_cells();
+                context.cells = None;
             }
-            Draft::built(&context, plan, &outcome.done, contents, report)?
+            drop(plan.clips);
+            let contents =
+                assembler.finish(rejects, plan.attachments, &plan.tables, &mut context)?;
+            Draft::built(&context, contents, plan.origin, report)?
         }
     };
     added.append_to(&mut draft, &mut context)?;

@@ -10,7 +10,9 @@
 
 mod added;
 mod build;
+mod by_id;
 mod commit;
+mod compute;
 mod context;
 mod error;
 mod function_rejects;

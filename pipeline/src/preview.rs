@@ -1,17 +1,18 @@
 //! A dry run: what a build would compute, why, and the space it would take. Nothing is written.
 
-use std::collections::HashMap;
-
-use arrow::array::{Array, AsArray};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use rayon::prelude::*;
-use wavefeed_store::{CellKey, Contents, IfReadable, Origin, Progress, Snapshot, formula_hash};
+use wavefeed_store::{
+    CellKey, IfReadable, Origin, Progress, Snapshot, formula_hash, ids, key_column,
+};
 use wavefeed_tensor::TENSOR;
 use wavefeed_udfs::{Failure, Functions, Output, Program};
 
 use crate::added::AddedColumns;
+use crate::by_id::ById;
 use crate::commit::Draft;
-use crate::context::{BuildContext, Outcome};
+use crate::compute::Part;
+use crate::context::BuildContext;
 use crate::error::{BuildError, Result};
 use crate::plan::{BuildPlan, CellPlan, RowPlan, recorded_functions};
 use crate::run::{Task, payloads, shard};
@@ -34,23 +35,25 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
         added.append_to(&mut draft, &mut context)?;
         return Ok(BuildReport { version: context.version(), ..draft.report });
     }
-    let mut plan = BuildPlan::new(&mut context, &added)?;
-    let outcome = context.compute(&mut plan.clips, false)?;
-    let (_, mut report) = plan.tally(&outcome);
-
-    let latest = context.latest.as_ref();
-    let contents = latest.map(Snapshot::contents).transpose().if_readable()?.flatten();
-    let before = latest.zip(contents.as_ref()).map(|(version, rows)| Before::new(version, rows));
+    let plan = BuildPlan::new(&mut context, &added)?;
+    let before = context.latest.clone().map(Before::read).transpose()?.flatten();
     let mut forecast = Forecast { is_partial: plan.staged.is_partial, ..Forecast::default() };
-    let audio_seconds = forecast.add(&plan.clips, &outcome, before.as_ref(), progress)?;
+    let (mut audio_seconds, mut rows_kept) = (0.0, 0);
+    let totals = context.compute(&plan.clips, false, |_, part| {
+        audio_seconds += forecast.add(part, before.as_ref(), progress)?;
+        let rows = part.done.iter().chain(part.missing.iter().map(|(row, _)| row));
+        let ids = rows.map(|&row| part.plan.ids.value(row as usize));
+        rows_kept +=
+            ids.filter(|id| before.as_ref().is_some_and(|it| it.keys.contains(id))).count();
+        Ok(())
+    })?;
+    let (latest, (_, mut report)) = (context.latest.as_ref(), plan.tally(&totals));
     let summary = latest.map(|latest| latest.record().summary.clone()).unwrap_or_default();
-    if let Some(before) = before.filter(|_| !forecast.is_partial) {
-        let rows = outcome.done.iter().chain(outcome.missing.iter().map(|(row, _)| row));
-        let was_there = |row: &&u32| before.rows.contains_key(plan.clips.ids.value(**row as usize));
-        report.removed = summary.rows - rows.filter(was_there).count() as u64;
+    if before.is_some() && !forecast.is_partial {
+        report.removed = summary.rows - rows_kept as u64;
     }
 
-    if !request.max_rejects.allows(report.rejected as usize, plan.all_rows) {
+    if !request.max_rejects.allows(report.rejected as usize, plan.all_rows(&totals)) {
         progress.warn(
             "so many rows would fail that the build would commit nothing; see --max-rejects".into(),
         );
@@ -70,27 +73,29 @@ pub fn preview(request: &BuildRequest, progress: &Progress) -> Result<BuildRepor
 }
 
 impl Forecast {
-    /// Adds the missing cells of a plan's columns, and returns the seconds of audio in their rows.
+    /// Adds the missing cells of a part's columns, and returns the seconds of audio in their rows.
     pub(crate) fn add(
         &mut self,
-        plan: &RowPlan,
-        outcome: &Outcome,
-        before: Option<&Before<'_>>,
+        Part { plan, missing, .. }: &Part,
+        before: Option<&Before>,
         progress: &Progress,
     ) -> Result<f64> {
         let (cell_plan, mut audio_seconds) = (&plan.cell_plan, 0f64);
         for column in 0..cell_plan.columns.len() {
-            let lacking = outcome.missing.iter().filter(|(_, columns)| columns.contains(&column));
+            let lacking = missing.iter().filter(|(_, columns)| columns.contains(&column));
             let (rows, output) = (lacking.map(|it| it.0).collect_vec(), cell_plan.output(column));
             let reasons = self.reasons.entry(output.name.clone()).or_default();
-            let change = before.and_then(|before| before.change(cell_plan, column));
-            for &row in &rows {
-                let reason = before.map(|it| it.reason(plan, column, row, change.as_deref()));
-                *reasons.entry(reason.unwrap_or("new").to_owned()).or_default() += 1;
+            let found = before.map(|before| before.reasons(plan, column, &rows)).transpose()?;
+            for reason in found.unwrap_or_else(|| vec!["new".into(); rows.len()]) {
+                *reasons.entry(reason).or_default() += 1;
             }
             let tasks = shard::tasks(cell_plan, rows);
             let functions = output.user_calls().iter().map(|it| it.function.name).collect_vec();
             if !functions.is_empty() && !tasks.is_empty() {
+                if reasons.values().sum::<u64>() > tasks.len() as u64 {
+                    // An earlier part has said it.
+                    continue;
+                }
                 let given = cell_plan.program.context().functions();
                 if let Some(name) = functions.iter().find(|name| given.is_absent(name)) {
                     progress.warn(format!(
@@ -162,51 +167,47 @@ fn estimate(cell_plan: &CellPlan, column: usize, tasks: &[Task]) -> Result<(f64,
 }
 
 /// The newest version, used to explain why a cell is missing.
-pub(crate) struct Before<'a> {
-    version: &'a Snapshot,
-    contents: &'a Contents,
-    rows: HashMap<&'a str, usize>,
+pub(crate) struct Before {
+    version: Snapshot,
+    /// Each row's id again, and then its keys.
+    keys: ById,
 }
 
-impl<'a> Before<'a> {
-    fn new(version: &'a Snapshot, contents: &'a Contents) -> Self {
-        Self { version, contents, rows: contents.ids().zip(0..).collect() }
-    }
-
-    /// Why a column's formula differs from this version's, if it does.
-    fn change(&self, cell_plan: &CellPlan, column: usize) -> Option<String> {
-        let (origin, output) = (&self.version.record().origin, cell_plan.output(column));
-        let is_same = origin.formulas.get(&output.name) == Some(&output.formula);
-        (!is_same).then(|| what_changed(origin, output, cell_plan.program.context().functions()))
-    }
-
-    fn reason<'c>(
-        &self,
-        plan: &RowPlan,
-        column: usize,
-        row: u32,
-        change: Option<&'c str>,
-    ) -> &'c str {
-        let (output, key) = (plan.cell_plan.output(column), plan.cell_plan.key(column, row));
-        let keys = self
-            .contents
-            .keys
-            .iter()
-            .find(|(name, _)| *name == output.name)
-            .and_then(|(_, keys)| keys.as_fixed_size_binary_opt());
-        let old_row = self.rows.get(plan.ids.value(row as usize));
-        let Some(old) = keys
-            .zip(old_row)
-            .filter(|(keys, row)| keys.is_valid(**row))
-            .and_then(|(keys, &row)| CellKey::from_bytes(keys.value(row)))
-        else {
-            return "new";
-        };
-        match change {
-            Some(change) => change,
-            _ if old == key => "damaged",
-            _ if old.has_same_audio(key) => "values changed",
-            _ => "audio changed",
+impl Before {
+    /// `None` if the version is unreadable.
+    fn read(version: Snapshot) -> Result<Option<Self>> {
+        let columns = version.record().origin.formulas.keys().map(|column| key_column(column));
+        let (mut parts, mut keys) =
+            (version.parts(&chain(["id".into()], columns).collect_vec()), None);
+        while let Some(part) = parts.next().map(IfReadable::if_readable).transpose()? {
+            let Some(part) = part else { return Ok(None) };
+            let keys = keys.get_or_insert_with(|| ById::new(part.schema().fields.clone()));
+            keys.insert(ids(&part), &part)?;
         }
+        Ok(keys.map(|keys| Self { version, keys }))
+    }
+
+    /// Why each of these rows lacks its cell in a column.
+    fn reasons(&self, plan: &RowPlan, column: usize, rows: &[u32]) -> Result<Vec<String>> {
+        let (cell_plan, origin) = (&plan.cell_plan, &self.version.record().origin);
+        let output = cell_plan.output(column);
+        let Some((index, _)) = self.keys.fields.find(&key_column(&output.name)) else {
+            return Ok(vec!["new".into(); rows.len()]);
+        };
+        let change = (origin.formulas.get(&output.name) != Some(&output.formula))
+            .then(|| what_changed(origin, output, cell_plan.program.context().functions()));
+        let reason = |(old, &row): (Option<CellKey>, &u32)| match (
+            old,
+            change.as_deref(),
+            cell_plan.key(column, row),
+        ) {
+            (None, ..) => "new",
+            (_, Some(change), _) => change,
+            (Some(old), _, key) if old == key => "damaged",
+            (Some(old), _, key) if old.has_same_audio(key) => "values changed",
+            _ => "audio changed",
+        };
+        let old = self.keys.get(rows.iter().map(|&row| plan.ids.value(row as usize)))?;
+        Ok(CellKey::all_in(&old[index]).zip(rows).map(reason).map(str::to_owned).collect())
     }
 }

@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 use wavefeed_store::Reject;
+use wavefeed_udfs::Program;
 
-use crate::plan::CellPlan;
+use crate::plan::is_cell;
 use crate::run::ShardStats;
 use crate::stages::Staged;
 
@@ -107,7 +108,7 @@ pub struct Forecast {
 
 impl BuildReport {
     /// Adds what one query has computed: its stages, and then the cells of its columns.
-    pub(crate) fn add(&mut self, staged: &Staged, cell_plan: &CellPlan, stats: &ShardStats) {
+    pub(crate) fn add(&mut self, staged: &Staged, program: &Program, stats: &ShardStats) {
         let later = |filter: &FilterReport| FilterReport {
             after_stages: self.stages.len() + filter.after_stages,
             ..filter.clone()
@@ -115,9 +116,9 @@ impl BuildReport {
         self.filters.extend(staged.filters.iter().map(later));
         self.stages.extend(staged.stages.iter().cloned());
         self.waiting |= staged.is_waiting;
-        for column in 0..cell_plan.columns.len() {
+        for (column, output) in program.outputs().iter().filter(|it| is_cell(it)).enumerate() {
             let cells = stats.cells.get(column).copied().unwrap_or(0);
-            self.columns.insert(cell_plan.output(column).name.clone(), cells);
+            self.columns.insert(output.name.clone(), cells);
         }
         // Added columns are computed for the recipe's new rows, or else for every row.
         self.computed = self.computed.max(stats.rows);

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use foldhash::HashMap;
+use arrow::array::{ArrayRef, RecordBatch};
 use itertools::Itertools;
+use wavefeed_spool::Spool;
 use wavefeed_sql::{RecipePlan, StagePlan};
 use wavefeed_store::{Reject, StageCells, formula_hash};
 use wavefeed_tensor::TENSOR;
 use wavefeed_udfs::{FunctionRecord, Program};
 
+use crate::compute::Part;
 use crate::context::BuildContext;
 use crate::error::Result;
-use crate::plan::RowPlan;
+use crate::plan::{QueryRows, is_cell};
 use crate::preview::why_missing;
 use crate::{FilterReport, StageReport};
 
@@ -29,8 +30,6 @@ pub(crate) struct Staged {
     pub(crate) rejects: Vec<Reject>,
     /// The stages' cells, for the version to keep.
     pub(crate) attachments: BTreeMap<String, RecordBatch>,
-    /// The entries of the stages' files in the hash cache.
-    pub(crate) hashes: Vec<[u128; 2]>,
     pub(crate) bytes_written: u64,
     pub(crate) shards: u64,
     /// Whether some values are missing, as in a dry run or in one slice of a job array.
@@ -46,7 +45,7 @@ impl Staged {
         query: &RecipePlan,
         owner: &str,
         context: &mut BuildContext<'_>,
-    ) -> Result<(Self, RecordBatch)> {
+    ) -> Result<(Self, Spool)> {
         let mut staged = Self::default();
         if query.stages.is_empty() {
             return Ok((staged, query.inputs()?));
@@ -72,7 +71,7 @@ impl Staged {
         context.progress.set_stage(None);
         staged.is_waiting |= staged.is_partial && query.needs_whole_stages();
         let inputs = match staged.is_waiting {
-            true => RecordBatch::new_empty(Arc::clone(query.program.inputs())),
+            true => RecordBatch::new_empty(Arc::clone(query.program.inputs())).into(),
             false => query.inputs()?,
         };
         Ok((staged, inputs))
@@ -113,43 +112,56 @@ impl Staged {
         context: &mut BuildContext<'_>,
         report: &mut StageReport,
     ) -> Result<()> {
-        let rows = stage.rows()?;
         let program = &stage.program;
-        let mut plan = RowPlan::new(Arc::clone(program), rows.inputs.clone(), rows.ids.clone())?;
-        let outcome = context.compute(&mut plan, wants_all)?;
-        let (stats, known) = (&outcome.stats, outcome.done.len());
-
-        let reasons: HashMap<_, _> = stats.failures.iter().cloned().collect();
-        for (row, id) in stage.ids_of(&rows, &reasons.keys().copied().collect_vec())? {
-            let reject = plan.reject(row, reasons[&row].clone());
+        let (rows, mut failed) =
+            (QueryRows::of_stage(Arc::clone(program), stage.rows()?), Vec::new());
+        let totals = context.compute(&rows, wants_all, |context, part| {
+            let hashes = stage.hashes(&part.plan.cell_plan.inputs)?;
+            failed.extend(part.stats.failures.iter().map(|(row, _)| hashes[*row as usize]));
+            let values = self.keep_cells(part, owner, context)?;
+            Ok(stage.add_values(&hashes, &part.done, &values)?)
+        })?;
+        for (index, id) in stage.ids_of(&failed)? {
+            let reject = totals.rejects[index].clone();
             self.rejects.push(if id.is_empty() { reject } else { Reject { id, ..reject } });
-        }
-        let columns = plan.assemble(&outcome.done, context.cells()?)?;
-        for (index, column) in columns.iter().enumerate().filter(|_| known > 0) {
-            let Some(keys) = column.keys.clone() else { continue };
-            let cells = StageCells {
-                formula: formula_hash(&column.output.formula),
-                owner: format!("call {} in {owner}", index + 1),
-                keys,
-                values: column.values.clone(),
-            };
-            self.attachments.extend([cells.to_attachment()?]);
         }
         if program.outputs().iter().any(|output| output.data_type == TENSOR) {
             let packs = program.context().packs();
             context.store.iter().try_for_each(|store| store.register_packs(packs))?;
         }
-        stage.set_values(&rows, &outcome.done, columns.into_iter().map(|it| it.values).collect());
 
-        report.rows = (known + outcome.missing.len() + reasons.len()) as u64;
-        (report.computed, report.rejected) = (stats.rows, reasons.len() as u64);
+        report.rows = (totals.done + totals.missing + failed.len()) as u64;
+        (report.computed, report.rejected) = (totals.stats.rows, failed.len() as u64);
         report.reused = report.rows - report.computed - report.rejected;
-        report.reason = (!outcome.missing.is_empty()).then(|| why_missing(program, context));
-        self.is_partial |= known + reasons.len() < plan.rows.len();
-        self.hashes.extend(plan.cell_plan.audio_files.cache_entries());
-        self.bytes_written += stats.bytes;
-        self.shards += stats.shards;
+        report.reason = (totals.missing > 0).then(|| why_missing(program, context));
+        self.is_partial |= totals.is_partial();
+        self.bytes_written += totals.stats.bytes;
+        self.shards += totals.stats.shards;
         Ok(())
+    }
+
+    /// Attaches a part's cells, and returns the values of each of its calls.
+    fn keep_cells(
+        &mut self,
+        part: &Part,
+        owner: &str,
+        context: &mut BuildContext<'_>,
+    ) -> Result<Vec<ArrayRef>> {
+        let cells = part.plan.assemble(&part.done, context.cells()?)?;
+        let (mut columns, mut all) = (cells.columns().iter().cloned(), Vec::new());
+        for (output, call) in part.plan.cell_plan.program.outputs().iter().zip(1..) {
+            all.extend(columns.next());
+            let keys = is_cell(output).then(|| columns.next()).flatten();
+            if let Some((keys, values)) =
+                keys.zip(all.last().cloned()).filter(|_| !part.done.is_empty())
+            {
+                let formula = formula_hash(&output.formula);
+                let owner = format!("call {call} in {owner}, part {}", part.place.0 + 1);
+                self.attachments
+                    .extend([StageCells { formula, owner, keys, values }.to_attachment()?]);
+            }
+        }
+        Ok(all)
     }
 }
 

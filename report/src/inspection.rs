@@ -37,7 +37,7 @@ impl Inspection {
     ) -> Result<Self> {
         session.set_table("facts", sample.clone())?;
         let plan = session.plan_recipe(Statistic::LEVELS.sql, 0)?;
-        let (program, inputs) = (&plan.program, plan.inputs()?);
+        let (program, inputs) = (&plan.program, plan.inputs()?.to_batch()?);
         let outputs = Vec::from_iter(0..program.outputs().len());
         let measures = program.outputs().iter().filter(|output| output.data_type != TENSOR);
         let fields =

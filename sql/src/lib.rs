@@ -54,7 +54,7 @@ pub use recipe_plan::RecipePlan;
 pub use rows::Rows;
 pub use session::{FeedPlan, Session};
 pub use sources::{recorded_input, recorded_options};
-pub use split::{FilterPlan, StagePlan, StageRows};
+pub use split::{FilterPlan, StagePlan};
 pub use statements::statements;
 pub use statistics::Statistic;
 pub use summary::Statistics;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
+use wavefeed_spool::{Spool, SpoolWriter};
 use wavefeed_udfs::Program;
 
 use crate::error::Result;
@@ -25,8 +26,10 @@ pub struct RecipePlan {
 
 impl RecipePlan {
     /// Runs the base, and returns the program's inputs. Every stage must have its values.
-    pub fn inputs(&self) -> Result<RecordBatch> {
-        Ok(inputs_of(&self.program, &self.base.collect()?)?.0)
+    pub fn inputs(&self) -> Result<Spool> {
+        let mut inputs = SpoolWriter::new(Arc::clone(self.program.inputs()));
+        self.base.for_each(|rows| Ok(inputs.push(&inputs_of(&self.program, &rows)?.0)?))?;
+        Ok(inputs.finish()?)
     }
 
     /// See [`StagePlan::needs_whole_stages`].

@@ -129,7 +129,7 @@ fn a_block_is_checked_once_and_vouches_for_no_other() {
     let expected = epoch(&mut warm);
 
     let stored = Store::open(&corpus.scratch.path("data.lance")).unwrap().at(None).unwrap();
-    let column = stored.read_tensors().unwrap().remove_column(0);
+    let column = stored.parts(&["x"]).next().unwrap().unwrap().remove_column(0);
     for (row, payload) in payloads(&column).enumerate() {
         let location = payload.location;
         let path = corpus.scratch.path("data.lance/_blobs").join(location.pack.file_name());

@@ -109,6 +109,28 @@ impl Spool {
         })
     }
 
+    /// Reads ranges of rows, in order, each as [`Self::slices`] does. A part is read only once.
+    pub fn ranges(
+        &self,
+        ranges: impl IntoIterator<Item = Range<usize>>,
+    ) -> impl Iterator<Item = Result<Vec<RecordBatch>>> {
+        let (mut index, mut start, mut current) = (0, 0, None);
+        ranges.into_iter().map(move |mut rows| {
+            let mut slices = Vec::new();
+            while let Some(part) = self.parts.get(index).filter(|_| !rows.is_empty()) {
+                let end = start + part.rows;
+                if rows.start >= end {
+                    (index, start, current) = (index + 1, end, None);
+                    continue;
+                }
+                let batch = current.take().map_or_else(|| self.part(index), Ok)?;
+                slices.push(batch.slice(rows.start - start, rows.end.min(end) - rows.start));
+                (rows.start, current) = (end, Some(batch));
+            }
+            Ok(slices)
+        })
+    }
+
     /// Reads all rows into memory.
     pub fn to_batch(&self) -> Result<RecordBatch> {
         concat_batches(&self.schema, &self.parts().collect::<Result<Vec<_>>>()?)

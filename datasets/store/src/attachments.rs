@@ -21,8 +21,6 @@ pub enum Attachment<'a> {
     Source(usize),
     /// The content hash of each file that `clips`, or the `--table` of this name, refers to.
     Files(&'a str),
-    /// Hashes of each clip's audio and of its path, which let a build detect that audio has moved.
-    Locations,
     /// The rows that a user's function has rejected, with the keys that they had.
     FunctionRejects,
     /// The ids and values that were given for the added column of this name.
@@ -37,7 +35,6 @@ impl fmt::Display for Attachment<'_> {
             Self::Files(table) => write!(f, "files of {table}"),
             Self::FunctionRejects => f.write_str("function rejects"),
             Self::Values(column) => write!(f, "values of {column}"),
-            Self::Locations => f.write_str("locations"),
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
-use foldhash::HashSet;
 use uuid::Uuid;
 use wavefeed_files::{self as files, Entry};
 
@@ -11,6 +10,8 @@ use crate::error::Result;
 use crate::{At, CellKey, Store, ipc};
 
 const FOLDER: &str = "receipts";
+
+const READ_AT_ONCE: usize = 16;
 
 /// Checkpoints hold tensors in their in-memory encoding, so files of later formats are ignored.
 const EXTENSION: &str = "v2";
@@ -50,12 +51,15 @@ impl Checkpoint {
         })
     }
 
-    /// Reads the checkpoints of all unfinished builds.
-    pub fn read_all(store: &Store) -> Result<Vec<Self>> {
-        let read = |file: &Entry| Self::read(store, file.name());
-        files::concurrently(&store.own_files(FOLDER)?, store.is_remote(), read)
-            .into_iter()
-            .collect()
+    /// Reads the checkpoints of all unfinished builds, a few at a time.
+    pub fn read_all(store: &Store) -> Result<impl Iterator<Item = Result<Self>>> {
+        let mut files = store.own_files(FOLDER)?.into_iter();
+        let next_group = move || {
+            let group = Vec::from_iter(files.by_ref().take(READ_AT_ONCE));
+            let read = |file: &Entry| Self::read(store, file.name());
+            (!group.is_empty()).then(|| files::concurrently(&group, store.is_remote(), read))
+        };
+        Ok(std::iter::from_fn(next_group).flatten())
     }
 
     /// Whether a build in format 1 was left unfinished.
@@ -73,12 +77,11 @@ impl Checkpoint {
         self.columns.chunks_exact(2).map(|pair| (&pair[0], &pair[1]))
     }
 
-    /// Whether a commit of these keys completes the build that wrote this checkpoint. Checkpoints
+    /// Whether a commit that `has` some keys completes the build that wrote this checkpoint. Checkpoints
     /// of another recipe or of other rows do not match, since that build may still be resumed.
-    pub fn is_committed(&self, committed: &HashSet<CellKey>) -> bool {
+    pub fn is_committed(&self, has: impl Fn(CellKey) -> bool) -> bool {
         self.columns().all(|(keys, _)| {
-            keys.null_count() == keys.len()
-                || CellKey::all_in(keys).flatten().any(|key| committed.contains(&key))
+            keys.null_count() == keys.len() || CellKey::all_in(keys).flatten().any(&has)
         })
     }
 }

@@ -25,18 +25,31 @@ use crate::error::{Result, StoreError};
 use crate::layout::PACKS;
 
 const FORMAT_PREFIX: &str = "_format_";
-const KEY_PREFIX: &str = "_key_";
+pub(crate) const KEY_PREFIX: &str = "_key_";
+
+/// The hidden column with which a build detects that audio has moved. Its 16 bytes are a hash of
+/// the clip's audio, or zero if that is unknown, and a hash of its path and its id.
+pub const LOCATION: &str = "_row_location";
+
+/// Lets blob columns point into packs that several versions share.
+const MANAGED_BLOBS: (&str, &str) = ("lance.blob.managed", "true");
 
 pub(crate) fn format_column(column: &str) -> String {
     format!("{FORMAT_PREFIX}{column}")
 }
 
-pub(crate) fn key_column(column: &str) -> String {
+/// The hidden column that holds the keys of a column's cells.
+pub fn key_column(column: &str) -> String {
     format!("{KEY_PREFIX}{column}")
 }
 
-fn is_hidden(name: &str) -> bool {
-    name.starts_with(FORMAT_PREFIX) || name.starts_with(KEY_PREFIX)
+pub(crate) fn is_key(name: &str) -> bool {
+    name.starts_with(KEY_PREFIX)
+}
+
+/// Whether queries do not see a column.
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with(FORMAT_PREFIX) || is_key(name) || name == LOCATION
 }
 
 /// Refuses a column that a dataset cannot hold.
@@ -73,44 +86,35 @@ pub fn storable(data_type: &DataType) -> DataType {
     }
 }
 
-/// The schema that queries see.
-pub(crate) fn visible_schema(stored: &Schema) -> Schema {
-    let visible = |field: &FieldRef| {
+/// The columns that queries see, and the hidden ones that are not part of a tensor.
+pub(crate) fn whole_schema(stored: &Schema) -> Schema {
+    let whole = |field: &FieldRef| {
         let is_tensor = stored.column_with_name(&format_column(field.name())).is_some();
         Field::new(field.name(), if is_tensor { TENSOR } else { storable(field.data_type()) }, true)
     };
-    Schema::new(
-        stored
-            .fields()
-            .iter()
-            .filter(|field| !is_hidden(field.name()))
-            .map(visible)
-            .collect::<Fields>(),
-    )
+    let fields = stored.fields().iter().filter(|field| !field.name().starts_with(FORMAT_PREFIX));
+    Schema::new(fields.map(whole).collect::<Fields>())
 }
 
 /// Converts rows to the stored columns. Every tensor must already be in a pack.
-pub(crate) fn to_stored(
-    rows: &RecordBatch,
-    keys: &[(String, ArrayRef)],
-) -> Result<(Vec<Field>, Vec<ArrayRef>), ArrowError> {
-    let hidden =
-        |name: String, array: ArrayRef| (Field::new(name, array.data_type().clone(), true), array);
-    let (mut visible, mut formats) = (Vec::new(), Vec::new());
+pub(crate) fn to_stored(rows: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let (mut visible, mut formats, mut hidden) = (Vec::new(), Vec::new(), Vec::new());
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
         if *field.data_type() == TENSOR {
             let tensors: Vec<_> = tensors(column).collect();
-            visible.push(
-                blobs(field.name(), &tensors)
-                    .map_err(|error| ArrowError::ExternalError(error.into()))?,
-            );
-            formats.push(hidden(format_column(field.name()), format_array(&tensors)?));
+            let blobs = blobs(field.name(), &tensors);
+            visible.push(blobs.map_err(|error| ArrowError::ExternalError(error.into()))?);
+            let format = format_array(&tensors)?;
+            let name = format_column(field.name());
+            formats.push((Field::new(name, format.data_type().clone(), true), format));
         } else {
-            visible.push((field.as_ref().clone(), Arc::clone(column)));
+            let group = if is_hidden(field.name()) { &mut hidden } else { &mut visible };
+            group.push((field.as_ref().clone(), Arc::clone(column)));
         }
     }
-    let keys = keys.iter().map(|(column, keys)| hidden(key_column(column), Arc::clone(keys)));
-    Ok(visible.into_iter().chain(formats).chain(keys).unzip())
+    let (fields, columns): (Vec<_>, _) = visible.into_iter().chain(formats).chain(hidden).unzip();
+    let metadata = [(MANAGED_BLOBS.0.into(), MANAGED_BLOBS.1.into())].into();
+    RecordBatch::try_new(Arc::new(Schema::new_with_metadata(fields, metadata)), columns)
 }
 
 fn blobs(name: &str, tensors: &[Option<Tensor<'_>>]) -> lance::Result<(Field, ArrayRef)> {

@@ -30,9 +30,10 @@ pub fn marked(stamp: u128, mark: u8) -> u128 {
     stamp ^ u128::from(mark % MARKS)
 }
 
-/// A dataset's saved content hashes.
+/// A dataset's saved content hashes by stamp, each with whether this build has needed it. As bytes,
+/// they need no padding.
 #[derive(Debug, Default)]
-pub struct CachedHashes(HashMap<u128, u128>);
+pub struct CachedHashes(HashMap<[u8; 16], ([u8; 16], bool)>);
 
 impl CachedHashes {
     /// The hash that was saved under a [`stamp`](crate::stamp), with any mark.
@@ -42,11 +43,17 @@ impl CachedHashes {
 
     /// The hash that was saved under a stamp with this mark.
     pub fn with_mark(&self, stamp: u128, mark: u8) -> Option<u128> {
-        self.0.get(&marked(stamp, mark)).copied()
+        self.0.get(&marked(stamp, mark).to_ne_bytes()).map(|(hash, _)| u128::from_ne_bytes(*hash))
     }
 
-    pub(crate) fn insert(&mut self, stamp: u128, content: u128) {
-        self.0.insert(stamp, content);
+    /// Adds a stamp and a content hash, which [`HashCache::tidy`] then keeps.
+    pub fn keep(&mut self, [stamp, content]: Pair) {
+        self.0.insert(stamp.to_ne_bytes(), (content.to_ne_bytes(), true));
+    }
+
+    fn kept(&self) -> impl Iterator<Item = Pair> {
+        let kept = self.0.iter().filter(|(_, (_, is_kept))| *is_kept);
+        kept.map(|(stamp, (content, _))| [*stamp, *content].map(u128::from_ne_bytes))
     }
 }
 
@@ -71,7 +78,8 @@ impl HashCache {
         // A power cut can leave zeros in a file that was not synced.
         let pairs =
             pairs.map(bytemuck::pod_read_unaligned::<Pair>).filter(|[_, content]| *content != 0);
-        Ok(CachedHashes(pairs.map(Into::into).collect()))
+        let entry = |[stamp, hash]: Pair| (stamp.to_ne_bytes(), (hash.to_ne_bytes(), false));
+        Ok(CachedHashes(pairs.map(entry).collect()))
     }
 
     /// Queues a file's hash for the next save.
@@ -92,12 +100,12 @@ impl HashCache {
         write(store, &pairs)
     }
 
-    /// Replaces the cache with `current` if the cache is mostly stale or spread over many files.
-    pub fn tidy(writer: &Writer, current: &[Pair]) -> Result<()> {
+    /// Replaces the cache with the kept `hashes` if it is mostly stale or spread over many files.
+    pub fn tidy(writer: &Writer, hashes: &CachedHashes) -> Result<()> {
         let old = writer.store().own_files(FOLDER)?;
         let bytes: u64 = old.iter().filter_map(|file| file.size).sum();
-        if old.len() > MAX_FILES || bytes > 2 * size_of_val(current) as u64 {
-            write(writer.store(), current)?;
+        if old.len() > MAX_FILES || bytes > 2 * (size_of::<Pair>() * hashes.kept().count()) as u64 {
+            write(writer.store(), &Vec::from_iter(hashes.kept()))?;
             writer.remove(&old.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
         }
         Ok(())

@@ -16,6 +16,11 @@ pub fn formula_hash(formula: &str) -> u128 {
     xxh3_128(formula.as_bytes())
 }
 
+/// The key of a row's id in a [`SpoolMap`](wavefeed_spool::SpoolMap).
+pub fn key_of(id: &str) -> wavefeed_spool::Key {
+    xxh3_128(id.as_bytes()).to_le_bytes()
+}
+
 /// A cell's key, as it is stored. Its last four bytes hash only the cell's audio, so that a dry run
 /// can distinguish a changed file from a changed value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]

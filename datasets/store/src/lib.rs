@@ -17,6 +17,7 @@ mod layout;
 mod locks;
 mod maintenance;
 mod manifests;
+mod parts;
 mod progress;
 mod record;
 mod referenced;
@@ -25,20 +26,22 @@ mod runtime;
 mod snapshot;
 mod stage_cells;
 mod store;
+mod summary;
+mod survey;
 mod table;
 mod tags;
 mod writer;
 
 pub use attachments::Attachment;
 pub use checkpoint::Checkpoint;
-pub use columns::{check_column, storable};
-pub use contents::Contents;
+pub use columns::{LOCATION, check_column, is_hidden, key_column, storable};
+pub use contents::{Contents, ids};
 pub use digest::hash_rows;
 pub use error::{At, IfReadable, StoreError};
 pub use file_hash::{Member, hash_content, hash_content_and_head, stamp};
 pub use hash_cache::{CachedHashes, HashCache, marked};
 pub use history::Version;
-pub use key::{CellKey, KEY, formula_hash};
+pub use key::{CellKey, KEY, formula_hash, key_of};
 pub use locks::Contributor;
 pub use maintenance::{
     Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,

@@ -31,7 +31,9 @@ pub struct Status {
     pub phase: Phase,
     /// If a stage of the recipe is being computed, its number from 1, and the number of stages.
     pub stage: Option<(usize, usize)>,
-    /// Rows that need work.
+    /// If the rows come in several parts, the current one's number from 1, and the number of parts.
+    pub part: Option<(usize, usize)>,
+    /// Rows that need work, in the parts so far.
     pub rows: usize,
     /// How many of those rows are done.
     pub rows_done: usize,
@@ -167,7 +169,19 @@ impl Progress {
         state.started = Some(Instant::now());
     }
 
-    /// Counts finished rows, and returns the totals so far.
+    /// Adds the rows to do in the part at `index` of `count`. The first call for a query begins the
+    /// computing.
+    pub fn begin_part(&self, (index, count): (usize, usize), rows: usize) {
+        if count == 1 || self.snapshot().phase != Phase::Computing {
+            self.begin_computing(0);
+        }
+        let status = &mut self.state().status;
+        status.part = (count > 1).then_some((index + 1, count));
+        status.rows += rows;
+        status.fraction_done = index as f64 / count as f64;
+    }
+
+    /// Counts finished rows with their `fraction` of the part, and returns the totals so far.
     pub fn advance(
         &self,
         rows: usize,
@@ -178,7 +192,7 @@ impl Progress {
         let status = &mut self.state().status;
         status.rows_done += rows;
         status.rows_rejected += rejected;
-        status.fraction_done += fraction;
+        status.fraction_done += fraction / status.part.map_or(1, |(_, count)| count) as f64;
         status.audio_seconds += audio_seconds;
         *status
     }

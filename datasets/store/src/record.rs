@@ -159,8 +159,6 @@ impl Record {
         Ok(HashMap::from([
             (FORMAT_KEY.into(), FORMAT.to_string()),
             (RECORD_KEY.into(), serde_json::to_string(self)?),
-            // Lets blob columns point into packs that several versions share.
-            ("lance.blob.managed".into(), "true".into()),
         ]))
     }
 }

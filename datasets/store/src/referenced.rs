@@ -124,7 +124,7 @@ impl FileHashes {
         let stamp = stamp(path, member, &files::info(path)?);
         let content = cached(stamp).map_or_else(|| hash_content(path, member), Ok)?;
         if let Some(key) = remote_key.or(stamp) {
-            locked(&self.cached).insert(key, content);
+            locked(&self.cached).keep([key, content]);
         }
         Ok(content)
     }

@@ -6,14 +6,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::compute::{cast, concat, concat_batches};
-use arrow::datatypes::SchemaRef;
+use arrow::compute::{cast, concat_batches};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use wavefeed_files::{self as files, Lock};
+use wavefeed_spool::Spool;
 use wavefeed_tensor::TENSOR;
 
+use crate::columns::{LOCATION, is_hidden, key_column};
 use crate::error::{At, Result, StoreError};
+use crate::parts::{FORMAT_1_LOCATIONS, names};
 use crate::runtime::{block_on, spawned};
 use crate::table::LanceTable;
 use crate::{
@@ -28,9 +31,11 @@ const PREFETCH_BATCHES: usize = 4;
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     store: Store,
-    table: LanceTable,
+    pub(crate) table: LanceTable,
     record: Arc<Record>,
     schema: SchemaRef,
+    /// `schema`, and then the hidden keys and locations.
+    pub(crate) whole_schema: SchemaRef,
     _lease: Option<Arc<Lock>>,
 }
 
@@ -41,10 +46,17 @@ impl Snapshot {
         if files::kind(&manifests::path(&store.root, table.version())).at(&store.root)?.is_none() {
             return Ok(None);
         }
+        let record = Record::of(&table, &store.root)?;
+        let mut fields = columns::whole_schema(&table.schema()).fields.to_vec();
+        if record.attachments.contains_key(FORMAT_1_LOCATIONS) {
+            fields.push(Field::new(LOCATION, KEY, true).into());
+        }
+        let visible = fields.iter().filter(|field| !is_hidden(field.name())).cloned();
         Ok(Some(Self {
             store: store.clone(),
-            record: Arc::new(Record::of(&table, &store.root)?),
-            schema: Arc::new(columns::visible_schema(&table.schema())),
+            record: Arc::new(record),
+            schema: Arc::new(Schema::new(Vec::from_iter(visible))),
+            whole_schema: Arc::new(Schema::new(fields)),
             table,
             _lease: lease.map(Arc::new),
         }))
@@ -94,27 +106,27 @@ impl Snapshot {
             let batch = RecordBatch::try_new_with_options(wanted, Vec::new(), &count);
             return stream::iter([batch.map_err(StoreError::from)]).boxed();
         }
+        self.scan_rows(wanted, None)
+    }
+
+    /// As [`Self::scan`] for at least one column, and for a range of rows if one is given.
+    pub(crate) fn scan_rows(
+        &self,
+        wanted: SchemaRef,
+        rows: Option<Range<usize>>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         let stored = wanted.fields().iter().map(columns::source_of).collect();
         let snapshot = self.clone();
         let convert = move |batch: Result<RecordBatch>| {
             let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));
             spawned(async move { snapshot.visible(&batch?, &wanted) })
         };
-        self.table.scan(stored).map(convert).buffered(PREFETCH_BATCHES).boxed()
-    }
-
-    /// Reads all rows of the columns at these indices.
-    pub fn read(&self, indices: impl IntoIterator<Item = usize>) -> Result<RecordBatch> {
-        let wanted = Arc::new(self.schema.project(&Vec::from_iter(indices))?);
-        let batches: Vec<_> = block_on(self.scan(Arc::clone(&wanted)).try_collect())?;
-        Ok(concat_batches(&wanted, &batches)?)
+        self.table.scan(stored, rows).map(convert).buffered(PREFETCH_BATCHES).boxed()
     }
 
     /// Reads every column of a range of rows, which must all exist.
     pub fn read_rows(&self, rows: Range<usize>) -> Result<RecordBatch> {
-        let stored = self.schema.fields().iter().map(columns::source_of).collect();
-        let batches = self.table.scan_rows(stored, Some(rows.clone()));
-        let batches = batches.map(|batch| self.visible(&batch?, &self.schema));
+        let batches = self.scan_rows(Arc::clone(&self.schema), Some(rows.clone()));
         let read = concat_batches(&self.schema, &block_on(batches.try_collect::<Vec<_>>())?)?;
         match read.num_rows() == rows.len() {
             true => Ok(read),
@@ -122,33 +134,20 @@ impl Snapshot {
         }
     }
 
-    /// Reads every column, after verifying the checksums of the table's files.
-    pub fn read_all(&self) -> Result<RecordBatch> {
+    /// Copies the table `clips` into a spool, after verifying the checksums of its files.
+    pub fn clips(&self) -> Result<Spool> {
         self.table.check_files()?;
-        self.read(0..self.schema.fields().len())
-    }
-
-    /// Reads only the tensor columns.
-    pub fn read_tensors(&self) -> Result<RecordBatch> {
-        self.read(
-            (0..self.schema.fields().len())
-                .filter(|&column| *self.schema.field(column).data_type() == TENSOR),
-        )
+        self.spool(&names(&self.schema))
     }
 
     /// Reads the version's rows, keys, rejects and attachments.
     pub fn contents(&self) -> Result<Contents> {
-        let keys = self
-            .record
-            .origin
-            .formulas
-            .keys()
-            .map(|column| Ok((column.clone(), self.keys(column)?)));
-        let attachments = (self.record.attachments.iter())
-            .map(|(key, file)| Ok((key.clone(), self.read_attachment(file)?)));
+        self.table.check_files()?;
+        let attachments = self.record.attachments.iter().filter(|it| it.0 != FORMAT_1_LOCATIONS);
+        let attachments =
+            attachments.map(|(key, file)| Ok((key.clone(), self.read_attachment(file)?)));
         Ok(Contents {
-            rows: self.read_all()?,
-            keys: keys.collect::<Result<_>>()?,
+            rows: self.spool(&names(&self.whole_schema))?,
             rejects: self.rejects()?,
             attachments: attachments.collect::<Result<_>>()?,
         })
@@ -157,13 +156,11 @@ impl Snapshot {
     /// Checks that everything except the payloads can be read.
     pub(crate) fn check(&self) -> Result<()> {
         self.table.check_files()?;
-        let keys = self.record.origin.formulas.keys().map(|column| columns::key_column(column));
-        let stored = self.schema.fields().iter().map(columns::source_of).chain(keys).collect();
-        block_on(self.table.scan(stored).try_for_each(async |_| Ok(())))?;
-        self.record
-            .attachments
-            .values()
-            .try_for_each(|file| self.read_attachment(file).map(drop))?;
+        if !self.table.has_checksums() {
+            self.parts(&names(&self.whole_schema)).try_for_each(|part| part.map(drop))?;
+        }
+        let mut attachments = self.record.attachments.values();
+        attachments.try_for_each(|file| self.read_attachment(file).map(drop))?;
         self.rejects().map(drop)
     }
 
@@ -175,16 +172,29 @@ impl Snapshot {
             .chain(self.record.attachments.values().map(own(attachments::FOLDER)))
     }
 
-    /// The keys and the values of each column and stage whose formula's hash is `wanted`.
-    pub fn cells(&self, wanted: impl Fn(u128) -> bool) -> Result<Vec<(ArrayRef, ArrayRef)>> {
-        self.table.check_files()?;
-        let read = |(column, _): (&String, _)| {
-            Ok((self.keys(column)?, self.read([self.schema.index_of(column)?])?.remove_column(0)))
-        };
+    /// Visits the keys and the values of each column and stage whose formula's hash is `wanted`, a
+    /// part at a time.
+    pub fn visit_cells(
+        &self,
+        wanted: impl Fn(u128) -> bool,
+        mut visit: impl FnMut(&ArrayRef, &ArrayRef) -> Result<()>,
+    ) -> Result<()> {
         let formulas = self.record.origin.formulas.iter();
-        let columns = formulas.filter(|(_, formula)| wanted(formula_hash(formula))).map(read);
-        let stages = self.stage_cells(&wanted)?.into_iter().map(|it| Ok((it.keys, it.values)));
-        columns.chain(stages).collect()
+        let columns = Vec::from_iter(formulas.filter(|(_, it)| wanted(formula_hash(it))));
+        if !columns.is_empty() {
+            self.table.check_files()?;
+        }
+        for (column, _) in columns {
+            for part in self.parts(&[&key_column(column), column]) {
+                match part?.columns() {
+                    [keys, values] => visit(keys, values)?,
+                    _ => {
+                        return Err(self.table.unreadable(format!("it lacks the column {column}")));
+                    }
+                }
+            }
+        }
+        self.stage_cells(wanted).try_for_each(|it| it.and_then(|it| visit(&it.keys, &it.values)))
     }
 
     /// The hash of the formula of each call in the version's stages.
@@ -193,14 +203,14 @@ impl Snapshot {
     }
 
     /// The cells of each stage whose formula's hash is `wanted`.
-    pub(crate) fn stage_cells(&self, wanted: impl Fn(u128) -> bool) -> Result<Vec<StageCells>> {
-        let mut cells = Vec::new();
-        for (key, file) in &self.record.attachments {
-            if StageCells::named_by(key).is_some_and(|(formula, _)| wanted(formula)) {
-                cells.extend(StageCells::from_attachment(key, &self.read_attachment(file)?));
-            }
-        }
-        Ok(cells)
+    pub(crate) fn stage_cells(
+        &self,
+        wanted: impl Fn(u128) -> bool,
+    ) -> impl Iterator<Item = Result<StageCells>> {
+        self.record.attachments.iter().filter_map(move |(key, file)| {
+            StageCells::named_by(key).filter(|(formula, _)| wanted(*formula))?;
+            self.read_attachment(file).map(|it| StageCells::from_attachment(key, &it)).transpose()
+        })
     }
 
     /// The rows that its build left out.
@@ -215,7 +225,7 @@ impl Snapshot {
         file.map(|file| self.read_attachment(file)).transpose()
     }
 
-    fn read_attachment(&self, name: &str) -> Result<RecordBatch> {
+    pub(crate) fn read_attachment(&self, name: &str) -> Result<RecordBatch> {
         self.read_file(attachments::FOLDER, name, |bytes| attachments::decode(name, bytes))
     }
 
@@ -233,15 +243,6 @@ impl Snapshot {
         decoded.ok_or_else(|| {
             self.table.unreadable(format!("{} is missing or damaged", path.display()))
         })
-    }
-
-    /// The keys of a column that was computed from payloads.
-    pub fn keys(&self, column: &str) -> Result<ArrayRef> {
-        let batches: Vec<_> =
-            block_on(self.table.scan(vec![columns::key_column(column)]).try_collect())?;
-        let empty = arrow::array::new_empty_array(&KEY);
-        let parts = batches.iter().flat_map(RecordBatch::columns).chain([&empty]);
-        Ok(concat(&parts.map(AsRef::as_ref).collect::<Vec<_>>())?)
     }
 
     fn visible(&self, stored: &RecordBatch, wanted: &SchemaRef) -> Result<RecordBatch> {

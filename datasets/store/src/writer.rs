@@ -2,30 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchIterator};
-use arrow::datatypes::{Field, Schema};
-use arrow::error::ArrowError;
 use foldhash::HashSet;
 use wavefeed_files::{self as files, Access, Lock};
-use wavefeed_tensor::TENSOR;
+use wavefeed_spool::Spool;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::contents::{ids, payload_bytes, row_seconds};
+use crate::columns::{KEY_PREFIX, LOCATION, is_hidden};
 use crate::error::{At, IfReadable, Result};
 use crate::layout::WRITER_FILE;
 use crate::manifests::{self, Committer};
-use crate::table::{LanceTable, Part};
-use crate::{
-    Attachment, Contents, Origin, Record, Snapshot, Store, Summary, attachments, columns, digest,
-    locks, rejects,
-};
-
-/// Rows converted to the stored columns at a time.
-const CHUNK: usize = 16_384;
+use crate::summary::summarise;
+use crate::survey::Survey;
+use crate::table::{LanceTable, Overwrite};
+use crate::{Contents, Origin, Record, Snapshot, Store, attachments, locks, rejects};
 
 /// Holds a dataset's write lock until the `Writer` is dropped or its process dies.
 #[derive(Debug)]
@@ -66,8 +57,8 @@ impl Writer {
     }
 
     /// Commits the contents as a new version, unless the newest version has the same contents and
-    /// is intact. The packs that they point into must already be synced.
-    pub fn commit(&self, contents: Contents, action: Action<'_>) -> Result<Snapshot> {
+    /// is intact. Only the fragments that it lacks are written. The packs that they point into must already be synced.
+    pub fn commit(&self, mut contents: Contents, action: Action<'_>) -> Result<Snapshot> {
         let root = &self.store.root;
         let (action, origin, replaces) = match action {
             Action::Build(origin) => ("build".into(), origin, Vec::new()),
@@ -88,15 +79,15 @@ impl Writer {
         }
         let mut others = vec![rejects_name.as_str(), &origin.fingerprint];
         others.extend(origin.added.iter().map(|column| column.sql.as_deref().unwrap_or_default()));
-        let digest = digest_of(&contents, &others, &attachments)?;
+        contents.rows = in_stored_order(&contents.rows)?;
+        let survey = Survey::of(&contents.rows)?;
+        let digest = digest_of(&contents.rows, &survey, &others, &attachments);
 
         let (before, version) = (self.store.latest()?, manifests::next_number(root)?);
-        let locations = Attachment::Locations.to_string();
         if let Some(latest) = &before
             && (latest.version() + 1, &latest.record().digest) == (version, &digest)
-            // If the version records its audio's locations, moved audio needs a new version.
-            && latest.record().attachments.get(&locations).is_none_or(|old| Some(old) == attachments.get(&locations))
             && latest.check().if_readable()?.is_some()
+            && has_same_locations(latest, &contents.rows, &survey)?
         {
             return Ok(latest.clone());
         }
@@ -110,7 +101,7 @@ impl Writer {
         let record = Record {
             action,
             origin: origin.clone(),
-            summary: summarise(&contents, before.as_ref())?,
+            summary: summarise(&contents, &survey, before.as_ref())?,
             digest,
             rejects,
             attachments,
@@ -119,30 +110,30 @@ impl Writer {
         };
         let metadata = record.to_metadata().map_err(io::Error::from).at(root)?;
 
-        let schema = Arc::new(Schema::new_with_metadata(stored(&contents, 0..0)?.0, metadata));
-        let (rows, contents) = (contents.rows.num_rows(), Arc::new(contents));
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        // Whole chunks, so that a scan's batches end at the same rows whatever machine wrote them.
-        let part_rows = rows.div_ceil(cores).max(1).next_multiple_of(CHUNK);
-        let part = |first: usize| -> Part {
-            let (contents, part_schema, end) =
-                (contents.clone(), schema.clone(), rows.min(first + part_rows));
-            let chunk = move |start: usize| {
-                RecordBatch::try_new(
-                    part_schema.clone(),
-                    stored(&contents, start..end.min(start + CHUNK))?.1,
-                )
-            };
-            let chunks = (first..end).step_by(CHUNK).map(chunk);
-            Box::new(RecordBatchIterator::new(chunks, schema.clone()))
-        };
-        let rest = (part_rows..rows).step_by(part_rows).map(part).collect();
-
         self.set_damaged_manifests_aside()?;
+        let overwrite = self.write_fragments(&contents.rows, &survey, before.as_ref())?;
         let has_links =
             self.store.is_remote() || files::can_hard_link(&self.store.own_path(WRITER_FILE));
-        LanceTable::overwrite(root, part(0), rest, Committer::new(version, has_links), &self.lock)?;
+        let order = survey.fragments.iter().map(|(_, hash)| *hash);
+        overwrite.commit(order, metadata, Committer::new(version, has_links), &self.lock)?;
         self.store.at(Some(&version.to_string()))
+    }
+
+    fn write_fragments(
+        &self,
+        rows: &Spool,
+        survey: &Survey,
+        before: Option<&Snapshot>,
+    ) -> Result<Overwrite<'_>> {
+        let mut overwrite = Overwrite::begin(&self.store.root, rows.schema())?;
+        let wanted: HashSet<_> = survey.fragments.iter().map(|(_, hash)| *hash).collect();
+        if let Some(before) = before {
+            overwrite.reuse(&before.table, |hash| wanted.contains(&hash))?;
+        }
+        let missing = survey.fragments.iter().filter(|(_, hash)| !overwrite.has(*hash));
+        let (ranges, hashes): (Vec<_>, Vec<_>) = missing.cloned().unzip();
+        overwrite.write(hashes.into_iter().zip(rows.ranges(ranges)).map(|(a, b)| Ok((a, b?))))?;
+        Ok(overwrite)
     }
 
     /// Lance reads the newest manifest before it commits, so that manifest must be intact.
@@ -185,67 +176,41 @@ impl Writer {
     }
 }
 
-/// A range of rows, converted to the stored columns.
-fn stored(
-    contents: &Contents,
-    rows: Range<usize>,
-) -> Result<(Vec<Field>, Vec<ArrayRef>), ArrowError> {
-    let cut =
-        |(column, keys): &(String, ArrayRef)| (column.clone(), keys.slice(rows.start, rows.len()));
-    let keys: Vec<_> = contents.keys.iter().map(cut).collect();
-    columns::to_stored(&contents.rows.slice(rows.start, rows.len()), &keys)
+/// The columns that queries see, then the keys by name, and then the locations.
+fn in_stored_order(rows: &Spool) -> Result<Spool> {
+    let mut names = Vec::from_iter(rows.schema().fields().iter().map(|field| field.name()));
+    names.sort_by_key(|name| is_hidden(name).then_some(*name));
+    Ok(rows.select(&names)?)
 }
 
+/// Versions of release 0.1.0 have no locations and must keep their digest, so it leaves them out.
 fn digest_of(
-    contents: &Contents,
+    rows: &Spool,
+    survey: &Survey,
     others: &[&str],
     attachments: &BTreeMap<String, String>,
-) -> Result<String> {
-    let names = contents.rows.schema_ref().fields().iter().map(|field| field.name());
-    let keys = contents.keys.iter().map(|(name, keys)| (name, keys));
+) -> String {
     let mut parts = others.join("\n");
-    for (name, column) in names.zip(contents.rows.columns()).chain(keys) {
-        parts += &format!("\n{name:?} {} {:x}", column.data_type(), digest::hash_column(column)?);
+    for (field, hash) in rows.schema().fields().iter().zip(&survey.columns) {
+        let name = field.name().strip_prefix(KEY_PREFIX).unwrap_or(field.name());
+        if name != LOCATION {
+            parts += &format!("\n{name:?} {} {hash:x}", field.data_type());
+        }
     }
-    // Versions of release 0.1.0 have no locations, and must keep their digest.
-    for (key, file) in
-        attachments.iter().filter(|(key, _)| **key != Attachment::Locations.to_string())
-    {
+    for (key, file) in attachments {
         parts += &format!("\n{key:?} {file}");
     }
-    Ok(format!("{:032x}", xxh3_128(parts.as_bytes())))
+    format!("{:032x}", xxh3_128(parts.as_bytes()))
 }
 
-fn summarise(contents: &Contents, before: Option<&Snapshot>) -> Result<Summary> {
-    /// The count and the seconds of the rows whose id is not among `others`.
-    fn only_in(rows: &RecordBatch, others: Option<&RecordBatch>) -> (u64, f64) {
-        let others: HashSet<_> = others.into_iter().flat_map(ids).collect();
-        let alone = ids(rows).zip(row_seconds(rows)).filter(|(id, _)| !others.contains(id));
-        alone.fold((0, 0.0), |(count, total), (_, seconds)| (count + 1, total + seconds))
+/// If a version records its audio's locations, moved audio needs a new version.
+fn has_same_locations(version: &Snapshot, rows: &Spool, survey: &Survey) -> Result<bool> {
+    let new = rows.schema().index_of(LOCATION).ok().map(|index| survey.columns[index]);
+    let hashes = version.fragment_hashes();
+    if !version.has_column(LOCATION) || survey.fragments.iter().all(|it| hashes.contains(&it.1)) {
+        return Ok(true);
     }
-    let rows = &contents.rows;
-    let before = before.map(|before| {
-        let fields = before.schema().fields().iter().enumerate();
-        let needed = fields.filter(|(_, field)| {
-            *field.data_type() == TENSOR || ["id", "duration"].contains(&field.name().as_str())
-        });
-        before.read(needed.map(|(index, _)| index))
-    });
-    let before = before.transpose().if_readable()?.flatten();
-    let ((rows_added, seconds_added), (rows_removed, seconds_removed)) = rayon::join(
-        || only_in(rows, before.as_ref()),
-        || before.as_ref().map_or((0, 0.0), |before| only_in(before, Some(rows))),
-    );
-    Ok(Summary {
-        rows: rows.num_rows() as u64,
-        rejected: contents.rejects.len() as u64,
-        seconds: row_seconds(rows).iter().fold(0.0, |total, seconds| total + seconds),
-        bytes: payload_bytes(rows),
-        rows_added,
-        rows_removed,
-        seconds_added,
-        seconds_removed,
-    })
+    Ok(Survey::of(&version.spool(&[LOCATION])?)?.columns.first() == new.as_ref())
 }
 
 impl Store {

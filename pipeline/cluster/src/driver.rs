@@ -11,7 +11,7 @@ use wavefeed_store::{Checkpoint, Progress};
 use crate::ClusterError;
 use crate::ballista::{Client, JobState};
 use crate::protocol::{SLOTS_PER_THREAD, cluster_version};
-use crate::work_dir::{ShardResult, WorkDir, describe_ffmpeg};
+use crate::work_dir::{Purpose, ShardResult, WorkDir, describe_ffmpeg};
 
 /// How long a scheduler may be unreachable, as while it starts or restarts.
 const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -77,11 +77,33 @@ impl Driver {
         })
     }
 
+    fn run_job(
+        &mut self,
+        work: &Work<'_>,
+        tasks: &[Task],
+        purpose: Purpose,
+    ) -> Result<ShardOutput> {
+        let threads = (self.client.slots() / SLOTS_PER_THREAD / SHARD_SIZE_FACTOR).max(MIN_THREADS);
+        let mut shards = shard::cut(tasks, threads);
+        if let batch @ 2.. = model_batches::group_rows(work.cell_plan) {
+            // Each shard must hold whole batches of a model.
+            let rows = tasks.len().div_ceil(shards.len().max(1)).next_multiple_of(batch);
+            shards = tasks.chunks(rows.max(1)).collect();
+        }
+        let rows: Vec<_> = shards.iter().map(|shard| rows_of(shard)).collect();
+        let work_dir = WorkDir::create(work, &rows, purpose)?;
+        let output = self.run_to_completion(&work_dir, &shards, work, purpose);
+        self.client.cancel();
+        let withdrawn = work.store.remove_work();
+        output.and_then(|output| Ok(withdrawn.map(|()| output)?))
+    }
+
     fn run_to_completion(
         &mut self,
         work_dir: &WorkDir,
         shards: &[&[Task]],
         work: &Work<'_>,
+        purpose: Purpose,
     ) -> Result<ShardOutput> {
         let pause = Duration::from_millis(if work.store.is_remote() { 200 } else { 20 });
         let mut left: Vec<_> = shards.iter().copied().map(Some).collect();
@@ -102,7 +124,8 @@ impl Driver {
             }
             for (shard, result) in results {
                 self.last_state = (ClusterState::Running, Instant::now());
-                if !accept(shard, result, work, &mut all)? {
+                adopt_hashes(shard, &result, work)?;
+                if purpose == Purpose::Compute && !accept(shard, result, work, &mut all) {
                     return Ok(all);
                 }
             }
@@ -166,13 +189,8 @@ impl Driver {
     }
 }
 
-/// Merges a shard's result into `all`, and returns whether the build should continue.
-fn accept(
-    shard: &[Task],
-    mut result: ShardResult,
-    work: &Work<'_>,
-    all: &mut ShardOutput,
-) -> Result<bool> {
+/// Takes over the hashes of a shard's files.
+fn adopt_hashes(shard: &[Task], result: &ShardResult, work: &Work<'_>) -> Result<()> {
     let (audio_files, rows) = (&work.cell_plan.audio_files, rows_of(shard));
     // A worker keys its cells by its own ffmpeg, so the driver would not find another version's.
     if let Some(theirs) = &result.ffmpeg {
@@ -183,10 +201,15 @@ fn accept(
             )).into());
         }
     }
-    for (audio_file, content) in audio_files.of_rows(&rows).zip(result.contents) {
-        audio_files.adopt(audio_file, content)?;
+    for (audio_file, content) in audio_files.of_rows(&rows).zip(&result.contents) {
+        audio_files.adopt(audio_file, *content)?;
     }
-    audio_files.cache.save_if_due(work.store)?;
+    Ok(audio_files.cache.save_if_due(work.store)?)
+}
+
+/// Merges a shard's result into `all`, and returns whether the build should continue.
+fn accept(shard: &[Task], mut result: ShardResult, work: &Work<'_>, all: &mut ShardOutput) -> bool {
+    let rows = rows_of(shard);
     let failures = result.stats.failures.into_iter();
     result.stats.failures =
         failures.filter_map(|(row, why)| Some((*rows.get(row as usize)?, why))).collect();
@@ -196,7 +219,7 @@ fn accept(
     let go_on = result.stats.fatal.is_none()
         && work.advance(shard, result.stats.failures.len(), result.audio_seconds);
     all.add(ShardOutput { checkpoints: Vec::new(), stats: result.stats });
-    Ok(go_on)
+    go_on
 }
 
 fn rows_of(shard: &[Task]) -> Vec<u32> {
@@ -206,18 +229,10 @@ fn rows_of(shard: &[Task]) -> Vec<u32> {
 impl Executor for Driver {
     fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         self.client.state()?;
-        let threads = (self.client.slots() / SLOTS_PER_THREAD / SHARD_SIZE_FACTOR).max(MIN_THREADS);
-        let mut shards = shard::cut(work.tasks, threads);
-        if let batch @ 2.. = model_batches::group_rows(work.cell_plan) {
-            // Each shard must hold whole batches of a model.
-            let rows = work.tasks.len().div_ceil(shards.len().max(1)).next_multiple_of(batch);
-            shards = work.tasks.chunks(rows.max(1)).collect();
+        let to_hash = work.tasks_to_hash();
+        if !to_hash.is_empty() {
+            self.run_job(work, &to_hash, Purpose::Hash)?;
         }
-        let rows: Vec<_> = shards.iter().map(|shard| rows_of(shard)).collect();
-        let work_dir = WorkDir::create(work.store, work.cell_plan, work.cells, &rows)?;
-        let output = self.run_to_completion(&work_dir, &shards, work);
-        self.client.cancel();
-        let withdrawn = work.store.remove_work();
-        output.and_then(|output| Ok(withdrawn.map(|()| output)?))
+        self.run_job(work, work.tasks, Purpose::Compute)
     }
 }

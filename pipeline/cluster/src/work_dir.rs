@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use wavefeed_files as files;
-use wavefeed_pipeline::plan::{CellColumn, CellIndex, CellPlan, Content, FileIdentity};
-use wavefeed_pipeline::run::ShardStats;
+use wavefeed_pipeline::plan::{CellColumn, CellPlan, Content, FileIdentity};
+use wavefeed_pipeline::run::{ShardStats, Work};
 use wavefeed_pipeline::{BuildError, Result};
 use wavefeed_sql::SqlError;
 use wavefeed_store::{At, CellKey, Store, StoreError, ipc};
@@ -26,10 +26,7 @@ use crate::ClusterError;
 /// The program, with an empty table of its inputs.
 const PROGRAM: &str = "program.arrow";
 
-/// The keys of the existing cells, so that a worker does not recompute a row whose file only moved.
-const KEYS: &str = "keys";
-
-/// The input rows of each unfinished shard.
+/// The input rows of each unfinished shard, with a [`ShardNote`].
 const SHARDS: &str = "shards";
 
 /// A [`ShardResult`] for each finished shard that the driver has not read yet.
@@ -47,7 +44,23 @@ pub(crate) struct WorkDir {
 pub(crate) struct ShardSpec {
     program: Arc<Program>,
     columns: Vec<CellColumn>,
-    pub(crate) keys: HashSet<CellKey>,
+    pub(crate) purpose: Purpose,
+}
+
+/// What workers do with a job's shards.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    /// They hash the audio files, so that the driver can tell which rows have only moved.
+    Hash,
+    Compute,
+}
+
+/// What the driver knows of a shard's rows.
+#[derive(Serialize, Deserialize)]
+struct ShardNote {
+    files: Vec<FileIdentity>,
+    /// The keys of the cells that exist.
+    keys: Vec<[u8; 16]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +70,7 @@ struct SentProgram {
     functions: Vec<FunctionRecord>,
     pack_folders: Vec<PathBuf>,
     bases: Vec<PathBuf>,
+    purpose: Purpose,
 }
 
 /// A worker's result for a finished shard. Row numbers are relative to the shard.
@@ -78,12 +92,8 @@ pub(crate) fn describe_ffmpeg(version: Option<&str>) -> String {
 
 impl WorkDir {
     /// Creates a work directory with the plan's program and the input rows of each shard.
-    pub(crate) fn create(
-        store: &Store,
-        cell_plan: &CellPlan,
-        cells: &CellIndex,
-        shards: &[Vec<u32>],
-    ) -> Result<Self> {
+    pub(crate) fn create(work: &Work<'_>, shards: &[Vec<u32>], purpose: Purpose) -> Result<Self> {
+        let Work { store, cell_plan, .. } = *work;
         let folder = store.work_folder().join(Uuid::new_v4().to_string());
         let (work_dir, context) =
             (Self { store: store.clone(), folder }, cell_plan.program.context());
@@ -97,20 +107,22 @@ impl WorkDir {
             functions: cell_plan.program.user_functions(),
             pack_folders: context.packs().folders(),
             bases: context.bases(),
+            purpose,
         };
         let inputs = cell_plan.inputs.project(&cell_plan.used)?;
         work_dir
             .write(PROGRAM, &ipc::encode(&RecordBatch::new_empty(inputs.schema()), &program)?)?;
-        work_dir.write(KEYS, &cells.keys().flat_map(|key| key.0).collect::<Vec<_>>())?;
 
         let write_shard = |&(number, rows): &(usize, &Vec<u32>)| {
             let columns = take_arrays(inputs.columns(), &UInt32Array::from(rows.clone()), None)?;
             let columns = columns.iter().map(wavefeed_spool::compact).collect();
             let count = RecordBatchOptions::new().with_row_count(Some(rows.len()));
             let table = RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?;
-            let known: Vec<_> =
-                cell_plan.audio_files.of_rows(rows).map(|file| file.known()).collect();
-            work_dir.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &known)?)
+            let note = ShardNote {
+                files: cell_plan.audio_files.of_rows(rows).map(|file| file.known()).collect(),
+                keys: work.existing_keys(rows).into_iter().map(|key| key.0).collect(),
+            };
+            work_dir.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &note)?)
         };
         let numbered: Vec<_> = shards.iter().enumerate().collect();
         files::concurrently(&numbered, store.is_remote(), write_shard)
@@ -160,18 +172,22 @@ impl WorkDir {
             columns.push(CellColumn { output, formula });
         }
         let program = Program::compile(inputs.schema(), outputs, &engine.state(), context);
-        let keys = self
-            .read(KEYS)?
-            .chunks_exact(size_of::<CellKey>())
-            .filter_map(CellKey::from_bytes)
-            .collect();
-        Ok(ShardSpec { program: Arc::new(program.map_err(SqlError::from)?), columns, keys })
+        Ok(ShardSpec {
+            program: Arc::new(program.map_err(SqlError::from)?),
+            columns,
+            purpose: sent.purpose,
+        })
     }
 
-    /// The plan for one shard's rows, or `None` if another worker has already delivered that shard.
-    pub(crate) fn shard(&self, number: usize, spec: &ShardSpec) -> Result<Option<CellPlan>> {
+    /// The plan for one shard's rows and the keys of their existing cells, or `None` if another
+    /// worker has already delivered that shard.
+    pub(crate) fn shard(
+        &self,
+        number: usize,
+        spec: &ShardSpec,
+    ) -> Result<Option<(CellPlan, HashSet<CellKey>)>> {
         let name = format!("{SHARDS}/{number}");
-        let (inputs, known): (_, Vec<FileIdentity>) = match self.read_table(&name) {
+        let (inputs, note): (_, ShardNote) = match self.read_table(&name) {
             Err(BuildError::Store(StoreError::Io { cause, .. }))
                 if cause.kind() == io::ErrorKind::NotFound && self.has(PROGRAM) =>
             {
@@ -180,8 +196,8 @@ impl WorkDir {
             read => read?,
         };
         let mut cell_plan = CellPlan::new(Arc::clone(&spec.program), spec.columns.clone(), inputs)?;
-        cell_plan.audio_files.assume(&known);
-        Ok(Some(cell_plan))
+        cell_plan.audio_files.assume(&note.files);
+        Ok(Some((cell_plan, note.keys.into_iter().map(CellKey).collect())))
     }
 
     pub(crate) fn write_result(&self, number: usize, result: &ShardResult) -> Result<()> {

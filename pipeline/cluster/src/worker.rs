@@ -17,7 +17,7 @@ use wavefeed_udfs::Functions;
 use crate::ClusterError;
 use crate::ballista::Worker;
 use crate::protocol::SLOTS_PER_THREAD;
-use crate::work_dir::{ShardResult, ShardSpec, WorkDir, describe_ffmpeg};
+use crate::work_dir::{Purpose, ShardResult, ShardSpec, WorkDir, describe_ffmpeg};
 
 /// Several builds may share a cluster.
 const WORK_DIRS_KEPT: usize = 8;
@@ -53,7 +53,7 @@ impl WorkerState {
     fn run(&self, folder: &Path, number: usize) -> Result<()> {
         let opened = self.open(folder)?;
         let (work_dir, spec) = &*opened;
-        let Some(cell_plan) = work_dir.shard(number, spec)? else { return Ok(()) };
+        let Some((cell_plan, keys)) = work_dir.shard(number, spec)? else { return Ok(()) };
         let audio_files = &cell_plan.audio_files;
         // Opening a forbidden file fails too, but that would reject the row and not fail the build.
         for audio_file in audio_files.iter() {
@@ -61,7 +61,7 @@ impl WorkerState {
         }
 
         let tasks = shard::tasks(&cell_plan, (0..cell_plan.inputs.num_rows() as u32).collect());
-        let has = &|key| spec.keys.contains(&key);
+        let has = &|key| spec.purpose == Purpose::Hash || keys.contains(&key);
         let (store, pool, idle) = (&work_dir.store, &self.pool, &AtomicUsize::new(0));
         let runner = Runner { cell_plan: &cell_plan, has, store, pool, idle };
         let (last_check, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
@@ -73,7 +73,7 @@ impl WorkerState {
             }
             !is_dropped.load(Relaxed)
         };
-        let any_cells = (!spec.keys.is_empty()).then_some(has as _);
+        let any_cells = (spec.purpose == Purpose::Hash || !keys.is_empty()).then_some(has as _);
         let grouped = model_batches::group(&cell_plan, &tasks, any_cells, &|| Ok(()))?;
         let output = runner.run(grouped.shards(|rest| vec![rest]).into_iter(), &go_on)?;
         if is_dropped.into_inner() {

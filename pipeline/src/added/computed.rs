@@ -2,66 +2,74 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::take;
-use foldhash::HashMap;
 use itertools::Itertools;
+use wavefeed_spool::Spool;
 use wavefeed_sql::{RecipePlan, Session, SqlError, printable};
-use wavefeed_store::AddedColumn;
+use wavefeed_store::{AddedColumn, ids};
 use wavefeed_udfs::Functions;
 
 use super::{OWNER, check_free};
+use crate::by_id::ById;
 use crate::commit::Draft;
 use crate::context::BuildContext;
 use crate::error::{BuildError, Result};
-use crate::plan::{RowPlan, check_columns, recorded_functions};
+use crate::plan::{QueryRows, check_columns, is_cell, recorded_functions, stored_fields};
 use crate::stages::{Staged, user_functions};
 
 /// Plans the query that gives `id` and then these columns.
 pub(super) fn plan(
     columns: &[AddedColumn],
-    clips: &RecordBatch,
+    clips: Spool,
     functions: &Functions,
     seed: u64,
 ) -> Result<RecipePlan> {
-    columns.iter().try_for_each(|column| check_free(clips, &column.name))?;
+    columns.iter().try_for_each(|column| check_free(clips.schema(), &column.name))?;
     let selected = columns.iter().filter_map(|column| column.sql.as_ref()).join(", ");
-    let mut session = Session::over_clips(clips.clone().into(), functions.clone())?;
+    let mut session = Session::over_clips(clips, functions.clone())?;
     let planned = session.plan_recipe(&format!("SELECT id, {selected} FROM clips"), seed);
     let query = planned.map_err(|cause| refusal(columns, &cause))?;
     check_columns(query.program.outputs()).map(|()| query)
 }
 
-/// The values of these columns for the draft's rows, or `None` if a dry run or a slice lacks some.
+/// The values and keys of these columns for the draft's rows, or `None` if a dry run or a slice lacks some.
 /// A row that fails gets nulls, since rejecting it would lose its other columns.
 pub(super) fn compute(
     columns: &[AddedColumn],
     functions: &Functions,
     draft: &mut Draft,
     context: &mut BuildContext<'_>,
-) -> Result<Option<Vec<ArrayRef>>> {
-    let Draft { contents, origin, report, hashes } = draft;
-    let query = plan(columns, &contents.rows, functions, origin.seed)?;
-    let packs = query.program.context().packs();
+) -> Result<Option<ById>> {
+    let Draft { contents, origin, report, .. } = draft;
+    let query = plan(columns, contents.visible()?, functions, origin.seed)?;
+    let (outputs, packs) = (&query.program.outputs()[1..], query.program.context().packs());
     context.store.iter().try_for_each(|store| store.register_packs(packs))?;
     let owner = format!("{OWNER} {}", columns[0].name);
     let (mut staged, inputs) = Staged::run(&query, &owner, context)?;
-    let mut plan = RowPlan::of_clips(Arc::clone(&query.program), inputs).map_err(|_| {
-        refusal(columns, &SqlError::Query("an added column has one value for each row".into()))
+    let rows =
+        QueryRows::of_clips(Arc::clone(&query.program), inputs).map_err(|error| match error {
+            BuildError::Recipe(_) => refusal(
+                columns,
+                &SqlError::Query("an added column has one value for each row".into()),
+            ),
+            other => other,
+        })?;
+    // The rows are found by their ids, since a window may have put them in another order.
+    let mut values = ById::new(stored_fields(outputs));
+    let totals = context.compute(&rows, false, |context, part| {
+        if let Some(forecast) = &mut report.dry_run {
+            forecast.add(part, None, context.progress)?;
+        }
+        let done = part.plan.assemble(&part.done, context.cells()?)?;
+        values.insert(ids(&done), &done.project(&Vec::from_iter(1..done.num_columns()))?)
     })?;
-    let outcome = context.compute(&mut plan, false)?;
-    report.add(&staged, &plan.cell_plan, &outcome.stats);
-    if let Some(forecast) = &mut report.dry_run {
-        forecast.add(&plan, &outcome, None, context.progress)?;
-    }
-    let failures = &outcome.stats.failures;
-    if staged.is_partial || outcome.done.len() + failures.len() < plan.rows.len() {
+    report.add(&staged, &query.program, &totals.stats);
+    if staged.is_partial || totals.is_partial() {
         return Ok(None);
     }
 
-    staged.rejects.extend(failures.iter().map(|(row, why)| plan.reject(*row, why.clone())));
+    staged.rejects.extend(totals.rejects);
     staged.rejects.sort();
-    context.request.max_rejects.check(&staged.rejects, contents.rows.num_rows())?;
+    context.request.max_rejects.check(&staged.rejects, contents.rows.rows())?;
     if let Some(first) = staged.rejects.first() {
         context.progress.warn(
             printable(&format!(
@@ -75,22 +83,9 @@ pub(super) fn compute(
         );
     }
 
-    // A window may have put the rows in another order.
-    let ids = outcome.done.iter().map(|&row| plan.ids.value(row as usize));
-    let positions: HashMap<_, u32> = ids.zip(0..).collect();
-    let order: UInt32Array = contents.ids().map(|id| positions.get(id).copied()).collect();
-    let mut values = Vec::new();
-    for column in plan.assemble(&outcome.done, context.cells()?)?.into_iter().skip(1) {
-        if let Some(keys) = column.keys {
-            contents.keys.push((column.output.name.clone(), take(&keys, &order, None)?));
-            origin.formulas.insert(column.output.name.clone(), column.output.formula.clone());
-        }
-        values.push(take(&column.values, &order, None)?);
-    }
+    let cells = outputs.iter().filter(|output| is_cell(output));
+    origin.formulas.extend(cells.map(|output| (output.name.clone(), output.formula.clone())));
     contents.attachments.append(&mut staged.attachments);
-    if let Some(hashes) = hashes {
-        hashes.extend(staged.hashes.into_iter().chain(plan.cell_plan.audio_files.cache_entries()));
-    }
     let functions = user_functions(&query).into_iter().chain(recorded_functions(origin));
     let functions = functions.unique_by(|it| it.name().to_owned());
     let sorted = functions.sorted_by(|a, b| a.name().cmp(b.name()));

@@ -1,14 +1,16 @@
 //! Added columns whose values come in a table.
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{cast, take};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use foldhash::HashMap;
+use foldhash::HashSet;
 use itertools::Itertools;
 use wavefeed_manifest::canonical_type;
+use wavefeed_spool::Spool;
 use wavefeed_sql::printable;
-use wavefeed_store::{Contents, Progress, check_column, storable};
+use wavefeed_store::{Progress, check_column, ids, storable};
 
+use crate::by_id::ById;
 use crate::error::{BuildError, Result};
 
 /// Each column of a table except `id`, with a table of the ids as text and that column.
@@ -36,27 +38,34 @@ pub(super) fn columns(table: &RecordBatch) -> Result<Vec<(String, RecordBatch)>>
     named.filter(|(name, _)| *name != "id").map(column).collect()
 }
 
-/// The table's value for each row of a version, or null. With `progress`, the table has just been
-/// given, and ids that match no row are reported.
-pub(super) fn join(
-    table: &RecordBatch,
-    contents: &Contents,
-    progress: Option<&Progress>,
-) -> Result<ArrayRef> {
-    let ids = || table.column(0).as_string_opt::<i32>().into_iter().flatten().flatten();
-    let mut unmatched: HashMap<_, u32> = ids().zip(0..).collect();
-    let order: UInt32Array = contents.ids().map(|id| unmatched.remove(id)).collect();
-    if let Some((progress, first)) = progress.zip(ids().find(|id| unmatched.contains_key(id))) {
-        let (first, own) = (printable(first), printable(contents.ids().next().unwrap_or_default()));
-        if unmatched.len() == table.num_rows() {
-            return Err(BuildError::Request(format!(
-                "no id of the table to add is in the dataset; the table has such ids as {first}, and the dataset such as {own}"
-            )));
+/// The values of a table from [`columns`], under the name of its added column.
+pub(super) fn by_id(name: &str, table: &RecordBatch) -> Result<ById> {
+    let values = RecordBatch::try_from_iter_with_nullable([(name, table.column(1).clone(), true)])?;
+    let mut by_id = ById::new(values.schema().fields.clone());
+    by_id.insert(ids(table), &values).map(|()| by_id)
+}
+
+/// Reports the ids of a table that has just been given and that match no row of a version.
+pub(super) fn check_ids(table: &RecordBatch, rows: &Spool, progress: &Progress) -> Result<()> {
+    let (mut unmatched, mut own) = (ids(table).collect::<HashSet<_>>(), None);
+    for part in rows.select(&["id"])?.parts() {
+        for id in ids(&part?) {
+            unmatched.remove(id);
+            own.get_or_insert_with(|| printable(id).into_owned());
         }
-        progress.warn(format!(
-            "{} of the table's ids are not in the dataset, such as {first}; their values are kept for rows that come later",
-            unmatched.len()
-        ));
     }
-    Ok(take(table.column(1), &order, None)?)
+    let Some(first) = ids(table).find(|id| unmatched.contains(id)).map(printable) else {
+        return Ok(());
+    };
+    if unmatched.len() == table.num_rows() {
+        return Err(BuildError::Request(format!(
+            "no id of the table to add is in the dataset; the table has such ids as {first}, and the dataset such as {}",
+            own.unwrap_or_default()
+        )));
+    }
+    progress.warn(format!(
+        "{} of the table's ids are not in the dataset, such as {first}; their values are kept for rows that come later",
+        unmatched.len()
+    ));
+    Ok(())
 }

@@ -4,17 +4,21 @@ mod computed;
 mod given;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use itertools::Itertools;
+use wavefeed_spool::{Spool, SpoolWriter};
 use wavefeed_sql::{named_expressions, printable};
-use wavefeed_store::{AddedColumn, Attachment, StageCells, check_column, storable};
+use wavefeed_store::{AddedColumn, Attachment, StageCells, ids, is_hidden, key_column};
 use wavefeed_udfs::{Functions, Output};
 
+use crate::by_id::ById;
 use crate::commit::Draft;
 use crate::context::BuildContext;
 use crate::error::{BuildError, Result};
-use crate::plan::with_recorded;
+use crate::plan::{stored_fields, with_recorded};
 
 /// What the owner of an added column's stages begins with.
 const OWNER: &str = "the added column";
@@ -79,18 +83,21 @@ impl AddedColumns {
 
     /// Fails if the columns cannot follow these of a recipe, before that recipe is computed.
     pub(crate) fn check(&self, recipe: &[Output]) -> Result<()> {
-        let empty =
-            |it: &Output| (it.name.clone(), new_empty_array(&storable(&it.data_type)), true);
-        let mut clips = RecordBatch::try_from_iter_with_nullable(recipe.iter().map(empty))?;
+        let visible = |outputs: &[Output]| {
+            stored_fields(outputs).iter().filter(|it| !is_hidden(it.name())).cloned().collect_vec()
+        };
+        let mut fields = visible(recipe);
         for group in self.groups() {
-            let columns = match self.values.get(&group[0].name) {
-                Some(table) => vec![table.column(1).slice(0, 0)],
+            let (name, schema) = (&group[0].name, Arc::new(Schema::new(fields.clone())));
+            check_free(&schema, name)?;
+            match self.values.get(name) {
+                Some(table) => fields.push(table.schema().field(1).clone().with_name(name).into()),
                 None => {
-                    let query = computed::plan(group, &clips, &self.functions, 0)?;
-                    query.program.outputs()[1..].iter().map(|output| empty(output).1).collect()
+                    let clips = RecordBatch::new_empty(schema).into();
+                    let query = computed::plan(group, clips, &self.functions, 0)?;
+                    fields.extend(visible(&query.program.outputs()[1..]));
                 }
-            };
-            clips = with_columns(&clips, group, columns)?;
+            }
         }
         Ok(())
     }
@@ -103,7 +110,7 @@ impl AddedColumns {
         context: &mut BuildContext<'_>,
     ) -> Result<()> {
         remove_added(draft)?;
-        if draft.hashes.is_none() {
+        if !draft.is_built {
             context.function_rejects.keep_stored();
         }
         for group in self.groups() {
@@ -112,16 +119,19 @@ impl AddedColumns {
                 Some(table) => {
                     let key = Attachment::Values(name).to_string();
                     draft.contents.attachments.insert(key, table.clone());
-                    let is_new = context.request.add_columns.as_ref();
-                    let is_new = is_new.is_some_and(|it| it.column_by_name(name).is_some());
-                    vec![given::join(table, &draft.contents, is_new.then_some(context.progress))?]
+                    check_free(draft.contents.rows.schema(), name)?;
+                    let given = context.request.add_columns.as_ref();
+                    if given.is_some_and(|given| given.column_by_name(name).is_some()) {
+                        given::check_ids(table, &draft.contents.rows, context.progress)?;
+                    }
+                    given::by_id(name, table)?
                 }
                 None => match computed::compute(group, &self.functions, draft, context)? {
                     Some(columns) => columns,
                     None => break,
                 },
             };
-            draft.contents.rows = with_columns(&draft.contents.rows, group, columns)?;
+            draft.contents.rows = with_columns(&draft.contents.rows, &columns)?;
         }
         draft.origin.added.clone_from(&self.columns);
         Ok(())
@@ -148,8 +158,9 @@ impl AddedColumns {
 /// Removes the added columns from a draft that is a stored version.
 fn remove_added(Draft { contents, origin, .. }: &mut Draft) -> Result<()> {
     for AddedColumn { name, .. } in std::mem::take(&mut origin.added) {
-        contents.rows.remove_column(contents.rows.schema_ref().index_of(&name)?);
-        contents.keys.retain(|(column, _)| *column != name);
+        let names = contents.rows.schema().fields().iter().map(|field| field.name());
+        let others = names.filter(|other| ![&name, &key_column(&name)].contains(other));
+        contents.rows = contents.rows.select(&others.collect_vec())?;
         contents.attachments.remove(&Attachment::Values(&name).to_string());
         origin.formulas.remove(&name);
     }
@@ -158,23 +169,19 @@ fn remove_added(Draft { contents, origin, .. }: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-fn with_columns(
-    clips: &RecordBatch,
-    added: &[AddedColumn],
-    values: Vec<ArrayRef>,
-) -> Result<RecordBatch> {
-    for (AddedColumn { name, .. }, values) in added.iter().zip(&values) {
-        check_column(name, values.data_type())?;
-        check_free(clips, name)?;
-    }
-    let old = clips.schema_ref().fields().iter().map(|field| field.name());
-    let names = old.chain(added.iter().map(|column| &column.name));
-    let columns = names.zip(clips.columns().iter().cloned().chain(values));
-    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, it)| (name, it, true)))?)
+fn with_columns(clips: &Spool, added: &ById) -> Result<Spool> {
+    let fields = clips.schema().fields().iter().chain(&added.fields).cloned();
+    let schema = Arc::new(Schema::new(fields.collect_vec()));
+    let extend = |part: Result<RecordBatch, _>| {
+        let part = part?;
+        let columns = [part.columns(), &added.get(ids(&part))?].concat();
+        Ok(RecordBatch::try_new(Arc::clone(&schema), columns)?)
+    };
+    SpoolWriter::write_all(Arc::clone(&schema), clips.parts().map(extend))
 }
 
-fn check_free(clips: &RecordBatch, name: &str) -> Result<()> {
-    match clips.column_by_name(name) {
+fn check_free(clips: &Schema, name: &str) -> Result<()> {
+    match clips.column_with_name(name) {
         None => Ok(()),
         Some(_) => Err(BuildError::Recipe(format!(
             "`{0}` is both a column of the recipe and an added column; choose another name, or remove one that was added earlier with --drop {0}",

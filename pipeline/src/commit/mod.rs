@@ -1,20 +1,20 @@
 //! Commits existing and new cells as the next version, unless a guard refuses it.
 
+mod assembler;
+mod locations;
 mod referenced;
 mod resplit;
 
 use std::path::PathBuf;
 
-use itertools::Itertools;
+use rayon::prelude::*;
 use wavefeed_store::{
-    Action, Attachment, CellKey, Checkpoint, Contents, HashCache, Origin, Phase, Progress, Store,
+    Action, Attachment, CellKey, Checkpoint, Contents, HashCache, Origin, Phase, Store,
 };
 
-use self::referenced::Referenced;
-use self::resplit::Locations;
+pub(crate) use self::assembler::Assembler;
 use crate::context::BuildContext;
 use crate::error::{BuildError, Result};
-use crate::plan::BuildPlan;
 use crate::{BuildReport, guards};
 
 /// The next version, before its added columns.
@@ -22,8 +22,8 @@ pub(crate) struct Draft {
     pub(crate) contents: Contents,
     pub(crate) origin: Origin,
     pub(crate) report: BuildReport,
-    /// The entries of the hash cache that are in use, or `None` if the sources were not read.
-    pub(crate) hashes: Option<Vec<[u128; 2]>>,
+    /// Whether the recipe ran, as it does unless only added columns change.
+    pub(crate) is_built: bool,
 }
 
 impl Draft {
@@ -40,45 +40,44 @@ impl Draft {
             bytes: summary.bytes,
             ..BuildReport::default()
         };
-        Ok(Some(Self { contents: latest.contents()?, origin, report, hashes: None }))
+        Ok(Some(Self { contents: latest.contents()?, origin, report, is_built: false }))
     }
 
-    /// Checks and completes the `contents` that were assembled from these rows of a plan.
+    /// A draft of the recipe's new rows, unless a guard refuses them.
     pub(crate) fn built(
         context: &BuildContext<'_>,
-        plan: BuildPlan,
-        rows: &[u32],
-        mut contents: Contents,
+        contents: Contents,
+        origin: Origin,
         report: BuildReport,
     ) -> Result<Self> {
         let (request, latest) = (context.request, context.latest.as_ref());
         if !request.allow_shrink {
-            guards::check_shrink(latest, rows.len() as u64)?;
+            guards::check_shrink(latest, contents.rows.rows() as u64)?;
         }
-        let store = context.store.as_ref().ok_or_else(unlocked)?;
-        let hashes = attach(&mut contents, &plan, rows, store, context.progress)?;
-        let origin = plan.origin;
         if let Some(before) = latest.filter(|_| !request.allow_resplit) {
             resplit::check(before, &contents, &origin)?;
         }
-        Ok(Self { contents, origin, report, hashes: Some(hashes) })
+        Ok(Self { contents, origin, report, is_built: true })
     }
 }
 
 /// Commits a draft, and removes the checkpoints that are no longer needed.
 pub(crate) fn commit(mut context: BuildContext<'_>, draft: Draft) -> Result<BuildReport> {
     context.progress.enter(Phase::Committing);
-    context.free_cells();
-    let (writer, Draft { mut contents, origin, mut report, hashes }) =
-        (context.writer.as_ref().ok_or_else(unlocked)?, draft);
-    contents.keys.sort_by(|a, b| a.0.cmp(&b.0));
+    context.cells = None;
+    let Draft { mut contents, origin, mut report, is_built } = draft;
+    let writer = context.writer.take().ok_or_else(|| {
+        BuildError::Request("a dry run or one task of a job array cannot commit".into())
+    })?;
     if let Some(table) = context.function_rejects.to_table()? {
         contents.attachments.insert(Attachment::FunctionRejects.to_string(), table);
     }
-    let obsolete = [context.fresh, obsolete(context.earlier, &contents)].concat();
+    let obsolete = obsolete(writer.store(), &context.earlier, &contents)?;
     let version = writer.commit(contents, Action::Build(&origin))?;
-    writer.remove(&obsolete)?;
-    hashes.map_or(Ok(()), |hashes| HashCache::tidy(writer, &hashes))?;
+    writer.remove(&[obsolete.as_slice(), &context.fresh].concat())?;
+    if is_built {
+        HashCache::tidy(&writer, context.hashes()?)?;
+    }
 
     let summary = &version.record().summary;
     report.version = version.version();
@@ -88,38 +87,26 @@ pub(crate) fn commit(mut context: BuildContext<'_>, draft: Draft) -> Result<Buil
     Ok(report)
 }
 
-fn unlocked() -> BuildError {
-    BuildError::Request("a dry run or one task of a job array cannot commit".into())
-}
-
-/// Attaches the hashes and locations of the version's audio files, and returns the files' entries
-/// for the hash cache.
-fn attach(
-    contents: &mut Contents,
-    plan: &BuildPlan,
-    rows: &[u32],
-    store: &Store,
-    progress: &Progress,
-) -> Result<Vec<[u128; 2]>> {
-    let Contents { rows: clips, attachments, .. } = contents;
-    let tables = plan.tables.iter().map(|table| (table.name.as_str(), &table.rows));
-    let referenced = Referenced::hash(tables.chain([("clips", &*clips)]), store, progress)?;
-    attachments.extend(referenced.attachments()?);
-    if let Some(locations) = Locations::of(&plan.clips.cell_plan, rows, clips, &referenced)? {
-        attachments.insert(Attachment::Locations.to_string(), locations.to_table()?);
+/// The paths of the `earlier` checkpoints that committing `contents` makes obsolete.
+fn obsolete(store: &Store, earlier: &[String], contents: &Contents) -> Result<Vec<PathBuf>> {
+    if earlier.is_empty() {
+        return Ok(Vec::new());
     }
-    let mut hashes = plan.clips.cell_plan.audio_files.cache_entries().collect_vec();
-    hashes.extend(referenced.cache_entries().chain(plan.staged.hashes.iter().copied()));
-    Ok(hashes)
-}
-
-/// The paths of the earlier checkpoints that committing `contents` makes obsolete.
-fn obsolete(mut earlier: Vec<Checkpoint>, contents: &Contents) -> Vec<PathBuf> {
-    if !earlier.is_empty() {
-        let mut keys = contents.stage_cells().map(|cells| cells.keys).collect_vec();
-        keys.extend(contents.keys.iter().map(|(_, keys)| keys.clone()));
-        let committed = keys.iter().flat_map(CellKey::all_in).flatten().collect();
-        earlier.retain(|checkpoint| checkpoint.is_committed(&committed));
+    let short = |key: CellKey| (u128::from_be_bytes(key.0) >> 64) as u64;
+    let mut committed = Vec::new();
+    for part in contents.keys()?.parts() {
+        committed.extend(part?.columns().iter().flat_map(CellKey::all_in).flatten().map(short));
     }
-    earlier.into_iter().map(|checkpoint| checkpoint.path).collect()
+    for cells in contents.stage_cells() {
+        committed.extend(CellKey::all_in(&cells.keys).flatten().map(short));
+    }
+    committed.par_sort_unstable();
+    let check = |name: &String| -> Result<_> {
+        let checkpoint = Checkpoint::read(store, name)?;
+        let is_obsolete =
+            checkpoint.is_committed(|key| committed.binary_search(&short(key)).is_ok());
+        Ok(is_obsolete.then_some(checkpoint.path))
+    };
+    let paths = wavefeed_files::try_concurrently(earlier, store.is_remote(), check)?;
+    Ok(paths.into_iter().flatten().collect())
 }

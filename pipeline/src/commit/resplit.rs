@@ -2,159 +2,120 @@
 //! recipe holds out by absolute path and the corpus is mounted elsewhere. A model trained on the
 //! old version would then be tested on its own training data.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, UInt64Type};
-use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
+use arrow::datatypes::DataType;
+use foldhash::HashMap;
+use indexmap::IndexSet;
 use rayon::prelude::*;
 use wavefeed_sql::printable;
-use wavefeed_store::{Attachment, Contents, IfReadable, Origin, Snapshot, hash_rows};
-use wavefeed_tensor::{AudioRef, Leaf, Leaves, TENSOR, holds_leaves};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use wavefeed_store::{
+    Contents, IfReadable, LOCATION, Origin, Snapshot, StoreError, ids, key_column,
+};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::referenced::Referenced;
+use super::locations::{self, Location};
 use crate::error::{BuildError, Result};
-use crate::plan::{CellPlan, chain, hash_span};
 
-/// For each clip, a hash of its audio, if that is known, and a hash of its path and its id.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Locations {
-    audio: UInt64Array,
-    path: UInt64Array,
-}
-
-impl Locations {
-    /// The locations of `clips`, which are these `rows` of the plan. `None` if the clips have no
-    /// split or no audio.
-    pub(crate) fn of<'a>(
-        cell_plan: &'a CellPlan,
-        rows: &[u32],
-        clips: &RecordBatch,
-        referenced: &Referenced<'a>,
-    ) -> Result<Option<Self>> {
-        let is_audio = |column: &ArrayRef| {
-            *column.data_type() == TENSOR || AudioRef::is_type(column.data_type())
-        };
-        let inputs = cell_plan.inputs.columns();
-        let nested = || inputs.iter().position(|column| holds_leaves(column.data_type()));
-        let input = inputs.iter().position(is_audio).or_else(nested);
-        let Some(input) = input.filter(|_| clips.column_by_name("split").is_some()) else {
-            return Ok(None);
-        };
-        let (column, names) = (cell_plan.inputs.column(input), hash_names(clips)?);
-        let leaves = Leaves::new(column);
-        let locate = |(&row, name): (&u32, u64)| {
-            let audio = match leaves.iter().flat_map(|it| it.of_row(row as usize)).next() {
-                Some(Leaf::Reference(audio)) => audio,
-                Some(Leaf::Tensor(tensor)) => return (Some(tensor.content_hash() as u64), name),
-                None => return (None, name),
-            };
-            let decoded =
-                cell_plan.audio_files.at(input, row as usize).and_then(|it| it.known_hash());
-            let content = decoded.or_else(|| referenced.content(&audio));
-            let hash = content.map(|content| chain(content, hash_span(&audio)) as u64);
-            (hash, xxh3_64_with_seed(audio.path.as_bytes(), name))
-        };
-        let (audio, path): (Vec<_>, Vec<_>) = rows.par_iter().zip(names).map(locate).unzip();
-        Ok(Some(Self { audio: audio.into(), path: path.into() }))
-    }
-
-    pub(crate) fn to_table(&self) -> Result<RecordBatch> {
-        let column = |values: &UInt64Array| Arc::new(values.clone()) as ArrayRef;
-        Ok(RecordBatch::try_from_iter([
-            ("audio", column(&self.audio)),
-            ("path", column(&self.path)),
-        ])?)
-    }
-
-    fn from_table(table: &RecordBatch) -> Option<Self> {
-        let column = |name| table.column_by_name(name)?.as_primitive_opt::<UInt64Type>().cloned();
-        Some(Self { audio: column("audio")?, path: column("path")? })
-    }
-
-    /// Approximates the locations for a version that stored none: a column's cell keys replace the
-    /// audio hashes, and the sources' paths replace the clips' paths.
-    fn estimate(clips: &RecordBatch, keys: &ArrayRef, origin: &Origin) -> Result<Self> {
-        let paths = origin.sources.iter().filter_map(|source| source.path.as_ref());
-        let sources = xxh3_64(
-            paths.chain(&origin.options.root).map(|path| path.display()).join("\n").as_bytes(),
-        );
-        Ok(Self {
-            audio: hash_rows(keys)?.into_iter().map(|hash| hash as u64).collect(),
-            path: hash_names(clips)?.into_iter().map(|name| name ^ sources).collect(),
-        })
-    }
-}
+/// What the name of a split that is not held out begins with.
+const TRAIN: &str = "train";
 
 /// Fails if audio that `before` had is now at another path and in another split, or if a held-out
 /// clip has lost its split, which would let feeds train on it.
 pub(crate) fn check(before: &Snapshot, contents: &Contents, origin: &Origin) -> Result<()> {
-    let new = contents.attachments.get(&Attachment::Locations.to_string());
-    let Some(new) = new.and_then(Locations::from_table) else { return Ok(()) };
-    let kept = before.attachment(Attachment::Locations).if_readable()?.flatten();
-    let kept = kept.as_ref().and_then(Locations::from_table);
-    let has_nulls = contents.rows.column_by_name("split").is_some_and(|it| it.null_count() > 0);
-    if kept.as_ref() == Some(&new) && !has_nulls {
+    let has = |name: &str| contents.rows.schema().column_with_name(name).is_some();
+    if !has(LOCATION) || !before.has_column("split") {
         return Ok(());
     }
-    let wanted = ["id", "path", "split"].map(|name| before.schema().index_of(name).ok());
-    let Some(old_clips) = before.read(wanted.into_iter().flatten()).if_readable()? else {
+    let mut keys = before.record().origin.formulas.keys().map(|column| key_column(column));
+    let Some(source) =
+        before.has_column(LOCATION).then(|| LOCATION.into()).or(keys.find(|it| has(it)))
+    else {
         return Ok(());
     };
-    let (Some(old_splits), Some(new_splits)) = (splits(&old_clips), splits(&contents.rows)) else {
-        return Ok(());
+    let wanted = [source.as_str(), "id", "path", "split"];
+    let new = contents.rows.select(&wanted)?;
+    let located = |clips: &RecordBatch, origin| match source.as_str() {
+        LOCATION => Ok(locations::read(clips.column(0))),
+        _ => locations::estimate(clips, clips.column(0), origin),
     };
-    let formulas = &before.record().origin.formulas;
-    let (old, new) =
-        match (kept, contents.keys.iter().find(|(name, _)| formulas.contains_key(name))) {
-            (Some(old), _) => (old, new),
-            (None, Some((column, keys))) => (
-                Locations::estimate(&old_clips, &before.keys(column)?, &before.record().origin)?,
-                Locations::estimate(&contents.rows, keys, origin)?,
-            ),
-            (None, None) => return Ok(()),
-        };
 
-    // A clip that is still at its old path has not moved, even if it has a copy elsewhere.
-    let paths: HashSet<_> = new.audio.iter().zip(new.path.values()).collect();
-    let (mut old_pairs, mut moved_from, mut held_out) =
-        (HashSet::default(), HashMap::default(), HashMap::default());
-    for ((audio, path), split) in old.audio.iter().zip(old.path.values()).zip(&old_splits) {
-        old_pairs.insert((audio, split));
-        if audio.is_some() && !paths.contains(&(audio, path)) {
-            moved_from.insert(audio, split);
-        }
-        if audio.is_some() && split.is_some_and(|split| !split.to_lowercase().starts_with("train"))
-        {
-            held_out.insert(audio, split);
+    let mut places = Vec::with_capacity(new.rows());
+    for part in new.parts() {
+        places.extend(located(&part?, origin)?.iter().map(Location::hash));
+    }
+    places.par_sort_unstable();
+    let mut old = OldSplits::default();
+    let read = before.parts(&wanted).try_for_each(|part| -> Result<_, StoreError> {
+        let part = part?;
+        old.add(&located(&part, &before.record().origin)?, splits(&part), &places);
+        Ok(())
+    });
+    if read.if_readable()?.is_none() {
+        return Ok(());
+    }
+    drop(places);
+    old.pairs.par_sort_unstable();
+
+    let (mut rows, mut example) = (0, None);
+    for part in new.parts() {
+        let part = part?;
+        let (locations, splits) = (located(&part, origin)?, splits(&part));
+        for ((id, location), to) in ids(&part).zip(locations).zip(splits.iter().flatten()) {
+            let Some(from) = old.left_for(location.audio, to) else { continue };
+            let shown = |split: Option<&str>| printable(split.unwrap_or("no split")).into_owned();
+            example.get_or_insert_with(|| {
+                format!("{} from {} to {}", printable(id), shown(from), shown(to))
+            });
+            rows += 1;
         }
     }
-    let mut resplit =
-        contents.ids().zip(&new.audio).zip(&new_splits).filter_map(|((id, audio), to)| {
-            let from = moved_from.get(&audio).or(held_out.get(&audio).filter(|_| to.is_none()));
-            Some((id, *from.filter(|_| !old_pairs.contains(&(audio, to)))?, to))
-        });
-    let Some((id, from, to)) = resplit.next() else { return Ok(()) };
-    let shown = |split: Option<&str>| printable(split.unwrap_or("no split")).into_owned();
-    let example = format!("{} from {} to {}", printable(id), shown(from), shown(to));
-    Err(BuildError::Resplit { rows: 1 + resplit.count(), example })
+    example.map_or(Ok(()), |example| Err(BuildError::Resplit { rows, example }))
 }
 
-/// A hash of each clip's `id`, and of its `path` if that is stored.
-fn hash_names(clips: &RecordBatch) -> Result<Vec<u64>> {
-    let mut names = vec![0; clips.num_rows()];
-    for column in ["id", "path"].into_iter().filter_map(|name| clips.column_by_name(name)) {
-        names
-            .iter_mut()
-            .zip(hash_rows(column)?)
-            .for_each(|(name, hash)| *name = chain((*name).into(), hash) as u64);
+/// The splits that audio had in the old version. Each split is a position in `names`.
+#[derive(Default)]
+struct OldSplits {
+    names: IndexSet<Option<String>>,
+    /// A hash of each clip's audio and split.
+    pairs: Vec<u64>,
+    moved: HashMap<u64, usize>,
+    held_out: HashMap<u64, usize>,
+}
+
+impl OldSplits {
+    /// Adds clips, given the sorted hashes of the locations that the new version has.
+    fn add(&mut self, locations: &[Location], splits: Option<StringArray>, places: &[u64]) {
+        // A clip that is still at its old path has not moved, even if it has a copy elsewhere.
+        let is_gone = |location: &Location| places.binary_search(&location.hash()).is_err();
+        let gone: Vec<_> = locations.par_iter().map(is_gone).collect();
+        for ((location, is_gone), split) in locations.iter().zip(gone).zip(splits.iter().flatten())
+        {
+            let Some(audio) = location.audio else { continue };
+            let start = split.map(|split| split.get(..TRAIN.len()).unwrap_or_default());
+            let is_held_out = start.is_some_and(|start| !start.eq_ignore_ascii_case(TRAIN));
+            self.pairs.push(pair(audio, split));
+            if is_gone || is_held_out {
+                let (name, _) = self.names.insert_full(split.map(Into::into));
+                self.moved.extend(is_gone.then_some((audio, name)));
+                self.held_out.extend(is_held_out.then_some((audio, name)));
+            }
+        }
     }
-    Ok(names)
+
+    /// The split that this audio has left, if it must not be in the split `to`.
+    fn left_for(&self, audio: Option<u64>, to: Option<&str>) -> Option<Option<&str>> {
+        let held_out = || self.held_out.get(&audio?).filter(|_| to.is_none());
+        let from = self.moved.get(&audio?).or_else(held_out)?;
+        self.pairs.binary_search(&pair(audio?, to)).is_err().then(|| self.names[*from].as_deref())
+    }
+}
+
+fn pair(audio: u64, split: Option<&str>) -> u64 {
+    split.map_or(audio, |split| xxh3_64_with_seed(split.as_bytes(), audio))
 }
 
 fn splits(clips: &RecordBatch) -> Option<StringArray> {
-    Some(cast(clips.column_by_name("split")?, &DataType::Utf8).ok()?.as_string().clone())
+    let text: ArrayRef = cast(clips.column_by_name("split")?, &DataType::Utf8).ok()?;
+    Some(text.as_string().clone())
 }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 use wavefeed_files::{self as files, File, FileInfo, Outage, UnlessOutage};
-use wavefeed_store::{HashCache, Store};
+use wavefeed_store::{CachedHashes, HashCache};
 use wavefeed_tensor::{Leaves, holds_reference};
 use wavefeed_udfs::{Selection, installed_ffmpeg};
 use xxhash_rust::xxh3::xxh3_128;
@@ -77,7 +77,7 @@ impl AudioFiles {
     }
 
     /// Looks up the sizes of these rows' files, and their hashes if the cache has them.
-    pub(crate) fn look_up(&mut self, rows: &[u32], store: Option<&Store>) -> Result<()> {
+    pub(crate) fn look_up(&mut self, rows: &[u32], hashes: &CachedHashes) -> Result<()> {
         let indices = self.indices_in_all(rows);
         let path = |&index: &u32| &self.all[index as usize].path;
         // The members of an archive are adjacent, so one lookup serves them all.
@@ -88,10 +88,9 @@ impl AudioFiles {
         for (indices, info) in files.into_iter().zip(info) {
             indices.iter().for_each(|&index| self.all[index as usize].info = info);
         }
-        let hashes = store.map(HashCache::load).transpose()?.unwrap_or_default();
         self.all.par_iter_mut().for_each(|audio_file| {
             let Some(stamp) = audio_file.stamp() else { return };
-            match Content::cached(&hashes, stamp, audio_file.selection) {
+            match Content::cached(hashes, stamp, audio_file.selection) {
                 None => audio_file.cached_hash = hashes.get(stamp),
                 content => audio_file.assume(content),
             }

@@ -4,29 +4,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use foldhash::HashSet;
 use wavefeed_sql::{NamedTable, Session};
-use wavefeed_store::{Contents, Origin, Reject, Snapshot};
+use wavefeed_store::{Origin, Reject, Snapshot};
 
-use super::{ResolvedRequest, RowPlan, check_columns, is_cell};
+use super::{QueryRows, ResolvedRequest, check_columns, is_cell};
 use crate::BuildReport;
 use crate::added::AddedColumns;
-use crate::context::{BuildContext, Outcome};
+use crate::compute::Totals;
+use crate::context::BuildContext;
 use crate::error::Result;
 use crate::stages::{Staged, user_functions};
 
 #[derive(Debug)]
 pub(crate) struct BuildPlan {
-    pub(crate) clips: RowPlan,
+    pub(crate) clips: QueryRows,
     pub(crate) staged: Staged,
     /// Rows that failed before this plan: in a stage, or because a header could not be read.
     rejects: Vec<Reject>,
-    /// The number of rows, with the failed ones, that the limit on rejects is a share of.
-    pub(crate) all_rows: usize,
     pub(crate) origin: Origin,
     pub(crate) tables: Vec<NamedTable>,
-    /// The attachments that store the rows of in-memory sources and of named tables.
-    kept_rows: BTreeMap<String, RecordBatch>,
+    /// The rows of in-memory sources and of named tables, and the stages' cells.
+    pub(crate) attachments: BTreeMap<String, RecordBatch>,
     /// Source datasets, held so that `gc` keeps their payloads during the build.
     _borrowed: Vec<Snapshot>,
 }
@@ -59,56 +57,30 @@ impl BuildPlan {
         drop(recipe);
         let borrowed = session.into_borrowed();
 
-        let mut clips = RowPlan::of_clips(program, inputs)?;
-        let unreadable: HashSet<_> = rejects.iter().map(|reject| reject.id.clone()).collect();
-        if !unreadable.is_empty() {
-            clips.rows.retain(|&row| !unreadable.contains(clips.ids.value(row as usize)));
-        }
-        rejects.extend(staged.rejects.drain(..).filter(|it| !unreadable.contains(&it.id)));
-        let all_rows = (clips.rows.len() + rejects.len()).max(staged.most_rows());
-        let kept_rows = request.rows_to_keep(&tables);
-        Ok(Self {
-            clips,
-            staged,
-            rejects,
-            all_rows,
-            origin,
-            tables,
-            kept_rows,
-            _borrowed: borrowed,
-        })
+        let mut clips = QueryRows::of_clips(program, inputs)?;
+        clips.left_out = rejects.iter().map(|reject| reject.id.clone()).collect();
+        rejects.extend(staged.rejects.drain(..).filter(|it| !clips.left_out.contains(&it.id)));
+        let mut attachments = request.rows_to_keep(&tables);
+        attachments.append(&mut staged.attachments);
+        Ok(Self { clips, staged, rejects, origin, tables, attachments, _borrowed: borrowed })
+    }
+
+    /// The number of rows, with the failed ones, that the limit on rejects is a share of.
+    pub(crate) fn all_rows(&self, totals: &Totals) -> usize {
+        (totals.rows + self.rejects.len()).max(self.staged.most_rows())
     }
 
     /// All the rejects, and the report as far as it is known before the commit.
-    pub(crate) fn tally(&self, outcome: &Outcome) -> (Vec<Reject>, BuildReport) {
-        let mut rejects = self.rejects.clone();
-        let failures = outcome.stats.failures.iter();
-        rejects.extend(failures.map(|(row, reason)| self.clips.reject(*row, reason.clone())));
+    pub(crate) fn tally(&self, totals: &Totals) -> (Vec<Reject>, BuildReport) {
+        let mut rejects = [self.rejects.as_slice(), &totals.rejects].concat();
         rejects.sort();
-        let rows = (outcome.done.len() + outcome.missing.len()) as u64;
         let mut report = BuildReport {
-            rows,
+            rows: (totals.done + totals.missing) as u64,
             rejected: rejects.len() as u64,
             reject_examples: rejects.iter().take(3).cloned().collect(),
             ..BuildReport::default()
         };
-        report.add(&self.staged, &self.clips.cell_plan, &outcome.stats);
+        report.add(&self.staged, &self.clips.program, &totals.stats);
         (rejects, report)
-    }
-
-    /// The version that has these rows.
-    pub(crate) fn assemble(
-        &self,
-        context: &mut BuildContext<'_>,
-        rows: &[u32],
-        rejects: Vec<Reject>,
-    ) -> Result<Contents> {
-        let columns = self.clips.assemble(rows, context.cells()?)?;
-        let named = columns.iter().map(|it| (&it.output.name, it.values.clone(), true));
-        let rows = RecordBatch::try_from_iter_with_nullable(named)?;
-        let keys = columns.into_iter().filter_map(|it| Some((it.output.name.clone(), it.keys?)));
-        let mut attachments = self.kept_rows.clone();
-        attachments.extend(self.staged.attachments.clone());
-        Ok(Contents { rows, keys: keys.collect(), rejects, attachments })
     }
 }

@@ -1,12 +1,14 @@
 //! The existing cells, by key: those in versions and those in checkpoints.
 
-use arrow::array::{Array, ArrayRef, new_empty_array};
-use arrow::compute::interleave;
+use std::collections::BTreeMap;
+
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use rayon::prelude::*;
-use wavefeed_store::{CellKey, Checkpoint, IfReadable, Origin, Store};
-use wavefeed_tensor::{Damaged, PackId, tensor_at};
+use wavefeed_spool::SpoolMap;
+use wavefeed_store::{CellKey, Checkpoint, IfReadable, Origin, Store, StoreError};
+use wavefeed_tensor::{Damaged, PackId, Tensor, tensor_at};
 
 use crate::error::{BuildError, Result};
 
@@ -14,34 +16,40 @@ use crate::error::{BuildError, Result};
 const OLDER_RECIPES: usize = 8;
 const OLDER_VERSIONS: usize = 100;
 
-/// An index of the cells that exist, by key.
+/// The cells that exist. The first with a key wins, so that an unchanged dataset keeps its payload
+/// locations.
 #[derive(Debug, Default)]
-pub struct CellIndex {
-    arrays: Vec<ArrayRef>,
-    /// The array and the row of each key.
-    positions: HashMap<CellKey, (u32, u32)>,
+pub(crate) struct CellIndex {
+    cells: SpoolMap,
+    /// Whether some cell is from before this build.
+    pub(crate) has_earlier: bool,
+}
+
+/// What tells whether a stored payload can be used again.
+struct PackState {
+    sizes: BTreeMap<PackId, u64>,
+    damaged: Damaged,
 }
 
 impl CellIndex {
-    /// Indexes the cells of the newest readable version and of these checkpoints, except those
-    /// whose payload is missing or damaged.
-    pub(crate) fn load(store: &Store, checkpoints: &[Checkpoint]) -> Result<Self> {
-        let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
-        let damaged = store.damaged()?;
-        let mut cells = Self::default();
-        let mut add = |keys: &ArrayRef, values: &ArrayRef| {
-            cells.add(keys, values, &lost_rows(values, &packs, &damaged))
-        };
-        let stored = store
-            .readable()?
-            .find_map(|version| version.and_then(|v| v.cells(|_| true)).if_readable().transpose());
-        for (keys, values) in stored.transpose()?.unwrap_or_default() {
-            add(&keys, &values);
+    /// Indexes the cells of the newest readable version and of the checkpoints, except those whose
+    /// payload is missing or damaged. Also returns the checkpoints' names.
+    pub(crate) fn load(store: &Store) -> Result<(Self, Vec<String>)> {
+        // Listed before the packs, since other tasks of a job array keep adding both.
+        let (checkpoints, packs) = (Checkpoint::read_all(store)?, PackState::of(store)?);
+        let (mut index, mut names) = (Self::default(), Vec::new());
+        for version in store.readable()? {
+            let add = |keys: &_, values: &_| index.add_earlier(keys, values, &packs);
+            if version?.visit_cells(|_| true, add).if_readable()?.is_some() {
+                break;
+            }
         }
         for checkpoint in checkpoints {
-            checkpoint.columns().for_each(|(keys, values)| add(keys, values));
+            let checkpoint = checkpoint?;
+            checkpoint.columns().try_for_each(|(keys, it)| index.add_earlier(keys, it, &packs))?;
+            names.push(checkpoint.name());
         }
-        Ok(cells)
+        Ok((index, names))
     }
 
     /// Adds the cells with these formulas from the last version of each of a few earlier recipes.
@@ -50,17 +58,14 @@ impl CellIndex {
         store: &Store,
         formulas: &HashSet<u128>,
     ) -> Result<()> {
-        let packs: HashMap<PackId, u64> = store.packs()?.into_iter().collect();
-        let (damaged, mut recipes) = (store.damaged()?, HashSet::default());
+        let (packs, mut recipes) = (PackState::of(store)?, HashSet::default());
         for version in store.readable()?.take(OLDER_VERSIONS) {
             let version = version?;
             let Origin { sql, functions, added, .. } = version.record().origin.clone();
             // The first is the newest version, whose cells are indexed already.
             if recipes.insert((sql, functions, added)) && recipes.len() > 1 {
-                let cells = version.cells(|formula| formulas.contains(&formula)).if_readable()?;
-                for (keys, values) in cells.unwrap_or_default() {
-                    self.add(&keys, &values, &lost_rows(&values, &packs, &damaged));
-                }
+                let add = |keys: &_, values: &_| self.add_earlier(keys, values, &packs);
+                version.visit_cells(|formula| formulas.contains(&formula), add).if_readable()?;
             }
             if recipes.len() > OLDER_RECIPES {
                 break;
@@ -69,64 +74,53 @@ impl CellIndex {
         Ok(())
     }
 
-    pub(crate) fn add_checkpoints(&mut self, checkpoints: &[Checkpoint]) {
-        let columns = || checkpoints.iter().flat_map(Checkpoint::columns);
-        self.positions.reserve(columns().map(|(keys, _)| keys.len() - keys.null_count()).sum());
-        columns().for_each(|(keys, values)| self.add(keys, values, &[]));
+    /// Adds the cells of one of this build's checkpoints.
+    pub(crate) fn add(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        for (keys, values) in checkpoint.columns() {
+            self.cells.insert(CellKey::all_in(keys).map(|key| Some(key?.0)), values)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn has(&self, key: CellKey) -> bool {
-        self.positions.contains_key(&key)
-    }
-
-    /// The key of every cell.
-    pub fn keys(&self) -> impl Iterator<Item = CellKey> {
-        self.positions.keys().copied()
+        self.cells.contains(&key.0)
     }
 
     /// The column of the cells with these keys.
     pub(crate) fn gather(&self, keys: &[CellKey], data_type: &DataType) -> Result<ArrayRef> {
-        // Arrow interleaves only one type, so arrays of other types are replaced by an empty one.
-        let empty = new_empty_array(data_type);
-        let fitting = self
-            .arrays
-            .iter()
-            .map(|array| if array.data_type() == data_type { array } else { &empty });
-        let arrays: Vec<&dyn Array> = fitting.chain([&empty]).map(AsRef::as_ref).collect();
-        let position = |key: &CellKey| {
-            let &(array, row) = self.positions.get(key)?;
-            (!arrays[array as usize].is_empty()).then_some((array as usize, row as usize))
-        };
-        let positions: Option<Vec<_>> = keys.par_iter().map(position).collect();
-        let positions = positions.ok_or_else(|| {
-            BuildError::Recipe(format!(
+        match self.cells.get(bytemuck::cast_slice(keys), data_type)? {
+            (values, 0) => Ok(values),
+            _ => Err(BuildError::Recipe(format!(
                 "a stored cell is not of the recipe's type {data_type}; build into a new folder"
-            ))
-        })?;
-        Ok(interleave(&arrays, &positions)?)
+            ))),
+        }
     }
 
-    /// The first cell with a key wins, so that an unchanged dataset keeps its payload locations.
-    fn add(&mut self, keys: &ArrayRef, values: &ArrayRef, lost: &[bool]) {
-        self.positions.reserve(keys.len());
-        for (row, key) in CellKey::all_in(keys).enumerate() {
-            if let Some(key) = key.filter(|_| lost.get(row) != Some(&true)) {
-                self.positions.entry(key).or_insert((self.arrays.len() as u32, row as u32));
-            }
-        }
-        self.arrays.push(values.clone());
+    fn add_earlier(
+        &mut self,
+        keys: &ArrayRef,
+        values: &ArrayRef,
+        packs: &PackState,
+    ) -> Result<(), StoreError> {
+        let is_lost = |row| tensor_at(values, row).is_some_and(|tensor| packs.lacks(&tensor));
+        let lost: Vec<_> = (0..values.len()).into_par_iter().map(is_lost).collect();
+        let keys =
+            CellKey::all_in(keys).zip(lost).map(|(key, lost)| Some(key.filter(|_| !lost)?.0));
+        self.cells.insert(keys, values)?;
+        self.has_earlier = !self.cells.is_empty();
+        Ok(())
     }
 }
 
-fn lost_rows(values: &ArrayRef, packs: &HashMap<PackId, u64>, damaged: &Damaged) -> Vec<bool> {
-    let is_lost = |tensor: wavefeed_tensor::Tensor<'_>| {
+impl PackState {
+    fn of(store: &Store) -> Result<Self> {
+        Ok(Self { sizes: store.packs()?, damaged: store.damaged()? })
+    }
+
+    fn lacks(&self, tensor: &Tensor<'_>) -> bool {
         tensor.location().is_none_or(|location| {
-            let end = location.extent().end;
-            packs.get(&location.pack).is_none_or(|&size| size < end) || damaged.has(location)
+            self.sizes.get(&location.pack).is_none_or(|&size| size < location.extent().end)
+                || self.damaged.has(location)
         })
-    };
-    (0..values.len())
-        .into_par_iter()
-        .map(|row| tensor_at(values, row).is_some_and(is_lost))
-        .collect()
+    }
 }

@@ -65,6 +65,11 @@ impl CellPlan {
         self.keys.key(formula, output, row as usize, &self.audio_files)
     }
 
+    /// Whether a row's keys are known without reading a file.
+    pub(crate) fn is_hashed(&self, row: u32) -> bool {
+        self.audio_files.of_row(row).all(|audio_file| audio_file.is_hashed())
+    }
+
     /// The columns in which a row lacks its cell.
     pub(crate) fn missing(&self, row: u32, has: impl Fn(CellKey) -> bool) -> Result<Vec<usize>> {
         self.audio_files.hash_row(row)?;

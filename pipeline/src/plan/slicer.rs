@@ -13,7 +13,7 @@ use crate::ArraySlice;
 pub(crate) struct Slicer {
     slice: ArraySlice,
     has_stages: bool,
-    /// The position of each file in the first stage. Later stages have other rows in each task, so
+    /// The position of each file in the first part of the first stage. Later stages have other rows in each task, so
     /// a position in one of those would name different files.
     first_stage: Option<HashMap<(PathBuf, Member), usize>>,
 }

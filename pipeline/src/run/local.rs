@@ -27,7 +27,7 @@ impl Executor for Local {
         let threads = self.threads.unwrap_or_else(|| default_threads(cell_plan)).max(1);
         let has = &|key| work.cells.has(key);
         let check_cancelled = &|| Ok(work.progress.check_cancelled()?);
-        let any_cells = work.cells.keys().next().map(|_| has as _);
+        let any_cells = work.cells.has_earlier.then_some(has as _);
         let grouped = model_batches::group(cell_plan, work.tasks, any_cells, check_cancelled)?;
         let shards = grouped.shards(|rest| shard::taper(shard::cut(rest, threads), threads));
         let pool = &pool(threads.min(shards.len()))?;

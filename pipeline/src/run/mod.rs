@@ -12,4 +12,5 @@ pub use local::Local;
 pub use output::{FunctionFailure, ShardOutput, ShardStats};
 pub use runner::{Runner, pool};
 pub use shard::{Shard, Task};
+pub(crate) use work::HOPELESS_ROWS;
 pub use work::{Executor, Work};

@@ -1,6 +1,6 @@
 //! The rows that a build must compute, and the executors that can compute them.
 
-use wavefeed_store::{Progress, Store};
+use wavefeed_store::{CellKey, Progress, Store};
 
 use super::{ShardOutput, Task, shard};
 use crate::MaxRejects;
@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::plan::{CellIndex, CellPlan};
 
 /// If this many rows have failed and none has succeeded, the rest are assumed to fail too.
-const HOPELESS_ROWS: usize = 2000;
+pub(crate) const HOPELESS_ROWS: usize = 2000;
 
 /// Computes a build's missing cells, on this machine or on a cluster.
 pub trait Executor {
@@ -23,8 +23,7 @@ pub struct Work<'a> {
     pub cell_plan: &'a CellPlan,
     /// The rows that may lack a cell.
     pub tasks: &'a [Task],
-    /// The cells that exist.
-    pub cells: &'a CellIndex,
+    pub(crate) cells: &'a CellIndex,
     /// The dataset that takes the packs and checkpoints.
     pub store: &'a Store,
     /// The build's progress, warnings and cancellation flag.
@@ -35,6 +34,21 @@ pub struct Work<'a> {
 }
 
 impl Work<'_> {
+    /// The tasks that may have cells from an earlier build, under keys that are unknown until their
+    /// files are hashed.
+    pub fn tasks_to_hash(&self) -> Vec<Task> {
+        let unknown = self.tasks.iter().filter(|task| !self.cell_plan.is_hashed(task.row));
+        unknown.filter(|_| self.cells.has_earlier).copied().collect()
+    }
+
+    /// The keys of the cells that these rows have, as far as that is known without reading a file.
+    pub fn existing_keys(&self, rows: &[u32]) -> Vec<CellKey> {
+        let (cell_plan, columns) = (self.cell_plan, 0..self.cell_plan.columns.len());
+        let hashed = rows.iter().filter(|&&row| cell_plan.is_hashed(row));
+        let keys = hashed.flat_map(|&row| columns.clone().map(move |it| cell_plan.key(it, row)));
+        keys.filter(|&key| self.cells.has(key)).collect()
+    }
+
     /// Counts finished tasks, and returns whether the build should continue.
     pub fn advance(&self, tasks: &[Task], failed: usize, audio_seconds: f64) -> bool {
         let fraction = shard::total_cost(tasks) / self.total_cost;

@@ -15,7 +15,7 @@ mod stages;
 pub(crate) use inputs::Use;
 pub(crate) use query_split::QuerySplit;
 pub(crate) use stages::BaseQuery;
-pub use stages::{FilterPlan, StagePlan, StageRows};
+pub use stages::{FilterPlan, StagePlan};
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use arrow::array::ArrayRef;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde::Serialize;
 use wavefeed_files as files;
-use wavefeed_tensor::{PackId, tensors};
 
+use super::in_use::{FilesInUse, pack_at};
 use super::repack::repack;
 use crate::checkpoint::Checkpoint;
 use crate::error::Result;
 use crate::writer::LockedVersion;
-use crate::{At, IfReadable, Progress, Snapshot, Store, StoreError, Writer};
+use crate::{At, Progress, Snapshot, Store, StoreError, Writer};
 
 /// A pack of fewer bytes is tiny. Each small update leaves some.
 const TINY_PACK_BYTES: u64 = 4 << 20;
@@ -56,50 +55,6 @@ pub struct GcReport {
     pub bytes_unfinished: u64,
 }
 
-/// The files and payloads that a set of versions and checkpoints refers to.
-#[derive(Default)]
-struct FilesInUse {
-    /// For each pack, the size of the payload at each offset.
-    payloads: HashMap<PackId, HashMap<u64, u64>>,
-    files: HashSet<PathBuf>,
-}
-
-impl FilesInUse {
-    fn add_cells<'a>(&mut self, columns: impl IntoIterator<Item = &'a ArrayRef>) {
-        for tensor in columns.into_iter().flat_map(tensors).flatten() {
-            if let Some(location) = tensor.location() {
-                let payloads = self.payloads.entry(location.pack).or_default();
-                payloads.insert(location.offset, location.stored_bytes());
-            }
-        }
-    }
-
-    fn add_version(&mut self, version: &Snapshot) -> Result<()> {
-        self.files.extend(version.files());
-        self.add_cells(version.read_tensors()?.columns());
-        self.add_cells(version.stage_cells(|_| true)?.iter().map(|cells| &cells.values));
-        Ok(())
-    }
-
-    /// Adds a version if it exists. Returns false if the version is unreadable.
-    fn add_number(&mut self, store: &Store, number: u64) -> Result<bool> {
-        let add = |version: Option<Snapshot>| version.map_or(Ok(()), |it| self.add_version(&it));
-        Ok(store.version(number).and_then(add).if_readable()?.is_some())
-    }
-
-    fn has(&self, path: &Path) -> bool {
-        self.files.contains(path) || pack_at(path).is_some_and(|it| self.payloads.contains_key(&it))
-    }
-
-    fn bytes_in(&self, pack: PackId) -> u64 {
-        self.payloads.get(&pack).map_or(0, |payloads| payloads.values().sum())
-    }
-}
-
-fn pack_at(path: &Path) -> Option<PackId> {
-    PackId::from_file_name(path.file_name()?.to_str()?)
-}
-
 /// Removes everything that no kept version, tag, running feed or unfinished build needs.
 pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcReport> {
     let store = Store::open(dataset)?;
@@ -113,12 +68,14 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
     // The files in use: `kept` by checkpoints and older versions that stay, `current` by the newest
     // version, and `dropped` by the versions to remove.
     let (mut kept, mut current, mut dropped) = <(FilesInUse, FilesInUse, FilesInUse)>::default();
-    let mut checkpoints = Checkpoint::read_all(&store)?;
-    let abandoned = if options.unfinished { std::mem::take(&mut checkpoints) } else { Vec::new() };
-    checkpoints
-        .iter()
-        .for_each(|checkpoint| kept.add_cells(checkpoint.columns().map(|(_, cells)| cells)));
-    sweeper.report.bytes_unfinished = kept.payloads.keys().map(|pack| kept.bytes_in(*pack)).sum();
+    let mut abandoned = Vec::new();
+    for checkpoint in Checkpoint::read_all(&store)? {
+        match checkpoint? {
+            checkpoint if options.unfinished => abandoned.push(checkpoint.path),
+            checkpoint => kept.add_cells(checkpoint.columns().map(|(_, cells)| cells)),
+        }
+    }
+    sweeper.report.bytes_unfinished = kept.payload_bytes();
     newest.iter().try_for_each(|newest| current.add_version(newest))?;
     let Some(to_drop) = sweeper.lock_old_versions(&mut kept, &mut dropped, progress)? else {
         return Ok(GcReport::default());
@@ -145,7 +102,7 @@ pub fn gc(dataset: &Path, options: GcOptions, progress: &Progress) -> Result<GcR
     }
     if !options.dry_run {
         store.remove_work()?;
-        writer.remove(&Vec::from_iter(abandoned.into_iter().map(|checkpoint| checkpoint.path)))?;
+        writer.remove(&abandoned)?;
     }
     // Sweep before repacking, which needs free space on a disk that may be full.
     sweeper.sweep(to_drop, garbage)?;
@@ -232,7 +189,7 @@ impl Sweeper<'_> {
         let packs: HashSet<_> = sparse.iter().filter_map(|(path, _)| pack_at(path)).collect();
         if !self.options.dry_run {
             let shared: HashSet<_> = repack(self.writer, &packs)?.files().collect();
-            // The new table is as large as the old one, so removing the old one frees nothing.
+            // The new fragments are as large as the old ones, so removing those frees nothing.
             sparse.extend(
                 table.into_iter().filter(|path| !shared.contains(path)).map(|path| (path, 0)),
             );

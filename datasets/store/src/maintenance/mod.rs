@@ -2,13 +2,16 @@
 
 mod diff;
 mod gc;
+mod in_use;
 mod repack;
 mod verify;
 
 use std::path::Path;
 
+use wavefeed_tensor::TENSOR;
+
 use crate::error::Result;
-use crate::{Action, Progress, Store};
+use crate::{Action, Progress, Snapshot, Store};
 
 pub use diff::{Change, Diff, diff};
 pub use gc::{GcOptions, GcReport, gc};
@@ -33,4 +36,9 @@ pub fn tag(dataset: &Path, name: &str, version: Option<&str>, progress: &Progres
 /// Removes a tag.
 pub fn untag(dataset: &Path, name: &str, progress: &Progress) -> Result<()> {
     progress.lock(&Store::open(dataset)?)?.store().untag(name)
+}
+
+fn tensor_columns(version: &Snapshot) -> Vec<&str> {
+    let tensors = version.schema().fields().iter().filter(|field| *field.data_type() == TENSOR);
+    tensors.map(|field| field.name().as_str()).collect()
 }

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use serde::Serialize;
 use wavefeed_files as files;
-use wavefeed_tensor::{Damaged, Fault, PackId, Packs, Payload, tensors};
+use wavefeed_tensor::{Damaged, Fault, Packs, Payload, payloads, tensors};
 
+use super::tensor_columns;
 use crate::error::Result;
 use crate::layout::DAMAGE_FILE;
-use crate::{At, Progress, Store};
+use crate::{At, Progress, Store, ids};
 
 /// A cell whose payload is gone or changed.
 #[derive(Clone, Debug, Serialize)]
@@ -38,67 +39,84 @@ pub struct Verification {
 pub fn verify(dataset: &Path, version: Option<&str>, progress: &Progress) -> Result<Verification> {
     let store = Store::open(dataset)?;
     let version = store.at(version)?;
-    let contents = version.contents()?;
-    let packs = Packs::default();
+    version.check()?;
+    let (packs, known) = (Packs::default(), store.damaged()?);
     packs.add_folder(&store.packs_folder());
-
-    let mut cells = Vec::new();
-    for (field, column) in contents.rows.schema_ref().fields().iter().zip(contents.rows.columns()) {
-        let stored = contents.ids().zip(tensors(column)).filter_map(|(id, tensor)| {
-            let payload = tensor?.payload()?;
-            Some((payload.location.key(), id, field.name(), payload))
-        });
-        cells.extend(stored);
-    }
-    let stages: Vec<_> = contents.stage_cells().collect();
-    for stage in &stages {
-        cells.extend(tensors(&stage.values).filter_map(|tensor| {
-            let payload = tensor?.payload()?;
-            Some((payload.location.key(), "", &stage.owner, payload))
-        }));
-    }
-    // Sort by pack and offset, so that reads are sequential.
-    cells.sort_by_key(|(pack_offset, ..)| *pack_offset);
-    progress.begin_computing(cells.len());
-
-    let check = |&(pack_offset, id, column, payload): &(_, &str, &String, Payload)| {
-        let fault = packs.check(&payload).err();
-        progress.advance(1, usize::from(fault.is_some()), 1.0 / cells.len() as f64, 0.0);
-        let problem = match fault {
-            None => return Ok(None),
-            // A payload that could not be reached is not damaged.
-            Some(Fault::Outage(outage)) => return Err(outage),
-            Some(Fault::Pack { path, cause }) => format!("{}: {cause}", path.display()),
-            Some(other) => other.to_string(),
-        };
-        Ok(Some((pack_offset, Damage { id: id.to_owned(), column: column.clone(), problem })))
+    let (is_remote, still_damaged) = (store.is_remote(), Damaged(known.0.clone()));
+    let found = Verification {
+        version: version.version(),
+        payloads: 0,
+        bytes: version.record().summary.bytes,
+        damaged: Vec::new(),
     };
-    let (pack_offsets, damaged): (Vec<_>, Vec<_>) =
-        files::try_concurrently(&cells, store.is_remote(), check)?.into_iter().flatten().unzip();
+    let mut checker = Checker { packs, is_remote, still_damaged, found };
 
-    let known = store.damaged()?;
-    let was_checked = |pack_offset: &&(PackId, u64)| {
-        cells.binary_search_by_key(*pack_offset, |(pack_offset, ..)| *pack_offset).is_ok()
-    };
-    let now = Damaged(
-        known
-            .0
-            .iter()
-            .filter(|pack_offset| !was_checked(pack_offset))
-            .copied()
-            .chain(pack_offsets)
-            .collect(),
-    );
+    let (columns, rows) = (tensor_columns(&version), version.record().summary.rows as usize);
+    progress.begin_computing(rows);
+    for part in version.parts(&[&["id"], columns.as_slice()].concat()) {
+        let (part, mut cells) = (part?, Vec::new());
+        for (&name, values) in columns.iter().zip(&part.columns()[1..]) {
+            let payloads = ids(&part).zip(tensors(values));
+            cells.extend(payloads.filter_map(|(id, it)| Some((id, name, it?.payload()?))));
+        }
+        let (before, count) = (checker.found.damaged.len(), part.num_rows());
+        let share = count as f64 / rows as f64 / cells.len() as f64;
+        checker.check(cells, || progress.advance(0, 0, share, 0.0))?;
+        progress.advance(count, checker.found.damaged.len() - before, 0.0, 0.0);
+    }
+    for stage in version.stage_cells(|_| true) {
+        let stage = stage?;
+        let cells = payloads(&stage.values).map(|payload| ("", stage.owner.as_str(), payload));
+        checker.check(cells.collect(), || ())?;
+    }
+
     let path = store.own_path(DAMAGE_FILE);
-    if now != known
-        && let Err(error) = now.save(&path).at(&path)
+    if checker.still_damaged != known
+        && let Err(error) = checker.still_damaged.save(&path).at(&path)
     {
         progress.warn(format!("the damage could not be noted for the next build: {error}"));
     }
-    Ok(Verification {
-        version: version.version(),
-        payloads: cells.len() as u64,
-        bytes: version.record().summary.bytes,
-        damaged,
-    })
+    Ok(checker.found)
+}
+
+struct Checker {
+    packs: Packs,
+    is_remote: bool,
+    /// What an earlier check found and this one has not cleared, and what this one has found.
+    still_damaged: Damaged,
+    found: Verification,
+}
+
+impl Checker {
+    /// Checks payloads, each given with its row's id and its column, and calls `tick` for each.
+    fn check<T>(
+        &mut self,
+        mut cells: Vec<(&str, &str, Payload)>,
+        tick: impl Fn() -> T + Sync,
+    ) -> Result<()> {
+        // In the order of packs and offsets, the reads are sequential.
+        cells.sort_by_key(|(.., payload)| payload.location.key());
+        let problem_of = |(.., payload): &(_, _, Payload)| {
+            tick();
+            match self.packs.check(payload) {
+                Ok(()) => Ok(None),
+                // A payload that could not be reached is not damaged.
+                Err(Fault::Outage(outage)) => Err(outage),
+                Err(Fault::Pack { path, cause }) => {
+                    Ok(Some(format!("{}: {cause}", path.display())))
+                }
+                Err(other) => Ok(Some(other.to_string())),
+            }
+        };
+        let problems = files::try_concurrently(&cells, self.is_remote, problem_of)?;
+        for ((id, column, payload), problem) in cells.into_iter().zip(problems) {
+            self.found.payloads += 1;
+            self.still_damaged.0.remove(&payload.location.key());
+            if let Some(problem) = problem {
+                self.still_damaged.0.insert(payload.location.key());
+                self.found.damaged.push(Damage { id: id.into(), column: column.into(), problem });
+            }
+        }
+        Ok(())
+    }
 }

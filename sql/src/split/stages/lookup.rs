@@ -1,27 +1,28 @@
 //! The functions that give a stage's results to the rest of its recipe.
 
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use arrow::array::{ArrayRef, BooleanArray, UInt32Array};
-use arrow::compute::{cast, take};
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
-use foldhash::HashMap;
+use foldhash::HashSet;
+use wavefeed_files::locked;
+use wavefeed_spool::{Key, SpoolMap};
 use wavefeed_store::hash_rows;
 use xxhash_rust::xxh3::xxh3_128;
 
-/// What a stage has computed.
-#[derive(Debug)]
+/// What a stage has computed, by the hash of each row of arguments.
+#[derive(Debug, Default)]
 pub(super) struct Results {
-    /// For the hash of each row of arguments, its position in `values`, or `None` if it has none.
-    pub(super) positions: HashMap<u128, Option<u32>>,
-    /// A column for each of the stage's calls.
-    pub(super) values: Vec<ArrayRef>,
+    /// The values of each of the stage's calls.
+    values: Vec<SpoolMap>,
+    /// The arguments that have no values.
+    lacking: HashSet<Key>,
 }
 
 /// What the lookups of one stage share.
@@ -30,8 +31,7 @@ pub(super) struct Table {
     /// The stage's position in its recipe.
     pub(super) stage: usize,
     pub(super) arguments: SchemaRef,
-    /// Set when the stage has run.
-    pub(super) results: OnceLock<Results>,
+    pub(super) results: Mutex<Results>,
 }
 
 impl Table {
@@ -52,6 +52,29 @@ impl Table {
         fields.zip(columns).map(|(field, column)| Ok(cast(column, field.data_type())?)).collect()
     }
 
+    /// A hash of each row of the arguments, which are the first of these columns.
+    pub(super) fn hashes(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<Key>> {
+        let mut hashes = vec![xxh3_128(&[]).to_le_bytes(); rows];
+        for column in self.as_planned(columns)? {
+            for (all, own) in hashes.iter_mut().zip(hash_rows(&column)?) {
+                *all = xxh3_128([*all, own.to_le_bytes()].as_flattened()).to_le_bytes();
+            }
+        }
+        Ok(hashes)
+    }
+
+    /// See [`StagePlan::add_values`](super::StagePlan::add_values).
+    pub(super) fn add(&self, hashes: &[Key], known: &[u32], values: &[ArrayRef]) -> Result<()> {
+        let results = &mut *locked(&self.results);
+        results.values.resize_with(values.len(), SpoolMap::default);
+        for (map, values) in results.values.iter_mut().zip(values) {
+            map.insert(known.iter().map(|&row| Some(hashes[row as usize])), values)?;
+        }
+        let has_values = |hash: &&Key| results.values.iter().all(|map| map.contains(hash));
+        results.lacking.extend(hashes.iter().filter(|hash| !has_values(hash)));
+        Ok(())
+    }
+
     fn call(
         self: &Arc<Self>,
         name: String,
@@ -65,17 +88,6 @@ impl Table {
         let args = args.iter().cloned().chain(args.is_empty().then(|| lit(true)));
         ScalarUDF::from(lookup).call(args.collect())
     }
-}
-
-/// A hash of each row of these columns.
-pub(super) fn hash_arguments(columns: &[ArrayRef], rows: usize) -> Result<Vec<u128>> {
-    let mut hashes = vec![0; rows];
-    for column in columns {
-        for (all, own) in hashes.iter_mut().zip(hash_rows(column)?) {
-            *all = xxh3_128([u128::to_le_bytes(*all), own.to_le_bytes()].as_flattened());
-        }
-    }
-    Ok(hashes)
 }
 
 pub(in crate::split) fn is_lookup(expr: &Expr) -> bool {
@@ -107,18 +119,15 @@ impl ScalarUDFImpl for Lookup {
 
     fn invoke_with_args(&self, batch: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let rows = batch.number_rows;
-        let results = self.table.results.get();
-        let results = results.ok_or_else(|| internal_datafusion_err!("a stage has yet to run"))?;
         let columns = batch.args.into_iter().map(|column| column.into_array(rows));
-        let columns = self.table.as_planned(&columns.collect::<Result<Vec<_>>>()?)?;
-        let hashes = hash_arguments(&columns, rows)?;
-        let found = hashes.iter().map(|hash| results.positions.get(hash).copied());
+        let hashes = self.table.hashes(&columns.collect::<Result<Vec<_>>>()?, rows)?;
+        let results = locked(&self.table.results);
         Ok(ColumnarValue::Array(match self.call {
-            Some(call) => {
-                let positions: UInt32Array = found.map(Option::flatten).collect();
-                take(&results.values[call], &positions, None)?
+            Some(call) => results.values[call].get(&hashes, &self.returns)?.0,
+            None => {
+                let lacking = hashes.iter().map(|hash| Some(results.lacking.contains(hash)));
+                Arc::new(BooleanArray::from_iter(lacking))
             }
-            None => Arc::new(found.map(|it| Some(it == Some(None))).collect::<BooleanArray>()),
         }))
     }
 }

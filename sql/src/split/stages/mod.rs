@@ -21,4 +21,4 @@ pub use filters::FilterPlan;
 pub(super) use lookup::is_lookup;
 pub(super) use planner::{StagePlanner, needs_stages};
 pub(crate) use query::BaseQuery;
-pub use stage::{StagePlan, StageRows};
+pub use stage::StagePlan;

@@ -1,7 +1,7 @@
 //! Walks a recipe's plan from the bottom, and makes a stage wherever a node needs a value.
 
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
@@ -267,7 +267,7 @@ impl<'a> StagePlanner<'a> {
         let Separated { program, inputs, checks } =
             separate(outputs, schema, Use::Recipe, self.state, self.context)?;
         let (stage, arguments) = (self.stages.len(), Arc::clone(program.inputs()));
-        let table = Arc::new(Table { stage, arguments, results: OnceLock::new() });
+        let table = Arc::new(Table { stage, arguments, results: Mutex::default() });
 
         let own_id = schema.columns().into_iter().find(|column| column.name == "id");
         let id = lifted.id.clone().or(own_id.map(Expr::Column)).unwrap_or(lit(""));

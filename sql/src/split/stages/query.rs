@@ -27,7 +27,7 @@ impl BaseQuery {
         with_large_stack(0, || collect(self.0.clone()))
     }
 
-    pub(super) fn for_each(&self, mut visit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         with_large_stack(0, || {
             let mut batches = block_on(self.0.clone().execute_stream().boxed())?;
             while let Some(batch) = block_on(batches.next()) {

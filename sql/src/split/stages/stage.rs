@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::compute::{cast, concat_batches, filter_record_batch};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use arrow::compute::{cast, filter_record_batch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use foldhash::{HashMap, HashSet};
+use wavefeed_spool::{Key, Spool, SpoolWriter};
 use wavefeed_udfs::Program;
 
 use super::BaseQuery;
-use super::lookup::{Results, Table, hash_arguments};
+use super::lookup::Table;
 use crate::error::Result;
 
 /// Values that a recipe must compute from samples before it can choose its rows.
@@ -22,75 +23,66 @@ pub struct StagePlan {
     pub(super) table: Arc<Table>,
 }
 
-/// The distinct inputs of a stage. After a join or an `unnest`, many rows can have the same.
-#[derive(Debug)]
-pub struct StageRows {
-    /// The program's inputs.
-    pub inputs: RecordBatch,
-    /// The id of the first row with each input, or an empty text if the rows have no ids.
-    pub ids: StringArray,
-    hashes: Vec<u128>,
-}
-
 impl StagePlan {
     /// Whether its rows are wrong, and not just fewer, while an earlier stage lacks some values.
     pub fn needs_whole_stages(&self) -> bool {
         self.base.needs_whole_stages()
     }
 
-    /// Runs the stage's base. Every earlier stage must have its [values](Self::set_values).
-    pub fn rows(&self) -> Result<StageRows> {
-        let (mut seen, mut hashes) = (HashSet::default(), Vec::new());
-        let (mut parts, mut ids) = (Vec::new(), Vec::new());
-        self.scan(|batch| {
-            let is_new: Vec<_> = batch.hashes.iter().map(|hash| seen.insert(*hash)).collect();
-            for row in (0..is_new.len()).filter(|&row| is_new[row]) {
-                hashes.push(batch.hashes[row]);
-                ids.push(batch.ids.value(row).to_owned());
-            }
-            parts.push(filter_record_batch(&batch.inputs, &BooleanArray::from(is_new))?);
-            Ok(())
+    /// The program's distinct inputs, and then the id of the first row with each, or an empty text.
+    /// After a join or an `unnest`, many rows can have the same inputs.
+    ///
+    /// Every earlier stage must have its [values](Self::add_values).
+    pub fn rows(&self) -> Result<Spool> {
+        let (mut seen, mut distinct) = (HashSet::default(), SpoolWriter::new(self.schema()));
+        self.scan(|rows| {
+            let is_new = self.hashes(&rows)?.into_iter().map(|hash| Some(seen.insert(hash)));
+            Ok(distinct.push(&filter_record_batch(&rows, &BooleanArray::from_iter(is_new))?)?)
         })?;
-        let inputs = concat_batches(self.program.inputs(), &parts)?;
-        Ok(StageRows { inputs, ids: ids.into(), hashes })
+        Ok(distinct.finish()?)
     }
 
-    /// The id of every row whose input is one of `wanted`, with that input's position.
-    pub fn ids_of(&self, rows: &StageRows, wanted: &[u32]) -> Result<Vec<(u32, String)>> {
-        let wanted: HashMap<_, _> =
-            wanted.iter().map(|&row| (rows.hashes[row as usize], row)).collect();
+    /// A hash of each row's inputs.
+    pub fn hashes(&self, rows: &RecordBatch) -> Result<Vec<Key>> {
+        Ok(self.table.hashes(rows.columns(), rows.num_rows())?)
+    }
+
+    /// Gives the rest of the recipe a column of values for each output, for the inputs whose hashes
+    /// are at the positions `known`. Rows with the other `hashes` leave the recipe here.
+    pub fn add_values(&self, hashes: &[Key], known: &[u32], values: &[ArrayRef]) -> Result<()> {
+        Ok(self.table.add(hashes, known, values)?)
+    }
+
+    /// The id of every row whose inputs have one of these hashes, with that hash's position.
+    pub fn ids_of(&self, wanted: &[Key]) -> Result<HashSet<(usize, String)>> {
+        let wanted: HashMap<_, _> = wanted.iter().zip(0..).collect();
         let mut found = HashSet::default();
         if !wanted.is_empty() {
-            self.scan(|batch| {
-                for (row, hash) in batch.hashes.iter().enumerate() {
-                    found.extend(wanted.get(hash).map(|&at| (at, batch.ids.value(row).to_owned())));
+            self.scan(|rows| {
+                let ids = rows.column(rows.num_columns() - 1).as_string::<i32>();
+                for (row, hash) in self.hashes(&rows)?.iter().enumerate() {
+                    found.extend(wanted.get(hash).map(|&at| (at, ids.value(row).to_owned())));
                 }
                 Ok(())
             })?;
         }
-        Ok(found.into_iter().collect())
+        Ok(found)
     }
 
-    /// Gives the rest of the recipe a column of values for each output, for the inputs at the
-    /// positions `known`. Rows with the other inputs leave the recipe here.
-    pub fn set_values(&self, rows: &StageRows, known: &[u32], values: Vec<ArrayRef>) {
-        let mut positions: HashMap<_, _> = rows.hashes.iter().map(|&hash| (hash, None)).collect();
-        for (&row, position) in known.iter().zip(0..) {
-            positions.insert(rows.hashes[row as usize], Some(position));
-        }
-        self.table.results.get_or_init(|| Results { positions, values });
+    fn schema(&self) -> SchemaRef {
+        let inputs = self.program.inputs().fields().iter().cloned();
+        let id = Field::new("id", DataType::Utf8, false).into();
+        Arc::new(Schema::new(Vec::from_iter(inputs.chain([id]))))
     }
 
-    fn scan(&self, mut visit: impl FnMut(StageRows) -> Result<()>) -> Result<()> {
-        let schema = self.program.inputs();
+    fn scan(&self, mut visit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let schema = self.schema();
         self.base.for_each(|batch| {
-            let columns = self.table.as_planned(batch.columns())?;
-            let hashes = hash_arguments(&columns, batch.num_rows())?;
+            let mut columns = self.table.as_planned(batch.columns())?;
             let ids = cast(batch.column(columns.len()), &DataType::Utf8)?;
             let ids = ids.as_string::<i32>().iter().map(Option::unwrap_or_default);
-            let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            let inputs = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &count)?;
-            visit(StageRows { inputs, ids: StringArray::from_iter_values(ids), hashes })
+            columns.push(Arc::new(StringArray::from_iter_values(ids)));
+            visit(RecordBatch::try_new(Arc::clone(&schema), columns)?)
         })
     }
 }

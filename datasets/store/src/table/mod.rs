@@ -1,5 +1,7 @@
 //! Every call into Lance. Lance's futures are huge, so each is boxed and awaited only here.
 
+mod overwrite;
+
 use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
@@ -7,22 +9,21 @@ use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use futures::future::{join, join_all};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::Dataset;
 use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::transaction::Operation;
-use lance::dataset::{CommitBuilder, InsertBuilder, WriteMode, WriteParams};
-use lance_file::version::LanceFileVersion;
-use wavefeed_files::{self as files, Lock, lance_params, lance_uri};
+use lance_table::format::{DataFile, Fragment};
+use wavefeed_files::{self as files, lance_params, lance_uri};
 
 use crate::error::{At, Result, StoreError, cause_of};
-use crate::hash_content;
-use crate::manifests::{self, Committer};
-use crate::runtime::{block_on, spawned};
+use crate::runtime::block_on;
+use crate::{hash_content, manifests};
+
+pub(crate) use overwrite::Overwrite;
 
 /// The folders of the files that a manifest names.
 pub(crate) const FOLDERS: [&str; 2] = [DATA, TRANSACTIONS];
@@ -30,8 +31,8 @@ pub(crate) const FOLDERS: [&str; 2] = [DATA, TRANSACTIONS];
 const DATA: &str = "data";
 const TRANSACTIONS: &str = "_transactions";
 
-/// A stream of consecutive rows, in the stored columns.
-pub(crate) type Part = Box<dyn RecordBatchReader + Send>;
+/// Lance's default of 1 GiB fills up in one scan of a large table.
+const METADATA_CACHE_BYTES: usize = 64 << 20;
 
 /// One version of a dataset's Lance table.
 #[derive(Clone, Debug)]
@@ -45,6 +46,7 @@ impl LanceTable {
     pub(crate) fn open(root: &Path, version: u64) -> Result<Option<Self>> {
         let builder = DatasetBuilder::from_uri(lance_uri(root).at(root)?)
             .with_store_params(lance_params())
+            .with_metadata_cache_size_bytes(METADATA_CACHE_BYTES)
             .with_version(version);
         let failure = match block_on(AssertUnwindSafe(builder.load().boxed()).catch_unwind()) {
             Ok(Ok(lance)) => return Ok(Some(Self { root: root.to_owned(), lance: lance.into() })),
@@ -62,65 +64,6 @@ impl LanceTable {
             }
             _ => Err(StoreError::unreadable(root, version, "its manifest is damaged")),
         }
-    }
-
-    /// Replaces the table with these rows, as one new version that is synced to disk. The parts are
-    /// written in parallel, since Lance spends microseconds on each row's blob.
-    pub(crate) fn overwrite(
-        root: &Path,
-        first: Part,
-        rest: Vec<Part>,
-        committer: Arc<Committer>,
-        lock: &Lock,
-    ) -> Result<Self> {
-        let uri = &lance_uri(root).at(root)?;
-        let params = WriteParams {
-            mode: match manifests::numbers(root)?.is_empty() {
-                true => WriteMode::Create,
-                false => WriteMode::Overwrite,
-            },
-            // Pinned, so that a newer Lance does not change our format.
-            data_storage_version: Some(LanceFileVersion::V2_2),
-            store_params: Some(lance_params()),
-            ..WriteParams::default()
-        };
-        let write = |rows: Part| {
-            let (uri, params) = (uri.clone(), params.clone());
-            let insert = async move {
-                let insert = InsertBuilder::new(uri.as_str()).with_params(&params);
-                insert.execute_uncommitted_stream(rows).await
-            };
-            spawned(insert.boxed())
-        };
-        let (first, rest) = block_on(join(write(first), join_all(rest.into_iter().map(write))));
-        let mut transaction = first.at(root)?;
-        if let Operation::Overwrite { fragments, schema, .. } = &mut transaction.operation {
-            for part in rest {
-                if let Operation::Overwrite { fragments: more, .. } = part.at(root)?.operation {
-                    fragments.extend(more);
-                }
-            }
-            let data = root.join(DATA);
-            for file in fragments.iter().flat_map(|fragment| &fragment.files) {
-                let path = data.join(&file.path);
-                files::sync(&path).at(&data)?;
-                schema.metadata.insert(checksum_key(&file.path), checksum(&path)?);
-            }
-            if !fragments.is_empty() {
-                files::sync(&data).at(&data)?;
-            }
-        }
-        lock.check().at(root)?;
-        let commit = CommitBuilder::new(uri.as_str())
-            .with_store_params(lance_params())
-            .with_commit_handler(committer)
-            .with_skip_auto_cleanup(true);
-        let lance = Arc::new(block_on(commit.execute(transaction).boxed()).at(root)?);
-        let table = Self { root: root.to_owned(), lance };
-        for path in [&manifests::path(root, table.version()), &root.join(manifests::FOLDER), root] {
-            files::sync(path).at(path)?;
-        }
-        Ok(table)
     }
 
     pub(crate) fn version(&self) -> u64 {
@@ -149,13 +92,23 @@ impl LanceTable {
         Ok(transaction.is_some_and(|it| matches!(it.operation, Operation::Overwrite { .. })))
     }
 
-    /// These columns of every row, in order. Blobs come as descriptors.
-    pub(crate) fn scan(&self, columns: Vec<String>) -> BoxStream<'static, Result<RecordBatch>> {
-        self.scan_rows(columns, None)
+    /// The rows and the hash of each fragment. Those of format 1 have no hash.
+    pub(crate) fn fragments(&self) -> impl Iterator<Item = (Range<usize>, Option<u128>)> {
+        let mut end = 0;
+        self.lance.manifest().fragments.iter().map(move |fragment| {
+            let start = end;
+            end += fragment.num_rows().unwrap_or(0);
+            (start..end, self.hash_of(fragment))
+        })
     }
 
-    /// As [`Self::scan`], for a range of rows if one is given.
-    pub(crate) fn scan_rows(
+    fn hash_of(&self, fragment: &Fragment) -> Option<u128> {
+        let [file] = fragment.files.as_slice() else { return None };
+        u128::from_str_radix(self.metadata().get(&hash_key(&file.path))?, 16).ok()
+    }
+
+    /// These columns of every row or of a range of rows, in order. Blobs come as descriptors.
+    pub(crate) fn scan(
         &self,
         columns: Vec<String>,
         rows: Option<Range<usize>>,
@@ -166,6 +119,7 @@ impl LanceTable {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let mut scan = lance.scan();
             scan.project(&columns)?.batch_size(32_768).batch_readahead(cores);
+            scan.fragment_readahead(cores.clamp(2, 8));
             if let Some(rows) = rows {
                 scan.limit(Some(rows.len() as i64), Some(rows.start as i64))?;
             }
@@ -183,36 +137,39 @@ impl LanceTable {
         AssertUnwindSafe(batches).catch_unwind().map(explain).boxed()
     }
 
-    /// Fails if a file of the table is missing or cut short.
-    fn check_sizes(&self) -> Result<()> {
-        for file in self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files) {
-            let path = self.root.join(DATA).join(&file.path);
-            let problem = match files::info(&path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => "is missing",
-                Err(error) => return Err(error).at(&path),
-                Ok(found) if file.file_size_bytes.get().is_some_and(|s| s.get() > found.size) => {
-                    "is cut short"
-                }
-                Ok(_) => continue,
-            };
-            return Err(self.unreadable(format!("{DATA}/{} {problem}", file.path)));
-        }
-        Ok(())
-    }
-
     /// Fails if a file of the table differs from what was written. Lance keeps no checksums, and
     /// would silently return a corrupted id or label.
     pub(crate) fn check_files(&self) -> Result<()> {
-        self.check_sizes()?;
-        for file in self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files) {
-            // Versions of release 0.1.0 have no checksums.
-            if let Some(written) = self.metadata().get(&checksum_key(&file.path))
-                && *written != checksum(&self.root.join(DATA).join(&file.path))?
-            {
-                return Err(self.unreadable(format!("{DATA}/{} is damaged", file.path)));
-            }
+        let check = |file: &&DataFile| match self.problem_of(file)? {
+            Some(problem) => Err(self.unreadable(format!("{DATA}/{} {problem}", file.path))),
+            None => Ok(()),
+        };
+        let all = Vec::from_iter(self.data_files());
+        files::try_concurrently(&all, files::is_remote(&self.root), check).map(drop)
+    }
+
+    /// Whether every file has a checksum. Those of release 0.1.0 have none.
+    pub(crate) fn has_checksums(&self) -> bool {
+        self.data_files().all(|file| self.metadata().contains_key(&checksum_key(&file.path)))
+    }
+
+    fn problem_of(&self, file: &DataFile) -> Result<Option<&'static str>> {
+        let path = self.root.join(DATA).join(&file.path);
+        let size = match files::info(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Some("is missing")),
+            found => found.at(&path)?.size,
+        };
+        if file.file_size_bytes.get().is_some_and(|written| written.get() > size) {
+            return Ok(Some("is cut short"));
         }
-        Ok(())
+        match self.metadata().get(&checksum_key(&file.path)) {
+            Some(written) if *written != checksum(&path)? => Ok(Some("is damaged")),
+            _ => Ok(None),
+        }
+    }
+
+    fn data_files(&self) -> impl Iterator<Item = &DataFile> {
+        self.lance.manifest().fragments.iter().flat_map(|fragment| &fragment.files)
     }
 
     pub(crate) fn unreadable(&self, why: String) -> StoreError {
@@ -221,10 +178,8 @@ impl LanceTable {
 
     /// The files in [`FOLDERS`] that this version names.
     pub(crate) fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let manifest = self.lance.manifest();
-        let data = manifest.fragments.iter().flat_map(|fragment| &fragment.files);
-        let transaction = manifest.transaction_file.iter();
-        data.map(|file| self.root.join(DATA).join(&file.path))
+        let transaction = self.lance.manifest().transaction_file.iter();
+        (self.data_files().map(|file| self.root.join(DATA).join(&file.path)))
             .chain(transaction.map(|name| self.root.join(TRANSACTIONS).join(name)))
     }
 }
@@ -239,6 +194,11 @@ fn means_damage(error: &lance::Error) -> bool {
 /// The schema metadata key that holds a file's checksum.
 fn checksum_key(file: &str) -> String {
     format!("wavefeed.checksum.{file}")
+}
+
+/// The schema metadata key that holds the hash of the fragment in a file.
+fn hash_key(file: &str) -> String {
+    format!("wavefeed.fragment.{file}")
 }
 
 fn checksum(path: &Path) -> Result<String> {
