@@ -80,10 +80,10 @@ fn an_added_column_can_be_replaced_and_dropped() {
 fn a_row_keeps_its_other_columns_if_an_added_one_fails() {
     let corpus = Corpus::new(3);
     corpus.build(WAVE);
-    let failing = "peak(channel(wave, CASE WHEN n = 1 THEN 5 ELSE 0 END)) AS top";
+    let failing = "peak(channel(wave, CASE WHEN n = 1 THEN 5 ELSE 0 END)) AS loudest";
     let run = corpus.scratch.run(&["build", "data.lance", "--add", failing]);
-    assert!(run.stderr.contains("`top` is null in 1 of the rows") && run.stderr.contains("c1"));
-    assert_eq!(column(&corpus, "top IS NULL"), json!([false, true, false]));
+    assert!(run.stderr.contains("`loudest` is null in 1 of the rows") && run.stderr.contains("c1"));
+    assert_eq!(column(&corpus, "loudest IS NULL"), json!([false, true, false]));
     assert_eq!(corpus.scratch.build(&["data.lance"])["committed"], false);
 }
 
@@ -96,14 +96,18 @@ fn a_wrong_addition_changes_nothing() {
         (["--add", "peak(wave)"], &["needs a name", "peak(wave) AS name"]),
         (["--add", "peak(wav) AS top"], &["no column `wav`", "`top`"]),
         (["--add", "1 AS n"], &["`n` is both"]),
-        (["--add", "1 AS a, 2 AS a"], &["`a` is added twice"]),
         (["--add", "1 AS a FROM clips WHERE false"], &["FROM"]),
         (["--add", "unnest([1, 2]) AS a"], &["one value for each row"]),
-        (["--drop", "wave"], &["not an added column"]),
         (["--sql", "SELECT id FROM manifest"], &["no column `wave`", "--drop"]),
     ];
     for (options, phrases) in cases {
         corpus.scratch.run(&[&["build", "data.lance"], &options[..]].concat()).fails_with(phrases);
+    }
+    for (options, phrase) in
+        [(["--add", "1 AS a, 2 AS a"], "twice"), (["--drop", "wave"], "not an added")]
+    {
+        let run = corpus.scratch.run(&[&["build", "data.lance"], &options[..]].concat());
+        assert!(run.code == Some(2) && run.stderr.contains(phrase), "{}", run.stderr);
     }
     assert_eq!(corpus.open().version(), 2);
 }

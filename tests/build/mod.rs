@@ -6,6 +6,7 @@ mod decoders;
 mod first;
 mod format;
 mod format_2;
+mod fragments;
 mod history;
 mod incremental;
 mod lists;

@@ -28,6 +28,7 @@ fn receipts(corpus: &Corpus) -> usize {
 /// A dataset at version 1, and a second build of it that has left its first receipt.
 fn build_under_way() -> (Corpus, Child) {
     let corpus = Corpus::of_lengths([32_000; 60]);
+    corpus.scratch.set_part_rows(Some(16));
     corpus.build(MEL);
     let build = start_slow_build(&corpus);
     (corpus, build)
@@ -124,6 +125,7 @@ fn in_shell(corpus: &Corpus, script: &str, recipe: &str) -> Run {
     let mut shell = Command::new("sh");
     shell
         .args(["-c", script, env!("CARGO_BIN_EXE_wavefeed"), recipe])
+        .envs(corpus.scratch.environment())
         .current_dir(corpus.scratch.path(""));
     shell.output().unwrap().into()
 }
@@ -132,12 +134,15 @@ fn in_shell(corpus: &Corpus, script: &str, recipe: &str) -> Run {
 #[test]
 fn a_disk_that_refuses_writes_loses_nothing() {
     let mut corpus = Corpus::of_lengths([8000; 8]);
+    corpus.scratch.set_part_rows(Some(1024));
     corpus.build(MEL);
     let before = corpus.scratch.dump("data.lance", None);
     let mut rng = StdRng::seed_from_u64(0);
-    corpus.rows.iter_mut().for_each(|row| {
-        row["text"] = json!((0..200_000).map(|_| rng.random_range('a'..='z')).collect::<String>())
-    });
+    for (n, row) in corpus.rows.iter_mut().enumerate() {
+        // Only the last fragment is too large, so others have been written when it fails.
+        let letters = 0..if n == 7 { 700_000 } else { 40_000 };
+        row["text"] = json!(letters.map(|_| rng.random_range('a'..='z')).collect::<String>());
+    }
     corpus.save();
     let recipe = "SELECT id, text, decode_audio(audio) AS wave FROM manifest";
 
@@ -263,6 +268,7 @@ fn edit(corpus: &mut Corpus, recipe: &mut Recipe, step: usize, rng: &mut StdRng)
 fn after_any_edits_and_kills_a_dataset_equals_a_fresh_build() {
     let (mut corpus, mut recipe, mut rng) =
         (Corpus::new(24), Recipe::default(), StdRng::seed_from_u64(3));
+    corpus.scratch.set_part_rows(Some(8));
     let mut versions: Vec<(u64, Dump)> = Vec::new();
     let mut usual_time = Duration::ZERO;
     for step in 0..12 {

@@ -16,7 +16,7 @@ const CUT: &str = "
 
 /// The columns need every row's level, and waveforms that a stage has stored.
 const RANKED: &str = "
-    SELECT id, log_mel(lag(w) OVER (ORDER BY rms_db(w))) AS mel
+    SELECT id, log_mel(coalesce(lag(w) OVER (ORDER BY rms_db(w)), w)) AS mel
     FROM (SELECT id, decode_audio(audio) AS w FROM manifest)";
 
 fn computed(report: &Value) -> u64 {
@@ -34,6 +34,7 @@ fn run_array(corpus: &Corpus, recipe: &str) -> [Value; 3] {
 #[test]
 fn a_cluster_computes_every_stage() {
     let corpus = Corpus::new(12);
+    corpus.scratch.set_part_rows(Some(8));
     let (_scheduler, url) = scheduler(&corpus.scratch, "0");
     let _worker = worker(&corpus.scratch, &url);
     for recipe in [RANKED, CUT] {
@@ -46,6 +47,7 @@ fn a_cluster_computes_every_stage() {
 #[test]
 fn one_job_array_takes_each_recording_through_all_stages() {
     let corpus = Corpus::new(30);
+    corpus.scratch.set_part_rows(Some(16));
     let by_tasks: u64 = run_array(&corpus, CUT).iter().map(computed).sum();
     assert_eq!(computed(&corpus.build(CUT)), 0);
     assert_eq!(by_tasks, computed(&corpus.scratch.build(&[MANIFEST, "one.lance", "--sql", CUT])));

@@ -177,5 +177,5 @@ fn picks_from_a_dataset_take_memory_in_proportion_to_their_number() {
     session.set_table("many", many).unwrap();
     let recipe = "SELECT value AS id, pick('many', 'wave') AS x FROM range(2000)";
     let inputs = session.plan_recipe(recipe, 0).unwrap().inputs().unwrap();
-    assert!(inputs.get_array_memory_size() < 2000 * 1000);
+    assert!(inputs.to_batch().unwrap().get_array_memory_size() < 2000 * 1000);
 }

@@ -9,6 +9,8 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 pub(crate) use corpus::{Corpus, Dump, MANIFEST};
+use std::sync::Mutex;
+
 use serde_json::Value;
 pub(crate) use sound::{noise, tone, wav};
 use tempfile::TempDir;
@@ -71,11 +73,21 @@ pub(crate) fn with_index(bytes: usize) -> usize {
 }
 
 /// A folder that is the command's working directory, and goes when the test ends.
-pub(crate) struct Scratch(TempDir);
+pub(crate) struct Scratch(TempDir, Mutex<Option<usize>>);
 
 impl Scratch {
     pub(crate) fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), Mutex::default())
+    }
+
+    /// Makes later commands work on this many rows at a time, and cut fragments of a few rows.
+    pub(crate) fn set_part_rows(&self, rows: Option<usize>) {
+        *self.1.lock().unwrap() = rows;
+    }
+
+    /// The variables that commands get.
+    pub(crate) fn environment(&self) -> Option<(&str, String)> {
+        self.1.lock().unwrap().map(|rows| ("WAVEFEED_PART_ROWS", rows.to_string()))
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -100,6 +112,7 @@ impl Scratch {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wavefeed"));
         command
             .args(args)
+            .envs(self.environment())
             .current_dir(self.0.path())
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
