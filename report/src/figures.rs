@@ -2,21 +2,19 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::compute::sum;
-use arrow::datatypes::Int64Type;
 use serde::Serialize;
+use wavefeed_spool::Spool;
 use wavefeed_sql::{Session, SqlError, Statistic};
 use wavefeed_store::{Reject, rejects_table};
 use wavefeed_tensor::TENSOR;
 
+use crate::duplicates;
 use crate::error::Result;
+use crate::findings::Findings;
 use crate::inspection::Inspection;
 use crate::json::{JsonRow, json_rows};
+use crate::survey::Survey;
 use crate::tables::ids;
-
-/// The rows of a list that the page shows.
-const LISTED: usize = 10;
 
 /// A report's statistics. Each list has the columns of the query of the same name in
 /// `sql/statistics`, and is null if the data lacks what that query needs.
@@ -41,39 +39,35 @@ pub struct Figures {
     rejects: Option<Findings>,
 }
 
-/// The result of a query that looks for problems.
-#[derive(Debug, Serialize)]
-pub(crate) struct Findings {
-    /// The number of result rows.
-    count: usize,
-    /// The sum of the column `clips`, or `count` if there is no such column.
-    clips: u64,
-    /// The first [`LISTED`] rows.
-    pub(crate) first: Vec<JsonRow>,
-}
-
 impl Figures {
     /// Runs the statistics queries. Replaces the session's tables `facts`, `levels` and `rejects`.
     pub(crate) fn of(
         session: &mut Session,
-        facts: &RecordBatch,
+        survey: &Survey,
         inspection: Option<&Inspection>,
     ) -> Result<Self> {
-        let has = |column: &str| facts[column].null_count() < facts.num_rows();
-        let summary = json_rows(&session.total(facts)?)?.pop();
-        session.set_table("facts", facts.clone())?;
+        let facts = &survey.facts;
+        let nulls = |name| facts.schema().index_of(name).map(|column| facts.null_count(column));
+        let has = |name| nulls(name).is_ok_and(|nulls| nulls < facts.rows());
+        let is_stored = facts.schema().index_of("rate").is_ok();
         let is_dataset = session.snapshot().is_some();
+
+        let summary = json_rows(&session.total(facts)?)?.pop();
+        session.set_table("facts", survey.wordiest.clone())?;
+        let wordy = Findings::of(session, Statistic::WORDY)?;
+        session
+            .set_table("facts", duplicates::repeated(facts, inspection.filter(|_| !is_stored))?)?;
+        let duplicates = findings_if(has("content"), session, Statistic::DUPLICATES)?;
+        session.set_table("facts", facts.clone())?;
         let mut figures = Self {
-            clips: facts.num_rows(),
-            without_duration: facts["seconds"].null_count(),
+            clips: facts.rows(),
+            without_duration: nulls("seconds")?,
             summary,
             histogram: rows(session, Statistic::HISTOGRAM)?,
             hours: rows(session, Statistic::HOURS)?,
-            formats: (facts.column_by_name("rate"))
-                .map(|_| rows(session, Statistic::FORMATS))
-                .transpose()?,
-            wordy: findings_if(has("text"), session, Statistic::WORDY)?,
-            duplicates: findings_if(has("content"), session, Statistic::DUPLICATES)?,
+            formats: is_stored.then(|| rows(session, Statistic::FORMATS)).transpose()?,
+            wordy: survey.wordy_count.map(|count| wordy.among(count)),
+            duplicates,
             shared_speakers: findings_if(
                 has("speaker") && has("split"),
                 session,
@@ -95,13 +89,13 @@ impl Figures {
             let is_decoded = inspection.levels.num_rows() > 0;
             figures.silent = findings_if(is_decoded, session, Statistic::SILENT)?;
             figures.clipped = findings_if(is_decoded, session, Statistic::CLIPPED)?;
-            if *facts["sound"].data_type() != TENSOR {
+            if *survey.sample["sound"].data_type() != TENSOR {
                 session.set_table("facts", inspection.levels.clone())?;
                 figures.source_formats = Some(rows(session, Statistic::FORMATS)?);
             }
         }
         let is_checked = inspection.is_some() || !unreadable.is_empty();
-        let unreadable = rejects_table(&in_scope(unreadable, facts)).map_err(SqlError::from)?;
+        let unreadable = rejects_table(&in_scope(unreadable, facts)?).map_err(SqlError::from)?;
         session.set_table("rejects", unreadable)?;
         figures.unreadable = findings_if(is_checked, session, Statistic::REJECTS)?;
         Ok(figures)
@@ -109,11 +103,16 @@ impl Figures {
 }
 
 /// The rejects whose id is in `facts`, without duplicates.
-fn in_scope(rejects: Vec<Reject>, facts: &RecordBatch) -> Vec<Reject> {
+fn in_scope(rejects: Vec<Reject>, facts: &Spool) -> Result<Vec<Reject>> {
     let mut by_id: HashMap<_, _> =
         rejects.into_iter().map(|reject| (reject.id.clone(), reject)).collect();
-    let most = by_id.len();
-    ids(facts).filter_map(|id| by_id.remove(id)).take(most).collect()
+    let (mut parts, mut found) = (facts.select(&["id"])?.parts(), Vec::new());
+    while !by_id.is_empty()
+        && let Some(part) = parts.next()
+    {
+        found.extend(ids(&part?).filter_map(|id| by_id.remove(id)));
+    }
+    Ok(found)
 }
 
 fn rows(session: &mut Session, statistic: Statistic) -> Result<Vec<JsonRow>> {
@@ -125,16 +124,5 @@ fn findings_if(
     session: &mut Session,
     statistic: Statistic,
 ) -> Result<Option<Findings>> {
-    if !applies {
-        return Ok(None);
-    }
-    let found = session.collect(statistic.sql)?;
-    let count = found.num_rows();
-    let clips =
-        found.column_by_name("clips").and_then(|clips| clips.as_primitive_opt::<Int64Type>());
-    Ok(Some(Findings {
-        count,
-        clips: clips.and_then(sum).map_or(count as u64, |clips| clips as u64),
-        first: json_rows(&found.slice(0, count.min(LISTED)))?,
-    }))
+    applies.then(|| Findings::of(session, statistic)).transpose()
 }

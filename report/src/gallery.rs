@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::cast;
+use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
 use serde::Serialize;
@@ -13,6 +13,7 @@ use crate::Figures;
 use crate::audio::ClipAudio;
 use crate::error::Result;
 use crate::preview::Preview;
+use crate::survey::Survey;
 use crate::tables::{ids, look_up};
 
 /// How many of the worst outliers of each kind get a preview.
@@ -44,7 +45,7 @@ impl Gallery {
     pub(crate) fn of(
         session: &mut Session,
         audio: &mut ClipAudio,
-        facts: &RecordBatch,
+        survey: &Survey,
         samples: &RecordBatch,
         figures: &Figures,
     ) -> Result<Self> {
@@ -56,7 +57,8 @@ impl Gallery {
         });
         let worst = outliers.iter().flat_map(|(_, ids)| ids.iter().copied());
         let all = Vec::from_iter(ids(samples).chain(worst));
-        session.set_table("facts", facts.clone())?;
+        let kept = [&survey.sample, &survey.wordiest];
+        session.set_table("facts", concat_batches(survey.sample.schema_ref(), kept)?)?;
         let table = if session.snapshot().is_some() { "clips" } else { "manifest" };
         let rows = look_up(session, table, "*", all.iter().copied())?;
         let references = look_up(session, "facts", "id, sound", all)?;

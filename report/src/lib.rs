@@ -4,9 +4,11 @@
 //! is decoded (*inspected*), and every list is truncated, so the page does not grow with the data.
 
 mod audio;
+mod duplicates;
 mod error;
 mod feed;
 mod figures;
+mod findings;
 mod gallery;
 mod head;
 mod humanize;
@@ -19,6 +21,7 @@ mod provenance;
 mod report;
 mod request;
 mod sample;
+mod survey;
 mod tables;
 
 pub use error::ReportError;

@@ -10,6 +10,7 @@ use crate::feed::FeedView;
 use crate::gallery::Gallery;
 use crate::inspection::Inspection;
 use crate::provenance::Provenance;
+use crate::survey::Survey;
 use crate::{Figures, ReportRequest, page, sample};
 
 /// The columns of `facts` that need no audio file opened, except to find a missing duration.
@@ -51,27 +52,24 @@ impl Report {
             snapshot.schema().fields().iter().any(|field| *field.data_type() == TENSOR)
         });
         let formats: &[&str] = if is_stored { &["rate", "channels"] } else { &[] };
-        let mut facts = session.facts(&request.scope, &[FACTS, formats].concat())?;
-
-        let mut audio = ClipAudio::find(session, &facts);
+        let facts = session.facts(&request.scope, &[FACTS, formats].concat())?;
         let (clips, seconds) = request.inspect.limits();
-        let sampled = sample::of_facts(&facts, clips.max(request.samples))?;
-        let chosen = sample::head(&sampled, clips, seconds);
+        let survey = Survey::of(session, facts, clips.max(request.samples))?;
+
+        let mut audio = ClipAudio::find(session, &survey.sample);
+        let chosen = sample::head(&survey.sample, clips, seconds);
         let usable = audio.of(&chosen)?;
         let inspection =
             (usable.num_rows() > 0).then(|| Inspection::of(session, &usable, progress));
         let inspection = inspection.transpose()?;
-        if let Some(inspection) = inspection.as_ref().filter(|_| !is_stored) {
-            facts = inspection.with_sample_hashes(&facts)?;
-        }
 
-        let figures = Figures::of(session, &facts, inspection.as_ref())?;
-        let samples = sample::head(&sampled, request.samples, f64::INFINITY);
+        let figures = Figures::of(session, &survey, inspection.as_ref())?;
+        let samples = sample::head(&survey.sample, request.samples, f64::INFINITY);
         Ok(Self {
             title: request.title.clone(),
             by: request.scope.by.clone(),
             filter: request.scope.filter.clone(),
-            gallery: Gallery::of(session, &mut audio, &facts, &samples, &figures)?,
+            gallery: Gallery::of(session, &mut audio, &survey, &samples, &figures)?,
             figures,
             feed,
             dataset: Provenance::of(session)?,

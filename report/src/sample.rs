@@ -6,7 +6,7 @@ use arrow::datatypes::Float64Type;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::Result;
-use crate::tables::ids;
+use crate::tables::{copied, ids};
 
 /// The indices of the `count` keys with the lowest hashes. A small sample is a prefix of a larger.
 pub(crate) fn choose<K: AsRef<[u8]>>(keys: impl Iterator<Item = K>, count: usize) -> Vec<usize> {
@@ -22,7 +22,7 @@ pub(crate) fn choose<K: AsRef<[u8]>>(keys: impl Iterator<Item = K>, count: usize
 /// Samples up to `clips` rows of `facts`.
 pub(crate) fn of_facts(facts: &RecordBatch, clips: usize) -> Result<RecordBatch> {
     let rows = choose(ids(facts), clips).into_iter().map(|row| row as u64);
-    Ok(take_record_batch(facts, &UInt64Array::from_iter_values(rows))?)
+    copied(&take_record_batch(facts, &UInt64Array::from_iter_values(rows))?)
 }
 
 /// The first `clips` rows of a sample, or fewer if those already hold `seconds` of audio.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
+use wavefeed_spool::compact;
 use wavefeed_sql::Session;
 
 use crate::error::Result;
@@ -26,6 +27,11 @@ pub(crate) fn look_up<'a>(
         "SELECT {columns} FROM wanted RIGHT SEMI JOIN {table}
          ON wanted.id = CAST({table}.id AS VARCHAR)"
     ))?)
+}
+
+/// The same rows, without the buffers that they share with the table that they were taken from.
+pub(crate) fn copied(rows: &RecordBatch) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new(rows.schema(), rows.columns().iter().map(compact).collect())?)
 }
 
 pub(crate) fn with_column(rows: &RecordBatch, name: &str, values: ArrayRef) -> Result<RecordBatch> {

@@ -257,7 +257,7 @@ impl Catalog {
     }
 
     /// Registers rows as a table. A null `duration` is read from the file's header on demand.
-    fn register(&self, name: &str, rows: Spool) -> Result<()> {
+    pub(crate) fn register(&self, name: &str, rows: Spool) -> Result<()> {
         let column = |name| rows.schema().column_with_name(name);
         let lacks_durations = column("audio")
             .is_some_and(|(_, it)| AudioRef::is_type(it.data_type()))

@@ -1,15 +1,18 @@
 //! Reads the rows of `clips` or `manifest` by position or by id.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{cast, concat_batches};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{cast, concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, SchemaRef};
 use wavefeed_files::locked;
+use wavefeed_spool::compact;
 use wavefeed_udfs::{Functions, TensorValue};
 
 use crate::error::{Result, refuse};
+use crate::id_index::IdIndex;
 use crate::{LoadedColumn, Session};
 
 /// The rows of a dataset that are read together. Each read has a fixed cost of milliseconds.
@@ -26,7 +29,7 @@ pub struct ClipReader {
     schema: SchemaRef,
     page_rows: usize,
     pages: Mutex<HashMap<usize, RecordBatch>>,
-    positions: Mutex<Option<HashMap<String, usize>>>,
+    ids: Mutex<Option<IdIndex>>,
     /// A second session, for the queries that change a session.
     queries: Mutex<Session>,
 }
@@ -44,7 +47,7 @@ impl ClipReader {
             schema: session.main_schema()?,
             page_rows,
             pages: Mutex::default(),
-            positions: Mutex::default(),
+            ids: Mutex::default(),
             queries: Mutex::new(queries),
             session,
         })
@@ -59,14 +62,13 @@ impl ClipReader {
 
     /// The position of the first row with this id. The first call reads every id.
     pub fn position(&self, id: &str) -> Result<Option<usize>> {
-        let mut positions = locked(&self.positions);
-        if positions.is_none() {
-            let query = format!("SELECT id FROM {}", self.session.main_table());
-            let ids = cast(locked(&self.queries).collect(&query)?.column(0), &DataType::Utf8View)?;
-            let ids = ids.as_string_view().iter().enumerate().rev();
-            *positions = Some(ids.filter_map(|(row, id)| Some((id?.to_owned(), row))).collect());
+        for position in self.candidates(id)? {
+            let found = cast(&self.row(position)?["id"], &DataType::Utf8View)?;
+            if found.as_string_view().value(0) == id {
+                return Ok(Some(position));
+            }
         }
-        Ok(positions.as_ref().and_then(|positions| positions.get(id).copied()))
+        Ok(None)
     }
 
     /// Decodes the audio that a row refers to in this column. `None` if the reference is null.
@@ -82,6 +84,33 @@ impl ClipReader {
         })
     }
 
+    fn candidates(&self, id: &str) -> Result<Vec<usize>> {
+        let mut index = locked(&self.ids);
+        if index.is_none() {
+            let query = format!("SELECT id FROM {}", self.session.main_table());
+            let ids = locked(&self.queries).sql(&query)?.map(|ids| Ok(ids?.remove_column(0)));
+            *index = Some(IdIndex::new(self.session.rows(), ids)?);
+        }
+        Ok(index.iter().flat_map(|index| index.candidates(id)).collect())
+    }
+
+    /// Reads only the parts of `manifest` that hold these rows.
+    fn source_page(&self, rows: Range<usize>) -> Result<RecordBatch> {
+        let mut session = locked(&self.queries);
+        let manifest = session.catalog.manifest();
+        let slices = manifest.iter().flat_map(|manifest| manifest.slices(rows.clone()));
+        let slices = slices.collect::<Result<Vec<_>, _>>()?;
+        let page =
+            concat_batches(slices.first().map_or(&self.schema, |it| it.schema_ref()), &slices)?;
+        // A slice would keep its whole part in memory.
+        let page = take_record_batch(&page, &UInt32Array::from_iter_values(0..rows.len() as u32))?;
+        let page =
+            RecordBatch::try_new(page.schema(), page.columns().iter().map(compact).collect())?;
+        session.catalog.engine.deregister_table("source_page")?;
+        session.catalog.register("source_page", page.into())?;
+        session.collect("SELECT * FROM source_page")
+    }
+
     fn row(&self, position: usize) -> Result<RecordBatch> {
         let rows = self.session.rows();
         if position >= rows {
@@ -94,8 +123,7 @@ impl ClipReader {
         let count = self.page_rows.min(rows - first);
         let page = match self.session.snapshot() {
             Some(snapshot) => snapshot.read_rows(first..first + count)?,
-            None => locked(&self.queries)
-                .collect(&format!("SELECT * FROM manifest LIMIT {count} OFFSET {first}"))?,
+            None => self.source_page(first..first + count)?,
         };
         Ok(locked(&self.pages).entry(first).or_insert(page).slice(within, 1))
     }

@@ -17,6 +17,7 @@ mod error;
 mod execute;
 mod facts;
 mod growth;
+mod id_index;
 mod loaded;
 mod message;
 mod named_tables;

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -13,11 +12,13 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use wavefeed_spool::Spool;
 use wavefeed_store::Snapshot;
 
-/// Rows in one ordered partition, in batches no larger than the session's.
+use crate::engine::batches::{self, in_batches_of};
+
+/// Rows in one ordered partition, in batches of the session's size.
 #[derive(Clone)]
 pub(crate) enum Provider {
     Spooled(Spool),
@@ -70,23 +71,14 @@ impl PartitionStream for Provider {
     }
 
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = match self {
-            Self::Spooled(rows) => stream::iter(rows.parts()).err_into().boxed(),
-            Self::Stored(snapshot, schema) => snapshot.scan(Arc::clone(schema)),
-        };
         let size = task.session_config().batch_size();
-        let slices = move |rows: RecordBatch| {
-            let count = rows.num_rows();
-            stream::iter(
-                (0..count)
-                    .step_by(size)
-                    .map(move |start| Ok(rows.slice(start, size.min(count - start)))),
-            )
+        let batches = match self {
+            Self::Spooled(rows) => batches::of_spool(size, rows),
+            Self::Stored(snapshot, schema) => {
+                let rows = snapshot.scan(Arc::clone(schema));
+                in_batches_of(size, rows.map_err(|error| DataFusionError::External(error.into())))
+            }
         };
-        let batches = batches
-            .map_err(|error| DataFusionError::External(error.into()))
-            .map_ok(slices)
-            .try_flatten();
         Box::pin(RecordBatchStreamAdapter::new(TableProvider::schema(self), batches))
     }
 }

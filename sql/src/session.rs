@@ -121,7 +121,7 @@ impl Session {
     }
 
     /// Registers rows as a table, replacing any table of that name.
-    pub fn set_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
+    pub fn set_table(&mut self, name: &str, rows: impl Into<Spool>) -> Result<()> {
         self.catalog.set_table(name, rows)
     }
 
@@ -265,8 +265,11 @@ impl std::fmt::Debug for Session {
 impl Session {
     /// Reads these columns of `facts` for the rows in scope. No file is read for `content`, so
     /// here it does not show that two files are copies.
-    pub fn facts(&mut self, scope: &Scope, columns: &[&str]) -> Result<RecordBatch> {
-        collect(self.facts_frame(scope, Files::ByName)?.select_columns(columns)?)
+    pub fn facts(&mut self, scope: &Scope, columns: &[&str]) -> Result<Rows> {
+        with_large_stack(0, || {
+            let frame = self.facts_frame(scope, Files::ByName)?.select_columns(columns)?;
+            Rows::start(frame, Arc::clone(&self.catalog.context))
+        })
     }
 
     /// Registers `facts` and `levels` if the statement needs them and the names are free.

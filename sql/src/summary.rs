@@ -1,6 +1,12 @@
 //! How much audio a table holds, as `wavefeed stats` prints it.
 
+use std::iter;
+use std::sync::Arc;
+
 use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema};
+use wavefeed_spool::{Spool, SpoolWriter};
+use wavefeed_tensor::TENSOR;
 
 use crate::error::{Result, refuse};
 use crate::{Scope, Session, Statistic, facts};
@@ -24,7 +30,9 @@ impl Session {
                 "the dataset has no audio and no `duration` to measure; use `wavefeed sql`",
             );
         }
-        let facts = self.facts(scope, &["key", "seconds"])?;
+        let mut rows = self.facts(scope, &["key", "seconds"])?;
+        let schema = rows.schema_with(&TENSOR);
+        let facts = SpoolWriter::write_all(schema, iter::from_fn(|| rows.next_with_tensors()))?;
         let total = self.total(&facts)?;
         self.set_table("facts", facts)?;
         let groups = scope.by.as_ref().map(|_| self.sql(Statistic::SUMMARY.sql)?.collect_all());
@@ -33,11 +41,16 @@ impl Session {
     }
 
     /// The summary of these facts as one group. It replaces the table `facts`.
-    pub fn total(&mut self, facts: &RecordBatch) -> Result<RecordBatch> {
-        let (schema, mut columns, rows) = facts.clone().into_parts();
-        let key = schema.index_of("key")?;
-        columns[key] = new_null_array(columns[key].data_type(), rows);
-        self.set_table("facts", RecordBatch::try_new(schema, columns)?)?;
+    pub fn total(&mut self, facts: &Spool) -> Result<RecordBatch> {
+        let fields = [("key", DataType::Boolean), ("seconds", DataType::Float64)];
+        let fields = fields.map(|(name, data_type)| Field::new(name, data_type, true));
+        let schema = Arc::new(Schema::new(fields.to_vec()));
+        let with_one_key = facts.select(&["seconds"])?.parts().map(|part| {
+            let seconds = part?.remove_column(0);
+            let key = new_null_array(&DataType::Boolean, seconds.len());
+            RecordBatch::try_new(Arc::clone(&schema), vec![key, seconds])
+        });
+        self.set_table("facts", SpoolWriter::write_all(Arc::clone(&schema), with_one_key)?)?;
         let mut total = self.collect(Statistic::SUMMARY.sql)?;
         total.remove_column(0);
         Ok(total)

@@ -2,6 +2,7 @@
 //!
 //! The files have no name, so the system removes them however the process ends.
 
+mod excerpts;
 mod map;
 mod scratch;
 mod table;
@@ -11,9 +12,10 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray};
 
+pub use excerpts::{Excerpt, ExcerptFile};
 pub use map::{Key, SpoolMap};
 pub use table::Spool;
-pub use writer::SpoolWriter;
+pub use writer::{SpoolWriter, bytes_in};
 
 type Result<T, E = arrow::error::ArrowError> = std::result::Result<T, E>;
 

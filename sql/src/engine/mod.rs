@@ -1,13 +1,18 @@
 //! DataFusion, set up so that a query's rows have one order in every process and on any machine.
 
+pub(crate) mod batches;
 mod distinct;
 mod schedule;
+mod spill;
 
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use wavefeed_udfs::Context;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 /// A DataFusion session with our functions and no tables.
 pub(crate) fn new(context: &Arc<Context>) -> SessionContext {
@@ -20,6 +25,7 @@ pub(crate) fn new(context: &Arc<Context>) -> SessionContext {
         .with_default_features()
         .with_analyzer_rule(Arc::new(distinct::KeepFirstSeen))
         .with_physical_optimizer_rule(Arc::new(schedule::PartitionsInTurn))
+        .with_physical_optimizer_rule(Arc::new(spill::SpillToFiles))
         .build();
     let engine = SessionContext::new_with_state(state);
     wavefeed_udfs::udfs(context).for_each(|udf| engine.register_udf(udf));

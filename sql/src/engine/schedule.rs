@@ -1,8 +1,8 @@
 //! Runs a plan's partitions one after another, where DataFusion would run them concurrently.
 //!
-//! A union has a partition for each of its inputs. This rule runs last and changes no operator. It
-//! only fixes one of the possible interleavings, so a query whose order is deterministic without
-//! the rule has the same order with it.
+//! A union has a partition for each of its inputs. This rule runs after DataFusion's and changes no
+//! operator. It only fixes one of the possible interleavings, so a query whose order is
+//! deterministic without the rule has the same order with it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::Plan;
 
 #[derive(Debug)]
 pub(super) struct PartitionsInTurn;
