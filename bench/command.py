@@ -14,10 +14,13 @@ CHECKED_ROWS = 8
 CHECKED_FRAMES = 64
 
 
-def build(recipe: str, manifest: Path, dataset: Path, cores: int, *options: str) -> Finished:
+def build(
+    recipe: str, manifest: Path | list[Path], dataset: Path, cores: int, *options: str
+) -> Finished:
     """Times the whole process of a build, which includes hashing, syncing and the commit."""
     fixed = ["--threads", str(cores), "--max-rejects", "0", "--json"]
-    return measure("build", manifest, dataset, "--sql", recipe, *fixed, *options)
+    sources = manifest if isinstance(manifest, list) else [manifest]
+    return measure("build", *sources, dataset, "--sql", recipe, *fixed, *options)
 
 
 def difference(dataset: Path, script_output: Path, rows: list[Row]) -> float:

@@ -30,6 +30,11 @@ def clear(folder: Path) -> Path:
     return folder
 
 
+def size(folder: Path) -> int:
+    """The bytes of all files in a folder, which need not exist."""
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
 def packs(dataset: Path) -> list[Path]:
     """The files that hold a dataset's payloads."""
     return sorted((dataset / "_blobs").iterdir())

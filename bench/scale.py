@@ -1,7 +1,8 @@
 """Measures the time and the memory of large and awkward work.
 
-The part `rows` builds and queries millions of rows. The part `builds` computes log-mel on one core,
-from a cold cache, on a cluster of one worker, from tiny files and from one very long recording.
+The part `rows` builds and queries millions of rows. The part `transcripts` does so for tens of
+millions with text, and runs each step once. The part `builds` computes log-mel on one core, from a
+cold cache, on a cluster of one worker, from tiny files and from one very long recording.
 WAVEFEED names the command, which should be a release build.
 """
 
@@ -18,11 +19,14 @@ from bench import command, corpus, disk, hard_corpora, process, setting
 from bench.process import Finished
 from bench.setting import Setting, say
 from bench.tables import Figure, Line
+from bench.transcript_steps import STEPS, Steps
+from bench.transcripts import Transcripts
 from bench.workloads import FRAMING, WORKLOADS
 
-PARTS = ["rows", "builds"]
+PARTS = ["rows", "transcripts", "builds"]
 # The size of a public training set for voice activity detection.
 ROWS = 2_164_876
+TRANSCRIPT_ROWS = 20_000_000
 SMALL_FILES = 100_000
 LONG_SECONDS = 10 * 3600
 
@@ -35,11 +39,21 @@ IN_WINDOWS = f"""
 
 
 def main() -> None:
-    arguments = setting.parser("bench.scale", __doc__, PARTS, runs=3).parse_args()
+    parser = setting.parser("bench.scale", __doc__, PARTS, runs=3)
+    add = parser.add_argument_group("the part `transcripts`").add_argument
+    add("--rows", type=setting.count, metavar="N", help=f"default: {TRANSCRIPT_ROWS:,}")
+    add("--steps", nargs="*", choices=STEPS, default=STEPS, help="none only makes the manifest")
+    add("--parquet", action="store_true", help="make the manifest in Parquet, to save disk space")
+    arguments = parser.parse_args()
     bench, parts = Setting.of(arguments), arguments.only or PARTS
     if "rows" in parts:
         rows = math.ceil(ROWS * bench.scale)
         bench.results.add(f"At {rows:,} rows", many_rows(bench, rows))
+    if "transcripts" in parts:
+        rows = arguments.rows or math.ceil(TRANSCRIPT_ROWS * bench.scale)
+        manifest = Transcripts.of(bench.manifest("segments"), rows, arguments.parquet)
+        if lines := transcript_steps(bench, Steps(manifest, rows, bench.cores), arguments.steps):
+            bench.results.add(f"At {rows:,} rows with transcripts", lines)
     if "builds" in parts:
         bench.results.add("Other builds of log-mel", awkward_builds(bench))
 
@@ -61,6 +75,17 @@ def many_rows(bench: Setting, rows: int) -> list[Line]:
         lines += [median(name, step, bench.runs) for name, step in steps.items()]
         report = partial(command.measure, "report", dataset, "-o", out / "report.html")
         return [*lines, median("`wavefeed report`", report, 1)]
+
+
+def transcript_steps(bench: Setting, steps: Steps, names: list[str]) -> list[Line]:
+    disk.warm(corpus.files_of(bench.manifest("segments")))
+    lines = []
+    for name in names:
+        for line in steps.run(name):
+            # A step takes minutes, so its figures are shown before a later one can fail.
+            say(", ".join(f"{column}: {value}" for column, value in line.items()))
+            lines.append(line)
+    return lines
 
 
 def awkward_builds(bench: Setting) -> list[Line]:

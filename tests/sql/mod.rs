@@ -10,6 +10,7 @@ mod order;
 mod pick_conditions;
 mod picks;
 mod silence;
+mod spilling;
 mod tensors;
 
 use serde_json::json;
