@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use super::source;
 use crate::support::{Corpus, Run, Scratch};
 
-/// Four batches and 3 MB, with many ties, and with keys that first appear in every batch.
-const ROWS: &str = "(SELECT value AS n, value * 7919 % 20011 AS k, value % 7 AS tie,
-    nullif(value % 5, 0) AS sparse, 1 / (value + 0.7) AS x, repeat('word ', value % 30) AS text
-    FROM range(25000))";
+/// Four batches and 3 MB, with many ties, and with keys that first appear in every batch. The join
+/// keeps the columns from being computed only after a sort.
+const ROWS: &str = "(SELECT 1 AS one) CROSS JOIN (
+    SELECT value AS n, value * 7919 % 20011 AS k, value % 7 AS tie, nullif(value % 5, 0) AS sparse,
+           1 / (value + 0.7) AS x, repeat('word ', value % 30) AS text FROM range(25000))";
 
 /// With parts of four rows, everything spills that can.
 fn in_small_parts(scratch: &Scratch, args: &[&str], temporary: &str) -> Run {
@@ -39,9 +40,10 @@ fn a_sort_keeps_the_order_of_its_ties() {
 #[test]
 fn a_sort_carries_values_of_every_kind() {
     spills_and_gives_the_same(
-        "SELECT * FROM (SELECT n, tie, text, NULL AS nothing, [] AS empty, [x, NULL] AS list,
-                named_struct('a', sparse, 'b', [CAST(k AS VARCHAR)]) AS record,
-                arrow_cast(text, 'Dictionary(Int32, Utf8)') AS coded FROM {} WHERE n < 9000)
+        "SELECT * FROM (SELECT 2 AS two) CROSS JOIN (
+             SELECT n, tie, text, NULL AS nothing, [] AS empty, [x, NULL] AS list,
+                    named_struct('a', sparse, 'b', [CAST(k AS VARCHAR)]) AS record,
+                    arrow_cast(text, 'Dictionary(Int32, Utf8)') AS coded FROM {} WHERE n < 9000)
          ORDER BY tie",
     );
 }
@@ -50,7 +52,7 @@ fn a_sort_carries_values_of_every_kind() {
 fn groups_come_in_the_order_of_their_first_rows_with_the_same_sums() {
     let rows = spills_and_gives_the_same(
         "SELECT k, count(*) AS rows, sum(x) AS sum, avg(x) FILTER (WHERE tie > 2), median(x),
-                array_agg(n ORDER BY tie DESC, n), min(text) FROM {} GROUP BY k",
+                array_agg(n), min(text) FROM {} GROUP BY k",
     );
     assert_eq!(rows.len(), 20_011);
     for (first, row) in rows.iter().enumerate() {
@@ -68,6 +70,7 @@ fn other_groupings_and_the_steps_after_them_are_unchanged() {
         "SELECT k / 2 AS half, tie, last_value(n ORDER BY x) FROM {} GROUP BY 1, 2",
         "SELECT k, sum(x) FROM (SELECT * FROM {} UNION ALL SELECT * FROM {}) GROUP BY k",
         "SELECT sum(total) FROM (SELECT sum(x) AS total FROM {} GROUP BY k)",
+        "SELECT k, array_agg(n ORDER BY x), first_value(n ORDER BY x DESC) FROM {} GROUP BY k",
         "SELECT count(DISTINCT k) FROM {}",
     ] {
         spills_and_gives_the_same(query);

@@ -89,12 +89,13 @@ impl Grouping {
         fields.push(Field::new(ROW_NUMBER, DataType::UInt64, true).into());
         let (mut computed_keys, mut keys) = (Vec::new(), Vec::new());
         for (key, name) in original.group_expr().expr() {
-            let column = key.downcast_ref::<Column>().map(Column::index);
-            keys.push(Column::new(name, column.unwrap_or(fields.len())));
-            if column.is_none() {
-                fields.push(Field::new(name, key.data_type(&input)?, true).into());
-                computed_keys.push(Arc::clone(key));
+            if let Some(column) = key.downcast_ref::<Column>() {
+                keys.push(column.clone());
+                continue;
             }
+            keys.push(Column::new(name, fields.len()));
+            fields.push(Field::new(name, key.data_type(&input)?, true).into());
+            computed_keys.push(Arc::clone(key));
         }
         let schema = Arc::new(Schema::new(fields));
         Ok(Self { original: original.clone(), schema, computed_keys, keys })
