@@ -164,12 +164,19 @@ fn tally(report: &BuildReport) -> String {
 
 /// Prints the stages and the filters in the order that they run.
 fn print_stages(report: &BuildReport) {
-    let print_filters = |after_stages| {
+    let print_filters = |after_stages: usize| {
+        let lacks_values = report.dry_run.is_some()
+            && report.stages[..after_stages].iter().any(|stage| stage.computed > 0);
         for filter in report.filters.iter().filter(|it| it.after_stages == after_stages) {
             let length = filter.seconds_dropped.filter(|seconds| *seconds > 0.0);
             let length = length.map(|it| format!(", {}", duration(it))).unwrap_or_default();
             let rows = count(filter.rows_dropped, "row");
-            println!("  filter {}: dropped {rows}{length}", printable(&filter.condition));
+            let outcome = match (lacks_values, filter.rows_dropped) {
+                (true, 0) => "not known yet".into(),
+                (true, _) => format!("dropped {rows}{length} so far"),
+                (false, _) => format!("dropped {rows}{length}"),
+            };
+            println!("  filter {}: {outcome}", printable(&filter.condition));
         }
     };
     print_filters(0);

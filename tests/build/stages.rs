@@ -88,6 +88,18 @@ fn any_query_builds_the_rows_that_it_gives_unstaged() {
         "SELECT id, rms_db(x) AS level FROM (SELECT id, gain(w, uniform(-9, 9)) AS x FROM waves)
          WHERE rms_db(x) > -28",
         "SELECT id || CAST(round(level) AS TEXT) AS id FROM levels",
+        "SELECT m.id, t.loudest FROM manifest m,
+         LATERAL (SELECT max(level) AS loudest FROM levels b WHERE b.speaker = m.speaker) t",
+        // The first branch of these has a narrower type than the result.
+        "SELECT id, CASE WHEN n > 3 THEN 1 ELSE 0.5 END AS weight,
+                peak(gain(w, CASE WHEN n > 3 THEN 0 ELSE -2.5 END)) AS p FROM waves",
+        "SELECT speaker AS id, sum(CASE WHEN level > -25 THEN 1 ELSE 0.25 END) AS s
+         FROM levels GROUP BY speaker",
+        "SELECT id, 1 AS x, NULL AS note FROM manifest UNION ALL SELECT id || '+', 1.5, 'a' FROM manifest",
+        "SELECT id || x AS id, x / 2 AS half, peak(gain(w, x)) AS p
+         FROM levels, (SELECT 1 AS x UNION ALL SELECT 1.5) WHERE rms_db(gain(w, x)) > -25",
+        "SELECT id, level FROM levels WHERE level > -25
+         UNION ALL BY NAME SELECT n, id || '+' AS id FROM manifest",
     ];
     let corpus = fading(8);
     let sorted = |mut rows: Vec<Value>| {
@@ -239,11 +251,14 @@ fn a_dry_run_shows_the_stages_and_writes_nothing() {
     let said = dry(&corpus);
     assert!(said.contains("Stage 1, rms_db: 4 to compute (new), 0 reused"), "{said}");
     assert!(said.contains("Stage 2, peak: ") && !corpus.scratch.path("data.lance").exists());
+    assert!(said.contains("filter peak(w) > 0: not known yet"), "{said}");
     corpus.build(&recipe);
     assert!(dry(&corpus).contains("A build would give 3 rows: 0 computed, 3 reused, 0 removed"));
     corpus.add(4, 8000);
     corpus.save();
-    assert!(dry(&corpus).contains("Stage 1, rms_db: 1 to compute (new), 4 reused"));
+    let said = dry(&corpus);
+    assert!(said.contains("Stage 1, rms_db: 1 to compute (new), 4 reused"), "{said}");
+    assert!(said.contains(": dropped 1 row, 0.5 s so far"), "{said}");
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod pick_checks;
 mod query_split;
 mod row_keys;
 mod stages;
+mod types;
 
 pub(crate) use inputs::Use;
 pub(crate) use query_split::QuerySplit;

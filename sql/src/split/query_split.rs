@@ -10,6 +10,7 @@ use super::inline::Inlined;
 use super::inputs::{Separated, Use, as_inputs, position_in, separate};
 use super::row_keys;
 use super::stages::{BaseQuery, FilterPlan, StagePlan, StagePlanner, needs_stages};
+use super::types::unify_branches;
 use crate::error::{Result, refuse};
 use crate::search::{drawing_call, find, find_in_plan, payload_call, user_call};
 
@@ -40,7 +41,7 @@ impl QuerySplit {
         refuse_unrepeatable(&plan)?;
         let names: Vec<_> =
             plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-        let mut inlined = Inlined::of(plan)?;
+        let mut inlined = Inlined::of(unify_branches(plan)?)?;
         if let Some(function) = inlined.ids.iter().find_map(|id| find(id, drawing_call)) {
             return refuse(format!(
                 "`id` cannot depend on {function}: it names a row before anything is drawn"

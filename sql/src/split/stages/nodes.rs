@@ -177,6 +177,9 @@ impl StagePlanner<'_> {
         if !plan_reads_payloads(side) {
             return Ok(Lifted::plain(side.clone()));
         }
+        if is_lateral(side) {
+            return Ok(Lifted::plain(self.whole_lateral(side.clone())?));
+        }
         let mut lifted = self.lift(side)?;
         if kept {
             return self.named(lifted, side);
@@ -190,6 +193,18 @@ impl StagePlanner<'_> {
             *column = when(ident(&marker).is_not_null(), std::mem::take(column)).end()?;
         }
         Ok(lifted)
+    }
+
+    /// Stages what a `LATERAL` subquery reads. DataFusion can run it only with no node above it
+    /// other than its alias.
+    fn whole_lateral(&mut self, side: LogicalPlan) -> Result<LogicalPlan> {
+        let side = side.map_children(|input| {
+            Ok(Transformed::yes(match input {
+                LogicalPlan::Subquery(_) => self.whole_lateral(input)?,
+                _ => self.whole(&input)?,
+            }))
+        })?;
+        Ok(side.data)
     }
 
     /// A column that some input computes from samples becomes a `CASE` on the row's input.
@@ -284,6 +299,13 @@ pub(super) fn push_down(
         }
     }
     Ok(rest)
+}
+
+fn is_lateral(side: &LogicalPlan) -> bool {
+    match side {
+        LogicalPlan::SubqueryAlias(alias) => matches!(*alias.input, LogicalPlan::Subquery(_)),
+        side => matches!(side, LogicalPlan::Subquery(_)),
+    }
 }
 
 /// For each side of a join, whether filtering it before the join is the same as after.
