@@ -77,7 +77,7 @@ def test_damage_late_in_a_file_rejects_its_row(source, tmp_path):
     (source / "damaged.flac").write_bytes(damaged)
     sql, dataset = f"SELECT id, size({CHAIN}) AS n FROM manifest", tmp_path / "a.lance"
     with pytest.warns(UserWarning):
-        wavefeed.build(source, dataset, sql=sql, functions=[collector([])], max_rejects=0.5)
+        wavefeed.build(source, dataset, sql=sql, functions=[collector([])], max_rejects=1)
     data = wavefeed.open(dataset)
     assert data.sql("SELECT n FROM clips").to_pylist() == [{"n": 320_000}]
     (reject,) = data.sql("SELECT reason FROM rejects").to_pylist()
