@@ -16,6 +16,7 @@ import pyarrow.parquet
 import pytest
 import soundfile
 import webdataset
+from lhotse.utils import fastcopy
 
 import wavefeed
 from wavefeed import Tensor
@@ -123,14 +124,21 @@ def check(found, mels):
         np.testing.assert_array_equal(mel, mels[number], strict=True)
 
 
+def valid_cuts(path):
+    cuts = lhotse.load_manifest(path)
+    lhotse.validate(cuts)
+    # With `read_data`, Lhotse refuses every custom array: it compares a tuple with a list.
+    lhotse.validate(lhotse.CutSet([fastcopy(cut, custom=None) for cut in cuts]), read_data=True)
+    return cuts
+
+
 def test_lhotse_reads_its_cuts(export, mels):
     out, found = export("lhotse"), []
     for label in LABELS.values():
-        cuts = lhotse.load_manifest(out / f"cuts_{label}.jsonl.gz")
-        lhotse.validate(cuts, read_data=True)
-        for cut in cuts:
+        for cut in valid_cuts(out / f"cuts_{label}.jsonl.gz"):
             (it,) = cut.supervisions
             sound, mel = cut.load_audio()[0], cut.load_mel()
+            assert cut.mel.shape == list(mel.shape)
             found.append((cut.number, cut.id, it.text, it.speaker, label, sound, mel))
     check(found, mels)
 
@@ -348,8 +356,8 @@ def test_features_and_tokens_alone_are_arrays(stored, mels, tmp_path, format):
     if format == "nemo":
         found = [np.load(out / lines(path)[0][name]) for name in names]
     elif format == "lhotse":
-        lhotse.validate(cuts := lhotse.load_manifest(path), read_data=True)
-        found = [cuts[0].load_features(), cuts[0].load_codes(), cuts[0].load_units()]
+        (cut,) = valid_cuts(path)
+        found = [cut.load_features(), cut.load_codes(), cut.load_units()]
     elif format == "kaldi":
         readers = {
             "feats": kaldi.SequentialFloatMatrixReader,

@@ -38,8 +38,8 @@ def start(tmp_path):
 
     yield run
     for child in children:
-        child.kill()
-        child.communicate()
+        with child:
+            child.kill()
 
 
 def visible(folder):

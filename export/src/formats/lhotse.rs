@@ -80,7 +80,7 @@ impl Writer for Lhotse {
             // Lhotse adds or drops frames of `features` to fit a recording, so only a cut without one
             // has them.
             if clip.sounds.is_empty() && cut.get("features").is_none() {
-                let features = features(&column.name, &array.format, duration, stored.clone());
+                let features = features(id, &column.name, &array.format, duration, stored.clone());
                 features.into_iter().for_each(|features| cut["features"] = features);
             }
             stored["shape"] = json!(array.format.shape());
@@ -131,12 +131,20 @@ fn recording(id: &str, sound: &Sound, path: &str) -> Value {
 }
 
 /// Describes a stored array as a cut's `features`, if it is a matrix of floats that spans the cut.
-fn features(name: &str, format: &Format, duration: f64, mut stored: Value) -> Option<Value> {
+fn features(
+    id: &str,
+    name: &str,
+    format: &Format,
+    duration: f64,
+    mut stored: Value,
+) -> Option<Value> {
     let &[frames, bins] = format.shape().as_slice() else { return None };
     if format.is_integer() || format.seconds() != duration {
         return None;
     }
     for (key, value) in [
+        // A supervision must name the recording that its cut does, even if there is none.
+        ("recording_id", json!(id)),
         ("type", json!(name)),
         ("num_frames", json!(frames)),
         ("num_features", json!(bins)),
