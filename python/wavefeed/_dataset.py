@@ -16,7 +16,7 @@ from wavefeed._address import Address, absolute
 from wavefeed._build import build
 from wavefeed._feed import Batch, Feed
 from wavefeed._functions import Functions, bind
-from wavefeed._parameters import Parameters, named
+from wavefeed._parameters import Parameters, named, unwrapped
 from wavefeed._ranks import Ranks
 from wavefeed._rows import CHUNK, Columns, Rows
 from wavefeed._sources import Source, Table, column_roles, named_inputs
@@ -133,7 +133,7 @@ class Dataset:
     def __getitem__(self, key: Any) -> Row | Columns:
         if isinstance(key, slice):
             return self._rows.take(range(len(self))[key])
-        key = key.tolist() if hasattr(key, "tolist") else key
+        key = unwrapped(key)
         if isinstance(key, list | range):
             return self._rows.take([self._position(each) for each in key])
         return self.__getitems__([key])[0]
@@ -148,10 +148,11 @@ class Dataset:
             yield from self.__getitems__(range(first, min(first + CHUNK, len(self))))
 
     def __contains__(self, id: object) -> bool:
+        id = unwrapped(id)
         return isinstance(id, str) and self._rows.position(id) is not None
 
     def _position(self, key: Any) -> int:
-        if isinstance(key, str):
+        if isinstance(key := unwrapped(key), str):
             if (position := self._rows.position(key)) is None:
                 raise KeyError(f"no row has the id {key!r}; to get a column, select it with sql()")
             return position

@@ -24,11 +24,18 @@ def named(parameters: Parameters | None) -> list[tuple[str, Any]]:
     return [(name, _plain(name, value, 0)) for name, value in (parameters or {}).items()]
 
 
+def unwrapped(value: Any) -> Any:
+    """An array or a scalar of NumPy, PyTorch, pandas, pyarrow or Polars as Python's own values."""
+    for method in ("tolist", "to_pylist", "to_list", "as_py"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return value
+
+
 def _plain(name: str, value: Any, depth: int) -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM":
         value = value.astype(str)
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    value = unwrapped(value)
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise ValueError(f"the parameter ${name} does not fit in 64 bits")
     if value is None or isinstance(value, bool | int | float | str):

@@ -66,6 +66,14 @@ def test_slices_and_lists_choose_as_in_a_list(data, clips):
     assert ("clip07" in data, "text" in data, 0 in data) == (True, False, False)
 
 
+def test_a_querys_column_chooses_rows_and_is_a_parameter(data):
+    ids = data.sql("SELECT id FROM clips WHERE number IN (4, 2) ORDER BY number DESC")["id"]
+    assert data[ids]["number"] == data[list(ids)]["number"] == [4, 2]
+    assert (data[ids[0]]["number"], ids[0] in data) == (4, True)
+    found = data.sql("SELECT number FROM clips WHERE id IN (?) AND id <> ?", [ids, ids[0]])
+    assert found.to_pylist() == [{"number": 2}]
+
+
 @pytest.mark.parametrize(
     ("key", "error"),
     [
