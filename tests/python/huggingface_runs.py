@@ -6,6 +6,7 @@
 import hashlib
 import json
 import sys
+import warnings
 from pathlib import Path
 
 import accelerate
@@ -123,6 +124,21 @@ class Runs:
                     accelerator.save_state(self.folder / "state")
         return {"batches": batches, "updates": updates, "weights": digest(model)}
 
+    def schedule(self):
+        accelerator, feed = Accelerator(cpu=True), self.feed(8, 1)
+        optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
+        steps = len(feed) * accelerator.num_processes
+        scheduler = transformers.get_scheduler("linear", optimiser, 0, steps)
+        with warnings.catch_warnings(record=True) as caught:
+            optimiser, feed, scheduler = accelerator.prepare(optimiser, feed, scheduler)
+        rates = []
+        for _ in feed:
+            with accelerator.accumulate():
+                rates += scheduler.get_last_lr()
+                optimiser.step()
+                scheduler.step()
+        return {"rates": rates, "said": " ".join(str(it.message) for it in caught)}
+
     def gather(self, *arguments, **options):
         accelerator = Accelerator(cpu=True)
         valid = accelerator.prepare(self.feed(*arguments, **options))
@@ -140,7 +156,7 @@ class Runs:
 
         def prepared(dispatches):
             config = accelerate.DataLoaderConfiguration(dispatch_batches=dispatches)
-            loader = torch.utils.data.DataLoader(Wrapped(), batch_size=None)
+            loader = torch.utils.data.DataLoader(Wrapped(), collate_fn=lambda rows: rows[0])
             accelerator = accelerate.Accelerator(cpu=True, dataloader_config=config)
             # With dispatching only the first rank reads, and it stops before it sends anything.
             if accelerator.is_main_process or not dispatches:
@@ -151,12 +167,16 @@ class Runs:
             for _ in accelerator.prepare(self.feed(tail="keep")):
                 accelerator.backward(torch.ones((), requires_grad=True))
 
+        def in_a_loader():
+            Accelerator(cpu=True).prepare(torch.utils.data.DataLoader(self.feed(), None))
+
         saved = "whole/checkpoint-1"
         ways = {
             "stock": lambda: self.train("wrong", kind=transformers.Trainer),
             "stock resume": lambda: self.train("wrong", saved, kind=Overriding),
             "sharded": lambda: prepared(False),
             "dispatched": lambda: prepared(True),
+            "in a loader": in_a_loader,
             "other seed": lambda: self.train("wrong", saved, self.feed(seed=1)),
             "other steps": lambda: self.train("wrong", saved, gradient_accumulation_steps=3),
             "all rows": lambda: self.train("wrong", feed=self.feed(world_size=1)),
@@ -178,6 +198,7 @@ if __name__ == "__main__":
         "evaluations": runs.evaluations(),
         "accelerate": runs.accelerate(resumes=False),
         "accelerate resumed": runs.accelerate(resumes=True),
+        "schedule": runs.schedule(),
         "gathered": [runs.gather(11, 4), runs.gather(3, 1, tail="keep")],
         "wrong": runs.wrong_ways(),
     }

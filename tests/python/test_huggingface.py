@@ -79,6 +79,11 @@ def test_accumulated_gradients_are_applied_at_the_end_of_an_epoch(ranks):
     assert ranks[1]["accelerate"]["updates"] == [False, False, False, True, False, True] * 2
 
 
+def test_a_prepared_scheduler_gets_a_warning_whose_advice_is_right(ranks):
+    assert "multiplied by accelerator.num_processes" in ranks[0]["schedule"]["said"]
+    assert ranks[0]["schedule"]["rates"] == [1, 0.75, 0.5, 0.25]
+
+
 def test_two_ranks_evaluate_every_row_once_as_one_rank_does(ranks, runs):
     alone = runs.evaluations()
     for name, rows in [("uneven", 11), ("one by one", 3), ("one row", 1)]:
@@ -106,6 +111,7 @@ def test_accelerate_gathers_every_row_once(ranks):
         ("stock resume", ["saved state", "wavefeed.huggingface"]),
         ("sharded", ["divide them again", "wavefeed.huggingface"]),
         ("dispatched", ["divide them again", "wavefeed.huggingface"]),
+        ("in a loader", ["no index", "wavefeed.huggingface"]),
         ("other seed", ["seed"]),
         ("other steps", ["after 3 batches", "after 2", "gradient_accumulation_steps"]),
         ("all rows", ["rank 0 of 1", "without rank and world_size"]),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import accelerate
 
 from wavefeed._feed import Feed
+from wavefeed._loaders import NO_INDEX
 from wavefeed.huggingface._loader import Loader, uneven_training
 
 
@@ -18,14 +20,20 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
     once.
     """
 
+    _has_feed = False
+
     def prepare(self, *objects: Any, device_placement: Any = None) -> Any:
         loaders = [self._load(it) if isinstance(it, Feed) else it for it in objects]
         # Accelerate returns what it does not know as it is.
-        return super().prepare(*loaders, device_placement=device_placement)
+        prepared = super().prepare(*loaders, device_placement=device_placement)
+        self._warn_of_short_schedules()
+        return prepared
 
     def prepare_data_loader(self, data_loader: Any, *arguments: Any, **named: Any) -> Any:
         if isinstance(data_loader, Feed):
             return self._load(data_loader)
+        if isinstance(getattr(data_loader, "dataset", None), Feed):
+            raise TypeError(NO_INDEX)
         return super().prepare_data_loader(data_loader, *arguments, **named)
 
     def gather_for_metrics(self, input_data: Any, use_gather_object: bool = False) -> Any:
@@ -43,4 +51,16 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
     def _load(self, feed: Feed[Any]) -> Loader:
         loader = Loader(feed, self)
         self.register_for_checkpointing(loader)
+        self._has_feed = True
         return loader
+
+    def _warn_of_short_schedules(self) -> None:
+        """Nothing shows how a scheduler's steps were counted, so this cannot be an error."""
+        is_hasty = any(it.step_with_optimizer and not it.split_batches for it in self._schedulers)
+        if is_hasty and self._has_feed and self.num_processes > 1:
+            warnings.warn(
+                f"a prepared scheduler takes a step for each of {self.num_processes} ranks, but "
+                "len(feed) counts one rank's batches even before prepare; a schedule ends early "
+                "unless its steps are multiplied by accelerator.num_processes",
+                stacklevel=3,
+            )
