@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
+use arrow::datatypes::DataType;
 use wavefeed_spool::{Spool, SpoolWriter};
 use wavefeed_udfs::Program;
 
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::split::{BaseQuery, FilterPlan, StagePlan};
 
 /// A recipe's stages, and the base and the program of its columns.
@@ -45,10 +46,20 @@ pub(crate) fn inputs_of(
 ) -> Result<(RecordBatch, Vec<ArrayRef>)> {
     let schema = program.inputs();
     let (columns, extras) = base.columns().split_at(schema.fields().len());
-    // The optimiser may return another string type than the logical plan declared.
     let columns = columns.iter().zip(schema.fields());
-    let columns = columns.map(|(column, field)| cast(column, field.data_type()));
+    let columns = columns.map(|(column, field)| as_declared(column, field.data_type()));
     let count = RecordBatchOptions::new().with_row_count(Some(base.num_rows()));
-    let columns = columns.collect::<Result<_, _>>()?;
+    let columns = columns.collect::<Result<_>>()?;
     Ok((RecordBatch::try_new_with_options(Arc::clone(schema), columns, &count)?, extras.to_vec()))
+}
+
+/// DataFusion may return another type than its logical plan declared, such as another layout of text.
+fn as_declared(column: &ArrayRef, declared: &DataType) -> Result<ArrayRef> {
+    let (given, converted) = (column.data_type(), cast(column, declared)?);
+    if given != declared && given.is_numeric() && *cast(&converted, given)? != **column {
+        return refuse(format!(
+            "a value was planned as {declared} and came as {given}; state its type with CAST"
+        ));
+    }
+    Ok(converted)
 }

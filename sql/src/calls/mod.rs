@@ -11,6 +11,7 @@ mod parameters;
 mod picks;
 mod silence;
 mod syntax;
+mod unnest;
 mod walk;
 
 pub(crate) use columns::expand_columns;
@@ -93,6 +94,7 @@ fn syntax_error(error: ParserError) -> SqlError {
 
 /// Gives every call of our functions all its arguments, in order, and names every draw.
 pub(crate) fn prepare(statement: &mut Statement, functions: &Functions) -> Result<()> {
+    unnest::refuse_lateral(statement)?;
     each_select(statement, select_all_by_default);
     each_select(statement, |select| name_columns(select, functions));
     each_expr(statement, quote_fields);
