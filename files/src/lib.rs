@@ -27,7 +27,7 @@ pub use folders::{Entry, list, walk};
 pub use info::{FileInfo, Kind, exists, first_file, info, is_file, is_folder, kind, modified};
 pub use lock::{Access, Lock};
 pub use mutex::locked;
-pub use os::{open_limit, raise_open_limit};
+pub use os::{open_limit, raise_open_limit, will_read};
 pub use outage::{Outage, OutageWatch, UnlessOutage};
 pub use path::{absolute, check_url, is_remote, refuse_credentials, resolved, within};
 pub use read::{File, read};

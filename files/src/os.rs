@@ -2,9 +2,8 @@
 //! other systems fall back to ordinary calls.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-pub(crate) use system::{
-    advise_huge_pages, read_cached, sync_file_system, will_read, write_direct,
-};
+pub use system::will_read;
+pub(crate) use system::{advise_huge_pages, read_cached, sync_file_system, write_direct};
 
 /// How many files this process may have open.
 pub fn open_limit() -> u64 {
@@ -40,7 +39,7 @@ mod system {
     }
 
     /// Prefetches a byte range into the page cache. The later read reports any error.
-    pub(crate) fn will_read(file: &File, offset: u64, size: u64) {
+    pub fn will_read(file: &File, offset: u64, size: u64) {
         let _ = fadvise(file, offset, NonZeroU64::new(size), Advice::WillNeed);
     }
 
@@ -77,7 +76,8 @@ mod system {
         false
     }
 
-    pub(crate) fn will_read(_: &File, _: u64, _: u64) {}
+    /// Only Linux prefetches a byte range.
+    pub fn will_read(_: &File, _: u64, _: u64) {}
 
     pub(crate) fn write_direct(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
         file.write_all_at(bytes, offset)

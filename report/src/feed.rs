@@ -45,7 +45,7 @@ impl FeedView {
     pub(crate) fn of(session: &mut Session, feed: &FeedSpec, count: usize) -> Result<Self> {
         let plan = (session.plan_feed(&feed.sql, feed.options.seed))
             .map_err(|error| ReportError::Feed(error.to_string()))?;
-        let selected = plan.inputs.num_rows();
+        let selected = plan.rows();
         let chosen =
             sample::choose((0..selected as u64).map(u64::to_le_bytes), count.clamp(1, MAX_ROWS));
         let rows: Vec<_> =
@@ -64,11 +64,11 @@ impl FeedView {
 
 impl Row {
     fn of(session: &mut Session, plan: &FeedPlan, row: usize) -> Result<Self> {
-        let id = match &plan.ids {
-            Some(ids) => array_value_to_string(ids, row)?,
+        let ((inputs, id), outputs) = (plan.row(row)?, plan.program.outputs());
+        let id = match id {
+            Some(id) => array_value_to_string(&id, 0)?,
             None => format!("number {}", row + 1),
         };
-        let (inputs, outputs) = (plan.inputs.slice(row, 1), plan.program.outputs());
         let values = match plan.program.run(&inputs, &Vec::from_iter(0..outputs.len())) {
             Ok(values) => values,
             Err(error) => {

@@ -52,6 +52,8 @@ pub(crate) struct Catalog {
     pub(crate) detected: Vec<String>,
     /// Whether the session has begun to plan a recipe, which must not call a user's function.
     pub(crate) plans_recipe: bool,
+    /// Whether [`Self::set_table`] has added or replaced a table.
+    pub(crate) has_set_tables: bool,
 }
 
 impl Catalog {
@@ -183,6 +185,7 @@ impl Catalog {
     }
 
     pub(crate) fn set_table(&mut self, name: &str, rows: impl Into<Spool>) -> Result<()> {
+        self.has_set_tables = true;
         self.engine.deregister_table(name)?;
         self.engine.register_table(name, Arc::new(Provider::Spooled(rows.into())))?;
         Ok(())
@@ -237,6 +240,7 @@ impl Catalog {
             warnings: Vec::new(),
             detected: Vec::new(),
             plans_recipe: false,
+            has_set_tables: false,
         }
     }
 

@@ -1,21 +1,23 @@
 //! One version of a dataset, to query and to feed from.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
-use wavefeed_feed::{Feed, FeedOptions, Selection};
+use wavefeed_feed::{Feed, FeedOptions, FeedQuery};
 use wavefeed_manifest::Input;
 use wavefeed_store::{Progress, Snapshot, Store, VersionId};
 use wavefeed_udfs::{Function, Functions, Value};
 
 use crate::calls::{self, quoted};
 use crate::error::{Result, SqlError, refuse};
-use crate::session::Selected;
-use crate::split::Use;
+use crate::feed_plan::{inputs_and_id, unnamed};
+use crate::split::{QuerySplit, Use};
 use crate::stack::with_large_stack;
-use crate::{Rows, Session};
+use crate::{Rows, Session, feed_tables};
 
 /// One version of a dataset. Later builds do not change what it reads, and `gc` keeps its files.
 #[derive(Clone, Debug)]
@@ -139,35 +141,42 @@ impl Session {
         }
         self.prepare(&mut statement)?;
 
-        let Selected { program, inputs, extras, ids, row_keys } =
-            self.select(statement, Use::Feed { options: given.len() }, options.seed)?;
-        let option = |name| {
-            given
-                .iter()
-                .position(|(given, _)| *given == name)
-                .map(|position| extras[position].clone())
-        };
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let numbers = |name| match option(name)
-            .map(|values| cast_with_options(&values, &DataType::Float64, &strict))
-        {
-            Some(Err(error)) => refuse(format!("{name} must give a number for each row: {error}")),
-            values => Ok(values.and_then(Result::ok)),
-        };
-        let selection = Selection {
-            snapshot: self.snapshot().cloned(),
-            query: as_written,
-            program,
-            inputs,
-            row_keys,
-            ids,
-            lengths: numbers("length")?,
-            weights: numbers("weight")?,
-            groups: option("group_by"),
-            borrowed: self.into_borrowed(),
-        };
-        Ok(Feed::new(selection, options)?)
+        with_large_stack(0, || {
+            let QuerySplit { base, program, row_keys, ids, .. } =
+                self.split(statement, Use::Feed { options: given.len() }, options.seed)?;
+            let inputs = Arc::clone(program.inputs());
+            let query = FeedQuery {
+                snapshot: self.snapshot().cloned(),
+                text: as_written,
+                row_keys,
+                has_ids: ids.is_some(),
+                tables: feed_tables::hash(&self.catalog, base.plan(), &program),
+                program,
+                borrowed: self.into_borrowed(),
+            };
+            let rows = base.into_batches().map(|rows| {
+                let rows = rows?;
+                let mut columns = inputs_and_id(&rows, &inputs, ids)?;
+                for ((name, _), values) in
+                    given.iter().zip(&rows.columns()[inputs.fields().len()..])
+                {
+                    columns.push(option_values(name, values)?);
+                }
+                unnamed(columns, rows.num_rows())
+            });
+            Feed::new(query, rows, options)
+        })
     }
+}
+
+/// An option's column in the type that a feed takes.
+fn option_values(option: &str, values: &ArrayRef) -> Result<ArrayRef> {
+    if option == "group_by" {
+        return Ok(Arc::clone(values));
+    }
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    cast_with_options(values, &DataType::Float64, &strict)
+        .or_else(|error| refuse(format!("{option} must give a number for each row: {error}")))
 }
 
 /// Adds a feed option's expression as a column of the query, so that it sees the same `FROM`.

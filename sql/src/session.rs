@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Statement;
@@ -12,7 +12,7 @@ use wavefeed_manifest::{Input, ReadOptions};
 use wavefeed_spool::Spool;
 use wavefeed_store::{Reject, Snapshot, block_on, hash_rows};
 use wavefeed_tensor::{Tensor, tensors};
-use wavefeed_udfs::{Functions, Program, Value};
+use wavefeed_udfs::{Functions, Value};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::calls::{self, quoted};
@@ -20,7 +20,7 @@ use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::execute::{self, collect};
 use crate::facts::{self, Files, Scope, first, is_reference, is_tensor};
-use crate::recipe_plan::{RecipePlan, inputs_of};
+use crate::recipe_plan::RecipePlan;
 use crate::split::{QuerySplit, Use};
 use crate::stack::with_large_stack;
 use crate::{LoadedTensor, NamedTable, Rows, Sources, Statistic, picks, planner, rows};
@@ -28,27 +28,6 @@ use crate::{LoadedTensor, NamedTable, Rows, Sources, Statistic, picks, planner, 
 /// Tables, and our functions over them.
 pub struct Session {
     pub(crate) catalog: Catalog,
-}
-
-/// A feed's query whose base has run.
-#[derive(Debug)]
-pub struct FeedPlan {
-    /// The program that computes the feed's columns.
-    pub program: Program,
-    /// Its inputs for every row.
-    pub inputs: RecordBatch,
-    /// Each row's id, if the rows have one.
-    pub ids: Option<ArrayRef>,
-}
-
-/// A query whose base has run.
-pub(crate) struct Selected {
-    pub(crate) program: Program,
-    pub(crate) inputs: RecordBatch,
-    /// The base's columns after the inputs, which start with the feed's options.
-    pub(crate) extras: Vec<ArrayRef>,
-    pub(crate) ids: Option<ArrayRef>,
-    pub(crate) row_keys: Option<usize>,
 }
 
 impl Session {
@@ -123,15 +102,6 @@ impl Session {
     /// Registers rows as a table, replacing any table of that name.
     pub fn set_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
         self.catalog.set_table(name, rows)
-    }
-
-    /// Plans a feed's query and runs the part of it that reads no payload.
-    pub fn plan_feed(&mut self, sql: &str, seed: u64) -> Result<FeedPlan> {
-        let mut statement = calls::parse(sql)?;
-        self.prepare(&mut statement)?;
-        let Selected { program, inputs, ids, .. } =
-            self.select(statement, Use::Feed { options: 0 }, seed)?;
-        Ok(FeedPlan { program, inputs, ids })
     }
 
     /// Plans a recipe.
@@ -225,24 +195,13 @@ impl Session {
         })
     }
 
-    /// Splits a prepared query into a base and a program, and runs the base.
-    pub(crate) fn select(
+    /// Splits a prepared query into a base and a program.
+    pub(crate) fn split(
         &mut self,
-        statement: Statement,
+        mut statement: Statement,
         purpose: Use,
         seed: u64,
-    ) -> Result<Selected> {
-        with_large_stack(0, || {
-            let QuerySplit { base, program, row_keys, ids, .. } =
-                self.split(statement, purpose, seed)?;
-            let rows = base.collect()?;
-            let (inputs, extras) = inputs_of(&program, &rows)?;
-            let ids = ids.map(|position| Arc::clone(rows.column(position)));
-            Ok(Selected { program, inputs, extras, ids, row_keys })
-        })
-    }
-
-    fn split(&mut self, mut statement: Statement, purpose: Use, seed: u64) -> Result<QuerySplit> {
+    ) -> Result<QuerySplit> {
         if !matches!(statement, Statement::Query(_)) {
             return refuse("a recipe or a feed is one SELECT");
         }

@@ -5,34 +5,24 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
-};
-use arrow::compute::{concat, take_arrays};
-use arrow::datatypes::UInt64Type;
-use foldhash::{HashMap, HashMapExt};
-use itertools::Itertools;
-use rayon::prelude::*;
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::compute::concat;
 use wavefeed_tensor::{TENSOR, payloads, tensors};
 use wavefeed_udfs::{Failure, Output, run_rows};
 
-use crate::collate::{self, Collator};
-use crate::error::{FeedError, Result, refuse};
+use crate::collate::Collator;
+use crate::error::Result;
 use crate::sampler::{EpochLayout, Occurrence, mix};
+use crate::selection::{Examples, Selection};
 use crate::steps::BatchSlice;
-use crate::{Batch, Column, Selection, Stats};
+use crate::{Batch, Column, Stats};
 
 /// Rows that the program runs on at once. This bounds the memory of recordings before a crop.
 const CHUNK: usize = 32;
 
-/// Rows per parallel task when scanning input formats. Each row may need a file to be opened.
-const FORMAT_SCAN_ROWS: usize = 64;
-
 #[derive(Debug)]
 pub(crate) struct BatchBuilder {
     pub(crate) selection: Selection,
-    /// Each row's key for random draws, distinct even where the query repeats an id.
-    keys: Vec<u64>,
     pad_value: Option<f32>,
     /// Rows that the program runs on at once.
     chunk: usize,
@@ -43,29 +33,13 @@ pub(crate) struct BatchBuilder {
 
 impl BatchBuilder {
     pub(crate) fn new(selection: Selection, pad_value: Option<f32>) -> Result<Self> {
-        match selection.inputs.num_rows() {
-            0 => return Err(FeedError::Empty),
-            rows if rows > u32::MAX as usize => {
-                return refuse("a feed takes at most 4,294,967,295 rows");
-            }
-            _ => {}
-        }
-        let given = selection
-            .row_keys
-            .and_then(|input| selection.inputs.column(input).as_primitive_opt::<UInt64Type>());
-        let mut seen = HashMap::with_capacity(given.map_or(0, Array::len));
-        let distinct = |&key: &u64| {
-            mix([key, *seen.entry(key).and_modify(|count| *count += 1).or_insert(0), 0])
-        };
-        let keys = given.into_iter().flat_map(|keys| keys.values()).map(distinct).collect();
         // A user's function must be able to fill its own batches from one chunk.
-        let batchings = selection.program.outputs().iter().flat_map(Output::batchings);
+        let batchings = selection.query.program.outputs().iter().flat_map(Output::batchings);
         let model_rows = batchings.map(|batching| batching.rows(0.0)).max().unwrap_or(1);
         let builder = Self {
             chunk: CHUNK.next_multiple_of(model_rows),
-            calls_user_functions: !selection.program.user_functions().is_empty(),
+            calls_user_functions: !selection.query.program.user_functions().is_empty(),
             selection,
-            keys,
             pad_value,
             read_time: 0.into(),
             collate_time: 0.into(),
@@ -74,16 +48,16 @@ impl BatchBuilder {
         if !builder.calls_user_functions {
             builder.try_each_format()?;
         }
-        builder.selection.program.context().reset_timers();
+        builder.selection.query.program.context().reset_timers();
         Ok(builder)
     }
 
     pub(crate) fn close_files(&self) {
-        self.selection.program.context().close_files();
+        self.selection.query.program.context().close_files();
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let functions = self.selection.program.context().time_in_functions();
+        let functions = self.selection.query.program.context().time_in_functions();
         Stats {
             reading: Duration::from_nanos(self.read_time.load(Relaxed)),
             collating: Duration::from_nanos(self.collate_time.load(Relaxed)),
@@ -99,7 +73,7 @@ impl BatchBuilder {
         let mut collator =
             Collator::new(&self.selection, occurrences, self.pad_value, layout.budget);
         let mut columns = Vec::new();
-        for (position, output) in self.selection.program.outputs().iter().enumerate() {
+        for (position, output) in self.selection.query.program.outputs().iter().enumerate() {
             let parts = chunks.iter().map(|chunk| &chunk[position]);
             let column = match output.data_type == TENSOR {
                 true => Column::Padded(collator.pad(&output.name, parts.flat_map(tensors))?),
@@ -117,7 +91,7 @@ impl BatchBuilder {
 
     /// The program's outputs for these rows, in one or more chunks. Fails if any row fails.
     fn compute(&self, occurrences: &[Occurrence], epoch: u64) -> Result<Vec<Vec<ArrayRef>>> {
-        let (program, mut parts) = (&self.selection.program, Vec::new());
+        let (program, mut parts) = (&self.selection.query.program, Vec::new());
         let all = Vec::from_iter(0..program.outputs().len());
         for chunk in occurrences.chunks(self.chunk) {
             let bad = run_rows(chunk, |occurrences| {
@@ -134,63 +108,53 @@ impl BatchBuilder {
 
     /// The program's inputs for these rows, with the keys that make their draws differ by epoch.
     fn inputs(&self, occurrences: &[Occurrence], epoch: u64) -> Result<RecordBatch> {
-        let Selection { inputs, row_keys, .. } = &self.selection;
-        let rows =
-            UInt32Array::from_iter_values(occurrences.iter().map(|occurrence| occurrence.row));
-        let mut columns = take_arrays(inputs.columns(), &rows, None)?;
-        if let Some(input) = *row_keys {
+        let Selection { query, index, columns, .. } = &self.selection;
+        let rows = occurrences.iter().map(|occurrence| occurrence.row).collect();
+        let mut columns = self.selection.take(rows, 0..columns.inputs)?;
+        if let Some(input) = query.row_keys {
             let key = |occurrence: &Occurrence| {
-                mix([self.keys[occurrence.row as usize], occurrence.repeat.into(), epoch])
+                mix([index.keys[occurrence.row as usize], occurrence.repeat.into(), epoch])
             };
             columns[input] = Arc::new(UInt64Array::from_iter_values(occurrences.iter().map(key)));
         }
         let count = RecordBatchOptions::new().with_row_count(Some(occurrences.len()));
-        Ok(RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?)
+        Ok(RecordBatch::try_new_with_options(Arc::clone(query.program.inputs()), columns, &count)?)
     }
 
     /// Fails up front, instead of mid-epoch, on a payload that `verify` has found damaged.
     fn refuse_known_damage(&self) -> Result<()> {
-        let packs = self.selection.program.context().packs();
-        for input in self.selection.inputs.columns() {
-            if packs.check_required(payloads(input)).is_err() {
+        let packs = self.selection.query.program.context().packs();
+        if !packs.distrusts_some() {
+            return Ok(());
+        }
+        for part in self.selection.parts() {
+            let part = part?;
+            for input in
+                part.inputs().iter().filter(|it| packs.check_required(payloads(it)).is_err())
+            {
                 (0..input.len()).try_for_each(|row| {
-                    packs
-                        .check_required(payloads(&input.slice(row, 1)))
-                        .map_err(|it| self.selection.fault_in(row, it))
+                    let checked = packs.check_required(payloads(&input.slice(row, 1)));
+                    checked.map_err(|fault| part.fault_in(row, fault))
                 })?;
             }
         }
         Ok(())
     }
 
+    fn examples(&self) -> Result<Vec<u32>> {
+        if let Some(known) = &self.selection.index.summary.examples {
+            return Ok(known.clone());
+        }
+        let (mut examples, context) = (Examples::default(), self.selection.query.program.context());
+        self.selection.parts().try_for_each(|part| examples.add(&part?, context))?;
+        Ok(examples.finish())
+    }
+
     /// Runs the program on one row of each rate and shape, and on the shortest, and checks that
     /// the results could share a batch.
     fn try_each_format(&self) -> Result<()> {
-        let mut examples = vec![0];
-        for format_of in self.selection.input_formats() {
-            // The first row of each kind, and the shortest row.
-            let scan = |first: usize| {
-                let (mut kinds, mut shortest) = (Vec::new(), (Some(usize::MAX), first));
-                for row in first..self.selection.rows().min(first + FORMAT_SCAN_ROWS) {
-                    let format = format_of(row)?;
-                    let kind = format.as_ref().map(collate::kind);
-                    if kinds.iter().all(|(known, _)| *known != kind) {
-                        kinds.push((kind, row));
-                    }
-                    shortest = shortest.min((format.map(|format| format.frames), row));
-                }
-                Ok((kinds, shortest))
-            };
-            let firsts = (0..self.selection.rows()).into_par_iter().step_by(FORMAT_SCAN_ROWS);
-            let (kinds, shortest): (Vec<_>, Vec<_>) = firsts.map(scan).collect::<Result<_>>()?;
-            examples.extend(kinds.iter().flatten().unique_by(|(kind, _)| kind).map(|(_, row)| row));
-            examples.extend(shortest.iter().min().map(|(_, row)| row));
-        }
-        examples.sort_unstable();
-        examples.dedup();
-
         let occurrences: Vec<_> =
-            examples.iter().map(|&row| Occurrence { row: row as u32, repeat: 0 }).collect();
+            self.examples()?.into_iter().map(|row| Occurrence { row, repeat: 0 }).collect();
         let first = self.compute(&occurrences[..1], 0)?.concat();
         for &other in &occurrences {
             let second = if other == occurrences[0] {
@@ -200,7 +164,7 @@ impl BatchBuilder {
             };
             let pair = [occurrences[0], other];
             for ((output, first), second) in
-                self.selection.program.outputs().iter().zip(&first).zip(&second)
+                self.selection.query.program.outputs().iter().zip(&first).zip(&second)
             {
                 if output.data_type == TENSOR {
                     Collator::new(&self.selection, &pair, None, None)

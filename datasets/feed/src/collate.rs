@@ -8,12 +8,15 @@ use wavefeed_tensor::{Encoding, Fault, Format, Scale, Tensor};
 
 use crate::error::{FeedError, Result};
 use crate::sampler::Occurrence;
-use crate::{Padded, Selection, Values};
+use crate::selection::Selection;
+use crate::{Padded, Values};
 
 const MAX_BATCH_BYTES: usize = 16 << 30;
 
 /// The parts of a format that must match for tensors to be batched together.
-pub(crate) fn kind(format: &Format) -> (u32, u32, usize, usize, Scale, bool) {
+pub(crate) type Kind = (u32, u32, usize, usize, Scale, bool);
+
+pub(crate) fn kind(format: &Format) -> Kind {
     (format.rate, format.hop, format.bins, format.channels, format.scale, format.is_integer())
 }
 
@@ -91,7 +94,7 @@ impl<'a> Collator<'a> {
             );
             return Err(FeedError::Options(why));
         }
-        let packs = self.selection.program.context().packs();
+        let packs = self.selection.query.program.context().packs();
         let started = Instant::now();
         let _prefetch = packs.prefetch(tensors.iter().filter_map(Tensor::payload));
         self.read_time += started.elapsed();

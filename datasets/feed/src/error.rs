@@ -1,6 +1,7 @@
 //! Errors of a feed.
 
 use arrow::error::ArrowError;
+use wavefeed_tensor::Fault;
 
 pub(crate) type Result<T, E = FeedError> = std::result::Result<T, E>;
 
@@ -22,10 +23,29 @@ pub enum FeedError {
     State { setting: String, saved: String, current: String, remedy: &'static str },
     #[error("the feed's threads failed: {0}")]
     Threads(String),
+    #[error("{0}")]
+    Scratch(String),
     #[error(transparent)]
     Outage(#[from] wavefeed_files::Outage),
     #[error(transparent)]
     Arrow(#[from] ArrowError),
+}
+
+impl FeedError {
+    /// The error for a value that could not be read. It names the row, unless it is an outage.
+    pub(crate) fn of_fault(id: String, fault: Fault) -> Self {
+        match fault {
+            Fault::Outage(outage) => outage.into(),
+            other => Self::Row { id, cause: other.to_string() },
+        }
+    }
+
+    pub(crate) fn scratch(cause: std::io::Error) -> Self {
+        Self::Scratch(format!(
+            "cannot keep the feed's rows in {}: {cause}; set TMPDIR to a local folder with more room",
+            tempfile::env::temp_dir().display()
+        ))
+    }
 }
 
 pub(crate) fn refuse<T>(message: impl Into<String>) -> Result<T> {

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
 use wavefeed_tensor::nests_tensor;
 
 use crate::batch_builder::BatchBuilder;
-use crate::error::{Result, refuse};
+use crate::error::{FeedError, Result, refuse};
 use crate::prefetch::Prefetcher;
 use crate::ranks::Ranks;
 use crate::sampler::{EpochLayout, LayoutVersion, Sampler};
+use crate::selection::Selection;
 use crate::steps::{Cursor, Position, RankSteps};
-use crate::{Batch, FeedOptions, Selection, State, Stats, measures, state};
+use crate::{Batch, FeedOptions, FeedQuery, State, Stats, measures, state};
 
 /// Whether a loop over the feed has begun at the current position.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,20 +63,34 @@ pub struct Feed {
 impl Feed {
     /// Checks the options against the rows, and tries the program on each kind of row, so that a
     /// feed that would fail an hour in fails now.
-    pub fn new(selection: Selection, options: &FeedOptions) -> Result<Self> {
+    ///
+    /// `base` gives the query's rows. It is not read if another feed has left them in a file.
+    pub fn new<E: From<FeedError>>(
+        query: FeedQuery,
+        base: impl Iterator<Item = Result<RecordBatch, E>>,
+        options: &FeedOptions,
+    ) -> Result<Self, E> {
         options.check()?;
-        if let Some(output) =
-            selection.program.outputs().iter().find(|it| nests_tensor(&it.data_type))
+        if let Some(output) = query.program.outputs().iter().find(|it| nests_tensor(&it.data_type))
         {
             return refuse(format!(
                 "`{}` has a tensor inside a list or struct, which cannot be batched; select the tensor as a column of its own",
                 output.name
-            ));
+            )).map_err(E::from);
         }
         let (ranks, threads) = (Ranks::new(options.rank, options.world_size)?, options.threads()?);
-        let settings = state::settings(&selection, options)?;
+        Ok(Self::over(Selection::read(query, base, options)?, options, ranks, threads)?)
+    }
+
+    fn over(
+        selection: Selection,
+        options: &FeedOptions,
+        ranks: Ranks,
+        threads: usize,
+    ) -> Result<Self> {
+        let settings = state::settings(&selection, options);
         if let Some(cache) = options.open_cache()? {
-            selection.program.context().packs().set_disk_cache(cache);
+            selection.query.program.context().packs().set_disk_cache(cache);
         }
         let builder = Arc::new(BatchBuilder::new(selection, options.pad_value)?);
         let sampler = Arc::new(measures::sampler(&builder.selection, options, LayoutVersion::V2)?);
@@ -137,9 +153,9 @@ impl Feed {
 
     /// The names of the columns that are known, before any batch, to have a null in some row.
     pub fn columns_with_nulls(&self) -> Vec<String> {
-        let Selection { program, inputs, .. } = &self.builder.selection;
-        let has_null = |&input: &usize| inputs.column(input).logical_null_count() > 0;
-        let outputs = program.outputs().iter().filter(|output| output.inputs.iter().any(has_null));
+        let Selection { query, index, .. } = &self.builder.selection;
+        let has_null = |&input: &usize| index.summary.has_nulls[input];
+        let outputs = query.program.outputs().iter().filter(|it| it.inputs.iter().any(has_null));
         outputs.filter(|output| output.is_input).map(|output| output.name.clone()).collect()
     }
 
@@ -163,7 +179,7 @@ impl Feed {
 
     /// Resumes from a saved position, which may come from another rank, world size or tail.
     pub fn load_state(&mut self, state: &State) -> Result<()> {
-        state.check(&self.settings, self.builder.selection.snapshot.as_ref())?;
+        state.check(&self.settings, self.builder.selection.query.snapshot.as_ref())?;
         let layout = match state.layout {
             LayoutVersion::V2 => self.layout(state.epoch),
             version => {

@@ -1,20 +1,9 @@
 //! Gets the lengths, weights and groups that a sampler needs from a feed's rows, and checks them.
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::Float64Type;
-use arrow::util::display::array_value_to_string;
-use indexmap::IndexMap;
-use itertools::Itertools;
-use wavefeed_store::hash_rows;
-use wavefeed_tensor::TENSOR;
-
+use crate::FeedOptions;
 use crate::error::{Result, refuse};
 use crate::sampler::{Batching, ByGroup, ByLength, LayoutVersion, Sampler, Weights};
-use crate::{FeedOptions, Selection};
-
-/// If `length` is at most this many seconds below a row's computed bound, the difference is taken
-/// to be rounding to whole frames, and the bound is used instead.
-const ROUNDING: f64 = 0.1;
+use crate::selection::{LengthScan, Lengths, NO_GROUP, Selection, number};
 
 /// Chooses how rows are batched, from options that have passed [`FeedOptions::check`].
 pub(crate) fn sampler(
@@ -24,17 +13,18 @@ pub(crate) fn sampler(
 ) -> Result<Sampler> {
     let resamples =
         options.group_by.is_none() && (options.weight.is_some() || options.epoch_size.is_some());
-    let weights = resamples.then(|| weights(selection)).transpose()?;
+    let weights = resamples.then(|| weights(selection, options)).transpose()?;
     let batch_size = options.batch_size.unwrap_or(1);
-    let batching = match (options.batch_seconds, &selection.groups) {
-        (Some(budget), _) => Batching::Length(ByLength {
-            seconds: lengths(selection, budget, options, version)?,
-            budget,
-            max_rows: options.max_batch_size.unwrap_or(usize::MAX),
-        }),
-        (None, Some(groups)) => {
+    let batching = match (options.batch_seconds, &options.group_by) {
+        (Some(budget), _) => {
+            let lengths = lengths(selection, options, version)?;
+            check_lengths(selection, &lengths, budget, options)?;
+            let max_rows = options.max_batch_size.unwrap_or(usize::MAX);
+            Batching::Length(ByLength::new(lengths.values, lengths.of_rows, budget, max_rows))
+        }
+        (None, Some(_)) => {
             let per_group = options.per_group.unwrap_or(1);
-            let members = members(selection, groups, batch_size, options)?;
+            let members = members(selection, batch_size, options)?;
             Batching::Group(ByGroup::new(members, per_group, batch_size, options.epoch_size))
         }
         (None, None) => Batching::Size(batch_size),
@@ -43,56 +33,47 @@ pub(crate) fn sampler(
         rows: selection.rows(),
         version,
         batching,
-        weights: weights.map(|weights| Weights::new(weights, options.epoch_size)),
+        weights,
         shuffle: options.shuffle,
         block_size: options.block_size,
         seed: options.seed,
     })
 }
 
-fn weights(selection: &Selection) -> Result<Vec<f64>> {
-    let Some(weights) = &selection.weights else { return Ok(vec![1.0; selection.rows()]) };
-    let check = |(row, weight): (usize, Option<f64>)| match weight {
-        Some(weight @ 0.0..=1e200) => Ok(weight),
-        _ => Err(selection.row_error(
-            row,
-            format!("its weight is {}; a weight must be a number, 0 or more", shown(weight)),
-        )),
-    };
-    let weights: Vec<_> = weights
-        .as_primitive::<Float64Type>()
-        .iter()
-        .enumerate()
-        .map(check)
-        .collect::<Result<_>>()?;
-    if weights.iter().all(|&weight| weight == 0.0) {
-        return refuse(
-            "every row has weight 0; if the weight divides whole numbers, write 1.0 / n",
-        );
+fn weights(selection: &Selection, options: &FeedOptions) -> Result<Weights> {
+    let weights = options.weight.as_ref().map(|_| selection.index.weights.clone());
+    if let Some(weights) = &weights {
+        if let Some(row) = weights.iter().position(|weight| !(0.0..=1e200).contains(weight)) {
+            let weight = shown(number(weights[row]));
+            let cause = format!("its weight is {weight}; a weight must be a number, 0 or more");
+            return Err(selection.row_error(row, cause));
+        }
+        if weights.iter().all(|&weight| weight == 0.0) {
+            return refuse(
+                "every row has weight 0; if the weight divides whole numbers, write 1.0 / n",
+            );
+        }
     }
-    Ok(weights)
+    Ok(Weights::new(weights, selection.rows(), options.epoch_size))
 }
 
 /// The rows of each group, with the groups in order of first appearance.
 fn members(
     selection: &Selection,
-    groups: &ArrayRef,
     batch_size: usize,
     options: &FeedOptions,
 ) -> Result<Vec<Vec<u32>>> {
-    if let Some(row) =
-        groups.logical_nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid))
-    {
+    let groups = &selection.index.groups;
+    if let Some(row) = groups.iter().position(|&group| group == NO_GROUP) {
         return Err(selection.row_error(row, "its group is null; leave such rows out with WHERE"));
     }
-    let mut members = IndexMap::<u128, Vec<u32>>::new();
-    for (group, row) in hash_rows(groups)?.into_iter().zip(0..) {
-        members.entry(group).or_default().push(row);
-    }
-    let (members, per_group) =
-        (Vec::from_iter(members.into_values()), options.per_group.unwrap_or(1));
+    let mut members = vec![Vec::new(); groups.iter().max().map_or(0, |&last| last as usize + 1)];
+    groups.iter().zip(0..).for_each(|(&group, row)| members[group as usize].push(row));
+    members.iter_mut().for_each(Vec::shrink_to_fit);
+    let per_group = options.per_group.unwrap_or(1);
     if let Some(small) = members.iter().find(|rows| rows.len() < per_group) {
-        let (group, rows) = (array_value_to_string(groups, small[0] as usize)?, small.len());
+        let group = selection.shown(small[0] as usize, selection.columns.group).unwrap_or_default();
+        let rows = small.len();
         return refuse(format!(
             "the group {group} has {rows} rows, fewer than per_group={per_group}; lower that, or leave small groups out with \
                  QUALIFY count(*) OVER (PARTITION BY {}) >= {per_group}",
@@ -111,65 +92,38 @@ fn members(
 
 fn lengths(
     selection: &Selection,
-    budget: f64,
     options: &FeedOptions,
     version: LayoutVersion,
-) -> Result<Vec<f64>> {
-    let check = |(row, length): (usize, Option<f64>)| {
-        let cause = match length {
-                Some(f64::INFINITY) if options.length.is_none() => {
-                    "batch_seconds cannot tell how long the query's calls make it; give the most seconds that a row can have as `length`".into()
-                }
-                Some(seconds) if seconds > budget => format!(
-                    "it can be {seconds} s long, over batch_seconds={budget}; raise that, crop long rows or leave them out with WHERE, or give a closer bound as `length`"
-                ),
-                Some(seconds @ 0.0..) => return Ok(seconds),
-                _ => format!("its length is {}; `length` must give seconds", shown(length)),
-            };
-        Err(selection.row_error(row, cause))
-    };
-    longest_seconds(selection, options, version)?.into_iter().enumerate().map(check).collect()
+) -> Result<Lengths> {
+    if let Some(known) = selection.index.lengths.as_ref().filter(|_| version == LayoutVersion::V2) {
+        return Ok(known.clone());
+    }
+    let mut scan = LengthScan::new(&selection.query.program, options, version);
+    selection.parts().try_for_each(|part| scan.add(&part?))?;
+    Ok(scan.finish())
 }
 
-/// An upper bound on each row's length in a batch, in seconds.
-fn longest_seconds(
+fn check_lengths(
     selection: &Selection,
+    lengths: &Lengths,
+    budget: f64,
     options: &FeedOptions,
-    version: LayoutVersion,
-) -> Result<Vec<Option<f64>>> {
-    let Selection { program, inputs, lengths, .. } = selection;
-    let given = lengths.as_ref().filter(|_| options.length.is_some());
-    let outputs_tensors = program.outputs().iter().any(|output| output.data_type == TENSOR);
-    let bounds =
-        (outputs_tensors && version == LayoutVersion::V2).then(|| program.longest_outputs(inputs));
-    match (given.map(|given| given.as_primitive::<Float64Type>()), bounds) {
-        (Some(given), Some(bounds)) => {
-            let round = |(given, bound): (Option<f64>, Option<f64>)| {
-                let given = given?;
-                Some(
-                    bound
-                        .filter(|bound| (given..=given + ROUNDING).contains(bound))
-                        .unwrap_or(given),
-                )
-            };
-            Ok(given.iter().zip(bounds).map(round).collect())
-        }
-        (Some(given), None) => Ok(given.iter().collect()),
-        (None, Some(bounds)) => Ok(bounds),
-        (None, None) => {
-            let formats: Vec<_> = selection.input_formats().collect();
-            if formats.is_empty() {
-                return refuse(
-                    "batch_seconds needs audio among the query's columns, or `length` to say each row's seconds",
-                );
+) -> Result<()> {
+    for (&length, position) in lengths.values.iter().zip(0..) {
+        let cause = match number(length) {
+            Some(f64::INFINITY) if options.length.is_none() => {
+                "batch_seconds cannot tell how long the query's calls make it; give the most seconds that a row can have as `length`".into()
             }
-            let longest_input = |row| {
-                let formats = formats.iter().filter_map(|format| format(row).transpose());
-                formats.process_results(|all| all.map(|format| format.seconds()).reduce(f64::max))
-            };
-            (0..selection.rows()).map(longest_input).collect()
-        }
+            Some(seconds) if seconds > budget => format!(
+                "it can be {seconds} s long, over batch_seconds={budget}; raise that, crop long rows or leave them out with WHERE, or give a closer bound as `length`"
+            ),
+            Some(0.0..) => continue,
+            other => format!("its length is {}; `length` must give seconds", shown(other)),
+        };
+        let row = lengths.of_rows.iter().position(|&own| own == position).unwrap_or(0);
+        return Err(selection.row_error(row, cause));
     }
+    Ok(())
 }
 
 fn shown(number: Option<f64>) -> String {

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Select, bounded};
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use wavefeed_spool::part_rows;
 
 use crate::Batch;
 use crate::batch_builder::BatchBuilder;
 use crate::error::{FeedError, Result};
-use crate::sampler::Sampler;
+use crate::sampler::{EpochLayout, Sampler};
 use crate::steps::Cursor;
 
 /// The memory limit for prefetched batches. Two batches are prefetched even if they exceed it.
@@ -30,6 +31,8 @@ pub(crate) struct Prefetcher {
     sampler: Arc<Sampler>,
     /// The first step that has not been started.
     cursor: Cursor,
+    /// The thread that lays out the epoch after that of `cursor`.
+    next_layout: Option<JoinHandle<EpochLayout>>,
     pending: VecDeque<Pending>,
     largest_batch: usize,
     stopped: Arc<AtomicBool>,
@@ -58,8 +61,17 @@ impl Prefetcher {
             .build()
             .map_err(|error| FeedError::Threads(error.to_string()))?;
         let (pending, stopped, pool) = (VecDeque::new(), Arc::default(), Some(pool));
-        let mut batches =
-            Self { builder, sampler, cursor, pending, largest_batch: 0, stopped, pool, threads };
+        let mut batches = Self {
+            builder,
+            sampler,
+            cursor,
+            next_layout: None,
+            pending,
+            largest_batch: 0,
+            stopped,
+            pool,
+            threads,
+        };
         batches.top_up();
         Ok(batches)
     }
@@ -97,9 +109,22 @@ impl Prefetcher {
         while self.pending.len() < depth && self.start_next() {}
     }
 
+    /// A long epoch takes seconds to lay out, so that begins in the last quarter of the one before.
+    fn lay_out_ahead(&mut self) {
+        let is_due = self.cursor.steps_left() <= self.cursor.step / 3;
+        if is_due && self.next_layout.is_none() && self.sampler.rows > part_rows() {
+            let (sampler, epoch) = (self.sampler.clone(), self.cursor.epoch().wrapping_add(1));
+            let thread = thread::Builder::new().name("wavefeed-layout".into());
+            self.next_layout = thread.spawn(move || sampler.layout(epoch)).ok();
+        }
+    }
+
     fn start_next(&mut self) -> bool {
+        self.lay_out_ahead();
         if self.cursor.steps_left() == 0 {
-            let layout = self.sampler.layout(self.cursor.epoch().wrapping_add(1));
+            let ahead = self.next_layout.take().and_then(|thread| thread.join().ok());
+            let layout =
+                ahead.unwrap_or_else(|| self.sampler.layout(self.cursor.epoch().wrapping_add(1)));
             self.cursor = Cursor::new(self.cursor.rank_steps.for_epoch(Arc::new(layout)));
         }
         let Some(pool) = self.pool.as_ref().filter(|_| self.cursor.steps_left() > 0) else {

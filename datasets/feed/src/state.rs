@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wavefeed_store::{Snapshot, VersionId};
 
-use crate::digest::digest;
+use crate::FeedOptions;
 use crate::error::{FeedError, Result};
 use crate::sampler::LayoutVersion;
-use crate::{FeedOptions, Selection};
+use crate::selection::Selection;
 
 /// The settings that determine an epoch's batches. Rank, world size and tail are not among them.
 pub(crate) type Settings = Map<String, Value>;
@@ -32,12 +32,12 @@ pub struct State {
     pub(crate) settings: Settings,
 }
 
-pub(crate) fn settings(selection: &Selection, options: &FeedOptions) -> Result<Settings> {
+pub(crate) fn settings(selection: &Selection, options: &FeedOptions) -> Settings {
     let settings = json!({
-        "version": selection.snapshot.as_ref().map(Snapshot::version),
-        "dataset": selection.snapshot.as_ref().map(|version| &version.record().digest),
-        "query": selection.query,
-        "rows": selection.inputs.num_rows(),
+        "version": selection.query.snapshot.as_ref().map(Snapshot::version),
+        "dataset": selection.query.snapshot.as_ref().map(|version| &version.record().digest),
+        "query": selection.query.text,
+        "rows": selection.rows(),
         "seed": options.seed,
         "batch_size": options.batch_size,
         "batch_seconds": options.batch_seconds,
@@ -51,9 +51,9 @@ pub(crate) fn settings(selection: &Selection, options: &FeedOptions) -> Result<S
         "per_group": options.per_group,
         // As text, since JSON has no infinity.
         "pad_value": options.pad_value.map(|value| value.to_string()),
-        SELECTION: digest(selection)?,
+        SELECTION: selection.index.summary.digest,
     });
-    Ok(settings.as_object().cloned().unwrap_or_default())
+    settings.as_object().cloned().unwrap_or_default()
 }
 
 impl State {

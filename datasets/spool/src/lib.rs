@@ -13,7 +13,7 @@ use arrow::array::{ArrayRef, AsArray};
 
 pub use map::{Key, SpoolMap};
 pub use table::Spool;
-pub use writer::SpoolWriter;
+pub use writer::{SpoolWriter, bytes_in};
 
 type Result<T, E = arrow::error::ArrowError> = std::result::Result<T, E>;
 

@@ -104,7 +104,7 @@ impl SpoolWriter {
 }
 
 /// The bytes of a column's own rows, although it may be a slice of larger buffers.
-fn bytes_in(column: &ArrayRef) -> Result<usize> {
+pub fn bytes_in(column: &ArrayRef) -> Result<usize> {
     let viewed = match (column.as_binary_view_opt(), column.as_string_view_opt()) {
         (Some(views), _) => views.total_buffer_bytes_used(),
         (_, Some(views)) => views.total_buffer_bytes_used(),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow::buffer::ScalarBuffer;
 use itertools::Itertools;
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -23,22 +24,57 @@ struct Bucket {
 
 #[derive(Debug)]
 pub(crate) struct ByLength {
-    pub(crate) seconds: Vec<f64>,
-    pub(crate) budget: f64,
-    pub(crate) max_rows: usize,
+    /// The distinct lengths, in seconds.
+    lengths: ScalarBuffer<f64>,
+    /// The position of each row's length in `lengths`.
+    of_rows: ScalarBuffer<u32>,
+    /// The positions in `lengths`, longest first.
+    order: Vec<u32>,
+    pub(super) budget: f64,
+    max_rows: usize,
 }
 
 impl ByLength {
+    pub(crate) fn new(
+        lengths: ScalarBuffer<f64>,
+        of_rows: ScalarBuffer<u32>,
+        budget: f64,
+        max_rows: usize,
+    ) -> Self {
+        let mut order = Vec::from_iter(0..lengths.len() as u32);
+        order.sort_unstable_by(|&a, &b| lengths[b as usize].total_cmp(&lengths[a as usize]));
+        Self { lengths, of_rows, order, budget, max_rows }
+    }
+
+    /// Sorts rows longest first, and keeps the order of equally long ones. It counts, because
+    /// comparing would look up each row's length dozens of times, all over memory.
+    pub(super) fn sorted(&self, rows: &[u32]) -> Vec<u32> {
+        let lengths = Vec::from_iter(rows.iter().map(|&row| self.of_rows[row as usize]));
+        let mut next = vec![0_u32; self.lengths.len()];
+        lengths.iter().for_each(|&length| next[length as usize] += 1);
+        let mut start = 0;
+        for &length in &self.order {
+            start += std::mem::replace(&mut next[length as usize], start);
+        }
+        let mut sorted = vec![0; rows.len()];
+        for (&row, length) in rows.iter().zip(lengths) {
+            let place = &mut next[length as usize];
+            sorted[*place as usize] = row;
+            *place += 1;
+        }
+        sorted
+    }
+
     /// Reorders `rows` and returns each batch's range. The ranges depend only on lengths: on those
     /// of `longest` if the rows differ by epoch, so that every epoch has the same number of
     /// batches. With `rng`, the rows within a bucket and the order of the batches are shuffled.
     pub(super) fn group(
         &self,
-        rows: &mut [u32],
+        rows: &mut Vec<u32>,
         longest: Option<Vec<u32>>,
         rng: Option<&mut impl Rng>,
     ) -> Vec<Range<usize>> {
-        rows.sort_by(|a, b| self.seconds(*b).total_cmp(&self.seconds(*a)));
+        *rows = self.sorted(rows);
         let buckets = self.buckets(longest.as_deref().unwrap_or(rows));
         let cut = |bucket: &Bucket| {
             let size = bucket.batch_size;
@@ -57,7 +93,7 @@ impl ByLength {
     }
 
     fn seconds(&self, row: u32) -> f64 {
-        self.seconds[row as usize]
+        self.lengths[self.of_rows[row as usize] as usize]
     }
 
     /// Splits rows, which must be sorted longest first, into buckets.

@@ -5,7 +5,6 @@ mod by_length;
 mod random;
 mod weights;
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use rand::seq::SliceRandom;
@@ -56,7 +55,11 @@ pub(crate) struct EpochLayout {
 
 #[derive(Debug)]
 enum Occurrences {
-    Listed(Vec<Occurrence>),
+    /// `repeats` is empty if the sampler gives no row twice.
+    Listed {
+        rows: Vec<u32>,
+        repeats: Vec<u32>,
+    },
     InRounds(Rounds),
 }
 
@@ -73,9 +76,15 @@ impl EpochLayout {
         self.batches[batch].len()
     }
 
-    pub(crate) fn batch(&self, index: usize) -> Cow<'_, [Occurrence]> {
+    pub(crate) fn batch(&self, index: usize) -> Vec<Occurrence> {
         match &self.occurrences {
-            Occurrences::Listed(occurrences) => occurrences[self.batches[index].clone()].into(),
+            Occurrences::Listed { rows, repeats } => {
+                let at = |at| Occurrence {
+                    row: rows[at],
+                    repeat: repeats.get(at).copied().unwrap_or(0),
+                };
+                self.batches[index].clone().map(at).collect()
+            }
             Occurrences::InRounds(rounds) => rounds
                 .batch(index)
                 .into_iter()
@@ -119,13 +128,14 @@ impl Sampler {
             Batching::Size(size) => {
                 let rows = self.draw_rows(rng);
                 ends_short = !rows.len().is_multiple_of(*size);
-                (self.list(&rows), of_size(rows.len(), *size))
+                let batches = of_size(rows.len(), *size);
+                (self.list(rows), batches)
             }
             Batching::Group(groups) => {
                 unit = groups.per_group;
                 let occurrences = match is_current.then(|| Rounds::new(groups, rng)).flatten() {
                     Some(rounds) => Occurrences::InRounds(rounds),
-                    None => self.list(&groups.draw_rows(rng)),
+                    None => self.list(groups.draw_rows(rng)),
                 };
                 (occurrences, of_size(groups.batches * groups.batch_size(), groups.batch_size()))
             }
@@ -134,7 +144,7 @@ impl Sampler {
                 budget = is_current.then_some(lengths.budget * (1.0 + 1e-9));
                 let (mut rows, longest) = match self.weights.as_ref().filter(|_| is_current) {
                     Some(weights) => {
-                        let (mut rows, longest) = weights.draw_by_length(&lengths.seconds, rng);
+                        let (mut rows, longest) = weights.draw_by_length(lengths, rng);
                         if !self.shuffle {
                             rows.sort_unstable();
                         }
@@ -143,20 +153,23 @@ impl Sampler {
                     None => (self.draw_rows(rng), None),
                 };
                 let batches = lengths.group(&mut rows, longest, self.shuffle.then_some(rng));
-                (self.list(&rows), batches)
+                (self.list(rows), batches)
             }
         };
         EpochLayout { epoch, version: self.version, unit, budget, occurrences, batches, ends_short }
     }
 
-    fn list(&self, rows: &[u32]) -> Occurrences {
+    fn list(&self, rows: Vec<u32>) -> Occurrences {
+        if self.weights.is_none() && !matches!(self.batching, Batching::Group(_)) {
+            return Occurrences::Listed { rows, repeats: Vec::new() };
+        }
         let mut counts = vec![0; self.rows];
-        let occurrence = |&row: &u32| {
+        let repeat = |&row: &u32| {
             let count = &mut counts[row as usize];
             *count += 1;
-            Occurrence { row, repeat: *count - 1 }
+            *count - 1
         };
-        Occurrences::Listed(rows.iter().map(occurrence).collect())
+        Occurrences::Listed { repeats: rows.iter().map(repeat).collect(), rows }
     }
 
     fn draw_rows(&self, rng: &mut Generator) -> Vec<u32> {

@@ -2,39 +2,61 @@
 
 use std::mem;
 
+use arrow::buffer::ScalarBuffer;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use super::ByLength;
+
 #[derive(Debug)]
 pub(crate) struct Weights {
-    /// The rows with a positive weight, each with its expected number of occurrences in an epoch.
-    expected: Vec<(u32, f64)>,
+    /// Each row's weight, unless all have the weight 1.
+    weights: Option<ScalarBuffer<f64>>,
+    rows: usize,
+    total: f64,
     epoch_size: usize,
 }
 
 impl Weights {
     /// At least one weight must be above zero.
-    pub(crate) fn new(weights: Vec<f64>, epoch_size: Option<usize>) -> Self {
-        let (total, epoch_size): (f64, _) =
-            (weights.iter().sum(), epoch_size.unwrap_or(weights.len()));
-        let drawn = (0..).zip(weights).filter(|(_, weight)| *weight > 0.0);
-        let expected = drawn.map(|(row, weight)| (row, weight / total * epoch_size as f64));
-        Self { expected: expected.collect(), epoch_size }
+    pub(crate) fn new(
+        weights: Option<ScalarBuffer<f64>>,
+        rows: usize,
+        epoch_size: Option<usize>,
+    ) -> Self {
+        let total = weights.as_ref().map_or(rows as f64, |weights| weights.iter().sum());
+        Self { weights, rows, total, epoch_size: epoch_size.unwrap_or(rows) }
+    }
+
+    fn weight(&self, row: u32) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row as usize])
+    }
+
+    /// A row's expected number of occurrences in an epoch.
+    fn expected(&self, row: u32) -> f64 {
+        self.weight(row) / self.total * self.epoch_size as f64
+    }
+
+    /// The rows that can be drawn.
+    fn candidates(&self) -> Vec<u32> {
+        let mut rows = Vec::from_iter(0..self.rows as u32);
+        rows.retain(|&row| self.weight(row) > 0.0);
+        rows
     }
 
     /// Systematic sampling: each row appears its expected number of times, rounded up or down, so
     /// sampling noise neither drops nor repeats rows.
     pub(super) fn draw(&self, rng: &mut impl Rng) -> Vec<u32> {
-        let mut expected = self.expected.clone();
-        expected.shuffle(rng);
+        let mut candidates = self.candidates();
+        candidates.shuffle(rng);
         let mut rows = Vec::with_capacity(self.epoch_size);
         let mut reached: f64 = rng.random();
-        for &(row, count) in &expected {
-            reached += count;
+        for &row in &candidates {
+            reached += self.expected(row);
             rows.resize((reached as usize).min(self.epoch_size), row);
         }
         // Rounding in the sum can leave the list one row short.
-        rows.resize(self.epoch_size, expected.last().map_or(0, |&(row, _)| row));
+        rows.resize(self.epoch_size, candidates.last().copied().unwrap_or(0));
         rows
     }
 
@@ -46,28 +68,29 @@ impl Weights {
     /// fit every epoch.
     pub(super) fn draw_by_length(
         &self,
-        seconds: &[f64],
+        lengths: &ByLength,
         rng: &mut impl Rng,
     ) -> (Vec<u32>, Vec<u32>) {
         // Use fixed point, so that sums do not depend on their order.
         const ONE: u64 = 1 << 30;
         let total = self.epoch_size as u64 * ONE;
-        let mut counts: Vec<_> = self
-            .expected
-            .iter()
-            .map(|&(row, count)| (row, (count * ONE as f64).round() as u64))
-            .collect();
-        let sum: u64 = counts.iter().map(|(_, count)| count).sum();
-        if let Some((_, largest)) = counts.iter_mut().max_by_key(|(_, count)| *count) {
-            *largest = (*largest + total).saturating_sub(sum);
-        }
-        counts.shuffle(rng);
-        counts.sort_by(|a, b| seconds[b.0 as usize].total_cmp(&seconds[a.0 as usize]));
+        let rounded = |row| (self.expected(row) * ONE as f64).round() as u64;
+        let mut rows = self.candidates();
+        let sum: u64 = rows.iter().map(|&row| rounded(row)).sum();
+        // The largest count makes up for the rounding of all.
+        let largest = rows.iter().copied().max_by_key(|&row| rounded(row));
+        let count_of = |row| match Some(row) == largest {
+            true => (rounded(row) + total).saturating_sub(sum),
+            false => rounded(row),
+        };
+        rows.shuffle(rng);
+        rows = lengths.sorted(&rows);
 
         let (mut drawn, mut longest) = (Vec::new(), Vec::new());
         // `candidate` is the only row so far that may appear once more, with probability `open`.
         let (mut reached, mut candidate) = (0, 0);
-        for (row, count) in counts {
+        for row in rows {
+            let count = count_of(row);
             let (open, own) = (reached % ONE, count % ONE);
             if open + own >= ONE {
                 let candidate_wins = rng.random_range(0..2 * ONE - open - own) < ONE - own;

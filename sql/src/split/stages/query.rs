@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use wavefeed_store::block_on;
 
 use super::is_lookup;
@@ -35,6 +35,16 @@ impl BaseQuery {
             }
             Ok(())
         })
+    }
+
+    pub(crate) fn plan(&self) -> &LogicalPlan {
+        self.0.logical_plan()
+    }
+
+    /// Its rows. Nothing runs until the first are asked for. The caller needs a large stack.
+    pub(crate) fn into_batches(self) -> impl Iterator<Item = Result<RecordBatch>> {
+        let mut batches = stream::once(self.0.execute_stream().boxed()).try_flatten();
+        std::iter::from_fn(move || block_on(batches.next()).map(|batch| Ok(batch?)))
     }
 
     /// Whether one of its rows can depend on a stage's results for other rows, as under a window or

@@ -71,6 +71,11 @@ impl Default for Packs {
 }
 
 impl Packs {
+    /// Whether [`Self::require_checks`] has named any payload.
+    pub fn distrusts_some(&self) -> bool {
+        !locked(&self.verification).distrusted.is_empty()
+    }
+
     /// Adds a folder to search for packs.
     pub fn add_folder(&self, folder: &Path) {
         locked(&self.folders).push(folder.to_owned());
