@@ -5,8 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
 # Prints two epochs and the state of each feed, or its error.
 PROGRAM = """
@@ -33,7 +36,8 @@ CROPS = "SELECT id, text, crop(mel, 8) AS x FROM clips"
 NESTED = """
     SELECT number, string_to_array(nullif(text, 'north'), ' ') AS words,
            named_struct('late', CASE WHEN number > 40 THEN number END, 'never', NULL) AS fields,
-           [map([speaker], [number])] AS maps, arrow_cast([number, 7], 'FixedSizeList(2, Int64)') AS pair,
+           [map([speaker], [number])] AS maps,
+           arrow_cast([number, 7], 'FixedSizeList(2, Int64)') AS pair,
            arrow_cast(speaker, 'Dictionary(Int32, Utf8)') AS coded, nullif(number, 44) AS gap
     FROM clips ORDER BY number"""
 FOUR = {"batch_size": 4}
@@ -103,13 +107,15 @@ def test_batches_and_states_are_those_of_rows_in_memory(machine, dataset):
     # There were nine, and eight idle files are kept.
     written = machine.files()
     assert len(written) == 8
-    assert machine.run(dataset, FEEDS[1:], part_rows=1000) == expected[1:]
+    # Rows are mapped if they are few for the size of a part, and otherwise read.
+    for part_rows in [1000, 1]:
+        assert machine.run(dataset, FEEDS[1:], part_rows) == expected[1:]
     assert machine.files() == written
 
 
 def test_the_hash_of_the_selection_is_the_one_in_saved_states(machine, dataset):
     (feed,) = machine.run(dataset, [(NESTED, {**FOUR, "weight": "number"})])
-    assert feed["state"]["selection"] == "DIGEST"
+    assert feed["state"]["selection"] == "1d8bce6145aa8639ee9af83706cfc6d2"
 
 
 def test_mistakes_name_their_row_whether_the_file_is_written_or_found(machine, dataset):
@@ -181,8 +187,18 @@ def test_a_changed_table_or_dataset_gives_its_new_rows(machine, command, manifes
     assert len(machine.files()) == 3
 
 
+def test_a_file_to_pick_that_has_grown_changes_the_lengths(machine, dataset, tmp_path):
+    (tmp_path / "noise.csv").write_text("path\nnoise.wav\n")
+    options = {"batch_seconds": 8, "tables": {"noise": str(tmp_path / "noise.csv")}}
+    feed = ("SELECT number, pick('noise') AS x FROM clips", options)
+    for seconds, batches in [(1, 6), (2, 12)]:
+        soundfile.write(tmp_path / "noise.wav", np.zeros(seconds * 8000), 8000)
+        assert len(machine.run(dataset, [feed])[0]["batches"]) == 2 * batches
+    assert len(machine.files()) == 2
+
+
 def test_references_are_checked_at_every_start(machine, command, clips, tmp_path):
-    shutil.copytree(os.path.dirname(clips[0]["audio_filepath"]), tmp_path / "audio")
+    shutil.copytree(Path(clips[0]["audio_filepath"]).parent, tmp_path / "audio")
     (tmp_path / "audio/manifest.jsonl").unlink(missing_ok=True)
     path = tmp_path / "a.lance"
     command("build", tmp_path / "audio", path, "--sql", "SELECT id, audio FROM manifest")

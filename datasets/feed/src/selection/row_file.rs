@@ -1,4 +1,4 @@
-//! A file from which any row can be read with one call, followed by an index that is mapped.
+//! A file from which any row can be read with one call, followed by an index.
 //!
 //! | Bytes | |
 //! |---|---|
@@ -22,7 +22,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use memmap2::MmapOptions;
+use memmap2::{Mmap, MmapOptions};
 use wavefeed_spool::{part_bytes, part_rows};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
@@ -146,6 +146,9 @@ pub(super) struct RowFile {
     path: Option<PathBuf>,
     format: RowFormat,
     offsets: ScalarBuffer<u64>,
+    /// The rows, unless they are too many to count towards a process's memory. A read call
+    /// would add a quarter to the cost of a small row.
+    mapped: Option<Mmap>,
 }
 
 impl RowFile {
@@ -156,15 +159,26 @@ impl RowFile {
         format: RowFormat,
     ) -> Result<(Self, Vec<Buffer>)> {
         let mut sections = sections(&file).map_err(FeedError::scratch)?.into_iter().flatten();
-        let offsets = sections.next().ok_or_else(damaged)?.into();
-        Ok((Self { file, path, format, offsets }, sections.collect()))
+        let offsets: ScalarBuffer<u64> = sections.next().ok_or_else(damaged)?.into();
+        let end = offsets.last().filter(|&&end| end <= 6 * part_bytes() as u64);
+        let mapped = end.and_then(|&end| map(&file, 0..end).ok());
+        Ok((Self { file, path, format, offsets, mapped }, sections.collect()))
     }
 
-    /// The columns of these rows. Rows are read, not mapped: that is faster for random rows, and
-    /// adds no pages to the process.
+    /// The columns of these rows.
     pub(super) fn take(&self, rows: &[u32]) -> Result<Vec<ArrayRef>> {
         let spans =
             Vec::from_iter(rows.iter().map(|&row| self.span(row as usize..row as usize + 1)));
+        let rows = rows.iter().map(|&row| row as usize);
+        self.decode(rows, &self.read(&spans)?)
+    }
+
+    /// The bytes of these spans, one after another.
+    fn read(&self, spans: &[Range<u64>]) -> Result<Vec<u8>> {
+        if let Some(mapped) = &self.mapped {
+            let parts = spans.iter().map(|span| &mapped[span.start as usize..span.end as usize]);
+            return Ok(Vec::from_iter(parts).concat());
+        }
         let mut bytes = vec![0; spans.iter().map(size).sum()];
         let (mut rest, mut has_asked_ahead) = (&mut bytes[..], false);
         for (index, span) in spans.iter().enumerate() {
@@ -178,7 +192,7 @@ impl RowFile {
                 }
             }
         }
-        self.decode(rows.iter().map(|&row| row as usize), &bytes)
+        Ok(bytes)
     }
 
     /// Reads all rows a part at a time, each with the position of its first row.
@@ -191,9 +205,7 @@ impl RowFile {
             (!ends.is_empty()).then(|| std::mem::replace(&mut first, rows.end)..rows.end)
         });
         parts.map(|rows| {
-            let span = self.span(rows.clone());
-            let mut bytes = vec![0; size(&span)];
-            self.file.read_exact_at(&mut bytes, span.start).map_err(FeedError::scratch)?;
+            let bytes = self.read(&[self.span(rows.clone())])?;
             let columns = self.decode(rows.clone(), &bytes)?.into_iter();
             Ok((rows.start, RecordBatch::try_from_iter(columns.map(|column| ("", column)))?))
         })
@@ -228,11 +240,7 @@ fn sections(file: &File) -> io::Result<Option<Vec<Buffer>>> {
     if start >= end {
         return Ok(None);
     }
-    #[allow(
-        unsafe_code,
-        reason = "the file is private to the user, and never changes once written"
-    )]
-    let mapped = unsafe { MmapOptions::new().offset(start).len((end - start) as usize).map(file)? };
+    let mapped = map(file, start..end)?;
     if xxh3_64(&mapped) != expected {
         return Ok(None);
     }
@@ -244,6 +252,11 @@ fn sections(file: &File) -> io::Result<Option<Vec<Buffer>>> {
         at += WORD + length.next_multiple_of(WORD);
     }
     Ok(Some(sections))
+}
+
+#[allow(unsafe_code, reason = "the file is private to the user, and never changes once written")]
+fn map(file: &File, span: Range<u64>) -> io::Result<Mmap> {
+    unsafe { MmapOptions::new().offset(span.start).len(size(&span)).map(file) }
 }
 
 fn size(span: &Range<u64>) -> usize {
