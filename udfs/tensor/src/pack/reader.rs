@@ -32,6 +32,11 @@ struct Verification {
 }
 
 impl Packs {
+    /// Whether [`Self::require_checks`] has named any payload.
+    pub fn distrusts_some(&self) -> bool {
+        !locked(&self.verification).distrusted.is_empty()
+    }
+
     /// Adds a folder to search for packs.
     pub fn add_folder(&self, folder: &Path) {
         self.blocks.files.add_folder(folder);
