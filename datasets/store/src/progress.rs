@@ -156,8 +156,9 @@ impl Progress {
             state.started.take().map_or(state.status.elapsed, |started| started.elapsed());
     }
 
-    /// Sets [`Status::stage`].
+    /// Sets [`Status::stage`], and enters [`Phase::Planning`] for it.
     pub fn set_stage(&self, stage: Option<(usize, usize)>) {
+        self.enter(Phase::Planning);
         self.state().status.stage = stage;
     }
 
