@@ -40,7 +40,7 @@ pub(crate) fn load_if_dataset(input: Input) -> Result<(Input, Option<Snapshot>)>
 
 /// A version's clips as an input named after `path`.
 pub(crate) fn clips_of(version: &Snapshot, path: &Path, split: Option<String>) -> Result<Input> {
-    Ok(Input::Clips { name: path.display().to_string(), split, rows: version.read_all()? })
+    Ok(Input::Clips { name: path.display().to_string(), split, rows: version.spool()? })
 }
 
 /// The options that a version's sources were read with.

@@ -9,6 +9,7 @@ mod lhotse;
 mod nemo;
 mod odd_keys;
 mod parquet;
+mod parts;
 mod paths;
 mod properties;
 mod segments;

@@ -130,7 +130,7 @@ fn a_users_bytes_never_pass_for_a_tensor_and_a_datasets_tensors_stay() {
         [DataType::Utf8, DataType::Utf8, DataType::LargeBinary]
     );
     assert_eq!(
-        types(Input::Clips { name, split: None, rows }),
+        types(Input::Clips { name, split: None, rows: rows.into() }),
         [DataType::Utf8, DataType::Utf8, DataType::BinaryView]
     );
 }

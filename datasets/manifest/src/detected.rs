@@ -1,10 +1,10 @@
 //! Describes in a line or two how a source was read.
 
-use arrow::array::AsArray;
 use itertools::Itertools;
 
 use crate::ManifestFormat;
 use crate::columns::{Role, Unit};
+use crate::error::Result;
 use crate::splits::SourceTables;
 use crate::table::Table;
 
@@ -48,7 +48,7 @@ impl Detected {
         self.has_split = tables.iter().any(|table| table.has("split"));
     }
 
-    pub(crate) fn lines(&self, source: &SourceTables) -> Vec<String> {
+    pub(crate) fn lines(&self, source: &SourceTables) -> Result<Vec<String>> {
         let tables = || source.tables.iter();
         let from = |role: Role| {
             let used =
@@ -59,19 +59,15 @@ impl Detected {
         };
         let own =
             |name| tables().any(|table| table.has(name)).then(|| format!("{name} from `{name}`"));
-        let has_values = |table: &Table, name| {
-            table.get(name).is_some_and(|column| column.null_count() < table.rows)
-        };
-        let start = from(Role::Start).unwrap_or_else(|| {
-            match tables().any(|table| has_values(table, "start")) {
-                true => "segments",
-                false if tables().any(|table| table.roles.is_cut) => {
-                    "whole clips, which no time column cuts"
-                }
-                false => "no start",
+        let start = match from(Role::Start) {
+            Some(start) => start,
+            None if has_starts(source)? => "segments".to_owned(),
+            None if tables().any(|table| table.roles.is_cut) => {
+                "whole clips, which no time column cuts".to_owned()
             }
-            .to_owned()
-        });
+            None => "no start".to_owned(),
+        };
+        let split = from(Role::Split).or_else(|| own("split").filter(|_| self.has_split));
         let parts = [
             from(Role::Path),
             Some(start),
@@ -79,28 +75,36 @@ impl Detected {
             from(Role::Text).or_else(|| own("text")).or_else(|| Some("no text".to_owned())),
             from(Role::Speaker),
             from(Role::Language),
-            from(Role::Split)
-                .or_else(|| own("split").filter(|_| self.has_split))
-                .or_else(|| Some(inferred_splits(source))),
+            Some(split.map_or_else(|| inferred_splits(source), Ok)?),
         ];
         let (name, parts) = (&source.name, parts.into_iter().flatten().join(", "));
         let format = self.format.map_or("a table".to_owned(), |format| format.to_string());
         let passed_over = self.passed_over.iter();
-        std::iter::once(format!("{name}: read as {format}; {parts}"))
+        Ok(std::iter::once(format!("{name}: read as {format}; {parts}"))
             .chain(passed_over.map(|files| format!("{name}: passed over as not audio: {files}")))
-            .collect()
+            .collect())
     }
 }
 
-fn inferred_splits(source: &SourceTables) -> String {
-    let columns =
-        source.tables.iter().filter_map(|table| table.get("split")?.as_string_opt::<i32>());
-    let splits = list(columns.flatten().flatten().dedup().unique().map(str::to_owned));
-    match &source.given {
+fn has_starts(source: &SourceTables) -> Result<bool> {
+    let starts = source.tables.iter().filter_map(|table| table.get("start"));
+    starts.map(|starts| starts.has_values()).process_results(|mut each| each.any(|has| has))
+}
+
+fn inferred_splits(source: &SourceTables) -> Result<String> {
+    let mut splits = Vec::new();
+    for column in source.tables.iter().filter_map(|table| table.get("split")?.texts()) {
+        splits.extend(column.gather(|part| {
+            let distinct = part.iter().flatten().dedup().unique().take(LISTED + 1);
+            Ok(distinct.map(str::to_owned).collect_vec())
+        })?);
+    }
+    let splits = list(splits.into_iter().flatten().unique());
+    Ok(match &source.given {
         _ if splits.is_empty() => "no split".to_owned(),
         Some(given) if *given == splits => format!("split {given} as given"),
         _ => format!("split from file and folder names ({splits})"),
-    }
+    })
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

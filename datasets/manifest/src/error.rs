@@ -35,8 +35,8 @@ pub enum ManifestError {
     /// The object store that holds a source is unreachable.
     #[error(transparent)]
     Outage(#[from] Outage),
-    /// The rows do not fit in an Arrow table.
-    #[error("the sources do not fit in one table: {0}")]
+    /// The rows do not fit in an Arrow table, or in a temporary file.
+    #[error("{}", no_room(.0))]
     Arrow(#[from] ArrowError),
 }
 
@@ -58,6 +58,13 @@ impl ManifestError {
             Outage::of(&cause)
                 .map_or_else(|| Self::Io { path: path.to_owned(), cause }, Self::Outage)
         }
+    }
+}
+
+fn no_room(cause: &ArrowError) -> String {
+    match cause {
+        ArrowError::IoError(problem, _) => problem.clone(),
+        other => format!("the sources do not fit in one table: {other}"),
     }
 }
 

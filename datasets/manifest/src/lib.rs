@@ -1,13 +1,15 @@
 //! Reads manifests, corpus folders and archives as one Arrow table.
 //!
 //! `readers` detects a source's format and reads it into a `Table`, using the parsers in `syntax`.
-//! `table` then concatenates those tables and adds the standard columns.
+//! `table` then concatenates those tables and adds the standard columns. A table's columns are
+//! `parted`, so that only a few parts of it are in memory at once.
 
 mod columns;
 mod context;
 mod detected;
 mod error;
 mod format;
+mod parted;
 mod paths;
 mod readers;
 mod source;
@@ -90,7 +92,7 @@ impl ReadContext {
             parts.iter_mut().try_for_each(|part| table::leave_out_skipped(part, &mut self))?;
             parts.iter_mut().try_for_each(|part| table::given::assign_values(part, &mut self))?;
             let skipped = self.skipped.take();
-            if self.purpose == Purpose::Manifest && parts.iter().all(|part| part.rows == 0) {
+            if self.purpose == Purpose::Manifest && parts.iter().all(|part| part.rows() == 0) {
                 let problem = skipped.map_or("it lists no clips", |_| "every row has `_skipme`");
                 return Err(ManifestError::invalid(name, problem));
             }
@@ -117,14 +119,14 @@ impl ReadContext {
         let infers_training = splits::assign(&mut sources, &mut self.warnings)?;
         let mut detected = Vec::new();
         for (mut source, found) in sources.into_iter().zip(findings) {
-            detected.extend(found.lines(&source));
+            detected.extend(found.lines(&source)?);
             if infers_training && self.purpose == Purpose::Manifest {
                 splits::mark_unassigned(&mut source, &mut self.warnings)?;
             }
             tables.append(&mut source.tables);
         }
         let rows = table::combine(tables, self.purpose, &mut self.warnings)?;
-        Ok(Manifest { rows: rows.into(), bases, warnings: self.warnings, detected })
+        Ok(Manifest { rows, bases, warnings: self.warnings, detected })
     }
 
     /// Returns an input's name, the split that the user gave it, and its tables.

@@ -6,7 +6,8 @@ use arrow::array::{Array, StringArray, StringBuilder};
 use wavefeed_files::refuse_credentials;
 
 use crate::error::{ManifestError, Result};
-use crate::strings::{append, by_row};
+use crate::parted::Texts;
+use crate::strings::{append, by_row, bytes_of};
 
 /// Most common first, because the search for a recording by name tries them in order.
 pub(crate) const AUDIO_SUFFIXES: &[&str] = &[
@@ -48,10 +49,26 @@ pub(crate) fn parent_name(path: &str) -> Option<&str> {
 
 /// The paths with Windows backslashes replaced by slashes.
 pub(crate) fn with_slashes(paths: &StringArray) -> StringArray {
-    if memchr::memchr(b'\\', paths.value_data()).is_none() {
+    if memchr::memchr(b'\\', bytes_of(paths)).is_none() {
         return paths.clone();
     }
     paths.iter().map(|path| path.map(|path| path.replace('\\', "/"))).collect()
+}
+
+/// Like [`resolve`], for a whole column.
+pub(crate) fn resolve_all(base: &Path, paths: &Texts) -> Result<Texts> {
+    paths.gather(|paths| check_urls(&paths))?;
+    let base = base.to_owned();
+    Ok(paths.try_map(move |paths| resolve(&base, &paths)))
+}
+
+fn check_urls(paths: &StringArray) -> Result<()> {
+    if memchr::memchr(b':', bytes_of(paths)).is_none() {
+        return Ok(());
+    }
+    let mut urls = paths.iter().flatten().filter(|path| is_url(path));
+    urls.try_for_each(|url| refuse_credentials(url.as_ref()))
+        .map_err(|cause| ManifestError::invalid("a path in the source", cause))
 }
 
 /// Makes paths absolute, resolving relative ones against `base`.
@@ -59,9 +76,7 @@ pub(crate) fn resolve(base: &Path, paths: &StringArray) -> Result<StringArray> {
     if paths.iter().flatten().all(|path| path.starts_with('/')) {
         return Ok(paths.clone());
     }
-    let mut urls = paths.iter().flatten().filter(|path| is_url(path));
-    urls.try_for_each(|url| refuse_credentials(url.as_ref()))
-        .map_err(|cause| ManifestError::invalid("a path in the source", cause))?;
+    check_urls(paths)?;
     let prefix = |folder: &Path| format!("{}/", folder.to_string_lossy().trim_end_matches('/'));
     let (base, home) = (prefix(base), prefix(&std::env::home_dir().unwrap_or_else(|| "~".into())));
     let add = |row, absolute: &mut StringBuilder| {

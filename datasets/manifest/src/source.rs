@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use wavefeed_files as files;
+use wavefeed_spool::Spool;
 
 use crate::error::Result;
 
@@ -76,6 +77,6 @@ pub enum Input {
         /// The split for rows that have none of their own.
         split: Option<String>,
         /// Its rows, with a column `id`.
-        rows: RecordBatch,
+        rows: Spool,
     },
 }

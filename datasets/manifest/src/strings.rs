@@ -7,8 +7,6 @@ use arrow::error::ArrowError;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
-const CHUNK_ROWS: usize = 1 << 14;
-
 /// Appends the concatenation of `parts` as one value. Fails if the offsets would overflow.
 pub(crate) fn append(column: &mut StringBuilder, parts: &[&str]) -> Result<(), ArrowError> {
     check_size(column.values_slice().len() + parts.iter().map(|part| part.len()).sum::<usize>())?;
@@ -20,23 +18,20 @@ pub(crate) fn append(column: &mut StringBuilder, parts: &[&str]) -> Result<(), A
     Ok(())
 }
 
-/// Builds a column in parallel. `add` must append one value for each row.
+/// Builds a part of a column. `add` must append one value for each row.
 pub(crate) fn by_row(
     rows: usize,
-    add: impl Fn(usize, &mut StringBuilder) -> Result<(), ArrowError> + Sync,
+    mut add: impl FnMut(usize, &mut StringBuilder) -> Result<(), ArrowError>,
 ) -> Result<StringArray, ArrowError> {
-    let part = |first: usize| -> Result<StringArray, ArrowError> {
-        let mut part = StringBuilder::new();
-        (first..rows.min(first + CHUNK_ROWS)).try_for_each(|row| add(row, &mut part))?;
-        Ok(part.finish())
-    };
-    let firsts = (0..rows).into_par_iter().step_by(CHUNK_ROWS);
-    let parts = firsts.map(part).collect::<Result<Vec<StringArray>, ArrowError>>()?;
-    let bytes: usize = parts.iter().map(|part| part.value_data().len()).sum();
-    check_size(bytes)?;
-    let mut column = StringBuilder::with_capacity(rows, bytes);
-    parts.into_iter().try_for_each(|part| column.append_array(&part))?;
-    Ok(column.finish())
+    let mut part = StringBuilder::with_capacity(rows, 0);
+    (0..rows).try_for_each(|row| add(row, &mut part))?;
+    Ok(part.finish())
+}
+
+/// The bytes of an array's own values, although it may be a slice of a larger one.
+pub(crate) fn bytes_of(values: &StringArray) -> &[u8] {
+    let offsets = values.value_offsets();
+    &values.value_data()[offsets[0] as usize..offsets[values.len()] as usize]
 }
 
 /// Replaces empty strings with null.
@@ -63,6 +58,6 @@ pub(crate) fn repeated(value: &str, rows: usize) -> Result<StringArray, ArrowErr
 }
 
 pub(crate) fn check_size(bytes: usize) -> Result<(), ArrowError> {
-    let limit = "a column is past the limit of 2 GiB of text; build the corpus in parts";
+    let limit = "a column is past the limit of 2 GiB of text for a source that is read whole; divide it into several sources";
     i32::try_from(bytes).map(drop).map_err(|_| ArrowError::MemoryError(limit.to_owned()))
 }

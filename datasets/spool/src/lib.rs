@@ -4,6 +4,7 @@
 
 mod map;
 mod scratch;
+mod shelf;
 mod table;
 mod writer;
 
@@ -12,6 +13,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, AsArray};
 
 pub use map::{Key, SpoolMap};
+pub use shelf::Shelved;
 pub use table::Spool;
 pub use writer::SpoolWriter;
 

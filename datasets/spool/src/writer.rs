@@ -104,7 +104,7 @@ impl SpoolWriter {
 }
 
 /// The bytes of a column's own rows, although it may be a slice of larger buffers.
-fn bytes_in(column: &ArrayRef) -> Result<usize> {
+pub(crate) fn bytes_in(column: &ArrayRef) -> Result<usize> {
     let viewed = match (column.as_binary_view_opt(), column.as_string_view_opt()) {
         (Some(views), _) => views.total_buffer_bytes_used(),
         (_, Some(views)) => views.total_buffer_bytes_used(),
@@ -114,7 +114,7 @@ fn bytes_in(column: &ArrayRef) -> Result<usize> {
 }
 
 /// Paths and ids repeat most of their bytes, so compression saves nine tenths of the disk space.
-fn encode(column: &ArrayRef) -> Result<Vec<u8>> {
+pub(crate) fn encode(column: &ArrayRef) -> Result<Vec<u8>> {
     let batch = RecordBatch::try_from_iter_with_nullable([("", compact(column), true)])?;
     let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::ZSTD))?;
     let mut writer = StreamWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options)?;

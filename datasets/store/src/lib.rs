@@ -23,6 +23,7 @@ mod referenced;
 mod rejects;
 mod runtime;
 mod snapshot;
+mod spooled;
 mod stage_cells;
 mod store;
 mod table;

@@ -28,7 +28,7 @@ const PREFETCH_BATCHES: usize = 4;
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     store: Store,
-    table: LanceTable,
+    pub(crate) table: LanceTable,
     record: Arc<Record>,
     schema: SchemaRef,
     _lease: Option<Arc<Lock>>,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use arrow::array::{AsArray, StringArray};
+use arrow::array::StringArray;
 
 use super::files::Files;
 use super::parquet;
@@ -60,14 +60,17 @@ pub(super) fn read(
         let prefix = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
         for (_, column) in table.columns.iter_mut().filter(|(name, _)| name.ends_with("file_name"))
         {
-            let Some(written) = column.as_string_opt::<i32>() else { continue };
+            let Some(written) = column.texts() else { continue };
             let within = |path: &str| match path.replace('\\', "/") {
                 path if path.is_empty() || path.starts_with('/') => path,
                 path => format!("{prefix}{}", path.trim_start_matches("./")),
             };
-            let paths: StringArray = written.iter().map(|path| path.map(within)).collect();
-            listed.extend(paths.iter().flatten().map(str::to_owned));
-            *column = std::sync::Arc::new(paths);
+            let paths = written.store_in_order(|written| {
+                let paths: StringArray = written.iter().map(|path| path.map(within)).collect();
+                listed.extend(paths.iter().flatten().map(str::to_owned));
+                Ok(paths)
+            })?;
+            *column = paths.into();
         }
         table.base = folder.to_owned();
         // The members of an archive cannot be probed for.

@@ -1,15 +1,15 @@
 //! Common Voice: a TSV for each split, and MP3s in `clips`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use arrow::array::Float64Array;
+use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use wavefeed_files::{first_file, is_file, is_folder};
 
 use crate::ReadContext;
 use crate::error::Result;
+use crate::parted::{Digest, digest};
 use crate::paths::folder_of;
 use crate::syntax::delimited::{self, Quoting, SEPARATORS};
 use crate::table::{Table, roles, times};
@@ -47,9 +47,20 @@ fn add_durations(table: &mut Table, path: &Path) -> Result<()> {
     let clips = stated.require("clip")?;
     stated.require("duration[ms]")?;
     let milliseconds = times::seconds(&stated, "duration[ms]")?;
-    let by_clip: HashMap<_, _> = clips.iter().zip(&milliseconds).collect();
-    let seconds: Float64Array =
-        table.require("path")?.iter().map(|clip| Some((*by_clip.get(&clip)?)? / 1000.0)).collect();
-    table.set("duration", Arc::new(seconds));
+    let key = |clip: Option<&str>| digest(clip.unwrap_or_default());
+    let mut by_clip = HashMap::<Digest, f64>::with_capacity(stated.rows());
+    clips.zip(&milliseconds).in_order(|(clips, milliseconds)| {
+        for (clip, milliseconds) in clips.iter().zip(&milliseconds) {
+            match milliseconds {
+                Some(milliseconds) => by_clip.insert(key(clip), milliseconds / 1000.0),
+                None => by_clip.remove(&key(clip)),
+            };
+        }
+        Ok(())
+    })?;
+    let seconds = table.require("path")?.store(|clips| {
+        Ok(clips.iter().map(|clip| by_clip.get(&key(clip)).copied()).collect::<Float64Array>())
+    })?;
+    table.set("duration", seconds);
     Ok(())
 }

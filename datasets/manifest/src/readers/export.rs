@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
-use arrow::array::Float64Array;
 use serde::{Deserialize, Serialize};
 use wavefeed_tensor::AudioRef;
 
 use super::read_file;
 use crate::error::{ManifestError, Result};
-use crate::strings::repeated;
+use crate::parted::{Numbers, Texts};
 use crate::syntax::text;
 use crate::table::{Table, references};
 use crate::{ManifestFormat, ReadContext};
@@ -63,9 +61,9 @@ pub(super) fn read(folder: &Path, context: &mut ReadContext) -> Result<Vec<Table
         for mut table in read_file(&folder.join(&file.path), format, context)? {
             restore(&mut table, file)?;
             if format == ManifestFormat::Nemo {
-                take_whole_files(&mut table)?;
+                take_whole_files(&mut table);
             }
-            tables.extend((table.rows > 0).then_some(table));
+            tables.extend((table.rows() > 0).then_some(table));
         }
     }
     Ok(tables)
@@ -73,7 +71,7 @@ pub(super) fn read(folder: &Path, context: &mut ReadContext) -> Result<Vec<Table
 
 fn restore(table: &mut Table, file: &ExportedFile) -> Result<()> {
     if let Some(split) = &file.split {
-        table.set_text("split", repeated(split, table.rows)?);
+        table.set("split", Texts::repeated(&table.parts, split));
     }
     for (name, from) in &file.columns {
         let Some(from) = from else {
@@ -83,7 +81,7 @@ fn restore(table: &mut Table, file: &ExportedFile) -> Result<()> {
         match table.get(from).cloned() {
             Some(sounds) if AudioRef::is_type(sounds.data_type()) => table.set(name, sounds),
             _ => {
-                table.text(from)?.into_iter().for_each(|exact| table.set_text(name, exact));
+                table.text(from)?.into_iter().for_each(|exact| table.set(name, exact));
                 table.columns.shift_remove(from);
             }
         }
@@ -92,10 +90,9 @@ fn restore(table: &mut Table, file: &ExportedFile) -> Result<()> {
 }
 
 /// NeMo's `duration` is that of a row's main sound, and would cut the row's other sounds too.
-fn take_whole_files(table: &mut Table) -> Result<()> {
-    let whole = Arc::new(Float64Array::new_null(table.rows));
+fn take_whole_files(table: &mut Table) {
+    let whole = Numbers::nulls(&table.parts);
     for column in table.columns.values_mut().filter(|it| AudioRef::is_type(it.data_type())) {
-        *column = references::with(column, "duration", whole.clone())?;
+        *column = references::with(column, "duration", whole.clone());
     }
-    Ok(())
 }

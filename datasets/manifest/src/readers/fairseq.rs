@@ -9,6 +9,7 @@ use wavefeed_files::{File, UnlessOutage, is_file, within};
 
 use crate::ReadContext;
 use crate::error::{ManifestError, Result};
+use crate::parted::Column;
 use crate::strings::append;
 use crate::syntax::delimited::{self, Quoting};
 use crate::syntax::text::{self, Head};
@@ -48,8 +49,8 @@ fn wav2vec(path: &Path, context: &mut ReadContext) -> Result<Table> {
     for (suffix, column) in LABELS {
         let labels = path.with_extension(suffix);
         if is_file(&labels)? {
-            let labels = read_labels(&labels, table.rows)?;
-            table.set_text(column, labels);
+            let labels = read_labels(&labels, table.rows())?;
+            table.set_whole_text(column, labels)?;
         }
     }
     Ok(table)
@@ -78,15 +79,15 @@ fn read_labels(path: &Path, rows: usize) -> Result<StringArray> {
 fn speech_to_text(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let mut table = delimited::read(path, &['\t'], Quoting::Never)?;
     for (_, column) in table.columns.iter_mut().filter(|(name, _)| name.ends_with("text")) {
-        if let Some(texts) = column.as_string_opt::<i32>() {
-            *column =
-                Arc::new(texts.iter().map(|text| text.map(unescape)).collect::<StringArray>());
+        if let Some(texts) = column.texts() {
+            let unescaped = |texts: StringArray| texts.iter().map(|it| it.map(unescape)).collect();
+            *column = texts.map::<StringArray>(unescaped).into();
         }
     }
-    let written = table.require("audio")?;
+    let written = table.require("audio")?.whole()?;
     let (files, slices): (Vec<_>, Vec<_>) =
         written.iter().map(|audio| audio.map(split_slice).unzip()).unzip();
-    table.set_text("audio", files.iter().copied().collect());
+    table.set_whole_text("audio", files.iter().copied().collect())?;
     roles::attach_audio(&mut table, context)?;
 
     let is_zip = |row: usize| files[row].is_some_and(|file| file.to_lowercase().ends_with(".zip"));
@@ -97,26 +98,20 @@ fn speech_to_text(path: &Path, context: &mut ReadContext) -> Result<Table> {
             .map(move |(row, slice)| slice.flatten().filter(|_| is_zip(row) == zipped))
     };
     let mut audio = table.columns["audio"].clone();
-    let first =
-        references::field(&audio, "path").as_string::<i32>().iter().zip(slices(true)).next();
-    if let Some((Some(file), slice)) = first
-        && holds_features(file, slice)?
+    if let Some(slice) = slices(true).next()
+        && let Some(file) = audio.at(0)?.0.as_struct()["path"].as_string::<i32>().iter().next()
+        && file.map_or(Ok(false), |file| holds_features(file, slice))?
     {
         return Err(table.invalid_row(
             0,
             "`audio` holds .npy features, not waveforms; prepare the corpus with --use-audio-input",
         ));
     }
-    audio = references::with(
-        &audio,
-        "offset",
-        Arc::new(slices(true).map(|slice| Some(slice?.0)).collect::<UInt64Array>()),
-    )?;
-    audio = references::with(
-        &audio,
-        "size",
-        Arc::new(slices(true).map(|slice| Some(slice?.1)).collect::<UInt64Array>()),
-    )?;
+    let (offsets, sizes): (Vec<_>, Vec<_>) = slices(true).map(Option::unzip).unzip();
+    for (field, values) in [("offset", offsets), ("size", sizes)] {
+        let values = Column::shelved(&table.parts, Arc::new(UInt64Array::from(values)))?;
+        audio = references::with(&audio, field, values);
+    }
     table.set("audio", audio);
     let ranges = slices(false)
         .map(|slice| slice.map(|(start, length)| (start as f64, start as f64 + length as f64)))

@@ -5,17 +5,18 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use arrow::array::{Array, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, StringArray};
 use wavefeed_files::{locked, walk};
-use wavefeed_tensor::{AudioColumn, AudioRefBuilder};
+use wavefeed_tensor::{AudioColumn, AudioRef, AudioRefBuilder};
 
 use crate::ReadContext;
 use crate::error::{ManifestError, Result};
+use crate::parted::Parts;
 use crate::paths::{folder_of, is_audio};
-use crate::strings::append;
+use crate::strings::{append, by_row};
 use crate::syntax::text::{self, MAX_DOCUMENT, MAX_LINE, TextFile};
 use crate::syntax::zip::Zip;
-use crate::table::{Positions, Table, references};
+use crate::table::{Table, references};
 
 /// The files of a folder or a zip archive, relative to it and sorted, so that no result depends on
 /// the file system.
@@ -112,16 +113,19 @@ impl Files {
     pub(super) fn locate_members(&self, table: &mut Table) -> Result<()> {
         let Some(zip) = &self.zip else { return Ok(()) };
         let prefix = format!("{}/", self.folder.to_string_lossy());
-        for column in table.columns.values_mut() {
-            let Some(references) = AudioColumn::new(column) else { continue };
+        let locate = |part: ArrayRef| {
+            let Some(references) = AudioColumn::new(&part) else { return Ok(part) };
             let mut located = AudioRefBuilder::default();
-            for audio in (0..column.len()).map(|row| references.get(row)) {
+            for audio in (0..part.len()).map(|row| references.get(row)) {
                 let member = audio.as_ref().and_then(|audio| {
                     zip.reference(audio.path.strip_prefix(&prefix)?, audio).transpose()
                 });
                 located.push(member.transpose()?.as_ref().or(audio.as_ref()));
             }
-            *column = located.finish();
+            Ok(located.finish())
+        };
+        for column in table.columns.values_mut().filter(|it| AudioRef::is_type(it.data_type())) {
+            *column = references::column(column.store(locate)?);
         }
         table.base = folder_of(&self.folder).to_owned();
         Ok(())
@@ -138,16 +142,16 @@ impl Files {
 }
 
 /// A table with a row for each file. File names are used verbatim.
-pub(super) fn of_files(folder: &Path, files: &[impl AsRef<str>]) -> Result<Table> {
-    let prefix = folder.to_string_lossy();
-    let mut absolute = StringBuilder::new();
-    for file in files {
-        append(&mut absolute, &[prefix.trim_end_matches('/'), "/", file.as_ref()])?;
-    }
-    let paths = StringArray::from_iter_values(files);
-    let mut table =
-        Table::new(folder.display(), folder, paths.len(), Positions::Files(paths.clone()));
-    table.set("audio", references::to_files(absolute.finish()));
-    table.set_text("path", paths);
+pub(super) fn of_files(folder: &Path, files: &[impl AsRef<str> + Sync]) -> Result<Table> {
+    let mut table = Table::new(folder.display(), folder, Parts::of_rows(files.len()));
+    let paths =
+        table.parts.ranges().store(|rows| Ok(StringArray::from_iter_values(&files[rows])))?;
+    let prefix = folder.to_string_lossy().trim_end_matches('/').to_owned();
+    let absolute = paths.try_map(move |paths| {
+        Ok(by_row(paths.len(), |row, all| append(all, &[&prefix, "/", paths.value(row)]))?)
+    });
+    table.set("audio", references::to_files(&absolute));
+    table.set("path", paths);
+    table.locate_rows_by_path();
     Ok(table)
 }

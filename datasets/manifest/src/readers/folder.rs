@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use arrow::array::{Array, StringArray};
+use arrow::array::StringArray;
 use itertools::Itertools;
 
 use super::files::{Files, of_files};
@@ -90,7 +90,7 @@ pub(super) fn read(
     };
     tables.iter_mut().try_for_each(|table| files.locate_members(table))?;
     context.detected.pass_over(&files.unread());
-    tables.retain(|table| table.rows > 0);
+    tables.retain(|table| table.rows() > 0);
     for table in tables.iter_mut().filter(|table| table.layout == Layout::Listed) {
         table.layout = Layout::Folders;
     }
@@ -141,10 +141,10 @@ fn recordings(files: &Files, is_detected: bool, context: &mut ReadContext) -> Re
     if let Some(corpus) = corpus {
         corpus.describe(&mut table, files)?;
     }
-    if let Some(texts) = table.get("text").filter(|texts| texts.null_count() > 0)
-        && let Some(row) = (0..table.rows).find(|&row| texts.is_null(row))
+    if let Some(without) = table.get("text").map(|texts| texts.null_rows())
+        && let Some(row) = without.first()?
     {
-        let warning = format!("it has no transcript (rows without one: {})", texts.null_count());
+        let warning = format!("it has no transcript (rows without one: {})", without.count()?);
         context.warn(table.location(row), warning);
     }
     // The folders of a corpus with speakers are speakers, chapters or shards, and not classes.
@@ -157,13 +157,13 @@ fn recordings(files: &Files, is_detected: bool, context: &mut ReadContext) -> Re
 /// Labels files by their folder names, as in `train/dog/1.wav`.
 fn label_by_folder(table: &mut Table) -> Result<()> {
     let paths = table.require("path")?;
-    let files = || paths.iter().flatten();
-    let folders = Folders::of(files());
+    let (whole, folders) = (paths.whole()?, Folders::of(&[paths])?);
+    let files = || whole.iter().flatten();
     let labels: StringArray = files().map(|file| label_of(file, &folders)).collect();
     let in_splits = files().zip(&labels).filter(|(file, _)| !is_outside_splits(file, &folders));
     let classes: Option<Vec<_>> = in_splits.map(|(_, label)| label).dedup().collect();
     if classes.is_some_and(|classes| classes.len() > 1) {
-        table.set_text("label", labels);
+        table.set_whole_text("label", labels)?;
     }
     Ok(())
 }

@@ -4,7 +4,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::UInt64Array;
+use arrow::array::{ArrayRef, UInt64Array};
+use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use itertools::Itertools;
@@ -13,6 +14,7 @@ use wavefeed_tensor::{AudioColumn, AudioRef};
 
 use crate::ReadContext;
 use crate::error::{ManifestError, Problem, Result, quoted};
+use crate::parted::Column;
 use crate::paths::{folder_of, plain_name};
 use crate::syntax::pipe;
 use crate::syntax::text::{self, first_word};
@@ -75,7 +77,10 @@ pub(super) fn read(scp: &Path, context: &mut ReadContext) -> Result<Table> {
         }
     }
     let mut table = clips.finish(segments.as_deref().unwrap_or(scp), context)?;
-    let with_text = table.get("text").map_or(0, |texts| table.rows - texts.null_count());
+    let with_text = match table.get("text") {
+        Some(texts) => table.rows() - texts.null_rows().count()?,
+        None => 0,
+    };
     if let Some(texts) =
         fields.iter().find(|field| field.column == "text" && field.values.len() > with_text)
     {
@@ -194,12 +199,9 @@ fn set_fields(
 
 /// `file.ark:24` gives no size, so this reads the size from the WAV header at that offset.
 fn set_ark_sizes(table: &mut Table) -> Result<()> {
-    let Some(references) = table.get("audio").cloned() else { return Ok(()) };
-    let Some(column) = AudioColumn::new(&references) else { return Ok(()) };
-    let size = |row| {
-        let Some((audio, offset)) =
-            column.get(row).and_then(|audio| audio.offset.map(|offset| (audio, offset)))
-        else {
+    let Some(references) = table.audio() else { return Ok(()) };
+    let size = |row, audio: Option<AudioRef<'_>>| {
+        let Some((offset, audio)) = audio.and_then(|audio| Some((audio.offset?, audio))) else {
             return Ok(None);
         };
         let mut header = [0; 8];
@@ -211,7 +213,11 @@ fn set_ark_sizes(table: &mut Table) -> Result<()> {
             _ => Err(table.invalid_row(row, format_args!("{audio} has no WAV at byte {offset}; archives of features or FLAC are not supported"))),
         }
     };
-    let sizes: Vec<_> = (0..table.rows).map(size).try_collect()?;
-    table.set("audio", references::with(&references, "size", Arc::new(UInt64Array::from(sizes)))?);
+    let sizes = references.with_first_rows().store(|(first, part)| {
+        let column = AudioColumn::new(&part);
+        let sizes = (0..part.len()).map(|row| size(first + row, column.and_then(|it| it.get(row))));
+        Ok(Arc::new(UInt64Array::from(sizes.collect::<Result<Vec<_>>>()?)) as ArrayRef)
+    })?;
+    table.set("audio", references::with(references, "size", Column::new(DataType::UInt64, sizes)));
     Ok(())
 }

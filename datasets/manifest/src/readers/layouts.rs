@@ -9,6 +9,7 @@ use wavefeed_files::{is_file, is_remote, try_concurrently};
 
 use super::files::Files;
 use crate::error::Result;
+use crate::parted::Texts;
 use crate::paths::stem;
 use crate::syntax::text::{self, TextFile, first_word, one_line};
 use crate::table::Table;
@@ -78,7 +79,7 @@ impl Corpus {
 
     /// Adds the columns that the layout gives to a table whose `path` lists files of the folder.
     pub(super) fn describe(self, table: &mut Table, files: &Files) -> Result<()> {
-        let (above, paths) = (files.folder.to_string_lossy(), table.require("path")?);
+        let (above, paths) = (files.folder.to_string_lossy(), table.require("path")?.whole()?);
         let paths = paths.iter().flatten().collect_vec();
         let names = paths.iter().map(|file| self.names(&above, file)).collect_vec();
         let texts = match self {
@@ -117,11 +118,7 @@ impl Corpus {
 /// Fills a column's missing values, and adds the column if there are any values.
 fn fill(table: &mut Table, name: &str, values: StringArray) -> Result<()> {
     if values.iter().any(|value| value.is_some()) {
-        let filled = match table.text(name)? {
-            Some(own) => own.iter().zip(&values).map(|(own, value)| own.or(value)).collect(),
-            None => values,
-        };
-        table.set_text(name, filled);
+        table.fill(name, Texts::of_whole(&table.parts, values).store(Ok)?)?;
     }
     Ok(())
 }

@@ -46,15 +46,15 @@ pub(super) fn read(folder: &Path, files: &Files, context: &mut ReadContext) -> R
     let (paths, texts): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
     let ids = || paths.iter().map(|path| stem(path.rsplit('/').next().unwrap_or(path)));
     let mut table = of_files(folder, &paths)?;
-    table.set_text("id", StringArray::from_iter_values(ids()));
-    table.set_text("text", texts.into());
-    table.set_text("speaker", ids().map(|id| id.split('-').next()).collect());
-    table.set_text("chapter", ids().map(|id| id.split('-').nth(1)).collect());
+    table.set_whole_text("id", StringArray::from_iter_values(ids()))?;
+    table.set_whole_text("text", texts.into())?;
+    table.set_whole_text("speaker", ids().map(|id| id.split('-').next()).collect())?;
+    table.set_whole_text("chapter", ids().map(|id| id.split('-').nth(1)).collect())?;
     let above = folder.to_string_lossy();
-    table.set_text(
+    table.set_whole_text(
         "split",
         paths.iter().map(|path| part(path.rsplit('/').chain(above.rsplit('/')))).collect(),
-    );
+    )?;
     Ok(table)
 }
 

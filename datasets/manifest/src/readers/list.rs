@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use arrow::array::Array;
-
 use crate::error::Result;
 use crate::paths::is_audio;
 use crate::syntax::text;
@@ -23,13 +21,13 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     })?;
     let mut table = builder.finish(path)?;
     let names = table.require("path")?;
-    if !names.is_empty() && !names.iter().flatten().any(is_audio) {
+    if table.rows() > 0 && !names.has(is_audio)? {
         match context.find_named(&table.base, &names)? {
-            Some(paths) => table.set_text("path", paths),
+            Some(paths) => table.set("path", paths),
             None if context.purpose == Purpose::Join => table.columns.clear(),
             None => {}
         }
-        table.set_text("id", names);
+        table.set("id", names);
     }
     roles::attach_audio(&mut table, context)?;
     Ok(table)

@@ -9,6 +9,7 @@ use crate::ReadContext;
 use crate::columns::{ColumnRole, Role};
 use crate::error::Result;
 use crate::paths::is_audio;
+use crate::strings::bytes_of;
 use crate::syntax::delimited::{self, Header, Quoting};
 use crate::syntax::header::column_name;
 use crate::syntax::text::{self, Head};
@@ -30,16 +31,16 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     };
     roles::prepare(&mut table, context)?;
     if let Some(first) = table.columns.keys().next().cloned()
-        && roles::audio_column(&table).is_none()
+        && roles::audio_column(&table)?.is_none()
     {
-        let has_paths = table.require(&first)?.iter().flatten().any(is_audio);
+        let has_paths = table.require(&first)?.has(is_audio)?;
         table.alias(if has_paths { "path" } else { "id" }, &[&first]);
     }
-    let is_by_id = roles::audio_column(&table).is_none();
+    let is_by_id = roles::audio_column(&table)?.is_none();
     if let Some(ids) = table.text("id")?.filter(|_| is_by_id) {
         table.roles.note(Role::Path, "id");
-        let usual = || ids.iter().map(|id| Some(format!("wavs/{}.wav", id?))).collect();
-        table.set_text("path", context.find_named(&table.base, &ids)?.unwrap_or_else(usual));
+        let usual = ids.map(|ids| ids.iter().map(|id| Some(format!("wavs/{}.wav", id?))).collect());
+        table.set("path", context.find_named(&table.base, &ids)?.unwrap_or(usual));
     }
     let bases = context.candidates(&table.base);
     let candidates = bases.into_iter().flat_map(|base| [base.clone(), base.join("wavs")]).collect();
@@ -72,7 +73,7 @@ fn without_header(path: &Path, context: &ReadContext) -> Result<Table> {
     if context.has_numbered_columns() {
         return Ok(table);
     }
-    let columns: Vec<_> = names.iter().map(|name| table.require(name)).try_collect()?;
+    let columns: Vec<_> = names.iter().map(|name| table.require(name)?.whole()).try_collect()?;
     let Some(named) = name_columns(&columns) else {
         return Err(table.invalid(
             "its fields do not show which is the text, the speaker or a time; add a header line such as \
@@ -87,7 +88,7 @@ fn without_header(path: &Path, context: &ReadContext) -> Result<Table> {
         }
     }
     for (name, column) in names.iter().zip(&columns) {
-        if column.value_data().is_empty() {
+        if bytes_of(column).is_empty() {
             table.columns.shift_remove(name);
         }
     }

@@ -1,19 +1,21 @@
 //! Reads Arrow tables: a user's own, another dataset's clips, and the contents of Parquet files.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::cast;
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
+use itertools::Itertools;
+use wavefeed_spool::Spool;
 
 use crate::ReadContext;
 use crate::error::{Result, quoted};
-use crate::table::{Positions, Table, roles};
+use crate::parted::{Column, Parted, Parts};
+use crate::table::{Table, roles};
 
 pub(crate) fn from_memory(
     name: &str,
     rows: &RecordBatch,
     context: &mut ReadContext,
 ) -> Result<Table> {
-    let mut table = Table::new(name, &context.working_directory, rows.num_rows(), Positions::Rows);
+    let mut table = Table::new(name, &context.working_directory, Parts::of_rows(rows.num_rows()));
     for (field, column) in rows.schema().fields().iter().zip(rows.columns()) {
         let embedded = column
             .as_struct_opt()
@@ -26,18 +28,23 @@ pub(crate) fn from_memory(
             }
             None => column,
         };
-        add_column(&mut table, field.name(), column)?;
+        let values = Parted::of_whole(&table.parts, column.clone());
+        add_column(&mut table, field.name(), &Column::new(column.data_type().clone(), values))?;
     }
     roles::attach_audio(&mut table, context)?;
     Ok(table)
 }
 
-pub(crate) fn from_clips(name: &str, rows: &RecordBatch, context: &ReadContext) -> Result<Table> {
-    let mut table = Table::new(name, &context.working_directory, rows.num_rows(), Positions::Rows);
-    for (field, column) in rows.schema().fields().iter().zip(rows.columns()) {
-        match column.data_type() {
-            DataType::BinaryView => table.set(field.name(), column.clone()),
-            _ => add_column(&mut table, field.name(), column)?,
+pub(crate) fn from_clips(name: &str, rows: &Spool, context: &ReadContext) -> Result<Table> {
+    let sizes: Vec<_> = rows.project(&[])?.parts().map_ok(|part| part.num_rows()).try_collect()?;
+    let mut table = Table::new(name, &context.working_directory, Parts::of_sizes(sizes));
+    for (index, field) in rows.schema().fields().iter().enumerate() {
+        let own = rows.project(&[index])?;
+        let values = Parted::new(&table.parts, move |part| Ok(own.part(part)?.column(0).clone()));
+        let column = Column::new(field.data_type().clone(), values);
+        match field.data_type() {
+            DataType::BinaryView => table.set(field.name(), column),
+            _ => add_column(&mut table, field.name(), &column)?,
         }
     }
     table.require("id")?;
@@ -45,13 +52,13 @@ pub(crate) fn from_clips(name: &str, rows: &RecordBatch, context: &ReadContext) 
 }
 
 /// Adds a column, cast to the canonical type for its values.
-pub(super) fn add_column(table: &mut Table, name: &str, column: &ArrayRef) -> Result<()> {
+pub(super) fn add_column(table: &mut Table, name: &str, column: &Column) -> Result<()> {
     if table.has(name) {
         return Err(
             table.invalid(format_args!("two columns are called {}; rename one", quoted(name)))
         );
     }
-    table.set(name, cast(column, &canonical_type(column.data_type()))?);
+    table.set(name, column.cast(canonical_type(column.data_type())));
     Ok(())
 }
 

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use arrow::array::{Array, StringArray, StringBuilder};
+use arrow::array::{StringArray, StringBuilder};
 use wavefeed_files::is_file;
 
 use super::nemo_tarred;
 use crate::error::Result;
+use crate::parted::Texts;
 use crate::strings::append;
 use crate::syntax::{json, text};
 use crate::table::{Table, channel_files, leave_out_skipped, roles};
@@ -17,9 +18,10 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     roles::fold_case(&mut table);
     // Skip before validating, since a row is often marked `_skipme` because it is invalid.
     leave_out_skipped(&mut table, context)?;
-    if table.get("channel_selector").is_some_and(|selector| {
-        !selector.data_type().is_numeric() && selector.null_count() < table.rows
-    }) {
+    if let Some(selector) = table.get("channel_selector")
+        && !selector.data_type().is_numeric()
+        && selector.has_values()?
+    {
         return Err(table.invalid("`channel_selector` is supported only as one channel's number; use mono() in the recipe to average"));
     }
     table.alias("channel", &["channel_selector"]);
@@ -27,9 +29,9 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     fill(&mut table, "audio_filepath", "audio_filename")?;
     table.alias("label", &["command", "target"]);
     match nemo_tarred::archives(path, &table, context)? {
-        Some(_) if let Some((row, _)) = more_files.first() => {
+        Some(_) if let Some(row) = channel_files::first_row(more_files.as_ref())? => {
             return Err(table
-                .invalid_row(*row, "a file for each channel is not read from tars; unpack them"));
+                .invalid_row(row, "a file for each channel is not read from tars; unpack them"));
         }
         Some(folder) => nemo_tarred::attach_audio(&mut table, &folder, context)?,
         None => roles::attach_audio(&mut table, context)?,
@@ -37,7 +39,7 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     channel_files::attach(&mut table, more_files)?;
     if let Some(files) = table.text("text_filepath")? {
         let texts = read_texts(&table, &files)?;
-        table.set_text("text", texts);
+        table.set("text", texts);
     }
     fill(&mut table, "text", "normalized_text")?;
     Ok(table)
@@ -45,22 +47,25 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
 
 /// Fills the missing values of the column `name` from the column `other`.
 fn fill(table: &mut Table, name: &str, other: &str) -> Result<()> {
-    if let Some(others) = table.text(other)? {
-        let filled = match table.text(name)? {
-            Some(own) => own.iter().zip(&others).map(|(own, other)| own.or(other)).collect(),
-            None => others,
-        };
-        table.set_text(name, filled);
-    }
-    Ok(())
+    table.text(other)?.map_or(Ok(()), |others| table.fill(name, others))
 }
 
 /// Each row's `text`, or else what its `text_filepath` holds.
-fn read_texts(table: &Table, files: &StringArray) -> Result<StringArray> {
-    let own = table.text("text")?.unwrap_or_else(|| StringArray::new_null(table.rows));
-    let files = paths::resolve(&table.base, &paths::with_slashes(files))?;
+fn read_texts(table: &Table, files: &Texts) -> Result<Texts> {
+    let own = table.text("text")?.unwrap_or_else(|| Texts::nulls(&table.parts));
+    let files = paths::resolve_all(&table.base, &files.map(|files| paths::with_slashes(&files)))?;
+    let rows = own.zip(&files).with_first_rows();
+    rows.store(|(first, (own, files))| read_part(table, first, &own, &files))
+}
+
+fn read_part(
+    table: &Table,
+    first: usize,
+    own: &StringArray,
+    files: &StringArray,
+) -> Result<StringArray> {
     let mut texts = StringBuilder::new();
-    for (row, given) in own.iter().zip(&files).enumerate() {
+    for (row, given) in (first..).zip(own.iter().zip(files)) {
         match given {
             (Some(text), _) => texts.append_value(text),
             (None, Some(file)) if is_file(file.as_ref())? => {

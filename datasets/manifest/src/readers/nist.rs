@@ -57,11 +57,11 @@ pub(super) fn read(
     })?;
     let mut table = builder.finish(path)?;
     times::times_to_seconds(&mut table)?;
-    if context.purpose == Purpose::Manifest && table.rows > 0 {
+    if context.purpose == Purpose::Manifest && table.rows() > 0 {
         let Some(paths) = context.find_named(&table.base, &table.require("recording_id")?)? else {
             return Err(table.invalid("no recording that it names is beside it; name their folder with --root, or join the file with --table"));
         };
-        table.set_text("path", paths);
+        table.set("path", paths);
         roles::attach_audio(&mut table, context)?;
     }
     Ok(table)

@@ -4,21 +4,26 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use arrow::array::{Array, AsArray, RecordBatch, RecordBatchReader, StringArray};
-use arrow::compute::{cast, concat_batches};
+use arrow::array::{
+    Array, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatchReader, StringArray,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
-use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use rayon::prelude::*;
 use serde_json::Value;
 use wavefeed_files::File;
+use wavefeed_spool::Shelved;
 use wavefeed_tensor::{AudioRef, AudioRefBuilder};
 
-use super::memory::add_column;
+use super::memory::{add_column, canonical_type};
 use crate::error::{ManifestError, Result};
-use crate::table::{Positions, Table, roles};
+use crate::parted::{Column, Parted, Parts, Texts};
+use crate::table::{Table, references, roles};
 use crate::{ReadContext, paths};
 
 /// Small, because one row may hold a long recording.
@@ -35,13 +40,13 @@ fn read_with_audio(file: &Parquet<'_>, context: &mut ReadContext) -> Result<Tabl
         names.push((embedded.column.clone(), file.attach(&mut table, embedded, context)?));
     }
     roles::prepare(&mut table, context)?;
-    let (main, candidates) = (roles::audio_column(&table), context.candidates(&table.base));
+    let (main, candidates) = (roles::audio_column(&table)?, context.candidates(&table.base));
     let made = names.iter().map(|(name, _)| name.clone()).filter(|name| table.has(name)).collect();
     roles::attach_audio_beside(&mut table, made, candidates, context)?;
     if let Some((_, names)) =
         names.into_iter().find(|(name, _)| main.as_ref() == Some(name) && !table.has("path"))
     {
-        table.set_text("path", names);
+        table.set("path", names);
     }
     Ok(table)
 }
@@ -145,29 +150,38 @@ impl<'a> Parquet<'a> {
                 _ => leaves.push(leaf),
             }
         }
-        let reader =
-            self.reader(leaves).with_batch_size(1 << 16).build().map_err(unreadable(self.path))?;
-        let projected = reader.schema();
-        let batches: Vec<RecordBatch> = reader.try_collect().map_err(unreadable(self.path))?;
-        let rows = concat_batches(&projected, &batches)?;
-        let mut table = Table::of_file(self.path, rows.num_rows(), Positions::Rows);
-        for (field, column) in projected.fields().iter().zip(rows.columns()) {
-            add_column(&mut table, field.name(), column)?;
+        let reader = self.reader(leaves).with_batch_size(Parts::usual_rows());
+        let reader = reader.build().map_err(unreadable(self.path))?;
+        let fields = reader.schema().fields().clone();
+        let (mut sizes, mut columns) = (Vec::new(), Vec::from_iter(fields.iter().map(|_| vec![])));
+        for batch in reader {
+            let batch = batch.map_err(unreadable(self.path))?;
+            sizes.push(batch.num_rows());
+            columns.par_iter_mut().zip(batch.columns()).try_for_each(|(parts, part)| {
+                let part = cast(part, &canonical_type(part.data_type()))?;
+                Shelved::new(part).map(|part| parts.push(part))
+            })?;
+        }
+        let mut table = Table::of_file(self.path, Parts::of_sizes(sizes));
+        for (field, parts) in fields.iter().zip(columns) {
+            let values = Parted::of_shelved(&table.parts, parts);
+            let column = Column::new(canonical_type(field.data_type()), values);
+            add_column(&mut table, field.name(), &column)?;
         }
         name_classes(&mut table, schema)?;
         Ok((table, embedded_columns))
     }
 
     /// Whether each row has embedded bytes. Reads the column only if its statistics allow nulls.
-    fn presence(&self, embedded: &EmbeddedAudio, rows: usize) -> Result<Vec<bool>> {
+    fn presence(&self, embedded: &EmbeddedAudio, rows: usize) -> Result<BooleanArray> {
         let groups = self.metadata.metadata().row_groups();
         if groups.iter().all(|group| {
             group.column(embedded.leaf).statistics().and_then(|known| known.null_count_opt())
                 == Some(0)
         }) {
-            return Ok(vec![true; rows]);
+            return Ok(BooleanBuffer::new_set(rows).into());
         }
-        let mut present = Vec::new();
+        let mut present = BooleanBufferBuilder::new(rows);
         for batch in self
             .reader([embedded.leaf])
             .with_batch_size(AUDIO_BATCH_ROWS)
@@ -177,12 +191,12 @@ impl<'a> Parquet<'a> {
             let batch = batch.map_err(unreadable(self.path))?;
             let column = batch.column(0);
             let bytes = column.as_struct_opt().map_or(column, |parts| parts.column(0));
-            present.extend(
-                (0..batch.num_rows()).map(|row| column.is_valid(row) && bytes.is_valid(row)),
-            );
+            for row in 0..batch.num_rows() {
+                present.append(column.is_valid(row) && bytes.is_valid(row));
+            }
         }
-        present.resize(rows, false);
-        Ok(present)
+        present.resize(rows);
+        Ok(present.finish().into())
     }
 
     /// Replaces a column of embedded recordings with references, and returns each recording's name.
@@ -191,37 +205,40 @@ impl<'a> Parquet<'a> {
         table: &mut Table,
         embedded: &EmbeddedAudio,
         context: &mut ReadContext,
-    ) -> Result<StringArray> {
-        let names = table
-            .get(&embedded.column)
-            .and_then(|column| column.as_struct_opt()?.column_by_name("path"));
-        let names = match names {
-            Some(names) => paths::with_slashes(cast(names, &DataType::Utf8)?.as_string()),
-            None => StringArray::new_null(table.rows),
+    ) -> Result<Texts> {
+        let names = table.get(&embedded.column).and_then(|column| column.field("path"));
+        let names = match names.and_then(|names| names.cast(DataType::Utf8).texts()) {
+            Some(names) => names.map(|names| paths::with_slashes(&names)),
+            None => Texts::nulls(&table.parts),
         };
-        let present = self.presence(embedded, table.rows)?;
-        let outside: StringArray =
-            names.iter().zip(&present).map(|(name, inside)| name.filter(|_| !inside)).collect();
+        let present = self.presence(embedded, table.rows())?;
+        table.roles.is_cut |= present.true_count() > 0;
+        let outside = names.zip(&Parted::of_whole(&table.parts, present));
+        let outside =
+            outside.try_map(|(names, inside)| Ok(nullif(&names, &inside)?.as_string().clone()));
         let candidates = context.candidates(&table.base);
         context.choose_base(table, &outside, candidates)?;
 
-        let (file, mut audio) = (self.path.to_string_lossy(), AudioRefBuilder::default());
-        for (row, outside) in (0..).zip(&paths::resolve(&table.base, &outside)?) {
-            // A row with neither bytes nor a path still gets a reference, which a build rejects.
-            let inside = AudioRef {
-                member: Some(&embedded.column),
-                row: Some(row),
-                ..AudioRef::file(&*file)
+        let (file, column) = (self.path.to_string_lossy().into_owned(), embedded.column.clone());
+        let outside = paths::resolve_all(&table.base, &outside)?;
+        let audio = outside.with_first_rows().map(move |(first, outside)| {
+            let mut audio = AudioRefBuilder::default();
+            for (row, outside) in (first as u64..).zip(&outside) {
+                // A row with neither bytes nor a path still gets a reference, which a build rejects.
+                let inside =
+                    AudioRef { member: Some(&column), row: Some(row), ..AudioRef::file(&*file) };
+                audio.push(Some(&outside.map_or(inside, AudioRef::file)));
+            }
+            audio.finish()
+        });
+        table.set(&embedded.column, references::column(audio));
+        let file = self.path.file_name().unwrap_or_default().display().to_string();
+        Ok(names.with_first_rows().map(move |(first, names)| {
+            let name = |(row, name): (usize, Option<&str>)| {
+                Some(name.map_or_else(|| format!("{file}/{row}"), str::to_owned))
             };
-            audio.push(Some(&outside.map_or(inside, AudioRef::file)));
-        }
-        table.set(&embedded.column, audio.finish());
-        table.roles.is_cut |= present.contains(&true);
-        let file = self.path.file_name().unwrap_or_default().display();
-        let name = |(row, name): (usize, Option<&str>)| {
-            name.map_or_else(|| format!("{file}/{row}"), str::to_owned)
-        };
-        Ok(StringArray::from_iter_values(names.iter().enumerate().map(name)))
+            (first..).zip(&names).map(name).collect()
+        }))
     }
 }
 
@@ -239,12 +256,10 @@ fn name_classes(table: &mut Table, schema: &Schema) -> Result<()> {
             feature["names"].as_array().zip(numbers).filter(|_| !table.has(&name))
         {
             let class = |number: Option<i64>| classes.get(usize::try_from(number?).ok()?)?.as_str();
-            let names = cast(numbers, &DataType::Int64)?
-                .as_primitive::<Int64Type>()
-                .iter()
-                .map(class)
-                .collect();
-            table.set_text(&name, names);
+            let names = numbers.cast(DataType::Int64).store(|numbers| {
+                Ok(numbers.as_primitive::<Int64Type>().iter().map(class).collect::<StringArray>())
+            })?;
+            table.set(&name, names);
         }
     }
     Ok(())

@@ -43,11 +43,11 @@ pub(super) fn read(folder: &Path, files: &Files, context: &mut ReadContext) -> R
     let speaker =
         |file: &&'_ String| Some(file.rsplit('/').next()?.split_once("_nohash_")?.0.to_owned());
     let mut table = of_files(folder, &words)?;
-    table.set_text("label", words.iter().map(|file| parent_name(file)).collect());
-    table.set_text("speaker", words.iter().map(speaker).collect());
-    table.set_text(
+    table.set_whole_text("label", words.iter().map(|file| parent_name(file)).collect())?;
+    table.set_whole_text("speaker", words.iter().map(speaker).collect())?;
+    table.set_whole_text(
         "split",
         words.iter().map(|file| held_out.get(*file).copied().or(Some("train"))).collect(),
-    );
+    )?;
     Ok(table)
 }

@@ -1,9 +1,8 @@
 //! SpeechBrain's CSV and JSON, whose paths start with a placeholder and whose times are in samples.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use arrow::array::{AsArray, Float64Array, StringArray};
+use arrow::array::{Array, Float64Array, StringArray};
 use itertools::{Itertools, izip};
 
 use crate::ReadContext;
@@ -23,9 +22,8 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     } else {
         delimited::read(path, SEPARATORS, Quoting::Usual)?
     };
-    if let Some(row) = table
-        .text("wav_opts")?
-        .and_then(|options| options.iter().position(|options| options.is_some()))
+    if let Some(options) = table.text("wav_opts")?
+        && let Some(row) = options.rows_where(|options, row| options.is_valid(row)).first()?
     {
         return Err(
             table.invalid_row(row, "`wav_opts` is not applied; use the columns `start` and `stop`")
@@ -34,11 +32,11 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let main = if table.has("audio") { "audio" } else { "wav" };
     let more_files = channel_files::take_lists(&mut table, main)?;
     for column in table.columns.values_mut() {
-        if let Some(paths) = column.as_string_opt::<i32>().filter(|paths| {
-            paths.iter().flatten().any(|path| is_audio(path) && without_root(path) != path)
-        }) {
-            *column =
-                Arc::new(paths.iter().map(|path| path.map(without_root)).collect::<StringArray>());
+        if let Some(paths) = column.texts()
+            && paths.has(|path| is_audio(path) && without_root(path) != path)?
+        {
+            let strip = |paths: StringArray| paths.iter().map(|it| it.map(without_root)).collect();
+            *column = paths.map::<StringArray>(strip).into();
         }
     }
     roles::prepare(&mut table, context)?;
@@ -111,9 +109,9 @@ fn take_ranges(table: &mut Table) -> Result<Option<Ranges>> {
     }
     let column = |name| {
         if table.has(name) {
-            times::seconds(table, name)
+            times::seconds(table, name)?.whole()
         } else {
-            Ok(Float64Array::new_null(table.rows))
+            Ok(Float64Array::new_null(table.rows()))
         }
     };
     let (start, stop, duration) = (column("start")?, column("stop")?, column("duration")?);

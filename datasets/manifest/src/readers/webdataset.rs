@@ -14,11 +14,12 @@ use super::layouts::Corpus;
 use super::sidecars::is_alignment;
 use crate::ReadContext;
 use crate::error::{ManifestError, Problem, Result};
+use crate::parted::Parts;
 use crate::paths::is_audio;
 use crate::syntax::json::{self, Object};
 use crate::syntax::tar::{self, Member};
 use crate::syntax::text::{MAX_LINE, decoded, one_line};
-use crate::table::{Kind, Positions, Table, TableBuilder, times};
+use crate::table::{Kind, Table, TableBuilder, times};
 
 /// With more distinct audio suffixes than this, the suffixes are parts of file names, not fields.
 const MAX_RECORDINGS: usize = 64;
@@ -35,9 +36,10 @@ pub(super) fn read_files(path: &Path) -> Result<Table> {
     let names = StringArray::from_iter_values(members.iter().map(|member| &member.name));
     let mut audio = AudioRefBuilder::default();
     members.iter().for_each(|member| audio.push(Some(&member.reference(&archive))));
-    let mut table = Table::of_file(path, members.len(), Positions::Files(names.clone()));
-    table.set("audio", audio.finish());
-    table.set_text("path", names);
+    let mut table = Table::of_file(path, Parts::of_rows(members.len()));
+    table.set_whole("audio", audio.finish())?;
+    table.set_whole_text("path", names)?;
+    table.locate_rows_by_path();
     Ok(table)
 }
 
@@ -164,9 +166,7 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
         );
     }
     let mut table = builder.finish(path)?;
-    table.locate_rows_by(StringArray::from_iter_values(
-        samples.iter().map(|recordings| &recordings[0].1.name),
-    ));
+    table.locate_rows_by_path();
     attach_audio(&mut table, path, &samples, context)?;
     let paths = samples.iter().map(|recordings| recordings[0].1.name.as_str()).collect_vec();
     let corpus = Corpus::of_paths("", &paths);
@@ -230,7 +230,7 @@ fn attach_audio(
             audio.push(member.map(|member| member.reference(&archive)).as_ref())
         });
         let name = if table.has(&name) { format!("{name}_audio") } else { name };
-        table.set(&name, audio.finish());
+        table.set_whole(&name, audio.finish())?;
     }
     Ok(())
 }

@@ -12,8 +12,8 @@ use super::read_delimited;
 use crate::ReadContext;
 use crate::columns::Role;
 use crate::error::{ManifestError, Problem, Result, quoted};
+use crate::parted::Texts;
 use crate::splits::split_in_name;
-use crate::strings::repeated;
 use crate::syntax::header::{Header, column_name};
 use crate::syntax::text::{Head, MAX_DOCUMENT, TextFile};
 use crate::table::{Layout, Table};
@@ -62,7 +62,7 @@ pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Vec<Table>>
     let read = |(name, sheet): (String, TextFile)| {
         let mut table = read_delimited(&sheet, &[','], context)?;
         if has_several && !table.has("sheet") {
-            table.set_text("sheet", repeated(&name, table.rows)?);
+            table.set("sheet", Texts::repeated(&table.parts, &name));
         }
         // A lone sheet that is named for training leaves the splits to its paths' folders.
         if has_several || split_in_name(&name).is_some_and(|split| !split.starts_with("train")) {

@@ -3,13 +3,15 @@
 mod names;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{Array, StringArray, StringBuilder};
 use itertools::Itertools;
 
 use super::error::Result;
+use super::parted::{Parts, Texts};
 use super::paths::is_audio;
-use super::strings::{append, repeated};
+use super::strings::append;
 use super::table::{Layout, Table};
 pub(crate) use names::{Folders, split_in_name};
 use names::{folder_path, is_training, prefer_held_out};
@@ -31,39 +33,44 @@ pub(crate) struct SourceTables {
 /// Sets the column `split` of every table. Returns whether any training split was inferred.
 pub(crate) fn assign(sources: &mut [SourceTables], warnings: &mut Vec<String>) -> Result<bool> {
     let named = splits_in_names(sources);
-    let mut infers_training = false;
+    let infers_training = AtomicBool::new(false);
     for (source, named) in sources.iter_mut().zip(named) {
         let (given, named) = (source.given.as_deref(), named.as_deref());
         let (below, is_divided) = below_source(&source.tables, given.or(named).is_some())?;
         for (table, below) in source.tables.iter_mut().zip(below) {
             // A source's own splits take precedence, so that passing it as `train=PATH` never moves
             // test clips into training.
-            let own = table.text("split")?.unwrap_or_else(|| StringArray::new_null(table.rows));
-            let (mut splits, mut kept) = (StringBuilder::new(), None);
-            for (own, below) in own.iter().zip(&below) {
-                let own = own.filter(|own| !own.is_empty());
-                let inferred = match is_divided {
-                    true => below.or(named.filter(|named| !is_training(named))),
-                    false => prefer_held_out(below.into_iter().chain(named)),
-                };
-                let split = own.or(below.filter(|_| is_divided)).or(given).or(inferred);
-                infers_training |= own.or(given).is_none() && split.is_some_and(is_training);
-                kept = kept.or(split.filter(|_| given.is_some() && split != given));
-                match split {
-                    Some(split) => append(&mut splits, &[split])?,
-                    None => splits.append_null(),
+            let own = table.text("split")?.unwrap_or_else(|| Texts::nulls(&table.parts));
+            let splits = own.zip(&below).store(|(own, below)| {
+                let (mut splits, mut infers) = (StringBuilder::with_capacity(own.len(), 0), false);
+                for (own, below) in own.iter().zip(&below) {
+                    let own = own.filter(|own| !own.is_empty());
+                    let inferred = || match is_divided {
+                        true => below.or(named.filter(|named| !is_training(named))),
+                        false => prefer_held_out(below.into_iter().chain(named)),
+                    };
+                    let split = own.or(below.filter(|_| is_divided)).or(given).or_else(inferred);
+                    infers |= own.or(given).is_none() && split.is_some_and(is_training);
+                    match split {
+                        Some(split) => append(&mut splits, &[split])?,
+                        None => splits.append_null(),
+                    }
                 }
-            }
-            if let Some((kept, given)) = kept.zip(given) {
+                infers_training.fetch_or(infers, Ordering::Relaxed);
+                Ok(splits.finish())
+            })?;
+            if let Some(given) = given
+                && let Some(kept) = splits.find(|split| split != given)?
+            {
                 warnings.push(format!(
                     "{}: its rows keep their own split, such as {kept:?}, not {given:?}",
                     table.origin
                 ));
             }
-            table.set_text("split", splits.finish());
+            table.set("split", splits);
         }
     }
-    Ok(infers_training)
+    Ok(infers_training.into_inner())
 }
 
 /// Marks rows without a split as unassigned. Used when other rows were inferred to be training.
@@ -71,10 +78,10 @@ pub(crate) fn mark_unassigned(source: &mut SourceTables, warnings: &mut Vec<Stri
     let (mut count, mut first) = (0, None);
     for table in &mut source.tables {
         let splits = table.require("split")?;
-        let Some(row) = splits.iter().position(|split| split.is_none()) else { continue };
-        count += splits.null_count();
+        let Some(row) = splits.null_rows().first()? else { continue };
+        count += splits.null_rows().count()?;
         first.get_or_insert_with(|| table.location(row));
-        table.set_text("split", splits.iter().map(|split| split.or(Some(UNASSIGNED))).collect());
+        table.fill("split", Texts::repeated(&table.parts, UNASSIGNED))?;
     }
     warnings.extend(first.map(|location| {
         format!(
@@ -88,7 +95,7 @@ pub(crate) fn mark_unassigned(source: &mut SourceTables, warnings: &mut Vec<Stri
 }
 
 /// A file's class label: the name of its folder, unless that folder is a split.
-pub(crate) fn label_of<'a>(file: &'a str, folders: &Folders<'_>) -> Option<&'a str> {
+pub(crate) fn label_of<'a>(file: &'a str, folders: &Folders) -> Option<&'a str> {
     let folder = folder_path(file);
     let name = folder.rsplit('/').next().filter(|name| !name.is_empty())?;
     let is_split = names::is_bare_split(name)
@@ -97,7 +104,7 @@ pub(crate) fn label_of<'a>(file: &'a str, folders: &Folders<'_>) -> Option<&'a s
 }
 
 /// Whether a source has split folders and this file is outside all of them.
-pub(crate) fn is_outside_splits(file: &str, folders: &Folders<'_>) -> bool {
+pub(crate) fn is_outside_splits(file: &str, folders: &Folders) -> bool {
     folders.divide && folders.split_of(folder_path(file)).is_none()
 }
 
@@ -137,19 +144,23 @@ fn splits_in_names(sources: &[SourceTables]) -> Vec<Option<String>> {
 
 /// For each table, each row's split as inferred from the file and folder names under the source.
 /// Also returns whether those names divide the source into several splits.
-fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<StringArray>, bool)> {
+fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<Texts>, bool)> {
     let paths_of = |table: &Table| match &table.layout {
-        Layout::Shard(name) => Ok(Some(StringArray::from(vec![name.as_str()]))),
+        Layout::Shard(name) => Ok(Some(Texts::repeated(&Parts::of_rows(1), name))),
         // A manifest made for one split may list files from the folders of several splits.
         Layout::Listed if is_named => Ok(None),
-        _ if table.get("split").is_some_and(|own| own.null_count() == 0) => Ok(None),
+        _ if let Some(own) = table.get("split")
+            && own.null_rows().first()?.is_none() =>
+        {
+            Ok(None)
+        }
         _ => table
             .get("path")
             .filter(|path| !path.data_type().is_nested())
             .map_or(Ok(None), |_| table.text("path")),
     };
-    let paths: Vec<Option<StringArray>> = tables.iter().map(paths_of).collect::<Result<_>>()?;
-    let folders = Folders::of(paths.iter().flatten().flatten().flatten());
+    let paths: Vec<Option<Texts>> = tables.iter().map(paths_of).collect::<Result<_>>()?;
+    let folders = Folders::of(&paths.iter().flatten().cloned().collect_vec())?;
     let hub_name = |table: &Table| match &table.layout {
         Layout::Shard(name) => names::of_hub_shard(name.as_ref()),
         _ => None,
@@ -157,24 +168,29 @@ fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<StringArray>, b
     // A name that all shards have, such as `data`, is not a split.
     let hub_names_differ = !tables.iter().map(hub_name).all_equal();
 
-    let of_table = |(table, paths): (&Table, &Option<StringArray>)| -> Result<StringArray> {
+    let of_table = |(table, paths): (&Table, &Option<Texts>)| -> Result<Texts> {
         let split = match (&table.layout, paths) {
             (Layout::Shard(name), _) => {
                 let hub_name = hub_name(table);
                 of_shard(name, hub_name.as_deref(), hub_names_differ, &folders).map(str::to_owned)
             }
             (layout, Some(paths)) if *layout == Layout::Folders || folders.divide => {
-                return Ok(of_files(paths, &folders, *layout == Layout::Listed));
+                return paths
+                    .store(|paths| Ok(of_files(&paths, &folders, *layout == Layout::Listed)));
             }
             _ => None,
         };
         Ok(match split {
-            Some(split) => repeated(&split, table.rows)?,
-            None => StringArray::new_null(table.rows),
+            Some(split) => Texts::repeated(&table.parts, &split),
+            None => Texts::nulls(&table.parts),
         })
     };
     let splits: Vec<_> = tables.iter().zip(&paths).map(of_table).collect::<Result<_>>()?;
-    let each = || splits.iter().flatten().dedup();
+    let distinct = |part: StringArray| {
+        Ok(part.iter().dedup().unique().map(|split| split.map(str::to_owned)).collect_vec())
+    };
+    let found: Vec<_> = splits.iter().map(|splits| splits.gather(distinct)).try_collect()?;
+    let each = || found.iter().flatten().flatten();
     let is_divided =
         !each().all_equal() && each().flatten().any(|split| split_in_name(split).is_some());
     Ok((splits, is_divided))
@@ -182,7 +198,7 @@ fn below_source(tables: &[Table], is_named: bool) -> Result<(Vec<StringArray>, b
 
 /// Each file's split, from its folders. A manifest's paths may include unrelated parent folders, so
 /// with `must_divide` only folders that separate training from held-out files count.
-fn of_files(paths: &StringArray, folders: &Folders<'_>, must_divide: bool) -> StringArray {
+fn of_files(paths: &StringArray, folders: &Folders, must_divide: bool) -> StringArray {
     let runs = paths.iter().map(|path| path.map(folder_path)).dedup_with_count();
     let splits = runs.flat_map(|(rows, folder)| {
         let found = folder.and_then(|folder| folders.split_of(folder));
@@ -197,7 +213,7 @@ fn of_shard<'a>(
     path: &str,
     hub_name: Option<&'a str>,
     hub_names_differ: bool,
-    folders: &Folders<'_>,
+    folders: &Folders,
 ) -> Option<&'a str> {
     let named = match (split_in_name(path.rsplit('/').next()?), hub_name) {
         // Feeds recognise a split by its prefix, so `en_train` must become `train`.

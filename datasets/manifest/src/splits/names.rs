@@ -1,9 +1,14 @@
 //! Infers splits from the names of sources, folders and shards.
 
 use std::path::Path;
+use std::sync::Mutex;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use wavefeed_files::locked;
+
+use crate::error::Result;
+use crate::parted::Texts;
 
 const TRAINING: &[&str] = &["train", "training"];
 #[rustfmt::skip]
@@ -61,9 +66,9 @@ pub(super) fn of_hub_shard(path: &Path) -> Option<String> {
 /// Detects which folders under a source are splits, from their siblings: `train` is a split next to
 /// `test`, but a class next to `dog`.
 #[derive(Debug)]
-pub(crate) struct Folders<'a> {
-    /// Keyed by the parent folder's path.
-    siblings: HashMap<&'a str, Siblings>,
+pub(crate) struct Folders {
+    /// Keyed by the parent folder's path, for the parents that have a split in a subfolder's name.
+    siblings: HashMap<String, Siblings>,
     /// Whether any folders divide their files into training and held-out ones.
     pub(super) divide: bool,
     /// Folders of Parquet shards are never classes.
@@ -71,10 +76,11 @@ pub(crate) struct Folders<'a> {
 }
 
 /// The subfolders of one folder, counted by the kind of split that their names contain.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Siblings {
     training: usize,
     held_out: usize,
+    /// Counted only until they outnumber the splits.
     others: usize,
     /// Whether some name is exactly a held-out split, as `test` is and `Dev_Patel` is not.
     has_bare_held_out: bool,
@@ -109,32 +115,58 @@ pub(super) fn is_bare_split(name: &str) -> bool {
     words(name).exactly_one().is_ok_and(|word| of_word(word).is_some())
 }
 
-impl<'a> Folders<'a> {
-    /// Counts the folders of all of a source's files.
-    pub(crate) fn of(files: impl Iterator<Item = &'a str>) -> Self {
-        let (mut siblings, mut seen) = (HashMap::<_, Siblings>::default(), HashSet::default());
-        let mut may_be_classes = false;
-        let files = files.inspect(|file| may_be_classes |= !file.ends_with(".parquet"));
-        let folders: HashSet<_> = files.map(folder_path).dedup().collect();
-        let all = folders.into_iter().flat_map(levels);
-        for (_, parent, name) in all.filter(|(path, ..)| seen.insert(*path)) {
-            let counts = siblings.entry(parent).or_default();
-            match split_in_name(name) {
-                Some(split) if is_training(split) => counts.training += 1,
-                Some(_) => {
-                    counts.held_out += 1;
-                    counts.has_bare_held_out |= is_bare_split(name);
-                }
-                None => counts.others += 1,
+/// Visits the parent's path and the name of each folder that the files are in, at least once.
+fn each_folder(files: &[Texts], visit: impl Fn(&str, &str) + Sync) -> Result<()> {
+    for files in files {
+        files.gather(|part| {
+            let mut seen = HashSet::default();
+            let folders = part.iter().flatten().map(folder_path).dedup().flat_map(levels);
+            for (_, parent, name) in folders.filter(|(path, ..)| seen.insert(*path)) {
+                visit(parent, name);
             }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+impl Folders {
+    /// Counts the folders of all of a source's files. A corpus may have a folder for each file, so
+    /// this first finds the few that may be splits, and then counts only their siblings.
+    pub(crate) fn of(files: &[Texts]) -> Result<Self> {
+        let names_by_parent = || Mutex::new(HashMap::<String, HashSet<String>>::default());
+        let (splits, others) = (names_by_parent(), names_by_parent());
+        each_folder(files, |parent, name| {
+            if split_in_name(name).is_some() {
+                locked(&splits).entry(parent.to_owned()).or_default().insert(name.to_owned());
+            }
+        })?;
+        let splits = std::mem::take(&mut *locked(&splits));
+        if !splits.is_empty() {
+            each_folder(files, |parent, name| {
+                if let Some(splits) = splits.get(parent).filter(|splits| !splits.contains(name)) {
+                    let mut others = locked(&others);
+                    let others = others.entry(parent.to_owned()).or_default();
+                    others.extend((others.len() <= splits.len()).then(|| name.to_owned()));
+                }
+            })?;
         }
-        Self { divide: siblings.values().any(Siblings::divide), siblings, may_be_classes }
+        let count = |(parent, splits): (String, HashSet<String>)| {
+            let others = locked(&others).get(&parent).map_or(0, HashSet::len);
+            (parent, Siblings::of(&splits, others))
+        };
+        let siblings: HashMap<_, _> = splits.into_iter().map(count).collect();
+        let mut may_be_classes = false;
+        for files in files {
+            may_be_classes = may_be_classes || files.has(|file| !file.ends_with(".parquet"))?;
+        }
+        Ok(Self { divide: siblings.values().any(Siblings::divide), siblings, may_be_classes })
     }
 
     /// The folder that determines the split of the files in `folder`: itself or an ancestor.
     pub(super) fn split_of<'b>(&self, folder: &'b str) -> Option<SplitFolder<'b>> {
         let splits = levels(folder).filter_map(|(path, parent, name)| {
-            let (split, siblings) = (split_in_name(name)?, self.siblings.get(parent)?);
+            let (siblings, split) = (self.siblings.get(parent)?, split_in_name(name)?);
             let is_split = match is_training(split) && siblings.held_out == 0 {
                 true => siblings.others == 0 || !self.may_be_classes,
                 false => {
@@ -149,6 +181,13 @@ impl<'a> Folders<'a> {
 }
 
 impl Siblings {
+    fn of(splits: &HashSet<String>, others: usize) -> Self {
+        let (training, held_out): (Vec<_>, Vec<_>) =
+            splits.iter().partition(|name| split_in_name(name).is_some_and(is_training));
+        let has_bare_held_out = held_out.iter().any(|name| is_bare_split(name));
+        Self { training: training.len(), held_out: held_out.len(), others, has_bare_held_out }
+    }
+
     fn are_mostly_splits(&self) -> bool {
         self.training + self.held_out >= self.others
     }

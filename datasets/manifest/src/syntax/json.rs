@@ -274,12 +274,23 @@ pub(crate) fn read(path: impl Into<TextFile>) -> Result<Table> {
         block_records(path, &block?, &mut |record| add(&mut builder, &record))?;
         Ok(builder)
     };
-    for blocks in &Blocks::of(path)?.chunks(8 * rayon::current_num_threads()) {
+    let mut append = |parsed: Vec<Result<TableBuilder>>| {
+        parsed.into_iter().try_for_each(|later| {
+            builder.append(later?).map_err(|problem| ManifestError::in_file(path, problem))
+        })
+    };
+    let mut parsed = Vec::new();
+    for blocks in &Blocks::of(path)?.chunks(8 * rayon::current_num_threads().min(16)) {
         // Stop at the first error: the reader must not be used after it has failed.
         let blocks = blocks.take_while_inclusive(Result::is_ok).collect_vec();
-        for parsed in blocks.into_par_iter().map(parse).collect::<Vec<Result<TableBuilder>>>() {
-            builder.append(parsed?).map_err(|problem| ManifestError::in_file(path, problem))?;
+        let has_failed = blocks.last().is_some_and(Result::is_err);
+        let (appended, next) =
+            rayon::join(|| append(parsed), || blocks.into_par_iter().map(parse).collect());
+        parsed = appended.map(|()| next)?;
+        if has_failed {
+            break;
         }
     }
+    append(parsed)?;
     builder.finish(path)
 }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use arrow::array::{Array, StringArray};
 use itertools::{Itertools, iproduct};
 use wavefeed_files::{first_file, is_file, is_remote, refuse_credentials};
 
 use super::Table;
 use crate::error::Result;
+use crate::parted::Texts;
 use crate::paths::{AUDIO_SUFFIXES, is_relative, is_url};
 use crate::{Purpose, ReadContext};
 
@@ -15,9 +15,10 @@ use crate::{Purpose, ReadContext};
 const PROBES: usize = 32;
 
 /// Up to [`PROBES`] evenly spaced values of a column.
-fn probes(paths: &StringArray) -> impl Iterator<Item = &str> {
-    let rows = (0..paths.len()).step_by(paths.len().div_ceil(PROBES).max(1));
-    rows.filter(|&row| paths.is_valid(row)).map(|row| paths.value(row))
+fn probes(paths: &Texts) -> Result<Vec<String>> {
+    let (rows, paths) = (paths.parts().rows(), paths.cached());
+    let rows = (0..rows).step_by(rows.div_ceil(PROBES).max(1));
+    rows.filter_map(|row| paths.get(row).transpose()).collect()
 }
 
 impl ReadContext {
@@ -35,7 +36,7 @@ impl ReadContext {
     pub(crate) fn choose_base(
         &mut self,
         table: &mut Table,
-        paths: &StringArray,
+        paths: &Texts,
         candidates: Vec<PathBuf>,
     ) -> Result<()> {
         // Skip URLs with credentials: `paths::resolve` refuses those without printing them.
@@ -44,7 +45,8 @@ impl ReadContext {
                 && !is_remote(url.as_ref())
                 && refuse_credentials(url.as_ref()).is_ok()
         };
-        if let Some(url) = probes(paths).find(|path| is_url(path) && is_unsupported(path)) {
+        let sample = probes(paths)?;
+        if let Some(url) = sample.iter().find(|path| is_url(path) && is_unsupported(path)) {
             self.warn(
                 &table.origin,
                 format_args!(
@@ -52,7 +54,7 @@ impl ReadContext {
                 ),
             );
         }
-        let relative = probes(paths).filter(|path| is_relative(path)).collect_vec();
+        let relative = sample.iter().filter(|path| is_relative(path)).collect_vec();
         let found = |base: &Path| {
             relative
                 .iter()
@@ -85,18 +87,16 @@ impl ReadContext {
 
     /// Finds paths for recordings that a manifest in `folder` names without an extension. Returns
     /// `None` if no probed recording is found.
-    pub(crate) fn find_named(
-        &self,
-        folder: &Path,
-        names: &StringArray,
-    ) -> Result<Option<StringArray>> {
-        let (bases, sample) = (self.candidates(folder), probes(names).step_by(4).collect_vec());
+    pub(crate) fn find_named(&self, folder: &Path, names: &Texts) -> Result<Option<Texts>> {
+        let (bases, sample) = (self.candidates(folder), probes(names)?);
         for (base, inner, suffix) in
             iproduct!(&bases, ["wavs/", "wav/", "audio/", ""], AUDIO_SUFFIXES)
         {
-            let path = |name: &str| format!("{inner}{name}.{suffix}");
-            if first_file(sample.iter().map(|name| base.join(path(name))))?.is_some() {
-                return Ok(Some(names.iter().map(|name| name.map(path)).collect()));
+            let path = move |name: &str| format!("{inner}{name}.{suffix}");
+            if first_file(sample.iter().step_by(4).map(|name| base.join(path(name))))?.is_some() {
+                return Ok(Some(
+                    names.map(move |names| names.iter().map(|it| it.map(path)).collect()),
+                ));
             }
         }
         Ok(None)

@@ -1,45 +1,49 @@
 //! Adds the columns that every manifest has, where the source has none of its own.
 
-use arrow::array::StringArray;
+use arrow::array::{ArrayRef, StringArray};
 use wavefeed_tensor::{AudioColumn, AudioRef};
 
-use super::{Table, references};
+use super::Table;
 use crate::error::Result;
+use crate::parted::Texts;
 use crate::paths::parent_name;
-use crate::strings::{append, by_row, repeated};
+use crate::strings::{append, by_row};
 
 /// Adds the missing standard columns, except `id` and `split`, to a table of `source`.
 pub(crate) fn complete(table: &mut Table, source: &str) -> Result<()> {
     if let Some(ids) = table.text("id")? {
-        table.set_text("id", ids);
+        table.set("id", ids);
     }
-    if let Some(audio) = table.get("audio").filter(|_| table.has_audio()).cloned() {
+    if let Some(audio) = table.audio().cloned() {
         for name in ["path", "start", "duration"] {
-            if !table.has(name) {
-                table.set(name, references::field(&audio, name).clone());
+            if let Some(field) = audio.field(name).filter(|_| !table.has(name)) {
+                table.set(name, field);
             }
         }
-        if let Some(audio) = AudioColumn::new(&audio).filter(|_| !table.has("folder")) {
-            table.set_text("folder", folders(audio, table.rows)?);
+        if !table.has("folder") {
+            table.set("folder", audio.try_map(|references| folders(&references)));
         }
     }
     if !table.has("source") {
-        table.set_text("source", repeated(source, table.rows)?);
+        table.set("source", Texts::repeated(&table.parts, source));
     }
     Ok(())
 }
 
-fn folders(audio: AudioColumn<'_>, rows: usize) -> Result<StringArray> {
+fn folders(references: &ArrayRef) -> Result<StringArray> {
     fn folder<'a>(audio: &'a AudioRef<'_>) -> Option<&'a str> {
         let member = audio.member.filter(|_| audio.row.is_none());
         member.and_then(parent_name).or_else(|| parent_name(&audio.path))
     }
 
-    Ok(by_row(rows, |row, folders| match audio.get(row).as_ref().and_then(folder) {
-        Some(folder) => append(folders, &[folder]),
-        None => {
-            folders.append_null();
-            Ok(())
+    let column = AudioColumn::new(references);
+    Ok(by_row(references.len(), |row, folders| {
+        match column.and_then(|column| column.get(row)).as_ref().and_then(folder) {
+            Some(folder) => append(folders, &[folder]),
+            None => {
+                folders.append_null();
+                Ok(())
+            }
         }
     })?)
 }

@@ -1,7 +1,5 @@
 //! Applies the roles that the user gave to columns.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 use wavefeed_tensor::AudioRef;
 
@@ -76,7 +74,7 @@ fn assign_if(table: &mut Table, context: &mut ReadContext, fits: fn(Role) -> boo
         copies.extend(match given.role {
             Role::Path | Role::Start | Role::End | Role::Duration | Role::None => None,
             Role::Label => Some((given, table.columns[&given.column].clone())),
-            _ => Some((given, Arc::new(table.require(&given.column)?) as _)),
+            _ => Some((given, table.require(&given.column)?.into())),
         });
     }
     let mut renamed = Vec::new();

@@ -21,15 +21,17 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::array::{ArrayRef, StringArray, UInt64Array, new_empty_array};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
+use arrow::util::display::array_value_to_string;
 use indexmap::IndexMap;
 use wavefeed_tensor::AudioRef;
 
 use self::given::Roles;
 use super::columns::Role;
 use super::error::{ManifestError, Result};
+use super::parted::{Column, Parts, Texts, Values};
 use super::paths::folder_of;
 
 pub(crate) use builder::TableBuilder;
@@ -43,32 +45,24 @@ pub(crate) use typing::Kind;
 const STANDARD: [&str; 8] =
     ["id", "audio", "path", "start", "duration", "source", "folder", "split"];
 
-type Columns = IndexMap<String, ArrayRef>;
+type Columns = IndexMap<String, Column>;
 
 /// Where each row of a table came from.
 #[derive(Clone, Debug)]
 pub(crate) struct RowOrigins {
     name: String,
-    positions: Positions,
-}
-
-/// How error messages identify a row.
-#[derive(Clone, Debug)]
-pub(crate) enum Positions {
-    Rows,
-    /// The index in the source of each row that was kept.
-    SomeRows(Vec<usize>),
-    Lines(Vec<usize>),
-    Files(StringArray),
+    /// What messages call a position: a row, a line or a file.
+    noun: &'static str,
+    positions: Column,
 }
 
 impl RowOrigins {
     fn location(&self, row: usize) -> String {
-        match &self.positions {
-            Positions::Rows => format!("{self}, row {}", row + 1),
-            Positions::SomeRows(rows) => format!("{self}, row {}", rows[row] + 1),
-            Positions::Lines(lines) => format!("{self}, line {}", lines[row]),
-            Positions::Files(files) => format!("{self}, file {}", files.value(row)),
+        let position = self.positions.at(row);
+        match position.and_then(|(part, row)| Ok(array_value_to_string(&part, row)?)) {
+            Ok(position) => format!("{self}, {} {position}", self.noun),
+            // What the message is about matters more than a temporary file that cannot be read.
+            Err(_) => self.to_string(),
         }
     }
 }
@@ -94,7 +88,8 @@ pub(crate) enum Layout {
 #[derive(Debug)]
 pub(crate) struct Table {
     pub(crate) origin: RowOrigins,
-    pub(crate) rows: usize,
+    /// The parts of every column.
+    pub(crate) parts: Parts,
     pub(crate) columns: Columns,
     /// The folder that relative paths start from: the file's own, until `choose_base` runs.
     pub(crate) base: PathBuf,
@@ -103,12 +98,16 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// A table with a row count and no columns yet.
-    pub(crate) fn new(name: impl Display, base: &Path, rows: usize, positions: Positions) -> Self {
-        let origin = RowOrigins { name: name.to_string(), positions };
+    /// A table with no columns yet, whose messages identify a row by its number.
+    pub(crate) fn new(name: impl Display, base: &Path, parts: Parts) -> Self {
+        let numbers = parts.ranges().map(|rows| -> ArrayRef {
+            Arc::new(UInt64Array::from_iter_values(rows.map(|row| row as u64 + 1)))
+        });
+        let positions = Column::new(DataType::UInt64, numbers);
+        let origin = RowOrigins { name: name.to_string(), noun: "row", positions };
         Self {
             origin,
-            rows,
+            parts,
             columns: Columns::new(),
             base: base.to_owned(),
             layout: Layout::Listed,
@@ -116,16 +115,22 @@ impl Table {
         }
     }
 
-    pub(crate) fn of_file(path: &Path, rows: usize, positions: Positions) -> Self {
-        Self::new(path.display(), folder_of(path), rows, positions)
+    pub(crate) fn of_file(path: &Path, parts: Parts) -> Self {
+        Self::new(path.display(), folder_of(path), parts)
     }
 
-    /// Makes later messages identify each row by its entry in `files`.
-    pub(crate) fn locate_rows_by(&mut self, files: StringArray) {
-        self.origin.positions = Positions::Files(files);
+    /// Makes later messages identify each row by its value in the column `path`, as it is now.
+    pub(crate) fn locate_rows_by_path(&mut self) {
+        if let Some(paths) = self.get("path").cloned() {
+            (self.origin.noun, self.origin.positions) = ("file", paths);
+        }
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&ArrayRef> {
+    pub(crate) fn rows(&self) -> usize {
+        self.parts.rows()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Column> {
         self.columns.get(name)
     }
 
@@ -133,16 +138,38 @@ impl Table {
         self.columns.contains_key(name)
     }
 
+    /// The column `audio`, if it holds references.
+    pub(crate) fn audio(&self) -> Option<&Column> {
+        self.get("audio").filter(|audio| AudioRef::is_type(audio.data_type()))
+    }
+
     pub(crate) fn has_audio(&self) -> bool {
-        self.get("audio").is_some_and(|audio| AudioRef::is_type(audio.data_type()))
+        self.audio().is_some()
     }
 
-    pub(crate) fn set(&mut self, name: &str, column: ArrayRef) {
-        self.columns.insert(name.to_owned(), column);
+    pub(crate) fn set(&mut self, name: &str, column: impl Into<Column>) {
+        self.columns.insert(name.to_owned(), column.into());
     }
 
-    pub(crate) fn set_text(&mut self, name: &str, column: StringArray) {
-        self.set(name, Arc::new(column));
+    /// Sets a column from an array of all rows, for a format that is read whole.
+    pub(crate) fn set_whole(&mut self, name: &str, column: ArrayRef) -> Result<()> {
+        Column::shelved(&self.parts, column).map(|column| self.set(name, column))
+    }
+
+    pub(crate) fn set_whole_text(&mut self, name: &str, column: StringArray) -> Result<()> {
+        self.set_whole(name, column.into_any())
+    }
+
+    /// Fills the missing values of the column `name`, as text, or else adds the column.
+    pub(crate) fn fill(&mut self, name: &str, values: Texts) -> Result<()> {
+        let filled = match self.text(name)? {
+            Some(own) => own.zip(&values).map(|(own, values)| {
+                own.iter().zip(&values).map(|(own, value)| own.or(value)).collect()
+            }),
+            None => values,
+        };
+        self.set(name, filled);
+        Ok(())
     }
 
     /// Adds the column `name`, if it is missing, as a copy of the first of `originals` that exists.
@@ -165,10 +192,10 @@ impl Table {
     }
 
     /// A column cast to text, if it exists.
-    pub(crate) fn text(&self, name: &str) -> Result<Option<StringArray>> {
+    pub(crate) fn text(&self, name: &str) -> Result<Option<Texts>> {
         let Some(column) = self.get(name) else { return Ok(None) };
-        match cast(column, &DataType::Utf8) {
-            Ok(text) => Ok(Some(text.as_string().clone())),
+        match cast(&new_empty_array(column.data_type()), &DataType::Utf8) {
+            Ok(_) => Ok(column.cast(DataType::Utf8).texts()),
             Err(_) => {
                 Err(self.invalid(format_args!("`{name}` must be text, not {}", column.data_type())))
             }
@@ -176,7 +203,7 @@ impl Table {
     }
 
     /// A required column, cast to text.
-    pub(crate) fn require(&self, name: &str) -> Result<StringArray> {
+    pub(crate) fn require(&self, name: &str) -> Result<Texts> {
         self.text(name)?.ok_or_else(|| self.invalid(format_args!("it has no column `{name}`")))
     }
 

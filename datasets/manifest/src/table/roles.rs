@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, UInt32Type};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, UInt32Type};
 use itertools::Itertools;
 use wavefeed_tensor::AudioRef;
 
@@ -13,6 +12,7 @@ use super::times::{apply_times, is_plain_name, may_bound_segment};
 use super::{STANDARD, Table, given, references};
 use crate::columns::Role;
 use crate::error::{Result, quoted};
+use crate::parted::{Column, Texts};
 use crate::strings::empty_as_null;
 use crate::{Purpose, ReadContext, paths};
 
@@ -76,17 +76,17 @@ pub(crate) fn fold_case(table: &mut Table) {
     }
 }
 
-fn is_text(column: &ArrayRef) -> bool {
+fn is_text(column: &Column) -> bool {
     *column.data_type() == DataType::Utf8
 }
 
 /// The column that says where each row's audio is: references, or else paths.
-pub(crate) fn audio_column(table: &Table) -> Option<String> {
+pub(crate) fn audio_column(table: &Table) -> Result<Option<String>> {
     if let Some(given) = table.roles.given(Role::Path) {
-        return Some(given.column.clone());
+        return Ok(Some(given.column.clone()));
     }
     if table.has_audio() {
-        return Some("audio".to_owned());
+        return Ok(Some("audio".to_owned()));
     }
     let references =
         table.columns.iter().filter(|(_, column)| AudioRef::is_type(column.data_type()));
@@ -102,12 +102,13 @@ pub(crate) fn audio_column(table: &Table) -> Option<String> {
         .chain(others.map(|(name, _)| name.as_str()))
         .filter(|name| !table.roles.is_ignored(name))
         .collect_vec();
-    let holds_audio = |name: &&&str| {
-        table.columns[**name]
-            .as_string_opt::<i32>()
-            .is_none_or(|paths| paths.iter().flatten().next().is_none_or(paths::is_audio))
-    };
-    columns.iter().find(holds_audio).or(columns.first()).map(|name| (*name).to_owned())
+    for &name in &columns {
+        let first = table.columns[name].texts().map(|paths| paths.find(|_| true)).transpose()?;
+        if first.flatten().is_none_or(|path| paths::is_audio(&path)) {
+            return Ok(Some(name.to_owned()));
+        }
+    }
+    Ok(columns.first().map(|name| (*name).to_owned()))
 }
 
 /// Builds references from a table's paths and times, probing the default base folders.
@@ -144,14 +145,14 @@ pub(crate) fn attach_whole_files(
     context: &mut ReadContext,
 ) -> Result<Option<Vec<String>>> {
     prepare(table, context)?;
-    match audio_column(table) {
+    match audio_column(table)? {
         Some(main) => {
             made.extend(made.contains(&main).then(|| "audio".to_owned()));
             made.extend(build_references(table, &main, candidates, context)?);
             table.roles.note(Role::Path, &main);
             Ok(Some(made))
         }
-        None if context.purpose == Purpose::Join || table.rows == 0 => Ok(None),
+        None if context.purpose == Purpose::Join || table.rows() == 0 => Ok(None),
         None => Err(table.invalid(format_args!(
             "no column says where the audio is; call one `path` or add --column path=NAME (it has {}), \
              or join the file with --table",
@@ -175,13 +176,11 @@ fn build_references(
     if main != "path" && table.roles.given(Role::Path).is_some() && table.set_aside("path") {
         table.roles.ignore("original_path");
     }
-    match table.columns[main].as_string_opt::<i32>() {
+    match table.columns[main].texts() {
         Some(written) => {
-            let written = normalize_paths(written);
-            if let Some(row) = written
-                .iter()
-                .position(|path| path.is_none())
-                .filter(|_| context.purpose == Purpose::Manifest)
+            let written = normalize_paths(&written);
+            if context.purpose == Purpose::Manifest
+                && let Some(row) = written.null_rows().first()?
             {
                 return Err(table.invalid_row(
                     row,
@@ -189,13 +188,13 @@ fn build_references(
                 ));
             }
             context.choose_base(table, &written, candidates)?;
-            let audio = references::to_files(paths::resolve(&table.base, &written)?);
+            let audio = references::to_files(&paths::resolve_all(&table.base, &written)?);
             table.set("audio", audio);
             if !table.has("path") {
-                table.set_text("path", written.clone());
+                table.set("path", written.clone());
             }
             if main != "audio" {
-                table.set_text(main, written);
+                table.set(main, written);
             }
             made.push("audio".to_owned());
         }
@@ -207,10 +206,10 @@ fn build_references(
     for (column, values) in table.columns.clone() {
         let name = reference_name(&column)
             .filter(|name| !table.has(name) && !table.roles.is_ignored(&column));
-        if let Some((name, written)) = name.zip(values.as_string_opt::<i32>()) {
+        if let Some((name, written)) = name.zip(values.texts()) {
             table.set(
                 name,
-                references::to_files(paths::resolve(&table.base, &normalize_paths(written))?),
+                references::to_files(&paths::resolve_all(&table.base, &normalize_paths(&written))?),
             );
             made.push(name.to_owned());
         }
@@ -219,7 +218,7 @@ fn build_references(
         for field in ["channel", "stream"] {
             let own = if name == "audio" { reference_name(main).unwrap_or(name) } else { name };
             if let Some(numbers) = index_column(table, &[&format!("{own}_{field}"), field])? {
-                table.set(name, references::with(&table.columns[name], field, numbers)?);
+                table.set(name, references::with(&table.columns[name], field, numbers));
             }
         }
     }
@@ -227,28 +226,28 @@ fn build_references(
 }
 
 /// Replaces backslashes with slashes, and empty paths with null.
-fn normalize_paths(written: &StringArray) -> StringArray {
-    empty_as_null(&paths::with_slashes(written))
+fn normalize_paths(written: &Texts) -> Texts {
+    written.map(|written| empty_as_null(&paths::with_slashes(&written)))
 }
 
 /// The first numeric column among `names`, as zero-based indices. A text column called `channel` is
 /// ignored, because it holds something else, such as a broadcaster.
-fn index_column(table: &Table, names: &[&str]) -> Result<Option<ArrayRef>> {
+fn index_column(table: &Table, names: &[&str]) -> Result<Option<Column>> {
     let Some(name) = names
         .iter()
         .find(|name| table.get(name).is_some_and(|column| column.data_type().is_numeric()))
     else {
         return Ok(None);
     };
-    let numbers = cast(&table.columns[*name], &DataType::Float64)?;
-    let numbers = numbers.as_primitive::<Float64Type>();
+    let numbers = table.columns[*name].to_numbers();
     let is_wrong = |number: f64| !number.is_nan() && f64::from(number as u32) != number;
-    if let Some(row) = numbers.iter().position(|number| number.is_some_and(is_wrong)) {
+    if let Some(row) = numbers.position(is_wrong)? {
         let problem =
-            format!("`{name}` is {}; it must count from 0, or be renamed", numbers.value(row));
+            format!("`{name}` is {}; it must count from 0, or be renamed", numbers.value(row)?);
         return Err(table.invalid_row(row, problem));
     }
-    Ok(Some(Arc::new(
-        numbers.unary_opt::<_, UInt32Type>(|number| (!number.is_nan()).then_some(number as u32)),
-    )))
+    let indices = numbers.map(|numbers| -> ArrayRef {
+        Arc::new(numbers.unary_opt::<_, UInt32Type>(|it| (!it.is_nan()).then_some(it as u32)))
+    });
+    Ok(Some(Column::new(DataType::UInt32, indices)))
 }

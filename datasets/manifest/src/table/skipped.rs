@@ -1,11 +1,12 @@
 //! Leaves out the rows that NeMo's tools mark with `_skipme`.
 
-use arrow::array::{AsArray, BooleanArray};
+use arrow::array::{Array, BooleanArray};
 use arrow::compute::filter;
 
-use super::{Positions, Table};
+use super::Table;
 use crate::ReadContext;
 use crate::error::Result;
+use crate::parted::{Column, Parted};
 
 /// `_skipme` is `true`, 1 or a reason. A column of mixed types is text, so the text is parsed here.
 fn is_mark(value: &str) -> bool {
@@ -14,21 +15,19 @@ fn is_mark(value: &str) -> bool {
 
 pub(crate) fn leave_out_skipped(table: &mut Table, context: &mut ReadContext) -> Result<()> {
     let Some(marks) = table.text("_skipme")? else { return Ok(()) };
-    let kept: Vec<bool> = marks.iter().map(|mark| !mark.is_some_and(is_mark)).collect();
-    let Some(first) = kept.iter().position(|is_kept| !is_kept) else { return Ok(()) };
-    let (location, mask) = (table.location(first), BooleanArray::from(kept.clone()));
-    context.skipped.get_or_insert((location, 0)).1 += mask.false_count();
+    let marked = marks.rows_where(|marks, row| marks.is_valid(row) && is_mark(marks.value(row)));
+    let Some(first) = marked.first()? else { return Ok(()) };
+    let kept = marks.store(|marks| {
+        Ok(marks.iter().map(|mark| Some(!mark.is_some_and(is_mark))).collect::<BooleanArray>())
+    })?;
+    let parts = kept.rows_where(BooleanArray::value).as_parts()?;
+    context.skipped.get_or_insert((table.location(first), 0)).1 += table.rows() - parts.rows();
 
-    for column in table.columns.values_mut() {
-        *column = filter(column, &mask)?;
+    for column in table.columns.values_mut().chain([&mut table.origin.positions]) {
+        let rows = column.zip(&kept).try_map(|(values, kept)| Ok(filter(&values, &kept)?));
+        let values = Parted::new(&parts, move |index| rows.part(index));
+        *column = Column::new(column.data_type().clone(), values);
     }
-    table.rows = mask.true_count();
-    let rows = (0..kept.len()).filter(|&row| kept[row]);
-    table.origin.positions = match &table.origin.positions {
-        Positions::Rows => Positions::SomeRows(rows.collect()),
-        Positions::SomeRows(all) => Positions::SomeRows(rows.map(|row| all[row]).collect()),
-        Positions::Lines(lines) => Positions::Lines(rows.map(|row| lines[row]).collect()),
-        Positions::Files(files) => Positions::Files(filter(files, &mask)?.as_string().clone()),
-    };
+    table.parts = parts;
     Ok(())
 }

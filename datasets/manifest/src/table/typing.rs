@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
 use arrow::compute::concat;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use arrow::json::ReaderBuilder;
 use arrow::json::reader::infer_json_schema_from_iterator;
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
+use crate::error::Result;
+use crate::parted::{Column, Texts};
 use crate::strings::empty_as_null;
 
 /// Transcript columns, which always stay text.
@@ -42,39 +44,62 @@ pub(crate) enum Kind {
     UntypedWithCommas,
 }
 
-pub(super) fn typed(name: &str, values: StringArray, kind: Kind) -> ArrayRef {
+/// A type, and what converts a part of a column to it unless some value does not fit.
+type Conversion = (DataType, fn(&StringArray) -> Option<ArrayRef>);
+
+const INTEGERS: Conversion = (DataType::Int64, integers);
+const BOOLEANS: Conversion = (DataType::Boolean, booleans);
+const FLOATS: Conversion = (DataType::Float64, |values| floats(values, |text| number(text, '.')));
+const FLOATS_BUT_NO_CODES: Conversion = (DataType::Float64, |values| {
+    floats(values, |text| number(text, '.').filter(|_| !looks_like_code(text)))
+});
+const FLOATS_WITH_COMMAS: Conversion =
+    (DataType::Float64, |values| floats(values, |text| number(text, ',')));
+
+pub(super) fn typed(name: &str, values: Texts, kind: Kind) -> Result<Column> {
     let typed = match kind {
         Kind::Text => None,
         _ if name.eq_ignore_ascii_case("id") => None,
-        Kind::Number => integers(&values).or_else(|| floats(&values, |text| number(text, '.'))),
-        Kind::Boolean => booleans(&values),
-        Kind::Nested => nested(&values),
-        Kind::Untyped | Kind::UntypedWithCommas => Some(infer(name, &values, kind)),
+        Kind::Number => first_that_fits(&values, [INTEGERS, FLOATS])?,
+        Kind::Boolean => first_that_fits(&values, [BOOLEANS])?,
+        Kind::Nested => nested(&values)?,
+        Kind::Untyped | Kind::UntypedWithCommas => Some(infer(name, &values, kind)?),
     };
-    typed.unwrap_or_else(|| Arc::new(values))
+    Ok(typed.unwrap_or_else(|| values.into()))
 }
 
-fn infer(name: &str, values: &StringArray, kind: Kind) -> ArrayRef {
+fn first_that_fits(
+    values: &Texts,
+    conversions: impl IntoIterator<Item = Conversion>,
+) -> Result<Option<Column>> {
+    for (data_type, convert) in conversions {
+        if let Some(converted) = values.store_if_all(|part| convert(&part))? {
+            return Ok(Some(Column::new(data_type, converted)));
+        }
+    }
+    Ok(None)
+}
+
+fn infer(name: &str, values: &Texts, kind: Kind) -> Result<Column> {
     let last_word = name.rsplit('_').next().unwrap_or(name);
     if TRANSCRIPTS.contains(&last_word) && !name.starts_with("num_") && !name.starts_with("n_") {
-        return Arc::new(values.clone());
+        return Ok(values.clone().into());
     }
-    let has_values = values.iter().flatten().any(|text| !is_missing(text));
+    let text = values.map(|part| empty_as_null(&part));
+    if NAMES.contains(&last_word) || !values.has(|text| !is_missing(text))? {
+        return Ok(text.into());
+    }
+    if let Some(typed) = first_that_fits(values, [INTEGERS, FLOATS_BUT_NO_CODES, BOOLEANS])? {
+        return Ok(typed);
+    }
     // In a comma- or tab-separated file, the comma of 1,234 may be a thousands separator.
     let is_fraction = |text: &str| {
         text.starts_with("0,") || text.split_once(',').is_some_and(|(_, digits)| digits.len() != 3)
     };
-    let typed = (has_values && !NAMES.contains(&last_word)).then(|| {
-        integers(values)
-            .or_else(|| floats(values, |text| number(text, '.').filter(|_| !looks_like_code(text))))
-            .or_else(|| {
-                let commas =
-                    kind == Kind::UntypedWithCommas || values.iter().flatten().any(is_fraction);
-                commas.then(|| floats(values, |text| number(text, ',')))?
-            })
-            .or_else(|| booleans(values))
-    });
-    typed.flatten().unwrap_or_else(|| Arc::new(empty_as_null(values)))
+    Ok(match first_that_fits(values, [FLOATS_WITH_COMMAS])? {
+        Some(numbers) if kind == Kind::UntypedWithCommas || values.has(is_fraction)? => numbers,
+        _ => text.into(),
+    })
 }
 
 pub(super) fn is_missing(text: &str) -> bool {
@@ -132,16 +157,35 @@ fn booleans(values: &StringArray) -> Option<ArrayRef> {
 }
 
 /// Parses JSON text as lists and structs, if all rows fit one schema.
-fn nested(values: &StringArray) -> Option<ArrayRef> {
-    let as_record = |text| match serde_json::from_str(text) {
+fn nested(values: &Texts) -> Result<Option<Column>> {
+    let width = |field: &FieldRef| leaves(field.data_type(), MAX_NESTED_DEPTH);
+    // A map may have new keys in every row, and its schema would then be as large as the file.
+    if values.parts().count() > 1
+        && field_of([values.part(0)?]).and_then(|field| width(&field)) > Some(MAX_NESTED_FIELDS)
+    {
+        return Ok(None);
+    }
+    let field = values.iter().process_results(|parts| field_of(parts))?;
+    let fits = |field: &FieldRef| width(field).is_some_and(|width| width <= MAX_NESTED_FIELDS);
+    let Some(field) = field.filter(fits) else { return Ok(None) };
+    let parsed = values.store_if_all(|part| parse_nested(&part, field.clone()))?;
+    Ok(parsed.map(|parsed| Column::new(field.data_type().clone(), parsed)))
+}
+
+/// The type that all values fit.
+fn field_of(parts: impl IntoIterator<Item = StringArray>) -> Option<FieldRef> {
+    let as_record = |text: &str| match serde_json::from_str(text) {
         Ok(value) => Ok(Value::Object(Map::from_iter([(String::new(), value)]))),
         Err(error) => Err(ArrowError::JsonError(error.to_string())),
     };
-    let schema = infer_json_schema_from_iterator(values.iter().flatten().map(as_record)).ok()?;
-    let field = schema.fields().first()?.clone();
-    if leaves(field.data_type(), MAX_NESTED_DEPTH)? > MAX_NESTED_FIELDS {
-        return None;
-    }
+    let records = parts.into_iter().flat_map(|part| {
+        (0..part.len())
+            .filter_map(move |row| Some(as_record(part.is_valid(row).then(|| part.value(row))?)))
+    });
+    infer_json_schema_from_iterator(records).ok()?.fields().first().cloned()
+}
+
+fn parse_nested(values: &StringArray, field: FieldRef) -> Option<ArrayRef> {
     let lines = values.iter().flat_map(|text| [text.unwrap_or("null"), "\n"]).collect::<String>();
     let batches = ReaderBuilder::new_with_field(field).build(lines.as_bytes()).ok()?;
     let batches: Vec<_> = batches.try_collect().ok()?;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringBuilder, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options, concat};
+use arrow::array::{Array, ArrayRef, StringBuilder};
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field};
 use arrow::json::writer::{EncoderOptions, make_encoder};
 use indexmap::IndexSet;
@@ -12,57 +12,68 @@ use wavefeed_tensor::AudioRef;
 
 use super::{Columns, RowOrigins, Table};
 use crate::error::{ManifestError, Result};
+use crate::parted::{Column, Parted, Parts};
 use crate::strings::append;
 
 /// The rows of all tables.
 pub(super) struct Union {
-    pub(super) rows: usize,
+    pub(super) parts: Parts,
     pub(super) columns: Columns,
-    /// Each table's origin and first row.
-    origins: Vec<(RowOrigins, usize)>,
+    /// Each table's origin, and which rows are its own.
+    origins: Vec<RowOrigins>,
+    tables: Parts,
 }
 
 impl Union {
-    pub(super) fn of(mut tables: Vec<Table>) -> Result<Self> {
-        let names: IndexSet<String> =
-            tables.iter().flat_map(|table| table.columns.keys().cloned()).collect();
+    pub(super) fn of(tables: Vec<Table>) -> Result<Self> {
+        let names: IndexSet<&String> = tables.iter().flat_map(|it| it.columns.keys()).collect();
+        let parts = Parts::of_sizes(tables.iter().flat_map(|table| table.parts.sizes()));
+        let parts_by_table = Parts::of_sizes(tables.iter().map(|table| table.parts.count()));
         let mut columns = Columns::new();
         for name in names {
-            let data_type = common_type(&tables, &name)?;
-            // Taking each column out of its table frees it as soon as it has been copied.
-            let part = |table: &mut Table| match table.columns.swap_remove(&name) {
-                Some(column) if *column.data_type() == data_type => Ok(column),
-                Some(column) if !is_all_null(&column) => convert(&column, &data_type),
-                _ => Ok(new_null_array(&data_type, table.rows)),
+            let data_type = common_type(&tables, name)?;
+            let of_table = |table: &Table| -> Result<Parted<ArrayRef>> {
+                let data_type = data_type.clone();
+                Ok(match table.get(name) {
+                    Some(column) if *column.data_type() == data_type => Parted::clone(column),
+                    Some(column) if column.has_values()? => {
+                        column.try_map(move |part| convert(&part, &data_type))
+                    }
+                    _ => Parted::clone(&Column::nulls(&table.parts, data_type)),
+                })
             };
-            let parts: Vec<_> = tables.iter_mut().map(part).try_collect()?;
-            columns.insert(name, concat(&parts.iter().map(AsRef::as_ref).collect_vec())?);
+            let pieces: Vec<_> = tables.iter().map(of_table).try_collect()?;
+            let parts_by_table = parts_by_table.clone();
+            let values = Parted::new(&parts, move |index| {
+                let (table, index) = parts_by_table.locate(index);
+                pieces[table].part(index)
+            });
+            columns.insert(name.clone(), Column::new(data_type, values));
         }
-        let (mut rows, mut origins) = (0, Vec::new());
-        for table in tables {
-            origins.push((table.origin, rows));
-            rows += table.rows;
-        }
-        Ok(Self { rows, columns, origins })
+        let rows_by_table = Parts::of_sizes(tables.iter().map(Table::rows));
+        let origins = tables.into_iter().map(|table| table.origin).collect();
+        Ok(Self { parts, columns, origins, tables: rows_by_table })
     }
 
     /// The file and line or row that a row came from, for messages.
     pub(super) fn location(&self, row: usize) -> String {
-        let (origin, first) =
-            &self.origins[self.origins.partition_point(|(_, first)| *first <= row) - 1];
-        origin.location(row - first)
+        let (table, row) = self.tables.locate(row);
+        self.origins[table].location(row)
     }
 }
 
-fn is_all_null(column: &ArrayRef) -> bool {
-    column.logical_null_count() == column.len()
-}
-
 /// The common type of a column across tables: their one type, a wider numeric type, or else text.
+/// A table in which the column has no values does not count.
 fn common_type(tables: &[Table], name: &str) -> Result<DataType> {
-    let columns = tables.iter().filter_map(|table| Some((table, table.get(name)?)));
-    let (blank, filled): (Vec<_>, Vec<_>) = columns.partition(|(_, column)| is_all_null(column));
-    let Some(&(first, column)) = filled.first().or(blank.first()) else {
+    let columns = tables.iter().filter_map(|table| Some((table, table.get(name)?))).collect_vec();
+    if let Ok(only) = columns.iter().map(|(_, column)| column.data_type()).all_equal_value() {
+        return Ok(only.clone());
+    }
+    let mut filled = Vec::new();
+    for &(table, column) in &columns {
+        filled.extend(column.has_values()?.then_some((table, column)));
+    }
+    let Some(&(first, column)) = filled.first().or(columns.first()) else {
         return Ok(DataType::Utf8);
     };
     let has_no_text = |data_type: &DataType| {

@@ -17,21 +17,22 @@ const TOLERANCE_SECONDS: f64 = 0.05;
 
 pub(super) fn read(path: &Path, context: &mut ReadContext) -> Result<Table> {
     let (mut clips, shard) = (ClipTableBuilder::default(), Shard::of(path)?);
-    let mut overhung = Vec::new();
+    let mut overhung = None;
     json::records(path, |record| {
         let builder = add_cut(&mut clips, record.line, &record.object, shard.as_ref())?;
         let supervisions: Vec<_> = record.object.get("supervisions")?.unwrap_or_default();
         let count = supervisions.len();
         let inside = in_time_order_within(supervisions, record.object.require("duration")?)?;
-        overhung.extend((inside.len() < count).then_some(record.line));
+        if inside.len() < count {
+            overhung.get_or_insert((record.line, 0usize)).1 += 1;
+        }
         merge_supervisions(builder, &inside)
     })?;
-    if let Some(line) = overhung.first() {
+    if let Some((line, cuts)) = overhung {
         context.warn(
             format_args!("{}, line {line}", path.display()),
             format_args!(
-                "a supervision extends past its cut, so the cut does not get its text (cuts: {})",
-                overhung.len()
+                "a supervision extends past its cut, so the cut does not get its text (cuts: {cuts})"
             ),
         );
     }

@@ -7,11 +7,11 @@ mod textgrid;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::StringArray;
 use itertools::{Itertools, iproduct};
 use wavefeed_files::first_file;
 
 use crate::error::{ManifestError, Problem, Result};
+use crate::parted::Texts;
 use crate::paths::{AUDIO_SUFFIXES, folder_of, is_audio, stem};
 use crate::syntax::text::{self, Head};
 use crate::table::{Table, TableBuilder, references, times};
@@ -97,14 +97,14 @@ pub(super) fn read(
         .map_err(|problem| ManifestError::in_file(path, problem))?;
     let mut table = builder.finish(path)?;
     let id = file.as_deref().map_or(own, stem);
-    table.set_text("recording_id", StringArray::new_repeated(id, table.rows));
+    table.set("recording_id", Texts::repeated(&table.parts, id));
     times::times_to_seconds(&mut table)?;
     if let Some(recording) = &recording {
         table.base = folder_of(recording).to_owned();
-        let paths = StringArray::new_repeated(recording.to_string_lossy(), table.rows);
+        let paths = Texts::repeated(&table.parts, &recording.to_string_lossy());
         let (start, duration) =
             (times::seconds(&table, "start")?, times::seconds(&table, "duration")?);
-        table.set("audio", references::with_times(&references::to_files(paths), start, duration)?);
+        table.set("audio", references::with_times(&references::to_files(&paths), start, duration));
     }
     Ok(table)
 }

@@ -140,15 +140,17 @@ fn index(files: &Files) -> HashMap<&str, Vec<Sidecar<'_>>> {
 fn into_table(builder: TableBuilder, files: &Files) -> Result<Table> {
     let mut read = builder.finish(&files.folder)?;
     times::times_to_seconds(&mut read)?;
-    let paths = read.require("path")?;
+    let paths = read.require("path")?.whole()?;
     let mut table = of_files(&files.folder, &paths.iter().flatten().collect_vec())?;
-    table.columns.extend(read.columns);
+    for (name, column) in &read.columns {
+        table.set_whole(name, column.whole()?)?;
+    }
     if table.has("start") {
         let (start, duration) =
             (times::seconds(&table, "start")?, times::seconds(&table, "duration")?);
         // A duration from JSON has no start, and only describes its recording.
-        let length = start.iter().zip(&duration).map(|(start, length)| start.and(length)).collect();
-        table.set("audio", references::with_times(&table.columns["audio"], start, length)?);
+        let length = start.combine(&duration, Option::and);
+        table.set("audio", references::with_times(&table.columns["audio"], start, length));
     }
     Ok(table)
 }

@@ -1,46 +1,45 @@
 //! Checks that keep a segment from being read as its whole recording, or from being cut twice.
 
-use arrow::array::{Array, Float64Array};
+use arrow::array::Array;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::columns::{Times, empty_start, free};
+use super::columns::{Time, Times, empty_start, free};
 use super::intervals;
 use super::names::{self, Resemblance};
-use super::values::{Content, content};
+use super::survey::Survey;
+use super::values::Content;
 use crate::columns::Role;
 use crate::error::Result;
-use crate::strings::may_repeat;
-use crate::table::{Table, headers};
+use crate::parted::{Numbers, Repeats};
 use crate::{Purpose, ReadContext};
 
 /// How many files are opened to learn something about all rows.
-const PROBES: usize = 8;
-
-/// A few evenly spaced rows.
-pub(super) fn spread(rows: &[usize]) -> impl Iterator<Item = usize> {
-    rows.iter().copied().step_by(rows.len().div_ceil(PROBES).max(1))
-}
+pub(super) const PROBES: usize = 8;
 
 /// Whether a row's file is as long as `seconds`; `None` if the file cannot be read.
-fn lasts(table: &Table, row: usize, seconds: f64, most: f64) -> Result<Option<bool>> {
+fn lasts(table: &Survey<'_>, row: usize, seconds: f64, most: f64) -> Result<Option<bool>> {
     // Stated lengths are rounded, and MP3 decoders differ in the padding that they trim.
     let tolerance = (0.005 + seconds / 10.0).min(0.5).min(most);
-    Ok(headers::seconds(table, row)?.map(|own| (own - seconds).abs() <= tolerance))
+    Ok(table.recording_seconds(row)?.map(|own| (own - seconds).abs() <= tolerance))
 }
 
 /// Whether each sampled file is only as long as its segment, though the segment starts after zero.
 /// Such a file cannot contain the segment: the file is the segment.
 pub(super) fn is_already_cut(
-    table: &Table,
-    start: &Float64Array,
-    lengths: &Float64Array,
+    table: &Survey<'_>,
+    start: &Numbers,
+    lengths: &Numbers,
 ) -> Result<bool> {
-    let is_late = |&row: &usize| start.is_valid(row) && start.value(row) > 0.0;
-    let rows = (0..table.rows).filter(is_late).filter(|&row| lengths.is_valid(row)).collect_vec();
+    let rows_starting = |holds: fn(f64) -> bool| {
+        let rows = start.zip(lengths).rows_where(move |(start, lengths), row| {
+            start.is_valid(row) && lengths.is_valid(row) && holds(start.value(row))
+        });
+        rows.spread(PROBES)
+    };
     let mut is_cut = false;
-    for row in spread(&rows) {
-        match lasts(table, row, lengths.value(row), start.value(row) / 2.0)? {
+    for row in rows_starting(|start| start > 0.0)? {
+        match lasts(table, row, lengths.value(row)?, start.value(row)? / 2.0)? {
             Some(false) => return Ok(false),
             Some(true) => is_cut = true,
             None => {}
@@ -50,10 +49,8 @@ pub(super) fn is_already_cut(
         return Ok(false);
     }
     // A row that starts at zero cannot show that its file is cut, but can show that it is not.
-    let is_first = |&row: &usize| start.is_valid(row) && start.value(row) == 0.0;
-    let rows = (0..table.rows).filter(is_first).filter(|&row| lengths.is_valid(row)).collect_vec();
-    for row in spread(&rows) {
-        if lasts(table, row, lengths.value(row), f64::MAX)? == Some(false) {
+    for row in rows_starting(|start| start == 0.0)? {
+        if lasts(table, row, lengths.value(row)?, f64::MAX)? == Some(false) {
             return Ok(false);
         }
     }
@@ -61,7 +58,7 @@ pub(super) fn is_already_cut(
 }
 
 /// Refuses a row that has a start and an empty end. An empty `duration` means the rest of the file.
-pub(super) fn check_ends(table: &Table, times: &Times, is_nemo: bool) -> Result<()> {
+pub(super) fn check_ends(table: &Survey<'_>, times: &Times, is_nemo: bool) -> Result<()> {
     let Some(start) = &times.start else { return Ok(()) };
     if table.has("duration") && (is_nemo || times.end.is_none()) {
         return Ok(());
@@ -72,13 +69,13 @@ pub(super) fn check_ends(table: &Table, times: &Times, is_nemo: bool) -> Result<
     };
     let lengths = || times.end.iter().chain(&times.duration);
     let name = lengths().next().map(|time| time.source.column.as_str()).or_else(|| {
-        free(table).filter(is_length).find(|name| content(table, name) == Content::Empty)
+        free(table).filter(is_length).find(|name| table.content(name) == Content::Empty)
     });
     let Some(name) = name else { return Ok(()) };
-    let lacks_end = |&row: &usize| {
-        start.seconds.is_valid(row) && lengths().all(|time| time.seconds.is_null(row))
-    };
-    let Some(row) = (0..table.rows).find(lacks_end) else { return Ok(()) };
+    let rows = start.seconds.zip(&first_of(table, lengths()));
+    let lack_ends =
+        rows.rows_where(|(start, length), row| start.is_valid(row) && length.is_null(row));
+    let Some(row) = lack_ends.first()? else { return Ok(()) };
     let problem = format!(
         "`{name}` is empty, so the segment has no end; fill it in (a workbook's formula needs a \
          saved value), or add --column none={name} to read every row to the end of its file"
@@ -86,9 +83,16 @@ pub(super) fn check_ends(table: &Table, times: &Times, is_nemo: bool) -> Result<
     Err(table.invalid_row(row, problem))
 }
 
+/// For each row, the first of these times that it has.
+fn first_of<'a>(table: &Survey<'_>, times: impl IntoIterator<Item = &'a Time>) -> Numbers {
+    let times = times.into_iter().map(|time| time.seconds.clone());
+    let first = times.reduce(|first, second| first.combine(&second, Option::or));
+    first.unwrap_or_else(|| Numbers::nulls(&table.parts))
+}
+
 /// Refuses a row that has an end or a duration and no start, unless that is its whole file.
 pub(super) fn check_starts(
-    table: &Table,
+    table: &Survey<'_>,
     times: &Times,
     is_nemo: bool,
     context: &mut ReadContext,
@@ -96,20 +100,21 @@ pub(super) fn check_starts(
     let start = times.start.as_ref();
     let name = start.map(|start| start.source.column.as_str()).or_else(|| empty_start(table));
     let duration = times.duration.as_ref().filter(|_| name.is_some() && !is_nemo);
-    let lacks_start = |&row: &usize| start.is_none_or(|start| start.seconds.is_null(row));
-    let length = |row| times.end.iter().chain(duration).find(|time| time.seconds.is_valid(row));
-
-    let mut rows =
-        (0..table.rows).filter(lacks_start).filter(|&row| length(row).is_some()).collect_vec();
-    if start.is_none() {
-        rows = spread(&rows).collect();
-    }
+    let lengths = first_of(table, times.end.iter().chain(duration)).cached();
+    let rows_without_start = |has_length: bool| {
+        first_of(table, start).zip(&lengths).rows_where(move |(start, lengths), row| {
+            start.is_null(row) && lengths.is_valid(row) == has_length
+        })
+    };
     let check = |&row: &usize| {
-        let Some(time) = length(row) else { return Ok(()) };
-        if lasts(table, row, time.seconds.value(row), f64::MAX)? != Some(false) {
+        if lasts(table, row, lengths.value(row)?, f64::MAX)? != Some(false) {
             return Ok(());
         }
-        let column = &time.source.column;
+        let time = match &times.end {
+            Some(end) if end.seconds.get(row)?.is_some() => Some(end),
+            _ => duration,
+        };
+        let column = time.map_or("", |time| &time.source.column);
         let problem = match name {
             Some(start) => format!(
                 "`{start}` is empty, and `{column}` is not the length of the file; \
@@ -122,10 +127,13 @@ pub(super) fn check_starts(
         };
         Err(table.invalid_row(row, problem))
     };
-    rows.par_iter().map(check).find_first(Result::is_err).unwrap_or(Ok(()))?;
-
-    let whole = (0..table.rows).filter(lacks_start).find(|&row| length(row).is_none());
-    if let Some(row) = whole.filter(|_| start.is_some() && !is_nemo) {
+    let check_all =
+        |rows: Vec<usize>| rows.par_iter().map(check).find_first(Result::is_err).unwrap_or(Ok(()));
+    if start.is_none() {
+        return check_all(rows_without_start(true).spread(PROBES)?);
+    }
+    rows_without_start(true).in_order(check_all)?;
+    if !is_nemo && let Some(row) = rows_without_start(false).first()? {
         context.warn(
             table.location(row),
             "it has no start though other rows do, so it is its whole file",
@@ -135,13 +143,18 @@ pub(super) fn check_starts(
 }
 
 /// Refuses a column that may hold the start or the length that the table otherwise lacks.
-pub(super) fn check_unknown(table: &Table, times: &Times, context: &mut ReadContext) -> Result<()> {
-    let has_length = times.end.iter().chain(&times.duration).any(|time| has_values(&time.seconds));
-    if times.start.is_some() && has_length {
+pub(super) fn check_unknown(
+    table: &Survey<'_>,
+    times: &Times,
+    context: &mut ReadContext,
+) -> Result<()> {
+    if times.start.is_some()
+        && first_of(table, times.end.iter().chain(&times.duration)).has_values()?
+    {
         return Ok(());
     }
     let holds_numbers =
-        |name: &str| !matches!(content(table, name), Content::Empty | Content::Other);
+        |name: &str| !matches!(table.content(name), Content::Empty | Content::Other);
     let unknown = free(table)
         .filter(|name| names::parse(name).is_none())
         .filter_map(|name| Some((name, names::resemblance(name)?)))
@@ -156,7 +169,10 @@ pub(super) fn check_unknown(table: &Table, times: &Times, context: &mut ReadCont
             (end, "end=NAME:UNIT or --column duration")
         }
         (None, Some(name)) => (Some(name), "start"),
-        (None, None) => (like(Resemblance::Weak).filter(|_| repeats_paths(table)), "start"),
+        (None, None) => match like(Resemblance::Weak) {
+            Some(name) if repeats_paths(table)? => (Some(name), "start"),
+            _ => (None, "start"),
+        },
     };
     let (name, flags) = match name {
         Some(name) => (name, format!("{}={name}:UNIT", role.replace("NAME", name))),
@@ -182,19 +198,16 @@ pub(super) fn check_unknown(table: &Table, times: &Times, context: &mut ReadCont
     )))
 }
 
-fn has_values(column: &Float64Array) -> bool {
-    column.null_count() < column.len()
-}
-
-fn repeats_paths(table: &Table) -> bool {
-    table.text("path").ok().flatten().is_some_and(|paths| may_repeat(&paths))
+fn repeats_paths(table: &Survey<'_>) -> Result<bool> {
+    let Ok(Some(paths)) = table.text("path") else { return Ok(false) };
+    Ok(!Repeats::of(&paths)?.is_empty())
 }
 
 /// Whether the sampled files are as long as their rows say, which leaves nothing to cut.
-fn are_whole_files(table: &Table, durations: &Float64Array) -> Result<bool> {
-    let rows = (0..table.rows).filter(|&row| durations.is_valid(row)).collect_vec();
-    for row in spread(&rows) {
-        if lasts(table, row, durations.value(row), f64::MAX)? == Some(false) {
+fn are_whole_files(table: &Survey<'_>, durations: &Numbers) -> Result<bool> {
+    let rows = durations.rows_where(|durations, row| durations.is_valid(row)).spread(PROBES)?;
+    for &row in &rows {
+        if lasts(table, row, durations.value(row)?, f64::MAX)? == Some(false) {
             return Ok(false);
         }
     }

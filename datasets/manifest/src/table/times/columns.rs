@@ -1,14 +1,14 @@
 //! Chooses the columns that hold each row's start, end and duration.
 
-use std::sync::Arc;
-
 use arrow::array::{Array, Float64Array};
 use itertools::{Itertools, izip};
 
 use super::names::{self, TimeName};
-use super::values::{Content, clock_rows, content, pairs, seconds};
+use super::survey::Survey;
+use super::values::{Content, pairs, seconds};
 use crate::columns::{ColumnRole, Role, Unit};
 use crate::error::Result;
+use crate::parted::Numbers;
 use crate::table::{Table, headers};
 
 /// Names that always mean a time, so that any other value in such a column is an error.
@@ -20,7 +20,7 @@ pub(super) const TOLERANCE: f64 = 0.02;
 /// A time column, and its values in seconds.
 pub(super) struct Time {
     pub(super) source: ColumnRole,
-    pub(super) seconds: Float64Array,
+    pub(super) seconds: Numbers,
 }
 
 #[derive(Default)]
@@ -41,19 +41,19 @@ pub(super) fn free(table: &Table) -> impl Iterator<Item = &str> {
 }
 
 /// A start column that has no values.
-pub(super) fn empty_start(table: &Table) -> Option<&str> {
+pub(super) fn empty_start<'a>(table: &'a Survey<'_>) -> Option<&'a str> {
     let is_start = |name: &&str| names::parse(name).is_some_and(|time| time.role == Role::Start);
-    free(table).filter(is_start).find(|name| content(table, name) == Content::Empty)
+    free(table).filter(is_start).find(|name| table.content(name) == Content::Empty)
 }
 
 /// The user's column for a role, or else the column `duration`, for audio that is already cut.
-pub(super) fn duration_only(table: &Table) -> Result<Times> {
+pub(super) fn duration_only(table: &Survey<'_>) -> Result<Times> {
     let plain = free(table).filter(|name| *name == "duration");
     Ok(Times { duration: choose(table, Role::Duration, plain.collect())?, ..Times::default() })
 }
 
-pub(super) fn detect(table: &Table, is_nemo: bool) -> Result<Times> {
-    let holds_times = |name: &str| match content(table, name) {
+pub(super) fn detect(table: &Survey<'_>, is_nemo: bool) -> Result<Times> {
+    let holds_times = |name: &str| match table.content(name) {
         Content::Empty => false,
         Content::Other => is_plain(name),
         _ => true,
@@ -98,7 +98,7 @@ pub(super) fn detect(table: &Table, is_nemo: bool) -> Result<Times> {
     }
     let start = choose(table, Role::Start, starts)?;
     if start.is_none() {
-        ends.retain(|name| matches!(content(table, name), Content::Numbers | Content::Clock));
+        ends.retain(|name| matches!(table.content(name), Content::Numbers | Content::Clock));
     }
     let end = choose(table, Role::End, ends)?;
     // A name such as `length` may describe the whole file or the text, so it is the last resort.
@@ -117,32 +117,37 @@ pub(super) fn detect(table: &Table, is_nemo: bool) -> Result<Times> {
 }
 
 /// The columns that hold a time if the segment's other bound is there too.
-fn paired(table: &Table, role: Role) -> Vec<&str> {
+fn paired<'a>(table: &'a Survey<'_>, role: Role) -> Vec<&'a str> {
     // Beside `ymin`, `xmin` is the edge of a box in a picture.
     let has_boxes = free(table).any(|name| name.eq_ignore_ascii_case("ymin"));
     let fits = |time: TimeName| time.role == role && !(has_boxes && time.word.starts_with('x'));
     free(table)
         .filter(|name| names::parse_paired(name).is_some_and(fits))
-        .filter(|name| matches!(content(table, name), Content::Numbers | Content::Clock))
+        .filter(|name| matches!(table.content(name), Content::Numbers | Content::Clock))
         .collect()
 }
 
 /// Whether all starts equal NeMo's `offset`, which shows that an end is on the same timeline.
-fn agree_with_offset(table: &Table, starts: &[&str]) -> Result<bool> {
+fn agree_with_offset(table: &Survey<'_>, starts: &[&str]) -> Result<bool> {
     for name in starts.iter().filter(|name| **name != "offset") {
-        if !matches!(content(table, name), Content::Numbers | Content::Clock) {
+        if !matches!(table.content(name), Content::Numbers | Content::Clock) {
             return Ok(false);
         }
         let other = read(table, source(Role::Start, name))?;
-        if izip!(&seconds(table, "offset")?, &other.seconds).any(differs) {
+        if first_difference(&seconds(table, "offset")?, &other.seconds)?.is_some() {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-fn differs((time, other): (Option<f64>, Option<f64>)) -> bool {
-    other.is_some_and(|other| time.is_none_or(|time| (time - other).abs() > TOLERANCE))
+/// The first row in which `others` has a time that `times` does not have.
+fn first_difference(times: &Numbers, others: &Numbers) -> Result<Option<usize>> {
+    let differs = |(times, others): &(Float64Array, Float64Array), row| {
+        others.is_valid(row)
+            && (times.is_null(row) || (times.value(row) - others.value(row)).abs() > TOLERANCE)
+    };
+    times.zip(others).rows_where(differs).first()
 }
 
 fn unit_of(name: &str) -> Option<Unit> {
@@ -154,7 +159,7 @@ fn source(role: Role, name: &str) -> ColumnRole {
 }
 
 /// The user's column for a role, or else the best of the candidates, which must agree.
-fn choose(table: &Table, role: Role, mut candidates: Vec<&str>) -> Result<Option<Time>> {
+fn choose(table: &Survey<'_>, role: Role, mut candidates: Vec<&str>) -> Result<Option<Time>> {
     if let Some(given) = table.roles.given(role) {
         let unit = given.unit.or_else(|| unit_of(&given.column));
         return read(table, ColumnRole { unit, ..given.clone() }).map(Some);
@@ -166,11 +171,11 @@ fn choose(table: &Table, role: Role, mut candidates: Vec<&str>) -> Result<Option
     check_thousands(table, &time.source)?;
     let is_comparable = |name: &&&str| {
         unit_of(name) != Some(Unit::Samples)
-            && matches!(content(table, name), Content::Numbers | Content::Clock)
+            && matches!(table.content(name), Content::Numbers | Content::Clock)
     };
     for other in others.iter().filter(is_comparable) {
         if let Some(row) =
-            izip!(&time.seconds, &read(table, source(role, other))?.seconds).position(differs)
+            first_difference(&time.seconds, &read(table, source(role, other))?.seconds)?
         {
             let role = role.name();
             let problem = format!(
@@ -184,14 +189,13 @@ fn choose(table: &Table, role: Role, mut candidates: Vec<&str>) -> Result<Option
 }
 
 /// Refuses `end` or `length` beside `start_ms`, since either unit could be meant.
-fn check_unit(table: &Table, start: &Time, length: &Time) -> Result<()> {
+fn check_unit(table: &Survey<'_>, start: &Time, length: &Time) -> Result<()> {
     let ColumnRole { role, column, unit } = &length.source;
     match start.source.unit.filter(|unit| *unit != Unit::Seconds) {
         Some(start_unit)
             if unit.is_none()
                 && column != "duration"
-                && izip!(&length.seconds, clock_rows(table, column))
-                    .any(|(time, is_clock)| time.is_some() && !is_clock) =>
+                && has_plain_numbers(table, column, &length.seconds)? =>
         {
             let (role, unit) = (role.name(), start_unit.name());
             Err(table.invalid(format_args!(
@@ -204,65 +208,80 @@ fn check_unit(table: &Table, start: &Time, length: &Time) -> Result<()> {
     }
 }
 
+/// Whether a column gives any of these times as a number, and not as a clock time.
+fn has_plain_numbers(table: &Survey<'_>, column: &str, times: &Numbers) -> Result<bool> {
+    times.zip(&table.clock_rows(column)).any(|(times, is_clock)| {
+        izip!(&times, is_clock).any(|(time, is_clock)| time.is_some() && !is_clock)
+    })
+}
+
 /// Refuses milliseconds or samples that are all written like `1.500`, which may mean 1500.
-fn check_thousands(table: &Table, source: &ColumnRole) -> Result<()> {
+fn check_thousands(table: &Survey<'_>, source: &ColumnRole) -> Result<()> {
     let ColumnRole { column, unit: Some(unit @ (Unit::Milliseconds | Unit::Samples)), .. } = source
     else {
         return Ok(());
     };
     let numbers = seconds(table, column)?;
-    let is_small = numbers.iter().flatten().all(|number| number < 1000.0);
-    let fraction = numbers.iter().position(|number| number.is_some_and(|it| it.fract() != 0.0));
-    match fraction.filter(|_| is_small && content(table, column) == Content::Numbers) {
+    if table.content(column) != Content::Numbers || numbers.position(|it| it >= 1000.0)?.is_some() {
+        return Ok(());
+    }
+    match numbers.position(|number| number.fract() != 0.0)? {
         None => Ok(()),
         Some(row) => Err(table.invalid_row(
             row,
             format_args!(
                 "`{column}` is {} {}, and its point may separate thousands; write whole numbers, \
                  or confirm it with --column {source}",
-                numbers.value(row),
+                numbers.value(row)?,
                 unit.name()
             ),
         )),
     }
 }
 
-fn read(table: &Table, mut source: ColumnRole) -> Result<Time> {
-    let numbers = match (pairs(table, &source.column), source.role) {
+fn read(table: &Survey<'_>, mut source: ColumnRole) -> Result<Time> {
+    let numbers = match (pairs(&table.columns[&source.column])?, source.role) {
         (Some([starts, _]), Role::Start) => starts,
         (Some([_, ends]), Role::End) => ends,
         _ => seconds(table, &source.column)?,
     };
-    let is_clock = clock_rows(table, &source.column);
-    let has_clocks = is_clock.contains(&true);
-    if has_clocks && (0..table.rows).all(|row| is_clock[row] || numbers.is_null(row)) {
+    let is_clock = table.clock_rows(&source.column);
+    let has_clocks = is_clock.any(|rows| rows.contains(&true))?;
+    if has_clocks && !has_plain_numbers(table, &source.column, &numbers)? {
         source.unit = None;
     }
-    let mut seconds: Float64Array = match source.unit.unwrap_or(Unit::Seconds) {
+    let scaled = |scale: fn(f64) -> f64| numbers.map(move |numbers| numbers.unary(scale));
+    let mut seconds: Numbers = match source.unit.unwrap_or(Unit::Seconds) {
         Unit::Seconds => numbers.clone(),
-        Unit::Centiseconds => numbers.unary(|number| number / 1e2),
-        Unit::Milliseconds => numbers.unary(|number| number / 1e3),
-        Unit::Microseconds => numbers.unary(|number| number / 1e6),
-        Unit::Nanoseconds => numbers.unary(|number| number / 1e9),
-        Unit::Minutes => numbers.unary(|number| number * 60.0),
+        Unit::Centiseconds => scaled(|number| number / 1e2),
+        Unit::Milliseconds => scaled(|number| number / 1e3),
+        Unit::Microseconds => scaled(|number| number / 1e6),
+        Unit::Nanoseconds => scaled(|number| number / 1e9),
+        Unit::Minutes => scaled(|number| number * 60.0),
         Unit::Samples => {
-            let rates = headers::rates(table, |row| numbers.is_valid(row))?;
-            izip!(&numbers, &rates).map(|(samples, rate)| Some(samples? / rate?)).collect()
+            numbers.combine(&headers::rates(table, &numbers)?, |count, rate| Some(count? / rate?))
         }
     };
     if has_clocks {
-        let rows = izip!(is_clock, &numbers, &seconds);
-        seconds =
-            rows.map(|(is_clock, clock, scaled)| if is_clock { clock } else { scaled }).collect();
+        seconds = is_clock.zip(&numbers.zip(&seconds)).map(|(is_clock, (clocks, scaled))| {
+            let rows = izip!(is_clock, &clocks, &scaled);
+            rows.map(|(is_clock, clock, scaled)| if is_clock { clock } else { scaled }).collect()
+        });
     }
     Ok(Time { source, seconds })
 }
 
 /// Sets a standard column. A column of that name that is not the time's source is renamed.
-pub(super) fn set(table: &mut Table, name: &str, time: Option<&Time>, seconds: Float64Array) {
+pub(super) fn set(
+    table: &mut Table,
+    name: &str,
+    time: Option<&Time>,
+    seconds: Numbers,
+) -> Result<()> {
     let is_source = time.is_some_and(|time| time.source.column == name);
-    if !is_source && table.get(name).is_some_and(|other| other.null_count() < other.len()) {
+    if !is_source && table.get(name).map_or(Ok(false), |other| other.has_values())? {
         table.set_aside(name);
     }
-    table.set(name, Arc::new(seconds));
+    table.set(name, seconds);
+    Ok(())
 }

@@ -4,20 +4,20 @@ mod checks;
 mod columns;
 mod intervals;
 mod names;
+mod survey;
 mod values;
 
-use std::sync::Arc;
-
-use arrow::array::{Array, Float64Array};
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use wavefeed_tensor::AudioRef;
 
 use self::columns::{TOLERANCE, Time, Times};
 use self::names::Resemblance;
+use self::survey::Survey;
 pub(crate) use self::values::{between, parse_seconds, seconds};
 use super::{Table, given, references};
 use crate::columns::Role;
 use crate::error::Result;
+use crate::parted::Numbers;
 use crate::{Purpose, ReadContext};
 
 /// Whether a column's name is that of a start, an end or a duration.
@@ -55,39 +55,37 @@ pub(crate) fn apply_times(
         false => cut.to_vec(),
     };
     table.roles.is_cut &= !is_given;
-    let mut times = match table.roles.is_cut || !is_given && ignores_start(table) {
-        true => columns::duration_only(table)?,
-        false => detect(table, is_nemo, context)?,
+    let survey = Survey::of(table)?;
+    let (mut times, is_cut) = match table.roles.is_cut || !is_given && ignores_start(table) {
+        true => (columns::duration_only(&survey)?, table.roles.is_cut),
+        false => detect(&survey, is_nemo, context)?,
     };
+    table.roles.is_cut = is_cut;
     if let Some(Time { seconds, .. }) = times.duration.as_mut().filter(|_| is_nemo) {
-        *seconds = seconds.unary_opt(|seconds| (seconds != 0.0).then_some(seconds));
+        *seconds = seconds.map(|part| part.unary_opt(|it| (it != 0.0).then_some(it)));
     }
     let duration = lengths(&times);
-    warn_of_mismatch(table, &times, duration.as_ref(), context);
+    warn_of_mismatch(table, &times, duration.as_ref(), context)?;
 
     let start = times.start.as_ref().map(|start| start.seconds.clone());
     let length = match (&start, &duration) {
         (_, Some(duration)) if is_nemo => Some(duration.clone()),
-        (Some(start), Some(duration)) => {
-            Some(start.iter().zip(duration).map(|(start, length)| start.and(length)).collect())
-        }
+        (Some(start), Some(duration)) => Some(start.combine(duration, Option::and)),
         _ => None,
     };
     for name in &cut {
         for (field, values) in [("start", &start), ("duration", &length)] {
             if let Some(values) = values {
-                let values = Arc::new(values.clone());
-                table.set(name, references::with(&table.columns[name], field, values)?);
+                table.set(name, references::with(&table.columns[name], field, values.clone()));
             }
         }
     }
-    if let Some(start) =
-        start.or_else(|| table.has("start").then(|| Float64Array::new_null(table.rows)))
+    if let Some(start) = start.or_else(|| table.has("start").then(|| Numbers::nulls(&table.parts)))
     {
-        columns::set(table, "start", times.start.as_ref(), start);
+        columns::set(table, "start", times.start.as_ref(), start)?;
     }
     if let Some(duration) = duration {
-        columns::set(table, "duration", times.duration.as_ref(), duration);
+        columns::set(table, "duration", times.duration.as_ref(), duration)?;
     }
     if times.start.is_some() {
         let used = [times.start, times.end.or(times.duration)];
@@ -96,23 +94,23 @@ pub(crate) fn apply_times(
     Ok(())
 }
 
-/// Detects and checks the time columns, and drops those that only say where a clip came from.
-fn detect(table: &mut Table, is_nemo: bool, context: &mut ReadContext) -> Result<Times> {
+/// Detects and checks the time columns, and drops those that only say where a clip came from. Also
+/// returns whether they do.
+fn detect(table: &Survey<'_>, is_nemo: bool, context: &mut ReadContext) -> Result<(Times, bool)> {
     let times = columns::detect(table, is_nemo)?;
     if let Some((start, lengths)) = times.start.as_ref().zip(lengths(&times))
         && table.roles.given(Role::Start).is_none()
         && !(is_nemo && start.source.column == "offset")
         && checks::is_already_cut(table, &start.seconds, &lengths)?
     {
-        table.roles.is_cut = true;
-        return columns::duration_only(table);
+        return Ok((columns::duration_only(table)?, true));
     }
     checks::check_unknown(table, &times, context)?;
     checks::check_starts(table, &times, is_nemo, context)?;
     if context.purpose == Purpose::Manifest {
         checks::check_ends(table, &times, is_nemo)?;
     }
-    Ok(times)
+    Ok((times, false))
 }
 
 /// Whether the user has said that the table's only start has no role. Its end then has none either.
@@ -126,42 +124,40 @@ fn ignores_start(table: &Table) -> bool {
 }
 
 /// End minus start for each row, or the stated duration if the row lacks either.
-fn lengths(times: &Times) -> Option<Float64Array> {
+fn lengths(times: &Times) -> Option<Numbers> {
     let stated = times.duration.as_ref().map(|duration| duration.seconds.clone());
     let Some((start, end)) = times.start.as_ref().zip(times.end.as_ref()) else { return stated };
-    let stated = stated.unwrap_or_else(|| Float64Array::new_null(start.seconds.len()));
-    let rows = izip!(&start.seconds, &end.seconds, &stated);
-    Some(
-        rows.map(|(start, end, stated)| start.zip(end).map(|(a, b)| between(a, b)).or(stated))
-            .collect(),
-    )
+    let lengths = start.seconds.combine(&end.seconds, |start, end| Some(between(start?, end?)));
+    Some(match stated {
+        Some(stated) => lengths.combine(&stated, Option::or),
+        None => lengths,
+    })
 }
 
 fn warn_of_mismatch(
     table: &Table,
     times: &Times,
-    lengths: Option<&Float64Array>,
+    lengths: Option<&Numbers>,
     context: &mut ReadContext,
-) {
+) -> Result<()> {
     let stated = times.duration.as_ref().filter(|_| times.end.is_some());
-    let Some((stated, lengths)) = stated.zip(lengths) else { return };
-    let differs = |(a, b): (Option<f64>, Option<f64>)| {
-        a.zip(b).is_some_and(|(a, b)| (a - b).abs() > TOLERANCE)
-    };
-    if let Some(row) = izip!(lengths, &stated.seconds).position(differs) {
+    let Some((stated, lengths)) = stated.zip(lengths) else { return Ok(()) };
+    let differences = lengths.combine(&stated.seconds, |length, stated| Some(length? - stated?));
+    if let Some(row) = differences.position(|difference| difference.abs() > TOLERANCE)? {
         let name = &stated.source.column;
         context.warn(
             table.location(row),
             format_args!("`{name}` is not the time from start to end, which is used instead"),
         );
     }
+    Ok(())
 }
 
 /// Converts the columns `start` and `duration` to seconds as `Float64`.
 pub(crate) fn times_to_seconds(table: &mut Table) -> Result<()> {
     for name in ["start", "duration"] {
         if table.has(name) {
-            table.set(name, Arc::new(seconds(table, name)?));
+            table.set(name, seconds(table, name)?);
         }
     }
     Ok(())

@@ -1,10 +1,12 @@
 //! Converts numbers and clock times to seconds.
 
-use arrow::array::{Array, AsArray, Float64Array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, TimeUnit};
+use arrow::array::{Array, AsArray, Float64Array, ListArray, UInt64Array};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, TimeUnit};
+use itertools::Itertools;
 
 use crate::error::{Problem, Result, quoted};
+use crate::parted::{Column, Numbers, Parted};
 use crate::table::Table;
 use crate::table::typing::is_missing;
 
@@ -54,23 +56,28 @@ pub(super) enum Content {
 /// How many values show what a text column holds.
 const SAMPLE: usize = 100;
 
-pub(super) fn content(table: &Table, name: &str) -> Content {
-    let column = &table.columns[name];
-    match column.data_type() {
-        _ if column.logical_null_count() == column.len() => Content::Empty,
+pub(super) fn content(column: &Column) -> Result<Content> {
+    if let Some(texts) = column.texts() {
+        let kinds = texts.iter().map_ok(|part| {
+            let texts = part.iter().flatten().map(str::trim).filter(|text| !is_missing(text));
+            texts.take(SAMPLE).map(content_of_text).collect_vec()
+        });
+        let least = kinds.flatten_ok().process_results(|kinds| kinds.take(SAMPLE).min())?;
+        return Ok(least.unwrap_or(Content::Empty));
+    }
+    Ok(match column.data_type() {
+        _ if !column.has_values()? => Content::Empty,
         DataType::Duration(_) | DataType::Time32(_) | DataType::Time64(_) => Content::Clock,
-        DataType::Utf8 => {
-            let texts = column.as_string::<i32>().iter().flatten().map(str::trim);
-            let kinds =
-                texts.filter(|text| !is_missing(text)).take(SAMPLE).map(|text| match text {
-                    _ if text.parse::<f64>().is_ok() => Content::Numbers,
-                    _ if parse_clock(text).is_some() => Content::Clock,
-                    _ if text.starts_with(char::is_numeric) && !is_date(text) => Content::Malformed,
-                    _ => Content::Other,
-                });
-            kinds.min().unwrap_or(Content::Empty)
-        }
         other if other.is_numeric() => Content::Numbers,
+        _ => Content::Other,
+    })
+}
+
+fn content_of_text(text: &str) -> Content {
+    match text {
+        _ if text.parse::<f64>().is_ok() => Content::Numbers,
+        _ if parse_clock(text).is_some() => Content::Clock,
+        _ if text.starts_with(char::is_numeric) && !is_date(text) => Content::Malformed,
         _ => Content::Other,
     }
 }
@@ -81,7 +88,7 @@ fn is_date(text: &str) -> bool {
 }
 
 /// A column as finite numbers, with null for a missing one. Clock times become seconds.
-pub(crate) fn seconds(table: &Table, name: &str) -> Result<Float64Array> {
+pub(crate) fn seconds(table: &Table, name: &str) -> Result<Numbers> {
     let column = &table.columns[name];
     let wrong = |row, value: &str| {
         let problem = format!(
@@ -90,64 +97,67 @@ pub(crate) fn seconds(table: &Table, name: &str) -> Result<Float64Array> {
         );
         table.invalid_row(row, problem)
     };
-    let in_micros = |data_type| -> Result<Float64Array> {
-        let micros =
-            cast(&cast(&cast(column, &data_type)?, &DataType::Int64)?, &DataType::Float64)?;
-        Ok(micros.as_primitive::<Float64Type>().unary(|micros| micros / 1e6))
+    let in_micros = |data_type| {
+        let micros = column.cast(data_type).cast(DataType::Int64).to_numbers();
+        micros.map(|micros| micros.unary(|micros| micros / 1e6))
     };
-    let numbers: Float64Array = match column.data_type() {
-        DataType::Utf8 => {
+    let numbers: Numbers = match column.data_type() {
+        DataType::Utf8 => column.with_first_rows().store(|(first, texts)| {
             let parse = |(row, text): (usize, Option<&str>)| {
                 let text = text.map(str::trim).filter(|text| !is_missing(text));
                 text.map(|text| parse_seconds(text).map_err(|_| wrong(row, text))).transpose()
             };
-            let texts = column.as_string::<i32>().iter().enumerate();
-            texts.map(parse).collect::<Result<Vec<_>>>()?.into()
-        }
-        DataType::Duration(_) => in_micros(DataType::Duration(TimeUnit::Microsecond))?,
+            let texts = (first..).zip(texts.as_string::<i32>());
+            Ok(texts.map(parse).collect::<Result<Vec<_>>>()?.into())
+        })?,
+        DataType::Duration(_) => in_micros(DataType::Duration(TimeUnit::Microsecond)),
         DataType::Time32(_) | DataType::Time64(_) => {
-            in_micros(DataType::Time64(TimeUnit::Microsecond))?
+            in_micros(DataType::Time64(TimeUnit::Microsecond))
         }
-        other if other.is_numeric() || other.is_null() => {
-            cast(column, &DataType::Float64)?.as_primitive().clone()
-        }
+        other if other.is_numeric() || other.is_null() => column.to_numbers(),
         other => {
             return Err(table.invalid(format_args!(
                 "`{name}` must hold seconds, not {other}; add --column none={name} if it is no time"
             )));
         }
     };
-    if let Some(row) = numbers.iter().position(|number| number.is_some_and(f64::is_infinite)) {
-        return Err(wrong(row, &numbers.value(row).to_string()));
+    if let Some(row) = numbers.position(f64::is_infinite)? {
+        return Err(wrong(row, &numbers.value(row)?.to_string()));
     }
-    if numbers.values().iter().any(|number| number.is_nan()) {
-        return Ok(numbers.unary_opt(|number| (!number.is_nan()).then_some(number)));
-    }
-    Ok(numbers)
+    Ok(numbers.map(|numbers| match numbers.values().iter().any(|number| number.is_nan()) {
+        true => numbers.unary_opt(|number| (!number.is_nan()).then_some(number)),
+        false => numbers,
+    }))
 }
 
 /// For each row, whether its value is a clock time, to which the column's unit does not apply.
-pub(super) fn clock_rows(table: &Table, name: &str) -> Vec<bool> {
-    match table.columns[name].as_string_opt::<i32>() {
-        Some(texts) => texts.iter().map(|text| text.is_some_and(|it| it.contains(':'))).collect(),
-        None => vec![content(table, name) == Content::Clock; table.rows],
+pub(super) fn clock_rows(column: &Column, content: Content) -> Parted<Vec<bool>> {
+    match column.texts() {
+        Some(texts) => texts
+            .map(|part| part.iter().map(|text| text.is_some_and(|it| it.contains(':'))).collect()),
+        None => {
+            column.parts().ranges().map(move |rows| vec![content == Content::Clock; rows.len()])
+        }
     }
 }
 
 /// The starts and the ends in a column of pairs such as `[1.0, 3.0]`, if it is such a column.
-pub(super) fn pairs(table: &Table, name: &str) -> Option<[Float64Array; 2]> {
-    let lists = table.columns[name].as_list_opt::<i32>()?;
-    let numbers = Some(lists.values()).filter(|values| values.data_type().is_numeric())?;
-    let numbers = cast(numbers, &DataType::Float64).ok()?;
-    let numbers = numbers.as_primitive::<Float64Type>();
-    let item = |row: usize, index: usize| {
-        let index = lists.value_offsets()[row] as usize + index;
-        (lists.is_valid(row) && numbers.is_valid(index)).then(|| numbers.value(index))
-    };
-    let rows = || 0..lists.len();
-    rows()
-        .all(|row| lists.is_null(row) || lists.value_length(row) == 2)
-        .then(|| [0, 1].map(|index| rows().map(|row| item(row, index)).collect()))
+pub(super) fn pairs(column: &Column) -> Result<Option<[Numbers; 2]>> {
+    if !matches!(column.data_type(), DataType::List(item) if item.data_type().is_numeric()) {
+        return Ok(None);
+    }
+    let lists = column.map(|lists| lists.as_list::<i32>().clone());
+    let others = lists.rows_where(|lists, row| lists.is_valid(row) && lists.value_length(row) != 2);
+    let bounds = [0, 1].map(|index| lists.try_map(move |lists| items(&lists, index)));
+    Ok(others.first()?.is_none().then_some(bounds))
+}
+
+/// The number at this index of each list.
+fn items(lists: &ListArray, index: u64) -> Result<Float64Array> {
+    let position = |row| lists.is_valid(row).then(|| lists.value_offsets()[row] as u64 + index);
+    let items =
+        take(lists.values(), &(0..lists.len()).map(position).collect::<UInt64Array>(), None)?;
+    Ok(cast(&items, &DataType::Float64)?.as_primitive().clone())
 }
 
 /// End minus start, rounded to nanoseconds to remove floating-point error.
