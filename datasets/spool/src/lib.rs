@@ -2,6 +2,7 @@
 //!
 //! The files have no name, so the system removes them however the process ends.
 
+mod encoding;
 mod map;
 mod scratch;
 mod shelf;

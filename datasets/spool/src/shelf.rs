@@ -4,15 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::buffer::Buffer;
-use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
+use arrow::array::ArrayRef;
 
+use crate::encoding::{compress, decode, decompress, encode};
 use crate::scratch::Scratch;
-use crate::writer::{bytes_in, encode};
-use crate::{Result, compact, part_bytes};
+use crate::writer::bytes_in;
+use crate::{Result, part_bytes};
 
 /// All shelved arrays share one file and one allowance of memory, so that a hundred thousand shards
 /// need no more of either than one file of all their rows. Both are freed with the last array.
@@ -23,6 +20,14 @@ struct Shelf {
 }
 
 impl Shelf {
+    fn append(&self, bytes: &[u8]) -> Result<Range<u64>> {
+        self.file.write().unwrap_or_else(PoisonError::into_inner).append(bytes)
+    }
+
+    fn read(&self, range: &Range<u64>) -> Result<Vec<u8>> {
+        self.file.read().unwrap_or_else(PoisonError::into_inner).read(range.clone())
+    }
+
     fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Shelf>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -43,40 +48,28 @@ pub struct Shelved {
 #[derive(Debug)]
 enum Place {
     InMemory(ArrayRef),
-    InFile(Range<u64>),
+    Plain(Range<u64>),
+    Compressed(Range<u64>),
 }
 
 impl Shelved {
     /// Sets an array aside.
     pub fn new(values: ArrayRef) -> Result<Self> {
         let (shelf, bytes) = (Shelf::shared(), bytes_in(&values)?);
-        let encoded = match shelf.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes {
-            all if all <= part_bytes() / 4 => {
-                return Ok(Self { shelf, place: Place::InMemory(values) });
-            }
-            all if all <= part_bytes() * 64 => encode_plainly(&values, bytes)?,
-            _ => encode(&values)?,
+        let place = match shelf.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes {
+            all if all <= part_bytes() / 4 => Place::InMemory(values),
+            all if all <= part_bytes() * 64 => Place::Plain(shelf.append(&encode(&values)?)?),
+            _ => Place::Compressed(shelf.append(&compress(&values)?)?),
         };
-        let range = shelf.file.write().unwrap_or_else(PoisonError::into_inner).append(&encoded)?;
-        Ok(Self { shelf, place: Place::InFile(range) })
+        Ok(Self { shelf, place })
     }
 
     /// Reads the array.
     pub fn get(&self) -> Result<ArrayRef> {
-        let range = match &self.place {
-            Place::InMemory(values) => return Ok(Arc::clone(values)),
-            Place::InFile(range) => range.clone(),
-        };
-        let bytes = self.shelf.file.read().unwrap_or_else(PoisonError::into_inner).read(range)?;
-        let batch = StreamDecoder::new().decode(&mut Buffer::from_vec(bytes))?;
-        let column = batch.and_then(|batch| batch.columns().first().cloned());
-        column.ok_or_else(|| ArrowError::IpcError("a temporary file has changed".into()))
+        match &self.place {
+            Place::InMemory(values) => Ok(Arc::clone(values)),
+            Place::Plain(range) => decode(self.shelf.read(range)?),
+            Place::Compressed(range) => decompress(&self.shelf.read(range)?),
+        }
     }
-}
-
-fn encode_plainly(values: &ArrayRef, bytes: usize) -> Result<Vec<u8>> {
-    let batch = RecordBatch::try_from_iter_with_nullable([("", compact(values), true)])?;
-    let mut writer = StreamWriter::try_new(Vec::with_capacity(2 * bytes), batch.schema_ref())?;
-    writer.write(&batch)?;
-    writer.into_inner()
 }

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
 use rayon::prelude::*;
 
+use crate::encoding::decompress;
 use crate::scratch::Scratch;
 use crate::{Result, part_rows};
 
@@ -82,7 +81,7 @@ impl Spool {
         let part = &self.parts[index];
         let read = |&column: &usize| match &part.columns[column] {
             Column::InMemory(values) => Ok(Arc::clone(values)),
-            Column::InFile { bytes, .. } => decode(&self.file.read(bytes.clone())?),
+            Column::InFile { bytes, .. } => decompress(&self.file.read(bytes.clone())?),
         };
         let columns = match self.file.size() {
             0 => self.columns.iter().map(read).collect::<Result<_>>()?,
@@ -130,10 +129,4 @@ impl From<RecordBatch> for Spool {
             file: Arc::default(),
         }
     }
-}
-
-fn decode(bytes: &[u8]) -> Result<ArrayRef> {
-    let batch = StreamReader::try_new(bytes, None)?.next().transpose()?;
-    let column = batch.and_then(|batch| batch.columns().first().cloned());
-    column.ok_or_else(|| ArrowError::IpcError("a temporary file has changed".into()))
 }

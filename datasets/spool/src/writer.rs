@@ -5,13 +5,12 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use arrow::ipc::CompressionType;
-use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use rayon::prelude::*;
 
+use crate::encoding::compress;
 use crate::scratch::Scratch;
 use crate::table::{Column, Part};
-use crate::{Result, Spool, compact, part_bytes, part_rows};
+use crate::{Result, Spool, part_bytes, part_rows};
 
 /// Writes a [`Spool`]. Where its parts end depends only on the batches that are pushed.
 #[derive(Debug)]
@@ -89,7 +88,8 @@ impl SpoolWriter {
         let columns = match self.finished_bytes < part_bytes() {
             true => part.columns().iter().cloned().map(Column::InMemory).collect(),
             false => {
-                let encoded = part.columns().par_iter().map(encode).collect::<Result<Vec<_>>>()?;
+                let encoded =
+                    part.columns().par_iter().map(compress).collect::<Result<Vec<_>>>()?;
                 let append = |(bytes, column): (&Vec<u8>, &ArrayRef)| {
                     let (bytes, nulls) = (self.file.append(bytes)?, column.logical_null_count());
                     Ok(Column::InFile { bytes, nulls })
@@ -111,13 +111,4 @@ pub(crate) fn bytes_in(column: &ArrayRef) -> Result<usize> {
         _ => 0,
     };
     Ok(viewed + column.to_data().get_slice_memory_size()?)
-}
-
-/// Paths and ids repeat most of their bytes, so compression saves nine tenths of the disk space.
-pub(crate) fn encode(column: &ArrayRef) -> Result<Vec<u8>> {
-    let batch = RecordBatch::try_from_iter_with_nullable([("", compact(column), true)])?;
-    let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::ZSTD))?;
-    let mut writer = StreamWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options)?;
-    writer.write(&batch)?;
-    writer.into_inner()
 }
