@@ -2,9 +2,11 @@
 //!
 //! The files have no name, so the system removes them however the process ends.
 
+mod encoding;
 mod excerpts;
 mod map;
 mod scratch;
+mod shelf;
 mod table;
 mod writer;
 
@@ -14,6 +16,7 @@ use arrow::array::{ArrayRef, AsArray};
 
 pub use excerpts::{Excerpt, ExcerptFile};
 pub use map::{Key, SpoolMap};
+pub use shelf::Shelved;
 pub use table::Spool;
 pub use writer::{SpoolWriter, bytes_in};
 
