@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
-use wavefeed::{Batch, FeedOptions};
+use wavefeed::Batch;
 use wavefeed_store::Store;
-use wavefeed_tensor::payloads;
+use wavefeed_tensor::{Packs, tensors};
 
-use super::{epoch, of_size};
+use super::of_size;
 use crate::support::Corpus;
 
 #[test]
@@ -119,34 +119,29 @@ fn the_intact_blocks_of_another_payload_do_not_pass() {
 
 #[test]
 fn a_block_is_checked_once_and_vouches_for_no_other() {
-    // The clips share a pack, and none ends at a multiple of a block.
+    // Clips this short share a pack, and none ends at a multiple of a block.
     let corpus = Corpus::of_lengths([5000, 300, 2100, 5000]);
-    let recipe = "SELECT id, quantize(decode_audio(audio), 'i16') AS x FROM manifest";
-    corpus.build(recipe);
-    let query = "SELECT id, crop(x, 200, at => 'end') AS y FROM clips";
-    let options = FeedOptions { shuffle: false, threads: Some(1), ..of_size(1) };
-    let mut warm = corpus.feed(query, options.clone());
-    let expected = epoch(&mut warm);
+    corpus.build("SELECT id, quantize(decode_audio(audio), 'i16') AS x FROM manifest");
+    let store = Store::open(&corpus.scratch.path("data.lance")).unwrap();
+    let column = store.at(None).unwrap().parts(&["x"]).next().unwrap().unwrap().remove_column(0);
+    let packs = Packs::default();
+    store.register_packs(&packs).unwrap();
 
-    let stored = Store::open(&corpus.scratch.path("data.lance")).unwrap().at(None).unwrap();
-    let column = stored.parts(&["x"]).next().unwrap().unwrap().remove_column(0);
-    for (row, payload) in payloads(&column).enumerate() {
-        let location = payload.location;
-        let path = corpus.scratch.path("data.lance/_blobs").join(location.pack.file_name());
-        let intact = fs::read(&path).unwrap();
-        let mut bytes = intact.clone();
-        bytes[location.extent().end as usize - 1] ^= 1;
-        fs::write(&path, bytes).unwrap();
-
-        let error = match corpus.open().feed(query, &options) {
-            Ok(mut fresh) => fresh.epoch().find_map(Result::err).unwrap().to_string(),
-            Err(error) => error.to_string(),
+    for (tensor, has_full_block) in tensors(&column).flatten().zip([true, false, true, true]) {
+        let (location, frames) = (tensor.location().unwrap(), tensor.format().frames);
+        let path = store.packs_folder().join(location.pack.file_name());
+        let flip_last_checksum = || {
+            let mut bytes = fs::read(&path).unwrap();
+            bytes[location.extent().end as usize - 1] ^= 1;
+            fs::write(&path, bytes).unwrap();
         };
-        assert!(error.starts_with(&format!("row c{row}: ")), "{error}");
-        // Only the clip with no full block reads its index again.
-        if row != 1 {
-            assert!(epoch(&mut warm) == expected, "row {row}");
-        }
-        fs::write(&path, intact).unwrap();
+        let can_read = |part| tensor.slice(part).values(&packs).is_ok();
+        flip_last_checksum();
+        assert_eq!(can_read(0..10), frames == 5000);
+        assert!(!can_read(frames - 10..frames));
+        flip_last_checksum();
+        assert!(can_read(frames - 10..frames));
+        flip_last_checksum();
+        assert_eq!(can_read(frames - 10..frames), has_full_block);
     }
 }

@@ -33,7 +33,8 @@ fn every_read_equals_that_of_sixteen_bits() {
     for (rate, channels, wave) in
         [(16_000, 1, plain), (44_100, 2, beyond_full_scale), (192_000, 3, plain), (8000, 9, plain)]
     {
-        let dataset = build(&clips(rate, channels), wave);
+        let scratch = clips(rate, channels);
+        let dataset = build(&scratch, wave);
         let calls = [
             "$",
             "crop($, 1)",
@@ -92,7 +93,8 @@ fn another_dataset_stores_copies_and_crops_as_flac() {
 
 #[test]
 fn as_a_feed_s_last_call_it_gives_sixteen_bits() {
-    let dataset = build(&clips(16_000, 1), "decode_audio(audio)");
+    let scratch = clips(16_000, 1);
+    let dataset = build(&scratch, "decode_audio(audio)");
     let query = "SELECT quantize(pcm, 'flac') AS a, quantize(flac, 'i16') AS b FROM clips";
     for batch in epoch(&mut dataset.feed(query, &of_size(4)).unwrap()) {
         assert!(matches!(padded(&batch, "a").values, Values::I16(_)));

@@ -236,9 +236,8 @@ def test_crops_are_checked_and_a_damaged_cache_is_dropped(s3, feed, tmp_path, en
     assert feed(far, one, cache_dir=str(cache)) == feed(near, one)
     for file in filter(Path.is_file, cache.rglob("*")):
         file.write_bytes(bytes(file.stat().st_size))
-    with pytest.raises(subprocess.CalledProcessError) as failure:
+    with pytest.raises(AssertionError, match=r"row 1\.wav: .* checksum"):
         feed(far, one, cache_dir=str(cache))
-    assert "row 1.wav" in failure.value.stderr
     assert feed(far, one, cache_dir=str(cache)) == feed(near, one)
 
 

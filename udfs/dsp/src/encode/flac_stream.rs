@@ -17,6 +17,9 @@ const RATE_LIMIT: u32 = 1 << 20;
 /// in for the rates that flacenc refuses.
 const UNSTATED_RATE: u32 = 95_999;
 
+/// The reference encoder's default. A higher order saves few bytes, and slows every read.
+const PREDICTOR_ORDER: usize = 8;
+
 /// Writes a FLAC file as its [header](Self::header) and then one FLAC frame for each block.
 pub struct FlacEncoder {
     config: Verified<Encoder>,
@@ -41,7 +44,9 @@ impl FlacEncoder {
 
     /// An encoder for audio that FLAC [takes](Self::takes).
     pub fn new(rate: u32, channels: usize) -> io::Result<Self> {
-        let config = Encoder::default().into_verified().map_err(|(_, cause)| failed(cause))?;
+        let mut config = Encoder::default();
+        config.subframe_coding.qlpc.lpc_order = PREDICTOR_ORDER;
+        let config = config.into_verified().map_err(|(_, cause)| failed(cause))?;
         let stated = if rate > MAX_RATE { UNSTATED_RATE } else { rate };
         let info = StreamInfo::new(stated as usize, channels, 16).map_err(failed)?;
         let samples = FrameBuf::with_size(channels, BLOCK).map_err(failed)?;
