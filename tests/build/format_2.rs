@@ -96,7 +96,9 @@ fn a_released_dataset_grows_in_format_2_and_keeps_its_history() {
     assert_eq!((&report["computed"], &report["reused"]), (&json!(1), &json!(20)));
     assert!(read("first") == first && read("2") == second && read("3") == second);
 
-    assert_eq!(scratch.run(&["diff", DATASET, "--json"]).json()["changed"], json!([]));
+    // The copy has moved the audio, and nothing else differs.
+    let diff = scratch.run(&["diff", DATASET, "--json"]).json();
+    assert_eq!(diff["columns_changed"], json!({ "audio": 20 }));
     scratch.run(&["gc", DATASET, "--keep", "1"]).ok();
     scratch.run(&["restore", DATASET, "first"]).ok();
     for version in ["first", "3", "4"] {
