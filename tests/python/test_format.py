@@ -65,7 +65,9 @@ def test_flac_is_a_file_about_as_small_as_libflac_s(command, tmp_path, rate, cha
     source.parent.mkdir()
     soundfile.write(source, low, 48_000 if rate > 65_535 else rate)
     soundfile.write(source.with_suffix(".wav"), low, rate)
-    recipe = "SELECT id, quantize(decode_audio(audio), 'flac') AS x FROM manifest WHERE id = 'a.wav'"
+    recipe = (
+        "SELECT id, quantize(decode_audio(audio), 'flac') AS x FROM manifest WHERE id = 'a.wav'"
+    )
     command("build", source.parent, path, "--sql", recipe)
 
     blob = lance.dataset(path).take_blobs("x", indices=[0])[0].read()
@@ -79,5 +81,7 @@ def test_flac_is_a_file_about_as_small_as_libflac_s(command, tmp_path, rate, cha
 def test_the_frozen_datasets_of_every_format_are_read(read):
     for fixture, column in [("release-0.1.0", "pcm"), ("format-2", "pcm"), ("format-2", "flac")]:
         folder = Path(__file__).parents[1] / "fixtures" / fixture
+        path = str(folder / "clips.lance")
+        row = lance.dataset(path).to_table(columns=["id"])["id"].to_pylist().index("c2")
         samples, _ = soundfile.read(folder / "audio" / "c2.wav")
-        np.testing.assert_array_equal(read(str(folder / "clips.lance"), column, 2)[:, 0, 0], samples)
+        np.testing.assert_array_equal(read(path, column, row)[:, 0, 0], samples)

@@ -160,7 +160,9 @@ def test_a_dataset_lives_its_whole_life_on_s3(s3, feed, clips, manifest, tmp_pat
     s3.run("tag", dataset, "second", "--delete")
 
     report = s3.json("build", dataset, "--sql", WAVE)
-    assert s3.json("gc", dataset, "--keep", "1")["versions_removed"] == [1, 2]
+    # A slow build leaves enough tiny packs to be merged, which replaces version 3 too.
+    freed = s3.json("gc", dataset, "--keep", "1")
+    assert freed["versions_removed"] == ([1, 2, 3] if freed["packs_repacked"] else [1, 2])
     assert sum(pack.size for pack in s3.objects("speech.lance/_blobs")) == report["bytes"]
     assert s3.json("verify", dataset)["payloads"] == len(clips)
     assert s3.objects("speech.lance/_wavefeed/leases") == []
