@@ -204,3 +204,12 @@ fn speechbrain_paths_lose_their_placeholder_and_spans_count_samples() {
         );
     }
 }
+
+#[test]
+fn one_line_of_json_lines_is_a_record_although_its_values_are_objects() {
+    let scratch = with_clips(&["a.wav"]);
+    scratch.write("stats.jsonl", "{\"stats\": {\"mean\": 3}}\n");
+    let rows =
+        scratch.sql_with("a.wav", "SELECT stats.mean AS x FROM t", &["--table", "t=stats.jsonl"]);
+    assert_eq!(rows, [json!({ "x": 3 })]);
+}

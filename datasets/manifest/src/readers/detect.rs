@@ -64,26 +64,26 @@ pub(super) fn of_file(path: &Path, purpose: Purpose) -> Result<ManifestFormat> {
         "uem" => ManifestFormat::Uem,
         "scp" if first.contains([' ', '\t']) => ManifestFormat::Kaldi,
         _ if matches!(suffix, "json" | "jsonl" | "ndjson") || first.starts_with(['{', '[']) => {
-            of_json(&head)
+            of_json(path, &head)
         }
         _ if first.starts_with("SPEAKER ") && first.contains("<NA>") => ManifestFormat::Rttm,
         _ => of_lines(&head, suffix, purpose),
     })
 }
 
-fn of_json(head: &Head) -> ManifestFormat {
+fn of_json(path: &Path, head: &Head) -> ManifestFormat {
     let text = json::replace_non_finite(head.text());
     let is_speechbrain = match json::first_object(&text) {
         Some(first) if lhotse::kind(&first).is_some() => return ManifestFormat::Lhotse,
         Some(first) if is_nemo(&first) => return ManifestFormat::Nemo,
         Some(first) => {
             !text.trim_start().starts_with('[')
-                && !json::is_json_lines(head)
+                && !json::is_json_lines(path, head)
                 && json::is_keyed(&first)
         }
         // The first object is malformed, or longer than the head.
         None if text.contains("\"recording_id\"") => return ManifestFormat::Lhotse,
-        None => json::starts_keyed(&text),
+        None => json::starts_keyed(&text) && !json::is_json_lines(path, head),
     };
     if is_speechbrain { ManifestFormat::Speechbrain } else { ManifestFormat::Jsonl }
 }

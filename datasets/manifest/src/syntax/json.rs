@@ -166,12 +166,18 @@ pub(crate) fn first_object(text: &str) -> Option<Object<'_>> {
 }
 
 /// Whether the file is JSON Lines, and so can be streamed.
-pub(crate) fn is_json_lines(head: &Head) -> bool {
+pub(crate) fn is_json_lines(path: &Path, head: &Head) -> bool {
     head.line(0).starts_with('{')
         && match head.lines().nth(1) {
             Some((_, second)) => second.starts_with('{'),
-            None => !starts_keyed(head.text()),
+            None => is_named_lines(path) || !starts_keyed(head.text()),
         }
+}
+
+/// Only its name tells a single line whose values are objects from records that are keyed by id.
+fn is_named_lines(path: &Path) -> bool {
+    let name = crate::paths::plain_name(path);
+    name.ends_with(".jsonl") || name.ends_with(".ndjson")
 }
 
 /// Whether a possibly truncated text starts an object whose first value is an object.
@@ -210,7 +216,7 @@ pub(crate) fn records(
     mut visit: impl FnMut(Record<'_>) -> Result<(), Problem>,
 ) -> Result<()> {
     let path = &path.into();
-    if is_json_lines(&Head::of(path)?) {
+    if is_json_lines(path, &Head::of(path)?) {
         return Blocks::of(path)?.try_for_each(|block| block_records(path, &block?, &mut visit));
     }
     let text = text::document(path)?;
@@ -265,7 +271,7 @@ pub(crate) fn read(path: impl Into<TextFile>) -> Result<Table> {
     }
 
     let (path, mut builder) = (&path.into(), TableBuilder::default());
-    if !is_json_lines(&Head::of(path)?) {
+    if !is_json_lines(path, &Head::of(path)?) {
         records(path, |record| add(&mut builder, &record))?;
         return builder.finish(path);
     }
