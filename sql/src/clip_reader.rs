@@ -1,12 +1,12 @@
 //! Reads the rows of `clips` or `manifest` by position or by id.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, SchemaRef};
+use quick_cache::sync::Cache;
 use wavefeed_files::locked;
 use wavefeed_spool::compact;
 use wavefeed_udfs::{Functions, TensorValue};
@@ -21,14 +21,16 @@ const STORED_PAGE_ROWS: usize = 1024;
 /// The same for a source, where each row may need its file's header for its duration.
 const SOURCE_PAGE_ROWS: usize = 64;
 
+const KEPT_ROWS: usize = 1 << 21;
+
 /// Random access to a session's main table. The table is read a page at a time when its rows are
-/// first asked for, and the pages are kept. Payloads are read at every call.
+/// first asked for, and the recent pages are kept. Payloads are read at every call.
 #[derive(Debug)]
 pub struct ClipReader {
     session: Session,
     schema: SchemaRef,
     page_rows: usize,
-    pages: Mutex<HashMap<usize, RecordBatch>>,
+    pages: Cache<usize, RecordBatch>,
     ids: Mutex<Option<IdIndex>>,
     /// A second session, for the queries that change a session.
     queries: Mutex<Session>,
@@ -46,7 +48,7 @@ impl ClipReader {
         Ok(Self {
             schema: session.main_schema()?,
             page_rows,
-            pages: Mutex::default(),
+            pages: Cache::new(KEPT_ROWS / page_rows),
             ids: Mutex::default(),
             queries: Mutex::new(queries),
             session,
@@ -117,7 +119,7 @@ impl ClipReader {
             return refuse(format!("there is no row {position} among {rows} rows"));
         }
         let (first, within) = (position - position % self.page_rows, position % self.page_rows);
-        if let Some(page) = locked(&self.pages).get(&first) {
+        if let Some(page) = self.pages.get(&first) {
             return Ok(page.slice(within, 1));
         }
         let count = self.page_rows.min(rows - first);
@@ -125,6 +127,7 @@ impl ClipReader {
             Some(snapshot) => snapshot.read_rows(first..first + count)?,
             None => self.source_page(first..first + count)?,
         };
-        Ok(locked(&self.pages).entry(first).or_insert(page).slice(within, 1))
+        self.pages.insert(first, page.clone());
+        Ok(page.slice(within, 1))
     }
 }

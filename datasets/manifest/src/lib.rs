@@ -36,7 +36,6 @@ pub use format::{ManifestFormat, UnknownFormat};
 pub use readers::export::{ExportIndex, ExportedFile};
 pub use readers::memory::canonical_type;
 pub use source::{Input, Source};
-pub use strings::may_repeat;
 pub use table::roles::locates_audio;
 
 /// The rows of one or more sources.

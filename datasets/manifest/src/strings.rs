@@ -4,8 +4,6 @@ use std::fmt;
 
 use arrow::array::{Array, StringArray, StringBuilder};
 use arrow::error::ArrowError;
-use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_64;
 
 /// Appends the concatenation of `parts` as one value. Fails if the offsets would overflow.
 pub(crate) fn append(column: &mut StringBuilder, parts: &[&str]) -> Result<(), ArrowError> {
@@ -40,15 +38,6 @@ pub(crate) fn empty_as_null(values: &StringArray) -> StringArray {
         return values.iter().map(|text| text.filter(|text| !text.is_empty())).collect();
     }
     values.clone()
-}
-
-/// Whether any two ids have the same hash. Sorting the hashes runs in parallel, and takes a quarter
-/// of the memory of a hash set.
-pub fn may_repeat(ids: &StringArray) -> bool {
-    let mut hashes: Vec<u64> =
-        (0..ids.len()).into_par_iter().map(|row| xxh3_64(ids.value(row).as_bytes())).collect();
-    hashes.par_sort_unstable();
-    hashes.windows(2).any(|pair| pair[0] == pair[1])
 }
 
 /// A column with the same value in every row.

@@ -25,8 +25,14 @@ pub(super) fn plan(
 ) -> Result<RecipePlan> {
     columns.iter().try_for_each(|column| check_free(clips.schema(), &column.name))?;
     let selected = columns.iter().filter_map(|column| column.sql.as_ref()).join(", ");
-    let mut session = Session::over_clips(clips, functions.clone())?;
+    let mut session = Session::over_clips(clips.clone(), functions.clone())?;
     let planned = session.plan_recipe(&format!("SELECT id, {selected} FROM clips"), seed);
+    if planned.is_err() && columns.len() > 1 {
+        // Alone, the column that is at fault fails with its own name.
+        columns
+            .chunks(1)
+            .try_for_each(|one| plan(one, clips.clone(), functions, seed).map(drop))?;
+    }
     let query = planned.map_err(|cause| refusal(columns, &cause))?;
     check_columns(query.program.outputs()).map(|()| query)
 }
