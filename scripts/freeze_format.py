@@ -22,7 +22,7 @@ LENGTHS = [100, 4200, 9000]
 RECIPE = """\
 WITH waves AS (SELECT id, n, quantize(decode_audio(audio), 'flac') AS flac, audio FROM manifest)
 SELECT id, n, flac, quantize(decode_audio(audio), 'i16') AS pcm,
-       peak(lag(flac) OVER (ORDER BY n)) AS before
+       peak(lag(flac) OVER (ORDER BY n)) AS before, 'train' AS split
 FROM waves
 """
 
