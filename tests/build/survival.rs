@@ -134,25 +134,27 @@ fn in_shell(corpus: &Corpus, script: &str, recipe: &str) -> Run {
 #[test]
 fn a_disk_that_refuses_writes_loses_nothing() {
     let mut corpus = Corpus::of_lengths([8000; 8]);
-    corpus.scratch.set_part_rows(Some(1024));
+    corpus.scratch.set_part_rows(Some(4));
     corpus.build(MEL);
     let before = corpus.scratch.dump("data.lance", None);
     let mut rng = StdRng::seed_from_u64(0);
-    for (n, row) in corpus.rows.iter_mut().enumerate() {
-        // Only the last fragment is too large, so others have been written when it fails.
-        let letters = 0..if n == 7 { 700_000 } else { 40_000 };
-        row["text"] = json!(letters.map(|_| rng.random_range('a'..='z')).collect::<String>());
+    for row in &mut corpus.rows {
+        row["text"] = json!((0..200_000).map(|_| rng.random_range('a'..='z')).collect::<String>());
     }
     corpus.save();
     let recipe = "SELECT id, text, decode_audio(audio) AS wave FROM manifest";
 
-    // The first limit stops a pack, and the second lets packs through and stops the table.
-    for blocks in [16, 600] {
+    // The limits stop a temporary file, a pack and the table.
+    for (part_rows, blocks, place) in
+        [(Some(4), 16, "set TMPDIR"), (None, 16, "data.lance"), (None, 600, "data.lance")]
+    {
+        corpus.scratch.set_part_rows(part_rows);
         let script =
             format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" build data.lance --sql \"$1\"");
-        in_shell(&corpus, &script, recipe).fails_with(&["data.lance"]);
+        in_shell(&corpus, &script, recipe).fails_with(&[place]);
         assert!(corpus.scratch.dump("data.lance", None) == before);
     }
+    corpus.scratch.set_part_rows(Some(4));
     let report = corpus.build(recipe);
     assert_eq!((&report["computed"], &report["version"]), (&json!(0), &json!(2)));
 }

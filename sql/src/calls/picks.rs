@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    Statement, Value,
+    AccessExpr, BinaryOperator, CaseWhen, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+    Ident, Statement, Value,
 };
 use wavefeed_udfs::Functions;
 
@@ -105,9 +106,22 @@ pub(crate) fn complete_picks(
 
 fn add_term(pick: &mut Expr, term: Expr) {
     if let Some(condition) = arg_mut(BUILT_IN, pick, "where") {
-        let left = Expr::Nested(Box::new(std::mem::replace(condition, Expr::value(Value::Null))));
-        *condition =
-            Expr::BinaryOp { left: left.into(), op: BinaryOperator::And, right: term.into() };
+        *condition = match std::mem::replace(condition, Expr::value(Value::Null)) {
+            // A lone value keeps its type, so that `pick` itself can refuse one that is no condition.
+            result @ (Expr::Function(_) | Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => {
+                Expr::Case {
+                    case_token: AttachedToken::empty(),
+                    end_token: AttachedToken::empty(),
+                    operand: None,
+                    conditions: vec![CaseWhen { condition: term, result }],
+                    else_result: None,
+                }
+            }
+            left => {
+                let left = Expr::Nested(left.into()).into();
+                Expr::BinaryOp { left, op: BinaryOperator::And, right: term.into() }
+            }
+        };
     } else if let Expr::Function(call) = pick
         && let FunctionArguments::List(list) = &mut call.args
     {

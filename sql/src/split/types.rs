@@ -4,6 +4,8 @@
 //! program is compiled before that, so it would take the 0.5 of `THEN 1 ELSE 0.5` as an integer.
 //! The whole analysis cannot run first, since the casts that it adds would change cells' keys.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -20,9 +22,7 @@ pub(super) fn unify_branches(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut has_changed = false;
     let unified = plan.transform_up_with_subqueries(|node| {
         let node = match node {
-            LogicalPlan::Union(union) if is_mixed(&union) => {
-                Transformed::yes(TypeCoercionRewriter::coerce_union(union)?)
-            }
+            LogicalPlan::Union(union) => unify_inputs(union)?,
             node => cast_cases(node)?,
         };
         has_changed |= node.transformed;
@@ -32,6 +32,18 @@ pub(super) fn unify_branches(plan: LogicalPlan) -> Result<LogicalPlan> {
         }
     })?;
     Ok(unified.data)
+}
+
+fn unify_inputs(union: Union) -> Result<Transformed<LogicalPlan>> {
+    // The inputs of a union by name claim the union's types, and not their own.
+    let own = |input: &Arc<LogicalPlan>| input.as_ref().clone().recompute_schema().map(Arc::new);
+    let inputs = union.inputs.iter().map(own).collect::<Result<_>>()?;
+    match (Union { inputs, schema: Arc::clone(&union.schema) }) {
+        actual if is_mixed(&actual) => {
+            TypeCoercionRewriter::coerce_union(actual).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(LogicalPlan::Union(union))),
+    }
 }
 
 fn is_mixed(union: &Union) -> bool {
