@@ -21,13 +21,17 @@ parser.add_argument("--device", default="cpu", help="for Whisper and the codec")
 
 
 def main(args: argparse.Namespace) -> None:
-    models = [
-        Vad(),
-        Dnsmos(),
-        Transcribe(args.whisper, device=args.device),
-        CodecTokens(codebooks=8, device=args.device),
-    ]
-    report = wavefeed.build(args.recordings, args.dataset, recipe=args.recipe, functions=models)
+    report = wavefeed.build(
+        args.recordings,
+        args.dataset,
+        recipe=args.recipe,
+        functions=[
+            Vad(),
+            Dnsmos(),
+            Transcribe(args.whisper, device=args.device),
+            CodecTokens(codebooks=8, device=args.device),
+        ],
+    )
     print(json.dumps(report, indent=2))
 
 

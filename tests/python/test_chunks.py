@@ -76,7 +76,7 @@ def test_damage_late_in_a_file_rejects_its_row(source, tmp_path):
     damaged[late : late + 50_000] = bytes(50_000)
     (source / "damaged.flac").write_bytes(damaged)
     sql, dataset = f"SELECT id, size({CHAIN}) AS n FROM manifest", tmp_path / "a.lance"
-    with pytest.warns(UserWarning):
+    with pytest.warns(UserWarning, match="damaged.flac"):
         wavefeed.build(source, dataset, sql=sql, functions=[collector([])], max_rejects=1)
     data = wavefeed.open(dataset)
     assert data.sql("SELECT n FROM clips").to_pylist() == [{"n": 320_000}]

@@ -166,7 +166,14 @@ def test_curate_with_the_ready_models(python, tmp_path):
     dataset, recipe = tmp_path / "curated.lance", tmp_path / "curate.sql"
     recipe.write_text(RECIPE.replace("quality > 3", "quality > 2.3"))
     record("one", ["The river is north of the garden.", "Nobody can hear this sentence.~"])
-    arguments = [tmp_path / "audio", dataset, "--recipe", recipe, "--whisper", "openai/whisper-tiny"]
+    arguments = [
+        tmp_path / "audio",
+        dataset,
+        "--recipe",
+        recipe,
+        "--whisper",
+        "openai/whisper-tiny",
+    ]
     report = json.loads(python(EXAMPLES / "curate.py", *arguments).stdout)
     assert computed(report) == [1, 2, 1, 1]
     assert [it["rows_dropped"] for it in report["filters"]] == [1, 0]
@@ -179,7 +186,9 @@ def test_curate_with_the_ready_models(python, tmp_path):
         assert word in row["text"].lower()
         assert row["covered"] == pytest.approx(row["duration"], abs=0.08)
 
-    short = re.search(r"```SQL\n(.*?)```", (EXAMPLES.parent / "README.md").read_text(), re.DOTALL)[1]
+    short = re.search(r"```SQL\n(.*?)```", (EXAMPLES.parent / "README.md").read_text(), re.DOTALL)[
+        1
+    ]
     (tmp_path / "audio/one.flac").unlink()
     wavefeed.build(tmp_path / "audio", dataset, sql=short.replace("> 3", "> 2.3"), functions=models)
     assert "window" in wavefeed.open(dataset).sql("SELECT text FROM clips")["text"][0].as_py()
