@@ -238,8 +238,9 @@ def test_crops_are_checked_and_a_damaged_cache_is_dropped(s3, feed, tmp_path, en
     assert feed(far, one, cache_dir=str(cache)) == feed(near, one)
     for file in filter(Path.is_file, cache.rglob("*")):
         file.write_bytes(bytes(file.stat().st_size))
+    # A second thread could meet the damage first, for the next epoch, and drop it unseen.
     with pytest.raises(AssertionError, match=r"row 1\.wav: .* checksum"):
-        feed(far, one, cache_dir=str(cache))
+        feed(far, one, cache_dir=str(cache), threads=1)
     assert feed(far, one, cache_dir=str(cache)) == feed(near, one)
 
 
