@@ -69,7 +69,8 @@ fn a_feed_draws_afresh_and_evenly_among_exactly_the_rows_that_meet_the_condition
     let scratch = corpus(CLIPS);
     let dataset = Dataset::open(scratch.path("d.lance"), None).unwrap();
     let options = FeedOptions { batch_size: Some(60), ..FeedOptions::default() };
-    let cases: [(&str, fn(i64) -> bool); 8] = [
+    type Expected = fn(i64) -> bool;
+    let cases: [(&str, Expected); 8] = [
         ("picked.speaker <> speaker", |x| x % 3 != 1),
         ("speaker = picked.speaker", |x| x % 3 == 1),
         ("picked.speaker <> speaker AND picked.n % 2 = n % 2 AND picked.n > 5", |x| {
