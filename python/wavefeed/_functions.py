@@ -294,7 +294,8 @@ def function(
     return decorate if target is None else decorate(target)
 
 
-Functions: TypeAlias = Iterable[Function | FunctionClass]
+# mypy ignores what a class decorator returns, and takes `Vad()` for a plain callable object.
+Functions: TypeAlias = Iterable[Function | FunctionClass | Callable[..., Any]]
 
 
 def bind(functions: Functions | None) -> list[Function]:
