@@ -57,8 +57,9 @@ impl CutRules {
             while firsts.front().is_some_and(|&first| span.end - spans[first].start > self.max) {
                 firsts.pop_front();
             }
-            let ((lost, cuts), cut) =
-                (best[last].0, pause(last).map_or(0, |pause| self.min_silence - pause - 1));
+            // Doubled and odd, so that no cut is free and a tie never decides whether it is made.
+            let cut = pause(last).map_or(0, |pause| 2 * (self.min_silence - pause) - 1);
+            let (lost, cuts) = best[last].0;
             let left_out = ((lost + span.end - span.start, cuts + cut), None);
             let kept = firsts.front().map(|&first| {
                 let (lost, cuts) = best[first].0;
