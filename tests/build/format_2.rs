@@ -2,7 +2,8 @@
 //!
 //! `scripts/freeze_format.py` wrote `fixtures/format-2`, which never changes. Clip `n` is the start
 //! of [`saw`], and `c1` has its negative as a second channel. `fixtures/format-1-unfinished` holds
-//! the checkpoints of the recipe `waveform` over the release's `noise` folder.
+//! the checkpoints of the recipe `waveform` over the release's `noise` folder. `fixtures/format-1-located`
+//! has its locations in an attachment, and a recipe whose split depends on the folder that it was built in.
 
 use std::fs;
 
@@ -138,4 +139,14 @@ fn a_built_in_recipe_resumes_and_updates_what_it_began_as_i16() {
     let text = Recipe::find("waveform").unwrap().build_sql().unwrap().to_owned();
     scratch.build(&["waves.lance", &format!("--sql={text}")]);
     assert_eq!(encodings("waves.lance"), ["flac"; 3]);
+}
+
+#[test]
+fn the_locations_of_format_1_still_stop_a_change_of_split() {
+    let scratch = copy_of(&["format-1-located"]);
+    scratch.run(&["build", DATASET]).fails_with(&["3 of the clips", "from test to train"]);
+    // A version that is made from the stored one carries them into format 2.
+    assert_eq!(scratch.build(&[DATASET, "--add", "1 AS one"])["version"], 2);
+    scratch.run(&["build", DATASET]).fails_with(&["3 of the clips", "from test to train"]);
+    assert_eq!(scratch.build(&[DATASET, "--allow-resplit"])["computed"], 0);
 }
