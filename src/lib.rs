@@ -30,7 +30,8 @@ pub use arrow;
 pub use wavefeed_cluster::ClusterError;
 pub use wavefeed_export::{Codec, ExportError, ExportFormat, ExportReport, ExportRequest, export};
 pub use wavefeed_feed::{
-    Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, State, Stats, Tail, Values,
+    Batch, Column, Epoch, Feed, FeedError, FeedOptions, Padded, Share, ShareOf, Shares, State,
+    Stats, Tail, Values,
 };
 pub use wavefeed_manifest::{
     ColumnRole, Input, ManifestError, ManifestFormat, ReadOptions, Source,
@@ -43,7 +44,8 @@ pub use wavefeed_pipeline::{
 #[cfg(feature = "report")]
 pub use wavefeed_report as report;
 pub use wavefeed_sql::{
-    ClipReader, Dataset, FeedSpec, LoadedColumn, Recipe, Rows, Scope, Session, Sources, SqlError,
+    ClipReader, Dataset, FeedSpec, LoadedColumn, Mix, Recipe, Rows, Scope, Session, Sources,
+    SqlError,
 };
 pub use wavefeed_store::{Phase, Progress, Reject, Status, StoreError, VersionId};
 #[cfg(feature = "trainer")]

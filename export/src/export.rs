@@ -34,7 +34,7 @@ pub fn export(
     progress: &Progress,
 ) -> Result<ExportReport, ExportError> {
     let destination = destination(&request.out)?;
-    let table = if session.snapshot().is_some() { "clips" } else { "manifest" };
+    let table = session.main_table();
     let query = request.sql.clone().unwrap_or_else(|| format!("SELECT * FROM {table}"));
     let mut result = session.sql(&query)?;
     let staging = Staging::begin(Path::new(&destination))?;

@@ -32,6 +32,14 @@ pub fn try_concurrently<T: Sync, R: Send, E: Send>(
     in_pool(remote, || items.par_iter().map(&request).collect())
 }
 
+/// Starts a request, which waits its turn among those of [`concurrently`].
+pub fn spawn_request(request: impl FnOnce() + Send + 'static) {
+    match REMOTE_POOL.as_ref() {
+        Some(pool) => pool.spawn(request),
+        None => request(),
+    }
+}
+
 fn in_pool<R: Send>(remote: bool, all: impl FnOnce() -> R + Send) -> R {
     let Some(pool) = remote.then(|| REMOTE_POOL.as_ref()).flatten() else { return all() };
     // Wait on a new thread. A rayon thread would steal other work while it waited, and return late.

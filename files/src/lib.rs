@@ -21,7 +21,7 @@ mod runtime;
 mod s3;
 mod write;
 
-pub use concurrent::{concurrently, try_concurrently};
+pub use concurrent::{concurrently, spawn_request, try_concurrently};
 pub use confine::{check_allowed, confine};
 pub use folders::{Entry, list, walk};
 pub use info::{FileInfo, Kind, exists, first_file, info, is_file, is_folder, kind, modified};

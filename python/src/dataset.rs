@@ -171,20 +171,21 @@ impl Dataset {
         })
     }
 
-    /// The total, the histogram and, with `by`, the groups.
+    /// The total, the histogram and, with `by`, the groups; and the JSON of a mix's shares.
     fn stats<'py>(
         &self,
         py: Python<'py>,
         by: Option<String>,
         filter: Option<String>,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    ) -> PyResult<(Vec<Bound<'py, PyAny>>, String)> {
         let (all, warning) = self.in_session(py, move |mut session| {
             let all = session.statistics(&Scope { by, filter }).map_err(from_sql)?;
             Ok((all, session.unreadable_warning()))
         })?;
         warning.iter().try_for_each(|warning| warn(py, warning))?;
         let tables = [all.total, all.histogram].into_iter().chain(all.groups);
-        tables.map(|table| table.to_pyarrow(py)).collect()
+        let tables = tables.map(|table| table.to_pyarrow(py)).collect::<PyResult<_>>()?;
+        Ok((tables, options::to_json(&all.datasets)?))
     }
 
     fn tag(&self, py: Python<'_>, name: String, delete: bool) -> PyResult<()> {

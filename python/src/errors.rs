@@ -28,6 +28,7 @@ pub(crate) fn from_sql(error: SqlError) -> PyErr {
     match error {
         SqlError::Store(_)
         | SqlError::TableVersionGone { .. }
+        | SqlError::Mix { .. }
         | SqlError::Replaced { .. }
         | SqlError::Row { .. } => raise::<DatasetError>(error),
         SqlError::Feed(_) => raise::<FeedError>(error),

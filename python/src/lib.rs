@@ -9,6 +9,7 @@ mod export;
 mod feed;
 mod function;
 mod input;
+mod mix;
 mod opened;
 mod options;
 mod process;

@@ -1,4 +1,4 @@
-//! What `wavefeed.open` opens: a version of a dataset, or a source that has been read.
+//! What `wavefeed.open` opens: a version of a dataset, a mix, or a source that has been read.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,12 +7,13 @@ use arrow::datatypes::SchemaRef;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use wavefeed::{
-    Dataset, Functions, Input, ReadOptions, Session, Source, Sources, SqlError, StoreError,
+    Dataset, Functions, Input, Mix, ReadOptions, Session, Source, Sources, SqlError, StoreError,
     VersionId,
 };
 
 use crate::build::parse;
 use crate::errors::{DatasetError, SourceError, from_sql, raise};
+use crate::mix::{self, Described};
 use crate::options::to_json;
 
 /// The attributes of `_address.Address` that say what to open.
@@ -26,11 +27,14 @@ pub(crate) struct Address {
     manifest_format: Option<String>,
     columns: Vec<String>,
     working_directory: PathBuf,
+    /// For `wavefeed.mix`, the JSON of a [`Described`]. The path then only names it.
+    mix: Option<String>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Opened {
     Version(Dataset),
+    Mix(Mix),
     /// A session that runs no query itself, and its rows' digest.
     Source(Arc<Session>, String),
 }
@@ -42,15 +46,25 @@ impl Opened {
         tables: Vec<(String, Input)>,
         functions: Functions,
     ) -> PyResult<(Self, Vec<String>)> {
-        let Address { path, at, identity, root, manifest_format, columns, working_directory } =
+        let Address { path, at, identity, root, manifest_format, columns, working_directory, mix } =
             address;
         let version = identity.as_ref().and_then(|id| serde_json::from_str::<VersionId>(id).ok());
-        if version.is_some() || at.is_some() || Dataset::is_at(&path).map_err(from_sql)? {
+        let is_mix = mix.is_some() || Mix::is_at(&path);
+        if is_mix || version.is_some() || at.is_some() || Dataset::is_at(&path).map_err(from_sql)? {
             if root.is_some() || manifest_format.is_some() || !columns.is_empty() {
                 return Err(PyTypeError::new_err(format!(
                     "root, manifest_format and columns are for sources, and {} is read as a dataset",
                     path.display()
                 )));
+            }
+            if is_mix {
+                let bare = match identity.or(mix) {
+                    _ if at.is_some() => return Err(PyTypeError::new_err(mix::NO_VERSIONS)),
+                    Some(json) => Described::open(&json)?,
+                    None => Mix::open(&path).map_err(from_sql)?,
+                };
+                let mix = tables.into_iter().fold(bare, |mix, (name, it)| mix.with_table(name, it));
+                return Ok((Self::Mix(mix.with_functions(functions)), Vec::new()));
             }
             let bare = match version {
                 Some(version) => Dataset::reopen(path, &version),
@@ -95,6 +109,7 @@ impl Opened {
     pub(crate) fn identity(&self) -> PyResult<String> {
         match self {
             Self::Version(dataset) => to_json(&dataset.id()),
+            Self::Mix(mix) => to_json(&Described::of(mix)),
             Self::Source(_, digest) => Ok(digest.clone()),
         }
     }
@@ -102,6 +117,7 @@ impl Opened {
     pub(crate) fn session(&self) -> PyResult<Session> {
         match self {
             Self::Version(dataset) => dataset.session(),
+            Self::Mix(mix) => mix.session(),
             Self::Source(session, _) => session.over_same_sources(),
         }
         .map_err(from_sql)
@@ -110,6 +126,7 @@ impl Opened {
     pub(crate) fn rows(&self) -> u64 {
         match self {
             Self::Version(dataset) => dataset.rows(),
+            Self::Mix(mix) => mix.datasets().iter().map(|(_, dataset)| dataset.rows()).sum(),
             Self::Source(session, _) => session.rows() as u64,
         }
     }
@@ -117,6 +134,7 @@ impl Opened {
     pub(crate) fn schema(&self) -> PyResult<SchemaRef> {
         match self {
             Self::Version(dataset) => Ok(dataset.schema()),
+            Self::Mix(_) => self.session()?.main_schema().map_err(from_sql),
             Self::Source(session, _) => session.main_schema().map_err(from_sql),
         }
     }
@@ -125,6 +143,7 @@ impl Opened {
     pub(crate) fn stored(&self) -> PyResult<Dataset> {
         match self {
             Self::Version(dataset) => Ok(dataset.clone()),
+            Self::Mix(_) => Err(DatasetError::new_err(mix::NO_VERSIONS)),
             Self::Source(..) => Err(DatasetError::new_err(
                 "this is a source, which has no versions; make a dataset of it with wavefeed.build",
             )),

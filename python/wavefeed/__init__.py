@@ -11,6 +11,7 @@ from wavefeed._build import build
 from wavefeed._dataset import Dataset, open
 from wavefeed._feed import Batch, Feed
 from wavefeed._functions import Function, function
+from wavefeed._mix import mix
 from wavefeed._sources import Source
 from wavefeed._types import Tensor
 from wavefeed._wavefeed import VERSION as _VERSION
@@ -47,5 +48,6 @@ __all__ = [
     "__version__",
     "build",
     "function",
+    "mix",
     "open",
 ]

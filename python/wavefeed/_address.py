@@ -7,11 +7,13 @@ import inspect
 import pickle
 import pkgutil
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wavefeed import _wavefeed
 from wavefeed._functions import Function, FunctionClass, prepare
+from wavefeed._sources import Source, named_inputs
 
 if TYPE_CHECKING:
     from wavefeed._wavefeed import _Input
@@ -29,6 +31,8 @@ class Address:
     manifest_format: str | None
     columns: list[str]
     working_directory: Path
+    # For `wavefeed.mix`, the datasets and their shares as JSON. The path then only names the mix.
+    mix: str | None = None
     # Once it has been opened, what stands for its rows. Only those rows open from then on.
     identity: str | None = None
 
@@ -37,6 +41,13 @@ class Address:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"functions": [_Named(function) for function in self.functions]}
+
+
+def named_tables(tables: Mapping[str, Source] | None) -> list[tuple[str, _Input]]:
+    return [
+        (name, (absolute(it[0]), it[1]) if isinstance(it, tuple) else it)
+        for name, it in named_inputs(tables)
+    ]
 
 
 def absolute(path: Path) -> Path:

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypedDict, TypeVar, cast, overload
 
 from wavefeed import _wavefeed
-from wavefeed._address import Address, absolute
+from wavefeed._address import Address, absolute, named_tables
 from wavefeed._build import build
 from wavefeed._feed import Batch, Feed
 from wavefeed._functions import Functions, bind
 from wavefeed._parameters import Parameters, named, unwrapped
 from wavefeed._ranks import Ranks
 from wavefeed._rows import CHUNK, Columns, Rows
-from wavefeed._sources import Source, Table, column_roles, named_inputs
+from wavefeed._sources import Source, Table, column_roles
 
 if TYPE_CHECKING:
     import pyarrow
@@ -39,6 +39,9 @@ class FeedOptions(TypedDict, total=False):
     max_batch_size: int | None
     shuffle: bool | None
     block_size: int | None
+    large_reads: bool | None
+    window_bytes: int | None
+    lanes: int | None
     seed: int | None
     tail: Literal["even", "keep", "repeat", "drop"] | None
     rank: int | None
@@ -71,7 +74,8 @@ def open(
     """Opens a dataset, whose table is `clips`, or reads a source, whose table is `manifest`.
 
     Args:
-        path: The folder or `s3://` URL of a dataset, or a manifest, corpus folder or archive.
+        path: The folder or `s3://` URL of a dataset, the TOML file of a mix, or a manifest, corpus
+            folder or archive.
         at: A version or a tag; by default the newest version.
         tables: More tables for queries and feeds to join or `pick` from, by name.
         functions: Your own functions for queries and feeds to call. Stored columns need none.
@@ -80,10 +84,7 @@ def open(
     address = Address(
         path=absolute(Path(path).expanduser()),
         at=None if at is None else str(at),
-        tables=[
-            (name, (absolute(it[0]), it[1]) if isinstance(it, tuple) else it)
-            for name, it in named_inputs(tables)
-        ],
+        tables=named_tables(tables),
         functions=bind(functions),
         root=None if root is None else absolute(Path(root).expanduser()),
         manifest_format=manifest_format,
@@ -164,7 +165,7 @@ class Dataset:
 
     @property
     def version(self) -> int | None:
-        """The number of the version that is open, or None for a source."""
+        """The number of the version that is open, or None for a source or a mix."""
         return self._version
 
     @property
@@ -187,14 +188,17 @@ class Dataset:
 
     def stats(self, *, by: str | None = None, where: str | None = None) -> dict[str, Any]:
         """What `wavefeed stats --json` prints: `clips`, `hours`, percentiles of the seconds, a
-        `histogram` and `groups`.
+        `histogram` and `groups`. A mix also has `datasets`, with each one's `share` and `repeats`.
 
         Args:
             by: SQL for a row's group.
             where: SQL that selects the rows.
         """
-        total, histogram, *groups = (table.to_pylist() for table in self._native.stats(by, where))
+        tables, shares = self._native.stats(by, where)
+        total, histogram, *groups = (table.to_pylist() for table in tables)
         figures = total[0] if total else {"clips": 0, "seconds": 0, "hours": 0}
+        if datasets := json.loads(shares):
+            figures["datasets"] = datasets
         return {**figures, "groups": groups[0] if groups else None, "histogram": histogram}
 
     @overload
@@ -232,7 +236,9 @@ class Dataset:
             frame: A pyarrow, pandas or Polars table. A row that it lacks gets nulls.
         """
         if self._version is None:
-            raise _wavefeed.DatasetError(f"{self._address.path} is a source; build it first")
+            raise _wavefeed.DatasetError(
+                f"{self._address.path} is a source or a mix; only a built dataset takes columns"
+            )
         if self._version != (newest := open(self._address.path).version):
             raise _wavefeed.DatasetError(
                 f"version {self._version} is open, and columns are added to the newest, {newest}; "
@@ -311,6 +317,10 @@ class Dataset:
             shuffle: Whether each epoch has its own order.
             seed: The seed of the order and of all random functions.
             block_size: Shuffles runs of this many neighbouring rows, for a slow disk.
+            large_reads: Whether to fetch extents of many rows, and shuffle within windows of those.
+                It is the default for a dataset in a bucket.
+            window_bytes, lanes: With large reads, a window's size (256 MiB), and how many an epoch
+                draws from at a time (8, or the world size if that is more).
             rank, world_size: This process's rank, and the number of ranks. By default they are
                 read from `torch.distributed` or torchrun at the first `len()` or loop.
             process_group: Instead of those two, the group whose ranks share the rows.

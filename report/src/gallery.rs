@@ -9,6 +9,7 @@ use arrow::util::display::array_value_to_string;
 use serde::Serialize;
 use wavefeed_sql::Session;
 
+use crate::EVERY_COLUMN;
 use crate::Figures;
 use crate::audio::ClipAudio;
 use crate::error::Result;
@@ -59,8 +60,8 @@ impl Gallery {
         let all = Vec::from_iter(ids(samples).chain(worst));
         let kept = [&survey.sample, &survey.wordiest];
         session.set_table("facts", concat_batches(survey.sample.schema_ref(), kept)?)?;
-        let table = if session.snapshot().is_some() { "clips" } else { "manifest" };
-        let rows = look_up(session, table, "*", all.iter().copied())?;
+        let table = session.main_table();
+        let rows = look_up(session, table, EVERY_COLUMN, all.iter().copied())?;
         let references = look_up(session, "facts", "id, sound", all)?;
         let selected = Selection {
             rows: by_id(&rows)?,

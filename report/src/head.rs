@@ -10,6 +10,7 @@ use serde::Serialize;
 use wavefeed_sql::Session;
 use wavefeed_tensor::{AudioRef, tensors};
 
+use crate::EVERY_COLUMN;
 use crate::audio::ClipAudio;
 use crate::error::Result;
 use crate::page;
@@ -39,8 +40,8 @@ struct Cell {
 /// An HTML table of the first rows of the session's `clips` or `manifest`, with their audio. It
 /// loads nothing and has no script.
 pub fn head(session: &mut Session, title: &str) -> Result<String> {
-    let table = if session.snapshot().is_some() { "clips" } else { "manifest" };
-    let first = session.collect(&format!("SELECT * FROM {table} LIMIT {ROWS}"))?;
+    let table = session.main_table();
+    let first = session.collect(&format!("SELECT {EVERY_COLUMN} FROM {table} LIMIT {ROWS}"))?;
     let names = first.schema_ref().fields().iter().map(|field| field.name().as_str());
     let (mut previewed, mut others): (Vec<_>, Vec<_>) =
         names.zip(first.columns().to_vec()).partition(|(_, column)| Preview::shows(column));

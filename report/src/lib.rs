@@ -32,3 +32,6 @@ pub use json::{JsonRow, json_rows};
 pub use page::is_report;
 pub use report::Report;
 pub use request::{Inspect, ReportRequest};
+
+/// Unlike `*`, this leaves out the columns that a mix's datasets do not share.
+const EVERY_COLUMN: &str = "COLUMNS('(?s).*')";

@@ -48,9 +48,8 @@ impl Report {
         let feed = request.feed.as_ref().map(|feed| FeedView::of(session, feed, request.samples));
         let feed = feed.transpose()?;
 
-        let is_stored = session.snapshot().is_some_and(|snapshot| {
-            snapshot.schema().fields().iter().any(|field| *field.data_type() == TENSOR)
-        });
+        let is_stored = session.main_table() == "clips"
+            && session.main_schema()?.fields().iter().any(|field| *field.data_type() == TENSOR);
         let formats: &[&str] = if is_stored { &["rate", "channels"] } else { &[] };
         let facts = session.facts(&request.scope, &[FACTS, formats].concat())?;
         let (clips, seconds) = request.inspect.limits();

@@ -10,6 +10,7 @@ use datafusion::common::TableReference;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{col, when};
 use datafusion::prelude::SessionContext;
+use wavefeed_feed::MixQuery;
 use wavefeed_manifest::{self as manifest, Input, ReadOptions};
 use wavefeed_spool::Spool;
 use wavefeed_store::{ReferencedFiles, Reject, Relocation, Snapshot, rejects_table};
@@ -19,6 +20,7 @@ use wavefeed_udfs::{Context, Functions};
 use crate::NamedTable;
 use crate::error::{Result, refuse};
 use crate::message::suggestion;
+use crate::mix_table::MixTable;
 use crate::provider::Provider;
 use crate::sources::load_if_dataset;
 use crate::versions::versions_table;
@@ -43,6 +45,8 @@ pub(crate) struct Catalog {
     pub(crate) context: Arc<Context>,
     /// The version behind `clips`, in a session over a dataset.
     pub(crate) dataset: Option<Snapshot>,
+    /// The versions behind `clips`, in a session over a mix.
+    pub(crate) mix: Option<MixQuery>,
     manifest: Option<Spool>,
     /// Other datasets that the session reads, held so that `gc` keeps their files.
     pub(crate) borrowed: Vec<Snapshot>,
@@ -88,6 +92,23 @@ impl Catalog {
         let schema = Arc::clone(snapshot.schema());
         catalog.engine.register_table("clips", Arc::new(Provider::Stored(snapshot, schema)))?;
         Ok(catalog)
+    }
+
+    pub(crate) fn over_mix(mix: MixQuery, functions: Functions) -> Result<Self> {
+        let mut catalog = Self::new(None, functions);
+        for (_, version) in &mix.datasets {
+            catalog.borrow(version.clone())?;
+            catalog.check_files(version, "clips", None);
+        }
+        let table = Provider::Mixed(MixTable::new(&mix.datasets));
+        catalog.engine.register_table("clips", Arc::new(table))?;
+        Ok(Self { mix: Some(mix), ..catalog })
+    }
+
+    /// The versions behind `clips`.
+    pub(crate) fn versions(&self) -> impl Iterator<Item = &Snapshot> {
+        let mixed = self.mix.iter().flat_map(|mix| &mix.datasets);
+        self.dataset.iter().chain(mixed.map(|(_, version)| version))
     }
 
     pub(crate) fn over_clips(clips: Spool, functions: Functions) -> Result<Self> {
@@ -172,6 +193,9 @@ impl Catalog {
         }
         let guess = suggestion(name, self.table_names()?.iter().map(String::as_str));
         match self.dataset {
+            None if self.mix.is_some() => refuse(format!(
+                "there is no table {name}; {guess}a mix has clips, and --table {name}=SOURCE adds another"
+            )),
             None if self.manifest.is_none() => refuse(format!(
                 "there is no table {name}; {guess}an added column can use only clips"
             )),
@@ -233,6 +257,7 @@ impl Catalog {
             engine,
             context,
             dataset,
+            mix: None,
             manifest: None,
             borrowed: Vec::new(),
             tables: Vec::new(),

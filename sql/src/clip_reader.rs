@@ -39,6 +39,11 @@ pub struct ClipReader {
 impl ClipReader {
     /// A reader of the session's `clips` or `manifest`.
     pub fn new(session: Session) -> Result<Self> {
+        if session.catalog.mix.is_some() {
+            return refuse(
+                "a mix has no rows by position or id; query it, or open one of its datasets",
+            );
+        }
         let (page_rows, queries) = match session.snapshot().cloned() {
             Some(version) => {
                 (STORED_PAGE_ROWS, Session::over_dataset(version, &[], Functions::default())?)

@@ -7,9 +7,10 @@ use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
-use wavefeed_feed::{Feed, FeedOptions, FeedQuery};
+use wavefeed_feed::{Feed, FeedOptions, FeedQuery, MixQuery};
 use wavefeed_manifest::Input;
 use wavefeed_store::{Progress, Snapshot, Store, VersionId};
+use wavefeed_tensor::holds_leaves;
 use wavefeed_udfs::{Function, Functions, Value};
 
 use crate::calls::{self, quoted};
@@ -17,7 +18,7 @@ use crate::error::{Result, SqlError, refuse};
 use crate::feed_plan::{inputs_and_id, unnamed};
 use crate::split::{QuerySplit, Use};
 use crate::stack::with_large_stack;
-use crate::{Rows, Session, feed_tables};
+use crate::{Rows, Session, facts, feed_tables};
 
 /// One version of a dataset. Later builds do not change what it reads, and `gc` keeps its files.
 #[derive(Clone, Debug)]
@@ -64,6 +65,10 @@ impl Dataset {
     /// Replaces the functions that queries and feeds can call.
     pub fn with_functions(self, functions: Functions) -> Self {
         Self { functions, ..self }
+    }
+
+    pub(crate) fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
     }
 
     /// The dataset's folder.
@@ -129,24 +134,21 @@ impl Session {
         let mut statement = calls::parse(query)?;
         with_large_stack(0, || calls::bind(&mut statement, parameters))?;
         let as_written = statement.to_string();
-        let named = [
-            ("length", &options.length),
-            ("weight", &options.weight),
-            ("group_by", &options.group_by),
-        ];
-        let given: Vec<_> =
-            named.iter().filter_map(|(name, sql)| Some((*name, sql.as_deref()?))).collect();
-        for (name, sql) in &given {
-            add_column(&mut statement, name, sql)?;
+        let mut mix = self.catalog.mix.clone();
+        let (mut given, mut split) = self.split_feed(statement.clone(), mix.as_ref(), options)?;
+        let has_audio =
+            split.program.inputs().fields().iter().any(|it| holds_leaves(it.data_type()));
+        if let Some(mix) = mix.as_mut().filter(|mix| !has_audio && mix.shares.need_seconds()) {
+            mix.seconds = facts::seconds(&*self.main_schema()?);
+            (given, split) = self.split_feed(statement, Some(mix), options)?;
         }
-        self.prepare(&mut statement)?;
 
         with_large_stack(0, || {
-            let QuerySplit { base, program, row_keys, ids, .. } =
-                self.split(statement, Use::Feed { options: given.len() }, options.seed)?;
+            let QuerySplit { base, program, row_keys, ids, .. } = split;
             let inputs = Arc::clone(program.inputs());
             let query = FeedQuery {
                 snapshot: self.snapshot().cloned(),
+                mix,
                 text: as_written,
                 row_keys,
                 has_ids: ids.is_some(),
@@ -157,15 +159,39 @@ impl Session {
             let rows = base.into_batches().map(|rows| {
                 let rows = rows?;
                 let mut columns = inputs_and_id(&rows, &inputs, ids)?;
-                for ((name, _), values) in
-                    given.iter().zip(&rows.columns()[inputs.fields().len()..])
-                {
+                for (name, values) in given.iter().zip(&rows.columns()[inputs.fields().len()..]) {
                     columns.push(option_values(name, values)?);
                 }
                 unnamed(columns, rows.num_rows())
             });
             Feed::new(query, rows, options)
         })
+    }
+
+    /// Splits a feed's query. Also returns the options whose columns its base gives.
+    fn split_feed(
+        &mut self,
+        mut statement: Statement,
+        mix: Option<&MixQuery>,
+        options: &FeedOptions,
+    ) -> Result<(Vec<&'static str>, QuerySplit)> {
+        let FeedOptions { length, weight, group_by, seed, .. } =
+            mix.map_or_else(|| Ok(options.clone()), |mix| mix.base_options(options))?;
+        let mut given = Vec::new();
+        for (name, sql) in [("length", length), ("weight", weight), ("group_by", group_by)] {
+            let Some(sql) = sql else { continue };
+            let is_own = name == "length" || mix.is_none_or(|mix| mix.shares.are_natural());
+            add_column(
+                &mut statement,
+                if is_own { name } else { "a mix's share" },
+                given.len(),
+                &sql,
+            )?;
+            given.push(name);
+        }
+        self.prepare(&mut statement)?;
+        let purpose = Use::Feed { options: given.len() };
+        Ok((given, with_large_stack(0, || self.split(statement, purpose, seed))?))
     }
 }
 
@@ -180,10 +206,10 @@ fn option_values(option: &str, values: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// Adds a feed option's expression as a column of the query, so that it sees the same `FROM`.
-fn add_column(statement: &mut Statement, option: &str, sql: &str) -> Result<()> {
+fn add_column(statement: &mut Statement, option: &str, number: usize, sql: &str) -> Result<()> {
     let column = SelectItem::ExprWithAlias {
         expr: calls::parse_expr(sql, option)?,
-        alias: quoted(&format!("feed option {option}")),
+        alias: quoted(&format!("feed option {number}")),
     };
     if let Statement::Query(query) = statement
         && let SetExpr::Select(select) = query.body.as_mut()

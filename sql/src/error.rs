@@ -31,6 +31,8 @@ pub enum SqlError {
     Crashed,
     #[error("the recipe {name}: {problem}")]
     Recipe { name: String, problem: String },
+    #[error("the mix {}: {problem}", path.display())]
+    Mix { path: PathBuf, problem: String },
     #[error("the recorded source {} is gone; name the sources again, before the dataset", .0.display())]
     SourceGone(PathBuf),
     #[error(

@@ -16,7 +16,11 @@ use crate::search::find;
 /// It is `None` if they depend on more than a version and its tables, such as on files' headers.
 pub(crate) fn hash(catalog: &Catalog, base: &LogicalPlan, program: &Program) -> Option<u128> {
     let mut hasher = Xxh3Default::new();
-    add_version(&mut hasher, catalog.dataset.as_ref()?);
+    catalog.versions().next()?;
+    catalog.versions().for_each(|version| add_version(&mut hasher, version));
+    for (name, _) in catalog.mix.iter().flat_map(|mix| &mix.datasets) {
+        hasher.update(format!("{name:?}").as_bytes());
+    }
     if has_other_tables(catalog)? || looks_outside(base) || names_a_file(program) {
         return None;
     }

@@ -22,6 +22,8 @@ mod growth;
 mod id_index;
 mod loaded;
 mod message;
+mod mix;
+mod mix_table;
 mod named_tables;
 mod names;
 mod picks;
@@ -48,6 +50,7 @@ pub use dataset::Dataset;
 pub use error::SqlError;
 pub use facts::Scope;
 pub use feed_plan::FeedPlan;
+pub use mix::Mix;
 pub use named_tables::NamedTable;
 pub use names::Names;
 

@@ -17,6 +17,7 @@ use wavefeed_spool::Spool;
 use wavefeed_store::Snapshot;
 
 use crate::engine::batches::{self, in_batches_of};
+use crate::mix_table::MixTable;
 
 /// Rows in one ordered partition, in batches of the session's size.
 #[derive(Clone)]
@@ -24,6 +25,7 @@ pub(crate) enum Provider {
     Spooled(Spool),
     /// A version's clips, and the columns to read.
     Stored(Snapshot, SchemaRef),
+    Mixed(MixTable),
 }
 
 #[async_trait]
@@ -44,6 +46,10 @@ impl TableProvider for Provider {
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let narrowed = match (self, columns) {
+            (Self::Mixed(table), _) => {
+                let all = Vec::from_iter(0..table.schema.fields().len());
+                Self::Mixed(table.project(columns.unwrap_or(&all))?)
+            }
             (_, None) => self.clone(),
             (Self::Spooled(rows), Some(columns)) => Self::Spooled(rows.project(columns)?),
             (Self::Stored(snapshot, schema), Some(columns)) => {
@@ -67,6 +73,7 @@ impl PartitionStream for Provider {
         match self {
             Self::Spooled(rows) => rows.schema(),
             Self::Stored(_, schema) => schema,
+            Self::Mixed(table) => &table.schema,
         }
     }
 
@@ -74,6 +81,7 @@ impl PartitionStream for Provider {
         let size = task.session_config().batch_size();
         let batches = match self {
             Self::Spooled(rows) => batches::of_spool(size, rows),
+            Self::Mixed(table) => table.scan(size),
             Self::Stored(snapshot, schema) => {
                 let rows = snapshot.scan(Arc::clone(schema));
                 in_batches_of(size, rows.map_err(|error| DataFusionError::External(error.into())))

@@ -178,7 +178,7 @@ impl Recipe {
     }
 }
 
-fn read_text(path: &Path) -> std::io::Result<String> {
+pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
     let mut text = String::new();
     DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)

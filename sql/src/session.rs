@@ -20,6 +20,7 @@ use crate::catalog::Catalog;
 use crate::error::{Result, refuse};
 use crate::execute::{self, collect};
 use crate::facts::{self, Files, Scope, first, is_reference, is_tensor};
+use crate::mix_table::MixTable;
 use crate::recipe_plan::RecipePlan;
 use crate::split::{QuerySplit, Use};
 use crate::stack::with_large_stack;
@@ -47,7 +48,10 @@ impl Session {
         tables: &[(String, Input)],
         functions: Functions,
     ) -> Result<Self> {
-        let mut catalog = Catalog::over_dataset(snapshot, functions)?;
+        Self::with_tables(Catalog::over_dataset(snapshot, functions)?, tables)
+    }
+
+    pub(crate) fn with_tables(mut catalog: Catalog, tables: &[(String, Input)]) -> Result<Self> {
         for (name, source) in tables {
             catalog.add_table(name, source.clone(), &ReadOptions::default())?;
         }
@@ -73,8 +77,8 @@ impl Session {
 
     /// The number of rows in `clips` or `manifest`.
     pub fn rows(&self) -> usize {
-        let stored = self.snapshot().map(|version| version.record().summary.rows as usize);
-        stored.or(self.catalog.manifest().map(Spool::rows)).unwrap_or(0)
+        let stored = self.catalog.versions().map(|version| version.record().summary.rows as usize);
+        self.catalog.manifest().map_or_else(|| stored.sum(), Spool::rows)
     }
 
     /// A hash of `manifest`, which tells whether sources that are read again give the same rows.
@@ -157,12 +161,15 @@ impl Session {
     }
 
     /// `clips` or `manifest`.
-    pub(crate) fn main_table(&self) -> &'static str {
+    pub fn main_table(&self) -> &'static str {
         self.catalog.main_table()
     }
 
-    /// The columns of `clips` or `manifest`.
+    /// The columns of `clips` or `manifest`. Those of a mix are the ones that match.
     pub fn main_schema(&self) -> Result<SchemaRef> {
+        if let Some(mix) = &self.catalog.mix {
+            return Ok(MixTable::new(&mix.datasets).matching());
+        }
         Ok(block_on(self.catalog.engine.table_provider(self.main_table()).boxed())?.schema())
     }
 

@@ -3,12 +3,14 @@
 use std::iter;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{AsArray, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, Float64Type, Schema};
+use wavefeed_feed::{MixQuery, Share};
 use wavefeed_spool::{Spool, SpoolWriter};
 use wavefeed_tensor::TENSOR;
 
 use crate::error::{Result, refuse};
+use crate::mix_table::DATASET;
 use crate::{Scope, Session, Statistic, facts};
 
 /// How much audio a table holds, and how long its clips are.
@@ -20,6 +22,8 @@ pub struct Statistics {
     pub groups: Option<RecordBatch>,
     /// `from_seconds`, `to_seconds` and `clips` of each bin.
     pub histogram: RecordBatch,
+    /// For a mix, each dataset's part in an epoch of the rows in scope, if those can make one.
+    pub datasets: Option<Vec<Share>>,
 }
 
 impl Session {
@@ -30,6 +34,8 @@ impl Session {
                 "the dataset has no audio and no `duration` to measure; use `wavefeed sql`",
             );
         }
+        let datasets = self.catalog.mix.clone().map(|mix| self.shares(&mix, scope));
+        let datasets = datasets.transpose()?.flatten();
         let mut rows = self.facts(scope, &["key", "seconds"])?;
         let schema = rows.schema_with(&TENSOR);
         let facts = SpoolWriter::write_all(schema, iter::from_fn(|| rows.next_with_tensors()))?;
@@ -37,7 +43,23 @@ impl Session {
         self.set_table("facts", facts)?;
         let groups = scope.by.as_ref().map(|_| self.sql(Statistic::SUMMARY.sql)?.collect_all());
         let histogram = self.collect(Statistic::HISTOGRAM.sql)?;
-        Ok(Statistics { total, groups: groups.transpose()?, histogram })
+        Ok(Statistics { total, groups: groups.transpose()?, histogram, datasets })
+    }
+
+    fn shares(&mut self, mix: &MixQuery, scope: &Scope) -> Result<Option<Vec<Share>>> {
+        let scope = Scope { by: Some(DATASET.into()), filter: scope.filter.clone() };
+        let (mut rows, mut shares) = (self.facts(&scope, &["key", "seconds"])?, mix.empty_shares());
+        while let Some(rows) = rows.next_with_tensors().transpose()? {
+            let (names, seconds) = (rows["key"].as_string::<i32>(), &rows["seconds"]);
+            for (name, seconds) in names.iter().zip(seconds.as_primitive::<Float64Type>()) {
+                if let Some(share) = shares.iter_mut().find(|it| Some(it.dataset.as_str()) == name)
+                {
+                    share.clips += 1;
+                    share.seconds += seconds.unwrap_or(0.0);
+                }
+            }
+        }
+        Ok(mix.shares.divide(shares, None).ok())
     }
 
     /// The summary of these facts as one group. It replaces the table `facts`.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use wavefeed_manifest::{ColumnRole, Input, ManifestFormat, ReadOptions, Source};
-use wavefeed_sql::{Dataset, Session, Sources};
+use wavefeed_sql::{Dataset, Mix, Session, Sources};
 use wavefeed_udfs::Functions;
 
 use super::warn;
@@ -32,6 +32,27 @@ impl ExtraTables {
             .inputs()
             .into_iter()
             .fold(Dataset::open(dataset, at)?, |data, (name, input)| data.with_table(name, input)))
+    }
+
+    /// A session over a dataset or a mix, with these tables.
+    pub(super) fn session(
+        self,
+        path: &Path,
+        at: Option<&str>,
+        functions: Functions,
+    ) -> Result<Session> {
+        if !Mix::is_at(path) {
+            return Ok(self.open(path, at)?.with_functions(functions).session()?);
+        }
+        if at.is_some() {
+            bail!(
+                "a mix has no versions; give `at` for each of its datasets in {}",
+                path.display()
+            );
+        }
+        let with_table = |mix: Mix, (name, input)| mix.with_table(name, input);
+        let mix = self.inputs().into_iter().fold(Mix::open(path)?, with_table);
+        Ok(mix.with_functions(functions).session()?)
     }
 }
 
@@ -61,7 +82,7 @@ pub(super) struct SourceOptions {
 /// A dataset, whose table is `clips`, or a bare source, whose table is `manifest`.
 #[derive(Debug, clap::Args)]
 pub(super) struct Target {
-    /// A dataset, or a manifest, folder or archive
+    /// A dataset, the TOML file of a mix, or a manifest, folder or archive
     #[arg(value_name = "DATASET|SOURCE", value_hint = clap::ValueHint::AnyPath)]
     target: OsString,
     /// The version or tag of the dataset [default: the newest]
@@ -85,14 +106,14 @@ impl Target {
     pub(super) fn session_with(self, functions: Functions) -> Result<Session> {
         let (path, SourceOptions { root, manifest_format, columns, tables }) =
             (Path::new(&self.target), self.options);
-        let mut session = if Dataset::is_at(path)? || self.at.is_some() {
+        let mut session = if Mix::is_at(path) || Dataset::is_at(path)? || self.at.is_some() {
             if root.is_some() || manifest_format.is_some() || !columns.is_empty() {
                 bail!(
                     "--root, --manifest-format and --column are for sources, and {} is read as a dataset",
                     path.display()
                 );
             }
-            tables.open(path, self.at.as_deref())?.with_functions(functions).session()?
+            tables.session(path, self.at.as_deref(), functions)?
         } else {
             let options =
                 ReadOptions { root, format: manifest_format, columns, ..ReadOptions::default() };

@@ -18,7 +18,7 @@ use super::user_functions::{FunctionFiles, Loader};
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// The dataset's folder
+    /// The dataset's folder, or the TOML file of a mix
     dataset: PathBuf,
     /// The feed's query
     #[arg(
@@ -45,6 +45,12 @@ pub(super) struct Args {
     /// Shuffle runs of this many neighbouring rows, for a slow disk
     #[arg(long, value_name = "N")]
     block_size: Option<usize>,
+    /// Fetch extents of many rows, and shuffle within windows of those [default: for a bucket]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    large_reads: Option<bool>,
+    /// The size of a window [default: 256 MiB]
+    #[arg(long, value_name = "BYTES")]
+    window_bytes: Option<u64>,
     /// Cache reads from S3 in this local folder
     #[arg(long, value_name = "FOLDER")]
     cache_dir: Option<PathBuf>,
@@ -97,6 +103,8 @@ pub(super) fn run(args: Args, loader: Option<Loader<'_>>) -> Result<()> {
         (options.batch_size, options.batch_seconds) = (args.batch_size, args.batch_seconds);
     }
     options.block_size = args.block_size.or(options.block_size);
+    options.large_reads = args.large_reads.or(options.large_reads);
+    options.window_bytes = args.window_bytes.or(options.window_bytes);
     if args.cache_dir.is_some() {
         (options.cache_dir, options.cache_bytes) = (args.cache_dir, args.cache_bytes);
     }
@@ -104,14 +112,8 @@ pub(super) fn run(args: Args, loader: Option<Loader<'_>>) -> Result<()> {
         FeedOptions { threads: args.threads, rank: Some(0), world_size: Some(1), ..options };
     let functions = args.functions.load(loader)?;
     let opened = Instant::now();
-    let result = measure(
-        args.tables
-            .open(&args.dataset, args.at.as_deref())?
-            .with_functions(functions)
-            .feed(&sql, &options)?,
-        opened,
-        args.seconds,
-    )?;
+    let session = args.tables.session(&args.dataset, args.at.as_deref(), functions)?;
+    let result = measure(session.feed(&sql, &[], &options)?, opened, args.seconds)?;
     if args.json {
         return print_json(&result);
     }

@@ -1,9 +1,13 @@
 //! `wavefeed stats`.
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray, UInt64Array};
 use indicatif::HumanCount;
 use serde::Deserialize;
 use serde_json::{Map, json};
+use wavefeed_feed::Share;
 use wavefeed_report::json_rows;
 use wavefeed_sql::Scope;
 
@@ -34,6 +38,7 @@ const EXAMPLES: &str = "\
 Examples:
   wavefeed stats audio/
   wavefeed stats speech.lance --by speaker --where \"split = 'train'\"
+  wavefeed stats mix.toml       # each dataset's share, and how often it repeats
   wavefeed queries histogram    # the SQL behind it";
 
 pub(super) fn run(args: Args) -> Result<()> {
@@ -50,13 +55,15 @@ pub(super) fn run(args: Args) -> Result<()> {
         result
             .insert("groups".into(), json!(statistics.groups.as_ref().map(json_rows).transpose()?));
         result.insert("histogram".into(), json!(histogram));
+        result.extend(statistics.datasets.map(|shares| ("datasets".into(), json!(shares))));
         return print_json(&result);
     }
     if total.is_none() {
         println!("No clips.");
         return Ok(());
     }
-    for table in statistics.groups.into_iter().chain([statistics.total]) {
+    let shares = statistics.datasets.as_deref().map(shares_table).transpose()?;
+    for table in shares.into_iter().chain(statistics.groups).chain([statistics.total]) {
         write_rows(
             &table.schema(),
             [Ok(table)].into_iter(),
@@ -66,6 +73,22 @@ pub(super) fn run(args: Args) -> Result<()> {
     }
     print_histogram(&serde_json::from_value::<Vec<Bin>>(json!(histogram))?);
     Ok(())
+}
+
+fn shares_table(shares: &[Share]) -> Result<RecordBatch> {
+    let counts =
+        |of: fn(&Share) -> u64| Arc::new(UInt64Array::from_iter_values(shares.iter().map(of)));
+    let numbers =
+        |of: fn(&Share) -> f64| Arc::new(Float64Array::from_iter_values(shares.iter().map(of)));
+    let names = StringArray::from_iter_values(shares.iter().map(|it| &it.dataset));
+    Ok(RecordBatch::try_from_iter([
+        ("dataset", Arc::new(names) as ArrayRef),
+        ("version", counts(|it| it.version)),
+        ("clips", counts(|it| it.clips as u64)),
+        ("hours", numbers(|it| it.seconds / 3600.0)),
+        ("share", numbers(|it| it.share)),
+        ("repeats", numbers(|it| it.repeats)),
+    ])?)
 }
 
 #[derive(Deserialize)]

@@ -3,8 +3,10 @@
 mod batches;
 mod damage;
 mod flac;
+mod large_reads;
 mod lengths;
 mod mistakes;
+mod mixes;
 mod order;
 mod ranks;
 

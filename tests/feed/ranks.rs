@@ -5,6 +5,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use wavefeed::{Batch, Feed, FeedOptions, State, Tail};
 
+use super::mixes::{books_and_calls, mix, weights};
 use super::{built, epoch, numbers, of_size, sorted_numbers};
 use crate::support::Corpus;
 
@@ -73,6 +74,8 @@ fn any_feed_resumes_at_every_step_on_any_number_of_ranks() {
         FeedOptions { batch_seconds: Some(0.2), ..FeedOptions::default() },
         FeedOptions { weight: Some("n + 1".into()), epoch_size: Some(33), ..of_size(5) },
         FeedOptions { group_by: Some("speaker".into()), per_group: Some(2), ..of_size(4) },
+        FeedOptions { window_bytes: Some(4000), ..of_size(3) },
+        FeedOptions { lanes: Some(2), batch_seconds: Some(0.08), ..FeedOptions::default() },
     ];
     for layout in layouts {
         let options = FeedOptions { seed: rng.random(), tail: Some(Tail::Keep), ..layout };
@@ -128,8 +131,30 @@ fn by_default_ranks_take_equal_steps_and_every_row_once_from_any_step_of_any_oth
         FeedOptions { weight: Some("n + 1".into()), epoch_size: Some(33), ..of_size(5) },
         FeedOptions { group_by: Some("speaker".into()), per_group: Some(2), ..of_size(6) },
         FeedOptions { weight: Some("n + 1".into()), batch_seconds: Some(1.5), ..seconds.clone() },
+        FeedOptions { large_reads: Some(true), ..of_size(3) },
+        FeedOptions { weight: Some("n + 1".into()), window_bytes: Some(9000), ..of_size(5) },
         seconds,
     ];
+    check_ranks(layouts, |options| data.feed("SELECT n, wave FROM clips", options).unwrap());
+}
+
+#[test]
+fn so_do_the_ranks_of_a_mix() {
+    let corpus = books_and_calls();
+    let both = mix(&corpus, weights(0.8, 0.2));
+    let layouts = [
+        of_size(6),
+        FeedOptions { large_reads: Some(true), ..of_size(7) },
+        FeedOptions { batch_seconds: Some(1.0), lanes: Some(1), ..FeedOptions::default() },
+    ];
+    let query = "SELECT n, wave FROM clips WHERE n % 2 = 0 AND n < 1100";
+    check_ranks(layouts, |options| both.feed(query, options).unwrap());
+}
+
+fn check_ranks(
+    layouts: impl IntoIterator<Item = FeedOptions>,
+    open: impl Fn(&FeedOptions) -> Feed,
+) {
     let flat = |steps: &[(Vec<Vec<i64>>, State)]| {
         steps.iter().flat_map(|step| step.0.concat()).collect_vec()
     };
@@ -139,7 +164,7 @@ fn by_default_ranks_take_equal_steps_and_every_row_once_from_any_step_of_any_oth
             let feed = |rank| {
                 let (rank, world_size) = (Some(rank), Some(world_size));
                 let options = FeedOptions { rank, world_size, threads: Some(1), ..options.clone() };
-                data.feed("SELECT n, wave FROM clips", &options).unwrap()
+                open(&options)
             };
             Vec::from_iter((0..world_size).map(feed))
         };

@@ -1,4 +1,4 @@
-"""A real S3 server on loopback, behind a relay that tests can count bytes on and cut."""
+"""A real S3 server on loopback, behind a relay that tests can count on and cut."""
 
 import contextlib
 import os
@@ -88,6 +88,7 @@ class Relay:
 
     def __init__(self, port):
         self.received = 0
+        self.reads = 0
         self.budget = float("inf")
         self._port = port
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
@@ -119,6 +120,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while (data := source.recv(1 << 16)) and self.received < self.budget:
                 self.received += len(data) * counted
+                self.reads += not counted and data.startswith(b"GET ")
                 sink.sendall(data)
         for end in (source, sink):
             with contextlib.suppress(OSError):

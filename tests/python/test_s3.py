@@ -29,7 +29,8 @@ WAVE = "SELECT id, decode_audio(audio) AS wave FROM manifest"
 FEED = """
 import hashlib, json, sys, wavefeed
 dataset, query, options = sys.argv[1:]
-feed = wavefeed.open(dataset).feed(query, batch_size=8, **json.loads(options))
+options = {"batch_size": 8, "large_reads": True} | json.loads(options)
+feed = wavefeed.open(dataset).feed(query, **options)
 print(hashlib.md5(b"".join(batch["x"].tobytes() for batch in feed)).hexdigest())
 """
 
@@ -217,6 +218,32 @@ def test_segments_and_crops_fetch_only_their_bytes(s3, feed, tmp_path):
     before, crop = s3.relay.received, "SELECT crop(wave, 1000) AS x FROM clips"
     assert feed(s3.url("long.lance"), crop) == feed(tmp_path / "long.lance", crop)
     assert s3.relay.received - before < stored / 50
+
+
+def test_a_feed_makes_large_reads_and_each_rank_fetches_its_share(s3, feed, tmp_path):
+    (tmp_path / "long.wav").write_bytes(wav(noise(0, 30)))
+    segment = {"audio_filepath": "long.wav", "duration": 0.05}
+    starts = np.random.default_rng(0).permutation(6000) / 250
+    lines = [json.dumps(segment | {"id": str(at), "offset": at}) + "\n" for at in starts]
+    (tmp_path / "shuffled.jsonl").write_text("".join(lines))
+    far, near = s3.url("segments.lance"), tmp_path / "segments.lance"
+    stored = s3.json("build", tmp_path / "shuffled.jsonl", near, "--sql", WAVE)["bytes"]
+    for file in filter(Path.is_file, near.rglob("*")):
+        s3.put(f"segments.lance/{file.relative_to(near)}", file.read_bytes())
+
+    query = "SELECT wave AS x FROM clips"
+    for options, most_reads, share in [
+        ({"batch_size": 50}, 60, 1),
+        ({"batch_size": 50, "shuffle": False}, 60, 1),
+        ({"batch_size": 50, "rank": 5, "world_size": 8}, 80, 1 / 8),
+        ({"batch_size": None, "batch_seconds": 2, "rank": 2, "world_size": 8}, 80, 1 / 8),
+    ]:
+        reads, received = s3.relay.reads, s3.relay.received
+        assert feed(far, query, large_reads=None, **options) == feed(near, query, **options)
+        assert s3.relay.reads - reads < most_reads, options
+        # Every rank reads the table of rows too.
+        table = sum(each.size for each in s3.objects("segments.lance/data"))
+        assert s3.relay.received - received - table < 1.5 * share * stored, options
 
 
 @pytest.mark.parametrize("encoding", ["i16", "flac"])

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::compute::concat;
-use wavefeed_tensor::{TENSOR, payloads, tensors};
+use wavefeed_tensor::{Packs, TENSOR, payloads, tensors};
 use wavefeed_udfs::{Failure, Output, run_rows};
 
 use crate::collate::Collator;
@@ -50,6 +50,10 @@ impl BatchBuilder {
         }
         builder.selection.query.program.context().reset_timers();
         Ok(builder)
+    }
+
+    pub(crate) fn packs(&self) -> &Packs {
+        self.selection.query.program.context().packs()
     }
 
     pub(crate) fn close_files(&self) {
@@ -123,7 +127,7 @@ impl BatchBuilder {
 
     /// Fails up front, instead of mid-epoch, on a payload that `verify` has found damaged.
     fn refuse_known_damage(&self) -> Result<()> {
-        let packs = self.selection.query.program.context().packs();
+        let packs = self.packs();
         if !packs.distrusts_some() {
             return Ok(());
         }

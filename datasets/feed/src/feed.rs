@@ -10,10 +10,11 @@ use crate::batch_builder::BatchBuilder;
 use crate::error::{FeedError, Result, refuse};
 use crate::prefetch::Prefetcher;
 use crate::ranks::Ranks;
-use crate::sampler::{EpochLayout, LayoutVersion, Sampler};
+use crate::sampler::{EpochLayout, LayoutVersion, Order, Sampler};
+use crate::samplers::Samplers;
 use crate::selection::Selection;
 use crate::steps::{Cursor, Position, RankSteps};
-use crate::{Batch, FeedOptions, FeedQuery, State, Stats, measures, state};
+use crate::{Batch, FeedOptions, FeedQuery, State, Stats, state};
 
 /// Whether a loop over the feed has begun at the current position.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +42,7 @@ enum Peek {
 #[derive(Debug)]
 pub struct Feed {
     builder: Arc<BatchBuilder>,
+    samplers: Samplers,
     sampler: Arc<Sampler>,
     options: FeedOptions,
     ranks: Ranks,
@@ -79,7 +81,9 @@ impl Feed {
             )).map_err(E::from);
         }
         let (ranks, threads) = (Ranks::new(options.rank, options.world_size)?, options.threads()?);
-        Ok(Self::over(Selection::read(query, base, options)?, options, ranks, threads)?)
+        let of_base = query.mix.as_ref().map(|mix| mix.base_options(options)).transpose()?;
+        let selection = Selection::read(query, base, of_base.as_ref().unwrap_or(options))?;
+        Ok(Self::over(selection, options, ranks, threads)?)
     }
 
     fn over(
@@ -93,10 +97,13 @@ impl Feed {
             selection.query.program.context().packs().set_disk_cache(cache);
         }
         let builder = Arc::new(BatchBuilder::new(selection, options.pad_value)?);
-        let sampler = Arc::new(measures::sampler(&builder.selection, options, LayoutVersion::V2)?);
+        let samplers = Samplers::new(&builder.selection, options)?;
+        let order = samplers.own_order(options, ranks.world_size);
+        let sampler = Arc::new(samplers.sampler(&builder.selection, options, order)?);
         let rank_steps = whole_epoch(Arc::new(sampler.layout(0)), ranks, options)?;
         Ok(Self {
             builder,
+            samplers,
             sampler,
             options: options.clone(),
             ranks,
@@ -117,11 +124,16 @@ impl Feed {
     /// known. The next loop starts at the feed's position.
     pub fn set_ranks(&mut self, rank: Option<usize>, world_size: Option<usize>) -> Result<()> {
         let ranks = Ranks::new(rank, world_size)?;
-        let layout = Arc::clone(&self.cursor.rank_steps.layout);
-        let steps = whole_epoch(self.layout(self.cursor.epoch()), ranks, &self.options)?.steps();
+        let mut order = self.sampler.order();
+        order.extents.iter_mut().for_each(|it| it.lanes = self.options.lanes(ranks.world_size));
+        let sampler = self.sampler_of(order)?;
+        let whole = self.layout_by(&sampler, self.cursor.epoch());
+        let steps = whole_epoch(Arc::clone(&whole), ranks, &self.options)?.steps();
+        let has_begun = self.peek.is_some() || self.cursor.position() != Position::default();
+        let layout = if has_begun { Arc::clone(&self.cursor.rank_steps.layout) } else { whole };
         let rank_steps = RankSteps::new(layout, self.cursor.position(), ranks, self.options.tail);
         rank_steps.check_even()?;
-        (self.ranks, self.steps) = (ranks, steps);
+        (self.ranks, self.steps, self.sampler) = (ranks, steps, sampler);
         self.restart(rank_steps, self.peek.is_some());
         Ok(())
     }
@@ -170,30 +182,37 @@ impl Feed {
     /// The position after the batches delivered so far. It is the same on every rank.
     pub fn state(&self) -> State {
         let Position { batches, rows } = self.cursor.position();
-        let (layout, mut settings) = (self.cursor.rank_steps.layout.version, self.settings.clone());
+        let Order { version: layout, extents } = self.cursor.rank_steps.layout.order.clone();
+        let (epoch, mut settings) = (self.cursor.epoch(), self.settings.clone());
         if layout == LayoutVersion::V1 && self.omits_length {
             settings["length"].take();
         }
-        State { epoch: self.cursor.epoch(), position: batches, offset: rows, layout, settings }
+        State { epoch, position: batches, offset: rows, layout, extents, settings }
     }
 
     /// Resumes from a saved position, which may come from another rank, world size or tail.
     pub fn load_state(&mut self, state: &State) -> Result<()> {
-        state.check(&self.settings, self.builder.selection.query.snapshot.as_ref())?;
-        let layout = match state.layout {
-            LayoutVersion::V2 => self.layout(state.epoch),
-            version => {
+        let selection = &self.builder.selection;
+        state.check(&self.settings, &selection.query)?;
+        let sampler = match state.layout {
+            LayoutVersion::V2 => self.sampler_of(state.order()?)?,
+            LayoutVersion::V1 => {
                 let length = self.options.length.clone().filter(|_| state.has_length());
                 let options = FeedOptions { length, ..self.options.clone() };
-                Arc::new(
-                    measures::sampler(&self.builder.selection, &options, version)?
-                        .layout(state.epoch),
-                )
+                Arc::new(self.samplers.sampler(selection, &options, state.order()?)?)
             }
         };
+        let layout = self.layout_by(&sampler, state.epoch);
         let from = Position { batches: state.position, rows: state.offset };
-        let rank_steps = RankSteps::new(layout, from, self.ranks, self.options.tail);
+        let rank_steps = RankSteps::new(Arc::clone(&layout), from, self.ranks, self.options.tail);
         rank_steps.check_even()?;
+        // A mix's cycles go on across epochs, and are made either of extents or of single rows.
+        if selection.query.mix.is_some()
+            && sampler.extents.is_some() != self.sampler.extents.is_some()
+        {
+            self.steps = whole_epoch(layout, self.ranks, &self.options)?.steps();
+            self.sampler = sampler;
+        }
         self.omits_length = !state.has_length();
         self.restart(rank_steps, true);
         Ok(())
@@ -202,7 +221,8 @@ impl Feed {
     /// Counts and timings since the feed was created.
     pub fn stats(&self) -> Stats {
         let (batches, rows) = self.delivered;
-        Stats { batches, rows, waited: self.waited, ..self.builder.stats() }
+        let datasets = self.samplers.shares().to_vec();
+        Stats { batches, rows, waited: self.waited, datasets, ..self.builder.stats() }
     }
 
     /// One loop: the rest of the current epoch. Dropping it early stops the feed's threads.
@@ -269,23 +289,34 @@ impl Feed {
             None => {
                 // A thread builds one batch at a time, so more threads than steps would be idle.
                 let threads = self.threads.min(self.steps.max(2));
+                let order = &self.cursor.rank_steps.layout.order;
                 Prefetcher::start(
                     self.builder.clone(),
                     self.sampler.clone(),
                     threads,
                     self.cursor.clone(),
+                    self.samplers.large_reads(&self.options, order, self.ranks.world_size),
                 )?
             }
         };
         Ok(self.prefetcher.insert(running))
     }
 
-    fn layout(&self, epoch: u64) -> Arc<EpochLayout> {
+    fn sampler_of(&self, order: Order) -> Result<Arc<Sampler>> {
+        match order == self.sampler.order() {
+            true => Ok(Arc::clone(&self.sampler)),
+            false => {
+                self.samplers.sampler(&self.builder.selection, &self.options, order).map(Arc::new)
+            }
+        }
+    }
+
+    fn layout_by(&self, sampler: &Sampler, epoch: u64) -> Arc<EpochLayout> {
         match &self.cursor.rank_steps.layout {
-            current if (current.epoch, current.version) == (epoch, LayoutVersion::V2) => {
+            current if current.epoch == epoch && current.order == sampler.order() => {
                 Arc::clone(current)
             }
-            _ => Arc::new(self.sampler.layout(epoch)),
+            _ => Arc::new(sampler.layout(epoch)),
         }
     }
 
@@ -315,7 +346,12 @@ impl Feed {
         match self.prefetcher.as_ref().and_then(Prefetcher::next_cursor).filter(is_wanted).cloned()
         {
             Some(next) => (self.cursor, self.phase, self.peek) = (next, Phase::Ready, None),
-            None => self.restart(self.cursor.rank_steps.for_epoch(self.layout(epoch)), false),
+            None => {
+                let ahead = self.prefetcher.as_mut().and_then(Prefetcher::take_next_layout);
+                let layout = (ahead.filter(|layout| layout.epoch == epoch).map(Arc::new))
+                    .unwrap_or_else(|| self.layout_by(&self.sampler, epoch));
+                self.restart(self.cursor.rank_steps.for_epoch(layout), false);
+            }
         }
     }
 }

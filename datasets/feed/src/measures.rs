@@ -1,19 +1,24 @@
 //! Gets the lengths, weights and groups that a sampler needs from a feed's rows, and checks them.
 
+use std::sync::{Arc, OnceLock};
+
 use crate::FeedOptions;
 use crate::error::{Result, refuse};
-use crate::sampler::{Batching, ByGroup, ByLength, LayoutVersion, Sampler, Weights};
+use crate::mixed::Mixed;
+use crate::sampler::{
+    Batching, ByGroup, ByLength, Cycles, Draw, Extents, LayoutVersion, Sampler, Weights,
+};
 use crate::selection::{LengthScan, Lengths, NO_GROUP, Selection, number};
 
 /// Chooses how rows are batched, from options that have passed [`FeedOptions::check`].
 pub(crate) fn sampler(
     selection: &Selection,
     options: &FeedOptions,
+    mixed: Option<&Mixed>,
     version: LayoutVersion,
+    extents: Option<Extents>,
 ) -> Result<Sampler> {
-    let resamples =
-        options.group_by.is_none() && (options.weight.is_some() || options.epoch_size.is_some());
-    let weights = resamples.then(|| weights(selection, options)).transpose()?;
+    let draw = draw(selection, options, mixed, extents.as_ref())?;
     let batch_size = options.batch_size.unwrap_or(1);
     let batching = match (options.batch_seconds, &options.group_by) {
         (Some(budget), _) => {
@@ -33,10 +38,39 @@ pub(crate) fn sampler(
         rows: selection.rows(),
         version,
         batching,
-        weights,
+        draw,
         shuffle: options.shuffle,
         block_size: options.block_size,
+        extents,
         seed: options.seed,
+        longest: OnceLock::new(),
+        laned_batches: OnceLock::new(),
+    })
+}
+
+fn draw(
+    selection: &Selection,
+    options: &FeedOptions,
+    mixed: Option<&Mixed>,
+    extents: Option<&Extents>,
+) -> Result<Draw> {
+    let (rows, seed) = (selection.rows(), options.shuffle.then_some(options.seed));
+    let placement = extents.map(|extents| Arc::clone(&extents.placement));
+    let is_plain_mix = selection.query.mix.is_some() && options.block_size.is_none();
+    Ok(match (mixed, &options.weight, options.epoch_size) {
+        (Some(Mixed { shares, dataset_of_group }), ..) => {
+            let dataset_of =
+                |row: u32| dataset_of_group[selection.index.groups[row as usize] as usize];
+            let per_epoch = Vec::from_iter(shares.iter().map(|share| share.epoch_clips));
+            Draw::Cycles(Cycles::new(rows, dataset_of, &per_epoch, seed, placement))
+        }
+        _ if options.group_by.is_some() => Draw::EveryRow,
+        (None, None, None) => Draw::EveryRow,
+        // A random sample of single rows would leave holes in every extent.
+        (None, None, Some(size)) if placement.is_some() || is_plain_mix => {
+            Draw::Cycles(Cycles::new(rows, |_| 0, &[size], seed, placement))
+        }
+        _ => Draw::Weighted(weights(selection, options)?),
     })
 }
 

@@ -9,6 +9,8 @@ use wavefeed_tensor::DiskCache;
 use crate::error::{Result, refuse};
 use crate::ranks::local_ranks;
 
+pub(crate) const MAX_LANES: usize = 1 << 16;
+
 /// How to handle the end of an epoch when too few batches remain to give every rank one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +44,14 @@ pub struct FeedOptions {
     /// Shuffles runs of this many neighbouring rows in place of single rows, for long reads from a
     /// slow disk. It needs `batch_size`.
     pub block_size: Option<usize>,
+    /// Whether rows are fetched in extents of some megabytes, and shuffled within windows of many
+    /// extents. By default they are if a dataset is in a bucket.
+    pub large_reads: Option<bool>,
+    /// With large reads, the size of a window; by default 256 MiB.
+    pub window_bytes: Option<u64>,
+    /// With large reads, how many windows an epoch draws from at a time; by default 8, or the
+    /// world size if that is more.
+    pub lanes: Option<usize>,
     /// Seeds the shuffle and every random draw.
     pub seed: u64,
     /// How to handle the end of an epoch.
@@ -77,6 +87,9 @@ impl Default for FeedOptions {
             max_batch_size: None,
             shuffle: true,
             block_size: None,
+            large_reads: None,
+            window_bytes: None,
+            lanes: None,
             seed: 0,
             tail: None,
             rank: None,
@@ -118,9 +131,10 @@ impl FeedOptions {
         let keeps_runs = self.shuffle && self.batch_size.is_some() && self.group_by.is_none();
         if self.block_size.is_some() && !keeps_runs {
             return refuse(
-                "block_size needs batch_size and shuffle, and cannot be combined with group_by",
+                "block_size needs batch_size and shuffle, and cannot be combined with group_by; for a slow disk, try large_reads",
             );
         }
+        self.check_large_reads()?;
         if self.group_by.is_some() != self.per_group.is_some() {
             return refuse("give group_by and per_group together");
         }
@@ -143,6 +157,42 @@ impl FeedOptions {
             }
             _ => refuse("give either batch_size or batch_seconds"),
         }
+    }
+
+    fn check_large_reads(&self) -> Result<()> {
+        match self.large_reads {
+            Some(false) if self.window_bytes.is_some() || self.lanes.is_some() => {
+                refuse("window_bytes and lanes refine large_reads, which is off")
+            }
+            _ if self.asks_for_large_reads() && !self.allows_large_reads() => {
+                refuse("large reads cannot be combined with group_by or block_size")
+            }
+            _ if self.window_bytes == Some(0) => refuse("window_bytes must be above 0"),
+            _ if self.lanes.is_some_and(|lanes| !(1..=MAX_LANES).contains(&lanes)) => {
+                refuse("lanes must be from 1 to 65,536")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn asks_for_large_reads(&self) -> bool {
+        self.large_reads.unwrap_or(self.window_bytes.is_some() || self.lanes.is_some())
+    }
+
+    fn allows_large_reads(&self) -> bool {
+        self.large_reads != Some(false) && self.group_by.is_none() && self.block_size.is_none()
+    }
+
+    pub(crate) fn makes_large_reads(&self, is_in_bucket: bool) -> bool {
+        self.asks_for_large_reads() || is_in_bucket && self.allows_large_reads()
+    }
+
+    pub(crate) fn window_bytes(&self) -> u64 {
+        self.window_bytes.unwrap_or(256 << 20)
+    }
+
+    pub(crate) fn lanes(&self, world_size: usize) -> usize {
+        self.lanes.unwrap_or(world_size.clamp(8, MAX_LANES))
     }
 
     pub(crate) fn threads(&self) -> Result<usize> {

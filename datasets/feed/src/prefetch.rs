@@ -13,6 +13,7 @@ use wavefeed_spool::part_rows;
 use crate::Batch;
 use crate::batch_builder::BatchBuilder;
 use crate::error::{FeedError, Result};
+use crate::read_ahead::{LargeReads, ReadAhead};
 use crate::sampler::{EpochLayout, Sampler};
 use crate::steps::Cursor;
 
@@ -33,6 +34,7 @@ pub(crate) struct Prefetcher {
     cursor: Cursor,
     /// The thread that lays out the epoch after that of `cursor`.
     next_layout: Option<JoinHandle<EpochLayout>>,
+    read_ahead: Option<Arc<ReadAhead>>,
     pending: VecDeque<Pending>,
     largest_batch: usize,
     stopped: Arc<AtomicBool>,
@@ -46,6 +48,7 @@ impl Prefetcher {
         sampler: Arc<Sampler>,
         thread_count: usize,
         cursor: Cursor,
+        large_reads: Option<LargeReads>,
     ) -> Result<Self> {
         let mut threads = Vec::new();
         let pool = ThreadPoolBuilder::new()
@@ -61,7 +64,10 @@ impl Prefetcher {
             .build()
             .map_err(|error| FeedError::Threads(error.to_string()))?;
         let (pending, stopped, pool) = (VecDeque::new(), Arc::default(), Some(pool));
+        let read_ahead =
+            large_reads.map(|it| ReadAhead::start(builder.clone(), it, cursor.clone()));
         let mut batches = Self {
+            read_ahead: read_ahead.transpose()?,
             builder,
             sampler,
             cursor,
@@ -102,6 +108,11 @@ impl Prefetcher {
         self.pending.front().map(|next| &next.cursor)
     }
 
+    /// The epoch after the current one, if it has been laid out ahead.
+    pub(crate) fn take_next_layout(&mut self) -> Option<EpochLayout> {
+        self.next_layout.take()?.join().ok()
+    }
+
     fn top_up(&mut self) {
         // Prefetch only two batches until the size of a batch is known.
         let affordable = PREFETCH_BYTES.checked_div(self.largest_batch).unwrap_or(0);
@@ -121,8 +132,9 @@ impl Prefetcher {
 
     fn start_next(&mut self) -> bool {
         self.lay_out_ahead();
-        if self.cursor.steps_left() == 0 {
-            let ahead = self.next_layout.take().and_then(|thread| thread.join().ok());
+        // Whole windows are too much to fetch for an epoch that may never be run.
+        if self.cursor.steps_left() == 0 && self.read_ahead.is_none() {
+            let ahead = self.take_next_layout();
             let layout =
                 ahead.unwrap_or_else(|| self.sampler.layout(self.cursor.epoch().wrapping_add(1)));
             self.cursor = Cursor::new(self.cursor.rank_steps.for_epoch(Arc::new(layout)));
@@ -133,8 +145,11 @@ impl Prefetcher {
         let (sender, batch) = bounded(1);
         let (builder, stopped) = (self.builder.clone(), self.stopped.clone());
         let Cursor { rank_steps, step } = self.cursor.clone();
+        let read_ahead = self.read_ahead.clone();
         pool.spawn(move || {
+            let fetched = read_ahead.map(|ahead| ahead.take(step)).unwrap_or_default();
             if !stopped.load(Relaxed) {
+                let _held = builder.packs().hold(fetched);
                 // The receiver is gone if the loop has exited.
                 let _ = sender.send(builder.build(&rank_steps.layout, rank_steps.slice(step)));
             }
@@ -148,6 +163,7 @@ impl Prefetcher {
 impl Drop for Prefetcher {
     fn drop(&mut self) {
         self.stopped.store(true, Relaxed);
+        self.read_ahead.iter().for_each(|ahead| ahead.stop());
         self.pool = None;
         // A user's function may need something that this thread holds, such as Python's GIL.
         if self.builder.calls_user_functions {

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wavefeed_store::{Snapshot, VersionId};
 
-use crate::FeedOptions;
-use crate::error::{FeedError, Result};
-use crate::sampler::LayoutVersion;
+use crate::error::{FeedError, Result, refuse};
+use crate::options::MAX_LANES;
+use crate::sampler::{ExtentOrder, LayoutVersion, Order};
 use crate::selection::Selection;
+use crate::{FeedOptions, FeedQuery};
 
 /// The settings that determine an epoch's batches. Rank, world size and tail are not among them.
 pub(crate) type Settings = Map<String, Value>;
@@ -28,6 +29,9 @@ pub struct State {
     /// The version of the layout algorithm for that epoch.
     #[serde(default)]
     pub(crate) layout: LayoutVersion,
+    /// How that epoch is laid out for large reads, if it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) extents: Option<ExtentOrder>,
     #[serde(flatten)]
     pub(crate) settings: Settings,
 }
@@ -53,7 +57,20 @@ pub(crate) fn settings(selection: &Selection, options: &FeedOptions) -> Settings
         "pad_value": options.pad_value.map(|value| value.to_string()),
         SELECTION: selection.index.summary.digest,
     });
-    settings.as_object().cloned().unwrap_or_default()
+    let mut settings = settings.as_object().cloned().unwrap_or_default();
+    if let Some(mix) = &selection.query.mix {
+        settings.insert("shares".into(), json!(mix.shares));
+        let names = Vec::from_iter(mix.datasets.iter().map(|(name, _)| name));
+        settings.insert("datasets".into(), json!(names));
+        let versions = mix.datasets.iter().map(|(name, it)| (version_of(name), json!(it.id())));
+        settings.extend(versions);
+    }
+    settings
+}
+
+/// The setting for the version of one dataset of a mix.
+fn version_of(dataset: &str) -> String {
+    format!("version of {dataset}")
 }
 
 impl State {
@@ -66,7 +83,22 @@ impl State {
         self.settings.get(setting).unwrap_or(&Value::Null)
     }
 
-    pub(crate) fn check(&self, current: &Settings, snapshot: Option<&Snapshot>) -> Result<()> {
+    /// The order of the saved epoch.
+    pub(crate) fn order(&self) -> Result<Order> {
+        let is_valid =
+            |it: &ExtentOrder| (1..=MAX_LANES).contains(&it.lanes) && it.window_bytes > 0;
+        match self.extents.as_ref().is_none_or(is_valid) {
+            true => Ok(Order { version: self.layout, extents: self.extents.clone() }),
+            false => refuse("the saved position is damaged: no feed has such lanes or windows"),
+        }
+    }
+
+    pub(crate) fn check(&self, current: &Settings, query: &FeedQuery) -> Result<()> {
+        let snapshot = query.snapshot.as_ref();
+        let mixed = |setting: &str| {
+            let mut datasets = query.mix.iter().flat_map(|mix| &mix.datasets);
+            datasets.find(|(name, _)| version_of(name) == setting).map(|(_, version)| version)
+        };
         let saved_version = (self.saved("version").as_u64().zip(self.saved("dataset").as_str()))
             .map(|(number, digest)| VersionId { number, digest: digest.to_owned() });
         let is_exempt = |setting: &str| match setting {
@@ -77,7 +109,9 @@ impl State {
             "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
             // The `v1` layout did not need `length` for some queries that now require it.
             "length" if self.layout == LayoutVersion::V1 => !self.has_length(),
-            _ => false,
+            _ => mixed(setting).is_some_and(|own| {
+                VersionId::deserialize(self.saved(setting)).is_ok_and(|id| own.has_rows_of(&id))
+            }),
         };
         let changed = current
             .iter()
@@ -88,7 +122,7 @@ impl State {
             return Ok(());
         };
         let remedy = match setting.as_str() {
-            "version" | "dataset" => {
+            _ if ["version", "dataset"].contains(&setting.as_str()) || mixed(setting).is_some() => {
                 "open the same dataset at the saved version, or start a new epoch with set_epoch"
             }
             SELECTION => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
+use crate::Share;
 use crate::error::Result;
 
 /// A feed's counts and timings. All times except `waited` are summed over the feed's threads, and
@@ -26,6 +27,9 @@ pub struct Stats {
     /// Time in each SQL function, the costliest first.
     #[serde(serialize_with = "seconds_by_name")]
     pub functions: Vec<(String, Duration)>,
+    /// Each dataset's part in an epoch, for a mix with weights or a temperature.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub datasets: Vec<Share>,
 }
 
 fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

@@ -23,6 +23,7 @@ mod record;
 mod referenced;
 mod rejects;
 mod runtime;
+mod sections;
 mod snapshot;
 mod stage_cells;
 mod store;
@@ -53,6 +54,7 @@ pub use record::{
 pub use referenced::{ReferencedFiles, Relocation, files_table};
 pub use rejects::{Reject, rejects_table};
 pub use runtime::block_on;
+pub use sections::Sections;
 pub use snapshot::Snapshot;
 pub use stage_cells::StageCells;
 pub use store::Store;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Sections;
 use crate::error::{Result, StoreError};
 use crate::layout::FORMAT;
 use crate::table::LanceTable;
@@ -131,6 +132,9 @@ pub struct Record {
     /// The versions with the same rows that repacking has replaced with this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) replaces: Vec<VersionId>,
+    /// Where a repack has put the packs of the version that was built.
+    #[serde(default, skip_serializing_if = "Sections::is_empty")]
+    pub sections: Sections,
     /// The number that it was committed under.
     #[serde(default)]
     pub(crate) version: Option<u64>,

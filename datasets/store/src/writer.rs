@@ -16,7 +16,7 @@ use crate::manifests::{self, Committer};
 use crate::summary::summarise;
 use crate::survey::Survey;
 use crate::table::{LanceTable, Overwrite};
-use crate::{Contents, Origin, Record, Snapshot, Store, attachments, locks, rejects};
+use crate::{Contents, Origin, Record, Sections, Snapshot, Store, attachments, locks, rejects};
 
 /// Holds a dataset's write lock until the `Writer` is dropped or its process dies.
 #[derive(Debug)]
@@ -40,8 +40,8 @@ pub enum Action<'a> {
     Build(&'a Origin),
     /// A restore of this version.
     Restore(&'a Snapshot),
-    /// A repack, which moves this version's payloads to other packs.
-    Repack(&'a Snapshot),
+    /// A repack, which moves this version's payloads to other packs with these sections.
+    Repack(&'a Snapshot, &'a Sections),
 }
 
 impl Writer {
@@ -60,12 +60,14 @@ impl Writer {
     /// is intact. Only the fragments that it lacks are written. The packs that they point into must already be synced.
     pub fn commit(&self, mut contents: Contents, action: Action<'_>) -> Result<Snapshot> {
         let root = &self.store.root;
+        let mut sections = Sections::default();
         let (action, origin, replaces) = match action {
             Action::Build(origin) => ("build".into(), origin, Vec::new()),
             Action::Restore(old) => {
                 (format!("restore of {}", old.version()), &old.record().origin, Vec::new())
             }
-            Action::Repack(old) => {
+            Action::Repack(old, new) => {
+                sections.extend(new);
                 let replaces = [old.record().replaces.as_slice(), &[old.id()]].concat();
                 ("gc".into(), &old.record().origin, replaces)
             }
@@ -106,6 +108,7 @@ impl Writer {
             rejects,
             attachments,
             replaces,
+            sections,
             version: Some(version),
         };
         let metadata = record.to_metadata().map_err(io::Error::from).at(root)?;

@@ -39,8 +39,8 @@ pub(crate) fn load(catalog: &mut Catalog, table: &str, column: &str) -> Result<(
     catalog.require_table(&table.to_lowercase())?;
     let candidates = collect(candidates(catalog, table, column)?)?.remove_column(0);
     let named = catalog.tables.iter().find(|named| named.name.eq_ignore_ascii_case(table));
-    let datasets = named.and_then(|named| named.dataset.as_ref()).zip(catalog.dataset.as_ref());
-    if datasets.is_some_and(|(picked, own)| picked.store().path() == own.store().path()) {
+    let picked = named.and_then(|named| named.dataset.as_ref()).map(|it| it.store().path());
+    if catalog.versions().any(|own| Some(own.store().path()) == picked) {
         return refuse(format!(
             "the table {table} is this same dataset, and picks from it would cross its splits; use pick('clips', '{column}')"
         ));

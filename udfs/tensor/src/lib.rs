@@ -21,8 +21,8 @@ pub use fault::Fault;
 pub use format::{Encoding, Format, Scale};
 pub use nested::{Leaf, Leaves, Lists, holds_leaves, holds_reference};
 pub use pack::{
-    Damaged, DiskCache, Location, PackId, PackWriter, Packs, Payload, PayloadWriter, Prefetched,
-    WriteError,
+    Damaged, DiskCache, Fetched, LargeRead, Location, PackId, PackWriter, Packs, Payload,
+    PayloadWriter, Prefetched, WriteError,
 };
 pub use reference::{AudioColumn, AudioRef, AudioRefBuilder, FileCheck};
 pub use tensor::{TENSOR, Tensor, filled};

@@ -22,6 +22,12 @@ struct Bucket {
     batch_size: usize,
 }
 
+impl Bucket {
+    fn batches(&self) -> impl Iterator<Item = Range<usize>> {
+        self.rows.clone().step_by(self.batch_size).map(|start| start..start + self.batch_size)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct ByLength {
     /// The distinct lengths, in seconds.
@@ -76,11 +82,7 @@ impl ByLength {
     ) -> Vec<Range<usize>> {
         *rows = self.sorted(rows);
         let buckets = self.buckets(longest.as_deref().unwrap_or(rows));
-        let cut = |bucket: &Bucket| {
-            let size = bucket.batch_size;
-            bucket.rows.clone().step_by(size).map(move |start| start..start + size)
-        };
-        let mut batches: Vec<_> = buckets.iter().flat_map(cut).collect();
+        let mut batches: Vec<_> = buckets.iter().flat_map(Bucket::batches).collect();
         if let Some(rng) = rng {
             for (longer, shorter) in buckets.iter().tuple_windows() {
                 let border = self.border(rows, longer, shorter);
@@ -92,7 +94,35 @@ impl ByLength {
         batches
     }
 
-    fn seconds(&self, row: u32) -> f64 {
+    /// As [`Self::group`], but rows move no further than bucketing needs. Each bucket's rows keep
+    /// their order, and a batch comes when one of its rows, chosen at random, would have come.
+    pub(super) fn group_in_order(
+        &self,
+        rows: &mut [u32],
+        longest: Option<&[u32]>,
+        rng: &mut impl Rng,
+    ) -> Vec<Range<usize>> {
+        let keyed = rows.iter().zip(0_u32..).map(|(&row, turn)| (self.seconds(row), turn, row));
+        let mut sorted = Vec::from_iter(keyed);
+        sorted.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let write = |rows: &mut [u32], sorted: &[(f64, u32, u32)]| {
+            rows.iter_mut().zip(sorted).for_each(|(row, own)| *row = own.2);
+        };
+        write(rows, &sorted);
+        let buckets = self.buckets(longest.unwrap_or(rows));
+        buckets.iter().for_each(|it| sorted[it.rows.clone()].sort_unstable_by_key(|own| own.1));
+        write(rows, &sorted);
+        let mut batches = Vec::from_iter(buckets.iter().flat_map(Bucket::batches));
+        batches.sort_by_cached_key(|batch| sorted[rng.random_range(batch.clone())].1);
+        batches
+    }
+
+    /// How much of a batch a row takes among rows of its own length.
+    pub(super) fn fraction_of_batch(&self, row: u32) -> f64 {
+        1.0 / (self.budget / self.seconds(row)).floor().clamp(1.0, self.max_rows as f64)
+    }
+
+    pub(super) fn seconds(&self, row: u32) -> f64 {
         self.lengths[self.of_rows[row as usize] as usize]
     }
 

@@ -1,98 +1,46 @@
-//! Lays an epoch out as one sequence of batches, from lengths, weights and groups alone.
+//! Lays an epoch out as one sequence of batches, from rows' lengths, weights, groups and places.
 
 mod by_group;
 mod by_length;
+mod cycles;
+mod extents;
+mod layout;
+mod passes;
+mod placement;
 mod random;
 mod weights;
 
+use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rand::seq::SliceRandom;
 use rand::{Rng as _, SeedableRng};
-use serde::{Deserialize, Serialize};
 
 use self::by_group::Rounds;
+use self::extents::Laned;
+use self::layout::Occurrences;
+use self::passes::{Pass, evenly};
 use self::random::Generator;
 
 pub(crate) use self::by_group::ByGroup;
 pub(crate) use self::by_length::ByLength;
+pub(crate) use self::cycles::Cycles;
+pub(crate) use self::extents::{ExtentOrder, Extents};
+pub(crate) use self::layout::{EpochLayout, LayoutVersion, Occurrence, Order};
+pub(crate) use self::placement::Placement;
 pub(crate) use self::random::mix;
 pub(crate) use self::weights::Weights;
 
-/// One appearance of a row in an epoch.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Occurrence {
-    pub(crate) row: u32,
-    /// Distinguishes a row's occurrences in an epoch, so that each gets its own random draws.
-    pub(crate) repeat: u32,
-}
+/// With fewer batches in a lane, its rows would be too few to find similar lengths.
+const MIN_LANE_BATCHES: usize = 8;
 
-/// The version of the algorithm that lays out epochs. A saved position counts batches, so it is
-/// valid only under the version that saved it, and the rest of its epoch uses that version.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) enum LayoutVersion {
-    /// A row's length is that of its inputs, weights ignore lengths, and groups have one round.
-    #[default]
-    #[serde(rename = "v1")]
-    V1,
-    #[serde(rename = "v2")]
-    V2,
-}
+/// How many batches a lane gets is found from this many trial epochs, or from fewer long ones.
+const TRIALS: usize = 8;
+const TRIAL_ROWS: usize = 1 << 21;
 
-/// The batches of one epoch, for all ranks.
-#[derive(Debug)]
-pub(crate) struct EpochLayout {
-    pub(crate) epoch: u64,
-    pub(crate) version: LayoutVersion,
-    /// A batch may be split at any multiple of this many rows.
-    pub(crate) unit: usize,
-    /// The limit on a batch's rows × longest row, in seconds.
-    pub(crate) budget: Option<f64>,
-    occurrences: Occurrences,
-    batches: Vec<Range<usize>>,
-    ends_short: bool,
-}
-
-#[derive(Debug)]
-enum Occurrences {
-    /// `repeats` is empty if the sampler gives no row twice.
-    Listed {
-        rows: Vec<u32>,
-        repeats: Vec<u32>,
-    },
-    InRounds(Rounds),
-}
-
-impl EpochLayout {
-    pub(crate) fn len(&self) -> usize {
-        self.batches.len()
-    }
-
-    pub(crate) fn full_batches(&self) -> usize {
-        self.len() - usize::from(self.ends_short)
-    }
-
-    pub(crate) fn rows_in(&self, batch: usize) -> usize {
-        self.batches[batch].len()
-    }
-
-    pub(crate) fn batch(&self, index: usize) -> Vec<Occurrence> {
-        match &self.occurrences {
-            Occurrences::Listed { rows, repeats } => {
-                let at = |at| Occurrence {
-                    row: rows[at],
-                    repeat: repeats.get(at).copied().unwrap_or(0),
-                };
-                self.batches[index].clone().map(at).collect()
-            }
-            Occurrences::InRounds(rounds) => rounds
-                .batch(index)
-                .into_iter()
-                .map(|row| Occurrence { row, repeat: index as u32 })
-                .collect(),
-        }
-    }
-}
+/// How often an epoch is dealt again if a lane needs more batches than it has.
+const ATTEMPTS: usize = 6;
 
 #[derive(Debug)]
 pub(crate) enum Batching {
@@ -101,66 +49,154 @@ pub(crate) enum Batching {
     Group(ByGroup),
 }
 
+/// Which rows an epoch has.
+#[derive(Debug)]
+pub(crate) enum Draw {
+    EveryRow,
+    Weighted(Weights),
+    Cycles(Cycles),
+}
+
 #[derive(Debug)]
 pub(crate) struct Sampler {
     pub(crate) rows: usize,
     pub(crate) version: LayoutVersion,
     pub(crate) batching: Batching,
-    pub(crate) weights: Option<Weights>,
+    pub(crate) draw: Draw,
     pub(crate) shuffle: bool,
     pub(crate) block_size: Option<usize>,
+    pub(crate) extents: Option<Extents>,
     pub(crate) seed: u64,
+    /// The result of [`Cycles::longest`].
+    pub(crate) longest: OnceLock<Vec<u32>>,
+    /// The result of [`Self::batches_in_lanes`].
+    pub(crate) laned_batches: OnceLock<Option<usize>>,
 }
 
 impl Sampler {
+    pub(crate) fn order(&self) -> Order {
+        Order { version: self.version, extents: self.extents.as_ref().map(|it| it.order.clone()) }
+    }
+
     pub(crate) fn layout(&self, epoch: u64) -> EpochLayout {
-        let rng = &mut Generator::seed_from_u64(mix([
-            self.seed,
-            if self.shuffle { epoch } else { 0 },
-            0,
-        ]));
+        let rng = &mut self.generator(if self.shuffle { epoch } else { 0 }, 0);
         let is_current = self.version == LayoutVersion::V2;
-        let of_size = |rows: usize, size: usize| -> Vec<_> {
-            (0..rows).step_by(size).map(|start| start..rows.min(start + size)).collect()
-        };
-        let (mut unit, mut budget, mut ends_short) = (1, None, false);
-        let (occurrences, batches) = match &self.batching {
+        let (mut unit, mut budget, mut ends_short, mut in_rounds) = (1, None, false, None);
+        let Laned { rows, batches, rounds } = match &self.batching {
             Batching::Size(size) => {
-                let rows = self.draw_rows(rng);
-                ends_short = !rows.len().is_multiple_of(*size);
-                let batches = of_size(rows.len(), *size);
-                (self.list(rows), batches)
+                let laned = match &self.extents {
+                    Some(extents) => extents.of_size(self.passes(extents, epoch, rng), *size, rng),
+                    None => {
+                        let rows = self.draw_rows(epoch, rng);
+                        Laned { batches: of_size(rows.len(), *size), rows, rounds: Vec::new() }
+                    }
+                };
+                ends_short = !laned.rows.len().is_multiple_of(*size);
+                laned
             }
             Batching::Group(groups) => {
                 unit = groups.per_group;
-                let occurrences = match is_current.then(|| Rounds::new(groups, rng)).flatten() {
-                    Some(rounds) => Occurrences::InRounds(rounds),
-                    None => self.list(groups.draw_rows(rng)),
-                };
-                (occurrences, of_size(groups.batches * groups.batch_size(), groups.batch_size()))
+                in_rounds = is_current.then(|| Rounds::new(groups, rng)).flatten();
+                let rows = if in_rounds.is_some() { Vec::new() } else { groups.draw_rows(rng) };
+                let batches = of_size(groups.batches * groups.batch_size(), groups.batch_size());
+                Laned { rows, batches, rounds: Vec::new() }
             }
             Batching::Length(lengths) => {
                 // The slack is for rounding in a product of seconds.
                 budget = is_current.then_some(lengths.budget * (1.0 + 1e-9));
-                let (mut rows, longest) = match self.weights.as_ref().filter(|_| is_current) {
-                    Some(weights) => {
-                        let (mut rows, longest) = weights.draw_by_length(lengths, rng);
-                        if !self.shuffle {
-                            rows.sort_unstable();
-                        }
-                        (rows, Some(longest))
-                    }
-                    None => (self.draw_rows(rng), None),
-                };
-                let batches = lengths.group(&mut rows, longest, self.shuffle.then_some(rng));
-                (self.list(rows), batches)
+                self.by_length(lengths, epoch, rng)
             }
         };
-        EpochLayout { epoch, version: self.version, unit, budget, occurrences, batches, ends_short }
+        let occurrences = in_rounds.map_or_else(|| self.list(rows), Occurrences::InRounds);
+        let order = self.order();
+        EpochLayout { epoch, order, unit, budget, occurrences, batches, rounds, ends_short }
+    }
+
+    fn generator(&self, epoch: u64, purpose: u64) -> Generator {
+        Generator::seed_from_u64(mix([self.seed, epoch, purpose]))
+    }
+
+    fn by_length(&self, lengths: &ByLength, epoch: u64, rng: &mut Generator) -> Laned {
+        let in_lanes = self.extents.as_ref().and_then(|extents| {
+            Some((
+                extents,
+                (*self.laned_batches.get_or_init(|| self.batches_in_lanes(extents, lengths)))?,
+            ))
+        });
+        if let Some((extents, count)) = in_lanes {
+            let attempt =
+                |_| extents.by_length(self.passes(extents, epoch, rng), lengths, count, rng);
+            if let Some(laned) = (0..ATTEMPTS).find_map(attempt) {
+                return laned;
+            }
+        }
+        let (rows, mut batches) = self.among_all_rows(lengths, epoch, rng);
+        if let Some((_, count)) = in_lanes {
+            let more = divided(batches.iter().map(|batch| (batch.clone(), ())).collect(), count);
+            batches =
+                more.map_or(batches, |more| more.into_iter().map(|(batch, ())| batch).collect());
+        }
+        Laned { rows, batches, rounds: Vec::new() }
+    }
+
+    /// Batches by length with no windows. Their number is the same in every epoch.
+    fn among_all_rows(
+        &self,
+        lengths: &ByLength,
+        epoch: u64,
+        rng: &mut Generator,
+    ) -> (Vec<u32>, Vec<Range<usize>>) {
+        let (mut rows, longest) = match &self.draw {
+            Draw::Cycles(cycles) => {
+                let mut rows = self.draw_rows(epoch, rng);
+                let longest = self.longest.get_or_init(|| cycles.longest(lengths));
+                let batches = lengths.group_in_order(&mut rows, Some(longest), rng);
+                return (rows, batches);
+            }
+            Draw::Weighted(weights) if self.version == LayoutVersion::V2 => {
+                let (mut rows, longest) = weights.draw_by_length(lengths, rng);
+                if !self.shuffle {
+                    rows.sort_unstable();
+                }
+                (rows, Some(longest))
+            }
+            _ => (self.draw_rows(epoch, rng), None),
+        };
+        let batches = lengths.group(&mut rows, longest, self.shuffle.then_some(rng));
+        (rows, batches)
+    }
+
+    /// The batches in every epoch that is laid out in lanes, or `None` if an epoch is too short
+    /// for lanes. Windows differ in how many batches they need, so each lane gets as many as the
+    /// neediest had in some trials, and splits batches to reach that number. It is never below that
+    /// of [`Self::among_all_rows`], on which any epoch can therefore fall back.
+    fn batches_in_lanes(&self, extents: &Extents, lengths: &ByLength) -> Option<usize> {
+        let (rng, lanes) = (&mut self.generator(0, 2), extents.order.lanes);
+        let (rows, least) = self.among_all_rows(lengths, 0, rng);
+        let (rows, least) = (rows.len(), least.len());
+        if least < MIN_LANE_BATCHES * lanes {
+            return None;
+        }
+        let trial = |epoch| extents.lane_batches(self.passes(extents, epoch, rng), lengths, rng);
+        let most = (0..(TRIAL_ROWS / rows).clamp(1, TRIALS) as u64).map(trial).max()?;
+        Some((lanes * (most + most / 100)).clamp(least, rows))
+    }
+
+    fn passes(
+        &self,
+        Extents { placement, .. }: &Extents,
+        epoch: u64,
+        rng: &mut Generator,
+    ) -> Vec<Pass> {
+        match &self.draw {
+            Draw::EveryRow => vec![Pass::whole(placement.rows().collect())],
+            Draw::Weighted(weights) => Pass::layers(&weights.draw(rng), placement),
+            Draw::Cycles(cycles) => cycles.passes(epoch),
+        }
     }
 
     fn list(&self, rows: Vec<u32>) -> Occurrences {
-        if self.weights.is_none() && !matches!(self.batching, Batching::Group(_)) {
+        if matches!(self.draw, Draw::EveryRow) && !matches!(self.batching, Batching::Group(_)) {
             return Occurrences::Listed { rows, repeats: Vec::new() };
         }
         let mut counts = vec![0; self.rows];
@@ -172,11 +208,18 @@ impl Sampler {
         Occurrences::Listed { repeats: rows.iter().map(repeat).collect(), rows }
     }
 
-    fn draw_rows(&self, rng: &mut Generator) -> Vec<u32> {
-        let mut rows = self
-            .weights
-            .as_ref()
-            .map_or_else(|| (0..self.rows as u32).collect(), |weights| weights.draw(rng));
+    fn draw_rows(&self, epoch: u64, rng: &mut Generator) -> Vec<u32> {
+        let mut rows = match &self.draw {
+            Draw::EveryRow => (0..self.rows as u32).collect(),
+            Draw::Weighted(weights) => weights.draw(rng),
+            Draw::Cycles(cycles) => {
+                let mut passes = cycles.passes(epoch);
+                if self.shuffle {
+                    passes.iter_mut().for_each(|pass| pass.rows.shuffle(rng));
+                }
+                return evenly(&passes);
+            }
+        };
         if self.shuffle && self.block_size.is_none() {
             rows.shuffle(rng);
             return rows;
@@ -189,4 +232,29 @@ impl Sampler {
         blocks.shuffle(rng);
         blocks.concat()
     }
+}
+
+fn of_size(rows: usize, size: usize) -> Vec<Range<usize>> {
+    (0..rows).step_by(size).map(|start| start..rows.min(start + size)).collect()
+}
+
+/// Splits the batches with the most rows until there are `count`. Each part keeps its batch's tag.
+/// Returns `None` if there are more batches already, or too few rows.
+fn divided<T: Copy>(
+    batches: Vec<(Range<usize>, T)>,
+    count: usize,
+) -> Option<Vec<(Range<usize>, T)>> {
+    let mut parts = vec![1; batches.len()];
+    let mut largest =
+        BinaryHeap::from_iter(batches.iter().map(|(rows, _)| rows.len()).zip(0_usize..));
+    for _ in 0..count.checked_sub(batches.len())? {
+        let (_, index) = largest.pop().filter(|&(rows, _)| rows > 1)?;
+        parts[index] += 1;
+        largest.push((batches[index].0.len().div_ceil(parts[index]), index));
+    }
+    let cut = |((rows, tag), parts): ((Range<usize>, T), usize)| {
+        let border = move |part| rows.start + rows.len() * part / parts;
+        (0..parts).map(move |part| (border(part)..border(part + 1), tag))
+    };
+    Some(batches.into_iter().zip(parts).flat_map(cut).collect())
 }

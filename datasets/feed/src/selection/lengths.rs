@@ -8,7 +8,7 @@ use arrow::datatypes::Float64Type;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use wavefeed_tensor::TENSOR;
-use wavefeed_udfs::Program;
+use wavefeed_udfs::{Context, Program};
 
 use super::Part;
 use crate::FeedOptions;
@@ -72,7 +72,7 @@ impl<'a> LengthScan<'a> {
 
     fn longest_seconds(&self, part: &Part) -> Result<Vec<Option<f64>>> {
         let given = part.column(part.columns.length).filter(|_| self.uses_option);
-        let bounds = self.uses_bounds.then(|| self.bounds(part)).transpose()?;
+        let bounds = self.uses_bounds.then(|| part.longest_outputs(self.program)).transpose()?;
         match (given.map(|given| given.as_primitive::<Float64Type>()), bounds) {
             (Some(given), Some(bounds)) => {
                 let round = |(given, bound): (Option<f64>, Option<f64>)| {
@@ -84,19 +84,23 @@ impl<'a> LengthScan<'a> {
             }
             (Some(given), None) => Ok(given.iter().collect()),
             (None, Some(bounds)) => Ok(bounds),
-            (None, None) => self.longest_inputs(part),
+            (None, None) => part.longest_inputs(self.program.context()),
         }
     }
+}
 
-    fn bounds(&self, part: &Part) -> Result<Vec<Option<f64>>> {
-        let count = RecordBatchOptions::new().with_row_count(Some(part.len()));
-        let schema = Arc::clone(self.program.inputs());
-        let inputs = RecordBatch::try_new_with_options(schema, part.inputs().to_vec(), &count)?;
-        Ok(self.program.longest_outputs(&inputs))
+impl Part {
+    /// An upper bound on the seconds of each row's longest tensor output.
+    pub(crate) fn longest_outputs(&self, program: &Program) -> Result<Vec<Option<f64>>> {
+        let count = RecordBatchOptions::new().with_row_count(Some(self.len()));
+        let schema = Arc::clone(program.inputs());
+        let inputs = RecordBatch::try_new_with_options(schema, self.inputs().to_vec(), &count)?;
+        Ok(program.longest_outputs(&inputs))
     }
 
-    fn longest_inputs(&self, part: &Part) -> Result<Vec<Option<f64>>> {
-        let formats: Vec<_> = part.input_formats(self.program.context()).collect();
+    /// The seconds of each row's longest input.
+    pub(crate) fn longest_inputs(&self, context: &Context) -> Result<Vec<Option<f64>>> {
+        let formats: Vec<_> = self.input_formats(context).collect();
         if formats.is_empty() {
             return refuse(
                 "batch_seconds needs audio among the query's columns, or `length` to say each row's seconds",
@@ -106,6 +110,6 @@ impl<'a> LengthScan<'a> {
             let formats = formats.iter().filter_map(|format| format(row).transpose());
             formats.process_results(|all| all.map(|format| format.seconds()).reduce(f64::max))
         };
-        (0..part.len()).map(longest).collect()
+        (0..self.len()).map(longest).collect()
     }
 }

@@ -50,33 +50,38 @@ impl DiskCache {
         Ok(Self { root, sets, blocks_in_set: (blocks / sets) as usize, opened: SystemTime::now() })
     }
 
-    /// Fills `out` from `offset` of a file that was opened whole.
-    pub(super) fn read_exact_at(
-        &self,
-        file: &File,
-        mut out: &mut [u8],
-        mut offset: u64,
-    ) -> io::Result<()> {
-        while !out.is_empty() {
-            let (block, skip) = (offset / BLOCK_BYTES, offset % BLOCK_BYTES);
-            let (set, block_path) = self.paths(file, block);
-            let (part, rest) = out.split_at_mut(out.len().min((BLOCK_BYTES - skip) as usize));
-            if fs::File::open(&block_path)
-                .and_then(|cached| cached.read_exact_at(part, skip))
-                .is_err()
-            {
-                if self.make_room(&set).is_none() {
-                    file.read_exact_at(part, offset)?;
-                } else {
-                    let bytes = file.read_up_to(block * BLOCK_BYTES, BLOCK_BYTES)?;
-                    let wanted = bytes.get(skip as usize..skip as usize + part.len());
-                    part.copy_from_slice(wanted.ok_or_else(|| {
-                        io::Error::new(io::ErrorKind::UnexpectedEof, "the file ends too soon")
-                    })?);
-                    self.insert(&set, &block_path, &bytes);
-                }
+    /// Fills `out` from `offset` of a file that was opened whole. Consecutive blocks that the cache
+    /// lacks come in one request.
+    pub(super) fn read_exact_at(&self, file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+        let end = offset.saturating_add(out.len() as u64);
+        let within = |bytes: Range<u64>| {
+            (bytes.start.max(offset) - offset) as usize..(bytes.end.min(end) - offset) as usize
+        };
+        let mut missing = Vec::new();
+        for block in offset / BLOCK_BYTES..end.div_ceil(BLOCK_BYTES) {
+            let (start, (set, path)) = (block * BLOCK_BYTES, self.paths(file, block));
+            let (part, skip) = (within(start..start + BLOCK_BYTES), offset.saturating_sub(start));
+            if fs::File::open(path).and_then(|it| it.read_exact_at(&mut out[part], skip)).is_err() {
+                missing.push((block, self.make_room(&set).is_some()));
             }
-            (offset, out) = (offset + part.len() as u64, rest);
+        }
+        for run in missing.chunk_by(|(block, _), (next, _)| block + 1 == *next) {
+            // A block that will not be kept is fetched only as far as it is wanted.
+            let ((first, keeps_first), (last, keeps_last)) = (run[0], run[run.len() - 1]);
+            let (from, to) = (first * BLOCK_BYTES, (last + 1) * BLOCK_BYTES);
+            let from = if keeps_first { from } else { from.max(offset) };
+            let to = if keeps_last { to } else { to.min(end) };
+            let (bytes, part) = (file.read_up_to(from, to - from)?, within(from..to));
+            let wanted = bytes.get(offset.saturating_sub(from) as usize..);
+            let wanted = wanted.and_then(|rest| rest.get(..part.len())).ok_or_else(|| {
+                io::Error::new(io::ErrorKind::UnexpectedEof, "the file ends too soon")
+            })?;
+            out[part].copy_from_slice(wanted);
+            for &(block, _) in run.iter().filter(|(_, is_kept)| *is_kept) {
+                let (set, path) = self.paths(file, block);
+                let rest = &bytes[(block * BLOCK_BYTES - from) as usize..];
+                self.insert(&set, &path, &rest[..rest.len().min(BLOCK_BYTES as usize)]);
+            }
         }
         Ok(())
     }

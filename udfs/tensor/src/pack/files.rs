@@ -1,6 +1,6 @@
 //! Reads byte ranges of packs, through a bounded set of open files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use bytes::Bytes;
 use quick_cache::sync::Cache;
 use wavefeed_files::{self as files, File, Outage, locked};
 
@@ -20,7 +21,7 @@ use crate::Fault;
 const PREFETCH_BATCHES: u32 = 64;
 
 /// Ranges at most this many bytes apart are prefetched in one request.
-const MAX_GAP_BYTES: u64 = 64 << 10;
+pub(super) const MAX_GAP_BYTES: u64 = 64 << 10;
 
 /// A byte range of a pack.
 pub(super) type PackRange = (PackId, Range<u64>);
@@ -32,8 +33,8 @@ pub(super) struct PackFiles {
     /// What has been checked of each pack, which outlasts the pack's open file.
     checked: Mutex<HashMap<PackId, Arc<Checked>>>,
     prefetch_batches_left: AtomicU32,
-    /// What has been prefetched from a bucket for the batches in progress.
-    fetched: Mutex<HashMap<PackId, Vec<Arc<Fetched>>>>,
+    /// What has been fetched for the batches in progress, by [`Fetched::key`].
+    fetched: Mutex<BTreeMap<(PackId, u64, usize), Fetched>>,
     pub(super) cache: OnceLock<DiskCache>,
 }
 
@@ -46,11 +47,12 @@ pub(super) struct Pack {
     pub(super) checked: Arc<Checked>,
 }
 
-#[derive(Debug)]
-struct Fetched {
+/// Bytes of a pack that are in memory before they are read.
+#[derive(Clone, Debug)]
+pub struct Fetched {
     pack: PackId,
     offset: u64,
-    bytes: Vec<u8>,
+    bytes: Bytes,
 }
 
 /// A guard that keeps what [`Packs::prefetch`](super::Packs::prefetch) fetched until it is dropped.
@@ -58,7 +60,7 @@ struct Fetched {
 #[must_use]
 pub struct Prefetched<'a> {
     files: &'a PackFiles,
-    own: Vec<Arc<Fetched>>,
+    own: Vec<Fetched>,
 }
 
 impl Default for PackFiles {
@@ -103,11 +105,8 @@ impl PackFiles {
             return Ok(());
         }
         self.prefetch_batches_left.store(PREFETCH_BATCHES, Relaxed);
-        let holds = |it: &&Arc<Fetched>| it.part(offset, out.len()).is_some();
-        let fetched =
-            locked(&self.fetched).get(&pack.id).and_then(|all| all.iter().find(holds).cloned());
-        match fetched.as_ref().and_then(|it| it.part(offset, out.len())) {
-            Some(bytes) => out.copy_from_slice(bytes),
+        match self.held(pack.id, offset..offset.saturating_add(out.len() as u64)) {
+            Some(bytes) => out.copy_from_slice(&bytes),
             None => self.read_blocking(pack, offset, out)?,
         }
         Ok(())
@@ -138,6 +137,29 @@ impl PackFiles {
         path.map_or_else(Fault::Outage, |path| Fault::Pack { path, cause })
     }
 
+    /// Reads a range in one request.
+    pub(super) fn fetch(&self, pack: &Pack, range: Range<u64>) -> io::Result<Bytes> {
+        let size = range.end - range.start;
+        if pack.is_remote && self.cache.get().is_none() {
+            return pack.file.read_up_to(range.start, size);
+        }
+        let mut bytes = vec![0; size as usize];
+        self.read_blocking(pack, range.start, &mut bytes).map(|()| bytes.into())
+    }
+
+    /// A guard under which reads find these bytes.
+    pub(super) fn hold(&self, fetched: Vec<Fetched>) -> Prefetched<'_> {
+        let mut guard = Prefetched { files: self, own: Vec::new() };
+        guard.hold(fetched);
+        guard
+    }
+
+    fn held(&self, pack: PackId, range: Range<u64>) -> Option<Bytes> {
+        let all = locked(&self.fetched);
+        let mut earlier = all.range((pack, 0, 0)..=(pack, range.start, usize::MAX)).rev();
+        earlier.find_map(|(_, fetched)| fetched.part(&range))
+    }
+
     fn read_blocking(&self, pack: &Pack, offset: u64, out: &mut [u8]) -> io::Result<()> {
         match self.cache.get().filter(|_| pack.is_remote) {
             Some(cache) => cache.read_exact_at(&pack.file, out, offset),
@@ -155,14 +177,31 @@ impl PackFiles {
 }
 
 impl Fetched {
-    fn part(&self, offset: u64, len: usize) -> Option<&[u8]> {
-        self.bytes.get(offset.checked_sub(self.offset)? as usize..)?.get(..len)
+    pub(super) fn new(pack: PackId, offset: u64, bytes: impl Into<Bytes>) -> Self {
+        Self { pack, offset, bytes: bytes.into() }
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    /// The address tells apart the copies that two batches have of one range.
+    fn key(&self) -> (PackId, u64, usize) {
+        (self.pack, self.offset, self.bytes.as_ptr().addr())
+    }
+
+    /// The range must not start before these bytes.
+    fn part(&self, range: &Range<u64>) -> Option<Bytes> {
+        let [start, end] = [range.start, range.end].map(|at| (at - self.offset) as usize);
+        (end <= self.bytes.len()).then(|| self.bytes.slice(start..end))
     }
 }
 
 impl Prefetched<'_> {
     /// Requests all these ranges at once. Errors are ignored: the later read reports them.
     pub(super) fn add(&mut self, mut ranges: Vec<PackRange>) {
+        ranges.retain(|(pack, range)| self.files.held(*pack, range.clone()).is_none());
         ranges.sort_unstable_by_key(|(pack, range)| (*pack, range.start));
         ranges.dedup_by(|(pack, next), (same, range)| {
             let is_near = pack == same && next.start <= range.end.saturating_add(MAX_GAP_BYTES);
@@ -181,23 +220,24 @@ impl Prefetched<'_> {
             return;
         }
         let fetch = |(pack, range): &(Arc<Pack>, Range<u64>)| {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            all.read_blocking(pack, range.start, &mut bytes).ok()?;
-            Some(Arc::new(Fetched { pack: pack.id, offset: range.start, bytes }))
+            Some(Fetched::new(pack.id, range.start, all.fetch(pack, range.clone()).ok()?))
         };
-        for fetched in files::concurrently(&remote, true, fetch).into_iter().flatten() {
-            locked(&all.fetched).entry(fetched.pack).or_default().push(Arc::clone(&fetched));
-            self.own.push(fetched);
+        self.hold(files::concurrently(&remote, true, fetch).into_iter().flatten().collect());
+    }
+
+    fn hold(&mut self, fetched: Vec<Fetched>) {
+        if !fetched.is_empty() {
+            locked(&self.files.fetched).extend(fetched.iter().map(|it| (it.key(), it.clone())));
+            self.own.extend(fetched);
         }
     }
 }
 
 impl Drop for Prefetched<'_> {
     fn drop(&mut self) {
-        for own in &self.own {
-            if let Some(all) = locked(&self.files.fetched).get_mut(&own.pack) {
-                all.retain(|other| !Arc::ptr_eq(other, own));
-            }
+        if !self.own.is_empty() {
+            let mut all = locked(&self.files.fetched);
+            self.own.iter().for_each(|own| drop(all.remove(&own.key())));
         }
     }
 }

@@ -3,15 +3,33 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 const EXTENSION: &str = ".blob";
 
 /// The id of a pack. A pack is a file of concatenated payloads, immutable once it is in use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable, Serialize, Deserialize,
+)]
+#[serde(into = "String", try_from = "String")]
 #[repr(transparent)]
 pub struct PackId([u8; 16]);
+
+impl From<PackId> for String {
+    fn from(id: PackId) -> Self {
+        id.file_name()
+    }
+}
+
+impl TryFrom<String> for PackId {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        Self::from_file_name(&name).ok_or("this is not the name of a pack")
+    }
+}
 
 impl PackId {
     /// A new id that is unique across all datasets.

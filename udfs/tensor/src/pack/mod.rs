@@ -7,6 +7,7 @@ mod cache;
 mod checked;
 mod damage;
 mod files;
+mod large_read;
 mod location;
 mod payload;
 mod reader;
@@ -14,7 +15,8 @@ mod writer;
 
 pub use cache::DiskCache;
 pub use damage::Damaged;
-pub use files::Prefetched;
+pub use files::{Fetched, Prefetched};
+pub use large_read::LargeRead;
 pub(crate) use location::Checksum;
 pub use location::{Location, PackId};
 pub use payload::Payload;

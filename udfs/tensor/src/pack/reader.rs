@@ -10,7 +10,7 @@ use wavefeed_files::locked;
 
 use super::block_reader::{BlockReader, mismatch};
 use super::files::Pack;
-use super::{Checksum, DiskCache, Location, PackId, Payload, Prefetched};
+use super::{Checksum, DiskCache, Fetched, LargeRead, Location, PackId, Payload, Prefetched};
 use crate::Fault;
 
 /// A payload is checked this many bytes of values at a time.
@@ -135,6 +135,17 @@ impl Packs {
         // After one failure the rest are left, since a bucket that is away would delay each in turn.
         guard.add(unlocated.iter().map(locate).map_while(Result::ok).collect());
         guard
+    }
+
+    /// The payloads of a large read, in the order of its [batches](LargeRead::batches). An error is
+    /// ignored here: the later read tries again and reports it.
+    pub fn fetch(&self, read: &LargeRead) -> Option<Vec<Fetched>> {
+        read.fetch(&self.blocks.files)
+    }
+
+    /// A guard under which reads take their bytes from these.
+    pub fn hold(&self, fetched: Vec<Fetched>) -> Prefetched<'_> {
+        self.blocks.files.hold(fetched)
     }
 
     pub(crate) fn is_local(&self, pack: PackId) -> bool {
