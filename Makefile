@@ -63,14 +63,14 @@ wheel: toolchain
 	$(call apt,python3-venv)
 	scripts/wheel.sh
 
-# make bench AUDIO=FOLDER [BENCH=builds|feeds|augment|scale|size|functions] [OPTIONS="--only utterances"]
+# make bench AUDIO=FOLDER [BENCH=builds|feeds|bucket|augment|scale|size|functions] [OPTIONS="--only utterances"]
 BENCH ?= builds
-bench: environment
+bench: environment $(WEED)
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r bench/requirements.txt
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile --no-deps audiomentations==0.43.1
 	cargo build --locked --release --bin wavefeed
 	cd python && maturin develop --quiet --release
-	WAVEFEED="$(RELEASE)/wavefeed" python -m bench.$(BENCH) $(AUDIO) $(OPTIONS)
+	WAVEFEED="$(RELEASE)/wavefeed" WEED="$(WEED)" python -m bench.$(BENCH) $(AUDIO) $(OPTIONS)
 
 toolchain:
 	$(call apt,$(BUILD_PACKAGES))

@@ -29,7 +29,8 @@ WALKTHROUGHS = [
     *sorted(ROOT.glob("docs/from-*.md")),
 ]
 REFERENCES = [
-    ROOT / f"docs/{p}.md" for p in ["audio", "building", "feeds", "report", "sources", "sql"]
+    ROOT / f"docs/{p}.md"
+    for p in ["audio", "building", "feeds", "mixes", "report", "sources", "sql"]
 ]
 
 # Runs its script at once, and an array's tasks one after another.
@@ -202,6 +203,13 @@ def test_a_references_commands_run(page, work, built):
     commands = "".join(blocks(page, "sh"))
     assert "wavefeed " in commands, f"{name(page)} has no `sh` block that runs wavefeed"
     bash(commands)
+
+
+def test_the_examples_of_mixes_run(work, built):
+    shutil.copytree(built, work, dirs_exist_ok=True)
+    names = {}
+    exec("".join(blocks(ROOT / "docs/mixes.md", "python")), names)
+    assert set(next(iter(names["feed"]))["dataset"]) <= {"books", "calls"}
 
 
 @pytest.mark.usefixtures("work")

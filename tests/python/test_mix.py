@@ -4,6 +4,7 @@ import pickle
 from collections import Counter
 
 import pytest
+
 import wavefeed
 
 WAVE = "SELECT id, text, decode_audio(audio) AS wave FROM manifest"
