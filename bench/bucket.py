@@ -121,7 +121,7 @@ def litdata_epoch(caches: Any, workers: int) -> float:
 
 
 def ranks(bench: Setting, relay: Relay, built: dict[str, Any]) -> list[Line]:
-    """The ranks run in turn. Each one's traffic includes opening the dataset and reading its table."""
+    """The ranks run in turn. Each one is also charged for reading the table of rows."""
     each = []
     for rank in range(RANKS):
         before = relay.traffic()

@@ -125,7 +125,8 @@ fn any_mix_goes_through_each_dataset_before_it_repeats_a_row_and_keeps_its_lengt
 
 #[test]
 fn each_repeat_draws_afresh() {
-    let mix = mix(&books_and_calls(), weights(1.0, 0.0));
+    let corpus = books_and_calls();
+    let mix = mix(&corpus, weights(1.0, 0.0));
     let options = FeedOptions { epoch_size: Some(120), ..of_size(120) };
     let query = "SELECT CAST(uniform(0, 1e15) AS BIGINT) AS n, wave FROM clips";
     let drawn = sorted_numbers(&epoch(&mut mix.feed(query, &options).unwrap()));
@@ -216,7 +217,7 @@ fn the_command_takes_a_mix_from_a_file() {
     let bench = ["bench", "mixes/both.toml", "--sql", QUERY, "--batch-size", "8", "--json"];
     let measured = scratch.run(&[&bench[..], &["--seconds", "0.1", "--large-reads"]].concat());
     assert_eq!(measured.json()["datasets"][0]["epoch_clips"], stats["datasets"][0]["epoch_clips"]);
-    scratch.run(&["report", "mixes/both.toml", "--out", "report.html"]).ok();
+    scratch.run(&["report", "mixes/both.toml", "--output", "report.html"]).ok();
     assert!(std::fs::read_to_string(scratch.path("report.html")).unwrap().contains("calls"));
 
     scratch.write("mixes/both.toml", file.replace("weight = 7", "wieght = 7"));
