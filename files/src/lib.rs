@@ -7,6 +7,7 @@
 mod block;
 mod concurrent;
 mod confine;
+mod copies;
 mod direct;
 mod folders;
 mod inflate;
@@ -23,6 +24,7 @@ mod write;
 
 pub use concurrent::{concurrently, try_concurrently};
 pub use confine::{check_allowed, confine};
+pub use copies::Copies;
 pub use folders::{Entry, list, walk};
 pub use info::{FileInfo, Kind, exists, first_file, info, is_file, is_folder, kind, modified};
 pub use lock::{Access, Lock};

@@ -79,6 +79,17 @@ impl File {
         member.map_or_else(|| Self::open(path), |(start, size)| Self::open_part(path, start, size))
     }
 
+    /// Presents `size` bytes from `start` of a local file as the object at `path`.
+    pub(crate) fn of_copy(path: &Path, file: Arc<fs::File>, start: u64, size: u64) -> Self {
+        let (body, watch) = (Body::Local(file), OutageWatch::default());
+        Self { path: path.into(), body, start, size, position: 0, watch }
+    }
+
+    /// The same bytes from their start, with a watch of their own.
+    pub(crate) fn reopened(&self) -> Self {
+        Self { position: 0, watch: OutageWatch::default(), ..self.clone() }
+    }
+
     /// The file's path.
     pub fn path(&self) -> &Path {
         &self.path

@@ -23,7 +23,7 @@ pub fn build(
         Some(stored) => stored,
         None => {
             let plan = BuildPlan::new(&mut context, &added)?;
-            let mut assembler = Assembler::new(&plan.clips.program);
+            let mut assembler = Assembler::new(&plan.clips);
             let totals =
                 context.compute(&plan.clips, false, |context, part| match request.shard {
                     Some(_) => Ok(()),

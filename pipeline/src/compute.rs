@@ -3,7 +3,8 @@
 use foldhash::HashSet;
 use itertools::Itertools;
 use wavefeed_files::try_concurrently;
-use wavefeed_store::{Phase, Progress, Reject};
+use wavefeed_spool::visit_ahead;
+use wavefeed_store::{Progress, Reject};
 
 use crate::MaxRejects;
 use crate::context::BuildContext;
@@ -55,10 +56,10 @@ impl BuildContext<'_> {
     ) -> Result<Totals> {
         let (mut totals, all_rows, count) =
             (Totals::default(), query.rows.rows(), query.rows.part_count());
-        self.progress.enter(Phase::Planning);
-        for index in 0..count {
+        let plan = |index| (index, query.plan(index));
+        visit_ahead(count, plan, |(index, plan)| -> Result<()> {
             self.progress.check_cancelled()?;
-            let (plan, place) = (query.plan(index)?, (index, count));
+            let (plan, place) = (plan?, (index, count));
             let (stats, done, missing) = Default::default();
             let mut part = Part { plan, place, stats, done, missing };
             self.compute_part(&mut part, all_rows, wants_all)?;
@@ -79,7 +80,8 @@ impl BuildContext<'_> {
             totals.done += part.done.len();
             totals.missing += part.missing.len();
             totals.stats.add(ShardStats { failures: Vec::new(), ..part.stats });
-        }
+            Ok(())
+        })?;
         warn_of_changed_sound(&totals.stats, self.progress);
         Ok(totals)
     }

@@ -10,7 +10,6 @@
 
 mod added;
 mod build;
-mod by_id;
 mod commit;
 mod compute;
 mod context;

@@ -3,13 +3,12 @@
 use itertools::{Itertools, chain};
 use rayon::prelude::*;
 use wavefeed_store::{
-    CellKey, IfReadable, Origin, Progress, Snapshot, formula_hash, ids, key_column,
+    ById, CellKey, IfReadable, Origin, Progress, Snapshot, formula_hash, ids, key_column,
 };
 use wavefeed_tensor::TENSOR;
 use wavefeed_udfs::{Failure, Functions, Output, Program};
 
 use crate::added::AddedColumns;
-use crate::by_id::ById;
 use crate::commit::Draft;
 use crate::compute::Part;
 use crate::context::BuildContext;

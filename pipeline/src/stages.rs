@@ -48,6 +48,7 @@ impl Staged {
     ) -> Result<(Self, Spool)> {
         let mut staged = Self::default();
         if query.stages.is_empty() {
+            context.progress.set_stage(None);
             return Ok((staged, query.inputs()?));
         }
         let outputs = programs(query).flat_map(Program::outputs);

@@ -100,8 +100,7 @@ impl ClipReader {
     fn source_page(&self, rows: Range<usize>) -> Result<RecordBatch> {
         let mut session = locked(&self.queries);
         let manifest = session.catalog.manifest();
-        let slices = manifest.iter().flat_map(|manifest| manifest.slices(rows.clone()));
-        let slices = slices.collect::<Result<Vec<_>, _>>()?;
+        let slices = manifest.map_or(Ok(Vec::new()), |manifest| manifest.slices(rows.clone()))?;
         let page =
             concat_batches(slices.first().map_or(&self.schema, |it| it.schema_ref()), &slices)?;
         // A slice would keep its whole part in memory.

@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
-use wavefeed_feed::{Feed, FeedOptions, FeedQuery};
+use wavefeed_feed::{Feed, FeedOptions, FeedQuery, RowWiseBase};
 use wavefeed_manifest::Input;
 use wavefeed_store::{Progress, Snapshot, Store, VersionId};
 use wavefeed_udfs::{Function, Functions, Value};
@@ -15,6 +15,7 @@ use wavefeed_udfs::{Function, Functions, Value};
 use crate::calls::{self, quoted};
 use crate::error::{Result, SqlError, refuse};
 use crate::feed_plan::{inputs_and_id, unnamed};
+use crate::row_wise::RowWise;
 use crate::split::{QuerySplit, Use};
 use crate::stack::with_large_stack;
 use crate::{Rows, Session, feed_tables};
@@ -145,7 +146,15 @@ impl Session {
             let QuerySplit { base, program, row_keys, ids, .. } =
                 self.split(statement, Use::Feed { options: given.len() }, options.seed)?;
             let inputs = Arc::clone(program.inputs());
+            let types = inputs.fields().iter().map(|field| Some(field.data_type().clone()));
+            let option_types =
+                given.iter().map(|(name, _)| (*name != "group_by").then_some(DataType::Float64));
+            let columns = (types.enumerate().chain(ids.map(|id| (id, None))))
+                .chain((inputs.fields().len()..).zip(option_types));
+            let row_wise = (self.rows() >= RowWiseBase::least_rows())
+                .then(|| RowWise::of(&base)?.into_feed_base(columns, program.context()));
             let query = FeedQuery {
+                row_wise: row_wise.flatten().map(Arc::new),
                 snapshot: self.snapshot().cloned(),
                 text: as_written,
                 row_keys,

@@ -50,10 +50,10 @@ impl FeedPlan {
 
     /// The program's inputs for one row, and that row's id if it has one.
     pub fn row(&self, row: usize) -> Result<(RecordBatch, Option<ArrayRef>)> {
-        let Some(found) = self.rows.slices(row..row.saturating_add(1)).next() else {
+        let Some(found) = self.rows.slices(row..row.saturating_add(1))?.pop() else {
             return refuse(format!("the feed's query selects only {} rows", self.rows()));
         };
-        let (schema, (_, mut inputs, _)) = (Arc::clone(self.program.inputs()), found?.into_parts());
+        let (schema, (_, mut inputs, _)) = (Arc::clone(self.program.inputs()), found.into_parts());
         let id = inputs.split_off(schema.fields().len()).pop();
         let count = RecordBatchOptions::new().with_row_count(Some(1));
         Ok((RecordBatch::try_new_with_options(schema, inputs, &count)?, id))

@@ -29,6 +29,7 @@ mod planner;
 mod provider;
 mod recipe;
 mod recipe_plan;
+mod row_wise;
 mod rows;
 mod search;
 mod session;

@@ -9,7 +9,9 @@ use wavefeed_spool::{Spool, SpoolWriter};
 use wavefeed_udfs::Program;
 
 use crate::error::{Result, refuse};
+use crate::row_wise::RowWise;
 use crate::split::{BaseQuery, FilterPlan, StagePlan};
+use crate::stack::with_large_stack;
 
 /// A recipe's stages, and the base and the program of its columns.
 #[derive(Debug)]
@@ -28,7 +30,12 @@ pub struct RecipePlan {
 impl RecipePlan {
     /// Runs the base, and returns the program's inputs. Every stage must have its values.
     pub fn inputs(&self) -> Result<Spool> {
-        let mut inputs = SpoolWriter::new(Arc::clone(self.program.inputs()));
+        let schema = Arc::clone(self.program.inputs());
+        let row_wise = with_large_stack(0, || Ok(RowWise::of(&self.base)))?;
+        if let Some(rows) = row_wise.and_then(|base| base.into_spool(Arc::clone(&schema))) {
+            return Ok(rows);
+        }
+        let mut inputs = SpoolWriter::new(schema);
         self.base.for_each(|rows| Ok(inputs.push(&inputs_of(&self.program, &rows)?.0)?))?;
         Ok(inputs.finish()?)
     }

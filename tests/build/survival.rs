@@ -160,6 +160,39 @@ fn a_disk_that_refuses_writes_loses_nothing() {
 }
 
 #[test]
+fn a_disk_that_fills_between_two_fragments_loses_nothing() {
+    let mut corpus = Corpus::of_lengths([400; 200]);
+    corpus.scratch.set_part_rows(Some(512));
+    corpus.build(MEL);
+    let before = corpus.scratch.dump("data.lance", None);
+    let data = corpus.scratch.path("data.lance/data");
+    let data_files = || fs::read_dir(&data).unwrap().count();
+    let old_files = data_files();
+
+    // Every fragment changes, and only the last is too large for the limit.
+    let mut rng = StdRng::seed_from_u64(0);
+    for (row, letters) in corpus.rows.iter_mut().zip([100; 199].into_iter().chain([80_000])) {
+        row["text"] = json!((0..letters).map(|_| rng.random_range('!'..='~')).collect::<String>());
+    }
+    corpus.save();
+    // Fragments are written side by side, so in one try the last may fail before any other ends.
+    for _ in 0..3 {
+        let script = "trap '' XFSZ; ulimit -f 100; exec \"$0\" build data.lance --sql \"$1\"";
+        in_shell(&corpus, script, MEL).fails_with(&["data.lance", "File too large"]);
+        assert!(corpus.scratch.dump("data.lance", None) == before);
+    }
+    assert!(data_files() > old_files);
+
+    let report = corpus.build(MEL);
+    assert_eq!((&report["computed"], &report["version"]), (&json!(0), &json!(2)));
+    corpus.scratch.run(&["gc", "data.lance", "--keep", "1"]).ok();
+    corpus.scratch.build(&[MANIFEST, "fresh.lance", "--sql", MEL]);
+    assert!(corpus.scratch.dump("data.lance", None) == corpus.scratch.dump("fresh.lance", None));
+    let fresh_files = fs::read_dir(corpus.scratch.path("fresh.lance/data")).unwrap().count();
+    assert_eq!(data_files(), fresh_files);
+}
+
+#[test]
 fn a_disk_that_fills_within_a_long_recording_stops_the_build() {
     let corpus = Corpus::of_lengths([3_000_000]);
     // In units of 512 bytes: at once, at the end of a page, within one, in the very last, and in

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import soundfile
 
-# Prints two epochs and the state of each feed, or its error.
+# Prints two epochs and the state of each feed, or its error. The option `most` ends it early.
 PROGRAM = """
-import hashlib, json, sys
+import hashlib, itertools, json, sys
 import numpy as np
 import wavefeed
 
@@ -23,8 +23,12 @@ def shown(value):
 
 def run(path, query, options):
     try:
+        state, most = options.pop("state", None), options.pop("most", None)
         feed = wavefeed.open(path, tables=options.pop("tables", None)).feed(query, **options)
-        batches = [{k: shown(v) for k, v in batch.items()} for _ in range(2) for batch in feed]
+        if state:
+            feed.load_state_dict(state)
+        batches = itertools.islice((batch for _ in range(2) for batch in feed), most)
+        batches = [{k: shown(v) for k, v in batch.items()} for batch in batches]
         return {"batches": batches, "state": feed.state_dict()}
     except wavefeed.Error as error:
         return {"error": str(error)}
@@ -41,6 +45,8 @@ NESTED = """
            arrow_cast(speaker, 'Dictionary(Int32, Utf8)') AS coded, nullif(number, 44) AS gap
     FROM clips ORDER BY number"""
 FOUR = {"batch_size": 4}
+# A sort keeps a feed from starting before its row file is written.
+SORTED = CROPS + " ORDER BY number"
 
 FEEDS = [
     (CROPS, FOUR),
@@ -52,6 +58,16 @@ FEEDS = [
     ("SELECT mel FROM clips", {"batch_seconds": 8, "length": "seconds(wave)", "weight": "number"}),
     ("SELECT uniform(0, 1) AS draw FROM (SELECT speaker AS id FROM clips)", FOUR),
     ("SELECT number FROM clips WHERE seconds(mel) > 0.5 ORDER BY text, id", FOUR),
+]
+
+# These take their first rows from the dataset's table.
+ROW_WISE = [
+    ("SELECT mel, text FROM clips", FOUR),
+    ("SELECT text FROM clips", {**FOUR, "weight": "1"}),
+    ("SELECT nullif(number, 44) AS gap, upper(text) AS loud, [speaker] AS list FROM clips", FOUR),
+    (CROPS + " AS c WHERE nullif(number, 7) % 3 > 0 AND seconds(c.wave) > 0.6", FOUR),
+    ("SELECT crop(wave, 500 * (number + 1)) AS x FROM clips", {"batch_seconds": 3}),
+    ("SELECT 100 / number AS share FROM clips WHERE number > 0", {**FOUR, "shuffle": False}),
 ]
 
 MISTAKES = [
@@ -85,14 +101,19 @@ class Machine:
         assert not self.files()
         return results
 
-    def files(self):
-        return {path: path.stat().st_ino for path in self.folder.glob("*.rows")}
+    def files(self, kind="rows"):
+        return {path: path.stat().st_ino for path in self.folder.glob(f"*.{kind}")}
 
 
 def outcome(process):
     output, _ = process.communicate(timeout=600)
     assert process.returncode == 0
     return json.loads(output)
+
+
+def without_hash(results):
+    """A feed that starts from the table does not hash its rows."""
+    return [feed | {"state": feed["state"] | {"selection": None}} for feed in results]
 
 
 @pytest.fixture
@@ -103,14 +124,49 @@ def machine(tmp_path):
 def test_batches_and_states_are_those_of_rows_in_memory(machine, dataset):
     expected = machine.in_memory(dataset, FEEDS)
     assert [feed.get("error") for feed in expected] == [None] * len(FEEDS)
-    assert machine.run(dataset, FEEDS) == expected
+    assert without_hash(machine.run(dataset, FEEDS)) == without_hash(expected)
     # There were nine, and eight idle files are kept.
     written = machine.files()
     assert len(written) == 8
     # Rows are mapped if they are few for the size of a part, and otherwise read.
-    for part_rows in [1000, 1]:
-        assert machine.run(dataset, FEEDS[1:], part_rows) == expected[1:]
+    for part_rows in [5, 1]:
+        found = machine.run(dataset, FEEDS[1:], part_rows)
+        assert without_hash(found) == without_hash(expected[1:])
     assert machine.files() == written
+
+
+def test_the_first_batches_come_from_the_table_and_the_rest_from_a_file(machine, dataset):
+    expected = without_hash(machine.in_memory(dataset, ROW_WISE))
+    for _ in range(2):
+        assert machine.run(dataset, ROW_WISE, part_rows=5) == expected
+        assert len(machine.files("index")) == len(machine.files()) == len(ROW_WISE)
+
+
+def test_a_state_resumes_whether_or_not_either_feed_hashed_its_rows(machine, dataset):
+    query, options = ROW_WISE[3]
+    (whole,) = machine.in_memory(dataset, [(query, options)])
+    for saving, loading in [(1000, 3), (3, 1000), (3, 3)]:
+        (first,) = machine.run(dataset, [(query, {**options, "most": 2})], saving)
+        assert (first["state"]["selection"] is None) == (saving == 3)
+        resumed = {**options, "state": first["state"]}
+        rest, other = machine.run(dataset, [(query, resumed), (CROPS, resumed)], loading)
+        assert first["batches"] + rest["batches"] == whole["batches"]
+        assert "belongs to another feed" in other["error"]
+
+
+def test_mixed_rates_and_an_empty_selection_are_refused_at_the_start(
+    machine, command, manifest, tmp_path
+):
+    wave = "resample(decode_audio(audio), CASE WHEN number = 40 THEN 8000 ELSE 4000 END)"
+    path = tmp_path / "a.lance"
+    command("build", manifest, path, "--sql", f'SELECT id, {wave} AS "A b" FROM manifest')
+    query, options = 'SELECT "A b" FROM clips', {**FOUR, "most": 0}
+    feeds = [(query, options), (query + " WHERE id = ''", options)]
+    expected = machine.in_memory(path, feeds)
+    assert "cannot be batched" in expected[0]["error"]
+    assert "selects no rows" in expected[1]["error"]
+    assert machine.run(path, feeds) == expected
+    assert len(machine.files("index")) == 1
 
 
 def test_the_hash_of_the_selection_is_the_one_in_saved_states(machine, dataset):
@@ -123,23 +179,24 @@ def test_mistakes_name_their_row_whether_the_file_is_written_or_found(machine, d
         results = machine.run(dataset, [(query, options) for query, options, _ in MISTAKES])
         for result, (*_, message) in zip(results, MISTAKES, strict=True):
             assert message in result["error"]
-        assert len(machine.files()) == len(MISTAKES)
+        assert len(machine.files("index")) == len(MISTAKES)
 
 
-def test_ranks_that_start_together_leave_one_private_file(machine, dataset):
-    feeds = [(CROPS, {**FOUR, "rank": rank, "world_size": 3}) for rank in range(3)]
+@pytest.mark.parametrize(("query", "files"), [(SORTED, 1), (CROPS, 2)])
+def test_ranks_that_start_together_share_private_files(machine, dataset, query, files):
+    feeds = [(query, {**FOUR, "rank": rank, "world_size": 3}) for rank in range(3)]
     expected = machine.in_memory(dataset, feeds)
     ranks = [machine.start(dataset, [feed]) for feed in feeds]
-    assert [outcome(rank)[0] for rank in ranks] == expected
-    (file,) = machine.folder.iterdir()
-    assert [path.stat().st_mode & 0o777 for path in (machine.folder, file)] == [0o700, 0o600]
+    assert without_hash(outcome(rank)[0] for rank in ranks) == without_hash(expected)
+    modes = [path.stat().st_mode & 0o777 for path in (machine.folder, *machine.folder.iterdir())]
+    assert modes == [0o700] + files * [0o600]
 
 
 def test_a_folder_that_others_can_enter_is_not_used(machine, dataset):
     expected = machine.in_memory(dataset, FEEDS[:1])
     machine.folder.mkdir()
     machine.folder.chmod(0o755)
-    assert machine.run(dataset, FEEDS[:1]) == expected
+    assert machine.run(dataset, FEEDS[:1]) == without_hash(expected)
     assert list(machine.temporary.rglob("*")) == [machine.folder]
 
 
@@ -149,7 +206,7 @@ def test_without_a_temporary_folder_the_error_says_what_to_set(machine, dataset)
 
 
 def test_old_and_unfinished_files_are_removed(machine, dataset):
-    machine.run(dataset, FEEDS[:1])
+    machine.run(dataset, [(SORTED, FOUR)])
     (old,) = machine.files()
     os.utime(old, (0, 0))
     (machine.folder / ".tmp123").write_text("left by a feed that was killed")
@@ -159,14 +216,15 @@ def test_old_and_unfinished_files_are_removed(machine, dataset):
 
 
 def test_a_damaged_file_gives_no_batch_and_is_written_again(machine, dataset):
-    def flip(offset):
-        (file,) = machine.files()
+    def flip(offset, kind="rows"):
+        (file,) = machine.files(kind)
         data = bytearray(file.read_bytes())
         data[offset] ^= 1
         file.write_bytes(data)
 
     expected = machine.run(dataset, FEEDS[:1])
     flip(-30)
+    flip(-30, "index")
     assert machine.run(dataset, FEEDS[:1]) == expected
     flip(1000)
     assert "is damaged; make the feed again" in machine.run(dataset, FEEDS[:1])[0]["error"]

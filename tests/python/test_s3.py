@@ -1,5 +1,6 @@
 """Manifests, audio and datasets on a real S3 server."""
 
+import contextlib
 import io
 import json
 import os
@@ -24,6 +25,7 @@ SELECT id, text,
        quantize(log_mel(white_noise(decode_audio(audio), uniform(-60, -40))), 'f16') AS mel
 FROM manifest
 """
+LEVEL = "SELECT id, rms_db(decode_audio(audio)) AS level FROM manifest"
 WAVE = "SELECT id, decode_audio(audio) AS wave FROM manifest"
 
 FEED = """
@@ -127,6 +129,21 @@ def feed(s3, python):
     )
 
 
+@contextlib.contextmanager
+def cluster(s3, binary, *allowed):
+    """Runs a scheduler and a worker, and gives the scheduler's URL."""
+    scheduler = subprocess.Popen([binary, "scheduler", "--port", "0"], stdout=PIPE, text=True)
+    url = scheduler.stdout.readline().strip()
+    arguments = [binary, "worker", "--scheduler", url, "--allow", *allowed]
+    worker = subprocess.Popen(arguments, env=s3.environment)
+    try:
+        yield url
+    finally:
+        for process in (worker, scheduler):
+            process.kill()
+            process.communicate()
+
+
 def wav(samples):
     file = io.BytesIO()
     soundfile.write(file, samples, 16_000, format="WAV")
@@ -195,6 +212,60 @@ def test_folders_archives_and_parquet_are_read_in_place(s3, tmp_path):
         assert (report["rows"], report["rejected"]) == (4, source == "folder")
         s3.run("build", tmp_path / source, near, "--sql", WAVE)
         assert s3.values(far, "wave") == s3.values(near, "wave")
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_build_fetches_each_new_file_once(s3, binary, tmp_path, on_cluster):
+    def build(dataset, names, *options, **variables):
+        """The rows computed, and the bytes that came from the bucket."""
+        rows = [{"id": name, "audio_filepath": s3.url(f"audio/{name}")} for name in names]
+        (tmp_path / "m.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        before = s3.relay.received
+        arguments = ["build", tmp_path / "m.jsonl", dataset, "--sql", LEVEL, "--json", *options]
+        report = json.loads(s3.run(*arguments, variables=variables).stdout)
+        return report["computed"], s3.relay.received - before
+
+    sounds = {f"{n}.wav": wav(noise(n, 3 + 2 * n)) for n in range(8)}
+    sounds["moved.wav"] = sounds["0.wav"]
+    for name, data in sounds.items():
+        s3.put(f"audio/{name}", data)
+    names, dataset = list(sounds), tmp_path / "data.lance"
+    with contextlib.ExitStack() as stack:
+        options = []
+        if on_cluster:
+            options = ["--cluster", stack.enter_context(cluster(s3, binary, s3.url(""), tmp_path))]
+        for listed, new in [(names[:4], names[:4]), (names[1:], names[4:])]:
+            computed, received = build(dataset, listed, *options)
+            assert computed == 4
+            assert 1 < received / sum(len(sounds[name]) for name in new) < 1.05
+
+    # Without room for copies, files are fetched again, and give the same values.
+    _, received = build(tmp_path / "again.lance", names[1:], TMPDIR=str(tmp_path / "missing"))
+    assert received > 1.9 * sum(len(sounds[name]) for name in names[1:])
+    levels = [
+        s3.run("sql", each, "SELECT * FROM clips").stdout for each in tmp_path.glob("*.lance")
+    ]
+    assert levels[0] == levels[1]
+
+
+def test_segments_and_embedded_recordings_of_a_new_file_take_one_fetch(s3, tmp_path):
+    long, table = wav(noise(0, 160)), io.BytesIO()
+    s3.put("long.wav", long)
+    rows = [{"audio_filepath": s3.url("long.wav"), "offset": n, "duration": 1} for n in range(160)]
+    (tmp_path / "m.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    embedded = [{"bytes": wav(noise(n, 10)), "path": f"{n}.wav"} for n in range(16)]
+    pyarrow.parquet.write_table(pyarrow.table({"audio": embedded}), table, row_group_size=2)
+    s3.put("all.parquet", table.getvalue())
+
+    def received(source, dataset):
+        before = s3.relay.received
+        assert s3.json("build", source, dataset, "--sql", LEVEL)["rejected"] == 0
+        return s3.relay.received - before
+
+    for source, size in [(tmp_path / "m.jsonl", len(long)), (s3.url("all.parquet"), table.tell())]:
+        # A build with nothing to do reads only what it takes to list the rows.
+        first, second = (received(source, tmp_path / str(size)) for _ in range(2))
+        assert (first - second) / size == pytest.approx(1, abs=0.05)
 
 
 def test_segments_and_crops_fetch_only_their_bytes(s3, feed, tmp_path):
@@ -330,19 +401,11 @@ def test_job_arrays_and_workers_share_a_bucket(s3, clips, manifest, binary, tmp_
     assert s3.json(*build)["computed"] == 0
     assert s3.values(s3.url("array.lance"), "mel") == expected
 
-    scheduler = subprocess.Popen([binary, "scheduler", "--port", "0"], stdout=PIPE, text=True)
-    url = scheduler.stdout.readline().strip()
-    allowed = ["--allow", s3.url("audio"), "--allow", s3.url("cluster.lance")]
-    worker = subprocess.Popen([binary, "worker", "--scheduler", url, *allowed], env=s3.environment)
-    try:
+    with cluster(s3, binary, s3.url("audio"), s3.url("cluster.lance")) as url:
         s3.run("build", source, s3.url("cluster.lance"), "--sql", MEL, "--cluster", url)
         refused = s3.run(
             "build", source, s3.url("cluster.lance2"), "--sql", MEL, "--cluster", url, check=False
         )
-    finally:
-        for process in (worker, scheduler):
-            process.kill()
-            process.communicate()
     assert s3.values(s3.url("cluster.lance"), "mel") == expected
     assert "cluster.lance2 is outside" in refused.stderr
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use arrow::array::ArrayRef;
 use wavefeed_dsp::Waveform;
-use wavefeed_files::locked;
+use wavefeed_files::{Copies, locked};
 use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Leaf, Packs, tensor_at};
 
 use crate::audio::Recordings;
@@ -49,6 +49,11 @@ impl Context {
     /// The stored payloads that functions can read.
     pub fn packs(&self) -> &Packs {
         &self.packs
+    }
+
+    /// The local copies that functions read in place of files in a bucket.
+    pub fn copies(&self) -> &Arc<Copies> {
+        self.recordings.copies()
     }
 
     /// Adds a folder against which relative paths given as text are resolved.

@@ -25,6 +25,8 @@ pub enum FeedError {
     Threads(String),
     #[error("{0}")]
     Scratch(String),
+    #[error("{0}")]
+    Table(String),
     #[error(transparent)]
     Outage(#[from] wavefeed_files::Outage),
     #[error(transparent)]

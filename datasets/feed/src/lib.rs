@@ -21,5 +21,6 @@ pub use error::FeedError;
 pub use feed::{Epoch, Feed};
 pub use options::{FeedOptions, Tail};
 pub use query::FeedQuery;
+pub use selection::RowWiseBase;
 pub use state::State;
 pub use stats::Stats;

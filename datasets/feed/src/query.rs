@@ -1,7 +1,11 @@
 //! A feed's query that has been planned, and of which nothing has run.
 
+use std::sync::Arc;
+
 use wavefeed_store::Snapshot;
 use wavefeed_udfs::Program;
+
+use crate::RowWiseBase;
 
 /// A feed's query, apart from the rows that its base gives.
 ///
@@ -25,4 +29,6 @@ pub struct FeedQuery {
     /// A hash of the tables that the query reads, if its rows depend on nothing else outside it.
     /// Only then do feeds share their rows.
     pub tables: Option<u128>,
+    /// The base in a form that gives any row by itself, if it has one and the version is large.
+    pub row_wise: Option<Arc<RowWiseBase>>,
 }

@@ -74,7 +74,9 @@ impl State {
             "version" | "dataset" => {
                 saved_version.as_ref().zip(snapshot).is_some_and(|(id, own)| own.has_rows_of(id))
             }
-            "pad_value" | SELECTION => !self.settings.contains_key(SELECTION),
+            "pad_value" => !self.settings.contains_key(SELECTION),
+            // A large feed has no hash if the other settings fix its rows.
+            SELECTION => self.saved(SELECTION).is_null() || current[SELECTION].is_null(),
             // The `v1` layout did not need `length` for some queries that now require it.
             "length" if self.layout == LayoutVersion::V1 => !self.has_length(),
             _ => false,

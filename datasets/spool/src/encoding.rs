@@ -7,11 +7,20 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 
 use crate::writer::bytes_in;
-use crate::{Result, compact};
+use crate::{Result, compact, part_bytes};
 
 /// Arrow's own compression always uses level 3, which takes three times as long for transcripts
 /// and saves little more.
-const ZSTD_LEVEL: i32 = 1;
+pub(crate) const ZSTD_LEVEL: i32 = 1;
+
+/// [`shrinks_well`] tries this many pieces of this size.
+const SAMPLES: usize = 32;
+const SAMPLE_BYTES: usize = 2048;
+
+/// Once a file has this size, saving disk space is worth any time that compression takes.
+pub(crate) fn most_plain_bytes() -> usize {
+    part_bytes() * 64
+}
 
 /// An Arrow stream of one column.
 pub(crate) fn encode(column: &ArrayRef) -> Result<Vec<u8>> {
@@ -27,9 +36,16 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<ArrayRef> {
     batch.and_then(|batch| batch.columns().first().cloned()).ok_or_else(changed)
 }
 
-/// Paths and ids repeat most of their bytes, so compression saves nine tenths of the disk space.
-pub(crate) fn compress(column: &ArrayRef) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(&encode(column)?, ZSTD_LEVEL)?)
+/// Whether compression leaves less than a quarter, as it does of paths. It leaves half of
+/// transcripts and all of hashes, and is slowest on those.
+pub(crate) fn shrinks_well(encoded: &[u8]) -> Result<bool> {
+    let runs = encoded.chunks(encoded.len().div_ceil(SAMPLES).max(1));
+    let sample = Vec::from_iter(runs.map(|run| &run[..run.len().min(SAMPLE_BYTES)])).concat();
+    Ok(4 * compress(&sample)?.len() < sample.len())
+}
+
+pub(crate) fn compress(encoded: &[u8]) -> Result<Vec<u8>> {
+    Ok(zstd::bulk::compress(encoded, ZSTD_LEVEL)?)
 }
 
 pub(crate) fn decompress(bytes: &[u8]) -> Result<ArrayRef> {

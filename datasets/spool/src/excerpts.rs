@@ -11,10 +11,8 @@ use rayon::prelude::*;
 use zstd::bulk::{Compressor, decompress};
 
 use crate::Result;
+use crate::encoding::ZSTD_LEVEL;
 use crate::scratch::Scratch;
-
-/// The fastest level that still halves text.
-const ZSTD_LEVEL: i32 = 1;
 
 /// Holds rows in Arrow's row format. Unlike an Arrow stream, that has no header to write for every
 /// hundred rows, and never includes the rest of a buffer that those rows share with others.

@@ -2,6 +2,7 @@
 //!
 //! The files have no name, so the system removes them however the process ends.
 
+mod ahead;
 mod encoding;
 mod excerpts;
 mod map;
@@ -14,6 +15,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray};
 
+pub use ahead::visit_ahead;
 pub use excerpts::{Excerpt, ExcerptFile};
 pub use map::{Key, SpoolMap};
 pub use shelf::Shelved;

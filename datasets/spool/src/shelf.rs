@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use arrow::array::ArrayRef;
+use wavefeed_files::locked;
 
-use crate::encoding::{compress, decode, decompress, encode};
+use crate::encoding::{compress, decode, decompress, encode, most_plain_bytes};
 use crate::scratch::Scratch;
 use crate::writer::bytes_in;
 use crate::{Result, part_bytes};
@@ -30,7 +31,7 @@ impl Shelf {
 
     fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Shelf>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = locked(&SHARED);
         let shelf = shared.upgrade().unwrap_or_default();
         *shared = Arc::downgrade(&shelf);
         shelf
@@ -58,8 +59,8 @@ impl Shelved {
         let (shelf, bytes) = (Shelf::shared(), bytes_in(&values)?);
         let place = match shelf.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes {
             all if all <= part_bytes() / 4 => Place::InMemory(values),
-            all if all <= part_bytes() * 64 => Place::Plain(shelf.append(&encode(&values)?)?),
-            _ => Place::Compressed(shelf.append(&compress(&values)?)?),
+            all if all <= most_plain_bytes() => Place::Plain(shelf.append(&encode(&values)?)?),
+            _ => Place::Compressed(shelf.append(&compress(&encode(&values)?)?)?),
         };
         Ok(Self { shelf, place })
     }

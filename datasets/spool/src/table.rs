@@ -8,7 +8,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use rayon::prelude::*;
 
-use crate::encoding::decompress;
+use crate::encoding::{decode, decompress};
 use crate::scratch::Scratch;
 use crate::{Result, part_rows};
 
@@ -34,8 +34,11 @@ pub(crate) enum Column {
     /// An Arrow stream of its own, so that a query reads only the columns that it names.
     InFile {
         bytes: Range<u64>,
+        is_compressed: bool,
         nulls: usize,
     },
+    /// The part at this index of another table, which has only this column.
+    Shared(Spool, usize),
 }
 
 impl Spool {
@@ -56,11 +59,33 @@ impl Spool {
 
     /// The number of nulls in the column at this index.
     pub fn null_count(&self, column: usize) -> usize {
-        let of_part = |part: &Part| match &part.columns[self.columns[column]] {
+        (0..self.parts.len()).map(|part| self.nulls_at(part, column)).sum()
+    }
+
+    fn nulls_at(&self, part: usize, column: usize) -> usize {
+        match &self.parts[part].columns[self.columns[column]] {
             Column::InMemory(values) => values.logical_null_count(),
             Column::InFile { nulls, .. } => *nulls,
-        };
-        self.parts.iter().map(of_part).sum()
+            Column::Shared(other, part) => other.nulls_at(*part, 0),
+        }
+    }
+
+    fn values_at(&self, part: usize, column: usize) -> Result<ArrayRef> {
+        match &self.parts[part].columns[self.columns[column]] {
+            Column::InMemory(values) => Ok(Arc::clone(values)),
+            Column::InFile { bytes, is_compressed, .. } => {
+                let bytes = self.file.read(bytes.clone())?;
+                if *is_compressed { decompress(&bytes) } else { decode(bytes) }
+            }
+            Column::Shared(other, part) => other.values_at(*part, 0),
+        }
+    }
+
+    /// The same table under other names, or `None` if `schema` has other types.
+    pub fn renamed(self, schema: SchemaRef) -> Option<Self> {
+        let [own, wanted] =
+            [&self.schema, &schema].map(|it| it.fields().iter().map(|field| field.data_type()));
+        own.eq(wanted).then_some(Self { schema, ..self })
     }
 
     /// The table of the columns at these indices.
@@ -78,14 +103,11 @@ impl Spool {
 
     /// Reads the part at this index, which is below [`Self::part_count`].
     pub fn part(&self, index: usize) -> Result<RecordBatch> {
-        let part = &self.parts[index];
-        let read = |&column: &usize| match &part.columns[column] {
-            Column::InMemory(values) => Ok(Arc::clone(values)),
-            Column::InFile { bytes, .. } => decompress(&self.file.read(bytes.clone())?),
-        };
+        let (part, columns) = (&self.parts[index], 0..self.columns.len());
+        let read = |column| self.values_at(index, column);
         let columns = match self.file.size() {
-            0 => self.columns.iter().map(read).collect::<Result<_>>()?,
-            _ => self.columns.par_iter().map(read).collect::<Result<_>>()?,
+            0 => columns.map(read).collect::<Result<_>>()?,
+            _ => columns.into_par_iter().map(read).collect::<Result<_>>()?,
         };
         let count = RecordBatchOptions::new().with_row_count(Some(part.rows));
         RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &count)
@@ -97,18 +119,13 @@ impl Spool {
         (0..self.parts.len()).map(move |index| spool.part(index))
     }
 
-    /// Reads a range of rows, as a slice of each part that it touches.
-    pub fn slices(&self, rows: Range<usize>) -> impl Iterator<Item = Result<RecordBatch>> {
-        let mut end = 0;
-        self.parts.iter().enumerate().filter_map(move |(index, part)| {
-            let start = end;
-            end += part.rows;
-            let (first, last) = (rows.start.max(start), rows.end.min(end));
-            (first < last).then(|| Ok(self.part(index)?.slice(first - start, last - first)))
-        })
+    /// Reads one of [`Self::ranges`].
+    pub fn slices(&self, rows: Range<usize>) -> Result<Vec<RecordBatch>> {
+        self.ranges([rows]).next().unwrap_or(Ok(Vec::new()))
     }
 
-    /// Reads ranges of rows, in order, each as [`Self::slices`] does. A part is read only once.
+    /// Reads ranges of rows, in order, each as a slice of every part that it touches. A part is read
+    /// only once.
     pub fn ranges(
         &self,
         ranges: impl IntoIterator<Item = Range<usize>>,

@@ -1,13 +1,14 @@
 //! Gathers batches into the parts of a [`Spool`].
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use rayon::prelude::*;
+use wavefeed_files::locked;
 
-use crate::encoding::compress;
+use crate::encoding::{compress, encode, most_plain_bytes, shrinks_well};
 use crate::scratch::Scratch;
 use crate::table::{Column, Part};
 use crate::{Result, Spool, part_bytes, part_rows};
@@ -67,37 +68,69 @@ impl SpoolWriter {
             self.pending_bytes += bytes * count / rows;
             start += count;
             if self.pending_rows == part_rows() || self.pending_bytes >= part_bytes() {
-                self.end_part()?;
+                self.end_pending()?;
             }
         }
         Ok(())
     }
 
+    /// Appends a part that has the rows of the part at `index` of `source`. For each column,
+    /// `origins` may name one there with the same values, which are then not written again.
+    pub fn push_beside(
+        &mut self,
+        part: &RecordBatch,
+        (source, index): (&Spool, usize),
+        origins: &[Option<usize>],
+    ) -> Result<()> {
+        if self.pending_rows > 0 {
+            self.end_pending()?;
+        }
+        let mut columns = Vec::new();
+        for (values, origin) in part.columns().iter().zip(origins) {
+            columns.push(match origin {
+                Some(origin) => Column::Shared(source.project(&[*origin])?, index),
+                None => {
+                    self.pending_bytes += bytes_in(values)?;
+                    Column::InMemory(Arc::clone(values))
+                }
+            });
+        }
+        self.add(Part { rows: part.num_rows(), columns })
+    }
+
     /// The table of all the rows that were pushed.
     pub fn finish(mut self) -> Result<Spool> {
         if self.parts.is_empty() || self.pending_rows > 0 {
-            self.end_part()?;
+            self.end_pending()?;
         }
         let Self { schema, parts, file, .. } = self;
         let columns = (0..schema.fields().len()).collect();
         Ok(Spool { schema, columns, parts: parts.into(), file: Arc::new(file) })
     }
 
-    fn end_part(&mut self) -> Result<()> {
+    fn end_pending(&mut self) -> Result<()> {
         let part = concat_batches(&self.schema, &std::mem::take(&mut self.pending))?;
-        let columns = match self.finished_bytes < part_bytes() {
-            true => part.columns().iter().cloned().map(Column::InMemory).collect(),
-            false => {
-                let encoded =
-                    part.columns().par_iter().map(compress).collect::<Result<Vec<_>>>()?;
-                let append = |(bytes, column): (&Vec<u8>, &ArrayRef)| {
-                    let (bytes, nulls) = (self.file.append(bytes)?, column.logical_null_count());
-                    Ok(Column::InFile { bytes, nulls })
-                };
-                encoded.iter().zip(part.columns()).map(append).collect::<Result<_>>()?
-            }
-        };
-        self.parts.push(Part { rows: std::mem::take(&mut self.pending_rows), columns });
+        let columns = part.columns().iter().cloned().map(Column::InMemory).collect();
+        let rows = std::mem::take(&mut self.pending_rows);
+        self.add(Part { rows, columns })
+    }
+
+    /// Adds a part, whose columns move to the file unless the table is still small.
+    fn add(&mut self, mut part: Part) -> Result<()> {
+        if self.finished_bytes >= part_bytes() {
+            let is_large = self.file.size() > most_plain_bytes() as u64;
+            let file = Mutex::new(&mut self.file);
+            part.columns.par_iter_mut().try_for_each(|column| -> Result<()> {
+                let Column::InMemory(values) = column else { return Ok(()) };
+                let (plain, nulls) = (encode(values)?, values.logical_null_count());
+                let is_compressed = is_large || shrinks_well(&plain)?;
+                let bytes = if is_compressed { compress(&plain)? } else { plain };
+                let bytes = locked(&file).append(&bytes)?;
+                *column = Column::InFile { bytes, is_compressed, nulls };
+                Ok(())
+            })?;
+        }
+        self.parts.push(part);
         self.finished_bytes += std::mem::take(&mut self.pending_bytes);
         Ok(())
     }

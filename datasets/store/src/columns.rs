@@ -16,6 +16,7 @@ use arrow::datatypes::{
     DataType, Field, FieldRef, Fields, Float32Type, Schema, UInt32Type, UInt64Type,
 };
 use arrow::error::ArrowError;
+use bytemuck::Zeroable;
 use lance::blob::{BlobDescriptor, BlobDescriptorArrayBuilder};
 use wavefeed_tensor::{
     Encoding, Format, Location, PackId, Scale, TENSOR, Tensor, TensorBuilder, nests_tensor, tensors,
@@ -227,6 +228,44 @@ pub(crate) fn to_tensors(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
         };
         let offset = offsets.value(row);
         tensors.push_stored(&format, &Location { pack, offset, checksum, size, index_size });
+    }
+    Some(tensors.finish())
+}
+
+/// The fields of a tensor column's formats that [`to_outlines`] needs, as Lance names them.
+pub(crate) fn outline_sources(name: &str) -> [String; 7] {
+    ["scale", "encoding", "frames", "bins", "channels", "rate", "hop"]
+        .map(|field| format!("{}.{field}", format_column(name)))
+}
+
+/// Makes tensors that point nowhere from the [`outline_sources`]; `None` if those are malformed.
+pub(crate) fn to_outlines(stored: &RecordBatch, name: &str) -> Option<ArrayRef> {
+    let [scale, encoding, integers @ ..] =
+        outline_sources(name).map(|source| stored.column_by_name(&source));
+    let (scale, encoding) = (scale?.as_string_opt::<i32>()?, encoding?.as_string_opt::<i32>()?);
+    let [frames, bins, channels, rate, hop] =
+        integers.map(|column| column?.as_primitive_opt::<UInt32Type>());
+    let (frames, bins, channels, rate, hop) = (frames?, bins?, channels?, rate?, hop?);
+
+    let mut tensors = TensorBuilder::with_capacity(stored.num_rows());
+    for row in 0..stored.num_rows() {
+        if frames.is_null(row) {
+            tensors.push_null();
+            continue;
+        }
+        let format = Format {
+            scale: Scale::from_name(scale.value(row))?,
+            encoding: Encoding::from_name(encoding.value(row))?,
+            frames: frames.value(row) as usize,
+            bins: bins.value(row) as usize,
+            channels: channels.value(row) as usize,
+            rate: rate.value(row),
+            hop: hop.value(row),
+            silence: 0.0,
+            low: 0.0,
+            step: 0.0,
+        };
+        tensors.push_stored(&format, &Location::zeroed());
     }
     Some(tensors.finish())
 }

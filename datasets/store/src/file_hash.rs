@@ -19,16 +19,11 @@ pub fn stamp(path: &Path, member: Member, info: &FileInfo) -> Option<u128> {
 
 /// Reads a file or an archive member, and returns the hash of its bytes.
 pub fn hash_content(path: &Path, member: Member) -> io::Result<u128> {
-    hash_content_and_head(path, member, |_| false).map(|(hash, _)| hash)
+    hash_file(File::open_member(path, member)?, |_| false).map(|(hash, _)| hash)
 }
 
-/// As [`hash_content`], and also returns whether the first bytes that were read pass `test`.
-pub fn hash_content_and_head(
-    path: &Path,
-    member: Member,
-    test: impl Fn(&[u8]) -> bool,
-) -> io::Result<(u128, bool)> {
-    let mut file = File::open_member(path, member)?;
+/// As [`hash_content`] for an open file. Also returns whether the first bytes read pass `test`.
+pub fn hash_file(mut file: File, test: impl Fn(&[u8]) -> bool) -> io::Result<(u128, bool)> {
     let (mut hasher, mut buffer, mut passes) = (Xxh3Default::new(), [0; 64 << 10], None);
     loop {
         match file.read(&mut buffer)? {

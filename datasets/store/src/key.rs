@@ -17,7 +17,7 @@ pub fn formula_hash(formula: &str) -> u128 {
 }
 
 /// The key of a row's id in a [`SpoolMap`](wavefeed_spool::SpoolMap).
-pub fn key_of(id: &str) -> wavefeed_spool::Key {
+pub(crate) fn key_of(id: &str) -> wavefeed_spool::Key {
     xxh3_128(id.as_bytes()).to_le_bytes()
 }
 

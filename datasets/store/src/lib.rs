@@ -3,6 +3,7 @@
 //! `docs/format.md` describes the files.
 
 mod attachments;
+mod by_id;
 mod checkpoint;
 mod columns;
 mod contents;
@@ -33,15 +34,16 @@ mod tags;
 mod writer;
 
 pub use attachments::Attachment;
+pub use by_id::ById;
 pub use checkpoint::Checkpoint;
 pub use columns::{LOCATION, check_column, is_hidden, key_column, storable};
 pub use contents::{Contents, ids};
 pub use digest::hash_rows;
 pub use error::{At, IfReadable, StoreError};
-pub use file_hash::{Member, hash_content, hash_content_and_head, stamp};
+pub use file_hash::{Member, hash_content, hash_file, stamp};
 pub use hash_cache::{CachedHashes, HashCache, marked};
 pub use history::Version;
-pub use key::{CellKey, KEY, formula_hash, key_of};
+pub use key::{CellKey, KEY, formula_hash};
 pub use locks::Contributor;
 pub use maintenance::{
     Change, Damage, Diff, GcOptions, GcReport, Verification, diff, gc, restore, tag, untag, verify,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{cast, concat_batches};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use wavefeed_files::{self as files, Lock};
@@ -41,7 +41,8 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Returns `None` if `gc` has dropped the version since its table was opened.
-    pub(crate) fn new(store: &Store, table: LanceTable) -> Result<Option<Self>> {
+    pub(crate) fn new(store: &Store, mut table: LanceTable) -> Result<Option<Self>> {
+        table.intact_files = store.intact_files.clone();
         let lease = locks::for_reading(store, table.version())?;
         if files::kind(&manifests::path(&store.root, table.version())).at(&store.root)?.is_none() {
             return Ok(None);
@@ -116,6 +117,38 @@ impl Snapshot {
         rows: Option<Range<usize>>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let stored = wanted.fields().iter().map(columns::source_of).collect();
+        self.scan_stored(stored, wanted, rows)
+    }
+
+    /// As [`Self::scan`], but several times as fast for the tensors in the columns that are
+    /// `outlined`. Those have only a shape, a time base and an encoding, and cannot be read.
+    pub fn scan_outlines(
+        &self,
+        wanted: SchemaRef,
+        outlined: impl Fn(&str) -> bool,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        if wanted.fields().is_empty() {
+            return self.scan(wanted);
+        }
+        let sources = |field: &FieldRef| match *field.data_type() == TENSOR {
+            true if outlined(field.name()) => columns::outline_sources(field.name()).to_vec(),
+            _ => vec![columns::source_of(field)],
+        };
+        self.scan_stored(wanted.fields().iter().flat_map(sources).collect(), wanted, None)
+    }
+
+    /// Reads at least one column of the rows at these positions, which takes milliseconds for each.
+    pub fn take(&self, wanted: &SchemaRef, rows: &[u64]) -> Result<RecordBatch> {
+        let stored = Vec::from_iter(wanted.fields().iter().map(columns::source_of));
+        self.visible(&self.table.take(&stored, rows)?, wanted)
+    }
+
+    fn scan_stored(
+        &self,
+        stored: Vec<String>,
+        wanted: SchemaRef,
+        rows: Option<Range<usize>>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         let snapshot = self.clone();
         let convert = move |batch: Result<RecordBatch>| {
             let (snapshot, wanted) = (snapshot.clone(), Arc::clone(&wanted));
@@ -249,7 +282,9 @@ impl Snapshot {
         let columns = wanted.fields().iter().map(|field| {
             let name = field.name();
             let column = match *field.data_type() == TENSOR {
-                true => columns::to_tensors(stored, name),
+                true => {
+                    columns::to_tensors(stored, name).or_else(|| columns::to_outlines(stored, name))
+                }
                 false => stored
                     .column_by_name(name)
                     .and_then(|column| cast(column, field.data_type()).ok()),

@@ -9,11 +9,13 @@ use wavefeed_tensor::{Damaged, PackId, PackWriter, Packs};
 
 use crate::error::{At, Result, StoreError};
 use crate::layout::{DAMAGE_FILE, OWN_FILES, PACKS, WORK, WRITER_FILE};
+use crate::table::IntactFiles;
 
 /// A dataset's folder.
 #[derive(Clone, Debug)]
 pub struct Store {
     pub(crate) root: PathBuf,
+    pub(crate) intact_files: IntactFiles,
 }
 
 impl Store {
@@ -26,7 +28,9 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         files::check_url(path).map_err(StoreError::Url)?;
         match files::kind(&path.join(OWN_FILES)).at(path)? {
-            Some(Kind::Folder) => Ok(Self { root: files::resolved(path) }),
+            Some(Kind::Folder) => {
+                Ok(Self { root: files::resolved(path), intact_files: IntactFiles::default() })
+            }
             _ if files::exists(path)? => Err(StoreError::NotADataset(path.to_owned())),
             _ => Err(StoreError::NotFound(path.to_owned())),
         }

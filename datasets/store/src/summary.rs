@@ -2,7 +2,6 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use foldhash::HashSet;
 use rayon::prelude::*;
 use wavefeed_tensor::TENSOR;
 use xxhash_rust::xxh3::xxh3_64;
@@ -47,8 +46,7 @@ fn compare(
     new.par_sort_unstable_by_key(|(id, _)| *id);
 
     let mut is_added = vec![true; new.len()];
-    let new_hashes: HashSet<_> = survey.fragments.iter().map(|(_, hash)| *hash).collect();
-    for part in before.parts_apart(&needed(before.schema()), &new_hashes) {
+    for part in before.parts_apart(&needed(before.schema()), &survey.hashes) {
         for (id, seconds) in hashed(&part?) {
             match new.binary_search_by_key(&id, |(id, _)| *id) {
                 Ok(position) => is_added[position] = false,

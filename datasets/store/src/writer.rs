@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use foldhash::HashSet;
 use wavefeed_files::{self as files, Access, Lock};
 use wavefeed_spool::Spool;
 use xxhash_rust::xxh3::xxh3_128;
@@ -126,9 +125,8 @@ impl Writer {
         before: Option<&Snapshot>,
     ) -> Result<Overwrite<'_>> {
         let mut overwrite = Overwrite::begin(&self.store.root, rows.schema())?;
-        let wanted: HashSet<_> = survey.fragments.iter().map(|(_, hash)| *hash).collect();
         if let Some(before) = before {
-            overwrite.reuse(&before.table, |hash| wanted.contains(&hash))?;
+            overwrite.reuse(&before.table, |hash| survey.hashes.contains(&hash))?;
         }
         let missing = survey.fragments.iter().filter(|(_, hash)| !overwrite.has(*hash));
         let (ranges, hashes): (Vec<_>, Vec<_>) = missing.cloned().unzip();
@@ -207,7 +205,7 @@ fn digest_of(
 fn has_same_locations(version: &Snapshot, rows: &Spool, survey: &Survey) -> Result<bool> {
     let new = rows.schema().index_of(LOCATION).ok().map(|index| survey.columns[index]);
     let hashes = version.fragment_hashes();
-    if !version.has_column(LOCATION) || survey.fragments.iter().all(|it| hashes.contains(&it.1)) {
+    if !version.has_column(LOCATION) || survey.hashes.is_subset(&hashes) {
         return Ok(true);
     }
     Ok(Survey::of(&version.spool(&[LOCATION])?)?.columns.first() == new.as_ref())

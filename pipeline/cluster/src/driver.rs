@@ -11,7 +11,7 @@ use wavefeed_store::{Checkpoint, Progress};
 use crate::ClusterError;
 use crate::ballista::{Client, JobState};
 use crate::protocol::{SLOTS_PER_THREAD, cluster_version};
-use crate::work_dir::{Purpose, ShardResult, WorkDir, describe_ffmpeg};
+use crate::work_dir::{Hashes, ShardResult, WorkDir, describe_ffmpeg};
 
 /// How long a scheduler may be unreachable, as while it starts or restarts.
 const SCHEDULER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -77,12 +77,8 @@ impl Driver {
         })
     }
 
-    fn run_job(
-        &mut self,
-        work: &Work<'_>,
-        tasks: &[Task],
-        purpose: Purpose,
-    ) -> Result<ShardOutput> {
+    fn run_job(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
+        let tasks = work.tasks;
         let threads = (self.client.slots() / SLOTS_PER_THREAD / SHARD_SIZE_FACTOR).max(MIN_THREADS);
         let mut shards = shard::cut(tasks, threads);
         if let batch @ 2.. = model_batches::group_rows(work.cell_plan) {
@@ -91,8 +87,8 @@ impl Driver {
             shards = tasks.chunks(rows.max(1)).collect();
         }
         let rows: Vec<_> = shards.iter().map(|shard| rows_of(shard)).collect();
-        let work_dir = WorkDir::create(work, &rows, purpose)?;
-        let output = self.run_to_completion(&work_dir, &shards, work, purpose);
+        let work_dir = WorkDir::create(work, &rows)?;
+        let output = self.run_to_completion(&work_dir, &shards, work);
         self.client.cancel();
         let withdrawn = work.store.remove_work();
         output.and_then(|output| Ok(withdrawn.map(|()| output)?))
@@ -103,13 +99,12 @@ impl Driver {
         work_dir: &WorkDir,
         shards: &[&[Task]],
         work: &Work<'_>,
-        purpose: Purpose,
     ) -> Result<ShardOutput> {
-        let pause = Duration::from_millis(if work.store.is_remote() { 200 } else { 20 });
         let mut left: Vec<_> = shards.iter().copied().map(Some).collect();
         let mut all = ShardOutput::default();
         self.submit(work_dir, shards.len())?;
         loop {
+            answer_questions(work_dir, shards, work)?;
             let mut results = Vec::new();
             for (number, result) in work_dir.take_results()? {
                 results.extend(
@@ -124,8 +119,8 @@ impl Driver {
             }
             for (shard, result) in results {
                 self.last_state = (ClusterState::Running, Instant::now());
-                adopt_hashes(shard, &result, work)?;
-                if purpose == Purpose::Compute && !accept(shard, result, work, &mut all) {
+                adopt_hashes(shard, &result.hashes, work)?;
+                if !accept(shard, result, work, &mut all) {
                     return Ok(all);
                 }
             }
@@ -134,7 +129,7 @@ impl Driver {
             }
             work.progress.check_cancelled()?;
             self.watch(work_dir, shards.len(), work.progress)?;
-            thread::sleep(pause);
+            thread::sleep(work_dir.pause());
         }
     }
 
@@ -189,11 +184,21 @@ impl Driver {
     }
 }
 
+/// Tells the workers that have hashed a shard's files which of its cells exist.
+fn answer_questions(work_dir: &WorkDir, shards: &[&[Task]], work: &Work<'_>) -> Result<()> {
+    let answer = |(number, hashes): &(usize, Hashes)| {
+        let Some(shard) = shards.get(*number) else { return Ok(()) };
+        adopt_hashes(shard, hashes, work)?;
+        work_dir.write_answer(*number, &work.existing_keys(&rows_of(shard)))
+    };
+    files::try_concurrently(&work_dir.take_questions()?, work.store.is_remote(), answer).map(drop)
+}
+
 /// Takes over the hashes of a shard's files.
-fn adopt_hashes(shard: &[Task], result: &ShardResult, work: &Work<'_>) -> Result<()> {
+fn adopt_hashes(shard: &[Task], hashes: &Hashes, work: &Work<'_>) -> Result<()> {
     let (audio_files, rows) = (&work.cell_plan.audio_files, rows_of(shard));
     // A worker keys its cells by its own ffmpeg, so the driver would not find another version's.
-    if let Some(theirs) = &result.ffmpeg {
+    if let Some(theirs) = &hashes.ffmpeg {
         let ours = describe_ffmpeg(audio_files.ffmpeg_version()?);
         if *theirs != ours {
             return Err(ClusterError::Worker(format!(
@@ -201,7 +206,7 @@ fn adopt_hashes(shard: &[Task], result: &ShardResult, work: &Work<'_>) -> Result
             )).into());
         }
     }
-    for (audio_file, content) in audio_files.of_rows(&rows).zip(&result.contents) {
+    for (audio_file, content) in audio_files.of_rows(&rows).zip(&hashes.contents) {
         audio_files.adopt(audio_file, *content)?;
     }
     Ok(audio_files.cache.save_if_due(work.store)?)
@@ -229,10 +234,6 @@ fn rows_of(shard: &[Task]) -> Vec<u32> {
 impl Executor for Driver {
     fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         self.client.state()?;
-        let to_hash = work.tasks_to_hash();
-        if !to_hash.is_empty() {
-            self.run_job(work, &to_hash, Purpose::Hash)?;
-        }
-        self.run_job(work, work.tasks, Purpose::Compute)
+        self.run_job(work)
     }
 }

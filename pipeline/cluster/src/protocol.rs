@@ -4,7 +4,7 @@ use wavefeed_udfs::FUNCTIONS;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Increment this with any change to a work directory's files or to how keys are computed.
-const PROTOCOL: u32 = 4;
+const PROTOCOL: u32 = 5;
 
 /// A worker takes this many shards per thread, so that one computes while another waits for fsync.
 pub(crate) const SLOTS_PER_THREAD: usize = 2;

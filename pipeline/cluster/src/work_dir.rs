@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take_arrays;
@@ -14,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use wavefeed_files as files;
-use wavefeed_pipeline::plan::{CellColumn, CellPlan, Content, FileIdentity};
+use wavefeed_pipeline::plan::{AudioFile, AudioFiles, CellColumn, CellPlan, Content, FileIdentity};
 use wavefeed_pipeline::run::{ShardStats, Work};
 use wavefeed_pipeline::{BuildError, Result};
 use wavefeed_sql::SqlError;
@@ -28,6 +29,10 @@ const PROGRAM: &str = "program.arrow";
 
 /// The input rows of each unfinished shard, with a [`ShardNote`].
 const SHARDS: &str = "shards";
+
+/// The [`Hashes`] of each shard whose worker waits to hear which cells exist, and then the answer.
+/// Both sides list this folder, since a network file system remembers that a name was missing.
+const QUESTIONS: &str = "questions";
 
 /// A [`ShardResult`] for each finished shard that the driver has not read yet.
 const DONE: &str = "done";
@@ -44,23 +49,21 @@ pub(crate) struct WorkDir {
 pub(crate) struct ShardSpec {
     program: Arc<Program>,
     columns: Vec<CellColumn>,
-    pub(crate) purpose: Purpose,
-}
-
-/// What workers do with a job's shards.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Purpose {
-    /// They hash the audio files, so that the driver can tell which rows have only moved.
-    Hash,
-    Compute,
 }
 
 /// What the driver knows of a shard's rows.
 #[derive(Serialize, Deserialize)]
 struct ShardNote {
     files: Vec<FileIdentity>,
-    /// The keys of the cells that exist.
-    keys: Vec<[u8; 16]>,
+    /// The keys of the cells that exist, or `None` if the worker must hash files and then ask.
+    keys: Option<Vec<[u8; 16]>>,
+}
+
+/// A shard as a worker gets it.
+pub(crate) struct SentShard {
+    pub(crate) cell_plan: CellPlan,
+    /// As in its [`ShardNote`].
+    pub(crate) keys: Option<HashSet<CellKey>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +73,6 @@ struct SentProgram {
     functions: Vec<FunctionRecord>,
     pack_folders: Vec<PathBuf>,
     bases: Vec<PathBuf>,
-    purpose: Purpose,
 }
 
 /// A worker's result for a finished shard. Row numbers are relative to the shard.
@@ -78,11 +80,24 @@ struct SentProgram {
 pub(crate) struct ShardResult {
     pub(crate) stats: ShardStats,
     pub(crate) checkpoints: Vec<String>,
-    /// The content hash of each of the shard's audio files.
+    pub(crate) hashes: Hashes,
+    pub(crate) audio_seconds: f64,
+}
+
+/// What a worker has found in a shard's audio files.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Hashes {
+    /// The content hash of each.
     pub(crate) contents: Vec<Option<Content>>,
     /// If one of those files needs ffmpeg, the worker's ffmpeg as [`describe_ffmpeg`] names it.
     pub(crate) ffmpeg: Option<String>,
-    pub(crate) audio_seconds: f64,
+}
+
+impl Hashes {
+    pub(crate) fn of(files: &AudioFiles) -> Result<Self> {
+        let contents = files.iter().map(AudioFile::known_content).collect();
+        Ok(Self { contents, ffmpeg: files.ffmpeg_in_use()?.map(describe_ffmpeg) })
+    }
 }
 
 /// Names an ffmpeg, or its absence, for a comparison and for a message.
@@ -92,7 +107,7 @@ pub(crate) fn describe_ffmpeg(version: Option<&str>) -> String {
 
 impl WorkDir {
     /// Creates a work directory with the plan's program and the input rows of each shard.
-    pub(crate) fn create(work: &Work<'_>, shards: &[Vec<u32>], purpose: Purpose) -> Result<Self> {
+    pub(crate) fn create(work: &Work<'_>, shards: &[Vec<u32>]) -> Result<Self> {
         let Work { store, cell_plan, .. } = *work;
         let folder = store.work_folder().join(Uuid::new_v4().to_string());
         let (work_dir, context) =
@@ -107,11 +122,13 @@ impl WorkDir {
             functions: cell_plan.program.user_functions(),
             pack_folders: context.packs().folders(),
             bases: context.bases(),
-            purpose,
         };
         let inputs = cell_plan.inputs.project(&cell_plan.used)?;
         work_dir
             .write(PROGRAM, &ipc::encode(&RecordBatch::new_empty(inputs.schema()), &program)?)?;
+
+        // Makes the folder before anyone looks for it.
+        work_dir.write(&format!("{QUESTIONS}/open"), &[])?;
 
         let write_shard = |&(number, rows): &(usize, &Vec<u32>)| {
             let columns = take_arrays(inputs.columns(), &UInt32Array::from(rows.clone()), None)?;
@@ -120,7 +137,8 @@ impl WorkDir {
             let table = RecordBatch::try_new_with_options(inputs.schema(), columns, &count)?;
             let note = ShardNote {
                 files: cell_plan.audio_files.of_rows(rows).map(|file| file.known()).collect(),
-                keys: work.existing_keys(rows).into_iter().map(|key| key.0).collect(),
+                keys: (!work.may_have_more_keys(rows))
+                    .then(|| work.existing_keys(rows).into_iter().map(|key| key.0).collect()),
             };
             work_dir.write(&format!("{SHARDS}/{number}"), &ipc::encode(&table, &note)?)
         };
@@ -172,37 +190,60 @@ impl WorkDir {
             columns.push(CellColumn { output, formula });
         }
         let program = Program::compile(inputs.schema(), outputs, &engine.state(), context);
-        Ok(ShardSpec {
-            program: Arc::new(program.map_err(SqlError::from)?),
-            columns,
-            purpose: sent.purpose,
-        })
+        Ok(ShardSpec { program: Arc::new(program.map_err(SqlError::from)?), columns })
     }
 
-    /// The plan for one shard's rows and the keys of their existing cells, or `None` if another
-    /// worker has already delivered that shard.
-    pub(crate) fn shard(
-        &self,
-        number: usize,
-        spec: &ShardSpec,
-    ) -> Result<Option<(CellPlan, HashSet<CellKey>)>> {
+    /// One shard, or `None` if another worker has already delivered it.
+    pub(crate) fn shard(&self, number: usize, spec: &ShardSpec) -> Result<Option<SentShard>> {
         let name = format!("{SHARDS}/{number}");
         let (inputs, note): (_, ShardNote) = match self.read_table(&name) {
-            Err(BuildError::Store(StoreError::Io { cause, .. }))
-                if cause.kind() == io::ErrorKind::NotFound && self.has(PROGRAM) =>
-            {
-                return Ok(None);
-            }
+            Err(error) if is_missing(&error) && self.has(PROGRAM) => return Ok(None),
             read => read?,
         };
         let mut cell_plan = CellPlan::new(Arc::clone(&spec.program), spec.columns.clone(), inputs)?;
         cell_plan.audio_files.assume(&note.files);
-        Ok(Some((cell_plan, note.keys.into_iter().map(CellKey).collect())))
+        let keys = note.keys.map(|keys| keys.into_iter().map(CellKey).collect());
+        Ok(Some(SentShard { cell_plan, keys }))
+    }
+
+    /// Asks the driver which of a shard's cells exist, given the hashes of its files.
+    pub(crate) fn ask(&self, number: usize, hashes: &Hashes) -> Result<()> {
+        self.send(QUESTIONS, number, hashes)
+    }
+
+    /// Reads and deletes the questions written since the last call.
+    pub(crate) fn take_questions(&self) -> Result<Vec<(usize, Hashes)>> {
+        self.take(QUESTIONS, &[QUESTIONS])
+    }
+
+    pub(crate) fn write_answer(&self, number: usize, keys: &[CellKey]) -> Result<()> {
+        self.write(&answer_name(number), &Vec::from_iter(keys.iter().flat_map(|key| key.0)))
+    }
+
+    /// Reads and deletes the keys of a shard's existing cells, once the driver has answered.
+    pub(crate) fn take_answer(&self, number: usize) -> Result<Option<HashSet<CellKey>>> {
+        let path = self.folder.join(answer_name(number));
+        let listed = files::list(&self.folder.join(QUESTIONS)).at(&self.folder)?;
+        if !listed.iter().any(|file| file.path == path) {
+            return Ok(None);
+        }
+        let bytes = match self.read(&answer_name(number)) {
+            // Another worker that was given the same shard has taken it.
+            Err(error) if is_missing(&error) => return Ok(None),
+            bytes => bytes?,
+        };
+        files::remove(&path).at(&path)?;
+        Ok(Some(bytes.as_chunks().0.iter().copied().map(CellKey).collect()))
     }
 
     pub(crate) fn write_result(&self, number: usize, result: &ShardResult) -> Result<()> {
-        let bytes = serde_json::to_vec(result).map_err(io::Error::from).at(&self.folder)?;
-        if self.awaits(number) { self.write(&format!("{DONE}/{number}"), &bytes) } else { Ok(()) }
+        self.send(DONE, number, result)
+    }
+
+    /// Writes a message about a shard, unless the driver no longer needs it.
+    fn send(&self, folder: &str, number: usize, message: &impl Serialize) -> Result<()> {
+        let bytes = serde_json::to_vec(message).map_err(io::Error::from).at(&self.folder)?;
+        if self.awaits(number) { self.write(&format!("{folder}/{number}"), &bytes) } else { Ok(()) }
     }
 
     /// Whether the driver still needs a shard: no worker has delivered it, and the build goes on.
@@ -212,17 +253,31 @@ impl WorkDir {
 
     /// Reads and deletes the results written since the last call. A shard may appear in two calls.
     pub(crate) fn take_results(&self) -> Result<Vec<(usize, ShardResult)>> {
-        let results = files::list(&self.folder.join(DONE)).at(&self.folder)?;
+        self.take(DONE, &[SHARDS, DONE])
+    }
+
+    /// Reads the messages in a folder, and deletes their shards' files in the folders `spent`.
+    fn take<T: DeserializeOwned + Send>(
+        &self,
+        folder: &str,
+        spent: &[&str],
+    ) -> Result<Vec<(usize, T)>> {
+        let results = files::list(&self.folder.join(folder)).at(&self.folder)?;
         let numbers: Vec<usize> =
             results.iter().filter_map(|file| file.name().parse().ok()).collect();
         let take = |&number: &usize| {
-            let bytes = self.read(&format!("{DONE}/{number}"))?;
-            for folder in [SHARDS, DONE] {
+            let bytes = self.read(&format!("{folder}/{number}"))?;
+            for folder in spent {
                 files::remove(&self.folder.join(format!("{folder}/{number}"))).at(&self.folder)?;
             }
             Ok((number, serde_json::from_slice(&bytes).map_err(io::Error::from).at(&self.folder)?))
         };
         files::concurrently(&numbers, self.store.is_remote(), take).into_iter().collect()
+    }
+
+    /// How long to wait before looking for new files again.
+    pub(crate) fn pause(&self) -> Duration {
+        Duration::from_millis(if self.store.is_remote() { 200 } else { 20 })
     }
 
     fn has(&self, name: &str) -> bool {
@@ -242,4 +297,12 @@ impl WorkDir {
     fn read_table<T: DeserializeOwned>(&self, name: &str) -> Result<(RecordBatch, T)> {
         Ok(ipc::decode(&self.read(name)?)?)
     }
+}
+
+fn answer_name(number: usize) -> String {
+    format!("{QUESTIONS}/{number}.answer")
+}
+
+fn is_missing(error: &BuildError) -> bool {
+    matches!(error, BuildError::Store(StoreError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound)
 }

@@ -4,26 +4,33 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use quick_cache::sync::Cache;
 use rayon::ThreadPool;
 use wavefeed_files::{self as files, locked};
+use wavefeed_pipeline::plan::CellPlan;
 use wavefeed_pipeline::run::{Runner, Task, model_batches, pool, shard};
 use wavefeed_pipeline::{BuildError, Result, check_threads};
-use wavefeed_store::Checkpoint;
+use wavefeed_store::{CellKey, Checkpoint};
 use wavefeed_udfs::Functions;
 
 use crate::ClusterError;
 use crate::ballista::Worker;
 use crate::protocol::SLOTS_PER_THREAD;
-use crate::work_dir::{Purpose, ShardResult, ShardSpec, WorkDir, describe_ffmpeg};
+use crate::work_dir::{Hashes, SentShard, ShardResult, ShardSpec, WorkDir};
 
 /// Several builds may share a cluster.
 const WORK_DIRS_KEPT: usize = 8;
 
 /// A slow shard may be assigned twice, so its worker checks this often that it is still needed.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
+
+/// Without an answer for this long, as from a driver that was killed, a worker computes all of a
+/// shard. A network file system can take a minute to show a file to another machine.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(150);
 
 /// A worker that computes on `threads` threads. From here on, this whole process reads and writes
 /// only under the `allowed` folders and prefixes.
@@ -53,7 +60,9 @@ impl WorkerState {
     fn run(&self, folder: &Path, number: usize) -> Result<()> {
         let opened = self.open(folder)?;
         let (work_dir, spec) = &*opened;
-        let Some((cell_plan, keys)) = work_dir.shard(number, spec)? else { return Ok(()) };
+        let Some(SentShard { cell_plan, keys }) = work_dir.shard(number, spec)? else {
+            return Ok(());
+        };
         let audio_files = &cell_plan.audio_files;
         // Opening a forbidden file fails too, but that would reject the row and not fail the build.
         for audio_file in audio_files.iter() {
@@ -61,7 +70,10 @@ impl WorkerState {
         }
 
         let tasks = shard::tasks(&cell_plan, (0..cell_plan.inputs.num_rows() as u32).collect());
-        let has = &|key| spec.purpose == Purpose::Hash || keys.contains(&key);
+        cell_plan.keep_copies();
+        let keys = keys.map_or_else(|| self.ask(work_dir, number, &cell_plan), |it| Ok(Some(it)));
+        let Some(keys) = keys? else { return Ok(()) };
+        let has = &|key| keys.contains(&key);
         let (store, pool, idle) = (&work_dir.store, &self.pool, &AtomicUsize::new(0));
         let runner = Runner { cell_plan: &cell_plan, has, store, pool, idle };
         let (last_check, is_dropped) = (Mutex::new(Instant::now()), AtomicBool::new(false));
@@ -73,7 +85,7 @@ impl WorkerState {
             }
             !is_dropped.load(Relaxed)
         };
-        let any_cells = (spec.purpose == Purpose::Hash || !keys.is_empty()).then_some(has as _);
+        let any_cells = (!keys.is_empty()).then_some(has as _);
         let grouped = model_batches::group(&cell_plan, &tasks, any_cells, &|| Ok(()))?;
         let output = runner.run(grouped.shards(|rest| vec![rest]).into_iter(), &go_on)?;
         if is_dropped.into_inner() {
@@ -82,11 +94,32 @@ impl WorkerState {
         let result = ShardResult {
             stats: output.stats,
             checkpoints: output.checkpoints.iter().map(Checkpoint::name).collect(),
-            contents: audio_files.iter().map(|audio_file| audio_file.known_content()).collect(),
-            ffmpeg: audio_files.ffmpeg_in_use()?.map(describe_ffmpeg),
+            hashes: Hashes::of(audio_files)?,
             audio_seconds: cell_plan.program.context().take_decoded_seconds(),
         };
         work_dir.write_result(number, &result)
+    }
+
+    /// Hashes a shard's files, and asks the driver which cells exist for them, since the files may
+    /// only have moved. Returns `None` if the shard is no longer needed.
+    fn ask(
+        &self,
+        work_dir: &WorkDir,
+        number: usize,
+        cell_plan: &CellPlan,
+    ) -> Result<Option<HashSet<CellKey>>> {
+        let (audio_files, mut rows) = (&cell_plan.audio_files, 0..cell_plan.inputs.num_rows());
+        self.pool.install(|| rows.try_for_each(|row| audio_files.hash_row(row as u32)))?;
+        work_dir.ask(number, &Hashes::of(audio_files)?)?;
+        let asked = Instant::now();
+        while asked.elapsed() < ANSWER_TIMEOUT {
+            thread::sleep(work_dir.pause() / 2);
+            match work_dir.take_answer(number)? {
+                None if work_dir.awaits(number) => {}
+                answer => return Ok(answer),
+            }
+        }
+        Ok(Some(HashSet::default()))
     }
 
     /// Opens a work directory once. Shards that arrive meanwhile wait for the first to read it.

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 use wavefeed_spool::Spool;
 use wavefeed_sql::{RecipePlan, Session, SqlError, printable};
-use wavefeed_store::{AddedColumn, ids};
+use wavefeed_store::{AddedColumn, ById, ids};
 use wavefeed_udfs::Functions;
 
 use super::{OWNER, check_free};
-use crate::by_id::ById;
 use crate::commit::Draft;
 use crate::context::BuildContext;
 use crate::error::{BuildError, Result};
@@ -66,7 +65,7 @@ pub(super) fn compute(
             forecast.add(part, None, context.progress)?;
         }
         let done = part.plan.assemble(&part.done, context.cells()?)?;
-        values.insert(ids(&done), &done.project(&Vec::from_iter(1..done.num_columns()))?)
+        Ok(values.insert(ids(&done), &done.project(&Vec::from_iter(1..done.num_columns()))?)?)
     })?;
     report.add(&staged, &query.program, &totals.stats);
     if staged.is_partial || totals.is_partial() {

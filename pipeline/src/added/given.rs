@@ -8,9 +8,8 @@ use itertools::Itertools;
 use wavefeed_manifest::canonical_type;
 use wavefeed_spool::Spool;
 use wavefeed_sql::printable;
-use wavefeed_store::{Progress, check_column, ids, storable};
+use wavefeed_store::{ById, Progress, check_column, ids, storable};
 
-use crate::by_id::ById;
 use crate::error::{BuildError, Result};
 
 /// Each column of a table except `id`, with a table of the ids as text and that column.
@@ -42,7 +41,7 @@ pub(super) fn columns(table: &RecordBatch) -> Result<Vec<(String, RecordBatch)>>
 pub(super) fn by_id(name: &str, table: &RecordBatch) -> Result<ById> {
     let values = RecordBatch::try_from_iter_with_nullable([(name, table.column(1).clone(), true)])?;
     let mut by_id = ById::new(values.schema().fields.clone());
-    by_id.insert(ids(table), &values).map(|()| by_id)
+    Ok(by_id.insert(ids(table), &values).map(|()| by_id)?)
 }
 
 /// Reports the ids of a table that has just been given and that match no row of a version.

@@ -11,10 +11,9 @@ use arrow::datatypes::Schema;
 use itertools::Itertools;
 use wavefeed_spool::{Spool, SpoolWriter};
 use wavefeed_sql::{named_expressions, printable};
-use wavefeed_store::{AddedColumn, Attachment, StageCells, ids, is_hidden, key_column};
+use wavefeed_store::{AddedColumn, Attachment, ById, StageCells, ids, is_hidden, key_column};
 use wavefeed_udfs::{Functions, Output};
 
-use crate::by_id::ById;
 use crate::commit::Draft;
 use crate::context::BuildContext;
 use crate::error::{BuildError, Result};

@@ -1,10 +1,11 @@
 //! One file that a build's rows refer to, and what is known of its content.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use wavefeed_files::{self as files, FileInfo, Outage, UnlessOutage};
+use wavefeed_files::{self as files, Copies, FileInfo, Outage, UnlessOutage};
 use wavefeed_store::{Member, hash_content, stamp};
 use wavefeed_tensor::{AudioRef, Deflated};
 use wavefeed_udfs::Selection;
@@ -21,6 +22,8 @@ pub struct AudioFile {
     pub(super) selection: Selection,
     /// How many references name it.
     pub(super) uses: u32,
+    /// How many of those are in rows that have been run.
+    pub(super) finished_uses: AtomicU32,
     /// `None` if the file does not exist.
     pub(super) info: Option<FileInfo>,
     /// Read on first use. `None` if the file cannot be read.
@@ -45,6 +48,7 @@ impl AudioFile {
             deflated: audio.extension.deflated,
             selection: Selection::of(audio),
             uses: 0,
+            finished_uses: AtomicU32::new(0),
             info: None,
             content: OnceLock::new(),
             cached_hash: None,
@@ -100,9 +104,9 @@ impl AudioFile {
         Some(content.cache_entry(self.stamp()?, self.selection))
     }
 
-    pub(super) fn read(&self) -> Result<Option<Content>, Outage> {
-        Content::read(&self.path, self.member, self.deflated, self.selection, self.cached_hash)
-            .ok_unless_outage()
+    pub(super) fn read(&self, copies: Option<&Arc<Copies>>) -> Result<Option<Content>, Outage> {
+        let Self { path, member, deflated, selection, cached_hash, .. } = self;
+        Content::read(copies, path, *member, *deflated, *selection, *cached_hash).ok_unless_outage()
     }
 
     pub(super) fn hash(&self) -> Result<Option<u128>, Outage> {

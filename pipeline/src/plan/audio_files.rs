@@ -1,12 +1,13 @@
 //! The files that a build's rows refer to, and the hashes of their content.
 
-use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
-use wavefeed_files::{self as files, File, FileInfo, Outage, UnlessOutage};
+use wavefeed_files::{self as files, Copies, File, FileInfo, Outage, UnlessOutage};
 use wavefeed_store::{CachedHashes, HashCache};
 use wavefeed_tensor::{Leaves, holds_reference};
 use wavefeed_udfs::{Selection, installed_ffmpeg};
@@ -28,6 +29,8 @@ pub struct AudioFiles {
     pub cache: HashCache,
     /// Looked up once, and only if a file needs ffmpeg.
     ffmpeg_version: OnceLock<Result<Option<String>, Outage>>,
+    /// Where a file in a bucket waits between its hashing and its last row. A dry run has none.
+    copies: OnceLock<Arc<Copies>>,
 }
 
 /// The files that one input refers to, at any depth of its lists and structs.
@@ -162,9 +165,27 @@ impl AudioFiles {
         }
     }
 
+    /// From now on, keeps each file that is fetched to be hashed until its rows are
+    /// [finished](Self::finish).
+    pub(crate) fn keep_in(&self, copies: &Arc<Copies>) {
+        if self.are_remote() {
+            self.copies.get_or_init(|| Arc::clone(copies));
+        }
+    }
+
+    /// Releases the copies that no rows need after these.
+    pub(crate) fn finish(&self, rows: impl Iterator<Item = u32>) {
+        let Some(copies) = self.copies.get() else { return };
+        for file in rows.flat_map(|row| self.of_row(row)) {
+            if file.finished_uses.fetch_add(1, Relaxed) + 1 == file.uses {
+                copies.release(&file.path, file.member);
+            }
+        }
+    }
+
     /// Reads and hashes those files of a row whose hash is not known.
-    pub(crate) fn hash_row(&self, row: u32) -> Result<(), Outage> {
-        self.of_row(row).try_for_each(|file| match self.content_or_init(file, || file.read())? {
+    pub fn hash_row(&self, row: u32) -> Result<(), Outage> {
+        self.of_row(row).try_for_each(|file| match self.read(file)? {
             Some(content) if content.needs_ffmpeg() => self.ffmpeg_version().map(drop),
             _ => Ok(()),
         })
@@ -185,7 +206,7 @@ impl AudioFiles {
 
     /// A file's part of a cell's key. Call [`Self::hash_row`] first, which reports outages.
     pub(crate) fn content(&self, audio_file: &AudioFile) -> u128 {
-        let content = self.content_or_init(audio_file, || audio_file.read()).ok().flatten();
+        let content = self.read(audio_file).ok().flatten();
         let key = content.map(|content| content.key(|| self.ffmpeg_version().ok().flatten()));
         // An unreadable file gets a placeholder hash, and decoding reports its error. Once the file
         // is repaired, its cells get different keys.
@@ -239,6 +260,10 @@ impl AudioFiles {
         self.iter().filter_map(|audio_file| audio_file.cache_entry(audio_file.known_content()?))
     }
 
+    fn read(&self, audio_file: &AudioFile) -> Result<Option<Content>, Outage> {
+        self.content_or_init(audio_file, || audio_file.read(self.copies.get()))
+    }
+
     fn content_or_init(
         &self,
         audio_file: &AudioFile,
@@ -252,5 +277,15 @@ impl AudioFiles {
             Ok(content)
         };
         audio_file.content.get_or_init(find).clone()
+    }
+}
+
+/// Rows of other slices, and those after a failure, are never finished.
+impl Drop for AudioFiles {
+    fn drop(&mut self) {
+        if let Some(copies) = self.copies.get() {
+            let is_unfinished = |file: &&AudioFile| file.finished_uses.load(Relaxed) < file.uses;
+            self.iter().filter(is_unfinished).for_each(|it| copies.release(&it.path, it.member));
+        }
     }
 }

@@ -54,6 +54,12 @@ impl CellPlan {
         Ok(Self { program, inputs, columns, used, audio_files, keys })
     }
 
+    /// Prepares to compute: a file that is fetched from a bucket to be hashed is then decoded from
+    /// a local copy.
+    pub fn keep_copies(&self) {
+        self.audio_files.keep_in(self.program.context().copies());
+    }
+
     /// The program's output for one of [`Self::columns`].
     pub fn output(&self, column: usize) -> &Output {
         &self.program.outputs()[self.columns[column].output]

@@ -2,9 +2,11 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wavefeed_store::{CachedHashes, Member, hash_content_and_head, marked};
+use wavefeed_files::{Copies, File};
+use wavefeed_store::{CachedHashes, Member, hash_file, marked};
 use wavefeed_tensor::Deflated;
 use wavefeed_udfs::{Decoder, Selection, decoder_of};
 use xxhash_rust::xxh3::xxh3_128;
@@ -24,8 +26,10 @@ pub struct Content {
 }
 
 impl Content {
-    /// Reads a file. With `known_hash`, only as much is read as finding the decoder takes.
+    /// Reads a file. With `known_hash`, only as much is read as finding the decoder takes. Otherwise
+    /// a file in a bucket joins the `copies`, if any are kept.
     pub(crate) fn read(
+        copies: Option<&Arc<Copies>>,
         path: &Path,
         member: Member,
         deflated: Option<Deflated>,
@@ -34,12 +38,18 @@ impl Content {
     ) -> io::Result<Self> {
         let (hash, is_plain) = match known_hash {
             Some(hash) => (hash, false),
-            None => hash_content_and_head(path, member, Decoder::is_plain)?,
+            None => {
+                let open = || File::open_member(path, member);
+                hash_file(
+                    copies.map_or_else(open, |it| it.fetch(path, member))?,
+                    Decoder::is_plain,
+                )?
+            }
         };
         let decoder = if is_plain {
             Decoder::BuiltIn
         } else {
-            decoder_of(path, member, deflated, selection)?
+            decoder_of(&copies.cloned().unwrap_or_default(), path, member, deflated, selection)?
         };
         Ok(Self { hash, decoder: DECODERS.iter().take_while(|&&it| it != decoder).count() as u8 })
     }

@@ -56,11 +56,15 @@ impl RowPlan {
         Reject { id: self.name_of(row), path, reason }
     }
 
+    /// Whether these are all of the part's rows, in order.
+    pub(crate) fn is_all(&self, rows: &[u32]) -> bool {
+        rows.iter().copied().eq(0..self.ids.len() as u32)
+    }
+
     /// The [`stored_fields`] of these rows, which must have all their cells.
     pub(crate) fn assemble(&self, rows: &[u32], cells: &CellIndex) -> Result<RecordBatch> {
         let (cell_plan, outputs) = (&self.cell_plan, self.cell_plan.program.outputs());
-        let is_all = rows.iter().copied().eq(0..self.ids.len() as u32);
-        let kept = (!is_all).then(|| UInt32Array::from(rows.to_vec()));
+        let kept = (!self.is_all(rows)).then(|| UInt32Array::from(rows.to_vec()));
         let mut columns = Vec::new();
         for (index, Output { name, data_type, inputs, .. }) in outputs.iter().enumerate() {
             let data_type = storable(data_type);

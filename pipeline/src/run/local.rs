@@ -24,6 +24,7 @@ impl Executor for Local {
     /// left, idle threads help to compute the remaining long recordings.
     fn run(&mut self, work: &Work<'_>) -> Result<ShardOutput> {
         let cell_plan = work.cell_plan;
+        cell_plan.keep_copies();
         let threads = self.threads.unwrap_or_else(|| default_threads(cell_plan)).max(1);
         let has = &|key| work.cells.has(key);
         let check_cancelled = &|| Ok(work.progress.check_cancelled()?);

@@ -142,7 +142,7 @@ impl Runner<'_> {
                     break 'shards;
                 }
                 stats.overruns += self.cell_plan.program.context().take_overruns();
-
+                self.cell_plan.audio_files.finish(batch.iter().map(|task| task.row));
                 if !go_on(batch, stats.failures.len() - failed_before) {
                     break 'shards;
                 }

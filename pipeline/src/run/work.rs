@@ -34,11 +34,10 @@ pub struct Work<'a> {
 }
 
 impl Work<'_> {
-    /// The tasks that may have cells from an earlier build, under keys that are unknown until their
-    /// files are hashed.
-    pub fn tasks_to_hash(&self) -> Vec<Task> {
-        let unknown = self.tasks.iter().filter(|task| !self.cell_plan.is_hashed(task.row));
-        unknown.filter(|_| self.cells.has_earlier).copied().collect()
+    /// Whether one of these rows may have cells from an earlier build, under keys that are unknown
+    /// until its files are hashed.
+    pub fn may_have_more_keys(&self, rows: &[u32]) -> bool {
+        self.cells.has_earlier && rows.iter().any(|&row| !self.cell_plan.is_hashed(row))
     }
 
     /// The keys of the cells that these rows have, as far as that is known without reading a file.

@@ -2,9 +2,10 @@
 
 use std::io::{self, Cursor};
 use std::path::Path;
+use std::sync::Arc;
 
 use wavefeed_dsp::{Decoder, ffmpeg_version};
-use wavefeed_files::{File, Outage, UnlessOutage};
+use wavefeed_files::{Copies, Outage, UnlessOutage};
 use wavefeed_tensor::{AudioRef, Deflated};
 
 use super::embedded::{Embedded, audio_columns};
@@ -34,15 +35,16 @@ impl Selection {
 
 /// The greatest decoder that the selected recordings of a file or an archive member need.
 pub fn decoder_of(
+    copies: &Arc<Copies>,
     path: &Path,
     member: Option<(u64, u64)>,
     deflated: Option<Deflated>,
     selection: Selection,
 ) -> io::Result<Decoder> {
     if selection == Selection::Embedded {
-        return of_table(&path.to_string_lossy());
+        return of_table(copies, path);
     }
-    let file = File::open_member(path, member)?;
+    let file = copies.open(path, member)?;
     let any_stream = selection == Selection::AnyStream;
     if let Some(Deflated { size, crc32 }) = deflated {
         // A member that does not inflate is rejected when it is decoded.
@@ -62,9 +64,10 @@ pub fn installed_ffmpeg() -> Result<Option<String>, Outage> {
     ffmpeg_version().or_else(|error| outage_in(&error).map_or(Ok(None), Err))
 }
 
-fn of_table(path: &str) -> io::Result<Decoder> {
-    let (embedded, mut greatest) = (Embedded::default(), Decoder::BuiltIn);
-    let (columns, rows) = audio_columns(path).ok_unless_outage()?.unwrap_or_default();
+fn of_table(copies: &Arc<Copies>, path: &Path) -> io::Result<Decoder> {
+    let (embedded, mut greatest) = (Embedded::new(Arc::clone(copies)), Decoder::BuiltIn);
+    let found = copies.open(path, None).and_then(audio_columns).ok_unless_outage()?;
+    let ((columns, rows), path) = (found.unwrap_or_default(), &*path.to_string_lossy());
     for (column, row) in columns.iter().flat_map(|column| (0..rows).map(move |row| (column, row))) {
         let bytes = embedded.read(path, column, row).ok_unless_outage()?;
         if let Some(bytes) = bytes.filter(|bytes| !Decoder::is_plain(bytes)) {

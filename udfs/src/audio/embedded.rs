@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 use std::{io, mem};
 
@@ -15,7 +15,7 @@ use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::{ConvertedType, Type};
-use wavefeed_files::{File, OutageWatch, locked};
+use wavefeed_files::{Copies, File, OutageWatch, locked};
 
 /// Reads the bytes of embedded recordings.
 ///
@@ -24,9 +24,15 @@ use wavefeed_files::{File, OutageWatch, locked};
 #[derive(Default)]
 pub(super) struct Embedded {
     cursors: Mutex<HashMap<(ThreadId, String), Cursor>>,
+    /// What opens the tables, and every other file of the same job.
+    pub(super) copies: Arc<Copies>,
 }
 
 impl Embedded {
+    pub(super) fn new(copies: Arc<Copies>) -> Self {
+        Self { cursors: Mutex::default(), copies }
+    }
+
     /// The encoded recording in one row of a binary or `struct{bytes, path}` column.
     pub(super) fn read(&self, path: &str, column: &str, row: u64) -> io::Result<Vec<u8>> {
         // Arrow's readers panic on some damaged pages.
@@ -37,10 +43,11 @@ impl Embedded {
     fn read_unguarded(&self, path: &str, column: &str, row: u64) -> io::Result<Vec<u8>> {
         let key = (thread::current().id(), column.to_owned());
         let cached = locked(&self.cursors).remove(&key).filter(|cursor| cursor.path == path);
+        let open = |known| Cursor::open(self.copies.open(path.as_ref(), None)?, known, column, row);
         let mut cursor = match cached {
             Some(cursor) if (cursor.next..cursor.end).contains(&row) => cursor,
-            Some(cursor) => Cursor::open(path, Some(cursor.metadata), column, row)?,
-            None => Cursor::open(path, None, column, row)?,
+            Some(cursor) => open(Some(cursor.metadata))?,
+            None => open(None)?,
         };
         let bytes = cursor.read(row);
         cursor.watch.check()?;
@@ -55,8 +62,7 @@ impl Embedded {
 }
 
 /// The columns of a Parquet file that could hold recordings, and the number of rows.
-pub(super) fn audio_columns(path: &str) -> io::Result<(Vec<String>, u64)> {
-    let file = File::open(path.as_ref())?;
+pub(super) fn audio_columns(file: File) -> io::Result<(Vec<String>, u64)> {
     let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
     file.watch().check()?;
     let metadata = metadata?;
@@ -88,13 +94,12 @@ struct Cursor {
 
 impl Cursor {
     fn open(
-        path: &str,
+        file: File,
         known: Option<ArrowReaderMetadata>,
         column: &str,
         row: u64,
     ) -> io::Result<Self> {
-        let file = File::open(path.as_ref())?;
-        let watch = file.watch();
+        let (path, watch) = (file.path().to_string_lossy().into_owned(), file.watch());
         let metadata =
             known.map_or_else(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()), Ok);
         watch.check()?;
@@ -119,7 +124,7 @@ impl Cursor {
             .with_offset((row - range.start) as usize)
             .with_batch_size(1)
             .build()?;
-        Ok(Self { path: path.to_owned(), watch, metadata, rows, next: row, end: range.end })
+        Ok(Self { path, watch, metadata, rows, next: row, end: range.end })
     }
 
     fn read(&mut self, row: u64) -> io::Result<Option<Vec<u8>>> {

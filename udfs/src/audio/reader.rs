@@ -29,8 +29,7 @@ impl Reader {
                 (OutageWatch::default(), AudioReader::open_any(Cursor::new(bytes), stream))
             }
             None => {
-                let file = File::open_member(Path::new(&*audio.path), audio.offset.zip(audio.size))
-                    .map_err(unreadable)?;
+                let file = open_file(audio, embedded).map_err(unreadable)?;
                 (file.watch(), AudioReader::open_any(file, stream))
             }
         };
@@ -54,6 +53,11 @@ impl Reader {
     }
 }
 
+/// The file or the archive's member that a reference names.
+pub(super) fn open_file(audio: &AudioRef<'_>, embedded: &Embedded) -> io::Result<File> {
+    embedded.copies.open(Path::new(&*audio.path), audio.offset.zip(audio.size))
+}
+
 /// The bytes of a recording that is no plain byte range of its file: an embedded or deflated one.
 pub(super) fn bytes_in_memory(
     audio: &AudioRef<'_>,
@@ -62,8 +66,7 @@ pub(super) fn bytes_in_memory(
     match (audio.member.zip(audio.row), audio.extension.deflated) {
         (Some((column, row)), _) => embedded.read(&audio.path, column, row).map(Some),
         (None, Some(Deflated { size, crc32 })) => {
-            let member = File::open_member(Path::new(&*audio.path), audio.offset.zip(audio.size))?;
-            member.inflate(size, crc32).map(Some)
+            open_file(audio, embedded)?.inflate(size, crc32).map(Some)
         }
         (None, None) => Ok(None),
     }

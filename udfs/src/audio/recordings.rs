@@ -10,12 +10,12 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::{self, ThreadId};
 
 use wavefeed_dsp::{AudioReader, FfmpegCache, Waveform, resample, seconds_to_samples};
-use wavefeed_files::{self as files, File, locked};
+use wavefeed_files::{self as files, Copies, File, locked};
 use wavefeed_tensor::{AudioRef, Fault, FileCheck, Format};
 
 use super::composite;
 use super::embedded::Embedded;
-use super::reader::Reader;
+use super::reader::{Reader, open_file};
 use super::span::{Span, frames_taken};
 
 /// More than one, because a row may read a mix and its stems, and the next row the same files.
@@ -77,6 +77,10 @@ impl Recordings {
 
     pub(crate) fn bases(&self) -> Vec<PathBuf> {
         locked(&self.bases).clone()
+    }
+
+    pub(crate) fn copies(&self) -> &Arc<Copies> {
+        &self.embedded.copies
     }
 
     pub(crate) fn add_check(&self, check: Arc<dyn FileCheck>) {
@@ -241,7 +245,7 @@ impl Recordings {
     /// Opens a referenced file that holds no audio. The outer error is a check's refusal.
     pub(crate) fn open_file(&self, file: &AudioRef<'_>) -> Result<io::Result<File>, Fault> {
         self.check(file)?;
-        Ok(File::open_member(Path::new(&*file.path), file.offset.zip(file.size)))
+        Ok(open_file(file, &self.embedded))
     }
 
     fn check(&self, audio: &AudioRef<'_>) -> Result<(), Fault> {

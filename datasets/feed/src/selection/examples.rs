@@ -8,8 +8,9 @@ use super::Part;
 use crate::collate::{self, Kind};
 use crate::error::Result;
 
-/// Rows per parallel task. Each row may need a file to be opened.
-const TASK_ROWS: usize = 64;
+/// A part's rows are divided among this many parallel tasks, since each row may need a file to be
+/// opened.
+const TASKS: usize = 256;
 
 /// What has been found so far in each input that holds tensors or references.
 #[derive(Debug, Default)]
@@ -24,10 +25,11 @@ struct Found {
 
 impl Examples {
     pub(crate) fn add(&mut self, part: &Part, context: &Context) -> Result<()> {
+        let task_rows = part.len().div_ceil(TASKS).max(1);
         for (input, format_of) in part.input_formats(context).enumerate() {
             let scan = |start: usize| {
                 let (mut kinds, mut shortest) = (Vec::new(), (Some(usize::MAX), start));
-                for row in start..part.len().min(start + TASK_ROWS) {
+                for row in start..part.len().min(start + task_rows) {
                     let format = format_of(row)?;
                     let kind = format.as_ref().map(collate::kind);
                     if kinds.iter().all(|(known, _)| *known != kind) {
@@ -37,7 +39,7 @@ impl Examples {
                 }
                 Ok((kinds, shortest))
             };
-            let starts = (0..part.len()).into_par_iter().step_by(TASK_ROWS);
+            let starts = (0..part.len()).into_par_iter().step_by(task_rows);
             let (kinds, shortest): (Vec<_>, Vec<_>) = starts.map(scan).collect::<Result<_>>()?;
 
             self.0.resize_with(self.0.len().max(input + 1), Found::default);

@@ -39,9 +39,9 @@ pub(crate) struct Index {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Summary {
     pub(crate) rows: usize,
-    /// The setting `selection` of a saved state.
-    pub(crate) digest: String,
-    /// For each input, whether it is null in some row.
+    /// The setting `selection` of a saved state, unless only some columns were read.
+    pub(crate) digest: Option<String>,
+    /// For each input, whether it was read and is null in some row.
     pub(crate) has_nulls: Vec<bool>,
     /// See [`Examples`].
     pub(crate) examples: Option<Vec<u32>>,
@@ -71,8 +71,9 @@ impl Index {
 pub(super) struct IndexBuilder<'a> {
     query: &'a FeedQuery,
     rows: usize,
-    digest: Digest,
-    has_nulls: Vec<bool>,
+    digest: Option<Digest>,
+    /// It is `None` for an input that is not read.
+    has_nulls: Vec<Option<bool>>,
     keys: Vec<u64>,
     weights: Vec<f64>,
     group_hashes: IndexSet<u128, foldhash::fast::RandomState>,
@@ -89,8 +90,8 @@ impl<'a> IndexBuilder<'a> {
         Self {
             query,
             rows: 0,
-            digest: Digest::new(),
-            has_nulls: vec![false; inputs.len()],
+            digest: Some(Digest::new()),
+            has_nulls: vec![Some(false); inputs.len()],
             keys: Vec::new(),
             weights: Vec::new(),
             group_hashes: IndexSet::default(),
@@ -100,11 +101,18 @@ impl<'a> IndexBuilder<'a> {
         }
     }
 
+    /// Prepares for parts in which only these columns have their values.
+    pub(super) fn for_columns(mut self, read: &[usize]) -> Self {
+        let inputs = 0..self.has_nulls.len();
+        self.has_nulls = inputs.map(|input| read.contains(&input).then_some(false)).collect();
+        Self { digest: None, ..self }
+    }
+
     pub(super) fn add(&mut self, part: &Part) -> Result<()> {
         self.rows += part.len();
-        self.digest.add(part.rows.columns())?;
+        self.digest.iter_mut().try_for_each(|digest| digest.add(part.rows.columns()))?;
         for (has_nulls, input) in self.has_nulls.iter_mut().zip(part.inputs()) {
-            *has_nulls |= input.logical_null_count() > 0;
+            *has_nulls = has_nulls.map(|has| has || input.logical_null_count() > 0);
         }
         let keys = part.column(self.query.row_keys);
         if let Some(keys) = keys.and_then(|keys| keys.as_primitive_opt::<UInt64Type>()) {
@@ -129,10 +137,11 @@ impl<'a> IndexBuilder<'a> {
     }
 
     pub(super) fn finish(self) -> Result<Index> {
+        let choices = self.query.program.context().choices();
         let summary = Summary {
             rows: self.rows,
-            digest: self.digest.finish(&self.query.program.context().choices())?,
-            has_nulls: self.has_nulls,
+            digest: self.digest.map(|digest| digest.finish(&choices)).transpose()?,
+            has_nulls: self.has_nulls.iter().map(|has| *has == Some(true)).collect(),
             examples: self.examples.map(Examples::finish),
         };
         Ok(Index {

@@ -1,15 +1,18 @@
 //! The rows that a feed's query selects.
 //!
 //! A small selection is a batch in memory. A large one is a [`RowFile`], which the first feed that
-//! needs it writes and the machine's other feeds open. Either has an [`Index`].
+//! needs it writes and the machine's other feeds open. A selection from a large version may
+//! start [without that file](InTable). Each has an [`Index`].
 
 mod digest;
 mod examples;
+mod in_table;
 mod index;
 mod lengths;
 mod maps;
 mod part;
 mod row_file;
+mod row_wise;
 mod shared;
 
 use std::ops::Range;
@@ -25,7 +28,9 @@ use wavefeed_tensor::Fault;
 pub(crate) use self::examples::Examples;
 pub(crate) use self::index::{Index, NO_GROUP};
 pub(crate) use self::lengths::{LengthScan, Lengths, number};
+pub use self::row_wise::RowWiseBase;
 
+use self::in_table::InTable;
 use self::index::IndexBuilder;
 use self::part::{Columns, Gathered, Part, numbered, slices};
 use self::row_file::{RowFile, RowFileWriter, RowFormat};
@@ -48,6 +53,11 @@ pub(crate) struct Selection {
 enum Rows {
     InMemory(RecordBatch),
     InFile(RowFile),
+    FromTable(InTable),
+}
+
+fn most_rows_in_memory() -> usize {
+    8 * part_rows()
 }
 
 impl Selection {
@@ -59,16 +69,20 @@ impl Selection {
     ) -> Result<Self, E> {
         let (columns, slot) = (Columns::new(&query, options), Slot::of(&query, options));
         let open = || {
-            let (file, path) = slot.as_ref()?.open()?;
             let format = RowFormat::new(query.program.inputs(), columns).ok()?;
-            in_file(RowFile::open(file, Some(path), format).ok()?).ok()
+            in_file(slot.as_ref()?.open(format)?).ok()
         };
         let (rows, index) = 'read: {
             if let Some(found) = open() {
                 break 'read found;
             }
+            if let Some((rows, index)) =
+                slot.as_ref().and_then(|slot| InTable::start(&query, options, slot))
+            {
+                break 'read (Rows::FromTable(rows), index);
+            }
             let mut index = IndexBuilder::new(&query, options);
-            let (most_rows, most_bytes) = (8 * part_rows(), 2 * part_bytes());
+            let (most_rows, most_bytes) = (most_rows_in_memory(), 2 * part_bytes());
             // Rows without columns take no memory.
             let most_rows = if columns.count == 0 { usize::MAX } else { most_rows };
             let start = Gathered::up_to(&mut base, most_rows, most_bytes)?;
@@ -78,7 +92,7 @@ impl Selection {
                 index.add(&part)?;
                 break 'read (Rows::InMemory(part.rows), index.finish()?);
             }
-            let turn = slot.as_ref().and_then(Slot::wait_for_turn);
+            let turn = slot.as_ref().and_then(|slot| slot.wait_for_turn(|| true));
             if let Some(found) = open() {
                 break 'read found;
             }
@@ -86,7 +100,7 @@ impl Selection {
             let file = NewFile::create(turn.as_ref()).map_err(FeedError::scratch)?;
             write(start.batches.into_iter().map(Ok).chain(base), columns, format, index, file)?
         };
-        let slot = slot.filter(|_| matches!(rows, Rows::InFile(_)));
+        let slot = slot.filter(|_| !matches!(rows, Rows::InMemory(_)));
         Ok(Self { query, columns, index, rows, _slot: slot })
     }
 
@@ -101,6 +115,7 @@ impl Selection {
                 take_arrays(&all.columns()[columns], &UInt32Array::from(rows), None)?
             }
             Rows::InFile(file) => file.take(&rows)?.drain(columns).collect(),
+            Rows::FromTable(table) => table.take(&rows)?.drain(columns).collect(),
         })
     }
 
@@ -109,6 +124,10 @@ impl Selection {
         let batches = match &self.rows {
             Rows::InMemory(all) => Either::Left([Ok((0, all.clone()))].into_iter()),
             Rows::InFile(file) => Either::Right(file.scan()),
+            Rows::FromTable(table) => match table.file() {
+                Ok(file) => Either::Right(file.scan()),
+                Err(error) => Either::Left([Err(error)].into_iter()),
+            },
         };
         batches.map_ok(|(first, rows)| Part { first, rows, columns: self.columns })
     }

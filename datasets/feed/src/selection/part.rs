@@ -73,7 +73,12 @@ impl Part {
         let audio_inputs = self.inputs().iter().filter_map(|input| Leaves::new(input));
         audio_inputs.map(move |leaves| {
             move |row| {
-                let format = leaves.of_row(row).first().map(|leaf| context.format_of_leaf(leaf));
+                let mut format = None;
+                leaves.visit(row, &mut |leaf| {
+                    if let (None, Some(leaf)) = (&format, &leaf) {
+                        format = Some(context.format_of_leaf(leaf));
+                    }
+                });
                 format.unwrap_or(Ok(None)).map_err(|fault| self.fault_in(row, fault))
             }
         })

@@ -4,21 +4,28 @@
 //! Wherever the folder or its locks fail, a feed writes a nameless file of its own instead.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
+use arrow::buffer::Buffer;
 use rustix::process::geteuid;
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::row_file::{RowFile, RowFormat};
 use crate::{FeedOptions, FeedQuery};
 
-const EXTENSION: &str = "rows";
+const ROWS: &str = "rows";
+const INDEX: &str = "index";
 
-/// Limits on the files that no feed has open. They may also take no more than half as much as the
+/// How often a feed looks whether its turn has come.
+const POLL: Duration = Duration::from_millis(10);
+
+/// Limits on the files of each kind that no feed has open. They may also take no more than half as much as the
 /// disk has free.
 const MAX_IDLE_FILES: usize = 8;
 const MAX_IDLE_TIME: Duration = Duration::from_hours(7 * 24);
@@ -37,27 +44,45 @@ impl Slot {
         let options = (seed, length, weight, group_by, batch_seconds.is_some());
         let formulas = Vec::from_iter(query.program.outputs().iter().map(|it| &it.formula));
         let key = (query.tables?, this_program()?, &query.text, formulas, options);
-        let name = format!("{:032x}.{EXTENSION}", xxh3_128(format!("{key:?}").as_bytes()));
+        let name = format!("{:032x}.{ROWS}", xxh3_128(format!("{key:?}").as_bytes()));
         let folder = tempfile::env::temp_dir().join(format!("wavefeed-{}", geteuid().as_raw()));
         Some(Self { path: folder.join(name), folder })
     }
 
-    /// Opens the file, if some feed has written it.
-    pub(super) fn open(&self) -> Option<(File, PathBuf)> {
+    /// The place of a file that has the selection's index and none of its rows.
+    pub(super) fn for_index(&self) -> Self {
+        self.beside(INDEX, INDEX)
+    }
+
+    /// The place of a file that has the selection's rows and no index.
+    pub(super) fn for_rows_alone(&self) -> Self {
+        self.beside("alone", ROWS)
+    }
+
+    fn beside(&self, word: &str, extension: &str) -> Self {
+        let path = self.path.with_extension(format!("{word}.{extension}"));
+        Self { folder: self.folder.clone(), path }
+    }
+
+    /// Opens the file, if some feed has written it and its sections are intact.
+    pub(super) fn open(&self, format: RowFormat) -> Option<(RowFile, Vec<Buffer>)> {
         let file = is_private(&self.folder).then(|| File::open(&self.path).ok())??;
         uninterrupted(|| file.lock_shared()).ok()?;
         // The time only decides which file is removed first.
         let _ = file.set_modified(SystemTime::now());
-        Some((file, self.path.clone()))
+        RowFile::open(file, Some(self.path.clone()), format).ok()
     }
 
-    /// Waits until no other feed is writing the file.
-    pub(super) fn wait_for_turn(&self) -> Option<Turn<'_>> {
+    /// Waits until no other feed is writing the file, or until `go_on` returns false.
+    pub(super) fn wait_for_turn(&self, go_on: impl Fn() -> bool) -> Option<Turn<'_>> {
         // The check below covers a failure here.
         let _ = DirBuilder::new().mode(0o700).create(&self.folder);
         let path = is_private(&self.folder).then(|| self.path.with_extension("lock"))?;
         let lock = File::options().create(true).append(true).open(path).ok()?;
-        uninterrupted(|| lock.lock()).ok()?;
+        while let Err(refusal) = lock.try_lock() {
+            (matches!(refusal, TryLockError::WouldBlock) && go_on())
+                .then(|| thread::sleep(POLL))?;
+        }
         Some(Turn { slot: self, lock })
     }
 
@@ -74,12 +99,17 @@ impl Slot {
         idle.sort_by_key(|&(used, ..)| used);
 
         let disk = rustix::fs::statvfs(&self.folder).ok()?;
-        let (mut room, mut kept) = (disk.f_bavail.saturating_mul(disk.f_frsize) / 2, 0);
+        let (mut room, mut kept) = (disk.f_bavail.saturating_mul(disk.f_frsize) / 2, [0, 0]);
         for (Reverse(used), bytes, path, _lock) in idle {
-            let is_complete = path.extension().is_some_and(|extension| extension == EXTENSION);
+            // An unfinished file is of neither kind.
+            let kind = [ROWS, INDEX].iter().position(|it| path.extension() == Some(it.as_ref()));
             let is_recent = used.elapsed().unwrap_or_default() < MAX_IDLE_TIME;
-            if is_complete && is_recent && kept < MAX_IDLE_FILES && bytes <= room {
-                (room, kept) = (room - bytes, kept + 1);
+            if let Some(kind) = kind
+                && is_recent
+                && kept[kind] < MAX_IDLE_FILES
+                && bytes <= room
+            {
+                (room, kept[kind]) = (room - bytes, kept[kind] + 1);
             } else {
                 // Another feed may be removing it too.
                 let _ = fs::remove_file(path);

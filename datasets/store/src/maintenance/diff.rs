@@ -3,17 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::datatypes::{DataType, Field, UInt64Type};
 use indexmap::IndexMap;
+use itertools::izip;
 use rayon::prelude::*;
 use serde::Serialize;
-use wavefeed_spool::SpoolMap;
 
 use crate::error::Result;
+use crate::key::key_of;
 use crate::parts::names;
-use crate::{Snapshot, Store, StoreError, hash_rows, ids, key_of};
-
-const HASH_BYTES: usize = size_of::<u64>();
+use crate::{ById, Snapshot, Store, StoreError, hash_rows, ids};
 
 /// A row that both versions have, with different values.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -83,27 +83,27 @@ impl Diff {
     /// Compares the rows in these columns, except in the fragments that both versions have.
     fn compare_rows(&mut self, from: &Snapshot, to: &Snapshot, columns: &[String]) -> Result<()> {
         let (old_fragments, new_fragments) = (from.fragment_hashes(), to.fragment_hashes());
-        let mut old_rows = SpoolMap::default();
+        let hashes_field = |name: &String| Field::new(name, DataType::UInt64, true);
+        let mut old_rows = ById::new(columns.iter().map(hashes_field).collect());
         for part in from.parts_apart(columns, &new_fragments) {
             let part = part?;
-            old_rows.insert(ids(&part).map(|id| Some(key_of(id))), &hash_cells(&part)?)?;
+            old_rows.insert(ids(&part), &hash_cells(&part)?)?;
         }
         let mut kept = Vec::new();
         for part in to.parts_apart(columns, &old_fragments) {
             let part = part?;
-            let (keys, new) = (Vec::from_iter(ids(&part).map(key_of)), hash_cells(&part)?);
-            let (old, _) = old_rows.get(&keys, new.data_type())?;
-            let pairs = old.as_fixed_size_binary().iter().zip(new.as_fixed_size_binary());
-            for ((id, key), (old, new)) in ids(&part).zip(keys).zip(pairs) {
-                match old.zip(new) {
-                    Some((old, new)) => {
-                        kept.push(key);
-                        let cells = old.chunks(HASH_BYTES).zip(new.chunks(HASH_BYTES));
-                        let differing = columns.iter().zip(cells).filter(|(_, (a, b))| a != b);
-                        self.note_change(id, differing.map(|(name, _)| name.clone()).collect());
-                    }
-                    None => self.added.push(id.to_owned()),
+            let (old, new) = (old_rows.get(ids(&part))?, hash_cells(&part)?);
+            let [old, new] = [&old[..], new.columns()]
+                .map(|all| Vec::from_iter(all.iter().map(AsArray::as_primitive::<UInt64Type>)));
+            for (row, id) in ids(&part).enumerate() {
+                if old[0].is_null(row) {
+                    self.added.push(id.to_owned());
+                    continue;
                 }
+                kept.push(key_of(id));
+                let differing = izip!(columns, &old, &new)
+                    .filter(|(_, old, new)| old.value(row) != new.value(row));
+                self.note_change(id, differing.map(|(name, ..)| name.clone()).collect());
             }
         }
         kept.par_sort_unstable();
@@ -120,10 +120,13 @@ impl Diff {
     }
 }
 
-/// For each row, the hashes of its values, one after another.
-fn hash_cells(rows: &RecordBatch) -> Result<ArrayRef> {
-    let columns = rows.columns().iter().map(hash_rows).collect::<Result<Vec<_>, _>>()?;
-    let by_row = (0..rows.num_rows()).flat_map(|row| columns.iter().map(move |it| it[row] as u64));
-    let size = (columns.len() * HASH_BYTES) as i32;
-    Ok(Arc::new(FixedSizeBinaryArray::try_new(size, by_row.collect(), None)?))
+/// The rows with a hash in place of each value.
+fn hash_cells(rows: &RecordBatch) -> Result<RecordBatch> {
+    let mut columns = Vec::new();
+    for (field, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let hashes = hash_rows(values)?.into_iter().map(|hash| hash as u64);
+        let hashes: ArrayRef = Arc::new(UInt64Array::from_iter_values(hashes));
+        columns.push((field.name(), hashes, true));
+    }
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }

@@ -2,12 +2,13 @@
 
 mod overwrite;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::thread;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -17,11 +18,11 @@ use lance::Dataset;
 use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::transaction::Operation;
 use lance_table::format::{DataFile, Fragment};
-use wavefeed_files::{self as files, lance_params, lance_uri};
+use wavefeed_files::{self as files, lance_params, lance_uri, locked};
 
 use crate::error::{At, Result, StoreError, cause_of};
 use crate::runtime::block_on;
-use crate::{hash_content, manifests};
+use crate::{hash_content, manifests, stamp};
 
 pub(crate) use overwrite::Overwrite;
 
@@ -39,7 +40,12 @@ const METADATA_CACHE_BYTES: usize = 64 << 20;
 pub(crate) struct LanceTable {
     root: PathBuf,
     lance: Arc<Dataset>,
+    pub(crate) intact_files: IntactFiles,
 }
+
+/// The stamps of the files that have matched their checksums. The steps of a build share these, so
+/// that it reads each file for that only once.
+pub(crate) type IntactFiles = Arc<Mutex<HashSet<u128>>>;
 
 impl LanceTable {
     /// Opens a version; `None` if it does not exist.
@@ -49,7 +55,10 @@ impl LanceTable {
             .with_metadata_cache_size_bytes(METADATA_CACHE_BYTES)
             .with_version(version);
         let failure = match block_on(AssertUnwindSafe(builder.load().boxed()).catch_unwind()) {
-            Ok(Ok(lance)) => return Ok(Some(Self { root: root.to_owned(), lance: lance.into() })),
+            Ok(Ok(lance)) => {
+                let (root, intact_files) = (root.to_owned(), IntactFiles::default());
+                return Ok(Some(Self { root, lance: lance.into(), intact_files }));
+            }
             failed => failed.ok().and_then(Result::err),
         };
         let path = manifests::path(root, version);
@@ -116,7 +125,7 @@ impl LanceTable {
         let (lance, table) = (Arc::clone(&self.lance), self.clone());
         let start = async move {
             // Lance's default reserves two cores, which leaves it only one on a small machine.
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let cores = thread::available_parallelism().map_or(1, usize::from);
             let mut scan = lance.scan();
             scan.project(&columns)?.batch_size(32_768).batch_readahead(cores);
             scan.fragment_readahead(cores.clamp(2, 8));
@@ -126,15 +135,24 @@ impl LanceTable {
             scan.try_into_stream().await
         };
         let batches = futures::stream::once(start.boxed()).try_flatten();
-        let explain = move |batch: std::thread::Result<lance::Result<RecordBatch>>| match batch {
+        AssertUnwindSafe(batches).catch_unwind().map(move |it| table.explained(it)).boxed()
+    }
+
+    /// These columns of the rows at these positions.
+    pub(crate) fn take(&self, columns: &[String], rows: &[u64]) -> Result<RecordBatch> {
+        let take = async { self.lance.take(rows, self.lance.schema().project(columns)?).await };
+        self.explained(block_on(AssertUnwindSafe(take.boxed()).catch_unwind()))
+    }
+
+    /// Lance's decoders panic on some damaged pages.
+    fn explained(&self, read: thread::Result<lance::Result<RecordBatch>>) -> Result<RecordBatch> {
+        match read {
             Ok(Ok(batch)) => Ok(batch),
             Ok(Err(error)) if !means_damage(&error) => {
-                table.check_files().and(Err(error).at(&table.root))
+                self.check_files().and(Err(error).at(&self.root))
             }
-            _ => table.check_files().and(Err(table.unreadable("its table is damaged".into()))),
-        };
-        // Lance's decoders panic on some damaged pages.
-        AssertUnwindSafe(batches).catch_unwind().map(explain).boxed()
+            _ => self.check_files().and(Err(self.unreadable("its table is damaged".into()))),
+        }
     }
 
     /// Fails if a file of the table differs from what was written. Lance keeps no checksums, and
@@ -155,17 +173,23 @@ impl LanceTable {
 
     fn problem_of(&self, file: &DataFile) -> Result<Option<&'static str>> {
         let path = self.root.join(DATA).join(&file.path);
-        let size = match files::info(&path) {
+        let info = match files::info(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Some("is missing")),
-            found => found.at(&path)?.size,
+            found => found.at(&path)?,
         };
-        if file.file_size_bytes.get().is_some_and(|written| written.get() > size) {
+        if file.file_size_bytes.get().is_some_and(|written| written.get() > info.size) {
             return Ok(Some("is cut short"));
         }
-        match self.metadata().get(&checksum_key(&file.path)) {
-            Some(written) if *written != checksum(&path)? => Ok(Some("is damaged")),
-            _ => Ok(None),
+        let stamp = stamp(&path, None, &info);
+        if let Some(written) = self.metadata().get(&checksum_key(&file.path))
+            && !stamp.is_some_and(|stamp| locked(&self.intact_files).contains(&stamp))
+        {
+            if *written != checksum(&path)? {
+                return Ok(Some("is damaged"));
+            }
+            locked(&self.intact_files).extend(stamp);
         }
+        Ok(None)
     }
 
     fn data_files(&self) -> impl Iterator<Item = &DataFile> {

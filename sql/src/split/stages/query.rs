@@ -41,6 +41,12 @@ impl BaseQuery {
         self.0.logical_plan()
     }
 
+    pub(crate) fn optimised(&self) -> Result<(SessionState, LogicalPlan)> {
+        let (state, plan) = self.0.clone().into_parts();
+        let plan = state.optimize(&plan)?;
+        Ok((state, plan))
+    }
+
     /// Its rows. Nothing runs until the first are asked for. The caller needs a large stack.
     pub(crate) fn into_batches(self) -> impl Iterator<Item = Result<RecordBatch>> {
         let mut batches = stream::once(self.0.execute_stream().boxed()).try_flatten();

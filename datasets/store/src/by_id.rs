@@ -5,23 +5,26 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Fields};
 use wavefeed_spool::SpoolMap;
-use wavefeed_store::key_of;
 
 use crate::error::Result;
+use crate::key::key_of;
 
+/// Rows by their ids, in a temporary file once they are many.
 #[derive(Debug)]
-pub(crate) struct ById {
-    pub(crate) fields: Fields,
+pub struct ById {
+    /// The columns.
+    pub fields: Fields,
     rows: SpoolMap,
 }
 
 impl ById {
-    pub(crate) fn new(fields: Fields) -> Self {
+    /// No rows yet, with these columns.
+    pub fn new(fields: Fields) -> Self {
         Self { fields, rows: SpoolMap::default() }
     }
 
     /// Adds rows with these ids.
-    pub(crate) fn insert<'a>(
+    pub fn insert<'a>(
         &mut self,
         ids: impl Iterator<Item = &'a str>,
         rows: &RecordBatch,
@@ -30,12 +33,13 @@ impl ById {
         Ok(self.rows.insert(ids.map(|id| Some(key_of(id))), &values)?)
     }
 
-    pub(crate) fn contains(&self, id: &str) -> bool {
+    /// Whether a row with this id was added.
+    pub fn contains(&self, id: &str) -> bool {
         self.rows.contains(&key_of(id))
     }
 
     /// A column for each field, with nulls for the ids that were not added.
-    pub(crate) fn get<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Result<Vec<ArrayRef>> {
+    pub fn get<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Result<Vec<ArrayRef>> {
         let keys = Vec::from_iter(ids.map(key_of));
         let (rows, _) = self.rows.get(&keys, &DataType::Struct(self.fields.clone()))?;
         Ok(rows.as_struct().flatten().1)
