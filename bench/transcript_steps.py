@@ -15,6 +15,8 @@ RECIPE = """
            n_fft => 256, hop => 256, n_mels => 4, center => false), 'f16') AS x
     FROM manifest"""
 FEED = "SELECT x, text FROM clips"
+# Long enough to write the row file.
+FEED_SECONDS_A_ROW = 2.5e-6
 
 # Each query's name, and its text. The results are small, so that printing takes no time.
 QUERIES = {
@@ -51,9 +53,14 @@ class Steps:
                 self.manifest.edit_one()
                 yield self._build("Update after one edited transcript", computes=0, commits=True)
             case "feed":
-                options = ["--sql", FEED, "--batch-size", "128", "--seconds", "0"]
-                for name in ["A feed's first batch", "A feed's first batch, at a second start"]:
-                    yield self._line(name, command.measure("bench", dataset, *options))
+                options = ["--sql", FEED, "--batch-size", "128", "--seconds"]
+                for name, seconds in {
+                    "A feed's first batch": 0,
+                    "A feed that goes on, and writes its row file": self.rows * FEED_SECONDS_A_ROW,
+                    "A feed's first batch, at a later start": 0,
+                }.items():
+                    done = command.measure("bench", dataset, *options, str(seconds))
+                    yield self._line(name, done)
             case _ if step in QUERIES:
                 name, query = QUERIES[step]
                 query = query.format(last=self.rows - 1)

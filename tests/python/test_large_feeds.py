@@ -135,10 +135,17 @@ def test_batches_and_states_are_those_of_rows_in_memory(machine, dataset):
     assert machine.files() == written
 
 
-def test_the_first_batches_come_from_the_table_and_the_rest_from_a_file(machine, dataset):
-    expected = without_hash(machine.in_memory(dataset, ROW_WISE))
+def test_the_first_batches_come_from_the_table_and_the_rest_from_a_file(
+    machine, command, dataset, tmp_path
+):
+    # The second version has fragments of the first, and others among them.
+    path, env = tmp_path / "a.lance", os.environ | {"WAVEFEED_PART_ROWS": "16"}
+    for recipe in ["SELECT * FROM manifest WHERE number <> 20", "SELECT * FROM manifest"]:
+        command("build", dataset, path, "--sql", recipe, env=env)
+    assert len(list((path / "data").iterdir())) > 8
+    expected = without_hash(machine.in_memory(path, ROW_WISE))
     for _ in range(2):
-        assert machine.run(dataset, ROW_WISE, part_rows=5) == expected
+        assert machine.run(path, ROW_WISE, part_rows=5) == expected
         assert len(machine.files("index")) == len(machine.files()) == len(ROW_WISE)
 
 
