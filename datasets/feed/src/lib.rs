@@ -26,6 +26,7 @@ pub use error::FeedError;
 pub use feed::{Epoch, Feed};
 pub use options::{FeedOptions, Tail};
 pub use query::{FeedQuery, MixQuery};
+pub use selection::RowWiseBase;
 pub use shares::{Share, ShareOf, Shares};
 pub use state::State;
 pub use stats::Stats;
