@@ -4,6 +4,7 @@ mod damage;
 mod fallback;
 mod formats;
 mod malformed;
+mod mp3;
 mod mutation;
 mod recorders;
 mod segments;

@@ -1,6 +1,8 @@
 //! Detects HE-AAC. symphonia skips its spectral band replication (SBR), and would decode only the
 //! lower half of the spectrum, at half the rate.
 
+use crate::decode::source::Endian::Big;
+
 /// This many packets at the start of a stream are searched for SBR data.
 const EXAMINED_PACKETS: u32 = 32;
 
@@ -34,8 +36,10 @@ pub(super) struct SbrDetector {
 impl SbrDetector {
     pub(super) fn add(&mut self, packet: &[u8]) {
         if !self.is_done() {
+            // Once half of the packets have none, the rest cannot change the verdict.
+            let is_settled = 2 * (self.packets - self.with_sbr) >= EXAMINED_PACKETS;
             self.packets += 1;
-            self.with_sbr += u32::from(ends_with_sbr(packet));
+            self.with_sbr += u32::from(!is_settled && ends_with_sbr(packet));
         }
     }
 
@@ -80,8 +84,9 @@ fn fill_before(packet: &[u8], end: usize, len: usize) -> Option<(usize, u32)> {
     (bits(packet, start, width)? == header).then_some((start, kind))
 }
 
+/// A field of 1 to 25 bits.
 fn bits(bytes: &[u8], start: usize, width: usize) -> Option<u32> {
-    (start..start + width).try_fold(0, |value, at| {
-        Some(value << 1 | u32::from(bytes.get(at / 8)? >> (7 - at % 8) & 1))
-    })
+    let end = start + width;
+    let word = Big.uint(bytes.get(start / 8..end.div_ceil(8))?) as u32;
+    Some(word >> (end.next_multiple_of(8) - end) & ((1 << width) - 1))
 }

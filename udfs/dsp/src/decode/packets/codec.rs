@@ -1,4 +1,4 @@
-//! Wraps symphonia's decoders and libopus, and adds what sample-exact seeking needs for each codec.
+//! Wraps the decoders of packets, and adds what sample-exact seeking needs for each codec.
 
 use std::ops::Range;
 
@@ -10,6 +10,7 @@ use symphonia::core::packet::PacketRef;
 use symphonia::core::units::{Duration, Timestamp};
 use symphonia_adapter_libopus::OpusDecoder;
 
+use super::layer3::Layer3;
 use super::{aac, mpeg_header};
 use crate::decode::error::{Result, damaged, from_symphonia, unsupported};
 use crate::decode::source::Endian;
@@ -36,6 +37,10 @@ pub(super) enum History {
 
 pub(super) struct Codec {
     decoder: Box<dyn AudioDecoder>,
+    /// Decodes MP3 in place of `decoder`, until it declines a packet.
+    layer3: Option<Box<Layer3>>,
+    /// Whether no packet was decoded since the start or a restart.
+    is_fresh: bool,
     id: AudioCodecId,
     spec: Spec,
     opus: Option<OpusHead>,
@@ -61,7 +66,8 @@ impl Codec {
         let params = decoder.codec_params();
         let channels = params.channels.as_ref().map_or(0, |channels| channels.count());
         let spec = Spec::new(params.sample_rate.unwrap_or(0).into(), channels as u64)?;
-        Ok(Self { decoder, id, spec, opus })
+        let layer3 = (id == CODEC_ID_MP3).then(|| Box::new(Layer3::new(spec.rate, spec.channels)));
+        Ok(Self { decoder, layer3, is_fresh: true, id, spec, opus })
     }
 
     pub(super) fn spec(&self) -> Spec {
@@ -115,17 +121,40 @@ impl Codec {
 
     /// Forgets every packet decoded so far.
     pub(super) fn restart(&mut self) -> Result<()> {
-        if self.id == CODEC_ID_AAC {
+        match &mut self.layer3 {
+            _ if self.is_fresh => {}
+            Some(layer3) => layer3.restart(),
             // A reset would not rewind the noise generator.
-            self.decoder = make_decoder(self.decoder.codec_params())?;
-        } else {
-            self.decoder.reset();
+            None if self.id == CODEC_ID_AAC => {
+                self.decoder = make_decoder(self.decoder.codec_params())?;
+            }
+            None => self.decoder.reset(),
         }
+        self.is_fresh = true;
         Ok(())
     }
 
-    /// Decodes a packet and returns its length in frames.
-    pub(super) fn decode(&mut self, packet: &[u8]) -> Result<u64> {
+    /// Decodes `packet`, which follows the `skipped` ones, and returns its length in frames. `None`
+    /// means that another decoder has taken over, which needs a restart and its own pre-roll.
+    pub(super) fn decode_after<'a>(
+        &mut self,
+        skipped: impl ExactSizeIterator<Item = &'a [u8]>,
+        packet: &[u8],
+    ) -> Result<Option<u64>> {
+        self.is_fresh = false;
+        if let Some(mut layer3) = self.layer3.take() {
+            let frames = layer3.decode_after(skipped, packet);
+            self.layer3 = frames.map(|_| layer3);
+            return Ok(frames);
+        }
+        for skipped in skipped {
+            // A pre-roll packet may fail for lack of earlier packets. Its audio is discarded.
+            self.decode(skipped).ok();
+        }
+        self.decode(packet).map(Some)
+    }
+
+    fn decode(&mut self, packet: &[u8]) -> Result<u64> {
         let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, packet);
         let decoded = self.decoder.decode_ref(&packet).map_err(from_symphonia)?;
         if (decoded.spec().rate(), decoded.num_planes()) != (self.spec.rate, self.spec.channels) {
@@ -136,6 +165,10 @@ impl Codec {
 
     /// Appends `span` from the last decoded packet, which starts at frame `first`.
     pub(super) fn append(&self, first: u64, span: Range<u64>, out: &mut Vec<f32>) -> Result<()> {
+        if let Some(layer3) = &self.layer3 {
+            layer3.append((span.start - first) as usize..(span.end - first) as usize, out);
+            return Ok(());
+        }
         let before = out.len();
         planes::append(&self.decoder.last_decoded(), first, span, out)?;
         if let Some(head) = &self.opus {

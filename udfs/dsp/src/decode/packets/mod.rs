@@ -10,6 +10,7 @@ pub(super) mod adts;
 mod clock;
 mod codec;
 mod demuxer;
+mod layer3;
 mod matroska;
 mod mp4;
 pub(super) mod mp4_times;

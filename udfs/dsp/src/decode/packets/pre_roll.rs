@@ -35,18 +35,19 @@ impl PreRoll {
 
     /// Decodes the next packet and returns its length in frames.
     pub(super) fn decode(&mut self, codec: &mut Codec, packet: &[u8]) -> Result<u64> {
-        if std::mem::take(&mut self.must_restart) {
-            codec.restart()?;
-            self.skipped = self.packets.len();
+        loop {
+            if std::mem::take(&mut self.must_restart) {
+                codec.restart()?;
+                self.skipped = self.packets.len();
+            }
+            let skipped =
+                self.packets.range(self.packets.len() - std::mem::take(&mut self.skipped)..);
+            if let Some(frames) = codec.decode_after(skipped.map(AsRef::as_ref), packet)? {
+                self.remember(packet);
+                return Ok(frames);
+            }
+            self.must_restart = true;
         }
-        for skipped in self.packets.range(self.packets.len() - self.skipped..) {
-            // A pre-roll packet may fail for lack of earlier packets. Its audio is discarded.
-            codec.decode(skipped).ok();
-        }
-        self.skipped = 0;
-        let frames = codec.decode(packet)?;
-        self.remember(packet);
-        Ok(frames)
     }
 
     fn remember(&mut self, packet: &[u8]) {
