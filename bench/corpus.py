@@ -64,7 +64,10 @@ def make(workload: Workload, sources: list[Path], scale: float, work: Path) -> P
             # Each copy has its own gain, so that a cache keyed on content cannot skip a copy.
             gain = 0.9 - 0.4 * index / files
             path = folder / f"{index:06}.{workload.suffix}"
-            soundfile.write(path, samples * gain, workload.rate)
+            if workload.encoder:
+                _encode(path, samples * gain, workload.rate, *workload.encoder)
+            else:
+                soundfile.write(path, samples * gain, workload.rate)
             yield from map(vars, _rows(workload, path, len(samples) / workload.rate))
 
     return once(work / f"{workload.name}-{files}-{origin(sources)}", write)
@@ -94,6 +97,16 @@ def load(path: Path, rate: int) -> NDArray[np.float32]:
     samples, native_rate = soundfile.read(path, dtype="float32", always_2d=True)
     mono: NDArray[np.float32] = soxr.resample(samples.mean(axis=1), native_rate, rate)
     return mono
+
+
+def _encode(path: Path, mono: NDArray[np.float32], rate: int, encoder: str, bit_rate: int) -> None:
+    import av
+
+    frame = av.AudioFrame.from_ndarray(mono[None], format="flt", layout="mono")
+    frame.sample_rate, frame.pts = rate, 0
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(encoder, rate, layout="mono", bit_rate=bit_rate)
+        file.mux([*stream.encode(frame), *stream.encode(None)])
 
 
 def _as_song(samples: NDArray[np.float32], rate: int) -> NDArray[np.float32]:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from types import ModuleType
 
-from bench import disk
+from bench import decoders, disk
 from bench.workloads import Workload
 
 # Each module has the functions `build` and `loaders`, and is imported only when it is needed.
@@ -30,6 +30,7 @@ def build(name: str, workload: Workload, manifest: Path, cores: int) -> float:
     """Runs a peer's build from nothing, and returns the seconds that the build took."""
     peer, folder = of(workload)[name], _folder(name, manifest)
     source = peer.prepare(manifest) if hasattr(peer, "prepare") else manifest
+    decoders.load(workload.suffix)
     disk.clear(folder).mkdir()
     start = time.perf_counter()
     peer.build(workload, source, folder / "features", cores)

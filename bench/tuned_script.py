@@ -1,8 +1,8 @@
-"""The tuned script: the job that a careful engineer writes with soundfile, soxr and torchaudio.
+"""The tuned script: the job that a careful engineer writes with soxr and torchaudio.
 
-The script runs one single-threaded process per core, decodes each file once, transforms all the
-file's segments as one batch, and saves a float16 `.npy` per row. The script neither hashes its
-input nor syncs its output.
+The script runs one single-threaded process per core, decodes each file once with the fastest
+decoder, transforms all the file's segments as one batch, and saves a float16 `.npy` per row. The
+script neither hashes its input nor syncs its output.
 """
 
 import itertools
@@ -14,13 +14,13 @@ from multiprocessing.pool import Pool
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 import torch
 import torchaudio
 from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
+from bench import decoders
 from bench.corpus import Row, read_manifest
 from bench.loaders import Batches, crop, shuffled
 from bench.workloads import RATE, Batching, Workload
@@ -63,7 +63,7 @@ def pool(cores: int) -> Pool:
 @torch.inference_mode()
 def compute(features: str, folder: Path, rows: list[Row]) -> NDArray[np.float16]:
     """The features of one recording's rows, as `[rows, frames, …]`."""
-    samples, rate = soundfile.read(folder / rows[0].audio_filepath, dtype="float32")
+    samples, rate = decoders.read(folder / rows[0].audio_filepath)
     if features != "magnitude" and rate != RATE:
         samples = soxr.resample(samples, rate, RATE)
     wave = torch.from_numpy(samples.T)

@@ -1,4 +1,4 @@
-"""The four workloads. Each has its audio files, its features and the batches that it feeds."""
+"""The workloads. Each has its audio files, its features and the batches that it feeds."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -33,6 +33,8 @@ class Workload:
     # How far wavefeed may differ from the tuned script, as the RMS error divided by the values'
     # standard deviation. The default allows for f16 rounding.
     tolerance: float = 1e-3
+    # ffmpeg's encoder and its bits a second, for files that soundfile does not write.
+    encoder: tuple[str, int] | None = None
 
     def recipe(self, encoding: str = "f16", plain: str = "id") -> str:
         """The query that stores the features as `x`, beside the plain columns."""
@@ -63,6 +65,28 @@ WORKLOADS = {
             batching=None,
             # The two resamplers roll off differently, which changes the top mel band.
             tolerance=2e-2,
+        ),
+        # As in Multilingual LibriSpeech.
+        Workload(
+            name="opus",
+            files=468,
+            suffix="opus",
+            rate=16_000,
+            features="log_mel",
+            expression=f"log_mel(decode_audio(audio), {FRAMING}, n_mels => 80)",
+            batching=None,
+            encoder=("libopus", 32_000),
+        ),
+        # As in VoxCeleb 2.
+        Workload(
+            name="aac",
+            files=780,
+            suffix="m4a",
+            rate=16_000,
+            features="log_mel",
+            expression=f"log_mel(decode_audio(audio), {FRAMING}, n_mels => 80)",
+            batching=None,
+            encoder=("aac", 69_000),
         ),
         Workload(
             name="segments",
