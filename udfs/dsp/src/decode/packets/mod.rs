@@ -17,6 +17,7 @@ pub(super) mod mp4_times;
 mod mpeg;
 mod mpeg_header;
 pub(super) mod ogg;
+mod opus;
 mod packet;
 mod pre_roll;
 mod table;

@@ -6,7 +6,8 @@ use symphonia::core::checksum::Crc32;
 use symphonia::core::formats::Track;
 use symphonia::core::io::Monitor;
 
-use super::codec::{Codec, OPUS_CLOCK};
+use super::codec::Codec;
+use super::opus::OPUS_CLOCK;
 use crate::decode::error::{Result, damaged, truncated};
 use crate::decode::source::{Endian, Source};
 

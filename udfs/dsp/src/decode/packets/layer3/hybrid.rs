@@ -128,6 +128,7 @@ fn transform_long(
 ) {
     // Separate buffers let the compiler prove that the lanes are independent.
     let (lines, mut block) = (*samples, [[0.0; LANES]; 36]);
+    #[allow(clippy::needless_range_loop)]
     for lane in 0..LANES {
         let folded = dct_iv(constants, from_fn(|slot| lines.0[slot][lane]));
         for index in 0..9 {

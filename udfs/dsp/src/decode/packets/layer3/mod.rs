@@ -60,9 +60,9 @@ impl Channel {
 }
 
 impl Layer3 {
-    pub(super) fn new(rate: u32, channels: usize) -> Self {
-        let kind = Kind { layer: 3, rate, is_mono: channels == 1 };
-        let channels = (0..channels.min(2)).map(|_| Channel::new()).collect();
+    pub(super) fn new(rate: u32, is_mono: bool) -> Self {
+        let kind = Kind { layer: 3, rate, is_mono };
+        let channels = (0..if is_mono { 1 } else { 2 }).map(|_| Channel::new()).collect();
         Self { kind, main_data: Bytes::new(), unused: 0, channels }
     }
 

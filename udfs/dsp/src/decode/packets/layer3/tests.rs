@@ -71,7 +71,7 @@ fn every_rate_mode_and_table_gives_the_bits_of_symphonia() {
         let registry = symphonia::default::get_codecs();
         let mut theirs =
             registry.make_audio_decoder(&parsed.params(), &Default::default()).unwrap();
-        let mut ours = Layer3::new(parsed.kind.rate, if parsed.kind.is_mono { 1 } else { 2 });
+        let mut ours = Layer3::new(parsed.kind.rate, parsed.kind.is_mono);
         for index in 0..FRAMES {
             let frame = frame(header, ours.unused, &mut random);
             let case = format!("frame {index} of {header:x?}");
