@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 from lhotse import CutSet, Fbank, FbankConfig, Mfcc, MfccConfig, MonoCut, Recording
+from lhotse.audio.backend import set_current_audio_backend
 from lhotse.dataset import SimpleCutSampler
 from lhotse.dataset.collation import collate_features
 from lhotse.features.io import NumpyFilesWriter
@@ -28,6 +29,9 @@ def prepare(manifest: Path) -> CutSet:
     """Converts the manifest to cuts. The conversion reads every header, and is not timed."""
     rows = read_manifest(manifest)
     paths = {row.audio_filepath for row in rows}
+    # Lhotse's default sends M4A to a module that torchaudio no longer has.
+    is_m4a = rows[0].audio_filepath.endswith(".m4a")
+    set_current_audio_backend("TorchcodecBackend" if is_m4a else "default")
     recordings = {path: Recording.from_file(manifest.parent / path) for path in paths}
     cuts = CutSet.from_cuts(
         MonoCut(row.id, row.offset or 0, row.duration, 0, recording=recordings[row.audio_filepath])
