@@ -30,6 +30,7 @@ impl LastSpan {
             self.first = span.start;
         }
         if buffered_end < span.end {
+            samples.reserve(samples_in(buffered_end..span.end));
             track.append(buffered_end..span.end, &mut samples)?;
         }
         self.samples = samples;
