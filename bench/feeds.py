@@ -1,9 +1,9 @@
 """Times wavefeed's feeds into Python against the peers' loaders.
 
 The part `stored` reads stored features from the page cache, `cold` reads them from the disk, and
-`computed` computes features for every batch. `waveforms` compares the ways to keep sound. WAVEFEED
-names the command, and the feeds come from the installed Python package. Both should be release
-builds.
+`computed` computes features for every batch. `augmented` does so for whole utterances, with every
+usual augmentation. `waveforms` compares the ways to keep sound. WAVEFEED names the command, and the
+feeds come from the installed Python package. Both should be release builds.
 """
 
 import os
@@ -23,7 +23,7 @@ from bench.setting import Setting, say
 from bench.tables import Figure, Line, by_workload, ratio
 from bench.workloads import FRAMING, RATE, WORKLOADS, Batching, Workload
 
-PARTS = ["stored", "cold", "computed", "waveforms"]
+PARTS = ["stored", "cold", "computed", "augmented", "waveforms"]
 BLOCK_SIZES = [16, 128]
 COMPUTED_BATCH_SIZE = 32
 
@@ -63,6 +63,9 @@ def main() -> None:
     if "computed" in parts:
         title = f"Feeds that compute log-mel from crops of {CROP_SECONDS} s, in items a second"
         bench.results.add(title, computed(bench, seconds))
+    if "augmented" in parts:
+        title = "Feeds that augment whole utterances, in clips a second"
+        bench.results.add(title, augmented(bench, seconds))
     if "waveforms" in parts:
         title = f"Waveforms: their size, and a feed of crops of {CROP_SECONDS} s"
         bench.results.add(title, waveforms(bench, seconds))
@@ -143,6 +146,35 @@ def computed(bench: Setting, seconds: float) -> list[Line]:
             peer = live_loaders.decoding(manifest, size, cores)
             lines.append(compare(f"References to {codec} files", out / codec, DECODED, peer))
     return lines
+
+
+def augmented(bench: Setting, seconds: float) -> list[Line]:
+    from bench import augmented_utterances as job  # It imports Lhotse, which takes seconds.
+
+    manifest, cores = bench.manifest("utterances"), bench.cores
+    cases = {"At 44.1 and 48 kHz": job.RECORDED_RATES, "At the clips' rate": (RATE, RATE)}
+    with bench.scratch() as out:
+        folders = {name: out / str(rates[0]) for name, rates in cases.items()}
+        for name, folder in folders.items():
+            tables = job.write_sounds(folder, *cases[name])
+            command.build(WAVEFORMS.format("i16"), manifest, folder / "waves", cores, *tables)
+        # Lhotse gives only a few batches a second, so its runs are longer.
+        peer = job.lhotse_loaders(manifest, out / str(RATE), out / "lhotse", cores)
+        theirs = loaders.best_speed(peer, 4 * seconds)
+        disk.warm(out.glob("*/waves/_blobs/*"))
+        runs = defaultdict(list)
+        for name, folder in [*folders.items()] * bench.runs:
+            runs[name].append(loaders.items_per_second(job.feed(folder / "waves", cores), seconds))
+    speeds = {name: statistics.median(each) for name, each in runs.items()}
+    return [
+        {
+            "Noise and rooms": name,
+            "wavefeed": Figure(ours),
+            "Lhotse": Figure(theirs),
+            "Ratio": ratio(ours / theirs),
+        }
+        for name, ours in speeds.items()
+    ]
 
 
 def waveforms(bench: Setting, seconds: float) -> list[Line]:

@@ -170,6 +170,27 @@ fn a_silent_excerpt_of_noise_is_drawn_again() {
 }
 
 #[test]
+fn a_picked_sound_that_was_converted_for_an_earlier_call_gives_the_same_result() {
+    let scratch = Scratch::new();
+    for (n, (rate, channels)) in (0..).zip([(8000, 1), (8000, 2), (11_025, 1)].repeat(4)) {
+        scratch.write(&format!("in/{n}.wav"), wav(rate, channels, &noise(n, 600)));
+    }
+    for (n, (rate, channels)) in (0..).zip([(44_100, 2), (44_100, 2), (8000, 3)]) {
+        scratch.write(&format!("sounds/{n}.wav"), wav(rate, channels, &noise(20 + n, 600)));
+    }
+    // The result of a call is never taken from the cache.
+    let [cached, fresh] = ["pick('sounds', draw => 'p')", "gain(pick('sounds', draw => 'p'), 0)"].map(|sound| {
+        let query = format!(
+            "SELECT to_list(add_noise(x, {sound}, draw => 'n'), 2) AS noisy, to_list(reverb(x, {sound}), 2) AS wet \
+             FROM (SELECT id, decode_audio(audio) AS x FROM manifest) ORDER BY id"
+        );
+        scratch.sql_with("in", &query, &["--table", "sounds=sounds"])
+    });
+    assert_eq!(cached.len(), 12);
+    assert!(cached == fresh);
+}
+
+#[test]
 fn a_picked_sound_is_cropped_apart_from_its_row_and_a_mix_is_not() {
     // A sample of the ramp says where it stands.
     let ramp: Vec<_> = (0..64u8).map(|n| f32::from(n) / 64.0).collect();

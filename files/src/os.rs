@@ -3,7 +3,9 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use system::will_read;
-pub(crate) use system::{advise_huge_pages, read_cached, sync_file_system, write_direct};
+pub(crate) use system::{
+    advise_huge_pages, major_faults, read_cached, sync_file_system, write_direct,
+};
 
 /// How many files this process may have open.
 pub fn open_limit() -> u64 {
@@ -36,6 +38,15 @@ mod system {
     pub(crate) fn read_cached(file: &File, out: &mut [u8], offset: u64) -> bool {
         let wanted = out.len();
         preadv2(file, &mut [IoSliceMut::new(out)], offset, ReadWriteFlags::NOWAIT) == Ok(wanted)
+    }
+
+    /// How often this thread has waited for a disk to fill a mapped page.
+    #[allow(unsafe_code, reason = "rustix lacks this call")]
+    pub(crate) fn major_faults() -> Option<u64> {
+        // SAFETY: zeros are valid for the struct, which is all that the call writes.
+        let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+        let status = unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut usage) };
+        (status == 0).then_some(usage.ru_majflt as u64)
     }
 
     /// Prefetches a byte range into the page cache. The later read reports any error.
@@ -74,6 +85,10 @@ mod system {
 
     pub(crate) fn read_cached(_: &File, _: &mut [u8], _: u64) -> bool {
         false
+    }
+
+    pub(crate) fn major_faults() -> Option<u64> {
+        None
     }
 
     /// Only Linux prefetches a byte range.

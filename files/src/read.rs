@@ -14,7 +14,7 @@ use rustix::fs::OFlags;
 
 use crate::outage::mark_if_general;
 use crate::s3::{Object, Reader};
-use crate::{OutageWatch, check_allowed, os};
+use crate::{Mapped, OutageWatch, check_allowed, os};
 
 /// An open file, or a byte range of one. Clones share the handle but have their own position.
 #[derive(Clone, Debug)]
@@ -128,6 +128,12 @@ impl File {
         let Body::Local(file) = &self.body else { return false };
         let (wanted, range) = (out.len(), self.byte_range(offset, out.len() as u64));
         range.end - range.start == wanted as u64 && os::read_cached(file, out, range.start)
+    }
+
+    /// Maps the file into memory, if it is local and was opened from its start.
+    pub fn map(&self) -> Option<Mapped> {
+        let Body::Local(file) = &self.body else { return None };
+        (self.start == 0).then(|| Mapped::new(file))?
     }
 
     /// Asks the operating system to prefetch these bytes into the page cache.

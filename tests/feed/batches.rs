@@ -147,6 +147,17 @@ fn a_feed_decodes_stored_references_and_picks_from_the_tables_of_its_build() {
 }
 
 #[test]
+fn long_rows_give_the_same_batches_once_a_feed_takes_them_a_few_at_a_time() {
+    let corpus = built(Corpus::of_lengths((0..7).map(|n| 50_000 + 1000 * n)));
+    let query = "SELECT n, loud, speaker, peak(loud) AS top, mel, rms_db(wave) AS level, shift(loud, 5) AS late \
+                 FROM (SELECT *, gain(wave, uniform(-6, 6)) AS loud FROM clips)";
+    let [mut running, mut fresh] = [(); 2].map(|()| corpus.feed(query, of_size(7)));
+    (0..30).for_each(|_| drop(epoch(&mut running)));
+    fresh.set_epoch(30);
+    assert!(epoch(&mut running) == epoch(&mut fresh));
+}
+
+#[test]
 fn bench_says_where_the_time_goes() {
     let corpus = built(Corpus::new(8));
     let query = "SELECT spec_augment(mel) AS x, wave FROM clips";

@@ -4,6 +4,8 @@ mod batches;
 mod damage;
 mod flac;
 mod lengths;
+#[cfg(target_os = "linux")]
+mod maps;
 mod mistakes;
 mod order;
 mod ranks;

@@ -1,6 +1,7 @@
 """The module as a guest in a process: forks, signals, threads, exit, and the command."""
 
 import json
+import signal
 import tomllib
 from pathlib import Path
 
@@ -191,3 +192,64 @@ def test_both_pyproject_files_describe_one_package():
     root, inner = (tomllib.loads((ROOT / f / "pyproject.toml").read_text()) for f in ["", "python"])
     for table in ["build-system", "project"]:
         assert root[table] == inner[table]
+
+
+# Runs a feed over a copy of the dataset until it has mapped its packs.
+MAPPING_FEED = """
+import faulthandler, mmap, os, pathlib, resource, shutil, signal, sys, wavefeed
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+packs = list(pathlib.Path(shutil.copytree(sys.argv[1], sys.argv[2]), "_blobs").iterdir())
+{before}
+feed = wavefeed.open(sys.argv[2]).feed("SELECT crop(mel, 20) AS x FROM clips", batch_size=4)
+for _ in range(30):
+    list(feed)
+{after}
+"""
+
+CUT_THE_PACKS = """
+for pack in packs:
+    os.truncate(pack, 5000)
+try:
+    for _ in range(5):
+        list(feed)
+except wavefeed.FeedError as error:
+    print(error)
+"""
+
+READ_A_CUT_MAP = """
+with open(sys.argv[2] + "/own", "w+b") as file:
+    file.truncate(100_000)
+    own = mmap.mmap(file.fileno(), 0)
+    file.truncate(0)
+    own[50_000]
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", ""),
+        ("faulthandler.enable()", ""),
+        ("", "faulthandler.enable(); list(feed)"),
+        ("faulthandler.enable()", "faulthandler.disable(); list(feed)"),
+        ("signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGBUS])", ""),
+    ],
+)
+def test_a_pack_cut_under_a_feed_is_an_error_whoever_handles_bus_errors(
+    python, dataset, tmp_path, before, after
+):
+    code = MAPPING_FEED.format(before=before, after=after) + CUT_THE_PACKS
+    done = python("-c", code, dataset, tmp_path / "copy")
+    assert "cannot read" in done.stdout
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    "cause", [READ_A_CUT_MAP, "os.kill(os.getpid(), signal.SIGBUS); list(feed)"]
+)
+@pytest.mark.parametrize("before", ["", "faulthandler.enable()"])
+def test_the_bus_errors_of_other_code_go_where_they_went(python, dataset, tmp_path, before, cause):
+    code = MAPPING_FEED.format(before=before, after=cause)
+    done = python("-c", code, dataset, tmp_path / "copy", check=False)
+    assert done.returncode == -signal.SIGBUS
+    assert ("Fatal Python error: Bus error" in done.stderr) == bool(before)

@@ -14,6 +14,7 @@ use wavefeed_tensor::{AudioColumn, AudioRef, Fault, FileCheck, Format, Leaf, Pac
 
 use crate::audio::Recordings;
 use crate::choices::{Choices, OwnRows};
+use crate::conversions::Conversions;
 use crate::{Condition, Functions};
 
 /// Open files, caches and timers for the functions of one session.
@@ -21,6 +22,7 @@ use crate::{Condition, Functions};
 pub struct Context {
     pub(crate) recordings: Recordings,
     pub(crate) choices: Choices,
+    pub(crate) conversions: Conversions,
     functions: Functions,
     /// Users' functions are not called once any of these flags is set.
     stop_flags: Mutex<Vec<Arc<AtomicBool>>>,

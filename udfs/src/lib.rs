@@ -8,6 +8,7 @@ mod audio;
 mod choices;
 mod condition;
 mod context;
+mod conversions;
 mod error;
 mod function;
 mod functions;
@@ -27,7 +28,7 @@ pub use function::{
     Arguments, Batching, CallSite, Definition, Function, FunctionError, Group, Param, Results,
 };
 pub use functions::{FUNCTIONS, aggregates, find_function, udfs, window_udf};
-pub use program::{Failure, Output, Program, Streaming, run_rows};
+pub use program::{Failure, Output, Program, Slicer, Streaming, run_rows};
 pub use user::{
     Chunks, Elements, FunctionRecord, Functions, Parameter, Row, Signature, TensorValue, Type,
     Value,

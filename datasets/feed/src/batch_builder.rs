@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::compute::concat;
 use wavefeed_tensor::{TENSOR, payloads, tensors};
-use wavefeed_udfs::{Failure, Output, run_rows};
+use wavefeed_udfs::{Failure, Output, Slicer, run_rows};
 
 use crate::collate::Collator;
 use crate::error::Result;
@@ -26,6 +26,7 @@ pub(crate) struct BatchBuilder {
     pad_value: Option<f32>,
     /// Rows that the program runs on at once.
     chunk: usize,
+    slicer: Slicer,
     pub(crate) calls_user_functions: bool,
     read_time: AtomicU64,
     collate_time: AtomicU64,
@@ -38,6 +39,7 @@ impl BatchBuilder {
         let model_rows = batchings.map(|batching| batching.rows(0.0)).max().unwrap_or(1);
         let builder = Self {
             chunk: CHUNK.next_multiple_of(model_rows),
+            slicer: Slicer::new(&selection.query.program),
             calls_user_functions: !selection.query.program.user_functions().is_empty(),
             selection,
             pad_value,
@@ -92,11 +94,10 @@ impl BatchBuilder {
     /// The program's outputs for these rows, in one or more chunks. Fails if any row fails.
     fn compute(&self, occurrences: &[Occurrence], epoch: u64) -> Result<Vec<Vec<ArrayRef>>> {
         let (program, mut parts) = (&self.selection.query.program, Vec::new());
-        let all = Vec::from_iter(0..program.outputs().len());
         for chunk in occurrences.chunks(self.chunk) {
             let bad = run_rows(chunk, |occurrences| {
                 let inputs = self.inputs(occurrences, epoch).map_err(Failure::Job)?;
-                parts.push(program.run(&inputs, &all)?);
+                parts.push(self.slicer.run(program, &inputs)?);
                 Ok(())
             })?;
             if let Some((occurrence, error)) = bad.first() {

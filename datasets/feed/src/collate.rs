@@ -97,7 +97,7 @@ impl<'a> Collator<'a> {
         let packs = self.selection.query.program.context().packs();
         let started = Instant::now();
         let _prefetch = packs.prefetch(tensors.iter().filter_map(Tensor::payload));
-        self.read_time += started.elapsed();
+        let has_stored = tensors.iter().any(|tensor| tensor.location().is_some());
         let all_are =
             |encoding| tensors.iter().all(|tensor| requested_encoding(tensor) == encoding);
         let width = longest.values();
@@ -118,14 +118,21 @@ impl<'a> Collator<'a> {
                 self.fill(&tensors, width, code, |tensor, out| tensor.append_encoded(packs, out))?,
             )
         } else {
-            let mut scratch = Vec::new();
-            Values::F32(self.fill(
-                &tensors,
-                width,
-                |value| value,
-                |tensor, out| tensor.append_to(packs, out, &mut scratch),
-            )?)
+            let (mut in_place, mut scratch) =
+                (has_stored.then(|| packs.in_place()).flatten(), Vec::new());
+            let mut upcoming = tensors.iter().skip(1);
+            let append = |tensor: &Tensor<'_>, out: &mut Vec<f32>| {
+                let next = upcoming.next();
+                match in_place.as_mut().is_some_and(|it| tensor.append_in_place(it, next, out)) {
+                    true => Ok(()),
+                    false => tensor.append_to(packs, out, &mut scratch),
+                }
+            };
+            Values::F32(self.fill(&tensors, width, |value| value, append)?)
         };
+        if has_stored {
+            self.read_time += started.elapsed();
+        }
         let shape = [tensors.len()].into_iter().chain(longest.shape()).collect();
         Ok(Padded {
             values,
@@ -136,7 +143,7 @@ impl<'a> Collator<'a> {
     }
 
     fn fill<T: Pod>(
-        &mut self,
+        &self,
         tensors: &[Tensor<'_>],
         width: usize,
         encode: fn(f32) -> T,
@@ -144,12 +151,8 @@ impl<'a> Collator<'a> {
     ) -> Result<Vec<T>> {
         let mut values = Vec::with_capacity(tensors.len() * width);
         for (row, (tensor, occurrence)) in tensors.iter().zip(self.occurrences).enumerate() {
-            let started = Instant::now();
             append(tensor, &mut values)
                 .map_err(|fault| self.selection.fault_in(occurrence.row as usize, fault))?;
-            if tensor.location().is_some() {
-                self.read_time += started.elapsed();
-            }
             let padding = encode(self.pad_value.unwrap_or(tensor.format().silence));
             values.resize((row + 1) * width, padding);
         }

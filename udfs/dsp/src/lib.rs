@@ -1,6 +1,7 @@
 //! Audio kernels over plain slices: decoding, resampling, features and augmentation.
 
 pub mod augment;
+mod block_pair;
 mod channels;
 mod cuts;
 mod decode;
@@ -8,6 +9,7 @@ mod encode;
 mod error;
 mod features;
 mod grains;
+mod halves;
 mod level;
 mod ln;
 mod output;
@@ -36,8 +38,9 @@ pub use features::{
     Axis, FeatureKind, FeatureOptions, FeatureScale, Features, FrameGrid, Preset, Window, cmvn,
     features, merge_moments, moments, standardize,
 };
+pub use halves::{append_halves, expand_halves};
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
-pub use quantize::{Steps, append_halves, expand_halves, finite_range};
+pub use quantize::{Steps, finite_range};
 pub use resample::{resample, resample_by, resample_stride};
 pub use silence::Powers;
 pub use stride::Stride;

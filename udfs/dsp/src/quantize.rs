@@ -87,6 +87,11 @@ impl Steps {
         expand(self, codes, values);
     }
 
+    /// Like [`Self::expand_i16`], but appends to `values`, which need not be zero-filled first.
+    pub fn append_i16(self, codes: &[i16], values: &mut Vec<f32>) {
+        append_i16(self, codes, values);
+    }
+
     /// The values of 8-bit codes.
     pub fn expand_u8(self, codes: &[u8], values: &mut [f32]) {
         expand(self, codes, values);
@@ -137,65 +142,14 @@ fn expand<T: Copy + Into<f32>>(steps: Steps, codes: &[T], values: &mut [f32]) {
     }
 }
 
-/// Converts half floats, given as their bits. This loop vectorises, whereas the `half` crate makes
-/// a function call for every eight values.
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-pub fn expand_halves(halves: &[u16], values: &mut [f32]) {
-    for (value, &half) in values.iter_mut().zip(halves) {
-        *value = widen(half);
-    }
-}
-
-/// Like [`expand_halves`], but appends to `values`, which avoids zero-filling the output first.
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
-    for halves in halves.chunks(128) {
-        // A batch is far larger than the CPU caches, and CPUs do not prefetch across pages.
-        #[cfg(target_arch = "x86_64")]
-        if let Some(upcoming) = values.spare_capacity_mut().get(1024..1024 + 128) {
-            for line in upcoming.as_chunks::<16>().0 {
-                safe_arch::prefetch_t0(line);
-            }
-        }
-        values.extend(halves.iter().map(|&half| widen(half)));
-    }
-}
-
-/// Works on 32 bits throughout, because 16-bit comparisons would need shuffles between the widths.
-#[inline(always)]
-fn widen(half: u16) -> f32 {
-    const ONE: u32 = 1 << 23;
-    const BIAS: u32 = (127 - 15) * ONE;
-    const EXPONENT: u32 = 31 * ONE;
-    let extended = i32::from(half.cast_signed()).cast_unsigned();
-    let (sign, rest) = (extended & (1 << 31), (extended & 0x7fff) << 13);
-    let exponent = rest & EXPONENT;
-    let normal = rest + BIAS + if exponent == EXPONENT { BIAS } else { 0 };
-    // A subnormal has no implicit leading one. Add that bit, then subtract its value as a float.
-    let subnormal = f32::from_bits(normal + ONE) - f32::from_bits(BIAS + ONE);
-    f32::from_bits(sign | if exponent == 0 { subnormal.to_bits() } else { normal })
+#[multiversion(targets("x86_64+avx2"))]
+fn append_i16(steps: Steps, codes: &[i16], values: &mut Vec<f32>) {
+    values.extend(codes.iter().map(|&code| steps.low + steps.step * f32::from(code)));
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_half_float_widens_to_its_defined_value() {
-        let (halves, mut values) = (Vec::from_iter(0..=u16::MAX), Vec::new());
-        append_halves(&halves, &mut values);
-        for (half, value) in halves.into_iter().zip(values) {
-            let fraction = f32::from(half & 0x3ff) / 1024.0;
-            let magnitude = match i32::from(half >> 10 & 31) {
-                0 => fraction * 2f32.powi(-14),
-                31 if fraction == 0.0 => f32::INFINITY,
-                31 => f32::NAN,
-                exponent => (1.0 + fraction) * 2f32.powi(exponent - 15),
-            };
-            assert!(value.abs() == magnitude || (value.is_nan() && magnitude.is_nan()), "{half}");
-            assert_eq!(value.is_sign_negative(), half >= 0x8000);
-        }
-    }
 
     #[test]
     fn sixteen_bit_pcm_survives_exactly() {

@@ -92,13 +92,18 @@ impl<'a> Call<'a> {
 
     /// The values of an argument that must be a waveform.
     pub(crate) fn waveform(&self, name: &str) -> Result<Loaded<'a>, Fault> {
+        self.load(self.unread_waveform(name)?)
+    }
+
+    /// An argument that must be a waveform. Its values are not read yet.
+    pub(crate) fn unread_waveform(&self, name: &str) -> Result<Tensor<'a>, Fault> {
         let tensor = self.tensor(name)?;
         if !tensor.format().is_waveform() {
             return Err(Fault::invalid(format!(
                 "`{name}` must be a waveform, not features; make this call before computing them"
             )));
         }
-        self.load(tensor)
+        Ok(tensor)
     }
 
     /// The values of an argument that must be features.

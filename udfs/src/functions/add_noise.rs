@@ -1,5 +1,5 @@
-use wavefeed_dsp::FeatureScale;
-use wavefeed_dsp::augment::{Spectra, add_noise, add_noise_powers, noise_excerpt};
+use wavefeed_dsp::augment::{Spectra, add_noise, add_noise_powers, convert_noise, noise_excerpt};
+use wavefeed_dsp::{FeatureScale, Signal};
 use wavefeed_tensor::{Fault, Format, Scale};
 
 use crate::function::{Arg, Call, Definition, Draws, Group, Loaded, Param, Value};
@@ -36,12 +36,19 @@ fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     let needed = (x.format.frames * noise.format().rate as usize).div_ceil(x.format.rate as usize);
     let attempts = if available > needed { ATTEMPTS } else { 1 };
     for _ in 0..attempts {
-        let excerpt = call.load(noise.slice(noise_excerpt(needed, available, &mut rng)))?;
+        let excerpt = noise.slice(noise_excerpt(needed, available, &mut rng));
         let mixed = match scale {
             None => {
-                add_noise(x.signal(), excerpt.signal(), snr_db, &mut rng)?.map(|mix| mix.samples)
+                let mut mix = |noise: Signal<'_>| add_noise(x.signal(), noise, snr_db, &mut rng);
+                // A random excerpt of longer noise is unlikely to come again.
+                let mix = match available > needed {
+                    true => mix(call.load(excerpt)?.signal())?,
+                    false => call.with_converted(excerpt, x.signal(), convert_noise, mix)?,
+                };
+                mix.map(|mix| mix.samples)
             }
             Some(scale) => {
+                let excerpt = call.load(excerpt)?;
                 add_noise_powers(spectra(&x), spectra(&excerpt), scale, snr_db, &mut rng)
             }
         };

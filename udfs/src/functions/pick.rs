@@ -1,6 +1,6 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use rand::Rng;
-use wavefeed_tensor::{Fault, Tensor};
+use wavefeed_tensor::{Fault, Format, Tensor, seal_hashed};
 
 use crate::function::{Arg, Call, Definition, Draws, Group, Param, Reads, Returns, Value};
 
@@ -71,9 +71,9 @@ fn decode_once<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
     if let Some(waveform) = choices.decoded.get(&key) {
         return Ok(Value::Sealed(waveform));
     }
-    let waveform = Value::waveform(call.context.recordings.decode(audio)?)?;
-    if let Value::Sealed(bytes) = &waveform {
-        choices.decoded.insert(key, bytes.clone());
-    }
-    Ok(waveform)
+    let waveform = call.context.recordings.decode(audio)?;
+    let format = Format::waveform(waveform.signal().frames(), waveform.channels, waveform.rate);
+    let waveform = seal_hashed(&format, waveform.samples)?;
+    choices.decoded.insert(key, waveform.clone());
+    Ok(Value::Sealed(waveform))
 }

@@ -1,4 +1,4 @@
-use wavefeed_dsp::augment::reverb;
+use wavefeed_dsp::augment::{convert_response, reverb};
 use wavefeed_tensor::Fault;
 
 use crate::function::{Call, Definition, Group, Param, Value};
@@ -21,5 +21,7 @@ pub(super) static REVERB: Definition = Definition {
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    call.waveform_result(reverb(call.waveform("x")?.signal(), call.waveform("rir")?.signal())?)
+    let (x, rir) = (call.waveform("x")?, call.unread_waveform("rir")?);
+    let x = x.signal();
+    call.waveform_result(call.with_converted(rir, x, convert_response, |rir| reverb(x, rir))?)
 }

@@ -4,6 +4,7 @@ mod bounds;
 mod cse;
 mod print;
 mod rows;
+mod slices;
 mod streaming;
 
 use std::collections::BTreeSet;
@@ -19,6 +20,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
 
 pub use self::rows::{Failure, run_rows};
+pub use self::slices::Slicer;
 pub use self::streaming::Streaming;
 pub(crate) use self::streaming::{calls_on_audio, with_chunks};
 use crate::{Batching, CallSite, Context, FunctionRecord, Result};

@@ -34,10 +34,7 @@ pub fn seal<T: Pod + ArrowNativeType>(
     padding: usize,
     mut values: Vec<T>,
 ) -> Result<Buffer, Fault> {
-    format.check_size()?;
-    if size_of_val(values.as_slice()) != format.bytes() {
-        return Err(Fault::invalid(format!("{} values do not make {format}", values.len())));
-    }
+    check_values(format, &values)?;
     let (count, trailer): (&[u32], _) = match padding {
         0 => (&[], Trailer::in_memory(format)),
         _ => (&[padding as u32], Trailer::padded(format)),
@@ -48,6 +45,26 @@ pub fn seal<T: Pod + ArrowNativeType>(
     values.extend_from_slice(count);
     values.extend_from_slice(trailer);
     Ok(Buffer::from_vec(values))
+}
+
+/// As [`seal`] with no padding, for a tensor that is used many times. Its hash is computed now, and
+/// is [known](crate::Tensor::known_hash) from then on.
+pub fn seal_hashed(format: &Format, mut values: Vec<f32>) -> Result<Buffer, Fault> {
+    check_values(format, &values)?;
+    let checksum = Location::checksum_of(bytemuck::cast_slice(&values));
+    let end = [&checksum[..], bytemuck::bytes_of(&Trailer::hashed(format))].concat();
+    let end: Vec<f32> = bytemuck::pod_collect_to_vec(&end);
+    values.reserve_exact(end.len());
+    values.extend(end);
+    Ok(Buffer::from_vec(values))
+}
+
+fn check_values<T>(format: &Format, values: &[T]) -> Result<(), Fault> {
+    format.check_size()?;
+    if size_of_val(values) != format.bytes() {
+        return Err(Fault::invalid(format!("{} values do not make {format}", values.len())));
+    }
+    Ok(())
 }
 
 /// Builds a [`TENSOR`](crate::TENSOR) array.

@@ -14,15 +14,15 @@ mod pack;
 mod reference;
 mod tensor;
 
-pub use builder::{TensorBuilder, seal};
+pub use builder::{TensorBuilder, seal, seal_hashed};
 pub use column::{holds_tensor, nests_tensor, payloads, tensor_at, tensors};
 pub use extension::{ChannelFile, Deflated, Extension, Transform};
 pub use fault::Fault;
 pub use format::{Encoding, Format, Scale};
 pub use nested::{Leaf, Leaves, Lists, holds_leaves, holds_reference};
 pub use pack::{
-    Damaged, DiskCache, Location, PackId, PackWriter, Packs, Payload, PayloadWriter, Prefetched,
-    WriteError,
+    Damaged, DiskCache, InPlace, Location, PackId, PackWriter, Packs, Payload, PayloadWriter,
+    Prefetched, WriteError,
 };
 pub use reference::{AudioColumn, AudioRef, AudioRefBuilder, FileCheck};
 pub use tensor::{TENSOR, Tensor, filled};

@@ -3,7 +3,7 @@
 //! The bytes are a body followed by a trailer that holds the format. The body is the values or, for
 //! a stored tensor, their location in a pack. The format comes last so that a kernel's output
 //! becomes an Arrow buffer without a copy. An in-memory tensor that ends in padding has the number
-//! of padding frames between its values and its trailer.
+//! of padding frames between its values and its trailer, and a hashed one has its checksum there.
 
 use std::borrow::Cow;
 use std::mem;
@@ -15,7 +15,7 @@ use wavefeed_dsp::{append_halves, expand_halves};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::pack::Checksum;
-use crate::{Encoding, Fault, Format, Location, Packs, Payload, Scale};
+use crate::{Encoding, Fault, Format, InPlace, Location, Packs, Payload, Scale};
 
 /// The Arrow type of waveforms and features. No other column has it.
 pub const TENSOR: DataType = DataType::BinaryView;
@@ -25,6 +25,7 @@ const CHUNK_BYTES: usize = 128 << 10;
 
 const IN_MEMORY: [u8; 4] = *b"wfm1";
 const PADDED: [u8; 4] = *b"wfp1";
+const HASHED: [u8; 4] = *b"wfh1";
 const STORED: [u8; 4] = *b"wfs1";
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -50,6 +51,10 @@ impl Trailer {
 
     pub(crate) fn padded(format: &Format) -> Self {
         Self::new(format, PADDED)
+    }
+
+    pub(crate) fn hashed(format: &Format) -> Self {
+        Self::new(format, HASHED)
     }
 
     pub(crate) fn stored(format: &Format) -> Self {
@@ -100,6 +105,8 @@ pub struct Tensor<'a> {
     format: Format,
     body: Body<'a>,
     padding: usize,
+    /// The checksum of values in memory, if it came with them.
+    checksum: Option<&'a [u8; 16]>,
 }
 
 impl<'a> Tensor<'a> {
@@ -109,18 +116,19 @@ impl<'a> Tensor<'a> {
             let (body, trailer) = bytes.split_at(bytes.len().checked_sub(size_of::<Trailer>())?);
             let trailer: Trailer = bytemuck::pod_read_unaligned(trailer);
             let format = trailer.format()?;
-            let (body, padding) = match trailer.tag {
+            let (body, padding, checksum) = match trailer.tag {
                 PADDED => {
-                    body.split_last_chunk().map(|(body, n)| (body, u32::from_ne_bytes(*n)))?
+                    body.split_last_chunk().map(|(body, n)| (body, u32::from_ne_bytes(*n), None))?
                 }
-                _ => (body, 0),
+                HASHED => body.split_last_chunk().map(|(body, sum)| (body, 0, Some(sum)))?,
+                _ => (body, 0, None),
             };
             let body = match trailer.tag {
-                IN_MEMORY | PADDED if body.len() == format.bytes() => Body::InMemory(body),
+                IN_MEMORY | PADDED | HASHED if body.len() == format.bytes() => Body::InMemory(body),
                 STORED => Body::Stored(Payload::parse(&format, body)?),
                 _ => return None,
             };
-            Some(Self { format, body, padding: format.frames.min(padding as usize) })
+            Some(Self { format, body, padding: format.frames.min(padding as usize), checksum })
         };
         parse().ok_or_else(|| Fault::invalid("these bytes are neither a waveform nor features"))
     }
@@ -161,7 +169,9 @@ impl<'a> Tensor<'a> {
     /// is read.
     pub fn content_hash(&self) -> u128 {
         let checksum = match self.body {
-            Body::InMemory(bytes) => Location::checksum_of(bytes),
+            Body::InMemory(bytes) => {
+                self.checksum.copied().unwrap_or_else(|| Location::checksum_of(bytes))
+            }
             Body::Stored(payload) => payload.content_hash(),
         };
         let format = Format { encoding: self.format.encoding.uncompressed(), ..self.format };
@@ -169,6 +179,11 @@ impl<'a> Tensor<'a> {
         bytes[..16].copy_from_slice(&checksum);
         bytes[16..].copy_from_slice(bytemuck::bytes_of(&Trailer::stored(&format)));
         xxh3_128(&bytes)
+    }
+
+    /// The [hash](Self::content_hash), if it takes no pass over the values.
+    pub fn known_hash(&self) -> Option<u128> {
+        (self.checksum.is_some() || self.location().is_some()).then(|| self.content_hash())
     }
 
     /// The encoded values, read from their pack and checked against their checksum if stored.
@@ -206,19 +221,31 @@ impl<'a> Tensor<'a> {
         scratch: &mut Vec<u32>,
     ) -> Result<(), Fault> {
         self.in_chunks(packs, |chunk, checksum| {
-            match (chunk.body, chunk.format.encoding) {
-                (_, Encoding::F16) => {
-                    append_halves(&aligned(chunk.codes(packs, scratch, checksum)?), out)
-                }
-                (Body::InMemory(bytes), Encoding::F32) => out.extend_from_slice(&aligned(bytes)),
-                _ => {
-                    let start = out.len();
-                    out.resize(start + chunk.format.values(), 0.0);
-                    chunk.read_at_once(packs, &mut out[start..], scratch, checksum)?;
-                }
+            if let (Body::Stored(_), Encoding::F32) = (chunk.body, chunk.format.encoding) {
+                let start = out.len();
+                out.resize(start + chunk.format.values(), 0.0);
+                return chunk.read_at_once(packs, &mut out[start..], scratch, checksum);
             }
-            Ok(())
+            chunk.append_decoded(chunk.codes(packs, scratch, checksum)?, out)
         })
+    }
+
+    /// As [`Self::append_to`], if the values can be read in place. Returns whether they could.
+    /// `next` is the tensor that will be read after this one.
+    pub fn append_in_place(
+        &self,
+        packs: &mut InPlace<'_>,
+        next: Option<&Tensor<'_>>,
+        out: &mut Vec<f32>,
+    ) -> bool {
+        let Body::Stored(payload) = &self.body else { return false };
+        let (start, next) = (out.len(), next.and_then(Tensor::payload));
+        let read = packs.read(payload, next.as_ref(), |codes| self.append_decoded(codes, out));
+        let is_read = matches!(read, Some(Ok(())));
+        if !is_read {
+            out.truncate(start);
+        }
+        is_read
     }
 
     /// Appends the values without decoding them. `T` must be the encoding's element type.
@@ -274,7 +301,24 @@ impl<'a> Tensor<'a> {
         if let (Body::Stored(payload), Encoding::F32) = (self.body, self.format.encoding) {
             return packs.read(&payload, bytemuck::cast_slice_mut(out), checksum);
         }
-        let bytes = self.codes(packs, scratch, checksum)?;
+        self.decode(self.codes(packs, scratch, checksum)?, out)
+    }
+
+    fn append_decoded(&self, bytes: &[u8], out: &mut Vec<f32>) -> Result<(), Fault> {
+        match self.format.encoding {
+            Encoding::F32 => out.extend_from_slice(&aligned(bytes)),
+            Encoding::F16 => append_halves(&aligned(bytes), out),
+            Encoding::I16 | Encoding::Flac => self.format.steps().append_i16(&aligned(bytes), out),
+            Encoding::U8 | Encoding::I32 => {
+                let start = out.len();
+                out.resize(start + self.format.values(), 0.0);
+                self.decode(bytes, &mut out[start..])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(&self, bytes: &[u8], out: &mut [f32]) -> Result<(), Fault> {
         let steps = self.format.steps();
         match self.format.encoding {
             Encoding::F32 => bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
@@ -344,7 +388,12 @@ impl<'a> Tensor<'a> {
             Body::Stored(payload) => Body::Stored(payload.slice(bytes)),
         };
         let padding = frames.end.saturating_sub(self.unpadded_frames()).min(frames.len());
-        Self { format: Format { frames: frames.len(), ..self.format }, body, padding }
+        Self {
+            format: Format { frames: frames.len(), ..self.format },
+            body,
+            padding,
+            checksum: None,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::f32::consts::LN_10;
 use std::iter::repeat_n;
 use std::ops::Range;
 
+use multiversion::multiversion;
 use rand::{Rng, RngCore};
 
 use crate::level::amplitude;
@@ -23,20 +24,16 @@ pub fn noise_excerpt(needed: usize, available: usize, rng: &mut dyn RngCore) -> 
 
 /// Adds `noise` at a signal-to-noise ratio of `snr_db`. Returns `None` if the noise is silent.
 ///
-/// The noise is resampled to the signal's rate, and mixed down if the channel counts differ. Short
-/// noise loops from a random position, and long noise is truncated.
+/// The noise is first [converted](convert_noise), unless the caller has done that. Short noise
+/// loops from a random position, and long noise is truncated.
 pub fn add_noise(
     signal: Signal<'_>,
     noise: Signal<'_>,
     snr_db: f64,
     rng: &mut dyn RngCore,
 ) -> Result<Option<Waveform>, KernelError> {
-    let mixed_down = (![1, signal.channels].contains(&noise.channels)).then(|| mono(noise));
-    let noise = mixed_down.as_ref().map_or(noise, Waveform::signal);
-    let resampled =
-        (noise.rate != signal.rate).then(|| resample(noise, signal.rate)).transpose()?;
-    let noise = resampled.as_ref().map_or(noise, Waveform::signal);
-
+    let converted = convert_noise(noise, signal)?;
+    let noise = converted.as_ref().map_or(noise, Waveform::signal);
     let mut fitted = repeated(noise.samples, noise.channels, signal.frames(), rng);
     if noise.channels != signal.channels {
         fitted = fitted.iter().flat_map(|&sample| repeat_n(sample, signal.channels)).collect();
@@ -44,9 +41,30 @@ pub fn add_noise(
     let Some(ratio) = power_ratio(mean_square(signal.samples), mean_square(&fitted), snr_db) else {
         return Ok(None);
     };
-    let factor = ratio.sqrt() as f32;
-    let mix = signal.samples.iter().zip(&*fitted).map(|(sample, noise)| sample + factor * noise);
-    Ok(Some(signal.with_samples(output::collect(mix))))
+    let mut mix = match fitted {
+        Cow::Borrowed(noise) => output::collect(noise.iter().copied()),
+        Cow::Owned(noise) => noise,
+    };
+    scale_and_add(&mut mix, ratio.sqrt() as f32, signal.samples);
+    Ok(Some(signal.with_samples(mix)))
+}
+
+/// `noise` at the rate of `signal`, and mixed down if it has other channels than `signal`. `None`
+/// if it suits `signal` as it is.
+pub fn convert_noise(
+    noise: Signal<'_>,
+    signal: Signal<'_>,
+) -> Result<Option<Waveform>, KernelError> {
+    let mixed_down = (![1, signal.channels].contains(&noise.channels)).then(|| mono(noise));
+    let noise = mixed_down.as_ref().map_or(noise, Waveform::signal);
+    if noise.rate == signal.rate { Ok(mixed_down) } else { resample(noise, signal.rate).map(Some) }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn scale_and_add(noise: &mut [f32], factor: f32, signal: &[f32]) {
+    for (noise, sample) in noise.iter_mut().zip(signal) {
+        *noise = sample + factor * *noise;
+    }
 }
 
 /// Frames of a spectrogram or of mel bands.
@@ -118,7 +136,7 @@ fn repeated<'a>(
     if !(1..frames).contains(&available) {
         return Cow::Borrowed(&noise[..len.min(noise.len())]);
     }
-    let mut looped = Vec::with_capacity(len);
+    let mut looped = output::with_capacity(len);
     let mut part = &noise[rng.random_range(0..available) * frame_len..];
     while looped.len() < len {
         looped.extend_from_slice(&part[..part.len().min(len - looped.len())]);

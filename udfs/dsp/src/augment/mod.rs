@@ -17,12 +17,12 @@ mod time_stretch;
 mod time_warp;
 mod white_noise;
 
-pub use add_noise::{Spectra, add_noise, add_noise_powers, noise_excerpt};
+pub use add_noise::{Spectra, add_noise, add_noise_powers, convert_noise, noise_excerpt};
 pub use clip::{clip, threshold_exceeded_by};
 pub use codec::{Codec, codec};
 pub use equalize::{Band, BandShape, equalize};
 pub use gain::gain;
-pub use reverb::reverb;
+pub use reverb::{convert_response, reverb};
 pub use shift::shift;
 pub use spec_augment::{Masks, spec_augment};
 pub use time_stretch::time_stretch;

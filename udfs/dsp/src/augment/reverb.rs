@@ -1,36 +1,33 @@
 //! Reverberation, by convolution with a room impulse response (RIR).
 
+use multiversion::multiversion;
 use num_complex::Complex32;
 
-use crate::channels::{read_channel, write_channel};
+use crate::channels::read_channel;
 use crate::level::match_level;
 use crate::stats::loudest;
 use crate::transform::Transform;
-use crate::{KernelError, Signal, Waveform, channel, output, resample};
+use crate::{KernelError, Signal, Waveform, block_pair, channel, output, resample};
 
 /// Convolves `signal` with `rir`, and keeps its length, its RMS and the time of the direct sound,
 /// which is taken to be the strongest sample of `rir`. A silent `rir` changes nothing.
-///
-/// `rir` is resampled to the signal's rate. If the channel counts differ, the first channel of
-/// `rir` is used throughout, because the mean of two microphones would be a comb filter.
+/// It is first [converted](convert_response), unless the caller has done that.
 pub fn reverb(signal: Signal<'_>, rir: Signal<'_>) -> Result<Waveform, KernelError> {
-    let rir = match rir.channels == signal.channels {
-        true => resample(rir, signal.rate)?,
-        false => resample(channel(rir, 0)?.signal(), signal.rate)?,
-    };
-    let mut samples = output::collect(signal.samples.iter().copied());
-    let strongest = loudest(&rir.samples);
+    let converted = convert_response(rir, signal)?;
+    let rir = converted.as_ref().map_or(rir, Waveform::signal);
+    let strongest = loudest(rir.samples);
     let peak = rir.samples.get(strongest).copied().unwrap_or(0.0).abs();
-    if !peak.is_normal() || samples.is_empty() {
-        return Ok(signal.with_samples(samples));
+    if !peak.is_normal() || signal.samples.is_empty() {
+        return Ok(signal.with_samples(output::collect(signal.samples.iter().copied())));
     }
+    let mut samples = output::with_capacity(signal.samples.len());
 
     // Taps more than the signal's length away from the direct sound cannot affect the result.
     let (direct, frames) = (strongest / rir.channels, signal.frames());
     let first = direct.saturating_sub(frames - 1);
-    let mut taps = vec![0.0; rir.signal().frames().min(direct + frames) - first];
+    let mut taps = vec![0.0; rir.frames().min(direct + frames) - first];
     for index in 0..signal.channels {
-        read_channel(rir.signal(), index % rir.channels, first as i64, &mut taps);
+        read_channel(rir, index % rir.channels, first as i64, &mut taps);
         taps.iter_mut().for_each(|tap| *tap /= peak);
         convolve(signal, index, &taps, direct - first, &mut samples);
     }
@@ -38,10 +35,21 @@ pub fn reverb(signal: Signal<'_>, rir: Signal<'_>) -> Result<Waveform, KernelErr
     Ok(signal.with_samples(samples))
 }
 
-/// Writes one channel of the convolution, from its sample `advance` on, by overlap-save.
-///
-/// Real taps do not mix real and imaginary parts, so one complex FFT filters two blocks.
-fn convolve(signal: Signal<'_>, channel: usize, taps: &[f32], advance: usize, into: &mut [f32]) {
+/// `rir` at the rate of `signal`, or `None` if it suits `signal` as it is. If the channel counts
+/// differ, its first channel is taken, because the mean of two microphones would be a comb filter.
+pub fn convert_response(
+    rir: Signal<'_>,
+    signal: Signal<'_>,
+) -> Result<Option<Waveform>, KernelError> {
+    let is_mixed = ![1, signal.channels].contains(&rir.channels);
+    let first = is_mixed.then(|| channel(rir, 0)).transpose()?;
+    let rir = first.as_ref().map_or(rir, Waveform::signal);
+    if rir.rate == signal.rate { Ok(first) } else { resample(rir, signal.rate).map(Some) }
+}
+
+/// Writes one channel of the convolution, from its sample `advance` on, by overlap-save. `into`
+/// grows to the signal's length as it is written.
+fn convolve(signal: Signal<'_>, channel: usize, taps: &[f32], advance: usize, into: &mut Vec<f32>) {
     let (frames, overlap) = (signal.frames(), taps.len() - 1);
     let blocks = frames.div_ceil((2 * overlap).max(1024)).next_multiple_of(2);
     let mut transform = Transform::at_least(frames.div_ceil(blocks) + overlap);
@@ -50,20 +58,23 @@ fn convolve(signal: Signal<'_>, channel: usize, taps: &[f32], advance: usize, in
     response.resize(len, Complex32::ZERO);
     transform.forward(&mut response);
 
-    let (mut samples, mut pairs) = (vec![0.0; len + kept], Vec::new());
+    let (mut scratch, mut pair) = (Vec::new(), vec![Complex32::ZERO; len]);
     for start in (0..frames).step_by(2 * kept) {
-        read_channel(signal, channel, (start + advance) as i64 - overlap as i64, &mut samples);
-        pairs.clear();
-        pairs.extend(samples.iter().zip(&samples[kept..]).map(|(&re, &im)| Complex32 { re, im }));
-        transform.forward(&mut pairs);
-        pairs.iter_mut().zip(&response).for_each(|(bin, gain)| *bin *= gain);
-        transform.inverse(&mut pairs);
-        let (early, late) = samples.split_at_mut(kept);
-        for ((early, late), pair) in early.iter_mut().zip(late).zip(&pairs[overlap..]) {
-            (*early, *late) = (pair.re, pair.im);
-        }
+        let first = (start + advance) as i64 - overlap as i64;
+        block_pair::read(signal, channel, (first, kept), &mut scratch, &mut pair);
+        transform.forward(&mut pair);
+        multiply(&mut pair, &response);
+        transform.inverse(&mut pair);
+        into.resize(into.len().max(frames.min(start + 2 * kept) * signal.channels), 0.0);
         let into = &mut into[start * signal.channels..];
-        write_channel(&samples[..2 * kept], channel, signal.channels, into);
+        block_pair::write(&pair[overlap..], (channel, signal.channels), &mut scratch, into);
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn multiply(bins: &mut [Complex32], gains: &[Complex32]) {
+    for (bin, gain) in bins.iter_mut().zip(gains) {
+        *bin *= gain;
     }
 }
 

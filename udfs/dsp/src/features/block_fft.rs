@@ -82,6 +82,26 @@ pub(super) fn load(frames: &[f32x4], tile: usize, block: &mut [Pair]) {
     }
 }
 
+/// As [`load`], for frames that are still to be multiplied by their window.
+#[inline(always)]
+pub(super) fn load_windowed(
+    frames: [&[f32]; TILE],
+    weights: &[[f32; TILE]],
+    tile: usize,
+    block: &mut [Pair],
+) {
+    let len = weights.len();
+    let [a, b, c, d] = frames.map(|frame| &frame.as_chunks::<TILE>().0[..len]);
+    let block = &mut block.as_chunks_mut::<2>().0[..len];
+    for at in 0..len {
+        let weigh = |samples: [f32; TILE]| f32x4::from(samples) * f32x4::from(weights[at]);
+        let turned = f32x4::transpose([weigh(a[at]), weigh(b[at]), weigh(c[at]), weigh(d[at])]);
+        let [early, late] = &mut block[at];
+        (*early.re.tile(tile), *early.im.tile(tile)) = (turned[0], turned[1]);
+        (*late.re.tile(tile), *late.im.tile(tile)) = (turned[2], turned[3]);
+    }
+}
+
 /// Transforms `block`, and writes `|2 × bin|²` for the bins from 0 to half the rate.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub(super) fn powers(plan: &BlockFft, block: &mut [Pair], into: &mut [Lanes]) {

@@ -1,5 +1,7 @@
 //! Mean and variance normalisation.
 
+use multiversion::multiversion;
+
 use crate::output;
 
 /// The axis along which a mean and a variance are taken.
@@ -29,7 +31,7 @@ pub fn cmvn(values: &[f32], bins: usize, channels: usize, axis: Axis) -> Vec<f32
         Axis::Bins => {
             let mut columns = Columns::new(channels);
             for frame in values.chunks_exact_mut(bins * channels) {
-                columns.standardize(frame, StdDev::Population);
+                standardize(&mut columns, frame, StdDev::Population);
             }
         }
     }
@@ -37,7 +39,7 @@ pub fn cmvn(values: &[f32], bins: usize, channels: usize, axis: Axis) -> Vec<f32
 }
 
 pub(super) fn standardize_over_time(values: &mut [f32], width: usize, std_dev: StdDev) {
-    Columns::new(width).standardize(values, std_dev);
+    standardize(&mut Columns::new(width), values, std_dev);
 }
 
 /// The statistics of each column of a matrix.
@@ -50,35 +52,36 @@ impl Columns {
     fn new(width: usize) -> Self {
         Self { means: vec![0.0; width], scales: vec![0.0; width] }
     }
+}
 
-    fn standardize(&mut self, values: &mut [f32], std_dev: StdDev) {
-        let Self { means, scales } = self;
-        let width = means.len();
-        let rows = (values.len() / width) as f64;
+#[multiversion(targets("x86_64+avx2"))]
+fn standardize(columns: &mut Columns, values: &mut [f32], std_dev: StdDev) {
+    let Columns { means, scales } = columns;
+    let width = means.len();
+    let rows = (values.len() / width) as f64;
 
-        means.fill(0.0);
-        for row in values.chunks_exact(width) {
-            means.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value));
+    means.fill(0.0);
+    for row in values.chunks_exact(width) {
+        means.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value));
+    }
+    means.iter_mut().for_each(|sum| *sum /= rows);
+
+    scales.fill(0.0);
+    for row in values.chunks_exact(width) {
+        for ((squares, mean), &value) in scales.iter_mut().zip(&*means).zip(row) {
+            *squares += (f64::from(value) - mean).powi(2);
         }
-        means.iter_mut().for_each(|sum| *sum /= rows);
+    }
+    for squares in scales.iter_mut() {
+        *squares = match std_dev {
+            StdDev::Population => (*squares / rows).sqrt().max(1e-12).recip(),
+            StdDev::Nemo => ((*squares / (rows - 1.0).max(1.0)).sqrt() + 1e-5).recip(),
+        };
+    }
 
-        scales.fill(0.0);
-        for row in values.chunks_exact(width) {
-            for ((squares, mean), &value) in scales.iter_mut().zip(&*means).zip(row) {
-                *squares += (f64::from(value) - mean).powi(2);
-            }
-        }
-        for squares in scales.iter_mut() {
-            *squares = match std_dev {
-                StdDev::Population => (*squares / rows).sqrt().max(1e-12).recip(),
-                StdDev::Nemo => ((*squares / (rows - 1.0).max(1.0)).sqrt() + 1e-5).recip(),
-            };
-        }
-
-        for row in values.chunks_exact_mut(width) {
-            for ((value, mean), scale) in row.iter_mut().zip(&*means).zip(&*scales) {
-                *value = ((f64::from(*value) - mean) * scale) as f32;
-            }
+    for row in values.chunks_exact_mut(width) {
+        for ((value, mean), scale) in row.iter_mut().zip(&*means).zip(&*scales) {
+            *value = ((f64::from(*value) - mean) * scale) as f32;
         }
     }
 }

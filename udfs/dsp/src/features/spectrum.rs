@@ -151,8 +151,13 @@ fn load_block(plan: &Spectrum, samples: &[f32], hop: usize, count: usize, work: 
     let len = tile.len();
     // Unused lanes repeat the last frame. Stale values would grow with every in-place transform.
     for first in (0..LANES).step_by(TILE) {
-        for (index, frame) in bytemuck::cast_slice_mut(tile).chunks_exact_mut(len).enumerate() {
-            plan.apply_window(&samples[(first + index).min(count - 1) * hop..], frame);
+        let frames = std::array::from_fn(|index| &samples[(first + index).min(count - 1) * hop..]);
+        if let ((weights, []), false) = (plan.weights.as_chunks(), plan.emphasize) {
+            block_fft::load_windowed(frames, weights, first / TILE, block);
+            continue;
+        }
+        for (into, frame) in bytemuck::cast_slice_mut(tile).chunks_exact_mut(len).zip(frames) {
+            plan.apply_window(frame, into);
         }
         block_fft::load(tile, first / TILE, block);
     }

@@ -5,13 +5,13 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use multiversion::multiversion;
 use num_complex::Complex32;
 use quick_cache::unsync::Cache;
 use rustfft::{Fft, FftPlanner};
 
 use super::sinc::windowed_sinc;
-use crate::Signal;
-use crate::channels::read_channel;
+use crate::{Signal, block_pair};
 
 /// The middle of the transition band, as a fraction of the lower Nyquist frequency. The passband
 /// ends at 0.92 and the stopband starts at 1.
@@ -88,8 +88,9 @@ pub(super) struct Bandlimiter {
     margin: usize,
     /// The periods between the margins.
     kept: usize,
-    /// The gain of each bin below the lower Nyquist frequency. A symmetric filter has real gains.
-    response: Vec<f32>,
+    /// The gains of the positive and of the negative frequencies below the lower Nyquist frequency.
+    /// A symmetric filter has real gains, and each is here twice, for both parts of its bin.
+    response: [Vec<f32>; 2],
 }
 
 pub(super) struct Workspace {
@@ -129,7 +130,9 @@ impl Bandlimiter {
         }
         transforms.forward.process(&mut taps);
         let bins = (len_in as f64 / decimation / 2.0) as usize;
-        let response = taps[..bins].iter().map(|bin| bin.re).collect();
+        let positive: Vec<f32> = taps[..bins].iter().flat_map(|bin| [bin.re; 2]).collect();
+        let negative = positive[2..].iter().rev().copied().collect();
+        let response = [positive, negative];
         Self { design, transforms, margin, kept: periods - 2 * margin, response }
     }
 
@@ -142,55 +145,44 @@ impl Bandlimiter {
         let Transforms { forward, inverse } = &self.transforms;
         let scratch = forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len());
         Workspace {
-            samples: vec![0.0; 2 * forward.len().max(inverse.len())],
+            samples: Vec::new(),
             input: vec![Complex32::ZERO; forward.len()],
             output: vec![Complex32::ZERO; inverse.len()],
             scratch: vec![Complex32::ZERO; scratch],
         }
     }
 
-    /// One channel of the output from sample `first`, which must be a multiple of `up`.
-    ///
-    /// A real filter does not mix real and imaginary parts, so one complex FFT filters two blocks.
-    pub(super) fn render<'w>(
+    /// Renders a [chunk](Self::chunk) of one channel from sample `first`, which must be a multiple
+    /// of `up`. It becomes the channel `place.0` of the `place.1` in `into`, as far as that has room.
+    pub(super) fn render(
         &self,
         signal: Signal<'_>,
         channel: usize,
         first: i64,
-        work: &'w mut Workspace,
-    ) -> &'w [f32] {
+        work: &mut Workspace,
+        place: (usize, usize),
+        into: &mut [f32],
+    ) {
         let Design { up, down, .. } = self.design;
         let Workspace { samples, input, output, scratch } = work;
-
         let start = (first / up as i64 - self.margin as i64) * down as i64;
-        let advance = self.kept * down;
-        read_channel(signal, channel, start, &mut samples[..advance + input.len()]);
-        for (pair, (&early, &late)) in input.iter_mut().zip(samples.iter().zip(&samples[advance..]))
-        {
-            *pair = Complex32::new(early, late);
-        }
-
+        block_pair::read(signal, channel, (start, self.kept * down), samples, input);
         self.transforms.forward.process_with_scratch(input, scratch);
-        self.keep_passband(input, output);
+        keep_passband(&self.response, input, output);
         self.transforms.inverse.process_with_scratch(output, scratch);
-
-        let (early, late) = samples[..self.chunk()].split_at_mut(self.kept * up);
-        for ((early, late), pair) in early.iter_mut().zip(late).zip(&output[self.margin * up..]) {
-            (*early, *late) = (pair.re, pair.im);
-        }
-        &samples[..self.chunk()]
+        block_pair::write(&output[self.margin * up..][..self.kept * up], place, samples, into);
     }
+}
 
-    fn keep_passband(&self, input: &[Complex32], output: &mut [Complex32]) {
-        let bins = self.response.len();
-        let (positive, rest) = output.split_at_mut(bins);
-        let (stopped, negative) = rest.split_at_mut(rest.len() - (bins - 1));
-        for ((to, from), gain) in positive.iter_mut().zip(input).zip(&self.response) {
-            *to = from * gain;
-        }
-        stopped.fill(Complex32::ZERO);
-        let from = &input[input.len() - negative.len()..];
-        for ((to, from), gain) in negative.iter_mut().zip(from).zip(self.response.iter().rev()) {
+#[multiversion(targets("x86_64+avx2"))]
+fn keep_passband(response: &[Vec<f32>; 2], input: &[Complex32], output: &mut [Complex32]) {
+    let [input, positive, negative] = [bytemuck::cast_slice(input), &response[0], &response[1]];
+    let (low, rest) = bytemuck::cast_slice_mut(output).split_at_mut(positive.len());
+    let (stopped, high) = rest.split_at_mut(rest.len() - negative.len());
+    stopped.fill(0.0);
+    let from_high = &input[input.len() - negative.len()..];
+    for (to, from, gains) in [(low, input, positive), (high, from_high, negative)] {
+        for ((to, from), gain) in to.iter_mut().zip(from).zip(gains) {
             *to = from * gain;
         }
     }

@@ -79,8 +79,7 @@ fn by_ratio(signal: Signal<'_>, design: Design, frames: usize) -> Result<Vec<f32
     let filter = Bandlimiter::cached(design);
     let mut work = filter.workspace();
     in_chunks(signal, frames, filter.chunk(), |channel, first, into| {
-        let chunk = filter.render(signal, channel, first as i64, &mut work);
-        write_channel(chunk, channel, signal.channels, into);
+        filter.render(signal, channel, first as i64, &mut work, (channel, signal.channels), into);
     })
 }
 
@@ -90,13 +89,13 @@ fn by_interpolation(signal: Signal<'_>, step: f64, frames: usize) -> Result<Vec<
     let mut work = filter.workspace();
     let step = step * design.up as f64;
     let chunk = ((filter.chunk() - interpolate::TAPS - 4) as f64 / step) as usize;
-    let mut planar = vec![0.0; chunk.min(frames)];
+    let (mut oversampled, mut planar) = (vec![0.0; filter.chunk()], vec![0.0; chunk.min(frames)]);
     in_chunks(signal, frames, chunk, |channel, first, into| {
         let position = first as f64 * step;
         let start = (position as i64 - interpolate::TAPS as i64 / 2) & !1;
-        let oversampled = filter.render(signal, channel, start, &mut work);
+        filter.render(signal, channel, start, &mut work, (0, 1), &mut oversampled);
         let planar = &mut planar[..into.len() / signal.channels];
-        interpolate::read(oversampled, position - start as f64, step, planar);
+        interpolate::read(&oversampled, position - start as f64, step, planar);
         write_channel(planar, channel, signal.channels, into);
     })
 }

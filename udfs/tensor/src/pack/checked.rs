@@ -13,8 +13,20 @@ use super::blocks::BLOCK_BYTES;
 pub(super) struct Checked(RwLock<Vec<u64>>);
 
 impl Checked {
+    /// The blocks that a read goes through, or `None` if it takes just the wanted bytes. A whole raw
+    /// payload is checked without its index, and a part of one that has no index cannot be checked.
+    pub(super) fn blocks_to_read(&self, payload: &Payload) -> Option<Range<usize>> {
+        if payload.is_compressed() {
+            Some(payload.blocks())
+        } else if payload.is_whole() || !payload.location.has_index() {
+            None
+        } else {
+            self.lacking(payload)
+        }
+    }
+
     /// The blocks that must be checked before these values are used, if any.
-    pub(super) fn lacking(&self, payload: &Payload) -> Option<Range<usize>> {
+    fn lacking(&self, payload: &Payload) -> Option<Range<usize>> {
         let (blocks, full) = (payload.blocks(), payload.whole / BLOCK_BYTES);
         let blocks = match blocks.end < full {
             true => blocks,

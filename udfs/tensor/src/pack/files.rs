@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use quick_cache::sync::Cache;
-use wavefeed_files::{self as files, File, Outage, locked};
+use wavefeed_files::{self as files, File, Mapped, Outage, locked};
 
 use super::checked::Checked;
 use super::{DiskCache, PackId};
@@ -102,7 +102,7 @@ impl PackFiles {
         if pack.file.read_if_cached(out, offset) {
             return Ok(());
         }
-        self.prefetch_batches_left.store(PREFETCH_BATCHES, Relaxed);
+        self.note_miss();
         let holds = |it: &&Arc<Fetched>| it.part(offset, out.len()).is_some();
         let fetched =
             locked(&self.fetched).get(&pack.id).and_then(|all| all.iter().find(holds).cloned());
@@ -123,6 +123,15 @@ impl PackFiles {
         if let Some(cache) = self.cache.get().filter(|_| pack.is_remote) {
             cache.remove(&pack.file, range);
         }
+    }
+
+    /// Notes that a read did not find its bytes in the page cache.
+    pub(super) fn note_miss(&self) {
+        self.prefetch_batches_left.store(PREFETCH_BATCHES, Relaxed);
+    }
+
+    pub(super) fn has_missed_lately(&self) -> bool {
+        self.prefetch_batches_left.load(Relaxed) > 0
     }
 
     /// A guard with nothing prefetched yet, and whether this batch is worth prefetching for.
@@ -151,6 +160,12 @@ impl PackFiles {
         let mut paths: Vec<_> = self.folders().iter().map(|folder| folder.join(&name)).collect();
         let last = paths.pop().unwrap_or_else(|| name.into());
         Ok(files::first_file(paths)?.unwrap_or(last))
+    }
+}
+
+impl Pack {
+    pub(super) fn map(&self) -> Option<Mapped> {
+        self.file.map()
     }
 }
 

@@ -77,6 +77,11 @@ impl Payload {
         self.codec != Codec::Raw
     }
 
+    /// The range of the pack that holds the wanted values, unless they are compressed.
+    pub(super) fn raw_range(&self) -> Range<u64> {
+        self.location.range(self.start..self.start + self.len)
+    }
+
     /// A part of the wanted bytes.
     pub(crate) fn slice(&self, bytes: Range<usize>) -> Self {
         Self { start: self.start + bytes.start, len: bytes.len(), ..*self }

@@ -10,7 +10,8 @@ use wavefeed_files::locked;
 
 use super::block_reader::{BlockReader, mismatch};
 use super::files::Pack;
-use super::{Checksum, DiskCache, Location, PackId, Payload, Prefetched};
+use super::in_place::Maps;
+use super::{Checksum, DiskCache, InPlace, Location, PackId, Payload, Prefetched};
 use crate::Fault;
 
 /// A payload is checked this many bytes of values at a time.
@@ -20,6 +21,7 @@ const CHECK_CHUNK_BYTES: usize = 4 << 20;
 #[derive(Debug, Default)]
 pub struct Packs {
     blocks: BlockReader,
+    maps: Maps,
     verification: Mutex<Verification>,
 }
 
@@ -118,8 +120,8 @@ impl Packs {
         for payload in payloads {
             let id = payload.location.pack;
             let Ok(pack) = self.blocks.files.open(id) else { continue };
-            let Some(numbers) = blocks_to_read(&pack, &payload) else {
-                ranges.push((id, raw_range(&payload)));
+            let Some(numbers) = pack.checked.blocks_to_read(&payload) else {
+                ranges.push((id, payload.raw_range()));
                 continue;
             };
             let (known, is_all) = self.blocks.foresee(&pack, &payload, &numbers);
@@ -137,6 +139,16 @@ impl Packs {
         guard
     }
 
+    /// Whether all recent reads have found their bytes in the page cache.
+    pub fn are_cached(&self) -> bool {
+        !self.blocks.files.has_missed_lately()
+    }
+
+    /// A faster way to read one batch, if the packs [are cached](Self::are_cached) and maps are safe.
+    pub fn in_place(&self) -> Option<InPlace<'_>> {
+        self.are_cached().then(|| InPlace::new(&self.blocks.files, &self.maps))?
+    }
+
     pub(crate) fn is_local(&self, pack: PackId) -> bool {
         self.blocks.files.open(pack).is_ok_and(|pack| !pack.is_remote)
     }
@@ -144,6 +156,7 @@ impl Packs {
     /// Closes every pack. Packs are reopened on demand.
     pub fn close_all(&self) {
         self.blocks.files.close_all();
+        self.maps.clear();
     }
 
     /// Fills `out` with the wanted values, and checks them. With a `checksum`, they are a chunk of
@@ -157,7 +170,7 @@ impl Packs {
         let location = &payload.location;
         self.with_pack(location, |pack| {
             if checksum.is_none()
-                && let Some(numbers) = blocks_to_read(pack, payload)
+                && let Some(numbers) = pack.checked.blocks_to_read(payload)
             {
                 let blocks = self.blocks.read(pack, payload, numbers.clone())?;
                 if !payload.is_compressed() {
@@ -165,7 +178,7 @@ impl Packs {
                 }
                 return blocks.values_into(payload, payload.start, out);
             }
-            self.blocks.files.read(pack, raw_range(payload).start, out)?;
+            self.blocks.files.read(pack, payload.raw_range().start, out)?;
             match checksum {
                 Some(checksum) => checksum.add(out),
                 None if payload.is_whole() => compare(location, Location::checksum_of(out))?,
@@ -200,22 +213,6 @@ impl Packs {
         });
         read.map_err(|cause| self.blocks.files.fault(location.pack, cause))
     }
-}
-
-/// The blocks that a read goes through, or `None` if it takes just the wanted bytes. A whole raw
-/// payload is checked without its index, and a part of one that has no index cannot be checked.
-fn blocks_to_read(pack: &Pack, payload: &Payload) -> Option<Range<usize>> {
-    if payload.is_compressed() {
-        Some(payload.blocks())
-    } else if payload.is_whole() || !payload.location.has_index() {
-        None
-    } else {
-        pack.checked.lacking(payload)
-    }
-}
-
-fn raw_range(payload: &Payload) -> Range<u64> {
-    payload.location.range(payload.start..payload.start + payload.len)
 }
 
 fn compare(location: &Location, found: [u8; 16]) -> io::Result<()> {
