@@ -113,11 +113,15 @@ impl Mapped {
         (found == self.witness.1).then_some(result)
     }
 
-    /// Asks the processor to fetch these bytes into its cache. That never raises a signal.
-    pub fn prefetch(&self, range: Range<u64>) {
-        for at in self.within(range).unwrap_or_default().step_by(64) {
-            prefetch(self.map.as_ptr().wrapping_add(at));
+    /// Asks the processor for the first of these bytes in each page, which is what a read of them
+    /// would wait for longest. That never raises a signal. Returns the address of the range.
+    pub fn prefetch(&self, range: Range<u64>) -> Option<*const u8> {
+        let (range, start) = (self.within(range)?, self.map.as_ptr());
+        let later_pages = (range.start.next_multiple_of(4096)..range.end).step_by(4096);
+        for first in [range.start].into_iter().chain(later_pages) {
+            (0..4).for_each(|line| prefetch(start.wrapping_add(first + 64 * line)));
         }
+        Some(start.wrapping_add(range.start))
     }
 
     fn within(&self, range: Range<u64>) -> Option<Range<usize>> {

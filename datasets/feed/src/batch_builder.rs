@@ -37,8 +37,9 @@ impl BatchBuilder {
         // A user's function must be able to fill its own batches from one chunk.
         let batchings = selection.query.program.outputs().iter().flat_map(Output::batchings);
         let model_rows = batchings.map(|batching| batching.rows(0.0)).max().unwrap_or(1);
+        let has_calls = selection.query.program.outputs().iter().any(|output| !output.is_input);
         let builder = Self {
-            chunk: CHUNK.next_multiple_of(model_rows),
+            chunk: if has_calls { CHUNK.next_multiple_of(model_rows) } else { usize::MAX },
             slicer: Slicer::new(&selection.query.program),
             calls_user_functions: !selection.query.program.user_functions().is_empty(),
             selection,

@@ -15,11 +15,17 @@ pub fn expand_halves(halves: &[u16], values: &mut [f32]) {
 }
 
 /// Like [`expand_halves`], but appends to `values`, which need not be zero-filled first.
-pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
+///
+/// `next` is the address of what the caller will read next. As many bytes of that as there are in
+/// `halves` may be prefetched meanwhile, for which the address need not be valid.
+pub fn append_halves(halves: &[u16], next: Option<*const u8>, values: &mut Vec<f32>) {
+    // Processors do not prefetch across pages by themselves.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    let next = next.unwrap_or(halves.as_ptr().wrapping_add(2048).cast());
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx") && is_x86_feature_detected!("f16c") {
         #[allow(unsafe_code, reason = "the processor has just been asked for these instructions")]
-        return unsafe { append_by_f16c(halves, values) };
+        return unsafe { append_by_f16c(halves, next, values) };
     }
     values.extend(halves.iter().map(|&half| widen(half)));
 }
@@ -29,25 +35,30 @@ pub fn append_halves(halves: &[u16], values: &mut Vec<f32>) {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx,f16c")]
 #[allow(unsafe_code, reason = "no safe call stores past the caches")]
-fn append_by_f16c(halves: &[u16], values: &mut Vec<f32>) {
-    use std::arch::x86_64::{_mm_sfence, _mm256_cvtph_ps, _mm256_store_ps, _mm256_stream_ps};
+fn append_by_f16c(halves: &[u16], mut next: *const u8, values: &mut Vec<f32>) {
+    use std::arch::x86_64::{
+        _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_cvtph_ps, _mm256_store_ps, _mm256_stream_ps,
+    };
 
     values.reserve(halves.len());
     let unaligned = values.as_ptr_range().end.align_offset(64).min(halves.len());
     let (head, rest) = halves.split_at(unaligned);
-    let (lines, tail) = rest.as_chunks::<16>();
+    let (lines, tail) = rest.as_chunks::<32>();
     values.extend(head.iter().map(|&half| widen(half)));
 
     let is_large = values.capacity() * size_of::<f32>() >= UNCACHED_BYTES;
-    let eights = lines.as_flattened().as_chunks::<8>().0;
-    for (to, &eight) in values.spare_capacity_mut().as_chunks_mut::<8>().0.iter_mut().zip(eights) {
-        let (to, wide) = (to.as_mut_ptr().cast(), _mm256_cvtph_ps(bytemuck::cast(eight)));
-        // SAFETY: `to` has room for eight values, and `head` has aligned it.
-        unsafe { if is_large { _mm256_stream_ps(to, wide) } else { _mm256_store_ps(to, wide) } }
+    for (to, line) in values.spare_capacity_mut().as_chunks_mut::<32>().0.iter_mut().zip(lines) {
+        _mm_prefetch::<_MM_HINT_T0>(next.cast());
+        next = next.wrapping_add(size_of_val(line));
+        for (to, &eight) in to.as_chunks_mut::<8>().0.iter_mut().zip(line.as_chunks::<8>().0) {
+            let (to, wide) = (to.as_mut_ptr().cast(), _mm256_cvtph_ps(bytemuck::cast(eight)));
+            // SAFETY: `to` has room for eight values, and `head` has aligned it.
+            unsafe { if is_large { _mm256_stream_ps(to, wide) } else { _mm256_store_ps(to, wide) } }
+        }
     }
     _mm_sfence();
     // SAFETY: these values were reserved and have been written, and the fence has ordered them.
-    unsafe { values.set_len(values.len() + 8 * eights.len()) };
+    unsafe { values.set_len(values.len() + lines.as_flattened().len()) };
     values.extend(tail.iter().map(|&half| widen(half)));
 }
 
@@ -75,7 +86,7 @@ mod tests {
         let halves = Vec::from_iter(0..=u16::MAX);
         let (mut expanded, mut appended) = (vec![0.0; halves.len()], Vec::new());
         expand_halves(&halves, &mut expanded);
-        append_halves(&halves, &mut appended);
+        append_halves(&halves, None, &mut appended);
         assert_eq!(appended.len(), halves.len());
         for (&half, value) in halves.iter().cycle().zip([expanded, appended].concat()) {
             let fraction = f32::from(half & 0x3ff) / 1024.0;
@@ -97,7 +108,8 @@ mod tests {
         expand_halves(&halves, &mut expected);
         for capacity in [0, UNCACHED_BYTES] {
             let (mut values, mut rest) = (Vec::with_capacity(capacity), &halves[..]);
-            (0..100).for_each(|len| append_halves(rest.split_off(..len).unwrap(), &mut values));
+            (0..100)
+                .for_each(|len| append_halves(rest.split_off(..len).unwrap(), None, &mut values));
             assert_eq!(values, expected);
         }
     }

@@ -226,7 +226,7 @@ impl<'a> Tensor<'a> {
                 out.resize(start + chunk.format.values(), 0.0);
                 return chunk.read_at_once(packs, &mut out[start..], scratch, checksum);
             }
-            chunk.append_decoded(chunk.codes(packs, scratch, checksum)?, out)
+            chunk.append_decoded(chunk.codes(packs, scratch, checksum)?, None, out)
         })
     }
 
@@ -240,7 +240,8 @@ impl<'a> Tensor<'a> {
     ) -> bool {
         let Body::Stored(payload) = &self.body else { return false };
         let (start, next) = (out.len(), next.and_then(Tensor::payload));
-        let read = packs.read(payload, next.as_ref(), |codes| self.append_decoded(codes, out));
+        let read =
+            packs.read(payload, next.as_ref(), |codes, next| self.append_decoded(codes, next, out));
         let is_read = matches!(read, Some(Ok(())));
         if !is_read {
             out.truncate(start);
@@ -304,10 +305,15 @@ impl<'a> Tensor<'a> {
         self.decode(self.codes(packs, scratch, checksum)?, out)
     }
 
-    fn append_decoded(&self, bytes: &[u8], out: &mut Vec<f32>) -> Result<(), Fault> {
+    fn append_decoded(
+        &self,
+        bytes: &[u8],
+        next: Option<*const u8>,
+        out: &mut Vec<f32>,
+    ) -> Result<(), Fault> {
         match self.format.encoding {
             Encoding::F32 => out.extend_from_slice(&aligned(bytes)),
-            Encoding::F16 => append_halves(&aligned(bytes), out),
+            Encoding::F16 => append_halves(&aligned(bytes), next, out),
             Encoding::I16 | Encoding::Flac => self.format.steps().append_i16(&aligned(bytes), out),
             Encoding::U8 | Encoding::I32 => {
                 let start = out.len();

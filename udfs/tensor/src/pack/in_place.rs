@@ -12,8 +12,8 @@ use super::checked::Checked;
 use super::files::PackFiles;
 use super::{Location, PackId, Payload};
 
-/// The processor finds the rest of a payload by itself, once it has read this much.
-const PREFETCH_BYTES: usize = 8 << 10;
+/// A larger read would not stay in the processor's cache until its turn.
+const MAX_PREFETCH_BYTES: usize = 64 << 10;
 
 /// The map of each pack that has been asked for, or `None` if it has none. Making a map costs as
 /// much as hundreds of reads, so none is evicted.
@@ -57,13 +57,13 @@ impl<'a> InPlace<'a> {
         Some(Self { files, maps, guard: MapGuard::new()?, packs: BTreeMap::new() })
     }
 
-    /// Gives the payload's wanted bytes to `read`, while the processor fetches the `next` ones.
+    /// Gives `read` the payload's wanted bytes, and the address of the `next` ones to prefetch.
     /// After `None`, the caller must undo whatever `read` did.
     pub(crate) fn read<T>(
         &mut self,
         payload: &Payload,
         next: Option<&Payload>,
-        read: impl FnOnce(&[u8]) -> T,
+        read: impl FnOnce(&[u8], Option<*const u8>) -> T,
     ) -> Option<T> {
         for Payload { location, .. } in [payload].into_iter().chain(next) {
             let find = || self.maps.of(location.pack, self.files);
@@ -72,14 +72,11 @@ impl<'a> InPlace<'a> {
         let pack_of = |payload: &Payload| self.packs.get(&key(&payload.location))?.as_deref();
         let pack =
             pack_of(payload).filter(|pack| pack.checked.blocks_to_read(payload).is_none())?;
+        let next = next.filter(|next| next.len <= MAX_PREFETCH_BYTES);
+        let next = next.and_then(|next| pack_of(next)?.map.prefetch(next.raw_range()));
         let checked = |bytes: &[u8]| {
-            if payload.is_whole() && Location::checksum_of(bytes) != payload.location.checksum {
-                return None;
-            }
-            if let Some((next, pack)) = next.zip(next.and_then(pack_of)) {
-                pack.map.prefetch(next.slice(0..next.len.min(PREFETCH_BYTES)).raw_range());
-            }
-            Some(read(bytes))
+            let is_intact = || Location::checksum_of(bytes) == payload.location.checksum;
+            (!payload.is_whole() || is_intact()).then(|| read(bytes, next))
         };
         pack.map.read(&self.guard, payload.raw_range(), checked)?
     }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use twox_hash::XxHash3_128;
 use uuid::Uuid;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+use xxhash_rust::xxh3::Xxh3Default;
 
 const EXTENSION: &str = ".blob";
 
@@ -59,7 +60,9 @@ pub struct Location {
 impl Location {
     /// The checksum of these bytes.
     pub(crate) fn checksum_of(bytes: &[u8]) -> [u8; 16] {
-        xxh3_128(bytes).to_be_bytes()
+        // This library picks vector instructions at run time. Its call with a seed is the one that
+        // is compiled here, and so optimised.
+        XxHash3_128::oneshot_with_seed(0, bytes).to_be_bytes()
     }
 
     /// The pack and the offset, which identify the payload.
