@@ -1,4 +1,6 @@
-use wavefeed_dsp::resample_by;
+use std::borrow::Cow;
+
+use wavefeed_dsp::{Waveform, resample_by};
 use wavefeed_tensor::{Fault, Format};
 
 use crate::function::{Call, Definition, Group, Param, Resize, Value};
@@ -26,5 +28,13 @@ pub(super) static SPEED: Definition = Definition {
 };
 
 fn run<'a>(call: &Call<'a>) -> Result<Value<'a>, Fault> {
-    call.waveform_result(resample_by(call.waveform("x")?.signal(), call.get("factor"))?)
+    let (x, factor) = (call.waveform("x")?, call.get::<f64>("factor"));
+    let waveform = match x.values {
+        // Samples that have just been read need no copy.
+        Cow::Owned(samples) if factor == 1.0 => {
+            Waveform { samples, channels: x.format.channels, rate: x.format.rate }
+        }
+        _ => resample_by(x.signal(), factor)?,
+    };
+    call.waveform_result(waveform)
 }

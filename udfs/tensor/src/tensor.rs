@@ -23,6 +23,9 @@ pub const TENSOR: DataType = DataType::BinaryView;
 /// Stored bytes are read in chunks of this size, to be hashed and decoded while in the CPU cache.
 const CHUNK_BYTES: usize = 128 << 10;
 
+/// The most that [`seal`](crate::seal) appends to values.
+const SEAL_BYTES: usize = size_of::<(u32, Trailer)>();
+
 const IN_MEMORY: [u8; 4] = *b"wfm1";
 const PADDED: [u8; 4] = *b"wfp1";
 const HASHED: [u8; 4] = *b"wfh1";
@@ -377,6 +380,12 @@ impl<'a> Tensor<'a> {
 
     /// A copy of the values, with spare capacity so that it becomes a tensor without reallocating.
     pub fn owned_values(&self, packs: &Packs) -> Result<Vec<f32>, Fault> {
+        // Appending saves a pass of zeros, but would write half floats past the processor's caches.
+        if self.format.encoding == Encoding::I16 {
+            let mut values =
+                Vec::with_capacity(self.format.values() + SEAL_BYTES / size_of::<f32>());
+            return self.append_to(packs, &mut values, &mut Vec::new()).map(|()| values);
+        }
         let mut values = filled(self.format.values(), 0.0);
         self.read_into(packs, &mut values, &mut Vec::new())?;
         Ok(values)
@@ -413,7 +422,7 @@ fn aligned<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
 
 /// `count` copies of a value, with spare capacity for what [`seal`](crate::seal) appends.
 pub fn filled<T: Copy>(count: usize, value: T) -> Vec<T> {
-    let mut values = vec![value; count + size_of::<(u32, Trailer)>() / size_of::<T>()];
+    let mut values = vec![value; count + SEAL_BYTES / size_of::<T>()];
     values.truncate(count);
     values
 }

@@ -41,11 +41,17 @@ pub fn add_noise(
     let Some(ratio) = power_ratio(mean_square(signal.samples), mean_square(&fitted), snr_db) else {
         return Ok(None);
     };
-    let mut mix = match fitted {
-        Cow::Borrowed(noise) => output::collect(noise.iter().copied()),
-        Cow::Owned(noise) => noise,
+    let factor = ratio.sqrt() as f32;
+    let mix = match fitted {
+        Cow::Borrowed(noise) => {
+            let pairs = signal.samples.iter().zip(noise);
+            output::collect(pairs.map(|(sample, noise)| sample + factor * noise))
+        }
+        Cow::Owned(mut noise) => {
+            scale_and_add(&mut noise, factor, signal.samples);
+            noise
+        }
     };
-    scale_and_add(&mut mix, ratio.sqrt() as f32, signal.samples);
     Ok(Some(signal.with_samples(mix)))
 }
 
