@@ -5,6 +5,8 @@ mod damage;
 mod flac;
 mod large_reads;
 mod lengths;
+#[cfg(target_os = "linux")]
+mod maps;
 mod mistakes;
 mod mixes;
 mod order;

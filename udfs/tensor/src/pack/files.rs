@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 use quick_cache::sync::Cache;
-use wavefeed_files::{self as files, File, Outage, locked};
+use wavefeed_files::{self as files, File, Mapped, Outage, locked};
 
 use super::checked::Checked;
 use super::{DiskCache, PackId};
@@ -104,7 +104,7 @@ impl PackFiles {
         if pack.file.read_if_cached(out, offset) {
             return Ok(());
         }
-        self.prefetch_batches_left.store(PREFETCH_BATCHES, Relaxed);
+        self.note_miss();
         match self.held(pack.id, offset..offset.saturating_add(out.len() as u64)) {
             Some(bytes) => out.copy_from_slice(&bytes),
             None => self.read_blocking(pack, offset, out)?,
@@ -122,6 +122,15 @@ impl PackFiles {
         if let Some(cache) = self.cache.get().filter(|_| pack.is_remote) {
             cache.remove(&pack.file, range);
         }
+    }
+
+    /// Notes that a read did not find its bytes in the page cache.
+    pub(super) fn note_miss(&self) {
+        self.prefetch_batches_left.store(PREFETCH_BATCHES, Relaxed);
+    }
+
+    pub(super) fn has_missed_lately(&self) -> bool {
+        self.prefetch_batches_left.load(Relaxed) > 0
     }
 
     /// A guard with nothing prefetched yet, and whether this batch is worth prefetching for.
@@ -173,6 +182,12 @@ impl PackFiles {
         let mut paths: Vec<_> = self.folders().iter().map(|folder| folder.join(&name)).collect();
         let last = paths.pop().unwrap_or_else(|| name.into());
         Ok(files::first_file(paths)?.unwrap_or(last))
+    }
+}
+
+impl Pack {
+    pub(super) fn map(&self) -> Option<Mapped> {
+        self.file.map()
     }
 }
 
