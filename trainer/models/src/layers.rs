@@ -48,6 +48,14 @@ impl Conv {
         }
     }
 
+    /// Edits the initial weights, once they are drawn. Weights that are loaded stay as they are.
+    pub(crate) fn starting_with(
+        self,
+        edit: impl Fn(Tensor<4>) -> Tensor<4> + Send + Sync + 'static,
+    ) -> Self {
+        Self { weight: self.weight.init_mapper(edit), ..self }
+    }
+
     pub(crate) fn forward(&self, x: Tensor<4>) -> Tensor<4> {
         #[cfg(feature = "tch")]
         if let Some(y) =

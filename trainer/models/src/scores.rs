@@ -9,8 +9,8 @@ use burn::tensor::{Int, Tensor};
 pub struct Scores {
     /// Weighted sum and total weight.
     means: BTreeMap<&'static str, (f64, f64)>,
-    /// Class and unit vector.
-    embeddings: Vec<(i64, Vec<f32>)>,
+    /// Class and unit vector, by the name of their equal error rate.
+    embeddings: BTreeMap<&'static str, Vec<(i64, Vec<f32>)>>,
 }
 
 impl Scores {
@@ -25,21 +25,28 @@ impl Scores {
         *weight += rows as f64;
     }
 
-    /// Adds unit vectors, whose cosines give `equal_error_rate`.
-    pub(crate) fn add_embeddings(&mut self, embeddings: Tensor<2>, classes: Tensor<1, Int>) {
+    /// Adds unit vectors, whose cosines give the equal error rate `name`.
+    pub(crate) fn add_embeddings(
+        &mut self,
+        name: &'static str,
+        embeddings: Tensor<2>,
+        classes: Tensor<1, Int>,
+    ) {
         let [_, size] = embeddings.dims();
         let values: Vec<f32> = embeddings.into_data().iter().collect();
         let classes = classes.into_data();
-        self.embeddings.extend(classes.iter::<i64>().zip(values.chunks(size).map(<[f32]>::to_vec)));
+        let rows = classes.iter::<i64>().zip(values.chunks(size).map(<[f32]>::to_vec));
+        self.embeddings.entry(name).or_default().extend(rows);
     }
 
     /// The final metrics by name.
-    pub fn finish(mut self) -> BTreeMap<String, f64> {
-        self.embeddings.sort_by_key(|(class, _)| *class);
-        let rate =
-            equal_error_rate(trials(&self.embeddings)).map(|rate| ("equal_error_rate", rate));
+    pub fn finish(self) -> BTreeMap<String, f64> {
+        let rates = self.embeddings.into_iter().filter_map(|(name, mut embeddings)| {
+            embeddings.sort_by_key(|(class, _)| *class);
+            Some((name, equal_error_rate(trials(&embeddings))?))
+        });
         let means = self.means.into_iter().map(|(name, (sum, weight))| (name, sum / weight));
-        means.chain(rate).map(|(name, value)| (name.to_owned(), value)).collect()
+        means.chain(rates).map(|(name, value)| (name.to_owned(), value)).collect()
     }
 }
 

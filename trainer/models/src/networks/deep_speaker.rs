@@ -108,7 +108,11 @@ impl Network for ResCnn {
             let logits = classifier.forward(embeddings.clone());
             scores.add("accuracy", accuracy(logits, batch.classes.clone()), batch.rows());
         }
-        scores.add_embeddings(unit_length(embeddings), batch.classes.clone());
+        let spectra = batch.image(self.input).mean_dim(2).flatten(1, 3);
+        for (name, x) in [("equal_error_rate", embeddings), ("spectrum_equal_error_rate", spectra)]
+        {
+            scores.add_embeddings(name, unit_length(x), batch.classes.clone());
+        }
     }
 }
 

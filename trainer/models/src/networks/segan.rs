@@ -4,7 +4,7 @@
 use burn::module::{Module, Param};
 use burn::nn::{Initializer, Linear, LinearConfig, PRelu, PReluConfig};
 use burn::tensor::activation::leaky_relu;
-use burn::tensor::{Device, Distribution, Tensor};
+use burn::tensor::{Device, Distribution, Tensor, s};
 use serde::{Deserialize, Serialize};
 
 use crate::geometry::Geometry;
@@ -102,6 +102,7 @@ impl Network for Segan {
         let [clean, noisy] = self.clean_and_noisy(batch);
         let enhanced = self.generator.forward(noisy.clone());
         scores.add("l1", l1(enhanced.clone(), clean.clone()), batch.rows());
+        scores.add("noisy_l1", l1(noisy.clone(), clean.clone()), batch.rows());
 
         let [clean, noisy, enhanced] =
             [clean, noisy, enhanced].map(|x| deemphasize(x, self.preemphasis));
@@ -148,22 +149,33 @@ struct Stage {
 }
 
 impl Generator {
+    /// A generator that returns its input, so that training starts level with the noisy audio.
+    /// From random weights, a short run is spent on learning to copy a waveform.
     fn new(levels: &[usize], device: &Device) -> Self {
         let stage = |channels: [usize; 2], geometry| Stage {
-            conv: Conv::new(channels, geometry, &NORMAL, device),
+            conv: Conv::new(channels, geometry, &keeping_power(channels[0], geometry), device),
             activation: PReluConfig::new()
                 .with_num_parameters(channels[1])
                 .with_alpha(0.0)
                 .init(device),
         };
         // The noise, or a skip connection, doubles the input channels of each decoder stage.
-        let decoder =
-            levels.windows(2).rev().map(|pair| stage([2 * pair[1], pair[0]], HALVE.transposed()));
-        Self {
-            encoder: channel_pairs(1, levels).map(|channels| stage(channels, HALVE)).collect(),
-            decoder: decoder.collect(),
-            output: Conv::new([2 * levels[0], 1], HALVE.transposed(), &NORMAL, device),
-        }
+        let mut decoder: Vec<Stage> = (levels.windows(2).rev())
+            .map(|pair| stage([2 * pair[1], pair[0]], HALVE.transposed()))
+            .collect();
+        let mut encoder: Vec<Stage> =
+            channel_pairs(1, levels).map(|channels| stage(channels, HALVE)).collect();
+        let (width, widest) = (levels[0], levels[levels.len() - 1]);
+        let output = Conv::new([2 * width, 1], HALVE.transposed(), &Initializer::Zeros, device);
+
+        // The noise is far louder than the code of any speech, so it starts with no weight.
+        decoder[0].conv =
+            decoder[0].conv.clone().starting_with(move |weight| weight.slice_fill(s![..widest], 0));
+        // The even and the odd samples cross the outermost skip connection, in a channel each.
+        encoder[0].conv =
+            encoder[0].conv.clone().starting_with(move |weight| copy_phases(weight, 0, width));
+        let output = output.starting_with(move |weight| copy_phases(weight, width, width));
+        Self { encoder, decoder, output }
     }
 
     fn forward(&self, mut x: Tensor<4>) -> Tensor<4> {
@@ -179,6 +191,23 @@ impl Generator {
         }
         self.output.forward(x).tanh()
     }
+}
+
+/// Random weights whose output has the power of their input. The original's fixed deviation suits
+/// only its own width: in a narrow network, the signal dies within a few levels.
+fn keeping_power(inputs: usize, geometry: Geometry) -> Initializer {
+    let taps = geometry.kernel[1] as f64 / if geometry.transposed { 2.0 } else { 1.0 };
+    Initializer::Normal { mean: 0.0, std: (inputs as f64 * taps).sqrt().recip() }
+}
+
+/// Makes the kernel `first` copy the even samples and the next one the odd samples, as far as
+/// `width` has room.
+fn copy_phases(weight: Tensor<4>, first: usize, width: usize) -> Tensor<4> {
+    let [_, centre] = HALVE.padding();
+    (0..width.min(2)).fold(weight, |weight, phase| {
+        let (kernel, tap) = (first + phase, centre + phase);
+        weight.slice_fill(s![kernel], 0).slice_fill(s![kernel, .., .., tap], 1)
+    })
 }
 
 /// The input and output channels of each layer, starting at `first` and going through `levels`.
@@ -258,6 +287,17 @@ mod tests {
         let estimate = [[0.9; 480], [1.0; 480], [0.5; 480]].concat();
         let snrs: Vec<f64> = segment_snrs(&clean, &estimate).map(f64::round).collect();
         assert_eq!(snrs, [20.0, 35.0, -10.0]);
+    }
+
+    #[test]
+    fn an_untrained_generator_returns_its_input() {
+        let _rng = crate::lock_rng();
+        let device = Device::flex();
+        let x = Tensor::<4>::random([2, 1, 1, STRIDE], Distribution::Uniform(-0.5, 0.5), &device);
+        for width in [2, 3] {
+            let y = Generator::new(&LEVELS.map(|level| level * width), &device).forward(x.clone());
+            assert!((y - x.clone().tanh()).abs().max().into_scalar::<f32>() < 1e-6);
+        }
     }
 
     #[test]

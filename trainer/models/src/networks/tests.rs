@@ -125,6 +125,8 @@ fn deep_speaker_learns_by_either_loss() {
         let outcome = fit(model, &layout(&[("x", [32, 16, 1])], 4), 16, (45, 0.02), classes_by_bin);
         assert!(outcome.last_loss < outcome.first_loss / 5.0, "{loss}");
         assert!(outcome.scores["equal_error_rate"] < 0.15, "{loss}");
+        // The mean of 32 frames leaves little noise beside the loud bin.
+        assert_eq!(outcome.scores["spectrum_equal_error_rate"], 0.0);
     }
 }
 
@@ -157,6 +159,8 @@ fn segan_learns() {
     let outcome = fit(model, &pairs, 2, (40, 0.006), tone);
     assert!(outcome.last_loss < outcome.first_loss / 3.0);
     assert!(outcome.scores["segmental_snr"] > outcome.scores["noisy_segmental_snr"] + 3.0);
+    // The hiss is uniform in ±0.3.
+    assert!((outcome.scores["noisy_l1"] - 0.15).abs() < 0.005);
 }
 
 #[test]
