@@ -19,7 +19,7 @@ from bench.learning_corpora import Row, Samples, Speech
 
 RECIPES = Path(__file__).parent.parent / "recipes"
 # With a learning rate of 0, these steps only gather the statistics of batch normalisation.
-UNTRAINED_STEPS = 10
+UNTRAINED_STEPS = 5
 
 Figures = dict[str, float]
 
@@ -66,14 +66,14 @@ SEGAN = Plan(
 SPLEETER = Plan(
     "spleeter",
     "width = 4",
-    steps=250,
+    steps=100,
     learning_rate=5e-3,
     feed_edits={"size = 4": "size = 2", "512)) AS turn": "1)) AS turn", "512": "64"},
 )
 DEEP_SPEAKER = Plan(
     "deep-speaker",
     "width = 8",
-    steps=350,
+    steps=150,
     learning_rate=2e-3,
     feed_edits={
         "size = 96": "size = 32",

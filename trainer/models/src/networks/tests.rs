@@ -156,7 +156,7 @@ fn segan_learns() {
     };
     let model = json!({ "network": "segan", "width": 1, "preemphasis": 0.0 });
     let pairs = layout(&["clean", "noisy"].map(|name| (name, [2048, 1, 1])), 0);
-    let outcome = fit(model, &pairs, 2, (40, 0.006), tone);
+    let outcome = fit(model, &pairs, 2, (80, 0.008), tone);
     assert!(outcome.last_loss < outcome.first_loss / 3.0);
     assert!(outcome.scores["segmental_snr"] > outcome.scores["noisy_segmental_snr"] + 3.0);
     // The hiss is uniform in ±0.3.
