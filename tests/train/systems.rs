@@ -172,18 +172,21 @@ fn segan_takes_pairs_from_rows_or_from_two_folders() {
 }
 
 #[test]
-fn nansy_builds_from_its_list_and_has_no_network() {
+fn nansy_builds_from_its_list_and_needs_an_encoder() {
     let scratch = Scratch::new();
     scratch.write("wavs/a.wav", wav(22_050, 1, &noise(0, 3000)));
     scratch.write("wavs/b.wav", wav(22_050, 1, &noise(1, 50_000)));
     scratch.write("list.txt", "wavs/a.wav|The kettle is on.|s01\nwavs/b.wav|Rain again.|s02");
-    scratch.build(&["list.txt", "data", "--recipe", "nansy"]);
+    scratch.build(&["train=list.txt", "data", "--recipe", "nansy"]);
     assert_eq!(
         scratch.sql("data", "SELECT speaker, frames(mel_22k) AS frames FROM clips ORDER BY id"),
         [json!({ "speaker": "s01", "frames": 136 }), json!({ "speaker": "s02", "frames": 195 })]
     );
     scratch
         .run(&["train", "data", "--recipe", "nansy", "-o", "run"])
+        .fails_with(&["needs a pretrained wav2vec 2.0", "--encoder"]);
+    scratch
+        .run(&["train", "data", "--recipe", "hifigan", "-o", "run"])
         .fails_with(&["no network to train"]);
 }
 

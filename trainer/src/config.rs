@@ -43,7 +43,7 @@ impl Config {
         if text.parse::<toml::Table>().is_ok_and(|tables| !tables.contains_key("model")) {
             return Err(invalid(
                 "it has no [model] in a train.toml, so there is no network to train; feed your own \
-                 from Python, or choose marblenet, spleeter, deep-speaker or segan"
+                 from Python, or choose marblenet, spleeter, deep-speaker, segan or nansy"
                     .into(),
             ));
         }

@@ -10,7 +10,7 @@ use wavefeed_store::{Store, StoreError};
 use crate::config::{Config, Length};
 use crate::data::Data;
 use crate::device::nvidia;
-use crate::run::{Checkpoint, Progress, Run, Setup};
+use crate::run::{Checkpoint, Pretrained, Progress, Run, Setup};
 use crate::stepper::Stepper;
 use crate::trainer::Trainer;
 use crate::{Device, Error, Estimate, Event, Outline, Result, RunOptions, Summary};
@@ -34,6 +34,8 @@ pub struct TrainRequest {
     pub batch_size: Option<NonZeroUsize>,
     /// A safetensors file of an earlier run to start from, in place of random weights.
     pub weights: Option<PathBuf>,
+    /// The folder of the pretrained wav2vec 2.0 that NANSY needs; a resumed run's own if `None`.
+    pub encoder: Option<PathBuf>,
 }
 
 impl TrainRequest {
@@ -121,8 +123,15 @@ impl TrainRequest {
             })?;
 
         let (layout, optimizer) = (&data.encoder.layout, config.training.optimizer);
-        let mut learner =
-            config.model.build(layout, &optimizer, &self.device.burn, config.training.seed)?;
+        let (device, seed) = (&self.device.burn, config.training.seed);
+        let folder = (self.encoder.as_deref())
+            .or_else(|| Some(Path::new(&resumed?.encoder.as_ref()?.folder)));
+        let encoder = folder.map(|folder| config.model.encoder(folder, device)).transpose()?;
+        let pretrained = folder.zip(encoder.as_ref()).map(|(folder, encoder)| Pretrained {
+            folder: wavefeed_files::absolute(folder).display().to_string(),
+            fingerprint: encoder.fingerprint().into(),
+        });
+        let mut learner = config.model.build(layout, &optimizer, device, seed, encoder)?;
         if let (Some(weights), None) = (&self.weights, resumed) {
             learner.import(weights)?;
         }
@@ -142,6 +151,7 @@ impl TrainRequest {
             dataset: wavefeed_files::absolute(&self.dataset).display().to_string(),
             dataset_version: dataset.version(),
             model: config.model,
+            encoder: pretrained,
             optimizer,
             length,
             batch_size,

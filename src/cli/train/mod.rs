@@ -48,6 +48,9 @@ pub(super) struct Args {
     /// Start from the model.safetensors of another run
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
+    /// The folder of a pretrained wav2vec 2.0, for nansy [default: the resumed run's]
+    #[arg(long, value_name = "FOLDER")]
+    encoder: Option<PathBuf>,
     /// Resume from the run's checkpoint, if it has one
     #[arg(long)]
     resume: bool,
@@ -69,7 +72,8 @@ const EXAMPLES: &str = "\
 Examples:
   wavefeed train words.lance --recipe marblenet -o run --epochs 15
   wavefeed train songs.lance --recipe spleeter --device cuda --dry-run
-  wavefeed train songs.lance --recipe spleeter --device cuda -o run --resume";
+  wavefeed train songs.lance --recipe spleeter --device cuda -o run --resume
+  wavefeed train voices.lance --recipe nansy --encoder xlsr-53 -o run";
 
 pub(super) fn run(args: Args) -> Result<()> {
     let recipe = Recipe::find(&args.recipe)?;
@@ -81,8 +85,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     if let Some(warning) = device.warning() {
         warning.lines().for_each(warn);
     }
-    let Args { dataset, at, epochs, steps, batch_size, weights, .. } = args;
-    let request = TrainRequest { dataset, at, recipe, device, epochs, steps, batch_size, weights };
+    let Args { dataset, at, epochs, steps, batch_size, weights, encoder, .. } = args;
+    let request =
+        TrainRequest { dataset, at, recipe, device, epochs, steps, batch_size, weights, encoder };
     let mut log = Logger::new();
     let on_event = |event: Event| log.on_event(event);
 

@@ -17,6 +17,20 @@ pub enum Error {
         /// The valid values.
         range: &'static str,
     },
+    /// The network needs a pretrained encoder, and none was given.
+    #[error(
+        "this network needs a pretrained wav2vec 2.0; download one, such as \
+         facebook/wav2vec2-large-xlsr-53, and give its folder with --encoder"
+    )]
+    NoEncoder,
+    /// A pretrained encoder cannot be used.
+    #[error("the encoder {}: {problem}", path.display())]
+    Encoder {
+        /// The encoder's folder, or a file in it.
+        path: PathBuf,
+        /// What is wrong, and what to do.
+        problem: String,
+    },
     /// A file of weights or of optimiser state could not be written or read.
     #[error("{}: {reason}", path.display())]
     Weights {

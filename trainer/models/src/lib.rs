@@ -14,6 +14,7 @@ mod libtorch;
 mod networks;
 mod optimizer;
 mod scores;
+mod wav2vec2;
 
 pub use batch::{Batch, Layout, Signal};
 pub use error::Error;
@@ -22,6 +23,7 @@ pub use learner::Learner;
 pub use networks::Architecture;
 pub use optimizer::Optimizer;
 pub use scores::Scores;
+pub use wav2vec2::Wav2Vec2;
 
 /// burn has one random generator for the whole process, so tests that use it hold this lock.
 #[cfg(test)]

@@ -17,6 +17,9 @@ pub struct Optimizer {
     name: Method,
     /// For Adam, the decay of its first moment.
     momentum: Option<f32>,
+    /// The decay of Adam's second moment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    beta2: Option<f32>,
     #[serde(default)]
     weight_decay: f32,
 }
@@ -32,7 +35,13 @@ enum Method {
 impl Optimizer {
     pub(crate) fn init(&self) -> Result<ModuleOptimizer> {
         let momentum = self.momentum.unwrap_or(if self.name == Method::Adam { 0.9 } else { 0.0 });
-        for (name, value) in [("momentum", momentum), ("weight_decay", self.weight_decay)] {
+        if self.beta2.is_some() && self.name != Method::Adam {
+            return Err(Error::Setting { name: "beta2", range: "left out, except for adam" });
+        }
+        let beta2 = self.beta2.unwrap_or(0.999);
+        for (name, value) in
+            [("momentum", momentum), ("beta2", beta2), ("weight_decay", self.weight_decay)]
+        {
             if !(0.0..1.0).contains(&value) {
                 return Err(Error::Setting { name, range: "at least 0 and below 1" });
             }
@@ -47,6 +56,7 @@ impl Optimizer {
             }
             Method::Adam => AdamConfig::new()
                 .with_beta_1(momentum)
+                .with_beta_2(beta2)
                 .with_epsilon(1e-8)
                 .with_weight_decay(decay)
                 .init(),

@@ -44,6 +44,8 @@ pub(crate) struct Setup {
     pub(crate) dataset: String,
     pub(crate) dataset_version: u64,
     pub(crate) model: Architecture,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) encoder: Option<Pretrained>,
     pub(crate) optimizer: Optimizer,
     pub(crate) length: Length,
     /// The batch size, when it is not the recipe's.
@@ -54,11 +56,20 @@ pub(crate) struct Setup {
     pub(crate) classes: Vec<String>,
 }
 
+/// A frozen encoder, whose weights no checkpoint holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Pretrained {
+    pub(crate) folder: String,
+    pub(crate) fingerprint: String,
+}
+
 impl Setup {
     /// Why a run that began with this setup cannot resume with `other`.
     pub(crate) fn conflict(&self, other: &Self) -> Option<String> {
+        let encoder = |setup: &Self| Some(setup.encoder.as_ref()?.fingerprint.clone());
         let changes = [
             ("[model]", self.model != other.model),
+            ("encoder", encoder(self) != encoder(other)),
             ("optimizer", self.optimizer != other.optimizer),
             ("set of columns", self.signals != other.signals),
             ("set of labels", self.classes != other.classes),

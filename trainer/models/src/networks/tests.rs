@@ -95,7 +95,7 @@ fn fit(
 
     let architecture: Architecture = serde_json::from_value(model).unwrap();
     let adam = serde_json::from_value(json!({ "name": "adam" })).unwrap();
-    let mut learner = architecture.build(layout, &adam, &device, 1).unwrap();
+    let mut learner = architecture.build(layout, &adam, &device, 1, None).unwrap();
     // The learning rate decays, so that running statistics catch up with the weights.
     let rate = |step| learning_rate * (1.0 - step as f64 / steps as f64).powi(2);
     let losses: Vec<f32> =
@@ -165,7 +165,7 @@ fn a_feed_that_does_not_fit_is_refused() {
         let architecture: Architecture =
             serde_json::from_value(json!({ "network": network })).unwrap();
         let sgd = serde_json::from_value(json!({ "name": "sgd" })).unwrap();
-        architecture.build(&layout, &sgd, &Device::flex(), 0).err().unwrap().to_string()
+        architecture.build(&layout, &sgd, &Device::flex(), 0, None).err().unwrap().to_string()
     };
     assert!(
         refusal("marblenet", layout(&[("x", [10_080, 1, 1])], 2))

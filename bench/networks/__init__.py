@@ -1,0 +1,1 @@
+"""The built-in networks in PyTorch, to time them against and to test them against."""
