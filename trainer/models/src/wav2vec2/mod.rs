@@ -21,9 +21,9 @@ pub struct Wav2Vec2 {
     projection_norm: Norm,
     projection: Dense,
     position: Position,
-    /// The encoder's own norm, and how many layers come before it: none in the base layout, and
-    /// all of the model's in the large one.
-    norm: (Norm, usize),
+    /// The base layout's norm before the first layer. The large layout has it after the last
+    /// hidden state.
+    norm: Option<Norm>,
     layers: Vec<Layer>,
     size: usize,
     fingerprint: String,
@@ -46,11 +46,11 @@ impl Wav2Vec2 {
         let from = &mut Weights::open(folder, device)?;
         let (size, epsilon) = (config.hidden_size.get(), config.layer_norm_eps);
         let channels = config.conv_dim[config.conv_dim.len() - 1].get();
-        let before_norm = if config.do_stable_layer_norm { all } else { 0 };
+        let is_large = config.do_stable_layer_norm;
         // The weights show every setting but these. Checkpoints hold the hash, so keep this text.
         let (strides, heads) = (&config.conv_stride, config.num_attention_heads);
         let strides = Vec::from_iter(strides.iter().map(ToString::to_string)).join(",");
-        let settings = format!("{normalizes} {strides} {heads} {before_norm} {epsilon}");
+        let settings = format!("{normalizes} {strides} {heads} {is_large} {epsilon}");
         Ok(Self {
             normalizes,
             convs: (0..config.conv_dim.len())
@@ -59,7 +59,9 @@ impl Wav2Vec2 {
             projection_norm: Norm::read(from, "feature_projection.layer_norm", channels, epsilon)?,
             projection: Dense::read(from, "feature_projection.projection", [channels, size])?,
             position: Position::read(from, &config)?,
-            norm: (Norm::read(from, "encoder.layer_norm", size, epsilon)?, before_norm),
+            norm: (!is_large)
+                .then(|| Norm::read(from, "encoder.layer_norm", size, epsilon))
+                .transpose()?,
             layers: (0..depth).map(|nth| Layer::read(from, &config, nth)).collect::<Result<_>>()?,
             size,
             fingerprint: from.fingerprint(&settings),
@@ -84,10 +86,10 @@ impl Wav2Vec2 {
         }
         x = self.convs.iter().fold(x, |x, conv| conv.forward(x)).swap_dims(1, 2);
         x = self.position.forward(self.projection.forward(self.projection_norm.forward(x)));
-        let (norm, before_norm) = &self.norm;
-        let norm_after = |layers, x| if layers == *before_norm { norm.forward(x) } else { x };
-        (self.layers[..layer].iter().zip(1..))
-            .fold(norm_after(0, x), |x, (layer, count)| norm_after(count, layer.forward(x)))
+        if let Some(norm) = &self.norm {
+            x = norm.forward(x);
+        }
+        self.layers[..layer].iter().fold(x, |x, layer| layer.forward(x))
     }
 
     /// The channels of a hidden state.
