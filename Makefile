@@ -63,12 +63,12 @@ wheel: toolchain
 	$(call apt,python3-venv)
 	scripts/wheel.sh
 
-# make bench AUDIO=FOLDER [BENCH=builds|feeds|augment|scale|size|functions] [OPTIONS="--only utterances"]
+# make bench AUDIO=FOLDER [BENCH=builds|feeds|augment|scale|size|functions|gpu] [OPTIONS="--only utterances"]
 BENCH ?= builds
 bench: environment
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile -r bench/requirements.txt
 	$(VIRTUAL_ENV)/bin/pip install --quiet --no-compile --no-deps audiomentations==0.43.1
-	cargo build --locked --release --bin wavefeed
+	cargo build --locked --release --bin wavefeed $(if $(filter gpu,$(BENCH)),--features tch)
 	cd python && maturin develop --quiet --release
 	WAVEFEED="$(RELEASE)/wavefeed" python -m bench.$(BENCH) $(AUDIO) $(OPTIONS)
 

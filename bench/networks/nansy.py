@@ -1,139 +1,117 @@
-"""NANSY's trainable networks, with the tensor names of a run's `model.safetensors`."""
+"""NANSY, with a loader that perturbs with Praat. Like wavefeed, it perturbs only the crop."""
 
-import itertools
+import random
+from collections.abc import Sequence
+from pathlib import Path
 
+import numpy as np
+import soxr
 import torch
+import torchaudio
+import transformers
+from librosa.filters import mel as slaney_filters
 from torch import Tensor, nn
-from torch.nn import functional
 
-DILATIONS = [1, 3, 9, 27, 1, 3, 9, 27, 1, 3]
+from bench.nansy import Change, draw_ratio
+from bench.networks.nansy_layers import Nansy
+from bench.networks.system import Batch, Items, Row, Samples, System, read
+
+RATE, CROP, CROP_16K, FRAMES = 22_050, 34_816, 23_777, 128
+CONTENT_LAYER, SPEAKER_LAYER = 12, 1
 
 
-def conv(inputs: int, outputs: int, taps: int = 1, dilation: int = 1) -> nn.Conv1d:
-    return nn.Conv1d(inputs, outputs, taps, padding="same", dilation=dilation)
+def crop(row: Row) -> Samples:
+    spare = round(row["duration"] * RATE) - CROP
+    return read(row["audio_filepath"], round(row["offset"] * RATE) + random.randrange(spare), CROP)
 
 
-class Unit(nn.Module):
-    def __init__(self, inputs: int, outputs: int, taps: int = 1, dilation: int = 1) -> None:
+def at_16k(clip: Samples) -> Samples:
+    return np.asarray(soxr.resample(clip, RATE, 16_000)[:CROP_16K])
+
+
+def perturbed(clip: Samples, rate: int, change: Change) -> Samples:
+    """Ten peak filters stand in for the original's eight peaks and two shelves."""
+    x = torch.from_numpy(clip)
+    for hertz in np.geomspace(60, 5995, 10):
+        gain, quality = random.uniform(-12, 12), 2 * 2.5 ** random.random()
+        x = torchaudio.functional.equalizer_biquad(x, rate, hertz, gain, quality)
+    return np.resize(change.by_praat(x.numpy(), rate), len(clip))
+
+
+class Voices(Items):
+    def __getitem__(self, index: int) -> Row:
+        own = other = self.rows[index]
+        while other["speaker"] == own["speaker"]:
+            other = random.choice(self.rows)
+        clip, draws = crop(own), random.Random()
+        low, ratios = at_16k(clip), [draw_ratio(most, draws) for most in (1.4, 2, 1.5)]
+        return {
+            "gt_audio_22k": clip[: FRAMES * 256],
+            "gt_audio_16k": low,
+            "gt_audio_16k_f": perturbed(low, 16_000, Change(*ratios)),
+            "gt_audio_22k_g": perturbed(clip, RATE, Change(draw_ratio(1.4, draws))),
+            "gt_audio_16k_negative": at_16k(crop(other)),
+        }
+
+
+def yingram(waves: Tensor) -> Tensor:
+    frames = waves.unfold(1, 2048, 256)[:, :FRAMES]
+    products = torch.fft.irfft(torch.fft.rfft(frames, 4096).abs().square())[..., 1:1024]
+    energy = frames.square().cumsum(2)
+    lags = torch.arange(1, 1024, device=waves.device)
+    difference = energy[..., 2047 - lags] + energy[..., -1:] - energy[..., lags - 1] - 2 * products
+    normalized = difference * lags / difference.cumsum(2).clamp(min=1e-12)
+    periods = RATE / (440 * 2 ** ((torch.arange(24, 74, device=waves.device) - 69) / 12))
+    below = periods.long()
+    return torch.lerp(normalized[..., below - 1], normalized[..., below], periods.frac())
+
+
+class NansySystem(System):
+    batch_size = 32
+
+    def __init__(self, encoder: Path) -> None:
         super().__init__()
-        self.conv, self.norm = conv(inputs, outputs, taps, dilation), nn.BatchNorm1d(outputs)
-
-    def forward(self, x: Tensor, relu: bool = True) -> Tensor:
-        x = self.conv(x)
-        x = self.norm(x.relu() if relu else x)
-        return x
-
-
-class Res2Block(nn.Module):
-    def __init__(self, size: int, dilation: int) -> None:
-        super().__init__()
-        self.first, self.norm, self.last = Unit(size, size), nn.BatchNorm1d(size), Unit(size, size)
-        self.slices = nn.ModuleList(Unit(size // 8, size // 8, 3, dilation) for _ in range(7))
-        self.squeeze, self.excite = nn.Linear(size, size), nn.Linear(size, size)
-
-    def forward(self, x: Tensor) -> Tensor:
-        kept, *rest = self.first(x).chunk(8, 1)
-        done: list[Tensor] = []
-        for unit, part in zip(self.slices, rest, strict=True):
-            done.append(unit(part + done[-1] if done else part, relu=False))
-        y = self.last(self.norm(torch.cat([kept, *done], 1).relu()))
-        return torch.addcmul(x, y, self.excite(self.squeeze(y.mean(2)).relu()).sigmoid()[..., None])
-
-
-class Speaker(nn.Module):
-    def __init__(self, inputs: int, width: int) -> None:
-        super().__init__()
-        size, embedding = 4 * width, 3 * width // 2
-        self.entry = Unit(inputs, size, 5)
-        self.blocks = nn.ModuleList(Res2Block(size, dilation) for dilation in (2, 3, 4))
-        self.groups = nn.ModuleList(conv(size, size) for _ in range(3))
-        self.attention_in, self.attention_out = conv(3 * size, width), conv(width, 3 * size)
-        self.pooled_norm, self.embed = nn.BatchNorm1d(6 * size), nn.Linear(6 * size, embedding)
-        self.embedding_norm = nn.BatchNorm1d(embedding)
-
-    def forward(self, x: Tensor) -> Tensor:
-        outputs = [self.entry(x)]
-        for block in self.blocks:
-            before = sum(outputs)
-            outputs.append(block(before) + before)
-        x = torch.cat([group(y) for group, y in zip(self.groups, outputs[1:], strict=True)], 1)
-        weights = self.attention_out(self.attention_in(x).tanh()).softmax(2)
-        mean = (weights * x).sum(2)
-        deviation = ((weights * x.square()).sum(2) - mean.square()).clamp(min=1e-9).sqrt()
-        pooled = self.pooled_norm(torch.cat([mean, deviation], 1))
-        return functional.normalize(self.embedding_norm(self.embed(pooled)))
-
-
-class Conditioned(nn.Module):
-    def __init__(self, size: int, dilation: int, embedding: int) -> None:
-        super().__init__()
-        self.conv = conv(size, 2 * size, 3, dilation)
-        self.scale, self.bias = nn.Linear(embedding, 1), nn.Linear(embedding, 1)
-
-    def forward(self, x: Tensor, dropped: Tensor, speaker: Tensor) -> Tensor:
-        x = x + functional.glu(self.conv(dropped), 1)
-        x = (x - x.mean(2, keepdim=True)) / x.var(2, keepdim=True)
-        return torch.addcmul(self.bias(speaker)[..., None], x, self.scale(speaker)[..., None])
-
-
-class Generator(nn.Module):
-    def __init__(self, inputs: int, width: int) -> None:
-        super().__init__()
-        sizes, embedding = [inputs, 4 * width, 4 * width, width], 3 * width // 2
-        self.entry = nn.ModuleList(conv(*pair) for pair in itertools.pairwise(sizes))
-        self.plain = nn.ModuleList(conv(width, 2 * width, 3, each) for each in DILATIONS)
-        self.join, self.output = conv(width + 1, width + 1), conv(width + 1, 80)
-        self.conditioned = nn.ModuleList(
-            Conditioned(width + 1, each, embedding) for each in DILATIONS
+        self.normalizes = transformers.Wav2Vec2FeatureExtractor.from_pretrained(
+            encoder
+        ).do_normalize
+        self.content, self.voice = (
+            transformers.Wav2Vec2Model.from_pretrained(
+                encoder, num_hidden_layers=layers, dtype=torch.float32
+            ).requires_grad_(False)
+            for layers in (CONTENT_LAYER, SPEAKER_LAYER)
         )
-        self.dropout = nn.Dropout(0.5)
-
-    def forward(self, x: Tensor, energy: Tensor, speaker: Tensor) -> Tensor:
-        for nth, layer in enumerate(self.entry):
-            x = layer(self.dropout(functional.leaky_relu(x)) if nth else x)
-        for layer in self.plain:
-            x = x + functional.glu(layer(self.dropout(x)), 1)
-        x = torch.cat([functional.interpolate(x, energy.shape[2]), energy], 1)
-        x = self.join(functional.leaky_relu(x))
-        for layer in self.conditioned:
-            x = layer(x, self.dropout(x), speaker)
-        x = self.output(x)
-        return x
-
-
-class Residual(nn.Module):
-    def __init__(self, width: int, outputs: int) -> None:
-        super().__init__()
-        self.first, self.second = conv(width, width, 3, 3), conv(width, outputs, 3, 3)
-        self.shortcut = conv(width, outputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        inner = functional.leaky_relu(self.first(functional.leaky_relu(x)))
-        return torch.add(self.second(inner), self.shortcut(x))
-
-
-class Discriminator(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.entry, self.head = conv(80, width, 3), conv(width, 1, 3)
-        self.blocks = nn.Sequential(*(Residual(width, width) for _ in range(5)))
-        self.voice = Residual(width, 3 * width // 2)
-
-    def forward(self, mel: Tensor, own: Tensor, other: Tensor) -> Tensor:
-        x = self.blocks(self.entry(mel))
-        return torch.baddbmm(self.head(x), (own - other)[:, None], self.voice(x))
-
-
-class Nansy(nn.Module):
-    """Takes and gives `[rows, channels, frames]`."""
-
-    def __init__(self, hidden_size: int, width: int = 128) -> None:
-        super().__init__()
-        self.speaker, self.discriminator = Speaker(hidden_size, width), Discriminator(width)
-        self.filter, self.source = Generator(hidden_size, width), Generator(50, width)
-
-    def forward(self, content: Tensor, yingram: Tensor, mel: Tensor, speaker: Tensor) -> Tensor:
-        energy = mel.mean(1, keepdim=True)
-        return torch.add(
-            self.filter(content, energy, speaker), self.source(yingram, energy, speaker)
+        self.network = Nansy(self.content.config.hidden_size)
+        self.filters = nn.Buffer(
+            torch.from_numpy(slaney_filters(sr=RATE, n_fft=1024, n_mels=80, fmax=8000))
         )
+        self.optimizer = torch.optim.Adam(self.network.parameters(), 1e-4, (0.5, 0.9))
+
+    def items(self, rows: Sequence[Row]) -> Items:
+        return Voices(rows)
+
+    def finish(self, batch: Batch) -> Batch:
+        padded = nn.functional.pad(batch["gt_audio_22k"], (384, 384), "reflect")
+        window = torch.hann_window(1024, device=padded.device)
+        spectra = torch.stft(padded, 1024, 256, window=window, center=False, return_complex=True)
+        mel = (self.filters @ spectra.abs()).clamp(min=1e-5).log()
+        return {**batch, "gt_mel_22k": mel.mT, "yingram": yingram(batch["gt_audio_22k_g"])}
+
+    def hidden_state(self, encoder: nn.Module, waves: Tensor) -> Tensor:
+        if self.normalizes:
+            waves = nn.functional.layer_norm(waves, waves.shape[1:], eps=1e-7)
+        return torch.transpose(encoder(waves, output_hidden_states=True).hidden_states[-1], 1, 2)
+
+    def step(self, batch: Batch) -> None:
+        network, mel = self.network, batch["gt_mel_22k"].mT
+        voices = torch.cat([batch["gt_audio_16k"], batch["gt_audio_16k_negative"]])
+        own, other = network.speaker(self.hidden_state(self.voice, voices)).chunk(2)
+        content = self.hidden_state(self.content, batch["gt_audio_16k_f"])
+        generated = network(content, batch["yingram"].mT, mel, own)
+        of_fake = network.discriminator(generated, own, other)
+        loss = (generated - mel).abs().mean() + (of_fake - 1).square().mean()
+        self.descend(loss, network.speaker, network.filter, network.source)
+        of_real, of_fake = (
+            network.discriminator(x, own.detach(), other.detach())
+            for x in (mel, generated.detach())
+        )
+        self.descend((of_real - 1).square().mean() + of_fake.square().mean(), network.discriminator)

@@ -14,7 +14,7 @@ import torch
 import transformers
 
 import wavefeed
-from bench.networks.nansy import Nansy
+from bench.networks.nansy_layers import Nansy
 
 RECIPE = (Path(__file__).parents[2] / "recipes/nansy/train.toml").read_text()
 WIDTH, HIDDEN_SIZE = 8, 16
@@ -105,7 +105,7 @@ def in_pytorch(run):
 
 
 def test_it_learns_and_validates_as_pytorch_does(train, voices, encoder, tmp_path):
-    result = train("run", "--encoder", encoder, "--epochs", 8, edits={"1e-4": "0.02"})
+    result = train("run", "--encoder", encoder, "--epochs", 8, edits={"1e-4": "0.05"})
     lines = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
     losses = [line["valid/mel_l1"] for line in lines if "valid/mel_l1" in line]
     assert losses[-1] < losses[0] / 2
@@ -163,7 +163,9 @@ def test_no_checkpoint_holds_the_encoder_and_later_layers_are_not_read(train, en
     train("run", "--encoder", encoder, "--steps", 1)
     stored = (tmp_path / "run/checkpoints/step-1/model.bpk").read_bytes()
     assert weights(tmp_path / "run")["source.join.weight"].numpy().tobytes() in stored
-    assert tensors["wav2vec2.encoder.layers.0.attention.q_proj.weight"].numpy().tobytes() not in stored
+    assert (
+        tensors["wav2vec2.encoder.layers.0.attention.q_proj.weight"].numpy().tobytes() not in stored
+    )
 
 
 def test_a_pickled_encoder_is_converted_by_the_command_in_the_error(train, encoder):

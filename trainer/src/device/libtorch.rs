@@ -37,6 +37,8 @@ pub(super) fn cuda(gpu: usize) -> Result<Device, String> {
                 .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
             // libtorch's threads would be idle, and would spin on the cores that the feed needs.
             tch::set_num_threads(1);
+            // A run has few shapes, so it pays to time cuDNN's kernels once for each.
+            tch::Cuda::cudnn_set_benchmark(true);
             Ok(Device::libtorch_cuda(gpu))
         }
     }
