@@ -14,6 +14,7 @@ use wavefeed::{BuildRequest, Progress, Recipe};
 use crate::errors::{from_build, from_sql, warn};
 use crate::function::{Prepared, register};
 use crate::input::{self, Input};
+use crate::model::with_models;
 use crate::options::to_json;
 use crate::process::{enter, watch};
 
@@ -31,6 +32,7 @@ pub(crate) fn build(
     add_columns: Option<Input>,
     drop: Vec<String>,
     functions: Vec<Prepared>,
+    models: Vec<(String, PathBuf)>,
     seed: Option<u64>,
     root: Option<PathBuf>,
     manifest_format: Option<&str>,
@@ -57,7 +59,7 @@ pub(crate) fn build(
         add,
         add_columns: add_columns.map(Input::rows).transpose()?,
         drop,
-        functions: register(functions)?,
+        functions: with_models(py, register(functions)?, models)?,
         seed,
         root,
         manifest_format: parse("manifest_format", manifest_format)?,

@@ -18,6 +18,7 @@ use crate::errors::{DatasetError, QueryError, from_sql, raise, warn};
 use crate::feed::Feed;
 use crate::function::{Prepared, from_python, register, to_python};
 use crate::input::{self, Input};
+use crate::model::with_models;
 use crate::opened::{Address, Opened};
 use crate::options;
 use crate::process::{TICK, Unforked, check_interrupts, enter, interruptibly};
@@ -72,8 +73,10 @@ impl Dataset {
         address: Address,
         tables: Vec<(String, Input)>,
         functions: Vec<Prepared>,
+        models: Vec<(String, PathBuf)>,
     ) -> PyResult<Self> {
         let (tables, functions) = (input::tables(tables)?, register(functions)?);
+        let functions = with_models(py, functions, models)?;
         let (opened, warnings) =
             enter(|| interruptibly(py, move || Opened::new(address, tables, functions)))?;
         warnings.iter().try_for_each(|warning| warn(py, warning))?;

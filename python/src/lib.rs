@@ -9,6 +9,7 @@ mod export;
 mod feed;
 mod function;
 mod input;
+mod model;
 mod opened;
 mod options;
 mod process;

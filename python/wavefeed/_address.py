@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import os
 import pickle
 import pkgutil
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +27,7 @@ class Address:
     at: str | None
     tables: list[tuple[str, _Input]]
     functions: list[Function]
+    models: list[tuple[str, Path]]
     root: Path | None
     manifest_format: str | None
     columns: list[str]
@@ -33,7 +36,7 @@ class Address:
     identity: str | None = None
 
     def open(self) -> _wavefeed.Dataset:
-        return _wavefeed.Dataset(self, self.tables, prepare(self.functions))
+        return _wavefeed.Dataset(self, self.tables, prepare(self.functions), self.models)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"functions": [_Named(function) for function in self.functions]}
@@ -42,6 +45,12 @@ class Address:
 def absolute(path: Path) -> Path:
     is_url = re.match(r"[^\W_]{2,}:/", str(path))
     return path if is_url else path.absolute()
+
+
+def named_runs(models: Mapping[str, str | os.PathLike[str]] | None) -> list[tuple[str, Path]]:
+    if not isinstance(models, Mapping | None):
+        raise TypeError('models= maps names in SQL to the folders of runs, as in {"vad": "run/"}')
+    return [(name, absolute(Path(run).expanduser())) for name, run in (models or {}).items()]
 
 
 class _Named:

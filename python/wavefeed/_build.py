@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from wavefeed import _wavefeed
+from wavefeed._address import named_runs
 from wavefeed._functions import Functions, prepare
 from wavefeed._sources import Source, Sources, Table, column_roles, inputs, named_inputs
 
@@ -22,6 +23,7 @@ def build(
     add: str | Table | Sequence[str] | None = None,
     drop: str | Sequence[str] = (),
     functions: Functions | None = None,
+    models: Mapping[str, str | os.PathLike[str]] | None = None,
     seed: int | None = None,
     root: str | os.PathLike[str] | None = None,
     manifest_format: str | None = None,
@@ -49,6 +51,7 @@ def build(
             columns such as "rms_db(wave) AS level", or a table to join on `id`.
         drop: Added columns to remove.
         functions: Your own functions for the recipe to call; see `wavefeed.function`.
+        models: Runs of `wavefeed train` to call as functions, by their names in SQL.
         seed: The seed of the recipe's random functions; by default the recorded seed, or 0.
         root: The folder that relative audio paths start from.
         manifest_format: The format of the sources, if it cannot be detected from their content.
@@ -93,6 +96,7 @@ def build(
             add_columns=table,
             drop=[drop] if isinstance(drop, str) else list(drop),
             functions=prepared,
+            models=named_runs(models),
             seed=seed,
             root=None if root is None else Path(root).expanduser(),
             manifest_format=manifest_format,

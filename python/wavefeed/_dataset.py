@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypedDict, TypeVar, cast, overload
 
 from wavefeed import _wavefeed
-from wavefeed._address import Address, absolute
+from wavefeed._address import Address, absolute, named_runs
 from wavefeed._build import build
 from wavefeed._feed import Batch, Feed
 from wavefeed._functions import Functions, bind
@@ -64,6 +64,7 @@ def open(
     at: int | str | None = None,
     tables: Mapping[str, Source] | None = None,
     functions: Functions | None = None,
+    models: Mapping[str, str | os.PathLike[str]] | None = None,
     root: str | os.PathLike[str] | None = None,
     manifest_format: str | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
@@ -75,6 +76,7 @@ def open(
         at: A version or a tag; by default the newest version.
         tables: More tables for queries and feeds to join or `pick` from, by name.
         functions: Your own functions for queries and feeds to call. Stored columns need none.
+        models: Runs of `wavefeed train` to call as functions, by their names in SQL.
         root, manifest_format, columns: How to read a source, as in `wavefeed.build`.
     """
     address = Address(
@@ -85,6 +87,7 @@ def open(
             for name, it in named_inputs(tables)
         ],
         functions=bind(functions),
+        models=named_runs(models),
         root=None if root is None else absolute(Path(root).expanduser()),
         manifest_format=manifest_format,
         columns=column_roles(columns),

@@ -90,6 +90,6 @@ class Rows:
         except ForkError:
             pass
         if (pid := os.getpid()) not in self._processes:
-            bare = dataclasses.replace(self._address, tables=[], functions=[])
+            bare = dataclasses.replace(self._address, tables=[], functions=[], models=[])
             self._processes[pid] = RowProcess(bare)
         return self._processes[pid].call(method, arguments)

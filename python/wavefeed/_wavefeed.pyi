@@ -55,6 +55,7 @@ def build(
     add_columns: _Input | None,
     drop: list[str],
     functions: list[Prepared],
+    models: list[tuple[str, Path]],
     seed: int | None,
     root: Path | None,
     manifest_format: str | None,
@@ -72,7 +73,7 @@ def build(
 @final
 class Dataset:
     def __new__(
-        cls, address: Address, tables: list[tuple[str, _Input]], functions: list[Prepared]
+        cls, address: Address, tables: list[tuple[str, _Input]], functions: list[Prepared], models: list[tuple[str, Path]]
     ) -> Dataset: ...
     @property
     def version(self) -> int | None: ...

@@ -20,6 +20,7 @@ mod feed_plan;
 mod feed_tables;
 mod growth;
 mod id_index;
+mod lineage;
 mod loaded;
 mod message;
 mod named_tables;
@@ -48,6 +49,7 @@ pub use dataset::Dataset;
 pub use error::SqlError;
 pub use facts::Scope;
 pub use feed_plan::FeedPlan;
+pub use lineage::Lineage;
 pub use named_tables::NamedTable;
 pub use names::Names;
 

@@ -81,6 +81,7 @@ Examples:
   wavefeed build audio/ waves.lance --sql \"SELECT id, decode_audio(audio) AS wave FROM manifest\"
   wavefeed build speech.lance --dry-run    # from the recorded sources and recipe
   wavefeed build waves.lance --add \"rms_db(wave) AS level\"
+  wavefeed build waves.lance --model vad=run/ --add \"vad(wave).label AS heard\"
   wavefeed build s3://corpus/train.jsonl s3://cache/speech.lance --recipe whisper --cluster df://10.0.0.5:50050";
 
 pub(super) fn run(mut args: Args, loader: Option<Loader<'_>>) -> Result<()> {

@@ -202,6 +202,32 @@ fn a_released_checkpoint_resumes_with_the_same_losses() {
 }
 
 #[test]
+fn a_released_run_is_a_function_while_its_dataset_is_at_hand() {
+    let scratch = copy_of_release();
+    let loss = "SELECT avg(-ln(CASE label WHEN 'odd' THEN s.odd ELSE s.even END)) AS loss
+                FROM (SELECT label, f(wave).scores AS s FROM clips WHERE split = 'valid')";
+    let run =
+        |run: &str| scratch.run(&["sql", DATASET, loss, "--json", "--model", &format!("f={run}")]);
+    let state = |run: &str| scratch.path(run).join("checkpoints/step-2/state.json");
+    let check = |name: &str, warns: bool| {
+        let reported: Value = serde_json::from_slice(&fs::read(state(name)).unwrap()).unwrap();
+        let done = run(name);
+        assert_eq!(done.stderr.contains("that of its training feed"), warns, "{}", done.stderr);
+        let [found, reported] = [&done.json()["rows"][0], &reported["metrics"]]
+            .map(|figures| figures["loss"].as_f64().unwrap());
+        assert!((found - reported).abs() < 1e-4, "{name}: {found} is not {reported}");
+    };
+    run("own").fails_with(&["no record of its front end", "/corpus/clips.lance", "--resume"]);
+    scratch.run(&["train", DATASET, "--recipe", "own.toml", "-o", "own", "--resume"]).ok();
+    check("own", false);
+
+    let text = fs::read_to_string(state("built-in")).unwrap();
+    let here = scratch.path(DATASET).display().to_string();
+    fs::write(state("built-in"), text.replace("/corpus/clips.lance", &here)).unwrap();
+    check("built-in", true);
+}
+
+#[test]
 fn a_newer_format_is_refused_by_name() {
     let scratch = copy_of_release();
     let manifests = fs::read_dir(scratch.path(DATASET).join("_versions")).unwrap();

@@ -1,6 +1,7 @@
 //! `wavefeed train` and `wavefeed doctor`, with narrow networks on a few clips.
 
 mod devices;
+mod functions;
 mod reports;
 mod runs;
 mod splits;

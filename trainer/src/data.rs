@@ -147,7 +147,7 @@ fn signal(name: &str, padded: &Padded) -> Signal {
     }
 }
 
-fn signals(batch: &wavefeed_feed::Batch) -> Vec<Signal> {
+pub(crate) fn signals(batch: &wavefeed_feed::Batch) -> Vec<Signal> {
     let signals = batch.columns.iter().filter_map(|(name, column)| match column {
         Column::Padded(padded) => Some(signal(name, padded)),
         Column::Plain(_) => None,

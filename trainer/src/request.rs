@@ -10,6 +10,7 @@ use wavefeed_store::{Store, StoreError};
 use crate::config::{Config, Length};
 use crate::data::Data;
 use crate::device::nvidia;
+use crate::function::{Traced, has_record};
 use crate::run::{Checkpoint, Progress, Run, Setup};
 use crate::stepper::Stepper;
 use crate::trainer::Trainer;
@@ -58,6 +59,10 @@ impl TrainRequest {
         }
         if let Some(Checkpoint { progress, .. }) = checkpoint {
             run.restore(progress.step, &mut *trainer.stepper.learner)?;
+            // A run that has ended saves nothing more, and may have ended without the record.
+            if !has_record(&options.folder) {
+                run.export(&trainer.stepper.setup, progress.step, &*trainer.stepper.learner)?;
+            }
             trainer.stepper.progress = progress;
         }
         trainer.stepper.run = Some(run);
@@ -127,6 +132,12 @@ impl TrainRequest {
             learner.import(weights)?;
         }
 
+        let query = self.recipe.feed(if config.validates() { "valid" } else { "train" })?.sql;
+        let function = Traced::new(&dataset, &query, &config.model, layout, &data.classes);
+        if let Some(warning) = config.model.task().and(function.warning()) {
+            emit(Event::Warning(warning));
+        }
+
         let outline = Outline {
             device: self.device.name(),
             backend: self.device.backend,
@@ -147,6 +158,7 @@ impl TrainRequest {
             batch_size,
             signals: layout.signals.iter().map(|signal| signal.name.clone()).collect(),
             classes: data.classes.clone(),
+            function: Some(function),
         };
         let progress = Progress {
             step: 0,

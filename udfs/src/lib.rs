@@ -24,7 +24,7 @@ pub use condition::{Candidates, Condition};
 pub use context::Context;
 pub use error::{Error, Fatal, Result};
 pub use function::{
-    Arguments, Batching, CallSite, Definition, Function, FunctionError, Group, Param, Results,
+    Arguments, Batching, CallSite, Definition, Function, FunctionError, Group, Param, Results, Step,
 };
 pub use functions::{FUNCTIONS, aggregates, find_function, udfs, window_udf};
 pub use program::{Failure, Output, Program, Streaming, run_rows};

@@ -154,7 +154,7 @@ impl WorkDir {
                 None => "lacks",
             };
             return Err(BuildError::Request(format!(
-                "it is refused, because it {problem} the function {}; start every worker with the build's --functions FILE.py",
+                "it is refused, because it {problem} the function {}; start every worker with the build's --functions FILE.py and --model NAME=RUN",
                 wanted.name()
             )));
         }

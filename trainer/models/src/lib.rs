@@ -13,6 +13,7 @@ mod learner;
 mod libtorch;
 mod networks;
 mod optimizer;
+mod predictor;
 mod scores;
 
 pub use batch::{Batch, Layout, Signal};
@@ -21,6 +22,7 @@ use error::Result;
 pub use learner::Learner;
 pub use networks::Architecture;
 pub use optimizer::Optimizer;
+pub use predictor::{Predictor, Task};
 pub use scores::Scores;
 
 /// burn has one random generator for the whole process, so tests that use it hold this lock.

@@ -18,6 +18,7 @@ use wavefeed_models::{Architecture, Learner, Optimizer};
 use self::metrics::Metrics;
 use crate::config::Length;
 use crate::error::at;
+use crate::function::{Traced, WEIGHTS};
 use crate::{Error, Result};
 
 /// This file marks a run's folder, and is locked while a process trains there.
@@ -52,6 +53,9 @@ pub(crate) struct Setup {
     pub(crate) signals: Vec<String>,
     /// The values of `label`, in the order of the network's outputs.
     pub(crate) classes: Vec<String>,
+    /// What makes the run a function. It is exported with the weights, and traced at each start.
+    #[serde(skip)]
+    pub(crate) function: Option<Traced>,
 }
 
 impl Setup {
@@ -145,6 +149,19 @@ impl Run {
         Ok(learner.load(&checkpoint_folder(&self.folder, step))?)
     }
 
+    /// Writes the weights, with what is needed to use them.
+    pub(crate) fn export(&self, setup: &Setup, step: u64, learner: &dyn Learner) -> Result<()> {
+        let json = |names: &[String]| serde_json::Value::from(names).to_string();
+        let mut metadata = vec![
+            ("dataset_version", setup.dataset_version.to_string()),
+            ("step", step.to_string()),
+            ("signals", json(&setup.signals)),
+            ("classes", json(&setup.classes)),
+        ];
+        metadata.extend(setup.function.as_ref().map(Traced::entry));
+        Ok(learner.export(&self.folder.join(WEIGHTS), &metadata)?)
+    }
+
     /// Exports the weights, writes a checkpoint atomically, and then removes older checkpoints.
     pub(crate) fn save(
         &self,
@@ -152,16 +169,7 @@ impl Run {
         progress: &Progress,
         learner: &dyn Learner,
     ) -> Result<()> {
-        let json = |names: &[String]| serde_json::Value::from(names).to_string();
-        learner.export(
-            &self.folder.join("model.safetensors"),
-            &[
-                ("dataset_version", setup.dataset_version.to_string()),
-                ("step", progress.step.to_string()),
-                ("signals", json(&setup.signals)),
-                ("classes", json(&setup.classes)),
-            ],
-        )?;
+        self.export(setup, progress.step, learner)?;
 
         let parent = self.folder.join(CHECKPOINTS);
         let partial = parent.join("partial");

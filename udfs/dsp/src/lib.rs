@@ -10,6 +10,7 @@ mod features;
 mod grains;
 mod level;
 mod ln;
+mod masking;
 mod output;
 mod quantize;
 mod resample;
@@ -37,8 +38,9 @@ pub use features::{
     features, merge_moments, moments, standardize,
 };
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
+pub use masking::{Mask, apply_mask};
 pub use quantize::{Steps, append_halves, expand_halves, finite_range};
-pub use resample::{resample, resample_by, resample_stride};
+pub use resample::{Resampler, resample, resample_by, resample_stride};
 pub use silence::Powers;
 pub use stride::Stride;
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -21,7 +21,10 @@ impl Transform {
     /// Plans for the first fast length that is at least `least`.
     pub(crate) fn at_least(least: usize) -> Self {
         let least = least.max(32);
-        let len = least.next_multiple_of(least.next_power_of_two() / 8);
+        Self::of_length(least.next_multiple_of(least.next_power_of_two() / 8))
+    }
+
+    pub(crate) fn of_length(len: usize) -> Self {
         let (forward, inverse) = PLANNER.with_borrow_mut(|planner| {
             (planner.plan_fft_forward(len), planner.plan_fft_inverse(len))
         });

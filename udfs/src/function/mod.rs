@@ -9,6 +9,7 @@ mod interface;
 mod nested;
 mod param;
 mod site;
+mod step;
 mod udf;
 mod value;
 
@@ -30,6 +31,7 @@ pub use interface::{Arguments, Batching, Function, FunctionError, Results};
 pub(crate) use nested::{Nested, items, strict_cast};
 pub use param::Param;
 pub use site::CallSite;
+pub use step::Step;
 pub(crate) use udf::Udf;
 pub(crate) use value::Value;
 

@@ -187,7 +187,7 @@ impl Function for Absent {
 
     fn call(&self, _: Arguments<'_>) -> Result<Results, FunctionError> {
         Err(FunctionError::fatal(format!(
-            "a cell is missing, so the build needs the code of {}; give it with functions=[…] in Python, or with --functions FILE.py",
+            "a cell is missing, so the build needs the code of {0}; give it with functions=[…] in Python, or with --functions FILE.py, or if it is a run, with models={{…}} or --model {0}=RUN",
             self.0.name()
         )))
     }

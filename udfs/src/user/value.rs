@@ -75,7 +75,7 @@ impl TensorValue {
         Ok(Self { values, shape: format.shape(), rate, hop })
     }
 
-    fn seal(self) -> Result<Buffer, Fault> {
+    pub(crate) fn seal(self) -> Result<Buffer, Fault> {
         let Self { values, shape, rate, hop } = self;
         match values {
             Elements::Floats(values) => {

@@ -10,6 +10,7 @@ use crate::geometry::Geometry;
 use crate::layers::{Conv, GLOROT, Pass, accuracy, batch_norm, checked_width, cross_entropy};
 use crate::learner::Network;
 use crate::optimizer::Update;
+use crate::predictor::Predict;
 use crate::{Batch, Layout, Result, Scores};
 
 const STAGES: usize = 4;
@@ -89,6 +90,12 @@ impl ResCnn {
             Some(_) => self.dropout.forward(pooled),
             None => pooled,
         })
+    }
+}
+
+impl Predict for ResCnn {
+    fn predict(&self, batch: &Batch) -> Vec<Tensor<2>> {
+        vec![unit_length(self.embed(batch, Pass::default()))]
     }
 }
 

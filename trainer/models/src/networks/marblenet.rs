@@ -5,13 +5,14 @@
 
 use burn::module::{Module, Param};
 use burn::nn::{BatchNorm, Linear, LinearConfig};
-use burn::tensor::activation::relu;
+use burn::tensor::activation::{relu, softmax};
 use burn::tensor::{Device, Int, Tensor};
 use serde::{Deserialize, Serialize};
 
 use crate::layers::{GLOROT, Pass, accuracy, batch_norm, checked_width, cross_entropy};
 use crate::learner::Network;
 use crate::optimizer::Update;
+use crate::predictor::Predict;
 use crate::{Batch, Error, Layout, Result, Scores};
 
 /// The cost of a depthwise convolution here is quadratic in the frames.
@@ -75,6 +76,12 @@ impl MarbleNet {
         let x = relu(self.epilogue.forward(x, pass));
         let x = relu(self.mixer.forward(x, pass));
         self.head.forward(x.mean_dim(2).squeeze_dim::<2>(2).transpose())
+    }
+}
+
+impl Predict for MarbleNet {
+    fn predict(&self, batch: &Batch) -> Vec<Tensor<2>> {
+        vec![softmax(self.logits(batch, Pass::default()), 1)]
     }
 }
 

@@ -6,6 +6,7 @@ mod segan;
 mod spleeter;
 #[cfg(test)]
 mod tests;
+mod trained;
 
 use burn::tensor::Device;
 use serde::{Deserialize, Serialize};

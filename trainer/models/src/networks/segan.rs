@@ -11,6 +11,7 @@ use crate::geometry::Geometry;
 use crate::layers::{Conv, GLOROT, checked_width, l1};
 use crate::learner::Network;
 use crate::optimizer::Update;
+use crate::predictor::{Predict, fixed_noise};
 use crate::{Batch, Error, Layout, Result, Scores};
 
 /// The channels of each level, in units of the width.
@@ -76,6 +77,13 @@ impl Segan {
             let [rows, samples, ..] = signal.dims();
             signal.reshape([rows, 1, 1, samples])
         })
+    }
+}
+
+impl Predict for Segan {
+    fn predict(&self, batch: &Batch) -> Vec<Tensor<2>> {
+        let [_, noisy] = self.clean_and_noisy(batch);
+        vec![self.generator.forward(noisy).flatten(1, 3)]
     }
 }
 
@@ -173,7 +181,12 @@ impl Generator {
             skips.push(raw.clone());
             x = stage.activation.forward(raw);
         }
-        x = Tensor::cat(vec![x.random_like(Distribution::Normal(0.0, 1.0)), x], 1);
+        // Outside training, a window's result must not depend on its batch or on a random state.
+        let noise = match x.device().is_autodiff() {
+            true => x.random_like(Distribution::Normal(0.0, 1.0)),
+            false => fixed_noise(&x),
+        };
+        x = Tensor::cat(vec![noise, x], 1);
         for (stage, skip) in self.decoder.iter().zip(skips.into_iter().rev().skip(1)) {
             x = Tensor::cat(vec![stage.activation.forward(stage.conv.forward(x)), skip], 1);
         }

@@ -12,6 +12,7 @@ use crate::geometry::Geometry;
 use crate::layers::{Conv, Pass, batch_norm, checked_width, l1};
 use crate::learner::Network;
 use crate::optimizer::Update;
+use crate::predictor::Predict;
 use crate::{Batch, Error, Layout, Result, Scores};
 
 const DEPTH: usize = 6;
@@ -99,6 +100,13 @@ impl Spleeter {
         let stems = (0..batch.signals.len()).filter(|&index| index != self.mix);
         let errors = stems.zip(estimates).map(|(index, estimate)| l1(estimate, batch.image(index)));
         Tensor::cat(errors.collect(), 0).sum()
+    }
+}
+
+impl Predict for Spleeter {
+    fn predict(&self, batch: &Batch) -> Vec<Tensor<2>> {
+        let stems = self.separate(&batch.image(self.mix), Pass::default()).into_iter();
+        stems.map(|stem| stem.permute([0, 2, 3, 1]).flatten(1, 3)).collect()
     }
 }
 

@@ -6,10 +6,12 @@
 mod bandlimit;
 mod interpolate;
 mod sinc;
+mod stream;
 #[cfg(test)]
 mod tests;
 
 use self::bandlimit::{Bandlimiter, Design};
+pub use self::stream::Resampler;
 use crate::channels::write_channel;
 use crate::error::within;
 use crate::waveform::MAX_RATE;
