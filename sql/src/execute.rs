@@ -35,6 +35,10 @@ pub(crate) fn frame_of(catalog: &Catalog, plan: LogicalPlan, seed: u64) -> Resul
     let mut state = catalog.engine.state();
     let plan = split::whole(plan, &state, seed)?;
     let (plan, model_rows) = merge_user_calls(plan)?;
+    if search::find_in_plan(&plan, search::user_call).is_some() {
+        // It would call a function again for each field that is taken from its result.
+        state.config_mut().options_mut().optimizer.enable_leaf_expression_pushdown = false;
+    }
     if search::plan_reads_payloads(&plan) {
         // DataFusion sizes batches in rows, not bytes, and one row may be a whole song.
         state.config_mut().options_mut().execution.batch_size = match is_row_wise(&plan) {

@@ -1,6 +1,7 @@
 """A user's function that takes its first argument in chunks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -50,6 +51,26 @@ def test_the_chunks_make_up_the_whole_value(source, tmp_path, argument, is_strea
     for chunks in calls:
         assert (len(chunks) > 1) == is_streamed
         np.testing.assert_array_equal(np.concatenate(chunks), batch["x"][0])
+
+
+def test_a_query_makes_each_distinct_call_once(source):
+    calls = []
+
+    @dataclass
+    class Size:
+        frames: int
+        rate: int
+
+    @wavefeed.function(version=1)
+    def size(x: Iterator[Tensor]) -> Size:
+        calls.append(chunks := list(x))
+        return Size(sum(len(chunk.values) for chunk in chunks), chunks[0].rate)
+
+    query = f"""SELECT size(decode_audio(audio)).frames AS own, size({CHAIN}).frames AS frames,
+                       size({CHAIN}).rate AS rate FROM manifest LIMIT 1"""
+    (row,) = wavefeed.open(source, functions=[size]).sql(query).to_pylist()
+    assert row == {"own": 20 * 44_100, "frames": 20 * 16_000, "rate": 16_000}
+    assert len(calls) == 2
 
 
 def test_a_function_may_stop_reading_or_fail(source, tmp_path):

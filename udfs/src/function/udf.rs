@@ -29,6 +29,9 @@ pub(crate) struct Udf {
     /// If set, the first argument is a reference, and the user's function gets this chain of
     /// calls on it.
     chain: Option<Arc<Expr>>,
+    /// DataFusion takes calls with one name and equal arguments to be the same, so this includes
+    /// the chain.
+    name: Arc<str>,
     context: Arc<Context>,
     signature: Signature,
     nanoseconds: Arc<AtomicU64>,
@@ -39,7 +42,8 @@ impl Udf {
         // Random functions are immutable too, as the row key seeds them, so equal calls can merge.
         let signature = Signature::user_defined(Volatility::Immutable);
         let nanoseconds = context.timer(function.written_name());
-        Self { function, user: None, chain: None, nanoseconds, context, signature }
+        let name = function.name.into();
+        Self { function, user: None, chain: None, name, nanoseconds, context, signature }
     }
 
     /// A user's function is marked volatile, so that DataFusion never calls it while planning.
@@ -53,7 +57,8 @@ impl Udf {
     }
 
     pub(super) fn with_chain(&self, chain: Expr) -> Self {
-        Self { chain: Some(Arc::new(chain)), ..self.clone() }
+        let name = format!("{} of {chain}", self.function.name).into();
+        Self { chain: Some(Arc::new(chain)), name, ..self.clone() }
     }
 
     /// What follows the function's name in a formula.
@@ -72,7 +77,7 @@ impl Args<'_> {
 
 impl ScalarUDFImpl for Udf {
     fn name(&self) -> &str {
-        self.function.name
+        &self.name
     }
 
     fn signature(&self) -> &Signature {
