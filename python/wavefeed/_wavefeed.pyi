@@ -73,7 +73,11 @@ def build(
 @final
 class Dataset:
     def __new__(
-        cls, address: Address, tables: list[tuple[str, _Input]], functions: list[Prepared], models: list[tuple[str, Path]]
+        cls,
+        address: Address,
+        tables: list[tuple[str, _Input]],
+        functions: list[Prepared],
+        models: list[tuple[str, Path]],
     ) -> Dataset: ...
     @property
     def version(self) -> int | None: ...

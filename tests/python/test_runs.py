@@ -47,9 +47,9 @@ def runs(clips, command, tmp_path_factory):
     for clip in clips[:4]:
         (folder / "audio" / clip["speaker"]).mkdir(parents=True, exist_ok=True)
         shutil.copy(clip["audio_filepath"], folder / "audio" / clip["speaker"])
-    sql = f"""SELECT id || label AS id, label, id AS speaker, {SPEECH} AS wave,
+    sql = f"""SELECT id || kind AS id, kind AS label, id AS speaker, {SPEECH} AS wave,
                      white_noise(gain({SPEECH}, db), -70) AS heard
-              FROM manifest, (VALUES ('speech', 0), ('background', -120)) AS kinds(label, db)"""
+              FROM manifest, (VALUES ('speech', 0), ('background', -120)) AS kinds(kind, db)"""
     command("build", folder / "audio", folder / "data", "--sql", sql)
     for network, columns in COLUMNS.items():
         size = {"width": 4, "steps": 30} if network == "marblenet" else {"width": 1, "steps": 1}

@@ -37,12 +37,19 @@ fn cells_are_keyed_by_the_weights_and_the_front_end() {
     let stored = Vec::from_iter(first.iter().map(|row| number(&row["score"])));
     assert_eq!(column.as_primitive::<Float64Type>().values(), &stored[..]);
 
-    // Further training, here computed by a job array.
+    // Further training.
     scratch.run(&train(&["-o", "moved", "--resume", "--steps", "3"])).ok();
-    let slices = ["0/2", "1/2"].map(|slice| computed(&["--model", "f=moved", "--shard", slice]));
-    assert_eq!(slices.iter().map(number).sum::<f64>(), 8.0);
-    assert_eq!(computed(&["--model", "f=moved"]), 0);
+    assert_eq!(computed(&["--model", "f=moved"]), 8);
     assert!(scores().iter().zip(&first).all(|(new, old)| new != old));
+
+    // The tasks of a job array leave its last build nothing to compute.
+    let sql = "SELECT id, f(decode_audio(audio)).label AS heard FROM manifest";
+    let array = |options: &[&str]| {
+        let build = ["tones.jsonl", "array", "--model", "f=moved", "--sql", sql];
+        number(&scratch.build(&[&build, options].concat())["computed"])
+    };
+    assert_eq!(array(&["--shard", "0/2"]) + array(&["--shard", "1/2"]), 8.0);
+    assert_eq!(array(&[]), 0.0);
 
     // A new clip needs the run.
     scratch.write("clip0.wav", wav(8000, 1, &noise(0, 4000)));
@@ -66,7 +73,7 @@ fn a_recording_gives_the_same_in_chunks_as_whole() {
     figures(&scratch, &[]);
     // Only the first of these rates has a ratio to 16 kHz that is simple.
     for rate in [48_000, 47_999] {
-        scratch.write(&format!("long/{rate}.wav"), wav(rate, 2, &noise(0, 2_400_000)));
+        scratch.write(&format!("long/{rate}.wav"), wav(rate, 2, &noise(0, 1_300_000)));
     }
     let sql = "SELECT id, f(decode_audio(audio)).scores['300'] AS score,
                       f(resample(mono(decode_audio(audio)), 16000)).scores['300'] AS converted FROM manifest";
