@@ -69,7 +69,7 @@ show wavefeed report demo/words.lance --recipe marblenet -o demo/report.html
 heading "Build a dataset of speech and of background noise from the same corpus"
 show wavefeed build demo/manifest.jsonl demo/vad.lance --sql "
   SELECT id || '/' || kind AS id, kind AS label, split,
-         white_noise(gain(crop(resample(decode_audio(audio), 16000), 10080, at => 'start'), db), uniform(-60, -30)) AS wave
+         white_noise(gain(crop(resample(decode_audio(audio), 16000), 10080, at => 'start'), db), uniform(-120, -30)) AS wave
   FROM manifest, (VALUES ('speech', 0), ('background', -120)) AS kinds(kind, db)
   WHERE holdout(id, 0.5)"
 

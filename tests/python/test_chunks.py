@@ -53,7 +53,7 @@ def test_the_chunks_make_up_the_whole_value(source, tmp_path, argument, is_strea
         np.testing.assert_array_equal(np.concatenate(chunks), batch["x"][0])
 
 
-def test_a_query_makes_each_distinct_call_once(source):
+def test_each_distinct_call_is_made_once(source, tmp_path):
     calls = []
 
     @dataclass
@@ -66,11 +66,14 @@ def test_a_query_makes_each_distinct_call_once(source):
         calls.append(chunks := list(x))
         return Size(sum(len(chunk.values) for chunk in chunks), chunks[0].rate)
 
-    query = f"""SELECT size(decode_audio(audio)).frames AS own, size({CHAIN}).frames AS frames,
+    query = f"""SELECT id, size(decode_audio(audio)).frames AS own, size({CHAIN}).frames AS frames,
                        size({CHAIN}).rate AS rate FROM manifest LIMIT 1"""
-    (row,) = wavefeed.open(source, functions=[size]).sql(query).to_pylist()
-    assert row == {"own": 20 * 44_100, "frames": 20 * 16_000, "rate": 16_000}
+    expected = [{"id": "long.flac", "own": 20 * 44_100, "frames": 20 * 16_000, "rate": 16_000}]
+    assert wavefeed.open(source, functions=[size]).sql(query).to_pylist() == expected
     assert len(calls) == 2
+    wavefeed.build(source, tmp_path / "a.lance", sql=query, functions=[size], progress=False)
+    assert wavefeed.open(tmp_path / "a.lance").sql("SELECT * FROM clips").to_pylist() == expected
+    assert len(calls) == 4
 
 
 def test_a_function_may_stop_reading_or_fail(source, tmp_path):

@@ -1,9 +1,10 @@
 //! Makes a network's input from new audio: from a clip as validation did, or in overlapping pieces.
 
-use wavefeed_dsp::{Resampler, Signal, Waveform};
+use wavefeed_dsp::Signal;
 use wavefeed_models::Task;
-use wavefeed_udfs::{Context, Elements, FunctionError, Step};
+use wavefeed_udfs::{Context, Elements, FunctionError, Step, TensorValue};
 
+use super::pieces::Piece;
 use super::record::TracedSignal;
 use super::wave::{Wave, tensor};
 use super::{Outcome, Refusal};
@@ -15,8 +16,8 @@ const LONGEST_CLIP: f64 = 60.0;
 const LONGEST_PIECE: usize = 1 << 26;
 
 /// Which channels the network hears.
-#[derive(Clone, Copy, PartialEq)]
-enum Channels {
+#[derive(Clone, Copy)]
+pub(super) enum Channels {
     Mean,
     /// This one, unless there is only one.
     One(usize),
@@ -25,9 +26,9 @@ enum Channels {
 }
 
 pub(super) struct FrontEnd {
-    channels: Channels,
+    pub(super) channels: Channels,
     /// The rates that audio is converted to, in order, before the last of them.
-    earlier_rates: Vec<u32>,
+    pub(super) earlier_rates: Vec<u32>,
     /// The rate of a piece.
     pub(super) rate: u32,
     /// The length of a piece: the fewest samples that fill the network's input.
@@ -38,12 +39,6 @@ pub(super) struct FrontEnd {
     clip_steps: Vec<Step>,
     piece_steps: Vec<Step>,
     context: Context,
-}
-
-/// Part of a waveform, at the front end's rate. Only a waveform's sole piece can be short.
-pub(super) struct Piece {
-    pub(super) start: usize,
-    pub(super) audio: Waveform,
 }
 
 pub(super) fn is(step: &Step, functions: &[&str]) -> bool {
@@ -129,71 +124,13 @@ impl FrontEnd {
         Ok(inputs.collect::<Outcome<Vec<_>>>()?.concat())
     }
 
-    fn input(&self, steps: &[Step], x: wavefeed_udfs::TensorValue) -> Outcome<Vec<f32>> {
+    fn input(&self, steps: &[Step], x: TensorValue) -> Outcome<Vec<f32>> {
         let x = Step::run(steps, x, &self.context).map_err(reject)?;
         let shape = [0, 1, 2].map(|axis| x.shape.get(axis).copied().unwrap_or(1));
         match x.values {
             Elements::Floats(values) if shape == self.shape => Ok(values),
             _ => Err(FunctionError::fatal(format!("it is {shape:?}, not {:?}", self.shape))),
         }
-    }
-
-    /// Passes on the pieces that start every `hop` samples, at most `batch` at a time. The last
-    /// piece ends where the waveform does. Returns the waveform's frames at its own rate.
-    pub(super) fn for_each_batch(
-        &self,
-        wave: Wave,
-        hop: usize,
-        batch: usize,
-        mut visit: impl FnMut(&[Piece]) -> Outcome<()>,
-    ) -> Outcome<usize> {
-        let channels = if let Channels::Groups(_) = self.channels { wave.channels } else { 1 };
-        let rates = [&[wave.rate], &self.earlier_rates[..], &[self.rate]].concat();
-        let changes = rates.windows(2).filter(|pair| pair[0] != pair[1]);
-        let resamplers = changes.map(|pair| Resampler::new(pair[0], pair[1], channels));
-        let mut resamplers = resamplers.collect::<Result<Vec<_>, _>>().map_err(reject)?;
-
-        // `held` starts at frame `first`, which is where the latest piece starts.
-        let (mut held, mut first, mut next, mut pieces) = (Vec::new(), 0, 0, Vec::new());
-        let mut push = |mut samples: Vec<f32>, is_last: bool| {
-            for resampler in &mut resamplers {
-                samples = resampler.push(&samples, is_last).map_err(reject)?;
-            }
-            held.extend(samples);
-            let (offset, end) = (first, first + held.len() / channels);
-            let mut starts = Vec::from_iter(
-                (next..).step_by(hop.max(1)).take_while(|start| start + self.samples <= end),
-            );
-            let latest = starts.last().copied().or((next > 0).then_some(first));
-            if is_last && latest.is_none_or(|start| start + self.samples < end) {
-                starts.push(end.saturating_sub(self.samples));
-            }
-            for start in starts {
-                let frames = [start, end.min(start + self.samples)].map(|at| at - offset);
-                let samples = held[frames[0] * channels..frames[1] * channels].to_vec();
-                pieces
-                    .push(Piece { start, audio: Waveform { samples, channels, rate: self.rate } });
-                (first, next) = (start, start + hop.max(1));
-                if pieces.len() == batch {
-                    visit(&std::mem::take(&mut pieces))?;
-                }
-            }
-            held.drain(..(first - offset) * channels);
-            if is_last && !pieces.is_empty() { visit(&pieces) } else { Ok(()) }
-        };
-        let frames = wave.for_each(|part| push(self.heard(part)?, false))?;
-        push(Vec::new(), true).map(|()| frames)
-    }
-
-    fn heard(&self, part: Signal<'_>) -> Outcome<Vec<f32>> {
-        Ok(match self.channels {
-            Channels::Mean if part.channels > 1 => wavefeed_dsp::mono(part).samples,
-            Channels::One(index) if part.channels > 1 => {
-                let one = wavefeed_dsp::channel(part, index);
-                one.map_err(|error| reject(format!("channel: {error}")))?.samples
-            }
-            _ => part.samples.to_vec(),
-        })
     }
 }
 

@@ -7,6 +7,7 @@ mod classify;
 mod earlier;
 mod embed;
 mod front_end;
+mod pieces;
 mod rebuild;
 mod record;
 mod wave;

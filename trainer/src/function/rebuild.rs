@@ -4,7 +4,8 @@ use wavefeed_dsp::{Mask, Signal, apply_mask};
 use wavefeed_models::Predictor;
 use wavefeed_udfs::{Step, Value};
 
-use super::front_end::{Piece, is, reject};
+use super::front_end::{is, reject};
+use super::pieces::Piece;
 use super::record::TracedSignal;
 use super::wave::tensor;
 use super::{FrontEnd, Outcome, Refusal, Wave};
