@@ -10,6 +10,7 @@ mod feed;
 mod function;
 mod input;
 mod mix;
+mod model;
 mod opened;
 mod options;
 mod process;

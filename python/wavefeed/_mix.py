@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from wavefeed._address import Address, absolute, named_tables
+from wavefeed._address import Address, absolute, named_runs, named_tables
 from wavefeed._dataset import Dataset
 from wavefeed._functions import Functions, bind
 from wavefeed._sources import Source
@@ -25,6 +25,7 @@ def mix(
     by: Literal["seconds", "rows"] = "seconds",
     tables: Mapping[str, Source] | None = None,
     functions: Functions | None = None,
+    models: Mapping[str, str | os.PathLike[str]] | None = None,
 ) -> Dataset:
     """Opens several datasets as one table `clips`, whose column `dataset` has their names.
 
@@ -36,7 +37,7 @@ def mix(
         weights: The share of each dataset. They need not add up to 1.
         temperature: Instead of `weights`, shares proportional to size ** (1 / temperature).
         by: Whether shares are of seconds or of rows.
-        tables, functions: As in `wavefeed.open`.
+        tables, functions, models: As in `wavefeed.open`.
     """
     if not isinstance(datasets, Mapping) or not isinstance(weights, Mapping | None):
         raise TypeError('datasets and weights go by name, as in {"books": "books.lance"}')
@@ -54,6 +55,7 @@ def mix(
         at=None,
         tables=named_tables(tables),
         functions=bind(functions),
+        models=named_runs(models),
         root=None,
         manifest_format=None,
         columns=[],

@@ -1,6 +1,7 @@
 """A user's function that takes its first argument in chunks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -50,6 +51,29 @@ def test_the_chunks_make_up_the_whole_value(source, tmp_path, argument, is_strea
     for chunks in calls:
         assert (len(chunks) > 1) == is_streamed
         np.testing.assert_array_equal(np.concatenate(chunks), batch["x"][0])
+
+
+def test_each_distinct_call_is_made_once(source, tmp_path):
+    calls = []
+
+    @dataclass
+    class Size:
+        frames: int
+        rate: int
+
+    @wavefeed.function(version=1)
+    def size(x: Iterator[Tensor]) -> Size:
+        calls.append(chunks := list(x))
+        return Size(sum(len(chunk.values) for chunk in chunks), chunks[0].rate)
+
+    query = f"""SELECT id, size(decode_audio(audio)).frames AS own, size({CHAIN}).frames AS frames,
+                       size({CHAIN}).rate AS rate FROM manifest LIMIT 1"""
+    expected = [{"id": "long.flac", "own": 20 * 44_100, "frames": 20 * 16_000, "rate": 16_000}]
+    assert wavefeed.open(source, functions=[size]).sql(query).to_pylist() == expected
+    assert len(calls) == 2
+    wavefeed.build(source, tmp_path / "a.lance", sql=query, functions=[size], progress=False)
+    assert wavefeed.open(tmp_path / "a.lance").sql("SELECT * FROM clips").to_pylist() == expected
+    assert len(calls) == 4
 
 
 def test_a_function_may_stop_reading_or_fail(source, tmp_path):

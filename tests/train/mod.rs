@@ -2,6 +2,7 @@
 
 mod devices;
 mod encoder;
+mod functions;
 mod reports;
 mod runs;
 mod splits;

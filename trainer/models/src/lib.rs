@@ -13,6 +13,7 @@ mod learner;
 mod libtorch;
 mod networks;
 mod optimizer;
+mod predictor;
 mod scores;
 mod wav2vec2;
 
@@ -22,6 +23,7 @@ use error::Result;
 pub use learner::Learner;
 pub use networks::Architecture;
 pub use optimizer::Optimizer;
+pub use predictor::{Predictor, Task};
 pub use scores::Scores;
 pub use wav2vec2::Wav2Vec2;
 

@@ -12,6 +12,7 @@ mod grains;
 mod halves;
 mod level;
 mod ln;
+mod masking;
 mod output;
 mod quantize;
 mod resample;
@@ -40,8 +41,9 @@ pub use features::{
 };
 pub use halves::{append_halves, expand_halves};
 pub use level::{Level, loudness, normalize, preemphasis, range_above, sounding_range};
+pub use masking::{Mask, apply_mask};
 pub use quantize::{Steps, finite_range};
-pub use resample::{resample, resample_by, resample_stride};
+pub use resample::{Resampler, resample, resample_by, resample_stride};
 pub use silence::Powers;
 pub use stride::Stride;
 pub use waveform::{Signal, Waveform, seconds_to_samples};

@@ -7,6 +7,7 @@ mod segan;
 mod spleeter;
 #[cfg(test)]
 mod tests;
+mod trained;
 
 use std::path::Path;
 

@@ -11,7 +11,9 @@ use wavefeed_files::locked;
 use super::block_reader::{BlockReader, mismatch};
 use super::files::Pack;
 use super::in_place::Maps;
-use super::{Checksum, DiskCache, Fetched, InPlace, LargeRead, Location, PackId, Payload, Prefetched};
+use super::{
+    Checksum, DiskCache, Fetched, InPlace, LargeRead, Location, PackId, Payload, Prefetched,
+};
 use crate::Fault;
 
 /// A payload is checked this many bytes of values at a time.
