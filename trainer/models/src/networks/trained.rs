@@ -7,7 +7,6 @@ use burn::tensor::Device;
 use super::{Architecture, Settings};
 use crate::{Error, Layout, Predictor, Result, Task};
 
-#[allow(unreachable_patterns, reason = "a network needs no arm here in order to train")]
 impl Architecture {
     /// What the network makes of its input, or `None` if it can only be trained.
     pub fn task(&self) -> Option<Task> {
@@ -16,7 +15,7 @@ impl Architecture {
             Settings::Marblenet(_) => Some(Task::Classify),
             Settings::Segan(_) => Some(Task::Enhance),
             Settings::Spleeter(_) => Some(Task::Separate),
-            _ => None,
+            Settings::Nansy(_) => None,
         }
     }
 
@@ -35,7 +34,9 @@ impl Architecture {
             Settings::Spleeter(it) => {
                 Predictor::load(it.init(layout, device)?, file, layout, device)
             }
-            _ => Err(Error::Setting { name: "network", range: "one that has a task" }),
+            Settings::Nansy(_) => {
+                Err(Error::Setting { name: "network", range: "one that has a task" })
+            }
         }
     }
 }
