@@ -161,7 +161,7 @@ def test_a_state_resumes_whether_or_not_either_feed_hashed_its_rows(machine, dat
         assert "belongs to another feed" in other["error"]
 
 
-def test_mixed_rates_and_an_empty_selection_are_refused_at_the_start(
+def test_mixed_rates_and_other_mistakes_are_refused_at_the_start(
     machine, command, manifest, tmp_path
 ):
     wave = "resample(decode_audio(audio), CASE WHEN number = 40 THEN 8000 ELSE 4000 END)"
@@ -169,9 +169,11 @@ def test_mixed_rates_and_an_empty_selection_are_refused_at_the_start(
     command("build", manifest, path, "--sql", f'SELECT id, {wave} AS "A b" FROM manifest')
     query, options = 'SELECT "A b" FROM clips', {**FOUR, "most": 0}
     feeds = [(query, options), (query + " WHERE id = ''", options)]
+    feeds += [("SELECT CAST(id AS DOUBLE) AS number FROM clips", options)]
     expected = machine.in_memory(path, feeds)
     assert "cannot be batched" in expected[0]["error"]
     assert "selects no rows" in expected[1]["error"]
+    assert "Cannot cast" in expected[2]["error"]
     assert machine.run(path, feeds) == expected
     assert len(machine.files("index")) == 1
 

@@ -173,7 +173,7 @@ fn index_sections(
     base: &RowWiseBase,
 ) -> Result<Vec<Buffer>> {
     let columns = Columns::new(query, options);
-    let wanted = indexed_columns(query, options, columns);
+    let wanted = indexed_columns(query, options, base);
     let mut index = IndexBuilder::new(query, options).for_columns(&wanted);
     let (mut positions, mut scanned, mut first) = (Vec::<u32>::new(), 0, 0);
     for batch in base.scan(wanted, columns.inputs) {
@@ -195,8 +195,9 @@ fn index_sections(
     Ok(sections)
 }
 
-/// The columns that an index needs.
-fn indexed_columns(query: &FeedQuery, options: &FeedOptions, columns: Columns) -> Vec<usize> {
+/// The columns that an index needs, and those that are computed, so that an error in one of them
+/// comes at the start.
+fn indexed_columns(query: &FeedQuery, options: &FeedOptions, base: &RowWiseBase) -> Vec<usize> {
     // Whether these have a null decides their type in Python's batches.
     fn lacks_room_for_null(data_type: &DataType) -> bool {
         match data_type {
@@ -207,6 +208,8 @@ fn indexed_columns(query: &FeedQuery, options: &FeedOptions, columns: Columns) -
     let tensors = query.program.outputs().iter().filter(|output| output.data_type == TENSOR);
     let bound_lengths = tensors.filter(|_| options.batch_seconds.is_some());
     let bound_lengths = Vec::from_iter(bound_lengths.flat_map(|output| &output.inputs).copied());
+    let columns = Columns::new(query, options);
+    let is_computed = |column: usize| !base.columns.outputs()[column].is_input;
     let is_needed = |&column: &usize| match query.program.inputs().fields().get(column) {
         Some(input) => {
             holds_tensor(input.data_type())
@@ -216,5 +219,5 @@ fn indexed_columns(query: &FeedQuery, options: &FeedOptions, columns: Columns) -
         }
         None => columns.id != Some(column),
     };
-    (0..columns.count).filter(is_needed).collect()
+    (0..columns.count).filter(|column| is_needed(column) || is_computed(*column)).collect()
 }

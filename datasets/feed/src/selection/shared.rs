@@ -51,17 +51,16 @@ impl Slot {
 
     /// The place of a file that has the selection's index and none of its rows.
     pub(super) fn for_index(&self) -> Self {
-        self.beside(INDEX, INDEX)
+        self.beside(INDEX)
     }
 
     /// The place of a file that has the selection's rows and no index.
     pub(super) fn for_rows_alone(&self) -> Self {
-        self.beside("alone", ROWS)
+        self.beside(&format!("alone.{ROWS}"))
     }
 
-    fn beside(&self, word: &str, extension: &str) -> Self {
-        let path = self.path.with_extension(format!("{word}.{extension}"));
-        Self { folder: self.folder.clone(), path }
+    fn beside(&self, extension: &str) -> Self {
+        Self { folder: self.folder.clone(), path: self.path.with_extension(extension) }
     }
 
     /// Opens the file, if some feed has written it and its sections are intact.
