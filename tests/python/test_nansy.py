@@ -105,10 +105,10 @@ def in_pytorch(run):
 
 
 def test_it_learns_and_validates_as_pytorch_does(train, voices, encoder, tmp_path):
-    result = train("run", "--encoder", encoder, "--epochs", 8, edits={"1e-4": "0.05"})
+    result = train("run", "--encoder", encoder, "--epochs", 8, edits={"1e-4": "0.02"})
     lines = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
     losses = [line["valid/mel_l1"] for line in lines if "valid/mel_l1" in line]
-    assert losses[-1] < losses[0] / 2
+    assert losses[-1] < losses[0] - 1
 
     (batch,) = wavefeed.open(voices).feed(recipe="nansy", split="valid")
     model = transformers.Wav2Vec2Model.from_pretrained(encoder).eval()
