@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::compute::cast;
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::error::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -87,7 +87,7 @@ impl MixTable {
         match types.iter().filter(|it| !it.is_null()).all_equal_value() {
             Ok(&same) => Some(same.clone()),
             Err(None) => Some(DataType::Null),
-            _ if types.iter().all(|it| it.is_signed_integer()) => Some(DataType::Int64),
+            _ if types.iter().all(|it| it.is_integer()) => Some(DataType::Int64),
             _ => types.iter().all(|it| it.is_numeric()).then_some(DataType::Float64),
         }
     }
@@ -110,8 +110,9 @@ impl MixTable {
 
 /// One dataset's rows with the columns of the mix.
 fn named(rows: &RecordBatch, name: &str, schema: &SchemaRef) -> Result<RecordBatch> {
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
     let column = |field: &Arc<Field>| match rows.column_by_name(field.name()) {
-        Some(values) => cast(values, field.data_type()),
+        Some(values) => cast_with_options(values, field.data_type(), &strict),
         None => {
             Ok(Arc::new(StringArray::from_iter_values(repeat_n(name, rows.num_rows()))) as ArrayRef)
         }

@@ -131,6 +131,8 @@ fn windows_of_a_few_dozen_batches_need_little_padding() {
     let (mut windowed, mut full) =
         (corpus.feed(QUERY, large(seconds(0.5))), corpus.feed(QUERY, seconds(0.5)));
     assert!(windowed.len() as f64 <= 1.1 * full.len() as f64);
+    let tiny = corpus.feed(QUERY, FeedOptions { window_bytes: Some(1), ..seconds(0.5) });
+    assert!(tiny.len() as f64 <= 1.25 * full.len() as f64);
     let cells = |batches: Vec<Batch>| -> usize {
         batches.iter().map(|batch| padded(batch, "wave").shape.iter().product::<usize>()).sum()
     };

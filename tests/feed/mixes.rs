@@ -124,9 +124,10 @@ fn any_mix_goes_through_each_dataset_before_it_repeats_a_row_and_keeps_its_lengt
 }
 
 #[test]
-fn each_repeat_draws_afresh() {
+fn a_weight_of_zero_leaves_a_dataset_out_and_each_repeat_draws_afresh() {
     let corpus = books_and_calls();
     let mix = mix(&corpus, weights(1.0, 0.0));
+    assert_eq!(mix.feed(QUERY, &of_size(1)).unwrap().len(), 40);
     let options = FeedOptions { epoch_size: Some(120), ..of_size(120) };
     let query = "SELECT CAST(uniform(0, 1e15) AS BIGINT) AS n, wave FROM clips";
     let drawn = sorted_numbers(&epoch(&mut mix.feed(query, &options).unwrap()));

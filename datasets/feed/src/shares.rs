@@ -92,11 +92,10 @@ impl Shares {
     }
 
     /// Divides an epoch among datasets, whose clips and seconds have been counted. By default the
-    /// epoch is as long as all the datasets together.
+    /// epoch is as long as all those with a share together.
     pub fn divide(&self, mut all: Vec<Share>, epoch_size: Option<usize>) -> Result<Vec<Share>> {
         let size = |it: &Share| if self.by == ShareOf::Rows { it.clips as f64 } else { it.seconds };
-        let (total, largest) =
-            (all.iter().map(size).sum::<f64>(), all.iter().map(size).fold(0.0, f64::max));
+        let largest = all.iter().map(size).fold(0.0, f64::max);
         let mut wanted = Vec::new();
         for it in &all {
             let weight =
@@ -127,6 +126,8 @@ impl Shares {
 
         // `wanted` is proportional to the rows of each dataset in an epoch.
         let amount = |it: &Share, rows: f64| size(it) * rows / it.clips.max(1) as f64;
+        let total: f64 =
+            all.iter().zip(&wanted).filter(|it| *it.1 > 0.0).map(|it| size(it.0)).sum();
         let scale = match epoch_size {
             Some(rows) => rows as f64 / wanted.iter().sum::<f64>(),
             None if self.are_natural() => 1.0,

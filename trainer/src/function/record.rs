@@ -143,6 +143,14 @@ fn trace(dataset: &Dataset, query: &str, name: &str) -> Result<(Vec<Step>, f64),
                 "`{name}` comes through `{head}`, and a front end is a chain of built-in functions on one waveform"
             ));
         }
+        // Such a gain is part of the input, and must not be dropped as if it were augmentation.
+        let is_computed = |it: &Step| it.function == "gain" && it.args.values().any(Json::is_null);
+        let measures = ["rms_db@", "peak@", "loudness@"].iter().any(|it| formula.contains(it));
+        if measures && own.iter().any(is_computed) {
+            return Err(format!(
+                "`{name}` has a gain that follows from its own level; use normalize()"
+            ));
+        }
         calls.splice(..0, own);
     }
     let steps = calls.into_iter().filter_map(|call| for_new_audio(call).transpose());

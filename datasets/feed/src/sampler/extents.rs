@@ -20,6 +20,9 @@ pub(super) const EXTENT_BYTES: f64 = (4 << 20) as f64;
 /// Extents shrink until a window holds this many, or its rows would be too much alike.
 pub(super) const WINDOW_EXTENTS: f64 = 32.0;
 
+/// With fewer batches in a window, its rows would be too few to find similar lengths.
+pub(super) const MIN_WINDOW_BATCHES: usize = 8;
+
 /// What decides the order, besides the feed's other options. A saved state carries it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ExtentOrder {
@@ -59,9 +62,9 @@ type Lane = Vec<(Range<usize>, u32)>;
 impl Extents {
     /// Batches of `size` rows. Only the last may have fewer.
     pub(super) fn of_size(&self, passes: Vec<Pass>, size: usize, rng: &mut Generator) -> Laned {
-        let mut dealt = self.deal(passes, rng);
-        let (lanes, total) = (self.order.lanes, dealt.rows.len());
+        let (lanes, total) = (self.order.lanes, rows_of(&passes).count());
         let count = total.div_ceil(size);
+        let mut dealt = self.deal(passes, count, rng);
         let mut start = 0;
         let lane = |lane: usize| {
             let batches = Vec::from_iter((lane..count).step_by(lanes));
@@ -113,9 +116,9 @@ impl Extents {
         lengths: &ByLength,
         rng: &mut Generator,
     ) -> (Vec<u32>, Vec<Lane>) {
-        let mut dealt = self.deal(passes, rng);
+        let all: f64 = rows_of(&passes).map(|row| lengths.fraction_of_batch(row)).sum();
+        let mut dealt = self.deal(passes, all as usize / MIN_WINDOW_BATCHES, rng);
         let (windows, total) = (self.order.lanes * dealt.rounds, dealt.rows.len());
-        let all: f64 = dealt.rows.iter().map(|&row| lengths.fraction_of_batch(row)).sum();
         let (mut lanes, mut end, mut reached) = (vec![Lane::new(); self.order.lanes], 0, 0.0);
         for window in 0..windows {
             let (start, goal) = (end, all * (window + 1) as f64 / windows as f64);
@@ -134,12 +137,11 @@ impl Extents {
 
     /// Neighbouring extents go to different windows, one to each, so every window samples the whole
     /// of the data evenly even if the manifest is sorted by label.
-    fn deal(&self, passes: Vec<Pass>, rng: &mut Generator) -> Dealt {
+    fn deal(&self, passes: Vec<Pass>, most_windows: usize, rng: &mut Generator) -> Dealt {
         let ExtentOrder { lanes, window_bytes, .. } = self.order;
-        let all_rows = || passes.iter().flat_map(|pass| &pass.rows);
-        let lane_bytes =
-            all_rows().map(|&row| self.placement.weight(row)).sum::<f64>() / lanes as f64;
-        let rounds = (lane_bytes / window_bytes as f64).ceil().max(1.0);
+        let bytes: f64 = rows_of(&passes).map(|row| self.placement.weight(row)).sum();
+        let (lane_bytes, most_rounds) = (bytes / lanes as f64, (most_windows / lanes).max(1));
+        let rounds = (lane_bytes / window_bytes as f64).ceil().clamp(1.0, most_rounds as f64);
         let extent_bytes = EXTENT_BYTES.min(lane_bytes / rounds / WINDOW_EXTENTS);
 
         let mut dealt = Vec::new();
@@ -158,13 +160,17 @@ impl Extents {
             }
         }
         dealt.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        let mut rows = Vec::with_capacity(all_rows().count());
+        let mut rows = Vec::with_capacity(rows_of(&passes).count());
         let extents = Vec::from_iter(dealt.into_iter().map(|(.., extent, span)| {
             rows.extend_from_slice(extent);
             (rows.len(), span.clone())
         }));
         Dealt { rows, extents, rounds: rounds as usize }
     }
+}
+
+fn rows_of(passes: &[Pass]) -> impl Iterator<Item = u32> {
+    passes.iter().flat_map(|pass| pass.rows.iter().copied())
 }
 
 impl Dealt {

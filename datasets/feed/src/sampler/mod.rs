@@ -18,7 +18,7 @@ use rand::seq::SliceRandom;
 use rand::{Rng as _, SeedableRng};
 
 use self::by_group::Rounds;
-use self::extents::Laned;
+use self::extents::{Laned, MIN_WINDOW_BATCHES};
 use self::layout::Occurrences;
 use self::passes::{Pass, evenly};
 use self::random::Generator;
@@ -31,9 +31,6 @@ pub(crate) use self::layout::{EpochLayout, LayoutVersion, Occurrence, Order};
 pub(crate) use self::placement::Placement;
 pub(crate) use self::random::mix;
 pub(crate) use self::weights::Weights;
-
-/// With fewer batches in a lane, its rows would be too few to find similar lengths.
-const MIN_LANE_BATCHES: usize = 8;
 
 /// How many batches a lane gets is found from this many trial epochs, or from fewer long ones.
 const TRIALS: usize = 8;
@@ -174,7 +171,7 @@ impl Sampler {
         let (rng, lanes) = (&mut self.generator(0, 2), extents.order.lanes);
         let (rows, least) = self.among_all_rows(lengths, 0, rng);
         let (rows, least) = (rows.len(), least.len());
-        if least < MIN_LANE_BATCHES * lanes {
+        if least < MIN_WINDOW_BATCHES * lanes {
             return None;
         }
         let trial = |epoch| extents.lane_batches(self.passes(extents, epoch, rng), lengths, rng);

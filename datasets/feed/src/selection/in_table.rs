@@ -86,14 +86,12 @@ impl InTable {
 
     /// The columns of these rows.
     pub(super) fn take(&self, rows: &[u32]) -> Result<Vec<ArrayRef>> {
-        let taken = match self.shared.file.get() {
-            Some(_) => usize::MAX,
-            None => self.taken.fetch_add(rows.len(), Relaxed),
-        };
-        // The file is far faster, so a feed that gets this far gains by leaving its cores to that.
-        if taken >= 4 * part_rows() {
-            return self.file()?.take(rows);
+        // The table serves until the file is ready, and for good if that cannot be written. So no
+        // thread of the feed waits for the file, and a loop can end at any time.
+        if let Some(Ok(file)) = self.shared.file.get() {
+            return file.take(rows);
         }
+        let taken = self.taken.fetch_add(rows.len(), Relaxed);
         // A look at a few batches is not worth gigabytes of a file.
         if taken >= part_rows() / 64 {
             self.writer.get_or_init(|| {
