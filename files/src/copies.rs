@@ -14,10 +14,11 @@ use crate::{File, is_remote, locked};
 /// Copies follow each other in a temporary file up to this size, which is freed with its last copy.
 const FILE_BYTES: u64 = 64 << 20;
 
-/// Each takes a descriptor.
-const MAX_FILES: usize = 256;
+/// The limit on all temporary files, which also bounds their descriptors.
+const MAX_BYTES: u64 = 256 * FILE_BYTES;
 
-/// No copy is made that would leave the disk less room than this.
+/// No copy is made that would leave the disk less room than this, even if all those that are held
+/// had yet to be written.
 const SPARED_BYTES: u64 = 1 << 30;
 
 const REQUEST_BYTES: u64 = 4 << 20;
@@ -32,8 +33,9 @@ pub struct Copies(Mutex<Held>);
 #[derive(Debug, Default)]
 struct Held {
     copies: HashMap<(PathBuf, Member), File>,
-    /// The temporary files, and the bytes that have been given out of the last.
-    files: Vec<Weak<fs::File>>,
+    /// The temporary files, each with the size that it may reach.
+    files: Vec<(Weak<fs::File>, u64)>,
+    /// The bytes that have been given out of the last file.
     used: u64,
 }
 
@@ -78,18 +80,20 @@ impl Copies {
     fn reserve(&self, size: u64) -> Option<(Arc<fs::File>, u64)> {
         let mut held = locked(&self.0);
         let has_room = held.used.saturating_add(size) <= FILE_BYTES;
-        if let Some(file) = held.files.last().filter(|_| has_room).and_then(Weak::upgrade) {
+        if let Some(file) = held.files.last().filter(|_| has_room).and_then(|(it, _)| it.upgrade())
+        {
             held.used += size;
             return Some((file, held.used - size));
         }
-        held.files.retain(|file| file.strong_count() > 0);
+        held.files.retain(|(file, _)| file.strong_count() > 0);
         let disk = statvfs(env::temp_dir()).ok()?;
         let room = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_sub(SPARED_BYTES);
-        if held.files.len() >= MAX_FILES || size.max(FILE_BYTES) > room {
+        let (own, others) = (size.max(FILE_BYTES), held.files.iter().map(|(_, bytes)| bytes));
+        if own.saturating_add(others.sum()) > room.min(MAX_BYTES) {
             return None;
         }
         let file = Arc::new(tempfile::tempfile().ok()?);
-        held.files.push(Arc::downgrade(&file));
+        held.files.push((Arc::downgrade(&file), own));
         held.used = size;
         Some((file, 0))
     }
