@@ -86,10 +86,10 @@ impl InTable {
 
     /// The columns of these rows.
     pub(super) fn take(&self, rows: &[u32]) -> Result<Vec<ArrayRef>> {
-        // The table serves until the file is ready, and for good if that cannot be written. So no
-        // thread of the feed waits for the file, and a loop can end at any time.
-        if let Some(Ok(file)) = self.shared.file.get() {
-            return file.take(rows);
+        // The table serves until the file is ready. So no thread of the feed waits for the file, and
+        // a loop can end at any time.
+        if self.shared.file.get().is_some() {
+            return self.file()?.take(rows);
         }
         let taken = self.taken.fetch_add(rows.len(), Relaxed);
         // A look at a few batches is not worth gigabytes of a file.
