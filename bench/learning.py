@@ -66,17 +66,17 @@ SEGAN = Plan(
 SPLEETER = Plan(
     "spleeter",
     "width = 4",
-    steps=100,
+    steps=80,
     learning_rate=5e-3,
     feed_edits={"size = 4": "size = 2", "512)) AS turn": "1)) AS turn", "512": "64"},
 )
 DEEP_SPEAKER = Plan(
     "deep-speaker",
-    "width = 8",
+    "width = 4",
     steps=150,
-    learning_rate=2e-3,
+    learning_rate=3e-3,
     feed_edits={
-        "size = 96": "size = 32",
+        "size = 96": "size = 24",
         "FROM clips WHERE split ILIKE 'train%'": (
             "FROM (SELECT *, unnest(range(256)) AS turn FROM clips WHERE split ILIKE 'train%')"
         ),
