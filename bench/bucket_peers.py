@@ -17,6 +17,9 @@ import webdataset
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 import litdata
 
+# It has no option for a server without TLS, and its slower fallback would be unfair to it.
+litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
+
 RANGE_BYTES = 8 << 20
 RANGES_IN_FLIGHT = 48
 BUFFERED_ROWS = 2000

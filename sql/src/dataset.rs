@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, Statement};
-use wavefeed_feed::{Feed, FeedOptions, FeedQuery, MixQuery, RowWiseBase};
+use datafusion::sql::sqlparser::ast::{Distinct, SelectItem, SetExpr, Statement};
+use wavefeed_feed::{Feed, FeedOptions, FeedQuery, RowWiseBase};
 use wavefeed_manifest::Input;
 use wavefeed_store::{Progress, Snapshot, Store, VersionId};
 use wavefeed_tensor::holds_leaves;
@@ -136,12 +136,13 @@ impl Session {
         with_large_stack(0, || calls::bind(&mut statement, parameters))?;
         let as_written = statement.to_string();
         let mut mix = self.catalog.mix.clone();
-        let (mut given, mut split) = self.split_feed(statement.clone(), mix.as_ref(), options)?;
-        let has_audio =
-            split.program.inputs().fields().iter().any(|it| holds_leaves(it.data_type()));
-        if let Some(mix) = mix.as_mut().filter(|mix| !has_audio && mix.shares.need_seconds()) {
-            mix.seconds = facts::seconds(&*self.main_schema()?);
-            (given, split) = self.split_feed(statement, Some(mix), options)?;
+        let (mut given, mut split) = self.split_feed(statement.clone(), options)?;
+        if let Some(mix) = mix.as_mut().filter(|mix| !mix.shares.are_natural()) {
+            let mut inputs = split.program.inputs().fields().iter();
+            if mix.shares.need_seconds() && !inputs.any(|it| holds_leaves(it.data_type())) {
+                mix.seconds = facts::seconds(&*self.main_schema()?);
+            }
+            (given, split) = self.split_for_shares(statement, &mix.base_options(options)?)?;
         }
 
         with_large_stack(0, || {
@@ -177,25 +178,38 @@ impl Session {
         })
     }
 
+    /// As [`Self::split_feed`], for a query that is valid without the columns that shares add.
+    fn split_for_shares(
+        &mut self,
+        statement: Statement,
+        options: &FeedOptions,
+    ) -> Result<(Vec<&'static str>, QuerySplit)> {
+        let select = match &statement {
+            Statement::Query(query) => query.body.as_select(),
+            _ => None,
+        };
+        if select.is_none_or(|select| select.distinct == Some(Distinct::Distinct)) {
+            return refuse(
+                "a mix's shares need a plain SELECT; put a union or DISTINCT in a subquery",
+            );
+        }
+        let seconds = options.weight.as_ref().map(|sql| format!(" and {sql}")).unwrap_or_default();
+        self.split_feed(statement, options).or_else(|error| {
+            refuse(format!("a mix's shares need `dataset`{seconds} from the query's FROM: {error}"))
+        })
+    }
+
     /// Splits a feed's query. Also returns the options whose columns its base gives.
     fn split_feed(
         &mut self,
         mut statement: Statement,
-        mix: Option<&MixQuery>,
         options: &FeedOptions,
     ) -> Result<(Vec<&'static str>, QuerySplit)> {
-        let FeedOptions { length, weight, group_by, seed, .. } =
-            mix.map_or_else(|| Ok(options.clone()), |mix| mix.base_options(options))?;
+        let FeedOptions { length, weight, group_by, seed, .. } = options.clone();
         let mut given = Vec::new();
         for (name, sql) in [("length", length), ("weight", weight), ("group_by", group_by)] {
             let Some(sql) = sql else { continue };
-            let is_own = name == "length" || mix.is_none_or(|mix| mix.shares.are_natural());
-            add_column(
-                &mut statement,
-                if is_own { name } else { "a mix's share" },
-                given.len(),
-                &sql,
-            )?;
+            add_column(&mut statement, name, &sql)?;
             given.push(name);
         }
         self.prepare(&mut statement)?;
@@ -215,10 +229,10 @@ fn option_values(option: &str, values: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// Adds a feed option's expression as a column of the query, so that it sees the same `FROM`.
-fn add_column(statement: &mut Statement, option: &str, number: usize, sql: &str) -> Result<()> {
+fn add_column(statement: &mut Statement, option: &str, sql: &str) -> Result<()> {
     let column = SelectItem::ExprWithAlias {
         expr: calls::parse_expr(sql, option)?,
-        alias: quoted(&format!("feed option {number}")),
+        alias: quoted(&format!("feed option {option}")),
     };
     if let Statement::Query(query) = statement
         && let SetExpr::Select(select) = query.body.as_mut()

@@ -166,6 +166,8 @@ fn mistakes_name_the_columns_and_the_datasets() {
         ("SELECT * FROM clips", of_size(4), mismatches),
         ("SELECT n FROM clips WHERE speaker = 's1'", of_size(4), "`speaker` is text in books"),
         ("SELECT wave FROM clips WHERE n < 40", of_size(4), "calls has a weight, but none of"),
+        ("SELECT DISTINCT n FROM clips", of_size(4), "DISTINCT in a subquery"),
+        ("SELECT wave FROM (SELECT wave FROM clips)", of_size(4), "shares need `dataset` from"),
         (QUERY, weighted, "cannot be combined with a mix's weights"),
         (QUERY, FeedOptions { epoch_size: Some(2), ..of_size(4) }, "no room for a row of books"),
     ] {

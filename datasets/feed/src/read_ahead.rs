@@ -93,12 +93,15 @@ impl ReadAhead {
         reads: &LargeReads,
         from: &Cursor,
     ) -> Result<()> {
-        // The extra quarter lets the next windows arrive while the current ones are used up.
-        let limit = (reads.window_bytes / 4 * 5).saturating_mul(reads.windows as u64);
         let mut rounds = rounds(reads, from).into_iter().peekable();
         while let Some(steps) = rounds.next() {
             let next_round = rounds.peek().map(|steps| steps[0]);
             let planned = plan(builder, &reads.placement, from, &steps)?;
+            // A window may have grown to hold enough batches. The extra quarter lets the next
+            // windows arrive while the current ones are used up.
+            let own = planned.iter().map(LargeRead::payload_bytes).sum();
+            let windows = reads.window_bytes.saturating_mul(reads.windows as u64).max(own);
+            let limit = windows.saturating_add(windows / 4);
             let mut missing = planned.iter().flat_map(LargeRead::batches).counts();
             let waiting = |&step: &usize| {
                 (step, Step { fetched: Vec::new(), missing: missing.remove(&step).unwrap_or(0) })

@@ -186,6 +186,11 @@ impl Snapshot {
         })
     }
 
+    /// Verifies the checksums of its table's files.
+    pub fn check_table(&self) -> Result<()> {
+        self.table.check_files()
+    }
+
     /// Checks that everything except the payloads can be read.
     pub(crate) fn check(&self) -> Result<()> {
         self.table.check_files()?;

@@ -78,7 +78,11 @@ fn a_front_end_that_new_audio_cannot_take_is_refused_and_training_warns_of_it() 
     let scratch = pairs();
     for (run, call, cause) in [
         ("a", "normalize($)", "calls normalize, which cannot be undone"),
-        ("b", "CASE WHEN peak($) > 2 THEN gain($, 1) ELSE $ END", "comes through `case`"),
+        (
+            "b",
+            "CASE WHEN peak($) > 2 THEN gain($, 1) ELSE $ END",
+            "comes through `CASE` or `UNION`",
+        ),
         ("c", "preemphasis($, length(id) / 100.0)", "`coefficient` that is not one plain number"),
     ] {
         let [clean, noisy] = ["clean", "noisy"]

@@ -20,7 +20,7 @@ pub enum Error {
     /// The network needs a pretrained encoder, and none was given.
     #[error(
         "this network needs a pretrained wav2vec 2.0; download one, such as \
-         facebook/wav2vec2-large-xlsr-53, and give its folder with --encoder"
+         facebook/wav2vec2-base-960h, and give its folder with --encoder"
     )]
     NoEncoder,
     /// A pretrained encoder cannot be used.

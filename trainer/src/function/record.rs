@@ -135,6 +135,7 @@ fn trace(dataset: &Dataset, query: &str, name: &str) -> Result<(Vec<Step>, f64),
     for (index, formula) in formulas.iter().enumerate() {
         let (own, start) = Step::chain(formula);
         let head = start.split(['@', '(', ':']).next().unwrap_or_default();
+        let head = if head == "case" { "CASE` or `UNION" } else { head };
         // What a recipe decodes or puts together is the audio, as a file would be.
         let is_source = own.first().is_some_and(|step| step.function == "decode_audio")
             || matches!(head, "mix" | "concatenate");
@@ -146,9 +147,11 @@ fn trace(dataset: &Dataset, query: &str, name: &str) -> Result<(Vec<Step>, f64),
         // Such a gain is part of the input, and must not be dropped as if it were augmentation.
         let is_computed = |it: &Step| it.function == "gain" && it.args.values().any(Json::is_null);
         let measures = ["rms_db@", "peak@", "loudness@"].iter().any(|it| formula.contains(it));
-        if measures && own.iter().any(is_computed) {
+        // Only a feed's own formula comes first, and there a column may hold a level too.
+        let draws = ["uniform@", "uniform_int@", "choice@"].iter().any(|it| formula.contains(it));
+        if (measures || index == 0 && !draws) && own.iter().any(is_computed) {
             return Err(format!(
-                "`{name}` has a gain that follows from its own level; use normalize()"
+                "`{name}` has a gain that is computed for each row; use normalize()"
             ));
         }
         calls.splice(..0, own);

@@ -128,6 +128,8 @@ impl Shared {
     }
 
     fn write_rows(&self, file: &NewFile<'_>, format: &RowFormat) -> Result<()> {
+        // This feed has no hash of its values, which would show a saved state that they changed.
+        self.base.snapshot.check_table().map_err(|error| FeedError::Table(error.to_string()))?;
         let mut writer = RowFileWriter::new(file.as_file(), format);
         for scanned in self.base.scan(Vec::from_iter(0..self.columns.count), 0) {
             if self.is_dropped.load(Relaxed) {

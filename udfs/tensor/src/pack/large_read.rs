@@ -52,8 +52,12 @@ impl LargeRead {
 
     /// The bytes of the request, or of its payloads if some are wanted often enough to take more.
     pub fn bytes(&self) -> u64 {
-        let payloads = self.wanted.iter().map(|(_, range)| range.end - range.start).sum();
-        (self.range.end - self.range.start).max(payloads)
+        (self.range.end - self.range.start).max(self.payload_bytes())
+    }
+
+    /// The memory that its payloads take once they are fetched.
+    pub fn payload_bytes(&self) -> u64 {
+        self.wanted.iter().map(|(_, range)| range.end - range.start).sum()
     }
 
     /// Each payload is copied out, so that its memory is free as soon as its batch is built.
