@@ -125,7 +125,7 @@ impl ReadAhead {
                 let (ahead, builder) = (Arc::clone(self), Arc::clone(builder));
                 drop(state);
                 spawn_request(move || {
-                    let fetched = builder.packs().fetch(&read);
+                    let fetched = builder.packs().fetch(&read, next_round.is_none());
                     ahead.deliver(&read, fetched);
                 });
             }

@@ -192,8 +192,8 @@ impl Pack {
 }
 
 impl Fetched {
-    pub(super) fn new(pack: PackId, offset: u64, bytes: impl Into<Bytes>) -> Self {
-        Self { pack, offset, bytes: bytes.into() }
+    pub(super) fn new(pack: PackId, offset: u64, bytes: Bytes) -> Self {
+        Self { pack, offset, bytes }
     }
 
     /// The memory that it takes.

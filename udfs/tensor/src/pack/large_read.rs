@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
+
 use super::files::{Fetched, MAX_GAP_BYTES, PackFiles};
 use super::{Location, PackId};
 
@@ -60,12 +62,16 @@ impl LargeRead {
         self.wanted.iter().map(|(_, range)| range.end - range.start).sum()
     }
 
-    /// Each payload is copied out, so that its memory is free as soon as its batch is built.
-    pub(super) fn fetch(&self, files: &PackFiles) -> Option<Vec<Fetched>> {
+    /// Each payload is copied out, so that its memory is free as soon as its batch is built. That
+    /// gains nothing if no later read waits for the memory, and the range has no gaps.
+    pub(super) fn fetch(&self, files: &PackFiles, is_last: bool) -> Option<Vec<Fetched>> {
+        let shares = is_last && self.wanted.windows(2).all(|pair| pair[0].1.end == pair[1].1.start);
         let bytes = files.fetch(&*files.open(self.pack).ok()?, self.range.clone()).ok()?;
         let payload = |(_, own): &(usize, Range<u64>)| {
             let [start, end] = [own.start, own.end].map(|it| (it - self.range.start) as usize);
-            Some(Fetched::new(self.pack, own.start, bytes.get(start..end)?.to_vec()))
+            let part = bytes.get(start..end)?;
+            let part = if shares { bytes.slice_ref(part) } else { Bytes::copy_from_slice(part) };
+            Some(Fetched::new(self.pack, own.start, part))
         };
         self.wanted.iter().map(payload).collect()
     }

@@ -143,8 +143,8 @@ impl Packs {
 
     /// The payloads of a large read, in the order of its [batches](LargeRead::batches). An error is
     /// ignored here: the later read tries again and reports it.
-    pub fn fetch(&self, read: &LargeRead) -> Option<Vec<Fetched>> {
-        read.fetch(&self.blocks.files)
+    pub fn fetch(&self, read: &LargeRead, is_last_round: bool) -> Option<Vec<Fetched>> {
+        read.fetch(&self.blocks.files, is_last_round)
     }
 
     /// A guard under which reads take their bytes from these.
