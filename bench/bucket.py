@@ -152,9 +152,10 @@ def shuffle(bench: Setting, digits: Path) -> list[Line]:
             options = f"seed = {seed}\nlarge_reads = {json.dumps(large_reads)}\n"
             recipe = RECIPE.read_text().replace("[feeds.train]\n", f"[feeds.train]\n{options}")
             (out / "train.toml").write_text(recipe)
-            train = ["train", out / "digits.lance", "--recipe", out / "train.toml", "--json"]
-            run = ["--epochs", str(EPOCHS), "-o", out / f"run-{large_reads}-{seed}"]
-            return float(command.measure(*train, *run).report["metrics"]["accuracy"])
+            train = ["--recipe", str(out / "train.toml"), "--epochs", str(EPOCHS), "--json"]
+            run = out / f"run-{large_reads}-{seed}"
+            done = command.measure("train", out / "digits.lance", "-o", run, *train)
+            return float(done.report["metrics"]["accuracy"])
 
         lines: list[Line] = []
         for name, large_reads in {"Full shuffle": False, "Large reads": True}.items():

@@ -83,6 +83,6 @@ def _libopus() -> ctypes.CDLL:
     pointer, integer = ctypes.c_void_p, ctypes.c_int
     library.opus_decoder_create.restype = pointer
     library.opus_decoder_destroy.argtypes = [pointer]
-    arguments = [pointer, ctypes.c_char_p, integer, pointer, integer, integer]
-    library.opus_decode_float.argtypes = arguments
+    decode = library.opus_decode_float
+    decode.argtypes = [pointer, ctypes.c_char_p, integer, pointer, integer, integer]
     return library

@@ -20,8 +20,8 @@ class Unit(nn.Module):
 
     def forward(self, x: Tensor, relu: bool = True) -> Tensor:
         x = self.conv(x)
-        x = self.norm(x.relu() if relu else x)
-        return x
+        normal: Tensor = self.norm(x.relu() if relu else x)
+        return normal
 
 
 class Res2Block(nn.Module):
@@ -97,8 +97,8 @@ class Generator(nn.Module):
         x = self.join(functional.leaky_relu(x))
         for layer in self.conditioned:
             x = layer(x, self.dropout(x), speaker)
-        x = self.output(x)
-        return x
+        mel: Tensor = self.output(x)
+        return mel
 
 
 class Residual(nn.Module):

@@ -60,4 +60,4 @@ def read(path: str, start: int = 0, count: int | None = None) -> Samples:
 
 def frames_in(path: str) -> int:
     with wave.open(path) as file:
-        return file.getnframes()
+        return int(file.getnframes())

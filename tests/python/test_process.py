@@ -164,10 +164,11 @@ def test_python_exits_cleanly_while_a_daemon_thread_is_at_work(python, dataset, 
 def test_no_more_threads_start_than_an_epoch_has_steps(script, dataset):
     printed = script(
         """
-        import pathlib, sys, wavefeed
+        import pathlib, sys, time, wavefeed
         feed = wavefeed.open(sys.argv[1]).feed("SELECT mel FROM clips", batch_size=9, threads=1024)
         tasks = pathlib.Path("/proc/self/task")
-        names = lambda: [name.read_text() for name in tasks.glob("*/comm")]
+        # A thread takes its name only once it runs, and this epoch may be over sooner.
+        names = lambda: time.sleep(0.2) or [name.read_text() for name in tasks.glob("*/comm")]
         print(max(names().count("wavefeed-feed\\n") for _ in feed))
         """,
         dataset,
