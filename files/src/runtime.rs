@@ -8,6 +8,10 @@ use tokio::task::JoinHandle;
 /// Query planning recurses deeply, especially in debug builds.
 const STACK_BYTES: usize = 16 << 20;
 
+/// Lance reads files on tokio's blocking threads, of which a random read of a table would start
+/// over a hundred. The allocator keeps tens of megabytes for each.
+const MAX_BLOCKING_THREADS: usize = 16;
+
 /// A tokio runtime that starts at its first use.
 #[derive(Debug)]
 pub struct Runtime {
@@ -36,6 +40,7 @@ impl Runtime {
         self.started.get_or_init(|| {
             let mut builder = Builder::new_multi_thread();
             builder.enable_all().thread_name(self.name).thread_stack_size(STACK_BYTES);
+            builder.max_blocking_threads(MAX_BLOCKING_THREADS);
             if let Some(threads) = self.threads {
                 builder.worker_threads(threads);
             }
